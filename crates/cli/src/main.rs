@@ -1,0 +1,2 @@
+//! Measures what idle connections cost select, poll, epoll and other event mechanisms.
+fn main() {}

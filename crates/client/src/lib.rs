@@ -1,0 +1,1 @@
+//! Internal to hotcold: the hot/cold load client.

@@ -1,0 +1,1 @@
+//! Internal to hotcold: carries out a plan and stores the run.

@@ -1,0 +1,70 @@
+//! What each kind of server and generator supports, so that a plan can refuse the senseless.
+
+use crate::Problem;
+use crate::value::{self, Transport};
+
+/// The backend that stands for the system's own mechanism.
+pub const NATIVE: &str = "native";
+
+/// The backend that is a second copy of the baseline.
+pub const CONTROL: &str = "control";
+
+/// A backend that an experiment can name.
+#[derive(Clone, Debug)]
+pub struct ServerKind {
+    /// Its name.
+    pub name: String,
+    /// Whether it is hotcold's own responder, which alone has `work` and `open_files`.
+    pub built_in: bool,
+    /// Whether it can be told the size of its replies.
+    pub sizes_replies: bool,
+    /// What it listens on.
+    pub transports: Vec<Transport>,
+}
+
+/// A generator that an experiment can name.
+#[derive(Clone, Debug)]
+pub struct GeneratorKind {
+    /// Its name.
+    pub name: String,
+    /// Whether it is another program, which opens the hot connections itself.
+    pub external: bool,
+    /// Whether it can offer a rate.
+    pub rate: bool,
+    /// Whether it can pipeline.
+    pub pipeline: bool,
+    /// The highest `requests_per_connection` that it can keep to, besides unlimited.
+    pub requests_per_connection: u32,
+    /// What it connects over.
+    pub transports: Vec<Transport>,
+}
+
+/// Every name that parses, whether or not this machine can run it.
+#[derive(Clone, Debug)]
+pub struct Catalogue {
+    /// The backends.
+    pub servers: Vec<ServerKind>,
+    /// The generators.
+    pub generators: Vec<GeneratorKind>,
+    /// What [`NATIVE`] means on the server's system.
+    pub native: String,
+}
+
+impl Catalogue {
+    /// The backend with this name in any case, with [`NATIVE`] resolved.
+    pub fn server(&self, typed: &str) -> Result<&ServerKind, Problem> {
+        let word = value::key(typed);
+        let wanted = if word == NATIVE { value::key(&self.native) } else { word };
+        self.servers.iter().find(|kind| value::key(&kind.name) == wanted).ok_or_else(|| {
+            let names = self.servers.iter().map(|kind| kind.name.as_str());
+            Problem::unknown("backend", typed, names.chain([NATIVE, CONTROL]))
+        })
+    }
+
+    /// The generator with this name in any case.
+    pub fn generator(&self, typed: &str) -> Result<&GeneratorKind, Problem> {
+        let names = self.generators.iter().map(|kind| kind.name.as_str());
+        let found = self.generators.iter().find(|kind| value::key(&kind.name) == value::key(typed));
+        found.ok_or_else(|| Problem::unknown("generator", typed, names))
+    }
+}

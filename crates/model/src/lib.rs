@@ -1,0 +1,28 @@
+//! What hotcold means, with no I/O, no clock and no unsafe code: experiments and their plans,
+//! metrics, verdicts, statistics, and the messages that workers exchange.
+//!
+//! Internal to hotcold, whose interface is its command line and its files. Any release may
+//! change this crate.
+#![forbid(unsafe_code)]
+
+pub mod catalogue;
+pub mod coordinates;
+pub mod experiment;
+pub mod figure;
+pub mod http;
+pub mod latency;
+pub mod manifest;
+pub mod measurement;
+pub mod message;
+pub mod metric;
+pub mod parameter;
+pub mod plan;
+mod problem;
+pub mod statistics;
+pub mod summary;
+pub mod text;
+pub mod trial;
+pub mod value;
+pub mod verdict;
+
+pub use problem::{Context, Problem};

@@ -1,0 +1,144 @@
+//! run.json: what was run, where, and how far it got.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::coordinates::Coordinates;
+use crate::experiment::Settings;
+use crate::figure::Figure;
+use crate::value::words;
+
+/// The version of a run's files that this build writes, and the newest that it reads.
+pub const FORMAT: u32 = 1;
+
+words! {
+    /// How far a run got.
+    State "state" {
+        /// Still going, or killed before it could say otherwise.
+        Running = "running",
+        /// Stopped by a signal.
+        Interrupted = "interrupted",
+        /// Stopped by an error.
+        Failed = "failed",
+        /// Every trial was measured.
+        Complete = "complete",
+    }
+}
+
+/// The contents of run.json.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Manifest {
+    /// See [`FORMAT`].
+    pub format: u32,
+    /// How far the run got.
+    pub state: State,
+    /// The user's `--label`.
+    pub label: Option<String>,
+    /// The seed of every random choice.
+    pub seed: u64,
+    /// When it began, in RFC 3339.
+    pub started: String,
+    /// The program that measured.
+    pub build: Build,
+    /// The machines. The first one serves.
+    pub hosts: Vec<Host>,
+    /// The backends and generators that ran, by name.
+    pub programs: BTreeMap<String, Program>,
+    /// Those that `skip_unavailable` left out, each with the reason.
+    pub skipped: BTreeMap<String, String>,
+    /// The experiment, resolved.
+    pub experiment: Resolved,
+}
+
+/// An experiment with its overrides applied and its sweeps expanded.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Resolved {
+    /// The built-in name, or the file's name without its ending.
+    pub name: String,
+    /// Its settings.
+    #[serde(flatten)]
+    pub settings: Settings,
+    /// The keys and typed values that turn a point into its baseline.
+    pub baseline: BTreeMap<String, String>,
+    /// The baseline in words: `epoll`, or `0 cold`.
+    pub baseline_phrase: String,
+    /// The keys of the parameters that take more than one value.
+    pub swept: Vec<String>,
+    /// The command line of each `[server.NAME]`.
+    pub servers: BTreeMap<String, Vec<String>>,
+    /// The command line of each `[generator.NAME]`.
+    pub generators: BTreeMap<String, Vec<String>>,
+    /// The figures that it asks for.
+    pub figures: Vec<Figure>,
+    /// The file's text.
+    pub source: String,
+    /// Each `--set`.
+    pub overrides: Vec<String>,
+    /// Every point. A point's number in the CSV files is its place here, from 1.
+    pub points: Vec<Coordinates>,
+}
+
+/// One build of hotcold.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Build {
+    /// The release.
+    pub version: String,
+    /// The SHA-256 of the executable.
+    pub sha256: String,
+    /// Whether it was compiled with optimisation. Figures from a debug build mean little.
+    pub optimised: bool,
+}
+
+/// A backend or generator as it ran.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Program {
+    /// The version of a real server, a load tool or a library.
+    pub version: Option<String>,
+    /// The kernel features in use.
+    pub features: Vec<String>,
+    /// What it really runs on, if it is an emulation: `epoll` for libkqueue.
+    pub emulated_over: Option<String>,
+}
+
+/// The facts of a machine that bear on its results. What the system does not tell is missing.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Host {
+    /// `Linux`, `FreeBSD` or `Darwin`.
+    pub system: String,
+    /// The kernel's release.
+    pub kernel: String,
+    /// The kernel's build string, which tells two builds of one release apart.
+    pub kernel_build: String,
+    /// The instruction set.
+    pub architecture: String,
+    /// The processor's model.
+    pub cpu: Option<String>,
+    /// The cores that hotcold may use.
+    pub cores: usize,
+    /// Physical memory.
+    pub memory_bytes: Option<u64>,
+    /// The state of each mitigation of a processor flaw.
+    pub mitigations: BTreeMap<String, String>,
+    /// The frequency governor.
+    pub governor: Option<String>,
+    /// The hypervisor, or `none`.
+    pub virtualisation: Option<String>,
+    /// Resource limits: `descriptors` is the most that one process can have.
+    pub limits: BTreeMap<String, u64>,
+    /// Kernel settings that bear on sockets.
+    pub sysctls: BTreeMap<String, String>,
+    /// The cores that the workers are pinned to, where the system can pin.
+    pub pinning: Option<Pinning>,
+}
+
+/// Which core each side runs on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Pinning {
+    /// The server's core.
+    pub server: usize,
+    /// The client's core.
+    pub client: usize,
+}

@@ -1,0 +1,144 @@
+//! The trials of each point, reduced to estimates.
+
+use std::collections::HashMap;
+
+use crate::Problem;
+use crate::coordinates::Coordinates;
+use crate::latency::Histogram;
+use crate::metric::{METRICS, Metric, Pooling, RELATIVE_THROUGHPUT};
+use crate::statistics::Estimate;
+use crate::trial::Trial;
+use crate::verdict::Verdict;
+
+/// All that a run says about one point.
+#[derive(Clone, Debug)]
+pub struct PointSummary {
+    /// The point.
+    pub at: Coordinates,
+    /// Its trials, by repetition. Never empty.
+    pub trials: Vec<Trial>,
+    estimates: Vec<Option<Estimate>>,
+}
+
+impl PointSummary {
+    fn new(mut trials: Vec<Trial>) -> Result<Self, Problem> {
+        trials.sort_by_key(|trial| trial.repetition);
+        let histograms = histograms(&trials)?;
+        let whole = merged(&histograms);
+        let left_out: Vec<Histogram> = histograms.iter().map(|part| whole.without(part)).collect();
+        let estimate = |(index, metric): (usize, &Metric)| {
+            let values: Vec<f64> = trials.iter().filter_map(|trial| trial.values[index]).collect();
+            match metric.pooling {
+                // No metric can be negative, so neither can the end of an interval.
+                Pooling::Mean => {
+                    Estimate::mean(&values).map(|estimate| estimate.map(|value| value.max(0.0)))
+                }
+                Pooling::Geometric => Estimate::geometric_mean(&values),
+                Pooling::Maximum => Estimate::maximum(&values),
+                Pooling::Quantile(_) if histograms.is_empty() => Estimate::median(&values),
+                Pooling::Quantile(quantile) => {
+                    let others: Vec<f64> =
+                        left_out.iter().filter_map(|rest| rest.quantile_us(quantile)).collect();
+                    whole.quantile_us(quantile).map(|pooled| Estimate::jackknife(pooled, &others))
+                }
+            }
+        };
+        let estimates = METRICS.iter().enumerate().map(estimate).collect();
+        Ok(Self { at: trials[0].at.clone(), trials, estimates })
+    }
+
+    /// The estimate of the metric with this name, unless no trial has it.
+    pub fn estimate(&self, metric: &str) -> Option<Estimate> {
+        self.estimates[Metric::index(metric)?]
+    }
+
+    /// The worst verdict among the trials behind this metric.
+    pub fn verdict(&self, metric: &str) -> Verdict {
+        let of = |trial: &Trial| {
+            if metric == RELATIVE_THROUGHPUT { trial.relative_verdict } else { trial.verdict }
+        };
+        self.trials.iter().map(of).min().unwrap_or(Verdict::Invalid)
+    }
+
+    /// The latencies of all trials together. Empty under an outside load tool.
+    pub fn latency(&self) -> Result<Histogram, Problem> {
+        Ok(merged(&histograms(&self.trials)?))
+    }
+}
+
+/// The histogram of each trial that has latencies, or none if one of them lacks its histogram.
+fn histograms(trials: &[Trial]) -> Result<Vec<Histogram>, Problem> {
+    let answered = trials.iter().filter(|trial| trial.value("latency_p50_us").is_some());
+    let encoded: Option<Vec<&str>> = answered.map(|trial| trial.latency.as_deref()).collect();
+    encoded.unwrap_or_default().into_iter().map(Histogram::decode).collect()
+}
+
+fn merged(histograms: &[Histogram]) -> Histogram {
+    let mut whole = Histogram::default();
+    histograms.iter().for_each(|part| whole.merge(part));
+    whole
+}
+
+/// Summarises trials point by point, in the order of `planned`. Points with no trial are left out.
+pub fn summarise(
+    planned: &[Coordinates],
+    trials: Vec<Trial>,
+) -> Result<Vec<PointSummary>, Problem> {
+    let mut by_point: HashMap<Coordinates, Vec<Trial>> = HashMap::new();
+    for trial in trials {
+        by_point.entry(trial.at.clone()).or_default().push(trial);
+    }
+    planned.iter().filter_map(|at| by_point.remove(at)).map(PointSummary::new).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::measurement::{Measurement, Tally};
+    use crate::parameter::Point;
+
+    fn trial(repetition: u32, requests: u64, latency_ns: u64, baseline: Verdict) -> Trial {
+        let mut tally = Tally {
+            window_ns: 1_000_000_000,
+            replies: requests,
+            completed: requests,
+            ..Tally::default()
+        };
+        (0..requests).for_each(|_| tally.latency.record(latency_ns));
+        tally.latency_max_ns = latency_ns;
+        let measurement = Measurement {
+            tally: Some(tally),
+            baseline_per_s: Some(100.0),
+            ..Measurement::default()
+        };
+        Trial::new(Coordinates::new(&Point::default(), "k"), repetition, &measurement, baseline)
+    }
+
+    fn summary(trials: Vec<Trial>) -> PointSummary {
+        summarise(&[trials[0].at.clone()], trials).unwrap().remove(0)
+    }
+
+    #[test]
+    fn percentiles_come_from_merged_histograms() {
+        let point =
+            summary(vec![trial(1, 1000, 10_000, Verdict::Ok), trial(2, 5, 900_000, Verdict::Ok)]);
+        assert!((point.estimate("latency_p99_us").unwrap().value - 10.0).abs() < 0.1);
+        assert_eq!(point.estimate("latency_max_us").unwrap().value, 900.0);
+    }
+
+    #[test]
+    fn ratios_pool_on_a_log_scale_and_carry_the_baselines_verdict() {
+        let point =
+            summary(vec![trial(1, 50, 1000, Verdict::Ok), trial(2, 200, 1000, Verdict::Noisy)]);
+        assert!((point.estimate(RELATIVE_THROUGHPUT).unwrap().value - 1.0).abs() < 1e-12);
+        assert_eq!(point.verdict(RELATIVE_THROUGHPUT), Verdict::Noisy);
+        assert_eq!(point.verdict("requests_per_s"), Verdict::Ok);
+    }
+
+    #[test]
+    fn missing_is_not_zero() {
+        let point = summary(vec![trial(1, 0, 0, Verdict::Ok)]);
+        assert_eq!(point.estimate("latency_p50_us"), None);
+        assert_eq!(point.estimate("server_cpu"), None);
+    }
+}

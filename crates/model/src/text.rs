@@ -1,0 +1,73 @@
+//! Numbers and lists as people read them.
+
+use std::time::Duration;
+
+/// `12345` as `12,345`.
+pub fn grouped(number: u64) -> String {
+    let digits = number.to_string();
+    let mut text = String::new();
+    for (index, digit) in digits.chars().enumerate() {
+        if index > 0 && (digits.len() - index).is_multiple_of(3) {
+            text.push(',');
+        }
+        text.push(digit);
+    }
+    text
+}
+
+/// A number to three significant digits, but whole and grouped from 100 up.
+pub fn rounded(number: f64) -> String {
+    let size = number.abs();
+    if size >= 99.95 {
+        let sign = if number < 0.0 { "-" } else { "" };
+        return format!("{sign}{}", grouped(size.round() as u64));
+    }
+    if size == 0.0 {
+        return "0".into();
+    }
+    let decimals = (2.0 - size.log10().floor()).clamp(1.0, 9.0) as usize;
+    format!("{number:.decimals$}").trim_end_matches('0').trim_end_matches('.').into()
+}
+
+/// A share as a percentage: `0.015` is `1.5%`.
+pub fn percent(share: f64) -> String {
+    format!("{}%", rounded(share * 100.0))
+}
+
+/// A duration to three significant digits, in the unit that suits it.
+pub fn duration(span: Duration) -> String {
+    let seconds = span.as_secs_f64();
+    match seconds {
+        0.0 => "0 s".into(),
+        ..1e-3 => format!("{} µs", rounded(seconds * 1e6)),
+        ..1.0 => format!("{} ms", rounded(seconds * 1e3)),
+        ..120.0 => format!("{} s", rounded(seconds)),
+        ..7200.0 => format!("{} min", rounded(seconds / 60.0)),
+        _ => format!("{} h", rounded(seconds / 3600.0)),
+    }
+}
+
+/// `1 point`, `2,000 points`.
+pub fn counted(count: u64, noun: &str) -> String {
+    format!("{} {noun}{}", grouped(count), if count == 1 { "" } else { "s" })
+}
+
+/// `a`, `a and b`, `a, b and c`.
+pub fn listed(items: &[String]) -> String {
+    match items {
+        [] => String::new(),
+        [only] => only.clone(),
+        [most @ .., last] => format!("{} and {last}", most.join(", ")),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn numbers_keep_three_digits() {
+        let shown = [0.0, 0.012345, 1.0, 10.0, 12.34, 99.99, 1234567.8, -1500.0].map(rounded);
+        assert_eq!(shown, ["0", "0.0123", "1", "10", "12.3", "100", "1,234,568", "-1,500"]);
+    }
+}

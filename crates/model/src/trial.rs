@@ -1,0 +1,51 @@
+//! One point in one repetition, as it is stored: the unit of statistics.
+
+use crate::coordinates::Coordinates;
+use crate::measurement::Measurement;
+use crate::metric::{METRICS, Metric};
+use crate::verdict::Verdict;
+
+/// A row of trials.csv.
+#[derive(Clone, Debug)]
+pub struct Trial {
+    /// The point.
+    pub at: Coordinates,
+    /// The repetition, from 1.
+    pub repetition: u32,
+    /// A value for each of [`METRICS`].
+    pub values: Vec<Option<f64>>,
+    /// Whether it measured what it was meant to.
+    pub verdict: Verdict,
+    /// Why, unless the verdict is `ok`.
+    pub reason: String,
+    /// The worse of its own verdict and its baseline's, which its ratio carries.
+    pub relative_verdict: Verdict,
+    /// Its encoded latency histogram. An outside load tool gives none.
+    pub latency: Option<String>,
+}
+
+impl Trial {
+    /// Applies every formula and the verdict's rules.
+    pub fn new(
+        at: Coordinates,
+        repetition: u32,
+        measurement: &Measurement,
+        baseline: Verdict,
+    ) -> Self {
+        let (verdict, reason) = Verdict::of(measurement);
+        Self {
+            at,
+            repetition,
+            values: METRICS.iter().map(|metric| metric.of(measurement)).collect(),
+            verdict,
+            reason,
+            relative_verdict: verdict.min(baseline),
+            latency: measurement.tally.as_ref().map(|tally| tally.latency.encode()),
+        }
+    }
+
+    /// The value of the metric with this name.
+    pub fn value(&self, metric: &str) -> Option<f64> {
+        self.values[Metric::index(metric)?]
+    }
+}

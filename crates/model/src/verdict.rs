@@ -1,0 +1,237 @@
+//! Whether a trial measured what it was meant to. Every threshold stands here.
+
+use crate::measurement::Measurement;
+use crate::metric::REQUESTS_PER_S;
+use crate::text::{self, percent};
+use crate::value::words;
+
+/// A side this busy is near a full core.
+const SATURATED: f64 = 0.90;
+/// A saturated client is the limit once the server idles this much more than it does.
+const CLIENT_MARGIN: f64 = 0.02;
+/// A client this busy never waited for the server, however busy that was.
+const CLIENT_EXHAUSTED: f64 = 0.995;
+/// In an open loop, the client's own median lag may be this long.
+const SEND_LAG_US: f64 = 1000.0;
+/// The share of requests that may fail, time out or stay unsent.
+const FAILURES: f64 = 0.01;
+/// The share of the offered rate that has to be achieved.
+const RATE_ACHIEVED: f64 = 0.97;
+/// Replies that the edges of a window may cost a low rate without its being missed.
+const RATE_SLACK_REQUESTS: f64 = 3.0;
+/// The share of a core that steal and other processes may take together.
+const NOISE: f64 = 0.10;
+
+words! {
+    /// From worst to best, so that the worse of two is their minimum.
+    Verdict "verdict" {
+        /// Not the workload that was asked for.
+        Invalid = "invalid",
+        /// The generator was the limit.
+        ClientBound = "client-bound",
+        /// The server missed the offered rate, or failed a notable share of requests.
+        Overloaded = "overloaded",
+        /// A closed loop in which neither side was near a full core.
+        LatencyBound = "latency-bound",
+        /// Steal or other processes took a notable share of the cores.
+        Noisy = "noisy",
+        /// None of these.
+        Ok = "ok",
+    }
+}
+
+impl Verdict {
+    /// What the verdict means for the figures, and what to do about it.
+    pub fn remedy(self) -> &'static str {
+        match self {
+            Self::Invalid => {
+                "Do not use these figures. Check the server's replies, and its limits on idle connections and on their number."
+            }
+            Self::ClientBound => {
+                "The server could have done more, so its throughput is a lower bound. Give it more `work` per request, or lower the `rate`."
+            }
+            Self::Overloaded => {
+                "The server did not carry this load. Lower `rate` or `hot`, or raise `timeout`, unless overload is what you study."
+            }
+            Self::LatencyBound => {
+                "These figures show the round trip, not capacity. Raise `hot` or `pipeline`."
+            }
+            Self::Noisy => "Stop other programs, or move to a quieter machine, and run again.",
+            Self::Ok => "",
+        }
+    }
+
+    /// The first verdict that applies, with its reason.
+    pub fn of(measurement: &Measurement) -> (Self, String) {
+        type Rule = fn(&Measurement) -> Option<String>;
+        let rules: [(Self, Rule); 5] = [
+            (Self::Invalid, invalid),
+            (Self::ClientBound, client_bound),
+            (Self::Overloaded, overloaded),
+            (Self::LatencyBound, latency_bound),
+            (Self::Noisy, noisy),
+        ];
+        let applies = |(verdict, rule): (Self, Rule)| Some((verdict, rule(measurement)?));
+        rules.into_iter().find_map(applies).unwrap_or((Self::Ok, String::new()))
+    }
+}
+
+fn invalid(m: &Measurement) -> Option<String> {
+    if m.cold > 0 && m.pool.cold_lost > 0 {
+        let lost = text::counted(m.pool.cold_lost, "cold connection");
+        return Some(match m.pool.first_lost_after {
+            Some(idle) => {
+                format!("the server closed {lost}, the first after {} idle", text::duration(idle))
+            }
+            None => format!("{lost} did not answer at the end"),
+        });
+    }
+    let nothing = m.metric(REQUESTS_PER_S).is_none_or(|rate| rate <= 0.0);
+    nothing.then(|| "no request was completed in the measured time".into())
+}
+
+fn client_busy(m: &Measurement) -> Option<f64> {
+    m.tally.as_ref().and_then(|tally| tally.usage.busy()).or_else(|| m.metric("client_cpu"))
+}
+
+fn client_bound(m: &Measurement) -> Option<String> {
+    if let Some(lag_us) = m.metric("send_lag_p50_us").filter(|lag_us| *lag_us > SEND_LAG_US) {
+        return Some(format!(
+            "the client sent half of its requests at least {} ms late",
+            text::rounded(lag_us / 1e3)
+        ));
+    }
+    if m.shared_core {
+        return Some("the client and the server shared one core".into());
+    }
+    if m.offered_per_s.is_some() && missed_rate(m).is_none() {
+        return None;
+    }
+    let client = client_busy(m).filter(|busy| *busy >= SATURATED)?;
+    match m.server.and_then(|server| server.busy()) {
+        Some(server) if client < CLIENT_EXHAUSTED && client < server + CLIENT_MARGIN => None,
+        Some(server) => Some(format!(
+            "the client was {} busy and the server {}",
+            percent(client),
+            percent(server)
+        )),
+        None => Some(format!("the client was {} busy", percent(client))),
+    }
+}
+
+fn missed_rate(m: &Measurement) -> Option<String> {
+    // Poisson arrivals stray from their mean, so the server answers for those really scheduled.
+    let offered = m.metric("offered_per_s").or(m.offered_per_s)?;
+    let achieved = m.metric(REQUESTS_PER_S)?;
+    let slack = m.metric("measured_s").map_or(0.0, |seconds| RATE_SLACK_REQUESTS / seconds);
+    (achieved + slack < offered * RATE_ACHIEVED).then(|| {
+        format!(
+            "{} of {} requests/s offered were answered",
+            text::rounded(achieved),
+            text::rounded(offered)
+        )
+    })
+}
+
+fn overloaded(m: &Measurement) -> Option<String> {
+    let count = |name: &str| m.metric(name).unwrap_or(0.0);
+    let bad = count("failed") + count("timed_out") + count("unfinished") + count("unsent");
+    let share = bad / (bad + count("completed"));
+    let starved = count("hot_starved") > 0.0 && count("timed_out") > 0.0;
+    missed_rate(m)
+        .or_else(|| {
+            (share > FAILURES)
+                .then(|| format!("{} of the requests failed or got no reply", percent(share)))
+        })
+        .or_else(|| {
+            starved.then(|| {
+                format!(
+                    "{} got no reply at all",
+                    text::counted(count("hot_starved") as u64, "hot connection")
+                )
+            })
+        })
+}
+
+fn latency_bound(m: &Measurement) -> Option<String> {
+    let (client, server) = (client_busy(m)?, m.server?.busy()?);
+    // Time that a side lost to others is no sign that it had nothing to do.
+    let lost = m.noise.map_or(0.0, |noise| noise.steal + noise.others);
+    (m.offered_per_s.is_none() && client.max(server) + lost < SATURATED).then(|| {
+        format!("the server was only {} busy and the client {}", percent(server), percent(client))
+    })
+}
+
+fn noisy(m: &Measurement) -> Option<String> {
+    let noise = m.noise.filter(|noise| noise.steal + noise.others > NOISE + noise.resolution)?;
+    Some(format!(
+        "steal took {} of a core and other processes {}",
+        percent(noise.steal),
+        percent(noise.others)
+    ))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::measurement::{Noise, Tally, Usage};
+
+    fn trial(client_percent: u64, server_percent: u64) -> Measurement {
+        let usage = |percent| Usage { wall_ns: 100, cpu_ns: percent, ..Usage::default() };
+        let tally = Tally {
+            window_ns: 1_000_000_000,
+            replies: 1000,
+            sent: 1000,
+            completed: 1000,
+            usage: usage(client_percent),
+            ..Tally::default()
+        };
+        Measurement {
+            tally: Some(tally),
+            server: Some(usage(server_percent)),
+            cold: 10,
+            ..Measurement::default()
+        }
+    }
+
+    fn verdict(mut measurement: Measurement, change: impl Fn(&mut Measurement)) -> Verdict {
+        change(&mut measurement);
+        Verdict::of(&measurement).0
+    }
+
+    #[test]
+    fn the_busier_side_is_the_limit() {
+        assert_eq!(verdict(trial(80, 99), |_| ()), Verdict::Ok);
+        assert_eq!(verdict(trial(95, 99), |_| ()), Verdict::Ok);
+        assert_eq!(verdict(trial(99, 88), |_| ()), Verdict::ClientBound);
+        assert_eq!(verdict(trial(100, 100), |_| ()), Verdict::ClientBound);
+        assert_eq!(verdict(trial(50, 50), |_| ()), Verdict::LatencyBound);
+    }
+
+    #[test]
+    fn the_first_verdict_that_applies_wins() {
+        let noise = Some(Noise { steal: 0.3, ..Noise::default() });
+        assert_eq!(verdict(trial(50, 70), |m| m.noise = noise), Verdict::Noisy);
+        assert_eq!(verdict(trial(99, 50), |m| m.noise = noise), Verdict::ClientBound);
+        assert_eq!(verdict(trial(99, 50), |m| m.pool.cold_lost = 1), Verdict::Invalid);
+        assert_eq!(
+            verdict(trial(80, 99), |m| m.tally.as_mut().unwrap().replies = 0),
+            Verdict::Invalid
+        );
+        assert_eq!(
+            verdict(trial(80, 99), |m| m.tally.as_mut().unwrap().timed_out = 20),
+            Verdict::Overloaded
+        );
+    }
+
+    #[test]
+    fn a_missed_rate_is_blamed_on_the_side_that_was_full() {
+        let missed = |m: &mut Measurement| {
+            m.offered_per_s = Some(2000.0);
+            m.tally.as_mut().unwrap().unsent = 1000;
+        };
+        assert_eq!(verdict(trial(10, 10), |m| m.offered_per_s = Some(1000.0)), Verdict::Ok);
+        assert_eq!(verdict(trial(40, 99), missed), Verdict::Overloaded);
+        assert_eq!(verdict(trial(99, 40), missed), Verdict::ClientBound);
+    }
+}

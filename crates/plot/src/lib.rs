@@ -1,0 +1,1 @@
+//! Internal to hotcold: figures from summaries.

@@ -1,0 +1,1 @@
+//! Internal to hotcold: the HTTP responder and its event mechanisms.

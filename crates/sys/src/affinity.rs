@@ -1,0 +1,36 @@
+//! Pinning to cores. Linux and FreeBSD have it; macOS does not.
+
+use std::io;
+
+#[cfg(not(target_os = "macos"))]
+use nix::{
+    sched::{CpuSet, sched_getaffinity, sched_setaffinity},
+    unistd::Pid,
+};
+
+/// Stands for the caller. FreeBSD 14 has Linux's calls, and Linux's meaning of zero.
+#[cfg(not(target_os = "macos"))]
+const CALLER: Pid = Pid::from_raw(0);
+
+/// The cores that this process may be pinned to. Empty where the system cannot pin.
+pub fn allowed_cores() -> Vec<usize> {
+    #[cfg(not(target_os = "macos"))]
+    if let Ok(set) = sched_getaffinity(CALLER) {
+        return (0..CpuSet::count()).filter(|core| set.is_set(*core) == Ok(true)).collect();
+    }
+    Vec::new()
+}
+
+/// Keeps the caller, and all that it starts from now on, on one core.
+#[cfg(not(target_os = "macos"))]
+pub fn pin(core: usize) -> io::Result<()> {
+    let mut set = CpuSet::new();
+    set.set(core)?;
+    Ok(sched_setaffinity(CALLER, &set)?)
+}
+
+/// Fails, because this system cannot pin.
+#[cfg(target_os = "macos")]
+pub fn pin(_core: usize) -> io::Result<()> {
+    Err(io::ErrorKind::Unsupported.into())
+}

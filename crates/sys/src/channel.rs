@@ -1,0 +1,108 @@
+//! JSON lines between the runner and a worker.
+
+use std::io::{self, Write};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+
+use hotcold_model::message::{Answer, Order};
+use hotcold_model::{Context, Problem};
+use rustix::io::retry_on_intr;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+/// The reading end. It buffers by itself, so that an event loop can watch its descriptor.
+pub struct Inbox {
+    input: OwnedFd,
+    buffer: Vec<u8>,
+}
+
+impl Inbox {
+    /// Reads from this descriptor.
+    pub fn new(input: impl Into<OwnedFd>) -> Self {
+        Self { input: input.into(), buffer: Vec::new() }
+    }
+
+    /// Reads once, which blocks unless the descriptor is ready. False at the end of input.
+    pub fn fill(&mut self) -> io::Result<bool> {
+        let mut chunk = [0; 4096];
+        let count = retry_on_intr(|| rustix::io::read(&self.input, &mut chunk))?;
+        self.buffer.extend_from_slice(&chunk[..count]);
+        Ok(count > 0)
+    }
+
+    /// The next message, if a whole one has been read.
+    pub fn take<T: DeserializeOwned>(&mut self) -> Result<Option<T>, Problem> {
+        let Some(end) = self.buffer.iter().position(|byte| *byte == b'\n') else { return Ok(None) };
+        let line: Vec<u8> = self.buffer.drain(..=end).collect();
+        serde_json::from_slice(&line).map(Some).map_err(|error| {
+            let start = String::from_utf8_lossy(&line[..end.min(200)]);
+            Problem::new(format!("cannot understand the message `{start}`: {error}"), "")
+        })
+    }
+}
+
+impl AsFd for Inbox {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.input.as_fd()
+    }
+}
+
+/// Writes one message with one call, so that its reader wakes once.
+pub fn post(output: &mut impl Write, message: &impl Serialize) -> io::Result<()> {
+    let mut line = serde_json::to_vec(message)?;
+    line.push(b'\n');
+    output.write_all(&line)
+}
+
+/// A worker's end: orders in, answers out. The runner has at most one order outstanding.
+pub struct Control {
+    inbox: Inbox,
+    output: std::fs::File,
+}
+
+impl Control {
+    /// Talks over these descriptors.
+    pub fn new(input: impl Into<OwnedFd>, output: impl Into<OwnedFd>) -> Self {
+        Self { inbox: Inbox::new(input), output: output.into().into() }
+    }
+
+    /// Talks over standard input and output.
+    pub fn standard() -> Result<Self, Problem> {
+        let input = io::stdin().as_fd().try_clone_to_owned().cannot("use standard input")?;
+        Ok(Self::new(
+            input,
+            io::stdout().as_fd().try_clone_to_owned().cannot("use standard output")?,
+        ))
+    }
+
+    /// Waits for the next order. None means that the runner is done or gone, and the worker must exit.
+    pub fn order(&mut self) -> Result<Option<Order>, Problem> {
+        loop {
+            if let Some(order) = self.inbox.take()? {
+                return Ok(Some(order));
+            }
+            if !self.inbox.fill().cannot("read an order")? {
+                return Ok(None);
+            }
+        }
+    }
+
+    /// Sends an answer.
+    pub fn answer(&mut self, answer: &Answer) -> Result<(), Problem> {
+        post(&mut self.output, answer).cannot("answer the runner")
+    }
+}
+
+impl AsFd for Control {
+    /// Readable when [`Self::order`] has something to say.
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.inbox.as_fd()
+    }
+}
+
+/// The error for an order that a worker of this kind cannot follow.
+pub fn unexpected(order: &Order) -> Problem {
+    Problem::new(
+        format!("the order {order:?} is out of place"),
+        "this is a bug in hotcold; please report it",
+    )
+}

@@ -1,0 +1,98 @@
+//! Host facts from sysctl, on FreeBSD and macOS.
+
+use std::collections::BTreeMap;
+use std::process::Command;
+
+use hotcold_model::manifest::Host;
+use hotcold_model::measurement::CoreTimes;
+
+use super::Place;
+
+/// Each system has most of these. The others are left out.
+const SYSCTLS: [&str; 9] = [
+    "kern.ipc.maxsockets",
+    "kern.ipc.soacceptqueue",
+    "kern.ipc.somaxconn",
+    "kern.maxfiles",
+    "kern.maxfilesperproc",
+    "net.inet.ip.portrange.first",
+    "net.inet.ip.portrange.last",
+    "net.inet.tcp.recvspace",
+    "net.inet.tcp.sendspace",
+];
+
+const MITIGATIONS: [&str; 4] = [
+    "vm.pmap.pti",
+    "hw.ibrs_active",
+    "hw.mds_disable_state",
+    "hw.spec_store_bypass_disable_active",
+];
+
+/// Both systems have the program in /sbin or /usr/sbin, and it knows how to print every type.
+fn sysctl(name: &str) -> Option<String> {
+    let output =
+        Command::new("sysctl").env("PATH", "/sbin:/usr/sbin").args(["-n", name]).output().ok()?;
+    Some(String::from_utf8_lossy(&output.stdout).trim().to_owned())
+        .filter(|value| !value.is_empty())
+}
+
+fn number(name: &str) -> Option<u64> {
+    sysctl(name)?.parse().ok()
+}
+
+fn table(names: &[&str]) -> BTreeMap<String, String> {
+    names.iter().filter_map(|name| Some(((*name).to_owned(), sysctl(name)?))).collect()
+}
+
+pub(super) fn complete(host: &mut Host) {
+    // On macOS hw.model names the computer, and hw.physmem stops at 4 GiB.
+    host.cpu = sysctl("machdep.cpu.brand_string").or_else(|| sysctl("hw.model"));
+    host.memory_bytes = number("hw.memsize").or_else(|| number("hw.physmem"));
+    let on_macos = |present: u64| if present == 0 { "none" } else { "virtual machine" }.to_owned();
+    host.virtualisation =
+        sysctl("kern.vm_guest").or_else(|| number("kern.hv_vmm_present").map(on_macos));
+    host.sysctls = table(&SYSCTLS);
+    host.mitigations = table(&MITIGATIONS);
+    if let (Some(first), Some(last)) =
+        (number("net.inet.ip.portrange.first"), number("net.inet.ip.portrange.last"))
+    {
+        host.limits.insert("ports".into(), first.abs_diff(last) + 1);
+    }
+}
+
+/// FreeBSD numbers the threads of one physical core in a row.
+pub(super) fn place_of(core: usize) -> Place {
+    static THREADS: std::sync::LazyLock<u64> =
+        std::sync::LazyLock::new(|| number("kern.smp.threads_per_core").unwrap_or(1).max(1));
+    Place { package: 0, physical_core: core as u64 / *THREADS, top_khz: 0 }
+}
+
+/// A cap on one process's descriptors beside its hard limit.
+pub(crate) fn descriptor_ceiling() -> Option<u64> {
+    number("kern.maxfilesperproc")
+}
+
+/// How each core has spent its time since boot. Empty on macOS, where no side keeps to one core.
+pub fn core_times() -> BTreeMap<usize, CoreTimes> {
+    let clocks = sysctl("kern.clockrate").unwrap_or_default();
+    let rate = clocks
+        .split_once("stathz = ")
+        .and_then(|(_, rest)| rest.split([' ', ',']).next()?.parse::<u64>().ok());
+    let (Some(rate), Some(ticks)) = (rate.filter(|rate| *rate > 0), sysctl("kern.cp_times")) else {
+        return BTreeMap::new();
+    };
+    let tick_ns = 1_000_000_000 / rate;
+    let ticks: Vec<u64> = ticks.split_whitespace().filter_map(|word| word.parse().ok()).collect();
+    // User, nice, system, interrupt, idle. Loopback packets are delivered in interrupt threads.
+    let core = |ticks: &[u64]| CoreTimes {
+        unclaimed_ns: (ticks[3] + ticks[4]) * tick_ns,
+        steal_ns: 0,
+        tick_ns,
+    };
+    ticks.chunks_exact(5).map(core).enumerate().collect()
+}
+
+/// Only Linux's count is read.
+pub fn listen_overflows() -> Option<u64> {
+    None
+}

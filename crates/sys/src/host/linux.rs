@@ -1,0 +1,122 @@
+//! Host facts from /proc and /sys.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::Path;
+
+use hotcold_model::manifest::Host;
+use hotcold_model::measurement::CoreTimes;
+
+use super::Place;
+
+const CPUS: &str = "/sys/devices/system/cpu";
+
+const SYSCTLS: [&str; 14] = [
+    "fs.nr_open",
+    "kernel.io_uring_disabled",
+    "net.core.busy_poll",
+    "net.core.netdev_max_backlog",
+    "net.core.somaxconn",
+    "net.ipv4.ip_local_port_range",
+    "net.ipv4.tcp_autocorking",
+    "net.ipv4.tcp_congestion_control",
+    "net.ipv4.tcp_max_syn_backlog",
+    "net.ipv4.tcp_rmem",
+    "net.ipv4.tcp_syncookies",
+    "net.ipv4.tcp_timestamps",
+    "net.ipv4.tcp_tw_reuse",
+    "net.ipv4.tcp_wmem",
+];
+
+fn read(path: impl AsRef<Path>) -> Option<String> {
+    fs::read_to_string(path).ok().map(|text| text.trim().replace('\t', " "))
+}
+
+fn sysctl(name: &str) -> Option<String> {
+    read(Path::new("/proc/sys").join(name.replace('.', "/")))
+}
+
+/// The value of the first `name: value` line with this name.
+fn field<'a>(text: &'a str, name: &str) -> Option<&'a str> {
+    let mut fields = text.lines().filter_map(|line| line.split_once(':'));
+    fields.find(|(key, _)| key.trim() == name).map(|(_, value)| value.trim())
+}
+
+pub(super) fn complete(host: &mut Host) {
+    let cpu = read("/proc/cpuinfo").unwrap_or_default();
+    let memory = read("/proc/meminfo").unwrap_or_default();
+    let core = host.pinning.map_or(0, |cores| cores.server);
+    host.cpu = field(&cpu, "model name").map(str::to_owned);
+    host.memory_bytes = field(&memory, "MemTotal")
+        .and_then(|total| total.trim_end_matches(" kB").parse::<u64>().ok())
+        .map(|kib| kib * 1024);
+    host.governor = read(format!("{CPUS}/cpu{core}/cpufreq/scaling_governor"));
+    host.virtualisation = field(&cpu, "flags").map(hypervisor);
+    host.sysctls =
+        SYSCTLS.iter().filter_map(|name| Some(((*name).to_owned(), sysctl(name)?))).collect();
+    for flaw in fs::read_dir(format!("{CPUS}/vulnerabilities")).into_iter().flatten().flatten() {
+        host.mitigations.extend(
+            read(flaw.path()).map(|state| (flaw.file_name().to_string_lossy().into(), state)),
+        );
+    }
+    let range = sysctl("net.ipv4.ip_local_port_range").unwrap_or_default();
+    if let [first, last] = numbers(&range)[..] {
+        host.limits.insert("ports".into(), (last + 1).saturating_sub(first));
+    }
+}
+
+fn hypervisor(cpu_flags: &str) -> String {
+    if !cpu_flags.split(' ').any(|flag| flag == "hypervisor") {
+        return "none".into();
+    }
+    let clocks = read("/sys/devices/system/clocksource/clocksource0/available_clocksource")
+        .unwrap_or_default();
+    let known = [("kvm", "KVM"), ("xen", "Xen"), ("hyperv", "Hyper-V")]
+        .into_iter()
+        .find(|(clock, _)| clocks.contains(clock));
+    known.map_or("virtual machine", |(_, name)| name).into()
+}
+
+fn numbers(text: &str) -> Vec<u64> {
+    text.split_whitespace().filter_map(|word| word.parse().ok()).collect()
+}
+
+pub(super) fn place_of(core: usize) -> Place {
+    let number =
+        |file: &str| read(format!("{CPUS}/cpu{core}/{file}")).and_then(|text| text.parse().ok());
+    Place {
+        package: number("topology/physical_package_id").unwrap_or(0),
+        physical_core: number("topology/core_id").unwrap_or(core as u64),
+        top_khz: number("cpufreq/cpuinfo_max_freq").unwrap_or(0),
+    }
+}
+
+/// A cap on one process's descriptors beside its hard limit.
+pub(crate) fn descriptor_ceiling() -> Option<u64> {
+    sysctl("fs.nr_open")?.parse().ok()
+}
+
+/// How each core has spent its time since boot.
+pub fn core_times() -> BTreeMap<usize, CoreTimes> {
+    let tick_ns = 1_000_000_000 / rustix::param::clock_ticks_per_second();
+    let core = |line: &str| {
+        let (number, ticks) = line.strip_prefix("cpu")?.split_once(' ')?;
+        let [_, _, _, idle, iowait, irq, softirq, steal, ..] = numbers(ticks)[..] else {
+            return None;
+        };
+        // Only kernels with IRQ_TIME_ACCOUNTING see time in hard interrupts, and only they keep
+        // interrupts out of the time of the task that they interrupt.
+        let interrupts = if irq > 0 { irq + softirq } else { 0 };
+        let unclaimed_ns = (idle + iowait + interrupts) * tick_ns;
+        Some((number.parse().ok()?, CoreTimes { unclaimed_ns, steal_ns: steal * tick_ns, tick_ns }))
+    };
+    read("/proc/stat").unwrap_or_default().lines().filter_map(core).collect()
+}
+
+/// The connections that have been dropped from full accept queues since boot.
+pub fn listen_overflows() -> Option<u64> {
+    let table = read("/proc/net/netstat")?;
+    let mut rows =
+        table.lines().filter(|line| line.starts_with("TcpExt:")).map(str::split_whitespace);
+    rows.next()?.zip(rows.next()?).find(|(name, _)| *name == "ListenOverflows")?.1.parse().ok()
+}

@@ -1,0 +1,13 @@
+//! The operating system, safely wrapped: sockets and pipes, limits, affinity, clocks, host
+//! facts, and the channel between a worker and its runner. It may use the model.
+//!
+//! Internal to hotcold, whose interface is its command line and its files. Any release may
+//! change this crate.
+
+pub mod affinity;
+pub mod alarm;
+pub mod channel;
+pub mod clock;
+pub mod host;
+pub mod limits;
+pub mod net;

@@ -1,0 +1,55 @@
+//! The limit on open descriptors.
+
+use hotcold_model::{Context, Problem, text};
+use nix::sys::resource::{Resource, getrlimit, rlim_t, setrlimit};
+
+/// Descriptors beside the connections: standard streams, the listener, the poller, and
+/// connections that the peer has closed but whose end has not been noticed yet.
+pub const SPARE_DESCRIPTORS: u64 = 32;
+
+/// Linux's default `fs.nr_open`. An unlimited hard limit cannot be taken literally.
+const UNLIMITED: u64 = 1 << 20;
+
+fn limits() -> Result<(rlim_t, rlim_t), Problem> {
+    getrlimit(Resource::RLIMIT_NOFILE).cannot("read the descriptor limit")
+}
+
+/// The most descriptors that one process can have without privileges.
+#[allow(clippy::unnecessary_cast, reason = "rlim_t is signed on FreeBSD")]
+pub fn most_descriptors() -> Result<u64, Problem> {
+    let hard = Some(limits()?.1)
+        .filter(|hard| *hard != libc::RLIM_INFINITY)
+        .map_or(UNLIMITED, |hard| hard as u64);
+    Ok(crate::host::descriptor_ceiling().map_or(hard, |ceiling| ceiling.min(hard)))
+}
+
+/// Refuses a need that is above the limit.
+pub fn check_descriptors(needed: u64, most: u64) -> Result<(), Problem> {
+    if needed <= most {
+        return Ok(());
+    }
+    Err(Problem::new(
+        format!(
+            "{} descriptors are needed in one process, but the hard limit is {}",
+            text::grouped(needed),
+            text::grouped(most)
+        ),
+        format!(
+            "use fewer connections, or raise the limit: `ulimit -Hn {needed}` as root, or `nofile` in limits.conf"
+        ),
+    ))
+}
+
+/// Checks that `needed` descriptors are to be had, and raises the soft limit as far as it goes.
+pub fn reserve_descriptors(needed: u64) -> Result<(), Problem> {
+    let most = most_descriptors()?;
+    check_descriptors(needed, most)?;
+    // Container runtimes set a hard limit of a billion, and some programs size tables by the soft one.
+    let wanted = most.min(needed.max(UNLIMITED)) as rlim_t;
+    let (soft, hard) = limits()?;
+    if soft >= wanted {
+        return Ok(());
+    }
+    setrlimit(Resource::RLIMIT_NOFILE, wanted, hard)
+        .cannot(format!("raise the descriptor limit to {wanted}"))
+}

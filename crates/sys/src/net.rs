@@ -1,0 +1,224 @@
+//! Non-blocking connections over TCP, Unix sockets and pipes.
+//!
+//! A write to a closed peer is an error and no signal, because Rust programs ignore SIGPIPE.
+
+use std::io::{self, IoSlice, IoSliceMut};
+use std::mem::MaybeUninit;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::time::Duration;
+
+use hotcold_model::message::Address;
+use hotcold_model::{Context, Problem};
+use rustix::net::{
+    RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
+    SendAncillaryMessage, SendFlags, Shutdown,
+};
+use socket2::{Domain, SockAddr, Socket, Type};
+
+/// Every kernel cuts this down to its own `somaxconn`.
+const BACKLOG: i32 = 65_535;
+
+/// One end of a connection: a socket, or a pipe in each direction.
+#[derive(Debug)]
+pub struct Stream {
+    input: OwnedFd,
+    pipe_output: Option<OwnedFd>,
+}
+
+/// A socket that is connected already.
+impl From<OwnedFd> for Stream {
+    fn from(socket: OwnedFd) -> Self {
+        Self { input: socket, pipe_output: None }
+    }
+}
+
+impl Stream {
+    /// Begins to connect. Until it has, [`Self::send`] reports `WouldBlock` or the connect's error.
+    ///
+    /// `WouldBlock` here means that a local listener's queue is full. Closing a TCP stream resets
+    /// it, so that no port lingers in TIME_WAIT.
+    pub fn connect(address: &Address) -> io::Result<Self> {
+        let (socket, target) = socket_for(address)?;
+        if let Address::Tcp(_) = address {
+            socket.set_tcp_nodelay(true)?;
+            socket.set_linger(Some(Duration::ZERO))?;
+        }
+        match socket.connect(&target) {
+            Err(error) if error.raw_os_error() != Some(libc::EINPROGRESS) => Err(error),
+            _ if matches!(address, Address::Pipe(_)) => hand_over_pipes(&socket),
+            _ => Ok(OwnedFd::from(socket).into()),
+        }
+    }
+
+    /// The descriptor to watch for reading.
+    pub fn input(&self) -> BorrowedFd<'_> {
+        self.input.as_fd()
+    }
+
+    /// The descriptor to watch for writing, which for a socket is the same.
+    pub fn output(&self) -> BorrowedFd<'_> {
+        self.pipe_output.as_ref().unwrap_or(&self.input).as_fd()
+    }
+
+    /// Whether input and output are two descriptors.
+    pub fn is_pipe(&self) -> bool {
+        self.pipe_output.is_some()
+    }
+
+    /// One read.
+    #[inline]
+    pub fn receive(&self, buffer: &mut [u8]) -> io::Result<usize> {
+        Ok(match self.pipe_output {
+            None => rustix::net::recv(&self.input, buffer, RecvFlags::empty())?.0,
+            Some(_) => rustix::io::read(&self.input, buffer)?,
+        })
+    }
+
+    /// One write.
+    #[inline]
+    pub fn send(&self, bytes: &[u8]) -> io::Result<usize> {
+        let sent = match &self.pipe_output {
+            None => rustix::net::send(&self.input, bytes, SendFlags::empty()),
+            Some(pipe) => rustix::io::write(pipe, bytes),
+        };
+        match sent {
+            // The BSDs say this while a connect is under way.
+            Err(rustix::io::Errno::NOTCONN) => {
+                match rustix::net::sockopt::socket_error(&self.input)? {
+                    Ok(()) => Err(io::ErrorKind::WouldBlock.into()),
+                    Err(error) => Err(error.into()),
+                }
+            }
+            other => Ok(other?),
+        }
+    }
+
+    /// Tells a socket's peer that nothing more will be sent. Fails on pipes.
+    pub fn shut_output(&self) -> io::Result<()> {
+        Ok(rustix::net::shutdown(&self.input, Shutdown::Write)?)
+    }
+
+    /// Makes reads and writes wait, for a thread that has nothing else to do.
+    pub fn set_blocking(&self) -> io::Result<()> {
+        rustix::io::ioctl_fionbio(&self.input, false)?;
+        Ok(self.pipe_output.iter().try_for_each(|pipe| rustix::io::ioctl_fionbio(pipe, false))?)
+    }
+}
+
+fn socket_for(address: &Address) -> io::Result<(Socket, SockAddr)> {
+    let (domain, kind, target) = match address {
+        Address::Tcp(address) => {
+            (Domain::for_address(*address), Type::STREAM, SockAddr::from(*address))
+        }
+        Address::Unix(path) => (Domain::UNIX, Type::STREAM, SockAddr::unix(path)?),
+        Address::Pipe(path) => (Domain::UNIX, Type::DGRAM, SockAddr::unix(path)?),
+    };
+    #[cfg(not(target_os = "macos"))]
+    let socket = Socket::new(domain, kind.nonblocking(), None)?;
+    #[cfg(target_os = "macos")]
+    let socket = Socket::new(domain, kind, None)
+        .and_then(|socket| socket.set_nonblocking(true).map(|()| socket))?;
+    Ok((socket, target))
+}
+
+/// Makes two pipes, and sends the far ends to the listener in one datagram.
+fn hand_over_pipes(listener: &Socket) -> io::Result<Stream> {
+    let (request_reader, request_writer) = io::pipe()?;
+    let (reply_reader, reply_writer) = io::pipe()?;
+    let far = [request_reader.as_fd(), reply_writer.as_fd()];
+    for end in far.into_iter().chain([reply_reader.as_fd(), request_writer.as_fd()]) {
+        rustix::io::ioctl_fionbio(end, true)?;
+    }
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(2))];
+    let mut rights = SendAncillaryBuffer::new(&mut space);
+    rights.push(SendAncillaryMessage::ScmRights(&far));
+    match rustix::net::sendmsg(listener, &[IoSlice::new(&[0])], &mut rights, SendFlags::empty()) {
+        // A full queue, in the BSDs' words.
+        Err(rustix::io::Errno::NOBUFS) => Err(io::ErrorKind::WouldBlock.into()),
+        Err(error) => Err(error.into()),
+        Ok(_) => {
+            Ok(Stream { input: reply_reader.into(), pipe_output: Some(request_writer.into()) })
+        }
+    }
+}
+
+/// A non-blocking source of connections.
+#[derive(Debug)]
+pub struct Listener {
+    socket: Socket,
+    address: Address,
+}
+
+impl Listener {
+    /// Listens at an address. Port 0 takes a free one.
+    pub fn bind(address: &Address) -> Result<Self, Problem> {
+        let bound = Self::try_bind(address);
+        let remedy = match bound.as_ref().map_err(io::Error::kind) {
+            Err(io::ErrorKind::AddrInUse) => {
+                "another program has it: choose another port, or port 0 for any free one"
+            }
+            Err(io::ErrorKind::PermissionDenied) => {
+                "ports below 1024 need root: choose a higher one"
+            }
+            _ => "use an address that this machine has, such as 127.0.0.1:8080",
+        };
+        bound.cannot_so(format!("listen on {address}"), remedy)
+    }
+
+    fn try_bind(address: &Address) -> io::Result<Self> {
+        let (socket, target) = socket_for(address)?;
+        if let Address::Tcp(_) = address {
+            socket.set_reuse_address(true)?;
+            // Accepted sockets inherit this, which saves a call on each.
+            socket.set_tcp_nodelay(true)?;
+        }
+        socket.bind(&target)?;
+        if !matches!(address, Address::Pipe(_)) {
+            socket.listen(BACKLOG)?;
+        }
+        let address =
+            socket.local_addr()?.as_socket().map_or_else(|| address.clone(), Address::Tcp);
+        Ok(Self { socket, address })
+    }
+
+    /// Where it listens, with the real port.
+    pub fn address(&self) -> &Address {
+        &self.address
+    }
+
+    /// The next connection, non-blocking itself, or `WouldBlock`.
+    pub fn accept(&self) -> io::Result<Stream> {
+        if let Address::Pipe(_) = self.address {
+            return self.accept_pipes();
+        }
+        #[cfg(not(target_os = "macos"))]
+        let socket = rustix::net::accept_with(&self.socket, rustix::net::SocketFlags::NONBLOCK)?;
+        // There an accepted socket inherits the listener's mode.
+        #[cfg(target_os = "macos")]
+        let socket = rustix::net::accept(&self.socket)?;
+        Ok(socket.into())
+    }
+
+    fn accept_pipes(&self) -> io::Result<Stream> {
+        let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(2))];
+        let mut rights = RecvAncillaryBuffer::new(&mut space);
+        rustix::net::recvmsg(
+            &self.socket,
+            &mut [IoSliceMut::new(&mut [0])],
+            &mut rights,
+            RecvFlags::empty(),
+        )?;
+        if let Some(RecvAncillaryMessage::ScmRights(mut ends)) = rights.drain().next()
+            && let (Some(input), Some(output)) = (ends.next(), ends.next())
+        {
+            return Ok(Stream { input, pipe_output: Some(output) });
+        }
+        Err(io::ErrorKind::ConnectionAborted.into())
+    }
+}
+
+impl AsFd for Listener {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.socket.as_fd()
+    }
+}
