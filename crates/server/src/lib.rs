@@ -1,1 +1,80 @@
-//! Internal to hotcold: the HTTP responder and its event mechanisms.
+//! The server under test: one HTTP responder, and a driver for each way of waiting for its
+//! input. It may use the model and the system layer.
+//!
+//! Internal to hotcold, whose interface is its command line and its files. Any release may
+//! change this crate.
+
+mod accept;
+mod job;
+mod readiness;
+mod registry;
+mod responder;
+mod threads;
+#[cfg(target_os = "linux")]
+mod uring;
+
+use std::fs::File;
+
+use hotcold_model::catalogue::ServerKind;
+use hotcold_model::manifest::Program;
+use hotcold_model::message::{Address, Behaviour};
+use hotcold_model::value::Transport;
+use hotcold_model::{Context, Problem, text};
+use hotcold_sys::channel::Control;
+use hotcold_sys::net::Listener;
+
+use crate::job::Job;
+use crate::responder::Responder;
+
+/// The backend that is this system's own mechanism.
+pub const NATIVE: &str = if cfg!(target_os = "linux") { "epoll" } else { "kqueue" };
+
+/// Every built-in backend, whether or not this machine can run it.
+pub fn kinds() -> Vec<ServerKind> {
+    let kind = |backend: &registry::Backend| ServerKind {
+        name: backend.name.to_owned(),
+        built_in: true,
+        sizes_replies: true,
+        transports: backend.transports.to_vec(),
+    };
+    registry::BACKENDS.iter().map(kind).collect()
+}
+
+/// Sets a backend's mechanism up once, and says what would run or why it cannot.
+pub fn check(backend: &str) -> Result<Program, Problem> {
+    (registry::find(backend)?.driver()?.check)()
+}
+
+/// Serves until the control's input ends, or for ever without one.
+///
+/// `ready` is called once nothing is left to set up. The caller has raised the descriptor limit.
+/// The replies and io_uring's buffers are never freed, so a process should serve only once.
+pub fn serve(
+    backend: &str,
+    behaviour: &Behaviour,
+    listener: Listener,
+    control: Option<&mut Control>,
+    ready: impl FnOnce(Option<&mut Control>) -> Result<(), Problem>,
+) -> Result<(), Problem> {
+    let backend = registry::find(backend)?;
+    let driver = backend.driver()?;
+    if matches!(listener.address(), Address::Pipe(_))
+        && !backend.transports.contains(&Transport::Pipe)
+    {
+        return Err(Problem::new(
+            format!("the backend `{}` cannot serve over pipes", backend.name),
+            "use another transport, or another backend",
+        ));
+    }
+    let _files = open_files(behaviour.open_files)?;
+    let job = Job::new(Responder::new(behaviour), listener, control);
+    (driver.serve)(job, Box::new(ready))
+}
+
+/// Takes the lowest free descriptors, so that the connections get higher ones.
+fn open_files(count: u32) -> Result<Vec<File>, Problem> {
+    (0..count).map(|_| File::open("/dev/null")).collect::<Result<_, _>>().cannot_so(
+        format!("hold {} open", text::counted(count.into(), "file")),
+        "lower `open_files`, or raise the descriptor limit",
+    )
+}

@@ -1,0 +1,87 @@
+//! One connection's turn: at most one read, and a bounded number of writes.
+
+use std::io::ErrorKind::{Interrupted, WouldBlock};
+use std::os::fd::BorrowedFd;
+
+use hotcold_sys::net::Stream;
+
+use super::Interest;
+use crate::responder::{Responder, Session, Step};
+
+/// So that a peer which reads a long pipeline as fast as it is sent starves no one.
+const SENDS_PER_TURN: usize = 16;
+
+/// How a turn ended.
+pub enum Outcome {
+    /// It has to wait for this: a call came back short.
+    Blocked(Interest),
+    /// It may be able to go on with this at once, but the others come first.
+    Yielded(Interest),
+    Closed,
+}
+
+pub struct Connection {
+    pub stream: Stream,
+    session: Session,
+    /// What the poller is watching for.
+    pub interest: Interest,
+}
+
+impl Connection {
+    pub fn new(stream: Stream) -> Self {
+        Self { stream, session: Session::default(), interest: Interest::Read }
+    }
+
+    pub fn descriptor(&self, interest: Interest) -> BorrowedFd<'_> {
+        match interest {
+            Interest::Read => self.stream.input(),
+            Interest::Write => self.stream.output(),
+        }
+    }
+
+    #[inline]
+    pub fn turn(&mut self, responder: &mut Responder, buffer: &mut [u8], hung_up: bool) -> Outcome {
+        let mut drained = false;
+        if self.interest == Interest::Read {
+            match self.stream.receive(buffer) {
+                Ok(count) => {
+                    // An end of input that came with this data will raise no edge of its own.
+                    drained = count < buffer.len() && !hung_up;
+                    self.session.receive(responder, &buffer[..count]);
+                }
+                Err(error) if error.kind() == WouldBlock => drained = true,
+                Err(error) if error.kind() == Interrupted => {}
+                Err(_) => return Outcome::Closed,
+            }
+        }
+        let mut sends = 0;
+        loop {
+            match self.session.step() {
+                Step::Receive if drained => return Outcome::Blocked(Interest::Read),
+                Step::Receive => return Outcome::Yielded(Interest::Read),
+                Step::Send if sends == SENDS_PER_TURN => return Outcome::Yielded(Interest::Write),
+                Step::Send => match self.send(responder) {
+                    Some(outcome) => return outcome,
+                    None => sends += 1,
+                },
+                Step::ShutOutput if self.stream.shut_output().is_ok() => self.session.output_shut(),
+                Step::ShutOutput | Step::Close => return Outcome::Closed,
+            }
+        }
+    }
+
+    /// One write, which ends the turn unless all of it is taken.
+    #[inline]
+    fn send(&mut self, responder: &mut Responder) -> Option<Outcome> {
+        let output = self.session.output(responder);
+        match self.stream.send(output) {
+            Ok(count) => {
+                self.session.sent(responder, count);
+                (count < output.len()).then_some(Outcome::Blocked(Interest::Write))
+            }
+            Err(error) if error.kind() == WouldBlock => Some(Outcome::Blocked(Interest::Write)),
+            Err(error) if error.kind() == Interrupted => None,
+            Err(_) => Some(Outcome::Closed),
+        }
+    }
+}

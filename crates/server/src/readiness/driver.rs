@@ -1,0 +1,168 @@
+//! The loop that every readiness backend runs.
+//!
+//! Whoever has more to do than one turn allows is re-armed and comes up again in the next wait,
+//! so there is no list of unfinished work beside the poller's own.
+
+use std::io;
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, RawFd};
+
+use hotcold_model::{Context, Problem};
+use hotcold_sys::clock;
+use hotcold_sys::net::Stream;
+
+use super::connection::{Connection, Outcome};
+use super::{Event, Interest, Poller, Trigger};
+use crate::accept::{self, Refusal};
+use crate::job::{Job, Ready};
+
+/// The one read buffer, and so the most input that a connection gets answered in a turn.
+const READ_BYTES: usize = 16 * 1024;
+
+/// What a descriptor is. A connection is kept at its input's.
+enum Slot {
+    Vacant,
+    Connection(Connection),
+    OutputOf(RawFd),
+}
+
+struct Driver<'a, P> {
+    job: Job<'a>,
+    poller: P,
+    slots: Vec<Slot>,
+    buffer: Vec<u8>,
+    /// Set while the listener is not watched, for want of descriptors.
+    rests_until_ns: Option<u64>,
+}
+
+pub fn serve<P: Poller>(mut job: Job<'_>, ready: Ready<'_>) -> Result<(), Problem> {
+    let mut poller = P::open()?;
+    poller.add(job.listener.as_fd(), Interest::Read).cannot("watch the listener")?;
+    if let Some(control) = job.control() {
+        poller.add(control, Interest::Read).cannot("watch for orders")?;
+    }
+    job.announce(ready)?;
+    let buffer = vec![0; READ_BYTES];
+    Driver { job, poller, slots: Vec::new(), buffer, rests_until_ns: None }.run()
+}
+
+impl<P: Poller> Driver<'_, P> {
+    fn run(&mut self) -> Result<(), Problem> {
+        let listener = self.job.listener.as_fd().as_raw_fd();
+        let control = self.job.control().map(|fd| fd.as_raw_fd());
+        let mut events = Vec::new();
+        loop {
+            self.wait(&mut events)?;
+            for &event in &events {
+                if event.fd == listener {
+                    self.accept()?;
+                } else if Some(event.fd) != control {
+                    self.turn(event).cannot("watch a connection")?;
+                } else if !self.job.obey()? {
+                    return Ok(());
+                } else if let Some(control) = self.job.control() {
+                    // The end of input may have shared an edge with the order.
+                    rearm(&mut self.poller, control, Outcome::Yielded(Interest::Read))
+                        .cannot("watch for orders")?;
+                }
+            }
+        }
+    }
+
+    fn wait(&mut self, events: &mut Vec<Event>) -> Result<(), Problem> {
+        if self.rests_until_ns.take_if(|until_ns| *until_ns <= clock::now_ns()).is_some() {
+            let listener = self.job.listener.as_fd();
+            self.poller.add(listener, Interest::Read).cannot("watch the listener")?;
+        }
+        events.clear();
+        // Grows with the pool, so that no burst of load allocates.
+        events.reserve(self.slots.len() + 2);
+        let began_ns = clock::now_ns();
+        let waited = self.poller.wait(events, self.rests_until_ns.map(|_| accept::REST));
+        self.job.count_wait(began_ns, events.len());
+        match waited {
+            Err(error) if error.kind() == io::ErrorKind::Interrupted => Ok(()),
+            waited => waited.cannot("wait for events"),
+        }
+    }
+
+    fn accept(&mut self) -> Result<(), Problem> {
+        let mut outcome = Outcome::Yielded(Interest::Read);
+        for _ in 0..accept::PER_TURN {
+            match self.job.listener.accept() {
+                Ok(stream) => self.admit(stream).cannot("watch one more connection")?,
+                Err(error) => match Refusal::of(error)? {
+                    Refusal::Lost => {}
+                    Refusal::Empty => {
+                        outcome = Outcome::Blocked(Interest::Read);
+                        break;
+                    }
+                    Refusal::Exhausted => return self.rest(),
+                },
+            }
+        }
+        rearm(&mut self.poller, self.job.listener.as_fd(), outcome).cannot("watch the listener")
+    }
+
+    fn rest(&mut self) -> Result<(), Problem> {
+        self.rests_until_ns = Some(clock::now_ns() + accept::REST.as_nanos() as u64);
+        self.poller.remove(self.job.listener.as_fd(), Interest::Read).cannot("pause the listener")
+    }
+
+    fn admit(&mut self, stream: Stream) -> io::Result<()> {
+        self.poller.add(stream.input(), Interest::Read)?;
+        let (input, output) = (stream.input().as_raw_fd(), stream.output().as_raw_fd());
+        let needed = input.max(output) as usize + 1;
+        if self.slots.len() < needed {
+            self.slots.resize_with(needed, || Slot::Vacant);
+        }
+        self.slots[output as usize] = Slot::OutputOf(input);
+        self.slots[input as usize] = Slot::Connection(Connection::new(stream));
+        Ok(())
+    }
+
+    #[inline]
+    fn turn(&mut self, event: Event) -> io::Result<()> {
+        let input = match self.slots.get(event.fd as usize) {
+            Some(Slot::OutputOf(input)) => *input as usize,
+            _ => event.fd as usize,
+        };
+        let Some(Slot::Connection(connection)) = self.slots.get_mut(input) else { return Ok(()) };
+        let outcome = connection.turn(&mut self.job.responder, &mut self.buffer, event.hung_up);
+        let (old, watched) = (connection.interest, connection.descriptor(connection.interest));
+        match outcome {
+            Outcome::Blocked(new) | Outcome::Yielded(new) if new == old => {
+                rearm(&mut self.poller, watched, outcome)?;
+            }
+            Outcome::Blocked(new) | Outcome::Yielded(new) => {
+                if connection.stream.is_pipe() {
+                    self.poller.remove(watched, old)?;
+                    self.poller.add(connection.descriptor(new), new)?;
+                } else {
+                    self.poller.modify(watched, new)?;
+                }
+                connection.interest = new;
+            }
+            Outcome::Closed => {
+                // The client may still have a copy of a pipe that it handed over.
+                if !P::CLOSE_REMOVES || connection.stream.is_pipe() {
+                    self.poller.remove(watched, old)?;
+                }
+                let output = connection.stream.output().as_raw_fd() as usize;
+                self.slots[output] = Slot::Vacant;
+                self.slots[input] = Slot::Vacant;
+                self.rests_until_ns = self.rests_until_ns.and(Some(0));
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Makes sure that a descriptor whose interest stays the same is reported when it can go on.
+#[inline]
+fn rearm<P: Poller>(poller: &mut P, fd: BorrowedFd<'_>, outcome: Outcome) -> io::Result<()> {
+    match (P::TRIGGER, outcome) {
+        (Trigger::Edge | Trigger::OneShot, Outcome::Yielded(interest))
+        | (Trigger::OneShot, Outcome::Blocked(interest)) => poller.modify(fd, interest),
+        _ => Ok(()),
+    }
+}

@@ -1,0 +1,19 @@
+//! The kernel's own kqueue, on FreeBSD and macOS.
+
+use hotcold_model::Problem;
+use hotcold_model::manifest::Program;
+pub use libc::{EV_ADD, EV_DELETE, EV_ERROR, EVFILT_READ, EVFILT_WRITE};
+
+use super::{Calls, Queue};
+
+pub type Kevent = libc::kevent;
+
+pub const CLOSE_REMOVES: bool = true;
+
+pub fn calls() -> Result<Calls, Problem> {
+    Ok(Calls { kqueue: libc::kqueue, kevent: libc::kevent })
+}
+
+pub fn program(_: &Queue) -> Program {
+    Program::default()
+}

@@ -1,0 +1,85 @@
+//! The built-in backends, one line each.
+
+use hotcold_model::Problem;
+use hotcold_model::manifest::Program;
+use hotcold_model::value::Transport::{self, Pipe, Tcp, Tcp6, Unix};
+
+use crate::job::{Job, Ready};
+use crate::readiness::{self, Poller};
+use crate::threads;
+
+/// Keeps the name of a backend on the systems that cannot compile it.
+macro_rules! linux {
+    ($driver:expr) => {
+        cfg_select! {
+            target_os = "linux" => { $driver }
+            _ => { None }
+        }
+    };
+}
+
+const ANY: &[Transport] = &[Tcp, Tcp6, Unix, Pipe];
+const SOCKETS: &[Transport] = &[Tcp, Tcp6, Unix];
+
+pub const BACKENDS: &[Backend] = &[
+    backend("select", ANY, over::<readiness::select::Select>()),
+    backend("poll", ANY, over::<readiness::poll::Poll>()),
+    backend("epoll", ANY, linux!(over::<readiness::epoll::Level>())),
+    backend("epoll-et", ANY, linux!(over::<readiness::epoll::Edge>())),
+    backend("epoll-oneshot", ANY, linux!(over::<readiness::epoll::OneShot>())),
+    backend("mio", ANY, over::<readiness::mio::Mio>()),
+    backend("kqueue", ANY, over::<readiness::kqueue::Kqueue>()),
+    backend("uring", SOCKETS, linux!(own(crate::uring::check, crate::uring::serve))),
+    backend("uring-poll", ANY, linux!(over::<readiness::uring_poll::UringPoll>())),
+    backend("threads", ANY, own(threads::check, threads::serve)),
+];
+
+type Check = fn() -> Result<Program, Problem>;
+type Serve = fn(Job<'_>, Ready<'_>) -> Result<(), Problem>;
+
+pub struct Backend {
+    pub name: &'static str,
+    pub transports: &'static [Transport],
+    driver: Option<Driver>,
+}
+
+/// The only dynamic dispatch: each loop is compiled for its own mechanism.
+pub struct Driver {
+    pub check: Check,
+    pub serve: Serve,
+}
+
+impl Backend {
+    pub fn driver(&self) -> Result<&Driver, Problem> {
+        self.driver.as_ref().ok_or_else(|| {
+            Problem::new(
+                format!("the backend `{}` exists only on Linux", self.name),
+                "run it there, or use `native` for this system's own mechanism",
+            )
+        })
+    }
+}
+
+pub fn find(name: &str) -> Result<&'static Backend, Problem> {
+    let names = BACKENDS.iter().map(|backend| backend.name);
+    let found = BACKENDS.iter().find(|backend| backend.name == name);
+    found.ok_or_else(|| Problem::unknown("backend", name, names))
+}
+
+const fn backend(
+    name: &'static str,
+    transports: &'static [Transport],
+    driver: Option<Driver>,
+) -> Backend {
+    Backend { name, transports, driver }
+}
+
+/// The readiness loop over a poller.
+const fn over<P: Poller>() -> Option<Driver> {
+    own(|| P::open().map(|poller| poller.program()), readiness::serve::<P>)
+}
+
+/// A backend with a loop of its own.
+const fn own(check: Check, serve: Serve) -> Option<Driver> {
+    Some(Driver { check, serve })
+}

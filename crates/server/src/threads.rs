@@ -1,0 +1,110 @@
+//! A blocking thread for each connection: the model that event loops replaced.
+
+use std::io;
+use std::mem;
+use std::os::fd::AsFd;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::thread;
+
+use hotcold_model::manifest::Program;
+use hotcold_model::{Context, Problem};
+use hotcold_sys::net::Stream;
+use nix::errno::Errno;
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+
+use crate::accept::{self, Refusal};
+use crate::job::{Job, Ready};
+use crate::responder::{Responder, Session, Step};
+
+const STACK_BYTES: usize = 64 * 1024;
+
+/// Each thread has its own read buffer, on its stack.
+const READ_BYTES: usize = 4096;
+
+/// Threads take turns at these, so two that run at once seldom share one, and a sample need not
+/// visit every thread.
+const COUNTERS: usize = 256;
+
+/// Requests answered, on a cache line of its own.
+#[derive(Default)]
+#[repr(align(128))]
+struct Counter(AtomicU64);
+
+pub fn check() -> Result<Program, Problem> {
+    spawn(|| {}).map(|()| Program::default())
+}
+
+pub fn serve(mut job: Job<'_>, ready: Ready<'_>) -> Result<(), Problem> {
+    let counters: Vec<Arc<Counter>> = (0..COUNTERS).map(|_| Arc::default()).collect();
+    let mut turns = counters.iter().cycle();
+    let mut rests = false;
+    job.announce(ready)?;
+    loop {
+        if wait(&job, rests).cannot("wait for connections")? {
+            job.responder.requests = counters.iter().map(|counter| counter.0.load(Relaxed)).sum();
+            if !job.obey()? {
+                return Ok(());
+            }
+        }
+        rests = false;
+        for counter in turns.by_ref().take(accept::PER_TURN) {
+            match job.listener.accept().map_err(Refusal::of) {
+                Ok(stream) => {
+                    let (mut responder, counter) = (job.responder.clone(), Arc::clone(counter));
+                    responder.requests = 0;
+                    // An error is the peer's doing, and ends only its connection.
+                    spawn(move || drop(converse(&stream, responder, &counter)))?;
+                }
+                Err(refusal) => {
+                    rests = refusal? == Refusal::Exhausted;
+                    break;
+                }
+            }
+        }
+    }
+}
+
+/// Waits for a connection, or rests instead. True if an order came.
+fn wait(job: &Job<'_>, rests: bool) -> io::Result<bool> {
+    let watched = job.control().into_iter().chain((!rests).then(|| job.listener.as_fd()));
+    let mut entries: Vec<PollFd> = watched.map(|fd| PollFd::new(fd, PollFlags::POLLIN)).collect();
+    let rest = PollTimeout::try_from(accept::REST).map_err(io::Error::other)?;
+    match poll(&mut entries, if rests { rest } else { PollTimeout::NONE }) {
+        Ok(_) => Ok(job.control().is_some() && entries[0].any() != Some(false)),
+        Err(Errno::EINTR) => Ok(false),
+        Err(error) => Err(error.into()),
+    }
+}
+
+fn spawn(task: impl FnOnce() + Send + 'static) -> Result<(), Problem> {
+    thread::Builder::new().stack_size(STACK_BYTES).spawn(task).map(drop).cannot_so(
+        "start a thread for a connection",
+        "use fewer connections, or raise the limit on threads: `ulimit -u`, or a container's pids.max",
+    )
+}
+
+fn converse(stream: &Stream, mut responder: Responder, counter: &Counter) -> io::Result<()> {
+    stream.set_blocking()?;
+    let mut session = Session::default();
+    let mut buffer = [0; READ_BYTES];
+    loop {
+        let done = match session.step() {
+            Step::Receive => stream
+                .receive(&mut buffer)
+                .map(|count| session.receive(&mut responder, &buffer[..count])),
+            Step::Send => stream
+                .send(session.output(&responder))
+                .map(|count| session.sent(&mut responder, count)),
+            Step::ShutOutput => stream.shut_output().map(|()| session.output_shut()),
+            Step::Close => return Ok(()),
+        };
+        if responder.requests > 0 {
+            counter.0.fetch_add(mem::take(&mut responder.requests), Relaxed);
+        }
+        match done {
+            Err(error) if error.kind() != io::ErrorKind::Interrupted => return Err(error),
+            _ => {}
+        }
+    }
+}

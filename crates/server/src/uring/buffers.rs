@@ -1,0 +1,85 @@
+//! The buffers that the kernel receives into. All connections share them, so an idle one has none.
+#![allow(unsafe_code, reason = "the kernel reads the ring and writes the buffers")]
+
+use std::alloc::{self, Layout};
+
+use hotcold_model::{Context, Problem};
+use io_uring::cqueue;
+use io_uring::types::BufRingEntry;
+
+use super::ring::{self, Ring};
+
+pub const GROUP: u16 = 0;
+pub const BUFFER_BYTES: usize = 2048;
+
+/// A power of two. A receive that finds none left ends, and is begun again.
+const COUNT: u16 = 2048;
+
+const ENTRIES_BYTES: usize = COUNT as usize * size_of::<BufRingEntry>();
+
+/// The memory is never freed: a closed ring winds down in the background, and may still use it.
+pub struct Buffers {
+    entries: *mut BufRingEntry,
+    bytes: *mut u8,
+    tail: u16,
+}
+
+impl Buffers {
+    /// Registers a ring of buffers, which is empty until [`Self::fill`].
+    pub fn register(ring: &Ring) -> Result<Self, Problem> {
+        let size = ENTRIES_BYTES + usize::from(COUNT) * BUFFER_BYTES;
+        let layout = Layout::from_size_align(size, rustix::param::page_size())
+            .cannot("lay out io_uring's buffers")?;
+        // SAFETY: the size is not zero.
+        let start = unsafe { alloc::alloc(layout) };
+        if start.is_null() {
+            alloc::handle_alloc_error(layout);
+        }
+        // SAFETY: the entries are the start of the allocation, which is page-aligned and never freed.
+        unsafe {
+            start.write_bytes(0, ENTRIES_BYTES);
+            ring.submitter().register_buf_ring_with_flags(start as u64, COUNT, GROUP, 0)
+        }
+        .map_err(|error| ring::unavailable("a provided buffer ring", "5.19", &error))?;
+        Ok(Self { entries: start.cast(), bytes: start.wrapping_add(ENTRIES_BYTES), tail: 0 })
+    }
+
+    /// Gives the kernel every buffer, touched, so that no page fault falls into a measurement.
+    pub fn fill(mut self) -> Self {
+        for id in 0..COUNT {
+            // SAFETY: the buffer is within the allocation, and the kernel does not have it yet.
+            unsafe { self.address(id).write_bytes(0, BUFFER_BYTES) };
+            self.provide(id);
+        }
+        self
+    }
+
+    /// Shows what a receive of this ring brought, if it took a buffer, and gives that back.
+    #[inline]
+    pub fn consume(&mut self, completion: cqueue::Entry, read: impl FnOnce(&[u8])) {
+        let Some(id) = cqueue::buffer_select(completion.flags()) else { return };
+        let length = completion.result().max(0) as usize;
+        assert!(id < COUNT && length <= BUFFER_BYTES);
+        // SAFETY: in bounds, as asserted. The kernel has written these bytes, and leaves the
+        // buffer alone until it is provided again.
+        read(unsafe { std::slice::from_raw_parts(self.address(id), length) });
+        self.provide(id);
+    }
+
+    fn address(&self, id: u16) -> *mut u8 {
+        self.bytes.wrapping_add(usize::from(id) * BUFFER_BYTES)
+    }
+
+    #[inline]
+    fn provide(&mut self, id: u16) {
+        // SAFETY: in bounds and initialised. The kernel has at most COUNT - 1 buffers while we
+        // have this one, so it is done with the entry at the tail.
+        let entry = unsafe { &mut *self.entries.add(usize::from(self.tail % COUNT)) };
+        entry.set_addr(self.address(id) as u64);
+        entry.set_len(BUFFER_BYTES as u32);
+        entry.set_bid(id);
+        self.tail = self.tail.wrapping_add(1);
+        // SAFETY: the ring is registered, and the one new entry is complete.
+        unsafe { BufRingEntry::publish_tail(self.entries, self.tail) };
+    }
+}

@@ -1,0 +1,131 @@
+//! What one connection has in flight: at most one receive and one send.
+//!
+//! It closes only when it has neither, so no completion can outlive its descriptor's number.
+
+use std::io;
+use std::os::fd::{AsRawFd, RawFd};
+
+use hotcold_sys::net::Stream;
+
+use super::buffers::BUFFER_BYTES;
+use super::ring::{Operation, Ring};
+use crate::responder::{Responder, Session, Step};
+
+/// A peer floods once it has sent this much more while its replies wait.
+const BACKLOG_BYTES: u32 = 64 * 1024;
+
+/// What a completion is for: the low half of its tag. The high half is a connection's descriptor.
+pub mod kind {
+    pub const ACCEPT: u32 = 0;
+    pub const ORDER: u32 = 1;
+    pub const RECEIVE: u32 = 2;
+    pub const SEND: u32 = 3;
+    pub const CANCEL: u32 = 4;
+}
+
+pub fn tag(fd: RawFd, kind: u32) -> u64 {
+    (fd as u64) << 32 | u64::from(kind)
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Receive {
+    Off,
+    Once,
+    Many,
+    Cancelled,
+}
+
+pub struct Connection {
+    stream: Stream,
+    session: Session,
+    receive: Receive,
+    sending: bool,
+    broken: bool,
+    /// Input since the output was last empty.
+    backlog_bytes: u32,
+    /// A multishot receive cannot be slowed, so a peer that floods gets one buffer at a time.
+    floods: bool,
+}
+
+impl Connection {
+    pub fn new(stream: Stream) -> Self {
+        Self {
+            stream,
+            session: Session::default(),
+            receive: Receive::Off,
+            sending: false,
+            broken: false,
+            backlog_bytes: 0,
+            floods: false,
+        }
+    }
+
+    /// Takes the bytes of a receive, before [`Self::received`] takes its result.
+    #[inline]
+    pub fn read(&mut self, responder: &mut Responder, input: &[u8]) {
+        if self.broken || input.is_empty() {
+            return;
+        }
+        if self.sending {
+            self.backlog_bytes = self.backlog_bytes.saturating_add(input.len() as u32);
+            self.floods |= self.backlog_bytes > BACKLOG_BYTES;
+        } else if self.receive == Receive::Once && input.len() < BUFFER_BYTES {
+            self.floods = false;
+        }
+        self.session.receive(responder, input);
+    }
+
+    #[inline]
+    pub fn received(&mut self, responder: &mut Responder, result: i32, goes_on: bool) {
+        if !goes_on {
+            self.receive = Receive::Off;
+        }
+        if result == 0 {
+            self.session.receive(responder, &[]);
+        }
+        self.broken |= result < 0 && !matches!(-result, libc::ENOBUFS | libc::ECANCELED);
+    }
+
+    #[inline]
+    pub fn sent(&mut self, responder: &mut Responder, result: i32) {
+        self.sending = false;
+        match usize::try_from(result) {
+            Ok(count) => self.session.sent(responder, count),
+            Err(_) => self.broken = true,
+        }
+    }
+
+    /// Queues whatever has to happen next. False if that is to close.
+    #[inline]
+    pub fn advance(&mut self, responder: &Responder, ring: &mut Ring) -> io::Result<bool> {
+        if self.session.step() == Step::ShutOutput {
+            self.broken |= self.stream.shut_output().is_err();
+            self.session.output_shut();
+        }
+        let step = if self.broken { Step::Close } else { self.session.step() };
+        let socket = self.stream.input();
+        let tag = |kind| tag(socket.as_raw_fd(), kind);
+        if step == Step::Send && !self.sending {
+            ring.push(Operation::Send(socket, self.session.output(responder)), tag(kind::SEND))?;
+            self.sending = true;
+        }
+        if step == Step::Receive {
+            self.backlog_bytes = 0;
+        }
+        let (operation, kind, receive) = match (self.receive, step, self.floods) {
+            (Receive::Off, Step::Receive, false) => {
+                (Operation::ReceiveMany(socket), kind::RECEIVE, Receive::Many)
+            }
+            (Receive::Off, Step::Receive, true) => {
+                (Operation::ReceiveOnce(socket), kind::RECEIVE, Receive::Once)
+            }
+            (Receive::Many | Receive::Once, Step::Close, _) | (Receive::Many, _, true) => {
+                (Operation::Cancel(tag(kind::RECEIVE)), kind::CANCEL, Receive::Cancelled)
+            }
+            (Receive::Off, Step::Close, _) => return Ok(self.sending),
+            _ => return Ok(true),
+        };
+        self.receive = receive;
+        ring.push(operation, tag(kind)).map(|()| true)
+    }
+}

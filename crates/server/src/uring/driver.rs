@@ -1,0 +1,126 @@
+//! The completion loop.
+#![allow(unsafe_code, reason = "an accept completes with a bare descriptor")]
+
+use std::io;
+use std::os::fd::{AsFd, FromRawFd, OwnedFd};
+
+use hotcold_model::manifest::Program;
+use hotcold_model::{Context, Problem};
+use hotcold_sys::clock;
+use io_uring::cqueue;
+
+use super::buffers::Buffers;
+use super::connection::{Connection, kind};
+use super::ring::{Operation, Ring};
+use crate::accept::{self, Refusal};
+use crate::job::{Job, Ready};
+
+/// A kernel that has the ring's own features has multishot accept (5.19) and receive (6.0) too.
+pub fn check() -> Result<Program, Problem> {
+    let ring = Ring::open()?;
+    Buffers::register(&ring)?;
+    Ok(ring.program(&["multishot accept", "multishot receive", "provided buffer ring"]))
+}
+
+pub fn serve(job: Job<'_>, ready: Ready<'_>) -> Result<(), Problem> {
+    let ring = Ring::open()?;
+    let buffers = Buffers::register(&ring)?.fill();
+    // Whether the ring waits on a non-blocking descriptor, or fails, has varied between kernels.
+    rustix::io::ioctl_fionbio(&job.listener, false).cannot("make the listener blocking")?;
+    let mut driver = Driver { job, ring, buffers, connections: Vec::new(), accept_at_ns: Some(0) };
+    driver.watch_for_orders()?;
+    driver.job.announce(ready)?;
+    driver.run()
+}
+
+struct Driver<'a> {
+    job: Job<'a>,
+    ring: Ring,
+    buffers: Buffers,
+    /// By descriptor.
+    connections: Vec<Option<Connection>>,
+    /// When to begin accepting, unless that is going on.
+    accept_at_ns: Option<u64>,
+}
+
+impl Driver<'_> {
+    fn run(&mut self) -> Result<(), Problem> {
+        let mut completions = Vec::new();
+        loop {
+            self.wait(&mut completions).cannot("wait for completions")?;
+            for completion in completions.drain(..) {
+                match completion.user_data() as u32 {
+                    kind::RECEIVE | kind::SEND => {
+                        self.transferred(completion).cannot("submit to io_uring")?;
+                    }
+                    kind::ACCEPT => self.accepted(&completion)?,
+                    kind::ORDER if self.job.obey()? => self.watch_for_orders()?,
+                    kind::ORDER => return Ok(()),
+                    // A cancelled receive has a completion of its own.
+                    _ => {}
+                }
+            }
+        }
+    }
+
+    fn wait(&mut self, completions: &mut Vec<cqueue::Entry>) -> io::Result<()> {
+        if self.accept_at_ns.take_if(|at_ns| *at_ns <= clock::now_ns()).is_some() {
+            let accept = Operation::AcceptMany(self.job.listener.as_fd());
+            self.ring.push(accept, kind::ACCEPT.into())?;
+        }
+        let began_ns = clock::now_ns();
+        let queue = self.ring.wait(self.accept_at_ns.map(|_| accept::REST))?;
+        completions.reserve(queue.capacity());
+        completions.extend(queue);
+        // Only what a readiness backend would be told of, so that the two counts compare.
+        let is_event = |completion: &&cqueue::Entry| {
+            !matches!(completion.user_data() as u32, kind::SEND | kind::CANCEL)
+        };
+        self.job.count_wait(began_ns, completions.iter().filter(is_event).count());
+        Ok(())
+    }
+
+    fn watch_for_orders(&mut self) -> Result<(), Problem> {
+        let Some(control) = self.job.control() else { return Ok(()) };
+        let poll = Operation::Poll(control, libc::POLLIN);
+        self.ring.push(poll, kind::ORDER.into()).cannot("watch for orders")
+    }
+
+    fn accepted(&mut self, completion: &cqueue::Entry) -> Result<(), Problem> {
+        let result = completion.result();
+        let mut again_ns = 0;
+        if let Ok(index) = usize::try_from(result) {
+            // SAFETY: the kernel has just opened this descriptor, and tells of it only once.
+            let socket = unsafe { OwnedFd::from_raw_fd(result) };
+            self.connections.resize_with(self.connections.len().max(index + 1), || None);
+            let connection = self.connections[index].insert(Connection::new(socket.into()));
+            connection.advance(&self.job.responder, &mut self.ring).cannot("submit to io_uring")?;
+        } else if Refusal::of(io::Error::from_raw_os_error(-result))? == Refusal::Exhausted {
+            again_ns = clock::now_ns() + accept::REST.as_nanos() as u64;
+        }
+        if !cqueue::more(completion.flags()) {
+            self.accept_at_ns = Some(again_ns);
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn transferred(&mut self, completion: cqueue::Entry) -> io::Result<()> {
+        let (tag, result) = (completion.user_data(), completion.result());
+        let slot = &mut self.connections[(tag >> 32) as usize];
+        let connection = slot.as_mut().expect("a connection outlives its operations");
+        let responder = &mut self.job.responder;
+        if tag as u32 == kind::SEND {
+            connection.sent(responder, result);
+        } else {
+            let goes_on = cqueue::more(completion.flags());
+            self.buffers.consume(completion, |input| connection.read(responder, input));
+            connection.received(responder, result, goes_on);
+        }
+        if !connection.advance(responder, &mut self.ring)? {
+            *slot = None;
+            self.accept_at_ns = self.accept_at_ns.and(Some(0));
+        }
+        Ok(())
+    }
+}

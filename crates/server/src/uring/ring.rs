@@ -1,0 +1,133 @@
+//! A ring, and the operations that are safe to hand to it.
+#![allow(unsafe_code, reason = "a submission may point to memory")]
+
+use std::io;
+use std::os::fd::{AsRawFd, BorrowedFd};
+use std::time::Duration;
+
+use hotcold_model::Problem;
+use hotcold_model::manifest::Program;
+use io_uring::types::{Fd, SubmitArgs, Timespec};
+use io_uring::{CompletionQueue, EnterFlags, IoUring, Submitter, opcode, squeue};
+
+use super::buffers;
+
+/// A longer batch takes one more call for each of these.
+const SUBMISSIONS: u32 = 1024;
+
+/// The kernel keeps what does not fit, but ends the multishot operations that it belongs to.
+const COMPLETIONS: u32 = 16 * 1024;
+
+pub enum Operation<'a> {
+    /// Once, for these flags of poll.
+    Poll(BorrowedFd<'a>, i16),
+    AcceptMany(BorrowedFd<'a>),
+    ReceiveOnce(BorrowedFd<'a>),
+    ReceiveMany(BorrowedFd<'a>),
+    Send(BorrowedFd<'a>, &'static [u8]),
+    /// Ends the operation with this tag.
+    Cancel(u64),
+}
+
+impl Operation<'_> {
+    #[inline]
+    fn entry(self) -> squeue::Entry {
+        let raw = |fd: BorrowedFd<'_>| Fd(fd.as_raw_fd());
+        match self {
+            Self::Poll(fd, flags) => opcode::PollAdd::new(raw(fd), flags as u32).build(),
+            Self::AcceptMany(fd) => opcode::AcceptMulti::new(raw(fd)).build(),
+            Self::ReceiveOnce(fd) => opcode::Recv::new(raw(fd), std::ptr::null_mut(), 0)
+                .buf_group(buffers::GROUP)
+                .build()
+                .flags(squeue::Flags::BUFFER_SELECT),
+            Self::ReceiveMany(fd) => opcode::RecvMulti::new(raw(fd), buffers::GROUP).build(),
+            Self::Send(fd, bytes) => {
+                let length = bytes.len().min(i32::MAX as usize) as u32;
+                opcode::Send::new(raw(fd), bytes.as_ptr(), length).build()
+            }
+            Self::Cancel(tag) => opcode::AsyncCancel::new(tag).build(),
+        }
+    }
+}
+
+pub struct Ring {
+    ring: IoUring,
+    wait_flags: EnterFlags,
+}
+
+impl Ring {
+    /// A ring that only the calling thread may use.
+    pub fn open() -> Result<Self, Problem> {
+        let ring = IoUring::builder()
+            .setup_cqsize(COMPLETIONS)
+            .setup_submit_all()
+            .setup_single_issuer()
+            .setup_defer_taskrun()
+            .build(SUBMISSIONS)
+            .map_err(|error| unavailable("DEFER_TASKRUN", "6.1", &error))?;
+        // Without it a wait counts as iowait, which frequency governors take for load.
+        let mut wait_flags = EnterFlags::empty();
+        wait_flags.set(EnterFlags::NO_IOWAIT, ring.params().is_feature_no_iowait());
+        Ok(Self { ring, wait_flags })
+    }
+
+    /// The features in use: the caller's, then the ring's own.
+    pub fn program(&self, features: &[&str]) -> Program {
+        let own = ["SUBMIT_ALL", "SINGLE_ISSUER", "DEFER_TASKRUN"];
+        let optional = self.wait_flags.contains(EnterFlags::NO_IOWAIT).then_some("NO_IOWAIT");
+        let features = features.iter().copied().chain(own).chain(optional).map(str::to_owned);
+        Program { features: features.collect(), ..Program::default() }
+    }
+
+    pub(super) fn submitter(&self) -> Submitter<'_> {
+        self.ring.submitter()
+    }
+
+    /// Queues an operation for the next wait. Its completions carry the tag.
+    #[inline]
+    pub fn push(&mut self, operation: Operation<'_>, tag: u64) -> io::Result<()> {
+        let entry = operation.entry().user_data(tag);
+        // SAFETY: the only memory that an `Operation` points to is static and read-only.
+        while unsafe { self.ring.submission().push(&entry) }.is_err() {
+            self.ring.submit()?;
+        }
+        Ok(())
+    }
+
+    /// Submits what is queued, and waits for a completion. There may be none.
+    #[inline]
+    pub fn wait(&mut self, timeout: Option<Duration>) -> io::Result<CompletionQueue<'_>> {
+        let timeout = timeout.map(Timespec::from);
+        let arguments = match &timeout {
+            Some(timeout) => SubmitArgs::new().timespec(timeout),
+            None => SubmitArgs::new(),
+        };
+        if let Err(error) = self.submitter().submit_with_args_and_flags(1, &arguments, self.wait_flags)
+            // Timed out, interrupted, or completions have to be taken first.
+            && !matches!(error.raw_os_error(), Some(libc::ETIME | libc::EINTR | libc::EBUSY))
+        {
+            return Err(error);
+        }
+        Ok(self.ring.completion())
+    }
+}
+
+/// Why the kernel refused a feature that came with Linux `since`.
+pub(super) fn unavailable(feature: &str, since: &str, error: &io::Error) -> Problem {
+    let remedy = match error.raw_os_error() {
+        Some(libc::EPERM | libc::EACCES) => {
+            "it is forbidden here: see the sysctl kernel.io_uring_disabled, \
+             and a container's seccomp profile"
+        }
+        Some(libc::ENOSYS) => {
+            "use a kernel with CONFIG_IO_URING, outside any sandbox that hides it"
+        }
+        Some(libc::EINVAL) => "use Linux 6.1 or later",
+        Some(libc::ENOMEM) => "raise the limit on locked memory, `ulimit -l`",
+        _ => "",
+    };
+    Problem::new(
+        format!("cannot use io_uring with {feature}, which came with Linux {since}: {error}"),
+        remedy,
+    )
+}
