@@ -1,1 +1,96 @@
-//! Internal to hotcold: figures from summaries.
+//! Figures from a run's summary, with no file I/O and no system font.
+//!
+//! `compose` decides what a figure says, as a plain [`chart::Chart`]; `render` lays a chart out
+//! and draws it with plotters, as SVG; `encode` makes PNG and PDF from that same SVG.
+//!
+//! Internal to hotcold, whose interface is its command line and its files. Any release may
+//! change this crate.
+#![forbid(unsafe_code)]
+
+pub mod chart;
+mod compose;
+mod encode;
+mod render;
+pub mod style;
+
+use std::collections::HashSet;
+
+use hotcold_model::Problem;
+use hotcold_model::figure::Figure;
+use hotcold_model::manifest::Manifest;
+use hotcold_model::summary::PointSummary;
+
+use crate::chart::Chart;
+pub use crate::encode::Format;
+
+/// One picture, ready to be encoded.
+#[derive(Clone, Debug)]
+pub struct Drawing {
+    /// The stem of its file: letters, digits, `-` and `_`, and unique within one [`Drawn`].
+    pub name: String,
+    /// Its heading.
+    pub title: String,
+    svg: String,
+}
+
+/// What came of a run's figures.
+#[derive(Clone, Debug, Default)]
+pub struct Drawn {
+    /// The pictures. One figure can give several, or none.
+    pub drawings: Vec<Drawing>,
+    /// What could not be drawn as asked, and why.
+    pub notes: Vec<String>,
+}
+
+impl Drawing {
+    /// The contents of its file.
+    pub fn encode(&self, format: Format) -> Result<Vec<u8>, Problem> {
+        format.encode(&self.svg)
+    }
+}
+
+impl Drawn {
+    /// Draws a chart, under its own name or, if that is taken, with a number after it.
+    pub fn add(&mut self, chart: &Chart) -> Result<(), Problem> {
+        let name = self.unused(&chart.name);
+        let (svg, notes) = render::render(chart)?;
+        self.notes.extend(notes.iter().map(|note| format!("figure `{name}`: {note}")));
+        let title = match chart.subtitle.as_str() {
+            "" => chart.title.clone(),
+            subtitle => format!("{} ({subtitle})", chart.title),
+        };
+        self.drawings.push(Drawing { name, title: render::printable(&title), svg });
+        Ok(())
+    }
+
+    fn unused(&self, wanted: &str) -> String {
+        let words = wanted.split(|c: char| !c.is_alphanumeric() && c != '_');
+        let mut stem = words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join("-");
+        stem.truncate(stem.floor_char_boundary(200));
+        if stem.is_empty() {
+            stem = "figure".into();
+        }
+        // Some file systems ignore case.
+        let taken: HashSet<String> =
+            self.drawings.iter().map(|drawing| drawing.name.to_lowercase()).collect();
+        let (mut name, mut number) = (stem.clone(), 1);
+        while taken.contains(&name.to_lowercase()) {
+            number += 1;
+            name = format!("{stem}-{number}");
+        }
+        name
+    }
+}
+
+/// Draws these figures of a run or, given none, those that follow from what it swept.
+pub fn draw(
+    manifest: &Manifest,
+    summary: &[PointSummary],
+    figures: &[Figure],
+) -> Result<Drawn, Problem> {
+    let mut drawn = Drawn::default();
+    for chart in compose::charts(manifest, summary, figures, &mut drawn.notes)? {
+        drawn.add(&chart)?;
+    }
+    Ok(drawn)
+}

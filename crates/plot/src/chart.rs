@@ -1,0 +1,125 @@
+//! All that a figure says, as plain data. It knows nothing of runs, and nothing of layout.
+
+use hotcold_model::figure::Scale;
+use hotcold_model::verdict::Verdict;
+
+use crate::style::Style;
+
+/// One picture: a panel for each y axis and each facet, over one x axis.
+#[derive(Clone, Debug)]
+pub struct Chart {
+    /// What to call its file.
+    pub name: String,
+    /// The heading.
+    pub title: String,
+    /// What sets it apart from the other pictures of the same figure, or nothing.
+    pub subtitle: String,
+    /// Reasons to distrust all of it, shown where they cannot be missed.
+    pub warnings: Vec<String>,
+    /// The paragraphs below it.
+    pub caption: Vec<String>,
+    /// The printed width.
+    pub width_cm: f64,
+    /// The printed height, unless it follows from the contents.
+    pub height_cm: Option<f64>,
+    /// The axis that all panels share.
+    pub x: XAxis,
+    /// The heading of each column of panels. Without facets there is one, and it is empty.
+    pub facets: Vec<String>,
+    /// The curves, or the bars of a group, in the order of the legend.
+    pub series: Vec<Series>,
+    /// The quantities drawn.
+    pub rows: Vec<Row>,
+}
+
+/// The horizontal axis.
+#[derive(Clone, Debug)]
+pub struct XAxis {
+    /// Its title, with the unit.
+    pub title: String,
+    /// Its spacing. Categories stand at 0, 1, 2 and so on, and are drawn as bars.
+    pub scale: Scale,
+    /// The places to label, in rising order. If there are none, round numbers are.
+    pub ticks: Vec<(f64, String)>,
+    /// Whether series stand a little apart, so that their intervals do not hide each other.
+    pub dodge: bool,
+}
+
+/// One entry of the legend.
+#[derive(Clone, Debug)]
+pub struct Series {
+    /// Its name. Empty where the x axis already gives it.
+    pub label: String,
+    /// Its look.
+    pub style: Style,
+}
+
+/// One quantity: a vertical axis, and the panels that share it.
+#[derive(Clone, Debug)]
+pub struct Row {
+    /// The axis's title, with the unit.
+    pub title: String,
+    /// Linear, which always takes in zero, or log.
+    pub scale: Scale,
+    /// A value to rule a line at: the baseline, or a full core.
+    pub reference: Option<f64>,
+    /// The traces of each facet.
+    pub panels: Vec<Vec<Trace>>,
+}
+
+/// One series in one panel.
+#[derive(Clone, Debug, Default)]
+pub struct Trace {
+    /// Its place in [`Chart::series`].
+    pub series: usize,
+    /// Its points.
+    pub marks: Vec<Mark>,
+    /// The unbroken stretches of its curve.
+    pub lines: Vec<Vec<(f64, f64)>>,
+}
+
+/// One point or bar, in the units of its axes.
+#[derive(Clone, Debug)]
+pub struct Mark {
+    /// Its place on the x axis.
+    pub x: f64,
+    /// The estimate.
+    pub y: f64,
+    /// The ends of its interval.
+    pub interval: Option<(f64, f64)>,
+    /// The single values to show behind it.
+    pub trials: Vec<f64>,
+    /// Anything but `ok` is marked.
+    pub verdict: Verdict,
+    /// What it shows on hover.
+    pub tooltip: String,
+}
+
+impl Chart {
+    pub(crate) fn marks(&self) -> impl Iterator<Item = &Mark> {
+        self.rows.iter().flat_map(Row::marks)
+    }
+
+    /// The verdicts other than `ok` that its marks carry, worst first.
+    pub(crate) fn verdicts(&self) -> Vec<Verdict> {
+        let present = |verdict: &Verdict| self.marks().any(|mark| mark.verdict == *verdict);
+        Verdict::ALL.iter().copied().filter(|v| *v != Verdict::Ok).filter(present).collect()
+    }
+}
+
+impl Row {
+    pub(crate) fn traces(&self) -> impl Iterator<Item = &Trace> {
+        self.panels.iter().flatten()
+    }
+
+    pub(crate) fn marks(&self) -> impl Iterator<Item = &Mark> {
+        self.traces().flat_map(|trace| &trace.marks)
+    }
+}
+
+impl Mark {
+    /// A value with no interval, no trials and nothing against it.
+    pub fn bare(x: f64, y: f64, tooltip: String) -> Self {
+        Self { x, y, interval: None, trials: Vec::new(), verdict: Verdict::Ok, tooltip }
+    }
+}

@@ -1,0 +1,137 @@
+//! The words under a figure: the workload, the machine, and how to read the marks.
+
+use hotcold_model::catalogue::CONTROL;
+use hotcold_model::coordinates::{Cell, Coordinates};
+use hotcold_model::figure::Scale;
+use hotcold_model::manifest::{Host, Manifest, State};
+use hotcold_model::parameter::{PARAMETERS, Point};
+use hotcold_model::text;
+
+use super::roles::Roles;
+use super::run::{BACKEND, OF_SOME_BACKENDS, Points, Run, settings, values};
+use crate::chart::Chart;
+
+/// Stated even at their defaults, because no result means much without them.
+const ALWAYS: [&str; 5] = ["connections", "hot", "work", "response_bytes", "rate"];
+
+pub fn warnings(manifest: &Manifest) -> Vec<String> {
+    let unfinished = match manifest.state {
+        State::Complete => None,
+        State::Running => Some("The run is not complete.".into()),
+        state => Some(format!("The run is not complete ({state}).")),
+    };
+    let debug = "The build was not optimised, so these values mean little.";
+    unfinished.into_iter().chain((!manifest.build.optimised).then(|| debug.into())).collect()
+}
+
+pub fn caption(run: Run<'_>, roles: &Roles<'_>, points: &Points<'_>, chart: &Chart) -> Vec<String> {
+    let manifest = run.manifest;
+    let skipped: Vec<String> = manifest.skipped.keys().cloned().collect();
+    let setting = [
+        Some(workload(run, roles, points)),
+        manifest.hosts.first().map(machine),
+        Some(versions(manifest, points)),
+        manifest.label.as_ref().map(|label| format!("Run: {}", shortened(label, 200))),
+        (!skipped.is_empty())
+            .then(|| format!("Skipped as unavailable: {}", text::listed(&skipped))),
+    ];
+    [sentences(setting), sentences(method(run, roles, points, chart))].into()
+}
+
+fn sentences(parts: impl IntoIterator<Item = Option<String>>) -> String {
+    let parts = parts.into_iter().flatten().filter(|part| !part.is_empty());
+    parts.map(|part| part + ".").collect::<Vec<_>>().join(" ")
+}
+
+fn shortened(text: &str, most: usize) -> String {
+    text.char_indices().nth(most).map_or(text.into(), |(end, _)| format!("{}…", &text[..end]))
+}
+
+/// The parameters that stand still and that no axis, legend or heading gives.
+fn workload(run: Run<'_>, roles: &Roles<'_>, points: &Points<'_>) -> String {
+    let (defaults, shown) = (Coordinates::new(&Point::default(), ""), roles.all());
+    let is_fixed = |key: &str| settings(points, key).len() == 1;
+    // Where the pool or the hot share varies, the count that does not takes its place.
+    let keys = ALWAYS.map(|key| match key {
+        "connections" if !is_fixed(key) => "cold",
+        "hot" if !is_fixed(key) => "hot_count",
+        _ => key,
+    });
+    let others = PARAMETERS.iter().map(|parameter| parameter.key).filter(|key| {
+        let is_default = settings(points, key) == [defaults.get(key)];
+        !ALWAYS.contains(key) && ![BACKEND, "cold"].contains(key) && !is_default
+    });
+    let phrase = |key: &str| {
+        let phrase = run.phrase(key, settings(points, key)[0]);
+        let partly = OF_SOME_BACKENDS.contains(&key) && values(points, key).len() > 1;
+        match key {
+            "response_bytes" if partly => format!("{phrase} (where the server can be told)"),
+            _ if partly => format!("{phrase} (built-in backends only)"),
+            _ => phrase,
+        }
+    };
+    let keys = [BACKEND].into_iter().chain(keys).chain(others);
+    let stated = keys.filter(|key| is_fixed(key) && !shown.contains(key));
+    stated.map(phrase).collect::<Vec<_>>().join(", ")
+}
+
+fn machine(host: &Host) -> String {
+    let virtualisation = host.virtualisation.as_deref().map(|name| match name {
+        "none" => "bare metal".into(),
+        name => format!("virtual machine ({name})"),
+    });
+    let parts = [
+        Some(format!("{} {}", host.system, host.kernel)),
+        Some(host.cpu.clone().unwrap_or_else(|| host.architecture.clone())),
+        Some(text::counted(host.cores as u64, "core")),
+        virtualisation,
+    ];
+    let parts = parts.into_iter().flatten().filter(|part| !part.trim().is_empty());
+    parts.map(|part| shortened(&part, 100)).collect::<Vec<_>>().join(", ")
+}
+
+fn versions(manifest: &Manifest, points: &Points<'_>) -> String {
+    let version = |name: &Cell| {
+        let version = manifest.programs.get(&name.to_string())?.version.as_ref()?;
+        Some(format!("{}: {}", shortened(&name.to_string(), 40), shortened(version, 40)))
+    };
+    let names = [values(points, BACKEND), values(points, "generator")].concat();
+    names.into_iter().filter_map(version).collect::<Vec<_>>().join("; ")
+}
+
+fn method(
+    run: Run<'_>,
+    roles: &Roles<'_>,
+    points: &Points<'_>,
+    chart: &Chart,
+) -> [Option<String>; 6] {
+    let counts = || points.iter().map(|point| point.trials.len() as u64);
+    let (least, most) = (counts().min().unwrap_or(0), counts().max().unwrap_or(0));
+    let repetitions = format!(
+        "{}{} × {}",
+        if least < most { format!("{least} to ") } else { String::new() },
+        text::counted(most, "repetition"),
+        text::duration(run.manifest.experiment.settings.duration),
+    );
+    let spread = if roles.x.is_empty() {
+        ", their histograms merged; a curve ends where ten requests lie beyond it"
+    } else if chart.marks().any(|mark| mark.interval.is_some()) {
+        "; whiskers are 95% Student-t intervals over repetitions"
+    } else {
+        "; no intervals"
+    };
+    let said = |applies: bool, sentence: &str| applies.then(|| sentence.to_owned());
+    let has_control = values(points, BACKEND).contains(&&CONTROL.into());
+    let is_log = chart.x.scale == Scale::Log && !roles.x.is_empty();
+    [
+        Some(repetitions + spread),
+        said(chart.marks().any(|mark| !mark.trials.is_empty()), "Faint dots are single trials"),
+        said(is_log, "The x axis is logarithmic"),
+        said(chart.x.dodge, "Series are set slightly apart along x"),
+        said(has_control, "The control is a second copy of the baseline"),
+        said(
+            chart.series.iter().any(|series| series.style.is_published()),
+            "Stars are published values, from other machines",
+        ),
+    ]
+}

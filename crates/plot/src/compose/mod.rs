@@ -1,0 +1,149 @@
+//! From a run and its `[[figure]]` tables to charts.
+
+mod abscissa;
+mod caption;
+mod ordinate;
+mod picture;
+mod roles;
+mod run;
+mod traces;
+
+use hotcold_model::figure::{Figure, PERCENTILE, Scale};
+use hotcold_model::manifest::Manifest;
+use hotcold_model::metric::{Metric, RELATIVE_THROUGHPUT, REQUESTS_PER_S};
+use hotcold_model::summary::PointSummary;
+use hotcold_model::{Problem, text};
+
+use self::abscissa::Abscissa;
+use self::picture::Picture;
+use self::roles::{MAX_SERIES, Roles};
+use self::run::{Points, Run, groups};
+use crate::chart::Chart;
+
+/// The most pictures that one figure may split into.
+const MAX_FILES: usize = 24;
+const MAX_BARS: usize = 120;
+/// A point has a distribution if it has this metric, whose unit and verdict it shares.
+const MEDIAN_LATENCY: &str = "latency_p50_us";
+
+pub fn charts(
+    manifest: &Manifest,
+    summary: &[PointSummary],
+    figures: &[Figure],
+    notes: &mut Vec<String>,
+) -> Result<Vec<Chart>, Problem> {
+    if summary.is_empty() {
+        notes.push("the run has no trials, so there is nothing to draw".into());
+        return Ok(Vec::new());
+    }
+    let run = Run { manifest, summary };
+    let defaults = defaults(summary);
+    let mut charts = Vec::new();
+    for figure in if figures.is_empty() { &defaults } else { figures } {
+        let name = name(figure);
+        let mut note = |note: String| notes.push(format!("figure `{name}`: {note}"));
+        charts.extend(split(run, figure, &name, &mut note)?);
+    }
+    Ok(charts)
+}
+
+/// Throughput, its cost and latency, as far as the run has something to say about each.
+fn defaults(summary: &[PointSummary]) -> Vec<Figure> {
+    let says_something = |metric: &&&str| {
+        let mut estimates = summary.iter().filter_map(|point| point.estimate(metric));
+        estimates.any(|estimate| **metric != RELATIVE_THROUGHPUT || estimate.value != 1.0)
+    };
+    let figure = |name: &str, metrics: &[&str], y_scale: &[Scale]| Figure {
+        name: Some(name.into()),
+        y: metrics.iter().filter(says_something).map(|metric| metric.to_string()).collect(),
+        y_scale: y_scale.into(),
+        ..Figure::default()
+    };
+    let cpu = ["server_cpu", "client_cpu", "server_cpu_us_per_request", "events_per_wait"];
+    let figures = [
+        figure("throughput", &[REQUESTS_PER_S, RELATIVE_THROUGHPUT], &[]),
+        figure("cpu", &cpu, &[]),
+        figure("latency", &[MEDIAN_LATENCY, "latency_p99_us"], &[Scale::Log]),
+    ];
+    figures.into_iter().filter(|figure| !figure.y.is_empty()).collect()
+}
+
+fn metrics(figure: &Figure) -> Vec<&str> {
+    match (figure.x.as_deref(), &figure.y[..]) {
+        (Some(PERCENTILE), _) => vec![MEDIAN_LATENCY],
+        (_, []) => vec![REQUESTS_PER_S],
+        (_, named) => named.iter().map(String::as_str).collect(),
+    }
+}
+
+fn name(figure: &Figure) -> String {
+    figure.name.clone().unwrap_or_else(|| match figure.x.as_deref() {
+        Some(PERCENTILE) => "latency-by-percentile".into(),
+        Some(x) => format!("{}-by-{x}", metrics(figure)[0]),
+        None => metrics(figure)[0].into(),
+    })
+}
+
+/// The charts of one figure: one for each value of the parameters that it has no room for.
+fn split(
+    run: Run<'_>,
+    figure: &Figure,
+    name: &str,
+    note: &mut impl FnMut(String),
+) -> Result<Vec<Chart>, Problem> {
+    let mut points: Vec<&PointSummary> =
+        run.summary.iter().filter(|point| run.passes(&point.at, &figure.filter)).collect();
+    if points.is_empty() {
+        note("its `where` matches no point of this run".into());
+        return Ok(Vec::new());
+    }
+    let mut drawable = Vec::new();
+    for (place, metric) in metrics(figure).into_iter().enumerate() {
+        if has(&points, metric) {
+            drawable.push((place, Metric::parse(metric)?));
+        } else {
+            note(format!("no point has `{metric}`"));
+        }
+    }
+    let roles = Roles::new(run, figure, &points);
+    if let Some(x) = Abscissa::new(run, &roles, &points).filter(|_| !roles.bars) {
+        let all = points.len();
+        points.retain(|point| x.position(&point.at).is_some());
+        if points.len() < all {
+            let lacking = text::counted((all - points.len()) as u64, "point");
+            note(format!("left out {lacking} with no `{}` to stand at", roles.x[0]));
+        }
+    }
+    let files = groups(&points, &roles.files);
+    if files.len() > MAX_FILES {
+        let (count, keys) = (files.len(), roles.files.join("` and `"));
+        note(format!("drew {MAX_FILES} of {count} pictures; fix `{keys}` with `where` for others"));
+    }
+    let mut charts = Vec::new();
+    for points in files.iter().take(MAX_FILES) {
+        let metrics: Vec<_> = drawable.iter().copied().filter(|m| has(points, m.1.name)).collect();
+        if let Some(excess) = excess(&roles, points) {
+            note(format!("{excess} are too many to read; pick some with `where`"));
+        } else if !metrics.is_empty() {
+            let chart = Picture { run, figure, roles: &roles, points }.chart(name, &metrics)?;
+            if chart.marks().next().is_none() {
+                note("no point has a latency histogram".into());
+            } else {
+                charts.push(chart);
+            }
+        }
+    }
+    Ok(charts)
+}
+
+fn has(points: &Points<'_>, metric: &str) -> bool {
+    points.iter().any(|point| point.estimate(metric).is_some())
+}
+
+fn excess(roles: &Roles<'_>, points: &Points<'_>) -> Option<String> {
+    let series = groups(points, &roles.series).len();
+    let bars = groups(points, &roles.facet).iter().map(Vec::len).max().unwrap_or(0);
+    (series > MAX_SERIES)
+        .then(|| format!("{series} series"))
+        .or_else(|| (roles.bars && bars > MAX_BARS).then(|| format!("{bars} bars")))
+}

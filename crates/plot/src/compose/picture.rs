@@ -1,0 +1,171 @@
+//! One chart, from the points that belong in one file.
+
+use hotcold_model::Problem;
+use hotcold_model::coordinates::Cell;
+use hotcold_model::figure::{Figure, Published, Scale};
+use hotcold_model::metric::{Metric, RELATIVE_THROUGHPUT};
+use hotcold_model::summary::PointSummary;
+
+use super::abscissa::Abscissa;
+use super::roles::Roles;
+use super::run::{BACKEND, Points, Run, groups, values};
+use super::{caption, ordinate, traces};
+use crate::chart::{Chart, Row, Series, Trace};
+use crate::style::Style;
+
+const DEFAULT_WIDTH_CM: f64 = 16.0;
+/// Trials are shown in panels of up to this many series and marks.
+const UNCLUTTERED: (usize, usize) = (5, 48);
+
+pub struct Picture<'a> {
+    pub run: Run<'a>,
+    pub figure: &'a Figure,
+    pub roles: &'a Roles<'a>,
+    pub points: &'a Points<'a>,
+}
+
+impl<'a> Picture<'a> {
+    /// The chart of these metrics, each with its place in the figure's `y`.
+    pub fn chart(&self, name: &str, metrics: &[(usize, &Metric)]) -> Result<Chart, Problem> {
+        let Self { run, figure, roles, points } = *self;
+        let facets = groups(points, &roles.facet);
+        let mut x = Abscissa::new(run, roles, points);
+        let mut rows = Vec::new();
+        for (place, metric) in metrics {
+            let panels = facets.iter().map(|facet| self.panel(facet, metric, x.as_mut()));
+            rows.push(self.row(*place, metric, panels.collect::<Result<_, _>>()?));
+        }
+        let positions = rows.iter().flat_map(Row::marks).map(|mark| mark.x);
+        let x = match x {
+            Some(x) => x.axis(figure, points, positions.collect()),
+            None => {
+                traces::percentile_axis(figure.x_label.as_deref(), positions.fold(0.0, f64::max))
+            }
+        };
+        let experiment = &run.manifest.experiment;
+        let title = Some(&experiment.settings.title).filter(|title| !title.is_empty());
+        let subtitle = run.phrases(&roles.files, &points[0].at);
+        let mut chart = Chart {
+            name: format!("{name} {}", subtitle.replace(',', "").replace('µ', "u")),
+            title: figure.title.as_ref().or(title).unwrap_or(&experiment.name).clone(),
+            subtitle,
+            warnings: caption::warnings(run.manifest),
+            caption: Vec::new(),
+            width_cm: figure.width_cm.unwrap_or(DEFAULT_WIDTH_CM),
+            height_cm: figure.height_cm,
+            x,
+            facets: facets.iter().map(|facet| run.phrases(&roles.facet, &facet[0].at)).collect(),
+            series: self.series(),
+            rows,
+        };
+        declutter(&mut chart);
+        chart.caption = caption::caption(run, roles, points, &chart);
+        Ok(chart)
+    }
+
+    /// Bars over backends take their backends' colours, unless something else is the series.
+    fn series_key(&self) -> &'a str {
+        self.roles.series.first().copied().unwrap_or(BACKEND)
+    }
+
+    fn series(&self) -> Vec<Series> {
+        let key = self.series_key();
+        // Styles are dealt over the whole run, so that a filter does not change them.
+        let all = values(&self.run.summary.iter().collect::<Vec<_>>(), key);
+        let styles = match key {
+            BACKEND => Style::of_backends(&all.iter().map(|c| c.to_string()).collect::<Vec<_>>()),
+            _ => (0..all.len()).map(Style::nth).collect(),
+        };
+        let style = |point: &PointSummary| {
+            styles[all.iter().position(|cell| *cell == point.at.get(key)).unwrap_or(0)]
+        };
+        let named = self.roles.x.first() != Some(&key);
+        let keys = if named { &self.roles.series[..] } else { &[] };
+        let ours = groups(self.points, &[key]).into_iter().map(|group| Series {
+            label: self.run.phrases(keys, &group[0].at),
+            style: style(group[0]),
+        });
+        let theirs = self.figure.published.iter().enumerate().map(|(place, source)| {
+            let key_typed = self.figure.series.as_deref().unwrap_or(BACKEND);
+            let twin = source.series.as_ref().and_then(|typed| {
+                self.run.summary.iter().find(|point| self.run.has(&point.at, key_typed, typed))
+            });
+            let borrowed = twin.filter(|_| key_typed == key).map(style);
+            Series { label: source.label.clone(), style: Style::published(place, borrowed) }
+        });
+        ours.chain(theirs).collect()
+    }
+
+    fn panel(
+        &self,
+        facet: &Points<'_>,
+        metric: &Metric,
+        x: Option<&mut Abscissa<'_>>,
+    ) -> Result<Vec<Trace>, Problem> {
+        let key = self.series_key();
+        let order: Vec<&Cell> = values(self.points, key);
+        let keys = self.roles.all();
+        let name = |point: &PointSummary| self.run.phrases(&keys, &point.at);
+        let mut panel = Vec::new();
+        for group in groups(facet, &[key]) {
+            let trace = match &x {
+                Some(x) => traces::curve(&group, x, metric, name),
+                None => traces::distribution(group[0], metric, &name(group[0]))?,
+            };
+            let series = order.iter().position(|cell| *cell == group[0].at.get(key));
+            panel.push(Trace { series: series.unwrap_or(0), ..trace });
+        }
+        if let Some(x) = x {
+            let belongs = |source: &Published| {
+                let passes = |point: &&PointSummary| self.run.passes(&point.at, &source.filter);
+                source.y == metric.name && facet.iter().any(passes)
+            };
+            let sources = self.figure.published.iter().zip(order.len()..);
+            for (source, series) in sources.filter(|(source, _)| belongs(source)) {
+                panel.push(Trace { series, ..traces::published(source, x, metric, facet) });
+            }
+        }
+        panel.retain(|trace| !trace.marks.is_empty());
+        Ok(panel)
+    }
+
+    fn row(&self, place: usize, metric: &Metric, panels: Vec<Vec<Trace>>) -> Row {
+        let is_distribution = self.roles.x.is_empty();
+        let asked = self.figure.y_scale.get(place).or(self.figure.y_scale.first());
+        let scale = *asked.unwrap_or(if is_distribution { &Scale::Log } else { &Scale::Linear });
+        let baseline = &self.run.manifest.experiment.baseline_phrase;
+        let label = match self.figure.y_label.get(place) {
+            Some(label) => label.clone(),
+            None if is_distribution => "Latency".into(),
+            None if metric.name == RELATIVE_THROUGHPUT => {
+                format!("Throughput relative to {baseline}")
+            }
+            None => metric.label.into(),
+        };
+        ordinate::row(metric, &label, scale, panels)
+    }
+}
+
+/// Drops from the legend what no panel shows, and the trials where they would be clutter.
+fn declutter(chart: &mut Chart) {
+    let mut used: Vec<usize> = chart.rows.iter().flat_map(Row::traces).map(|t| t.series).collect();
+    used.sort_unstable();
+    used.dedup();
+    chart.series = used.iter().map(|series| chart.series[*series].clone()).collect();
+
+    let is_bars = chart.x.scale == Scale::Category;
+    let is_crowded = |panel: &Vec<Trace>| {
+        let ours = || panel.iter().filter(|t| t.marks.iter().any(|mark| !mark.trials.is_empty()));
+        let marks: usize = ours().map(|trace| trace.marks.len()).sum();
+        (!is_bars && ours().count() > UNCLUTTERED.0) || marks > UNCLUTTERED.1
+    };
+    let crowded = chart.rows.iter().flat_map(|row| &row.panels).any(is_crowded);
+    for trace in chart.rows.iter_mut().flat_map(|row| &mut row.panels).flatten() {
+        trace.series = used.partition_point(|series| *series < trace.series);
+        if crowded {
+            trace.marks.iter_mut().for_each(|mark| mark.trials.clear());
+        }
+    }
+    let ours = chart.series.iter().filter(|series| !series.style.is_published()).count();
+    chart.x.dodge = !is_bars && ours > 1 && chart.marks().any(|mark| mark.interval.is_some());
+}

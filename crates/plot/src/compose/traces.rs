@@ -1,0 +1,100 @@
+//! The marks and lines of one series in one panel.
+
+use hotcold_model::Problem;
+use hotcold_model::figure::{Published, Scale};
+use hotcold_model::metric::Metric;
+use hotcold_model::summary::PointSummary;
+use hotcold_model::text;
+use hotcold_model::verdict::Verdict;
+
+use super::abscissa::Abscissa;
+use super::ordinate::quantity;
+use super::run::Points;
+use crate::chart::{Mark, Trace, XAxis};
+
+/// A percentile is drawn only while this many requests lie beyond it.
+const TAIL_REQUESTS: f64 = 10.0;
+const STEPS_PER_DECADE: u32 = 24;
+const PERCENTILES: [&str; 7] = ["50", "90", "99", "99.9", "99.99", "99.999", "99.9999"];
+
+/// A metric along the x axis. The line breaks at a value that is missing or invalid.
+pub fn curve(
+    points: &Points<'_>,
+    x: &Abscissa<'_>,
+    metric: &Metric,
+    name: impl Fn(&PointSummary) -> String,
+) -> Trace {
+    let mut placed: Vec<(f64, &PointSummary)> =
+        points.iter().filter_map(|point| Some((x.position(&point.at)?, *point))).collect();
+    placed.sort_by(|a, b| a.0.total_cmp(&b.0));
+    let marks: Vec<Option<Mark>> =
+        placed.iter().map(|(x, point)| mark(*x, point, metric, &name(point))).collect();
+    let lines = marks
+        .split(|mark| mark.as_ref().is_none_or(|mark| mark.verdict == Verdict::Invalid))
+        .map(|stretch| stretch.iter().flatten().map(|mark| (mark.x, mark.y)).collect())
+        .collect();
+    Trace { lines, marks: marks.into_iter().flatten().collect(), ..Trace::default() }
+}
+
+fn mark(x: f64, point: &PointSummary, metric: &Metric, name: &str) -> Option<Mark> {
+    let estimate = point.estimate(metric.name).filter(|estimate| estimate.value.is_finite())?;
+    let verdict = point.verdict(metric.name);
+    let shown = |value: f64| quantity(metric, value);
+    let interval = estimate.interval.map_or("No interval".into(), |(low, high)| {
+        let high = if high < 1e15 { shown(high) } else { "no useful bound".into() };
+        format!("95% interval: {} to {high}", shown(low))
+    });
+    let tooltip = format!(
+        "{name}\n{}: {}\n{interval} ({})\nVerdict: {verdict}",
+        metric.label,
+        shown(estimate.value),
+        text::counted(estimate.n as u64, "repetition"),
+    );
+    let trials = point.trials.iter().filter_map(|trial| trial.value(metric.name));
+    let trials = if estimate.n > 1 { trials.collect() } else { Vec::new() };
+    Some(Mark { x, y: estimate.value, interval: estimate.interval, trials, verdict, tooltip })
+}
+
+/// Someone else's values, unconnected, because nothing is known of what lies between them.
+pub fn published(
+    source: &Published,
+    x: &mut Abscissa<'_>,
+    metric: &Metric,
+    beside: &Points<'_>,
+) -> Trace {
+    let marks = source.points.iter().filter_map(|(cell, y)| {
+        let value = quantity(metric, *y);
+        let tooltip = format!("{}, at {cell}\n{}: {value}\nPublished", source.label, metric.label);
+        Some(Mark::bare(x.admit(cell, beside)?, *y, tooltip))
+    });
+    Trace { marks: marks.collect(), ..Trace::default() }
+}
+
+/// A percentile stands at one over the share of requests beyond it: the 99th at 100.
+fn percentiles() -> impl Iterator<Item = (f64, &'static str)> {
+    (0..).map(|nines| 10f64.powi(nines).max(2.0)).zip(PERCENTILES)
+}
+
+/// Latency against percentile, from all repetitions together.
+pub fn distribution(point: &PointSummary, metric: &Metric, name: &str) -> Result<Trace, Problem> {
+    let histogram = point.latency()?;
+    let last = (histogram.count() as f64 / TAIL_REQUESTS).clamp(2.0, 1e6);
+    let latency = |x: f64| histogram.quantile_us(1.0 - 1.0 / x).filter(|_| x <= last);
+    let steps = (0..).map(|step| 10f64.powf(f64::from(step) / f64::from(STEPS_PER_DECADE)));
+    let steps = [2.0].into_iter().chain(steps.filter(|x| *x > 2.0));
+    let line = steps.map_while(|x| Some((x, latency(x)?))).collect();
+    let verdict = point.verdict(metric.name);
+    let marks = percentiles().map_while(|(x, percentile)| {
+        let y = latency(x)?;
+        let value = quantity(metric, y);
+        let tooltip = format!("{name}\np{percentile} latency: {value}\nVerdict: {verdict}");
+        Some(Mark { verdict, ..Mark::bare(x, y, tooltip) })
+    });
+    Ok(Trace { marks: marks.collect(), lines: vec![line], ..Trace::default() })
+}
+
+pub fn percentile_axis(title: Option<&str>, last: f64) -> XAxis {
+    let ticks = percentiles().filter(|(x, _)| *x <= last).map(|(x, label)| (x, label.into()));
+    let title = title.unwrap_or("Percentile of requests").into();
+    XAxis { title, scale: Scale::Log, ticks: ticks.collect(), dodge: false }
+}

@@ -1,0 +1,83 @@
+//! PNG and PDF, both made from the SVG so that all three show the same.
+
+use std::sync::{Arc, LazyLock};
+
+use hotcold_model::{Context, Problem};
+use resvg::tiny_skia::{Pixmap, Transform};
+use resvg::usvg::fontdb::{Database, Source};
+use resvg::usvg::{Options, Tree};
+
+/// At this resolution a unit of the parsed tree is one point.
+const POINTS_PER_INCH: f32 = 72.0;
+const PNG_DPI: f32 = 300.0;
+/// A poster gets a lower resolution, not a bitmap of gigabytes.
+const MAX_PIXELS: f32 = 40e6;
+
+/// A kind of file.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Format {
+    /// Vectors, with real text, its font, and each mark's values on hover.
+    Svg,
+    /// Pixels, at 300 an inch.
+    Png,
+    /// Vectors, with real text and its font.
+    Pdf,
+}
+
+impl Format {
+    /// The ending of a file's name, without the dot.
+    pub fn extension(self) -> &'static str {
+        match self {
+            Self::Svg => "svg",
+            Self::Png => "png",
+            Self::Pdf => "pdf",
+        }
+    }
+
+    pub(crate) fn encode(self, svg: &str) -> Result<Vec<u8>, Problem> {
+        match self {
+            Self::Svg => Ok(svg.into()),
+            Self::Png => png(&parse(svg)?),
+            Self::Pdf => pdf(&parse(svg)?),
+        }
+    }
+}
+
+fn parse(svg: &str) -> Result<Tree, Problem> {
+    static FONTS: LazyLock<Arc<Database>> = LazyLock::new(|| {
+        let mut fonts = Database::new();
+        for font in [dejavu::sans::regular(), dejavu::sans::bold()] {
+            fonts.load_font_source(Source::Binary(Arc::new(font)));
+        }
+        Arc::new(fonts)
+    });
+    let options = Options { dpi: POINTS_PER_INCH, fontdb: FONTS.clone(), ..Options::default() };
+    Tree::from_str(svg, &options).cannot("read a figure back")
+}
+
+fn png(tree: &Tree) -> Result<Vec<u8>, Problem> {
+    let (width, height) = (tree.size().width(), tree.size().height());
+    let scale = (PNG_DPI / POINTS_PER_INCH).min((MAX_PIXELS / (width * height)).sqrt());
+    let mut pixels = Pixmap::new((width * scale) as u32, (height * scale) as u32)
+        .ok_or_else(|| Problem::new("a figure has no area", "give it a `width` and a `height`"))?;
+    resvg::render(tree, Transform::from_scale(scale, scale), &mut pixels.as_mut());
+
+    let mut file = Vec::new();
+    let mut encoder = png::Encoder::new(&mut file, pixels.width(), pixels.height());
+    encoder.set_color(png::ColorType::Rgba);
+    encoder.set_compression(png::Compression::Default);
+    // With its resolution stated, a document places the picture at its printed size.
+    let per_metre = (scale * POINTS_PER_INCH / 0.0254).round() as u32;
+    let unit = png::Unit::Meter;
+    encoder.set_pixel_dims(Some(png::PixelDimensions { xppu: per_metre, yppu: per_metre, unit }));
+    // The page is opaque, so premultiplied alpha changes nothing.
+    let written = encoder.write_header().and_then(|mut png| png.write_image_data(pixels.data()));
+    written.cannot("encode a PNG")?;
+    Ok(file)
+}
+
+fn pdf(tree: &Tree) -> Result<Vec<u8>, Problem> {
+    let page = svg2pdf::PageOptions { dpi: POINTS_PER_INCH };
+    svg2pdf::to_pdf(tree, svg2pdf::ConversionOptions::default(), page)
+        .map_err(|error| Problem::new(format!("cannot encode a PDF: {error}"), "use SVG or PNG"))
+}

@@ -1,0 +1,79 @@
+//! Where bars stand, and how their categories and values are labelled.
+
+use hotcold_model::text;
+
+use super::font::{SMALL, TICK};
+use super::svg::PT;
+use crate::chart::{Chart, Row, Trace};
+
+const MAX_BAR: i32 = 38 * PT;
+/// The most that a category's label may take when it reads upwards.
+const MAX_UPRIGHT: i32 = 75 * PT;
+
+/// The same in every panel of a chart.
+pub struct Bars {
+    /// From the middle of one bar to that of the next in its group.
+    pub pitch: i32,
+    /// The lines of each category's label.
+    pub labels: Vec<Vec<String>>,
+    /// Whether those read upwards, for lack of room.
+    pub upright: bool,
+}
+
+/// The series that have a bar in this category.
+fn group(panel: &[Trace], x: f64) -> impl Iterator<Item = usize> {
+    let has_bar = move |trace: &&Trace| trace.marks.iter().any(|mark| mark.x == x);
+    panel.iter().filter(has_bar).map(|trace| trace.series)
+}
+
+impl Bars {
+    pub fn new(chart: &Chart, width: i32) -> Self {
+        let categories = &chart.x.ticks;
+        let slot = width / categories.len().max(1) as i32;
+        let panels = chart.rows.iter().flat_map(|row| &row.panels);
+        let sizes = panels.flat_map(|p| categories.iter().map(|(x, _)| group(p, *x).count()));
+        let pitch = (slot * 82 / 100 / sizes.max().unwrap_or(1).max(1) as i32).min(MAX_BAR);
+
+        let room = slot - 3 * PT;
+        let mut words = categories.iter().flat_map(|(_, label)| label.split_inclusive([' ', '-']));
+        let upright = room < MAX_UPRIGHT && words.any(|word| TICK.width(word.trim()) > room);
+        // Where even upright labels would touch, only some are set.
+        let stride = (TICK.size / slot.max(1) + 1) as usize;
+        let label = |(index, (_, label)): (usize, &(f64, String))| match upright {
+            false => TICK.wrap(label, room, 5),
+            true if index % stride > 0 => Vec::new(),
+            true => TICK.wrap(label, MAX_UPRIGHT, (slot / TICK.leading()).clamp(1, 3) as usize),
+        };
+        Self { pitch, labels: categories.iter().enumerate().map(label).collect(), upright }
+    }
+
+    pub fn label_height(&self) -> i32 {
+        let height = |lines: &Vec<String>| match self.upright {
+            true => lines.iter().map(|line| TICK.width(line)).max().unwrap_or(0),
+            false => TICK.height(lines),
+        };
+        self.labels.iter().map(height).max().unwrap_or(0)
+    }
+
+    /// How far a series' bar stands from the middle of its category.
+    pub fn nudge(&self, panel: &[Trace], series: usize, x: f64) -> i32 {
+        let before = group(panel, x).take_while(|other| *other != series).count() as i32;
+        self.pitch * (2 * before + 1 - group(panel, x).count() as i32) / 2
+    }
+
+    /// The length of the longest value of a row, if values have to read upwards.
+    pub fn upright_values(&self, row: &Row) -> Option<i32> {
+        let widest = row.marks().map(|mark| SMALL.width(&text::rounded(mark.y))).max();
+        widest.filter(|widest| *widest > self.pitch - PT)
+    }
+
+    pub fn shows_values(&self) -> bool {
+        self.pitch >= SMALL.size
+    }
+
+    /// The room that values need above the highest bar.
+    pub fn headroom(&self, row: &Row) -> i32 {
+        let needed = self.upright_values(row).unwrap_or(SMALL.size) + 4 * PT;
+        if self.shows_values() { needed } else { 0 }
+    }
+}

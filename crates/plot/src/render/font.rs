@@ -1,0 +1,143 @@
+//! Text: measured, wrapped and embedded in DejaVu Sans, so that no system font is needed.
+
+use std::collections::BTreeSet;
+use std::sync::LazyLock;
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use ttf_parser::Face;
+
+pub const FAMILY: &str = "DejaVu Sans";
+
+/// A size in tenths of a point, as all lengths here are, a weight and a colour.
+#[derive(Clone, Copy, Debug)]
+pub struct Font {
+    pub size: i32,
+    pub bold: bool,
+    pub colour: u32,
+}
+
+pub const BODY: Font = Font { size: 80, bold: false, colour: 0x1A1A1A };
+pub const TITLE: Font = Font { size: 100, bold: true, ..BODY };
+pub const TICK: Font = Font { size: 75, ..BODY };
+pub const HEADING: Font = Font { bold: true, ..TICK };
+pub const SMALL: Font = Font { size: 62, ..BODY };
+pub const CAPTION: Font = Font { size: 64, colour: 0x4D4D4D, ..BODY };
+pub const WARNING: Font = Font { size: 70, bold: true, colour: 0xA50F15 };
+
+fn file(bold: bool) -> &'static [u8] {
+    if bold { dejavu::sans::bold() } else { dejavu::sans::regular() }
+}
+
+fn face(bold: bool) -> &'static Face<'static> {
+    static FACES: LazyLock<[Face<'static>; 2]> = LazyLock::new(|| {
+        [false, true].map(|bold| Face::parse(file(bold), 0).expect("the built-in font is valid"))
+    });
+    &FACES[usize::from(bold)]
+}
+
+pub fn has_glyph(c: char, bold: bool) -> bool {
+    face(bold).glyph_index(c).is_some()
+}
+
+/// Text on one line, without what XML forbids or what would reorder its neighbours.
+pub fn printable(text: &str) -> String {
+    let separates = |c: char| {
+        c.is_control()
+            || matches!(c, ' ' | '\u{2028}'..='\u{202E}' | '\u{2066}'..='\u{2069}')
+            || matches!(c, '\u{FFFE}' | '\u{FFFF}')
+    };
+    text.split(separates).filter(|word| !word.is_empty()).collect::<Vec<_>>().join(" ")
+}
+
+/// A CSS rule that holds these characters' glyphs. Without one, a viewer uses a font of its own.
+pub fn embedded(bold: bool, used: &BTreeSet<char>) -> Option<String> {
+    let used: BTreeSet<char> = used.iter().copied().filter(|c| has_glyph(*c, bold)).collect();
+    used.first()?;
+    let subset = font_subset::Font::opentype(file(bold)).ok()?.subset(&used).ok()?;
+    Some(format!(
+        "@font-face{{font-family:'{FAMILY}';font-weight:{};src:url(data:font/ttf;base64,{})}}",
+        if bold { "bold" } else { "normal" },
+        BASE64_STANDARD.encode(subset.to_opentype())
+    ))
+}
+
+impl Font {
+    /// The distance from one line to the next.
+    pub fn leading(self) -> i32 {
+        self.size * 13 / 10
+    }
+
+    pub fn height(self, lines: &[String]) -> i32 {
+        self.leading() * lines.len() as i32
+    }
+
+    fn advance(self, c: char) -> f64 {
+        let face = face(self.bold);
+        let units = face.glyph_index(c).and_then(|glyph| face.glyph_hor_advance(glyph));
+        // A viewer takes a missing glyph from another font, where it may be as wide as an emoji.
+        let ems = units.map_or(1.25, |units| f64::from(units) / f64::from(face.units_per_em()));
+        ems * f64::from(self.size)
+    }
+
+    pub fn width(self, text: &str) -> i32 {
+        text.chars().map(|c| self.advance(c)).sum::<f64>().ceil() as i32
+    }
+
+    /// The length in bytes of the longest start of `text` that fits: at least one character.
+    fn fitting(self, text: &str, width: i32) -> usize {
+        let mut used = 0.0;
+        let overflows = |(index, c): &(usize, char)| {
+            used += self.advance(*c);
+            *index > 0 && used > f64::from(width)
+        };
+        text.char_indices().find(overflows).map_or(text.len(), |(index, _)| index)
+    }
+
+    /// Breaks at spaces, else after hyphens, else anywhere. What exceeds `most` lines becomes `…`.
+    pub fn wrap(self, text: &str, width: i32, most: usize) -> Vec<String> {
+        let text = printable(text);
+        let (mut rest, mut lines) = (text.as_str(), Vec::new());
+        while !rest.is_empty() {
+            let fits = self.fitting(rest, width);
+            if fits < rest.len() && lines.len() + 1 >= most {
+                let end = self.fitting(rest, width - self.width("…"));
+                lines.push(format!("{}…", rest[..end].trim_end()));
+                break;
+            }
+            let head = &rest[..fits];
+            let end = match rest[fits..].chars().next() {
+                None | Some(' ') => None,
+                _ => head.rfind(' ').or_else(|| head.rfind(['-', '\u{a0}']).map(|at| at + 1)),
+            };
+            let (line, tail) = rest.split_at(rest.ceil_char_boundary(end.unwrap_or(fits)));
+            lines.push(line.trim_end().to_owned());
+            rest = tail.trim_start();
+        }
+        lines
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    #[test]
+    fn lines_break_between_words_first() {
+        let width = BODY.width("apache-worker");
+        assert_eq!(BODY.wrap("an apache-prefork", width, 3), ["an", "apache-", "prefork"]);
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: proptest::test_runner::RngSeed::Fixed(1), ..Default::default() })]
+
+        #[test]
+        fn any_text_wraps_within_its_box(text in "(.|[ \\-\u{a0}\n]){0,200}", width in 300..3000, most in 1..5usize) {
+            let lines = BODY.wrap(&text, width, most);
+            prop_assert!(lines.len() <= most);
+            prop_assert!(lines.iter().all(|line| BODY.width(line) <= width));
+        }
+    }
+}

@@ -1,0 +1,101 @@
+//! The legend, above the panels where it can hide no data, and the key to doubtful marks.
+
+use hotcold_model::figure::Scale;
+use hotcold_model::verdict::Verdict;
+
+use super::font::TICK;
+use super::pen::{MARKER_RADIUS, Outcome, Pen, line_style};
+use super::svg::{Anchor, PT};
+use crate::chart::Chart;
+use crate::style::Style;
+
+const SAMPLE: i32 = 24 * PT;
+const INDENT: i32 = SAMPLE + 4 * PT;
+const SPACING: i32 = 11 * PT;
+
+struct Entry {
+    style: Style,
+    is_key: bool,
+    lines: Vec<String>,
+    /// From the legend's top left corner.
+    at: (i32, i32),
+}
+
+pub struct Legend {
+    entries: Vec<Entry>,
+    bars: bool,
+    pub height: i32,
+}
+
+/// The letter beside a hollow marker, where a figure has several verdicts to tell apart.
+pub fn letter(verdict: Verdict) -> String {
+    verdict.name()[..1].to_uppercase()
+}
+
+impl Legend {
+    pub fn new(chart: &Chart, width: i32) -> Self {
+        let bars = chart.x.scale == Scale::Category;
+        let mut legend = Self { entries: Vec::new(), bars, height: 0 };
+        let entry = |style: Style, label: &str, is_key: bool| Entry {
+            style,
+            is_key,
+            lines: TICK.wrap(label, width - INDENT, 4),
+            at: (0, 0),
+        };
+        for published in [false, true] {
+            let series = chart.series.iter().filter(|s| s.style.is_published() == published);
+            let entries = series.map(|series| entry(series.style, &series.label, false));
+            legend.add(entries.filter(|entry| !entry.lines.is_empty()).collect(), width);
+        }
+        let key = match &chart.verdicts()[..] {
+            [] => return legend,
+            [only] => only.to_string(),
+            several => {
+                let named = several.iter().map(|v| format!("{}\u{a0}=\u{a0}{v}", letter(*v)));
+                named.collect::<Vec<_>>().join(", ")
+            }
+        };
+        let style = Style { colour: 0x4D4D4D, ..Style::nth(0) };
+        legend.add(vec![entry(style, &format!("Hollow: {key}"), true)], width);
+        legend
+    }
+
+    /// Adds a table with as few rows as fit, and no more columns than those rows need.
+    fn add(&mut self, mut entries: Vec<Entry>, width: i32) {
+        let needs = |entry: &Entry| {
+            INDENT + entry.lines.iter().map(|line| TICK.width(line)).max().unwrap_or(0) + SPACING
+        };
+        let widths = |columns: usize| -> Vec<i32> {
+            let widest = |first| entries.iter().skip(first).step_by(columns).map(needs).max();
+            (0..columns).filter_map(widest).collect()
+        };
+        let tables = (1..=entries.len()).map(|rows| widths(entries.len().div_ceil(rows)));
+        let fitting = tables.into_iter().find(|table| table.iter().sum::<i32>() - SPACING <= width);
+        let widths = fitting.unwrap_or(vec![width]);
+        for row in entries.chunks_mut(widths.len()) {
+            for (column, entry) in row.iter_mut().enumerate() {
+                entry.at = (widths[..column].iter().sum(), self.height);
+            }
+            self.height += row.iter().map(|entry| TICK.height(&entry.lines)).max().unwrap_or(0);
+            self.height += 3 * PT / 2;
+        }
+        self.entries.append(&mut entries);
+    }
+
+    pub fn draw(&self, pen: &Pen, (left, top): (i32, i32)) -> Outcome {
+        for Entry { style, is_key, lines, at } in &self.entries {
+            let (x, y) = (left + at.0, top + at.1 + TICK.leading() / 2);
+            if self.bars {
+                let corners = [(x + 2 * PT, y - 4 * PT), (x + SAMPLE - 2 * PT, y + 4 * PT)];
+                pen.bar(style, corners, *is_key)?;
+            } else if !is_key && !style.is_published() {
+                let line = || pen.stroke([(x, y), (x + SAMPLE, y)], line_style(style));
+                pen.svg.with_dash(style.dash, line)?;
+            }
+            let radius = if self.bars { MARKER_RADIUS * 4 / 5 } else { MARKER_RADIUS };
+            pen.marker(style, (x + SAMPLE / 2, y), radius, *is_key)?;
+            pen.svg.lines(lines, TICK, (x + INDENT, top + at.1), Anchor::Start);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,221 @@
+//! One panel: its axes, then lines or bars, then the marks on top.
+
+use hotcold_model::text;
+use hotcold_model::verdict::Verdict;
+use plotters::coord::cartesian::Cartesian2d;
+use plotters::prelude::*;
+
+use super::font::{BODY, Font, HEADING, SMALL, TICK};
+use super::grid::{Cell, Grid, TICK_LENGTH};
+use super::legend::letter;
+use super::pen::{MARKER_RADIUS, Outcome, Pen, line_style, rgb};
+use super::ruler::{Ruler, Spot};
+use super::space::Space;
+use super::svg::{Anchor, PT, Svg};
+use crate::chart::{Chart, Mark, Trace};
+use crate::style::Style;
+
+const AXIS: RGBColor = RGBColor(0x33, 0x33, 0x33);
+const GRID: RGBColor = RGBColor(0xE6, 0xE6, 0xE6);
+/// Room for plotters to put ticks in. It sets their labels wherever they fall.
+const LABEL_AREA: i32 = 2 * TICK_LENGTH;
+
+type Plot<'a> = ChartContext<'a, Svg, Cartesian2d<Ruler, Ruler>>;
+
+pub struct Panel<'a> {
+    pub pen: &'a Pen,
+    pub chart: &'a Chart,
+    pub grid: &'a Grid,
+    pub cell: &'a Cell,
+    /// The top left corner of the area of the data, on the page.
+    pub corner: (i32, i32),
+}
+
+/// A mark with its series' style and its printed distance from its true x.
+struct Placed<'a>(&'a Mark, &'a Style, i32);
+
+impl Panel<'_> {
+    pub fn draw(&self) -> Outcome {
+        let mut plot = self.axes()?;
+        self.titles();
+        let row = &self.chart.rows[self.cell.row];
+        if let Some(level) = row.reference {
+            let y = plot.backend_coord(&(Spot(0.0, 0), Spot(level, 0))).1;
+            let ends = [(self.corner.0, y), (self.corner.0 + self.grid.panel.0, y)];
+            self.pen.stroke(ends, AXIS.mix(0.7).stroke_width(5))?;
+        }
+        let mut traces: Vec<&Trace> = self.traces().iter().collect();
+        traces.sort_by_key(|trace| !self.chart.series[trace.series].style.quiet);
+        let (spacing, mut placed) = (self.spacing(), Vec::new());
+        for trace in traces {
+            let style = &self.chart.series[trace.series].style;
+            let dodge = self.dodge(trace.series, spacing);
+            let nudge = |mark: &Mark| match &self.grid.bars {
+                Some(bars) => bars.nudge(self.traces(), trace.series, mark.x),
+                None => dodge,
+            };
+            placed.extend(trace.marks.iter().map(|mark| Placed(mark, style, nudge(mark))));
+            for line in trace.lines.iter().filter(|line| line.len() > 1 && self.grid.bars.is_none())
+            {
+                let spots = line.iter().map(|(x, y)| (Spot(*x, dodge), Spot(*y, 0)));
+                let series = LineSeries::new(spots, line_style(style));
+                self.pen.svg.with_dash(style.dash, || plot.draw_series(series).map(drop))?;
+            }
+        }
+        let radius = match &self.grid.bars {
+            Some(bars) => (bars.pitch / 4).clamp(8, MARKER_RADIUS * 4 / 5),
+            None if self.traces().len() > 6 => (spacing / 3).clamp(10, MARKER_RADIUS * 5 / 6),
+            None => (spacing / 3).clamp(10, MARKER_RADIUS),
+        };
+        placed.iter().try_for_each(|mark| self.background(&mut plot, mark, radius))?;
+        for Placed(mark, style, nudge) in &placed {
+            let at = plot.backend_coord(&(Spot(mark.x, *nudge), Spot(mark.y, 0)));
+            let marker = || self.pen.marker(style, at, radius, mark.verdict != Verdict::Ok);
+            self.pen.svg.with_tooltip(&mark.tooltip, marker)?;
+        }
+        self.annotate(&plot, &placed, radius);
+        Ok(())
+    }
+
+    fn traces(&self) -> &[Trace] {
+        &self.chart.rows[self.cell.row].panels[self.cell.facet]
+    }
+
+    fn axes(&self) -> Outcome<Plot<'static>> {
+        let ((left, top), (width, height)) = (self.corner, self.grid.panel);
+        let size = (width + LABEL_AREA + 1, height + LABEL_AREA + 1);
+        let area = self.pen.page.clone().shrink((left - LABEL_AREA, top), size);
+        let y = &self.grid.y[self.cell.row];
+        let mut plot = ChartBuilder::on(&area)
+            .x_label_area_size(LABEL_AREA)
+            .y_label_area_size(LABEL_AREA)
+            .build_cartesian_2d(self.grid.x.clone(), y.clone())?;
+        let mut mesh = plot.configure_mesh();
+        mesh.disable_x_mesh()
+            .bold_line_style(GRID.stroke_width(5))
+            .axis_style(AXIS.stroke_width(6))
+            .set_all_tick_mark_size(TICK_LENGTH);
+        if self.cell.y_title.is_none() {
+            mesh.y_label_formatter(&|_| String::new());
+        }
+        mesh.draw()?;
+
+        let bottom = top + height;
+        let breaks = [
+            self.grid.x.break_at().map(|x| ((left + x, bottom), (1, 0))),
+            y.break_at().map(|y| ((left, bottom - y), (0, 1))),
+        ];
+        for ((x, y), (dx, dy)) in breaks.into_iter().flatten() {
+            let along = |by: i32| (x + dx * by, y + dy * by);
+            self.pen.stroke([along(-12), along(12)], WHITE.stroke_width(12))?;
+            for (x, y) in [along(-12), along(12)] {
+                let (run, rise) = (10 + 14 * dy, 10 + 14 * dx);
+                self.pen
+                    .stroke([(x - run, y + rise), (x + run, y - rise)], AXIS.stroke_width(6))?;
+            }
+        }
+        Ok(plot)
+    }
+
+    fn titles(&self) {
+        let (svg, (left, top), (width, height)) = (&self.pen.svg, self.corner, self.grid.panel);
+        let heading = &self.cell.heading;
+        let above = top - HEADING.height(heading) - 2 * PT;
+        svg.lines(heading, HEADING, (left + width / 2, above), Anchor::Middle);
+        let upright = |lines: &[String], font: Font, (start, y): (i32, i32), anchor: Anchor| {
+            for (line, index) in lines.iter().zip(0..) {
+                let x = start + font.leading() * index + font.leading() / 2;
+                svg.upright_text(line, font, (x, y), anchor);
+            }
+        };
+        if let Some((lines, start)) = &self.cell.y_title {
+            upright(lines, BODY, (left - self.cell.left + start, top + height / 2), Anchor::Middle);
+        }
+        let Some(bars) = self.grid.bars.as_ref().filter(|_| self.cell.labels_x) else { return };
+        for (lines, (x, _)) in bars.labels.iter().zip(&self.chart.x.ticks) {
+            let (x, y) = (left + self.grid.x.offset(*x), top + height + TICK_LENGTH);
+            if bars.upright {
+                upright(lines, TICK, (x - TICK.height(lines) / 2, y + PT), Anchor::End);
+            } else {
+                svg.lines(lines, TICK, (x, y), Anchor::Middle);
+            }
+        }
+    }
+
+    /// The usual printed distance between neighbouring marks of a series.
+    fn spacing(&self) -> i32 {
+        let pairs = self.traces().iter().flat_map(|trace| trace.marks.windows(2));
+        let offset = |mark: &Mark| self.grid.x.offset(mark.x);
+        let mut gaps: Vec<i32> = pairs.map(|pair| offset(&pair[1]) - offset(&pair[0])).collect();
+        gaps.sort_unstable();
+        gaps.get(gaps.len() / 3).map_or(self.grid.panel.0, |gap| gap.abs())
+    }
+
+    fn dodge(&self, series: usize, spacing: i32) -> i32 {
+        let ours = self.chart.series.iter().filter(|s| !s.style.is_published()).count() as i32;
+        if !self.chart.x.dodge || self.chart.series[series].style.is_published() {
+            return 0;
+        }
+        let step = ((spacing / 3).min(14 * PT) / ours).min(25);
+        step * (2 * series as i32 + 1 - ours) / 2
+    }
+
+    /// What lies behind a marker: its bar, its trials and its interval.
+    fn background(&self, plot: &mut Plot<'_>, placed: &Placed<'_>, radius: i32) -> Outcome {
+        let Placed(mark, style, nudge) = *placed;
+        let at = |y: f64, aside: i32| (Spot(mark.x, nudge + aside), Spot(y, 0));
+        let (mut colour, mut aside) = (rgb(style.colour), 0);
+        if let Some(bars) = &self.grid.bars {
+            let half = bars.pitch * 44 / 100;
+            let corners = [at(mark.y, -half), at(0.0, half)].map(|at| plot.backend_coord(&at));
+            let bar = || self.pen.bar(style, corners, mark.verdict != Verdict::Ok);
+            self.pen.svg.with_tooltip(&mark.tooltip, bar)?;
+            (colour, aside) = (AXIS, (half * 6 / 10).min(6 * PT));
+        }
+        let dot = colour.mix(0.3).filled();
+        plot.draw_series(mark.trials.iter().map(|y| Circle::new(at(*y, aside), 11, dot)))?;
+
+        let Some((low, high)) = mark.interval.filter(|(low, high)| low < high) else {
+            return Ok(());
+        };
+        let (stroke, cap) = (colour.stroke_width(7), radius * 7 / 10);
+        plot.draw_series([PathElement::new([at(low, 0), at(high, 0)], stroke)])?;
+        for (end, inwards) in [(low, -1), (high, 1)] {
+            let (x, y) = plot.backend_coord(&at(end, 0));
+            // An arrowhead says that the interval goes on.
+            let back = if self.grid.y[self.cell.row].cuts_off(end) { inwards * cap * 2 } else { 0 };
+            self.pen.stroke([(x - cap, y + back), (x, y), (x + cap, y + back)], stroke)?;
+        }
+        Ok(())
+    }
+
+    /// Values over bars and beside published points, and letters beside doubtful marks.
+    fn annotate(&self, plot: &Plot<'_>, placed: &[Placed<'_>], radius: i32) {
+        let point = |Placed(mark, _, nudge): &Placed<'_>, y: f64| {
+            plot.backend_coord(&(Spot(mark.x, *nudge), Spot(y, 0)))
+        };
+        let mut space = Space::new(&self.pen.svg, self.corner, self.grid.panel);
+        placed.iter().for_each(|p| space.take(point(p, p.0.y), (radius, radius)));
+        if let Some(bars) = self.grid.bars.as_ref().filter(|bars| bars.shows_values()) {
+            let row = &self.chart.rows[self.cell.row];
+            let upright = bars.upright_values(row).is_some();
+            for placed @ Placed(mark, ..) in placed {
+                let end = mark.interval.map(|(_, high)| high);
+                let end = end.filter(|end| !self.grid.y[self.cell.row].cuts_off(*end));
+                let peak = mark.trials.iter().copied().chain(end).fold(mark.y, f64::max);
+                let (x, y) = point(placed, peak);
+                let y = (y - 2 * PT).min(point(placed, mark.y).1 - 2 * radius - PT / 2);
+                space.above(&text::rounded(mark.y), (x, y), upright);
+            }
+        }
+        let lettered = self.chart.verdicts().len() > 1;
+        for placed @ Placed(mark, style, _) in placed {
+            if style.is_published() && self.grid.bars.is_none() {
+                space.beside(&text::rounded(mark.y), SMALL, point(placed, mark.y), 2 * radius);
+            } else if lettered && mark.verdict != Verdict::Ok {
+                let font = Font { size: 52, bold: true, colour: style.colour };
+                space.beside(&letter(mark.verdict), font, point(placed, mark.y), radius + 6);
+            }
+        }
+    }
+}

@@ -1,0 +1,164 @@
+//! How each series looks.
+//!
+//! The colours are Okabe and Ito's and Paul Tol's, made for colour-blind readers. No palette keeps
+//! ten series apart, and none in greyscale, so the marker and the dash say the same again.
+
+use hotcold_model::catalogue::CONTROL;
+
+/// The shape at a point.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Marker {
+    /// A disc.
+    Circle,
+    /// A regular polygon with this many corners, turned clockwise by these degrees.
+    Polygon(u8, u16),
+    /// A thick plus sign, turned by these degrees.
+    Cross(u16),
+    /// Two triangles tip to tip, turned by these degrees.
+    Hourglass(u16),
+    /// A star with this many rays. Published values alone have stars.
+    Star(u8),
+}
+
+/// The look of one series.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Style {
+    /// As `0xRRGGBB`.
+    pub colour: u32,
+    /// The shape at each point.
+    pub marker: Marker,
+    /// Lengths of ink and gap by turns, in tenths of a point. Empty for a solid line.
+    pub dash: &'static [u8],
+    /// Whether it is thin, and lies behind the others.
+    pub quiet: bool,
+}
+
+const SQUARE: Marker = Marker::Polygon(4, 45);
+const DIAMOND: Marker = Marker::Polygon(4, 0);
+const UP: Marker = Marker::Polygon(3, 0);
+const RIGHT: Marker = Marker::Polygon(3, 90);
+const DOWN: Marker = Marker::Polygon(3, 180);
+const LEFT: Marker = Marker::Polygon(3, 270);
+const PENTAGON: Marker = Marker::Polygon(5, 0);
+
+const SOLID: &[u8] = &[];
+const LONG: &[u8] = &[65, 20];
+const SHORT: &[u8] = &[30, 18];
+const DASH_DOT: &[u8] = &[55, 16, 13, 16];
+const DASH_DOTS: &[u8] = &[55, 15, 12, 15, 12, 15];
+const DOTS: &[u8] = &[12, 14];
+
+const fn style(colour: u32, marker: Marker, dash: &'static [u8]) -> Style {
+    Style { colour, marker, dash, quiet: false }
+}
+
+const BACKENDS: [(&str, Style); 17] = [
+    ("select", style(0xD55E00, SQUARE, LONG)),
+    ("poll", style(0xE69F00, UP, DASH_DOT)),
+    ("epoll", style(0x0072B2, Marker::Circle, SOLID)),
+    ("epoll-et", style(0x56B4E9, DIAMOND, SHORT)),
+    ("epoll-oneshot", style(0x332288, DOWN, DASH_DOTS)),
+    ("mio", style(0x44AA99, PENTAGON, LONG)),
+    ("kqueue", style(0xAA4499, Marker::Hourglass(0), SOLID)),
+    ("uring", style(0x117733, Marker::Cross(0), SOLID)),
+    ("uring-poll", style(0x999933, Marker::Cross(45), SHORT)),
+    ("threads", style(0x222222, LEFT, DOTS)),
+    (CONTROL, Style { quiet: true, ..style(0x999999, Marker::Circle, DOTS) }),
+    ("nginx", style(0x009E73, RIGHT, DASH_DOT)),
+    ("lighttpd-poll", style(0x997700, Marker::Hourglass(90), DASH_DOTS)),
+    ("lighttpd-epoll", style(0x6699CC, DOWN, LONG)),
+    ("apache-event", style(0x882255, DIAMOND, SOLID)),
+    ("apache-worker", style(0xCC6677, PENTAGON, SHORT)),
+    ("apache-prefork", style(0x663333, Marker::Cross(45), DOTS)),
+];
+
+// The three lengths share no factor, so a style repeats only after all combinations.
+const COLOURS: [u32; 7] = [0x004488, 0xBB5566, 0xDDAA33, 0x228833, 0x33BBEE, 0x7744AA, 0x444444];
+const DASHES: [&[u8]; 5] = [SOLID, LONG, DASH_DOT, SHORT, DASH_DOTS];
+const MARKERS: [Marker; 12] = [
+    Marker::Circle,
+    SQUARE,
+    UP,
+    DIAMOND,
+    DOWN,
+    Marker::Cross(0),
+    PENTAGON,
+    Marker::Hourglass(0),
+    RIGHT,
+    Marker::Cross(45),
+    LEFT,
+    Marker::Hourglass(90),
+];
+const COMBINATIONS: usize = COLOURS.len() * DASHES.len() * MARKERS.len();
+
+impl Style {
+    /// The style of the value in this place, among the values of a parameter.
+    pub fn nth(place: usize) -> Self {
+        let dash = DASHES[place % DASHES.len()];
+        style(COLOURS[place % COLOURS.len()], MARKERS[place % MARKERS.len()], dash)
+    }
+
+    /// A style for each backend. An unknown name's follows from the name, unless that would clash.
+    pub fn of_backends(names: &[String]) -> Vec<Self> {
+        let known = |name: &String| BACKENDS.iter().find(|row| row.0 == name).map(|row| row.1);
+        let mut taken: Vec<Self> = names.iter().filter_map(known).collect();
+        let mut invented = |name: &String| {
+            let start = name.bytes().fold(0, |sum, b| (sum * 31 + usize::from(b)) % COMBINATIONS);
+            let candidates = (start..start + COMBINATIONS).map(Self::nth);
+            let likeness = |style: &Self| taken.iter().map(|other| style.likeness(other)).sum();
+            let best = candidates.min_by_key::<u32, _>(likeness).unwrap_or(Self::nth(start));
+            taken.push(best);
+            best
+        };
+        names.iter().map(|name| known(name).unwrap_or_else(|| invented(name))).collect()
+    }
+
+    /// The style of the published series in this place, in the colour of ours that it matches.
+    pub fn published(place: usize, ours: Option<Self>) -> Self {
+        let rays = [5, 4, 6, 3, 8][place % 5];
+        style(ours.map_or(0x555555, |style| style.colour), Marker::Star(rays), SOLID)
+    }
+
+    /// Whether it stands for someone else's result.
+    pub fn is_published(&self) -> bool {
+        matches!(self.marker, Marker::Star(_))
+    }
+
+    fn likeness(&self, other: &Self) -> u32 {
+        let channels = self.colour.to_be_bytes().into_iter().zip(other.colour.to_be_bytes());
+        let distance: u32 = channels.map(|(a, b)| u32::from(a.abs_diff(b))).sum();
+        match (distance < 110, self.marker == other.marker) {
+            (true, true) => 100,
+            (false, false) => 0,
+            _ => 1,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_two_backends_look_alike_in_colour_or_in_greyscale() {
+        for (index, (name, one)) in BACKENDS.iter().enumerate() {
+            for (other_name, other) in &BACKENDS[..index] {
+                assert_ne!(one.colour, other.colour, "{name} and {other_name}");
+                assert_ne!((one.marker, one.dash), (other.marker, other.dash), "{name}");
+            }
+        }
+    }
+
+    #[test]
+    fn unknown_names_are_stable_and_do_not_clash() {
+        let styles = |names: &[&str]| {
+            Style::of_backends(&names.iter().map(|name| name.to_string()).collect::<Vec<_>>())
+        };
+        assert_eq!(styles(&["mine"])[0], styles(&["threads", "mine"])[1]);
+        let many = styles(&["a", "b", "epoll", "Aa", "BB", "select", "c", "d", "e", "f"]);
+        assert_eq!(many[2], styles(&["epoll"])[0]);
+        for (index, one) in many.iter().enumerate() {
+            assert!(many[..index].iter().all(|other| one.likeness(other) < 100));
+        }
+    }
+}
