@@ -41,7 +41,7 @@ pub struct XAxis {
     pub scale: Scale,
     /// The places to label, in rising order. If there are none, round numbers are.
     pub ticks: Vec<(f64, String)>,
-    /// Whether series stand a little apart, so that their intervals do not hide each other.
+    /// Whether marks that would hide each other are set side by side.
     pub dodge: bool,
 }
 

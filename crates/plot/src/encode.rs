@@ -3,7 +3,7 @@
 use std::sync::{Arc, LazyLock};
 
 use hotcold_model::{Context, Problem};
-use resvg::tiny_skia::{Pixmap, Transform};
+use resvg::tiny_skia::{Color, Pixmap, Transform};
 use resvg::usvg::fontdb::{Database, Source};
 use resvg::usvg::{Options, Tree};
 
@@ -58,8 +58,11 @@ fn parse(svg: &str) -> Result<Tree, Problem> {
 fn png(tree: &Tree) -> Result<Vec<u8>, Problem> {
     let (width, height) = (tree.size().width(), tree.size().height());
     let scale = (PNG_DPI / POINTS_PER_INCH).min((MAX_PIXELS / (width * height)).sqrt());
-    let mut pixels = Pixmap::new((width * scale) as u32, (height * scale) as u32)
-        .ok_or_else(|| Problem::new("a figure has no area", "give it a `width` and a `height`"))?;
+    let mut pixels = Pixmap::new((width * scale).round() as u32, (height * scale).round() as u32)
+        .ok_or_else(|| {
+        Problem::new("a figure has no area", "give it a `width` and a `height`")
+    })?;
+    pixels.fill(Color::WHITE);
     resvg::render(tree, Transform::from_scale(scale, scale), &mut pixels.as_mut());
 
     let mut file = Vec::new();

@@ -59,7 +59,7 @@ const BACKENDS: [(&str, Style); 17] = [
     ("epoll-et", style(0x56B4E9, DIAMOND, SHORT)),
     ("epoll-oneshot", style(0x332288, DOWN, DASH_DOTS)),
     ("mio", style(0x44AA99, PENTAGON, LONG)),
-    ("kqueue", style(0xAA4499, Marker::Hourglass(0), SOLID)),
+    ("kqueue", style(0xAA4499, Marker::Hourglass(0), DASH_DOT)),
     ("uring", style(0x117733, Marker::Cross(0), SOLID)),
     ("uring-poll", style(0x999933, Marker::Cross(45), SHORT)),
     ("threads", style(0x222222, LEFT, DOTS)),

@@ -38,9 +38,24 @@ pub fn caption(run: Run<'_>, roles: &Roles<'_>, points: &Points<'_>, chart: &Cha
     [sentences(setting), sentences(method(run, roles, points, chart))].into()
 }
 
+/// A server that lacks a swept setting is measured once, so its ratio is to one baseline only.
+pub fn unlike_baseline(run: Run<'_>, points: &Points<'_>) -> Option<String> {
+    let all: Vec<_> = run.summary.iter().collect();
+    let is_lacking = |key: &str| values(points, key).contains(&&Cell::Missing);
+    let key =
+        OF_SOME_BACKENDS.iter().find(|key| is_lacking(key) && settings(&all, key).len() > 1)?;
+    Some(format!("Servers with no {key} setting are relative to the baseline at its first value."))
+}
+
 fn sentences(parts: impl IntoIterator<Item = Option<String>>) -> String {
     let parts = parts.into_iter().flatten().filter(|part| !part.is_empty());
-    parts.map(|part| part + ".").collect::<Vec<_>>().join(" ")
+    let text = parts.map(|part| part + ".").collect::<Vec<_>>().join(" ");
+    // A number stays on the line of its unit.
+    let glued = |word: &str| match word.trim_end().ends_with(|c: char| c.is_ascii_digit()) {
+        true => word.replace(' ', "\u{a0}"),
+        false => word.into(),
+    };
+    text.split_inclusive(' ').map(glued).collect()
 }
 
 fn shortened(text: &str, most: usize) -> String {
@@ -127,7 +142,7 @@ fn method(
         Some(repetitions + spread),
         said(chart.marks().any(|mark| !mark.trials.is_empty()), "Faint dots are single trials"),
         said(is_log, "The x axis is logarithmic"),
-        said(chart.x.dodge, "Series are set slightly apart along x"),
+        said(chart.x.dodge, "Overlapping marks stand side by side"),
         said(has_control, "The control is a second copy of the baseline"),
         said(
             chart.series.iter().any(|series| series.style.is_published()),

@@ -8,7 +8,7 @@ mod roles;
 mod run;
 mod traces;
 
-use hotcold_model::figure::{Figure, PERCENTILE, Scale};
+use hotcold_model::figure::{Figure, PERCENTILE, Published, Scale};
 use hotcold_model::manifest::Manifest;
 use hotcold_model::metric::{Metric, RELATIVE_THROUGHPUT, REQUESTS_PER_S};
 use hotcold_model::summary::PointSummary;
@@ -42,7 +42,14 @@ pub fn charts(
     for figure in if figures.is_empty() { &defaults } else { figures } {
         let name = name(figure);
         let mut note = |note: String| notes.push(format!("figure `{name}`: {note}"));
-        charts.extend(split(run, figure, &name, &mut note)?);
+        let pictures = split(run, figure, &name, &mut note)?;
+        for Published { label, .. } in &figure.published {
+            let mut series = pictures.iter().flat_map(|chart| &chart.series);
+            if !pictures.is_empty() && !series.any(|series| series.label == *label) {
+                note(format!("no panel suits the published points of `{label}`"));
+            }
+        }
+        charts.extend(pictures);
     }
     Ok(charts)
 }
@@ -53,17 +60,19 @@ fn defaults(summary: &[PointSummary]) -> Vec<Figure> {
         let mut estimates = summary.iter().filter_map(|point| point.estimate(metric));
         estimates.any(|estimate| **metric != RELATIVE_THROUGHPUT || estimate.value != 1.0)
     };
-    let figure = |name: &str, metrics: &[&str], y_scale: &[Scale]| Figure {
-        name: Some(name.into()),
-        y: metrics.iter().filter(says_something).map(|metric| metric.to_string()).collect(),
-        y_scale: y_scale.into(),
-        ..Figure::default()
+    let figure = |name: &str, metrics: &[&str]| {
+        let y: Vec<String> = metrics.iter().filter(says_something).map(|m| m.to_string()).collect();
+        // These grow in step with the hot count, over orders of magnitude.
+        let is_log = |metric: &str| metric.starts_with("latency") || metric == "events_per_wait";
+        let y_scale =
+            y.iter().map(|y| if is_log(y) { Scale::Log } else { Scale::Linear }).collect();
+        Figure { name: Some(name.into()), y, y_scale, ..Figure::default() }
     };
     let cpu = ["server_cpu", "client_cpu", "server_cpu_us_per_request", "events_per_wait"];
     let figures = [
-        figure("throughput", &[REQUESTS_PER_S, RELATIVE_THROUGHPUT], &[]),
-        figure("cpu", &cpu, &[]),
-        figure("latency", &[MEDIAN_LATENCY, "latency_p99_us"], &[Scale::Log]),
+        figure("throughput", &[REQUESTS_PER_S, RELATIVE_THROUGHPUT]),
+        figure("cpu", &cpu),
+        figure("latency", &[MEDIAN_LATENCY, "latency_p99_us"]),
     ];
     figures.into_iter().filter(|figure| !figure.y.is_empty()).collect()
 }

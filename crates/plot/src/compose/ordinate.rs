@@ -19,6 +19,10 @@ pub fn row(metric: &Metric, label: &str, scale: Scale, panels: Vec<Vec<Trace>>) 
         _ => positive.reduce(f64::max),
     };
     let has_unit = label.trim_end().ends_with([')', ']']);
+    if size.is_none() {
+        // Zeros alone give a log axis nothing to span.
+        row.scale = Scale::Linear;
+    }
     let (divisor, unit) = unit(metric, size.filter(|_| !has_unit).unwrap_or(0.0));
     row.panels.iter_mut().flatten().for_each(|trace| divide(trace, divisor));
     // The unit moves to the next line as a whole.

@@ -60,6 +60,9 @@ impl<'a> Picture<'a> {
         };
         declutter(&mut chart);
         chart.caption = caption::caption(run, roles, points, &chart);
+        if metrics.iter().any(|(_, metric)| metric.name == RELATIVE_THROUGHPUT) {
+            chart.caption.extend(caption::unlike_baseline(run, points));
+        }
         Ok(chart)
     }
 
@@ -104,7 +107,7 @@ impl<'a> Picture<'a> {
     ) -> Result<Vec<Trace>, Problem> {
         let key = self.series_key();
         let order: Vec<&Cell> = values(self.points, key);
-        let keys = self.roles.all();
+        let keys = self.roles.identity(self.points);
         let name = |point: &PointSummary| self.run.phrases(&keys, &point.at);
         let mut panel = Vec::new();
         for group in groups(facet, &[key]) {
@@ -166,6 +169,6 @@ fn declutter(chart: &mut Chart) {
             trace.marks.iter_mut().for_each(|mark| mark.trials.clear());
         }
     }
-    let ours = chart.series.iter().filter(|series| !series.style.is_published()).count();
-    chart.x.dodge = !is_bars && ours > 1 && chart.marks().any(|mark| mark.interval.is_some());
+    let has_intervals = chart.marks().any(|mark| mark.interval.is_some());
+    chart.x.dodge = !is_bars && chart.series.len() > 1 && has_intervals;
 }

@@ -67,7 +67,7 @@ impl<'a> Roles<'a> {
     }
 
     /// The columns that fix where a point is drawn.
-    fn identity(&self, points: &Points<'_>) -> Vec<&'a str> {
+    pub fn identity(&self, points: &Points<'_>) -> Vec<&'a str> {
         let x: Vec<&str> = self.x.iter().map(|key| measure(key, points)).collect();
         [&self.series[..], &x, &self.facet, &self.files].concat()
     }
@@ -90,6 +90,9 @@ impl<'a> Roles<'a> {
         let Some(x) = self.x.first().filter(|x| POOL.contains(x) && POOL.contains(&key)) else {
             return false;
         };
+        if key == "hot" && x.starts_with("hot_") && decides(&[x], key, points) {
+            return true;
+        }
         let curve = [&self.series[..], &self.facet, &self.files].concat();
         let identity = self.identity(points);
         let is_still = |other: &&str| values(points, other).len() == 1 || curve.contains(other);

@@ -5,7 +5,11 @@ use std::sync::LazyLock;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use ttf_parser::Face;
+use subsetter::GlyphRemapper;
+use ttf_parser::{Face, RawFace};
+use write_fonts::FontBuilder;
+use write_fonts::tables::cmap::Cmap;
+use write_fonts::types::{GlyphId, Tag};
 
 pub const FAMILY: &str = "DejaVu Sans";
 
@@ -52,14 +56,28 @@ pub fn printable(text: &str) -> String {
 
 /// A CSS rule that holds these characters' glyphs. Without one, a viewer uses a font of its own.
 pub fn embedded(bold: bool, used: &BTreeSet<char>) -> Option<String> {
-    let used: BTreeSet<char> = used.iter().copied().filter(|c| has_glyph(*c, bold)).collect();
-    used.first()?;
-    let subset = font_subset::Font::opentype(file(bold)).ok()?.subset(&used).ok()?;
     Some(format!(
         "@font-face{{font-family:'{FAMILY}';font-weight:{};src:url(data:font/ttf;base64,{})}}",
         if bold { "bold" } else { "normal" },
-        BASE64_STANDARD.encode(subset.to_opentype())
+        BASE64_STANDARD.encode(subset(bold, used)?)
     ))
+}
+
+fn subset(bold: bool, used: &BTreeSet<char>) -> Option<Vec<u8>> {
+    let mut kept = GlyphRemapper::new();
+    let renumbered = |c: &char| Some((*c, kept.remap(face(bold).glyph_index(*c)?.0).into()));
+    let glyphs: Vec<(char, GlyphId)> = used.iter().filter_map(renumbered).collect();
+    glyphs.first()?;
+    let outlines = subsetter::subset(file(bold), 0, &kept).ok()?;
+    // The subsetter is made for PDF, and drops two tables that browsers insist on.
+    let metrics = face(bold).raw_face().table(ttf_parser::Tag::from_bytes(b"OS/2"))?;
+    let mut font = FontBuilder::new();
+    font.add_table(&Cmap::from_mappings(glyphs).ok()?).ok()?.add_raw(Tag::new(b"OS/2"), metrics);
+    let tables = RawFace::parse(&outlines, 0).ok()?;
+    for record in tables.table_records {
+        font.add_raw(Tag::new(&record.tag.to_bytes()), tables.table(record.tag)?);
+    }
+    Some(font.build())
 }
 
 impl Font {
@@ -114,7 +132,8 @@ impl Font {
             lines.push(line.trim_end().to_owned());
             rest = tail.trim_start();
         }
-        lines
+        // A no-break space has done its work, and would only hinder a search.
+        lines.iter().map(|line| line.replace('\u{a0}', " ")).collect()
     }
 }
 

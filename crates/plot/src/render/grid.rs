@@ -10,7 +10,7 @@ use crate::chart::{Chart, Row};
 
 pub const TICK_LENGTH: i32 = 25;
 /// The least width of a facet, and of a panel with an axis of its own.
-const MIN_FACET: i32 = 95 * PT;
+const MIN_FACET: i32 = 75 * PT;
 const MIN_PANEL: i32 = 170 * PT;
 const FACET_GAP: i32 = 9 * PT;
 const ROW_GAP: i32 = 8 * PT;
@@ -48,7 +48,8 @@ pub fn arrange(chart: &Chart, width: i32) -> Vec<Vec<(usize, usize)>> {
         let panels: Vec<_> = (0..rows).map(|row| (row, 0)).collect();
         return panels.chunks(columns).map(Vec::from).collect();
     }
-    let most = (width / MIN_FACET).max(1) as usize;
+    let least = if chart.x.scale == Scale::Category { 2 * MIN_FACET } else { MIN_FACET };
+    let most = (width / least).max(1) as usize;
     let columns = facets.div_ceil(facets.div_ceil(most));
     let line = |row, first: usize| (first..facets.min(first + columns)).map(|f| (row, f)).collect();
     (0..facets)
@@ -118,7 +119,7 @@ impl Grid {
 
     fn add_line(&mut self, cells: Vec<Cell>) {
         let heading = cells.iter().map(|cell| HEADING.height(&cell.heading)).max().unwrap_or(0);
-        let top = self.height + if self.cells.is_empty() { ROW_GAP / 2 } else { ROW_GAP } + heading;
+        let top = self.height + ROW_GAP + heading;
         let labels = match &self.bars {
             Some(_) if !cells.iter().any(|cell| cell.labels_x) => 0,
             Some(bars) => bars.label_height() + 2 * TICK_LENGTH,

@@ -29,7 +29,23 @@ pub struct Legend {
 
 /// The letter beside a hollow marker, where a figure has several verdicts to tell apart.
 pub fn letter(verdict: Verdict) -> String {
-    verdict.name()[..1].to_uppercase()
+    // An I would pass for a whisker.
+    if verdict == Verdict::Invalid { "X".into() } else { verdict.name()[..1].to_uppercase() }
+}
+
+fn key(verdicts: &[Verdict]) -> Option<String> {
+    let named = |verdict: &Verdict| match verdicts.len() {
+        1 => verdict.to_string(),
+        _ => format!("{}\u{a0}=\u{a0}{verdict}", letter(*verdict)),
+    };
+    let names: Vec<String> = verdicts.iter().map(named).collect();
+    (!names.is_empty()).then(|| format!("Hollow: {}", names.join(", ")))
+}
+
+impl Entry {
+    fn width(&self) -> i32 {
+        INDENT + self.lines.iter().map(|line| TICK.width(line)).max().unwrap_or(0) + SPACING
+    }
 }
 
 impl Legend {
@@ -42,31 +58,27 @@ impl Legend {
             lines: TICK.wrap(label, width - INDENT, 4),
             at: (0, 0),
         };
-        for published in [false, true] {
+        let series = |published: bool| -> Vec<Entry> {
             let series = chart.series.iter().filter(|s| s.style.is_published() == published);
             let entries = series.map(|series| entry(series.style, &series.label, false));
-            legend.add(entries.filter(|entry| !entry.lines.is_empty()).collect(), width);
-        }
-        let key = match &chart.verdicts()[..] {
-            [] => return legend,
-            [only] => only.to_string(),
-            several => {
-                let named = several.iter().map(|v| format!("{}\u{a0}=\u{a0}{v}", letter(*v)));
-                named.collect::<Vec<_>>().join(", ")
-            }
+            entries.filter(|entry| !entry.lines.is_empty()).collect()
         };
-        let style = Style { colour: 0x4D4D4D, ..Style::nth(0) };
-        legend.add(vec![entry(style, &format!("Hollow: {key}"), true)], width);
+        let grey = Style { colour: 0x4D4D4D, ..Style::nth(0) };
+        let key = key(&chart.verdicts()).map(|key| entry(grey, &key, true));
+        let groups = [series(false), series(true), key.into_iter().collect()];
+        if groups.iter().flatten().map(Entry::width).sum::<i32>() - SPACING <= width {
+            legend.add(groups.into_iter().flatten().collect(), width);
+        } else {
+            groups.into_iter().for_each(|group| legend.add(group, width));
+        }
         legend
     }
 
     /// Adds a table with as few rows as fit, and no more columns than those rows need.
     fn add(&mut self, mut entries: Vec<Entry>, width: i32) {
-        let needs = |entry: &Entry| {
-            INDENT + entry.lines.iter().map(|line| TICK.width(line)).max().unwrap_or(0) + SPACING
-        };
         let widths = |columns: usize| -> Vec<i32> {
-            let widest = |first| entries.iter().skip(first).step_by(columns).map(needs).max();
+            let widest =
+                |first| entries.iter().skip(first).step_by(columns).map(Entry::width).max();
             (0..columns).filter_map(widest).collect()
         };
         let tables = (1..=entries.len()).map(|rows| widths(entries.len().div_ceil(rows)));

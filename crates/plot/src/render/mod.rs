@@ -1,6 +1,7 @@
 //! From a chart to SVG: the page, from its title down to its caption.
 
 mod bars;
+mod dodge;
 mod font;
 mod grid;
 mod legend;
@@ -67,8 +68,10 @@ impl Page {
         let (count, columns) =
             (lines.len().max(1) as i32, lines.first().map_or(1, Vec::len) as i32);
         let mut panel_height = match count {
-            1 => (width * 55 / 100 / columns).min(width * 45 / 100).max(135 * PT),
-            _ => (width * 58 / 100 / columns).min(width * 30 / 100).max(105 * PT),
+            1 => {
+                (width * 55 / 100 / columns).clamp(width * 36 / 100, width * 45 / 100).max(135 * PT)
+            }
+            _ => (width * 58 / 100 / columns).min(width * 33 / 100).max(105 * PT),
         };
         let mut page = Self {
             head,

@@ -5,6 +5,7 @@ use hotcold_model::verdict::Verdict;
 use plotters::coord::cartesian::Cartesian2d;
 use plotters::prelude::*;
 
+use super::dodge::{self, Extent};
 use super::font::{BODY, Font, HEADING, SMALL, TICK};
 use super::grid::{Cell, Grid, TICK_LENGTH};
 use super::legend::letter;
@@ -44,29 +45,18 @@ impl Panel<'_> {
             let ends = [(self.corner.0, y), (self.corner.0 + self.grid.panel.0, y)];
             self.pen.stroke(ends, AXIS.mix(0.7).stroke_width(5))?;
         }
-        let mut traces: Vec<&Trace> = self.traces().iter().collect();
-        traces.sort_by_key(|trace| !self.chart.series[trace.series].style.quiet);
-        let (spacing, mut placed) = (self.spacing(), Vec::new());
-        for trace in traces {
-            let style = &self.chart.series[trace.series].style;
-            let dodge = self.dodge(trace.series, spacing);
-            let nudge = |mark: &Mark| match &self.grid.bars {
-                Some(bars) => bars.nudge(self.traces(), trace.series, mark.x),
-                None => dodge,
-            };
-            placed.extend(trace.marks.iter().map(|mark| Placed(mark, style, nudge(mark))));
-            for line in trace.lines.iter().filter(|line| line.len() > 1 && self.grid.bars.is_none())
-            {
-                let spots = line.iter().map(|(x, y)| (Spot(*x, dodge), Spot(*y, 0)));
-                let series = LineSeries::new(spots, line_style(style));
-                self.pen.svg.with_dash(style.dash, || plot.draw_series(series).map(drop))?;
-            }
+        if self.grid.bars.is_none() {
+            self.lines(&mut plot)?;
         }
+        let spacing = self.spacing();
         let radius = match &self.grid.bars {
             Some(bars) => (bars.pitch / 4).clamp(8, MARKER_RADIUS * 4 / 5),
             None if self.traces().len() > 6 => (spacing / 3).clamp(10, MARKER_RADIUS * 5 / 6),
             None => (spacing / 3).clamp(10, MARKER_RADIUS),
         };
+        let mut placed = self.place(radius, spacing);
+        // A star is large enough to show from behind one of ours.
+        placed.sort_by_key(|Placed(_, style, _)| !style.quiet && !style.is_published());
         placed.iter().try_for_each(|mark| self.background(&mut plot, mark, radius))?;
         for Placed(mark, style, nudge) in &placed {
             let at = plot.backend_coord(&(Spot(mark.x, *nudge), Spot(mark.y, 0)));
@@ -151,13 +141,41 @@ impl Panel<'_> {
         gaps.get(gaps.len() / 3).map_or(self.grid.panel.0, |gap| gap.abs())
     }
 
-    fn dodge(&self, series: usize, spacing: i32) -> i32 {
-        let ours = self.chart.series.iter().filter(|s| !s.style.is_published()).count() as i32;
-        if !self.chart.x.dodge || self.chart.series[series].style.is_published() {
-            return 0;
+    fn lines(&self, plot: &mut Plot<'_>) -> Outcome {
+        let mut traces: Vec<&Trace> = self.traces().iter().collect();
+        traces.sort_by_key(|trace| !self.chart.series[trace.series].style.quiet);
+        for trace in traces {
+            let style = &self.chart.series[trace.series].style;
+            for line in trace.lines.iter().filter(|line| line.len() > 1) {
+                let spots = line.iter().map(|(x, y)| (Spot(*x, 0), Spot(*y, 0)));
+                let series = LineSeries::new(spots, line_style(style));
+                self.pen.svg.with_dash(style.dash, || plot.draw_series(series).map(drop))?;
+            }
         }
-        let step = ((spacing / 3).min(14 * PT) / ours).min(25);
-        step * (2 * series as i32 + 1 - ours) / 2
+        Ok(())
+    }
+
+    fn place(&self, radius: i32, spacing: i32) -> Vec<Placed<'_>> {
+        let traces = self.traces();
+        let marks = || traces.iter().flat_map(|t| t.marks.iter().map(|mark| (t.series, mark)));
+        let y = &self.grid.y[self.cell.row];
+        let extent = |(_, mark): (usize, &Mark)| {
+            let (low, high) = mark.interval.unwrap_or((mark.y, mark.y));
+            Extent {
+                x: self.grid.x.offset(mark.x),
+                low: y.offset(low).min(y.offset(mark.y) - radius / 2),
+                high: y.offset(high).max(y.offset(mark.y) + radius / 2),
+            }
+        };
+        let most = if self.chart.x.dodge { (spacing * 2 / 5).min(16 * PT) } else { 0 };
+        let nudges = match &self.grid.bars {
+            Some(bars) => {
+                marks().map(|(series, mark)| bars.nudge(traces, series, mark.x)).collect()
+            }
+            None => dodge::nudges(&marks().map(extent).collect::<Vec<_>>(), radius * 8 / 5, most),
+        };
+        let style = |series: usize| &self.chart.series[series].style;
+        marks().zip(nudges).map(|((series, mark), by)| Placed(mark, style(series), by)).collect()
     }
 
     /// What lies behind a marker: its bar, its trials and its interval.
@@ -204,7 +222,7 @@ impl Panel<'_> {
                 let end = end.filter(|end| !self.grid.y[self.cell.row].cuts_off(*end));
                 let peak = mark.trials.iter().copied().chain(end).fold(mark.y, f64::max);
                 let (x, y) = point(placed, peak);
-                let y = (y - 2 * PT).min(point(placed, mark.y).1 - 2 * radius - PT / 2);
+                let y = (y - 2 * PT).min(point(placed, mark.y).1 - 2 * radius - PT);
                 space.above(&text::rounded(mark.y), (x, y), upright);
             }
         }

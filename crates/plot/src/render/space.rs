@@ -49,7 +49,7 @@ impl<'a> Space<'a> {
     pub fn beside(&mut self, label: &str, font: Font, (x, y): Pair, distance: i32) {
         let half = (font.width(label) / 2 + 2, font.size * 4 / 10);
         let (dx, dy) = (distance + half.0, distance + half.1);
-        let sides = [(dx, half.1), (dx, -dy), (-dx, -dy), (dx, dy), (-dx, dy), (0, -dy), (-dx, 0)];
+        let sides = [(dx, half.1), (dx, dy), (0, dy), (dx, -dy), (0, -dy), (-dx, -dy), (-dx, dy)];
         let mut places = sides.into_iter().map(|(dx, dy)| (x + dx, y + dy));
         if let Some(middle) = places.find(|middle| self.is_free(*middle, half)) {
             self.take(middle, half);

@@ -1,0 +1,176 @@
+//! Made-up runs of real experiment files.
+
+use std::collections::BTreeMap;
+
+use hotcold_model::catalogue::{Catalogue, GeneratorKind, ServerKind};
+use hotcold_model::coordinates::Coordinates;
+use hotcold_model::experiment::Experiment;
+use hotcold_model::latency::Histogram;
+use hotcold_model::manifest::{Build, FORMAT, Host, Manifest, Resolved, State};
+use hotcold_model::metric::{METRICS, Metric};
+use hotcold_model::plan::Plan;
+use hotcold_model::summary::summarise;
+use hotcold_model::trial::Trial;
+use hotcold_model::value::Transport;
+use hotcold_model::verdict::Verdict;
+use hotcold_plot::Drawn;
+
+use crate::page::Page;
+
+pub const BUILT_IN: &str =
+    "select poll epoll epoll-et epoll-oneshot mio kqueue uring uring-poll threads";
+pub const REAL: &str =
+    "nginx lighttpd-poll lighttpd-epoll apache-event apache-worker apache-prefork";
+
+pub struct Run {
+    pub manifest: Manifest,
+    pub trials: Vec<Trial>,
+}
+
+fn catalogue() -> Catalogue {
+    let server = |name: &str, built_in| ServerKind {
+        name: name.into(),
+        built_in,
+        sizes_replies: true,
+        transports: Transport::ALL.into(),
+    };
+    let generator = |name: &str| GeneratorKind {
+        name: name.into(),
+        external: name != "hotcold",
+        rate: true,
+        pipeline: true,
+        requests_per_connection: u32::MAX,
+        transports: Transport::ALL.into(),
+    };
+    let servers = BUILT_IN.split(' ').map(|name| server(name, true));
+    Catalogue {
+        servers: servers.chain(REAL.split(' ').map(|name| server(name, false))).collect(),
+        generators: ["hotcold", "ab"].map(generator).into(),
+        native: "epoll".into(),
+    }
+}
+
+/// A fixed cost for each request and, for those that scan, one for each connection in each wait.
+fn throughput(at: &Coordinates, repetition: u32) -> f64 {
+    let number = |key| at.get(key).number().unwrap_or(0.0);
+    let backend = at.get("backend").to_string().replace("control", "epoll");
+    let place = BUILT_IN.split(' ').chain(REAL.split(' ')).position(|name| name == backend);
+    let scan_us = match backend.as_str() {
+        "select" => 0.11,
+        "poll" | "lighttpd-poll" => 0.09,
+        _ => 0.0,
+    };
+    let fixed_us = 8.0 + (place.unwrap_or(0) as f64 - 2.0).max(0.0) * 0.7;
+    let cost_us = fixed_us + scan_us * number("connections") / number("hot_count");
+    let seed = at.cells().iter().flat_map(|cell| cell.to_string().into_bytes());
+    let seed = seed.fold(repetition, |sum, byte| sum.wrapping_mul(2_654_435_761) ^ u32::from(byte));
+    let noise = 0.95 + 0.1 * f64::from(seed >> 16) / 65536.0;
+    (1e6 / cost_us * noise).min(at.get("rate").number().unwrap_or(f64::MAX))
+}
+
+fn trial(at: &Coordinates, baseline: &Coordinates, repetition: u32) -> Trial {
+    let rate = throughput(at, repetition);
+    let latency_us = at.get("hot_count").number().unwrap() / rate * 1e6;
+    let value = |metric: &Metric| match metric.name {
+        "requests_per_s" => Some(rate),
+        "bytes_per_s" => Some(rate * 1100.0),
+        "relative_throughput" => Some(rate / throughput(baseline, repetition)),
+        "latency_p50_us" => Some(latency_us),
+        "latency_p99_us" => Some(latency_us * 2.5),
+        "server_cpu" => Some(0.99),
+        "client_cpu" => Some(rate / 160e3),
+        "server_cpu_us_per_request" => Some(1e6 / rate),
+        "events_per_wait" => Some(latency_us / 10.0),
+        "failed" => Some(0.0),
+        _ => None,
+    };
+    Trial {
+        at: at.clone(),
+        repetition,
+        values: METRICS.iter().map(value).collect(),
+        verdict: Verdict::Ok,
+        reason: String::new(),
+        relative_verdict: Verdict::Ok,
+        latency: None,
+    }
+}
+
+impl Run {
+    pub fn of(source: &str) -> Self {
+        let experiment = Experiment::parse(source, &[]).unwrap();
+        let plan = Plan::new(&experiment, &catalogue()).unwrap();
+        let points: Vec<Coordinates> =
+            plan.points.iter().map(|planned| Coordinates::new(&planned.point, "6.12.9")).collect();
+        let mut trials = Vec::new();
+        for (at, planned) in points.iter().zip(&plan.points) {
+            let repetitions = 1..=experiment.settings.repetitions;
+            trials.extend(repetitions.map(|n| trial(at, &points[planned.baseline], n)));
+        }
+        let host = Host {
+            system: "Linux".into(),
+            kernel: "6.12.9".into(),
+            cpu: Some("Example Processor @ 2.60GHz".into()),
+            cores: 2,
+            virtualisation: Some("kvm".into()),
+            ..Host::default()
+        };
+        let manifest = Manifest {
+            format: FORMAT,
+            state: State::Complete,
+            label: None,
+            seed: 1,
+            started: String::new(),
+            build: Build { version: String::new(), sha256: String::new(), optimised: true },
+            hosts: vec![host],
+            programs: BTreeMap::new(),
+            skipped: BTreeMap::new(),
+            experiment: Resolved {
+                name: "example".into(),
+                settings: experiment.settings,
+                baseline: plan.baseline,
+                baseline_phrase: plan.baseline_phrase,
+                swept: plan.swept,
+                servers: BTreeMap::new(),
+                generators: BTreeMap::new(),
+                figures: experiment.figures,
+                source: source.into(),
+                overrides: Vec::new(),
+                points,
+            },
+        };
+        Self { manifest, trials }
+    }
+
+    /// Changes the trials of the points that `phrase` describes, as in `select, 1% hot`.
+    pub fn change(&mut self, phrase: &str, change: impl FnMut(&mut Trial)) {
+        let named = |trial: &&mut Trial| trial.at.phrase(&["backend", "hot"]) == phrase;
+        self.trials.iter_mut().filter(named).for_each(change);
+    }
+
+    pub fn judge(&mut self, phrase: &str, verdict: Verdict) {
+        self.change(phrase, |trial| (trial.verdict, trial.relative_verdict) = (verdict, verdict));
+    }
+
+    pub fn with_histograms(mut self, requests: u32) -> Self {
+        for trial in &mut self.trials {
+            let (mut histogram, median) = (Histogram::default(), trial.value("latency_p50_us"));
+            for rank in 1..=requests {
+                let factor = (f64::from(requests) / f64::from(2 * rank)).powf(0.25);
+                histogram.record((median.unwrap() * factor * 1e3) as u64);
+            }
+            trial.latency = Some(histogram.encode());
+        }
+        self
+    }
+
+    pub fn draw(&self) -> Drawn {
+        let experiment = &self.manifest.experiment;
+        let summary = summarise(&experiment.points, self.trials.clone()).unwrap();
+        hotcold_plot::draw(&self.manifest, &summary, &experiment.figures).unwrap()
+    }
+
+    /// Every picture, each checked for text that overlaps or leaves the page.
+    pub fn pages(&self) -> Vec<Page> {
+        self.draw().drawings.iter().map(Page::read).collect()
+    }
+}
