@@ -9,6 +9,7 @@ mod job;
 mod readiness;
 mod registry;
 mod responder;
+mod table;
 mod threads;
 #[cfg(target_os = "linux")]
 mod uring;

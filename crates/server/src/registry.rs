@@ -10,12 +10,13 @@ use crate::threads;
 
 /// Keeps the name of a backend on the systems that cannot compile it.
 macro_rules! linux {
-    ($driver:expr) => {
-        cfg_select! {
-            target_os = "linux" => { $driver }
-            _ => { None }
-        }
-    };
+    ($driver:expr) => {{
+        #[cfg(target_os = "linux")]
+        let driver = $driver;
+        #[cfg(not(target_os = "linux"))]
+        let driver = None;
+        driver
+    }};
 }
 
 const ANY: &[Transport] = &[Tcp, Tcp6, Unix, Pipe];

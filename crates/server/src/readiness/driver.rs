@@ -14,12 +14,15 @@ use super::connection::{Connection, Outcome};
 use super::{Event, Interest, Poller, Trigger};
 use crate::accept::{self, Refusal};
 use crate::job::{Job, Ready};
+use crate::table;
 
 /// The one read buffer, and so the most input that a connection gets answered in a turn.
 const READ_BYTES: usize = 16 * 1024;
 
 /// What a descriptor is. A connection is kept at its input's.
+#[derive(Default)]
 enum Slot {
+    #[default]
     Vacant,
     Connection(Connection),
     OutputOf(RawFd),
@@ -111,12 +114,8 @@ impl<P: Poller> Driver<'_, P> {
     fn admit(&mut self, stream: Stream) -> io::Result<()> {
         self.poller.add(stream.input(), Interest::Read)?;
         let (input, output) = (stream.input().as_raw_fd(), stream.output().as_raw_fd());
-        let needed = input.max(output) as usize + 1;
-        if self.slots.len() < needed {
-            self.slots.resize_with(needed, || Slot::Vacant);
-        }
-        self.slots[output as usize] = Slot::OutputOf(input);
-        self.slots[input as usize] = Slot::Connection(Connection::new(stream));
+        *table::place(&mut self.slots, output as usize) = Slot::OutputOf(input);
+        *table::place(&mut self.slots, input as usize) = Slot::Connection(Connection::new(stream));
         Ok(())
     }
 

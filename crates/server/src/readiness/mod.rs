@@ -46,6 +46,7 @@ pub enum Trigger {
     /// When more has happened to it, or it is ready after a [`Poller::modify`].
     Edge,
     /// Only when it is ready after a [`Poller::modify`].
+    #[cfg_attr(not(target_os = "linux"), allow(dead_code, reason = "only Linux has such pollers"))]
     OneShot,
 }
 

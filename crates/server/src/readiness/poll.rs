@@ -9,6 +9,7 @@ use hotcold_model::Problem;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
 use super::{Event, Interest, Poller, Trigger};
+use crate::table;
 
 #[derive(Default)]
 pub struct Poll {
@@ -32,9 +33,7 @@ impl Poller for Poll {
     }
 
     fn add(&mut self, fd: BorrowedFd<'_>, interest: Interest) -> io::Result<()> {
-        let index = fd.as_raw_fd() as usize;
-        self.places.resize(self.places.len().max(index + 1), 0);
-        self.places[index] = self.entries.len() as u32;
+        *table::place(&mut self.places, fd.as_raw_fd() as usize) = self.entries.len() as u32;
         // SAFETY: the driver removes a descriptor, which ends this borrow, before closing it.
         let fd = unsafe { BorrowedFd::borrow_raw(fd.as_raw_fd()) };
         self.entries.push(PollFd::new(fd, flags(interest)));

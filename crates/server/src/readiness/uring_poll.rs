@@ -6,26 +6,35 @@ use std::time::Duration;
 
 use hotcold_model::Problem;
 use hotcold_model::manifest::Program;
+use io_uring::cqueue;
+use libc::{POLLERR, POLLHUP, POLLIN, POLLOUT};
 
 use super::{Event, Interest, Poller, Trigger};
 use crate::uring::{Operation, Ring};
 
-pub struct UringPoll(Ring);
+/// The tag of a cancellation. A poll's tag is its descriptor.
+const CANCEL: u64 = u64::MAX;
+
+pub struct UringPoll {
+    ring: Ring,
+    /// Operations that completions call for, until the ring is free to take them.
+    sequels: Vec<(Operation<'static>, u64)>,
+}
 
 impl Poller for UringPoll {
     const TRIGGER: Trigger = Trigger::OneShot;
 
     fn open() -> Result<Self, Problem> {
-        Ring::open().map(Self)
+        Ok(Self { ring: Ring::open()?, sequels: Vec::new() })
     }
 
     fn program(&self) -> Program {
-        self.0.program(&["one-shot poll"])
+        self.ring.program(&["one-shot poll"])
     }
 
     fn add(&mut self, fd: BorrowedFd<'_>, interest: Interest) -> io::Result<()> {
-        let flags = if interest == Interest::Read { libc::POLLIN } else { libc::POLLOUT };
-        self.0.push(Operation::Poll(fd, flags), fd.as_raw_fd() as u64)
+        let flags = if interest == Interest::Read { POLLIN } else { POLLOUT };
+        self.ring.push(Operation::Poll(fd, flags), fd.as_raw_fd() as u64)
     }
 
     fn modify(&mut self, fd: BorrowedFd<'_>, interest: Interest) -> io::Result<()> {
@@ -36,13 +45,25 @@ impl Poller for UringPoll {
         Ok(())
     }
 
+    /// The kernel adds POLLRDHUP to every poll, so one that waits to write to a half-closed peer
+    /// ends at once, and would spin. That one becomes multishot, which needs a wake-up to fire
+    /// again. It is cancelled when the write can go on, and reported when it has ended.
     fn wait(&mut self, events: &mut Vec<Event>, timeout: Option<Duration>) -> io::Result<()> {
-        for completion in self.0.wait(timeout)? {
-            if completion.result() < 0 {
-                return Err(io::Error::from_raw_os_error(-completion.result()));
+        for completion in self.ring.wait(timeout)?.filter(|it| it.user_data() != CANCEL) {
+            let (tag, result) = (completion.user_data(), completion.result());
+            if result < 0 && result != -libc::ECANCELED {
+                return Err(io::Error::from_raw_os_error(-result));
             }
-            events.push(Event::on(completion.user_data() as RawFd));
+            let ready = result < 0 || result as i16 & (POLLIN | POLLOUT | POLLERR | POLLHUP) != 0;
+            match (ready, cqueue::more(completion.flags())) {
+                (true, false) => events.push(Event::on(tag as RawFd)),
+                (true, true) => self.sequels.push((Operation::Cancel(tag), CANCEL)),
+                (false, false) => {
+                    self.sequels.push((Operation::PollMany(tag as RawFd, POLLOUT), tag))
+                }
+                (false, true) => {}
+            }
         }
-        Ok(())
+        self.sequels.drain(..).try_for_each(|(operation, tag)| self.ring.push(operation, tag))
     }
 }

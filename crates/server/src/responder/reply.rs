@@ -5,6 +5,9 @@ use std::sync::OnceLock;
 /// A reply is repeated up to about this size, so that a pipelined run of it is one send.
 const RUN_BYTES: usize = 64 * 1024;
 
+/// Fills a body, so that a send which resumes at the wrong byte shows.
+const PATTERN: &[u8] = b"abcdefghijklmnopqrstuvwxyz";
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Reply {
     #[default]
@@ -50,8 +53,11 @@ impl Reply {
             format!("HTTP/1.1 {status}\r\nContent-Length: {length}\r\n{connection}\r\n")
                 .into_bytes();
         if matches!(self, Self::Full | Self::FullKeepAlive | Self::FullClose) {
-            // A pattern, so that a send which resumes at the wrong byte shows.
-            bytes.extend((b'a'..=b'z').cycle().take(length));
+            let end = bytes.len() + length;
+            bytes.reserve_exact(length);
+            while bytes.len() < end {
+                bytes.extend_from_slice(&PATTERN[..PATTERN.len().min(end - bytes.len())]);
+            }
         }
         bytes
     }

@@ -14,6 +14,7 @@ use super::connection::{Connection, kind};
 use super::ring::{Operation, Ring};
 use crate::accept::{self, Refusal};
 use crate::job::{Job, Ready};
+use crate::table;
 
 /// A kernel that has the ring's own features has multishot accept (5.19) and receive (6.0) too.
 pub fn check() -> Result<Program, Problem> {
@@ -92,8 +93,8 @@ impl Driver<'_> {
         if let Ok(index) = usize::try_from(result) {
             // SAFETY: the kernel has just opened this descriptor, and tells of it only once.
             let socket = unsafe { OwnedFd::from_raw_fd(result) };
-            self.connections.resize_with(self.connections.len().max(index + 1), || None);
-            let connection = self.connections[index].insert(Connection::new(socket.into()));
+            let slot = table::place(&mut self.connections, index);
+            let connection = slot.insert(Connection::new(socket.into()));
             connection.advance(&self.job.responder, &mut self.ring).cannot("submit to io_uring")?;
         } else if Refusal::of(io::Error::from_raw_os_error(-result))? == Refusal::Exhausted {
             again_ns = clock::now_ns() + accept::REST.as_nanos() as u64;

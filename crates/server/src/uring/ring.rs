@@ -2,7 +2,7 @@
 #![allow(unsafe_code, reason = "a submission may point to memory")]
 
 use std::io;
-use std::os::fd::{AsRawFd, BorrowedFd};
+use std::os::fd::{AsRawFd, BorrowedFd, RawFd};
 use std::time::Duration;
 
 use hotcold_model::Problem;
@@ -21,6 +21,8 @@ const COMPLETIONS: u32 = 16 * 1024;
 pub enum Operation<'a> {
     /// Once, for these flags of poll.
     Poll(BorrowedFd<'a>, i16),
+    /// At each wake-up, until cancelled.
+    PollMany(RawFd, i16),
     AcceptMany(BorrowedFd<'a>),
     ReceiveOnce(BorrowedFd<'a>),
     ReceiveMany(BorrowedFd<'a>),
@@ -35,6 +37,9 @@ impl Operation<'_> {
         let raw = |fd: BorrowedFd<'_>| Fd(fd.as_raw_fd());
         match self {
             Self::Poll(fd, flags) => opcode::PollAdd::new(raw(fd), flags as u32).build(),
+            Self::PollMany(fd, flags) => {
+                opcode::PollAdd::new(Fd(fd), flags as u32).multi(true).build()
+            }
             Self::AcceptMany(fd) => opcode::AcceptMulti::new(raw(fd)).build(),
             Self::ReceiveOnce(fd) => opcode::Recv::new(raw(fd), std::ptr::null_mut(), 0)
                 .buf_group(buffers::GROUP)

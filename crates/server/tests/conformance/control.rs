@@ -1,0 +1,76 @@
+//! What the runner is told.
+
+use std::thread;
+use std::time::Duration;
+
+use hotcold_model::message::{Behaviour, Order};
+use hotcold_model::value::Transport;
+
+use crate::support::{GET, Server, reply};
+
+pub fn counts_requests_and_waits(backend: &str) {
+    let mut server = Server::start(backend, 10);
+    let peer = server.connect();
+    peer.exchange(GET, &reply(10, ""));
+    let before = server.sample();
+    (0..100).for_each(|_| peer.exchange(&GET.repeat(3), &reply(10, "").repeat(3)));
+    let used = server.sample() - before;
+    assert_eq!((before.requests, used.requests), (1, 300));
+    assert!(used.cpu_ns > 0 && used.wait_ns < used.wall_ns, "{used:?}");
+    if backend == "threads" {
+        assert_eq!((used.waits, used.events, used.wait_ns), (0, 0, 0));
+    } else {
+        // One event for each write of the peer's and one for the order, and few spurious ones.
+        assert!((101..110).contains(&used.events), "{used:?}");
+        assert!(used.waits >= 100 && used.wait_ns > 0, "{used:?}");
+    }
+}
+
+pub fn sleeps_while_nothing_happens(backend: &str) {
+    let mut server = Server::start(backend, 8_000_000);
+    let (idle, stalled, half_closed) = (server.connect(), server.connect(), server.connect());
+    idle.send("GET /");
+    stalled.exchange(GET, "HTTP");
+    stalled.send(GET);
+    half_closed.exchange(GET, "HTTP");
+    half_closed.0.shut_output().unwrap();
+    // The socket buffers take a moment to fill. After that, only the order wakes it.
+    let quiet = (0..50).any(|_| {
+        let before = server.sample();
+        thread::sleep(Duration::from_millis(120));
+        (server.sample() - before).waits <= 1
+    });
+    assert!(quiet, "it keeps waking");
+    half_closed.expect(&reply(8_000_000, "")[4..]);
+    half_closed.expect_end();
+}
+
+pub fn works_once_for_each_request(backend: &str) {
+    let work = Duration::from_millis(2);
+    let mut server =
+        Server::with(backend, Transport::Tcp, Behaviour { work, ..Behaviour::default() });
+    let before = server.sample();
+    server.connect().exchange(&GET.repeat(5), &reply(0, "").repeat(5));
+    let used = server.sample() - before;
+    assert_eq!(used.requests, 5);
+    // A lower bound, which no slow machine can break.
+    assert!(Duration::from_nanos(used.wall_ns - used.wait_ns) >= 5 * work, "{used:?}");
+}
+
+pub fn stops_when_its_orders_end_behind_an_order(backend: &str) {
+    let work = Duration::from_millis(20);
+    let mut server =
+        Server::with(backend, Transport::Tcp, Behaviour { work, ..Behaviour::default() });
+    let peer = server.connect();
+    peer.exchange(GET, &reply(0, ""));
+    // Keeps the loop busy, so that the order and the end arrive as one edge.
+    peer.send(GET);
+    server.order(&Order::Sample);
+    assert_eq!(server.stop(), Ok(()));
+}
+
+pub fn refuses_an_order_for_a_client(backend: &str) {
+    let mut server = Server::start(backend, 0);
+    server.order(&Order::Verify);
+    assert!(server.stop().unwrap_err().cause.contains("out of place"));
+}
