@@ -9,6 +9,9 @@ pub const NATIVE: &str = "native";
 /// The backend that is a second copy of the baseline.
 pub const CONTROL: &str = "control";
 
+/// The generator that waits for each reply before any other connection may send.
+pub const BLOCKING: &str = "blocking";
+
 /// A backend that an experiment can name.
 #[derive(Clone, Debug)]
 pub struct ServerKind {

@@ -134,6 +134,11 @@ impl Column {
         })
     }
 
+    /// Whether it helps to tell two workloads apart. `hot_count` does that for the hot set.
+    pub fn is_workload(&self) -> bool {
+        !matches!(self.key, "hot" | "hot_ratio" | "kernel")
+    }
+
     /// The cell that a typed value stands for: `2us` in `work` is the number 2.
     pub fn read(&self, typed: &str) -> Result<Cell, Problem> {
         if let Some(parameter) = PARAMETERS.iter().find(|parameter| parameter.key == self.key) {
@@ -201,11 +206,10 @@ impl Coordinates {
 
     /// What makes two points the same workload, however their hot sets were written.
     pub fn workload(&self) -> Vec<Cell> {
-        let counts = |column: &Column| !matches!(column.key, "hot" | "hot_ratio" | "kernel");
         COLUMNS
             .iter()
             .zip(&self.0)
-            .filter(|(column, _)| counts(column))
+            .filter(|(column, _)| column.is_workload())
             .map(|(_, cell)| cell.clone())
             .collect()
     }

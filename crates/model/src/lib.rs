@@ -9,6 +9,7 @@ pub mod catalogue;
 pub mod coordinates;
 pub mod experiment;
 pub mod figure;
+pub mod finding;
 pub mod http;
 pub mod latency;
 pub mod manifest;
@@ -24,5 +25,6 @@ pub mod text;
 pub mod trial;
 pub mod value;
 pub mod verdict;
+pub mod warning;
 
 pub use problem::{Context, Problem};

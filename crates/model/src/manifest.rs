@@ -5,8 +5,9 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use crate::coordinates::Coordinates;
-use crate::experiment::Settings;
+use crate::experiment::{Command, Experiment, Settings};
 use crate::figure::Figure;
+use crate::plan::Plan;
 use crate::value::words;
 
 /// The version of a run's files that this build writes, and the newest that it reads.
@@ -75,8 +76,57 @@ pub struct Resolved {
     pub source: String,
     /// Each `--set`.
     pub overrides: Vec<String>,
-    /// Every point. A point's number in the CSV files is its place here, from 1.
+    /// Every point.
     pub points: Vec<Coordinates>,
+}
+
+impl Resolved {
+    /// Resolves an experiment, for a server that runs this kernel.
+    pub fn new(source: Source, experiment: &Experiment, plan: &Plan, kernel: &str) -> Self {
+        let words = |commands: &BTreeMap<String, Command>| {
+            commands.iter().map(|(name, command)| (name.clone(), command.words.clone())).collect()
+        };
+        Self {
+            name: source.name,
+            settings: experiment.settings.clone(),
+            baseline: plan.baseline.clone(),
+            baseline_phrase: plan.baseline_phrase.clone(),
+            swept: plan.swept.clone(),
+            servers: words(&experiment.servers),
+            generators: words(&experiment.generators),
+            figures: experiment.figures.clone(),
+            source: source.text,
+            overrides: source.overrides,
+            points: plan
+                .points
+                .iter()
+                .map(|planned| Coordinates::new(&planned.point, kernel))
+                .collect(),
+        }
+    }
+
+    /// The title, or the name of an experiment that has none.
+    pub fn heading(&self) -> &str {
+        if self.settings.title.is_empty() { &self.name } else { &self.settings.title }
+    }
+
+    /// The swept keys that set the scene in which the backends meet.
+    pub fn swept_beside_backend(&self) -> Vec<&str> {
+        self.swept.iter().map(String::as_str).filter(|key| *key != "backend").collect()
+    }
+}
+
+/// An experiment before it is read.
+#[derive(Clone, Debug)]
+pub struct Source {
+    /// The built-in name, or the file's name without its ending.
+    pub name: String,
+    /// What to call it in an error.
+    pub path: String,
+    /// Its text.
+    pub text: String,
+    /// Each `--set`.
+    pub overrides: Vec<String>,
 }
 
 /// One build of hotcold.

@@ -171,6 +171,31 @@ pub struct Noise {
     pub resolution: f64,
 }
 
+impl Noise {
+    /// The noise between two moments, given each worker's core and its CPU time in between.
+    pub fn between(before: &Activity, after: &Activity, ours: &[(usize, u64)]) -> Option<Self> {
+        let share = |ns: u64| per(ns, after.wall_ns.saturating_sub(before.wall_ns));
+        let mut worst = Self::default();
+        for (core, _) in ours {
+            let times = |activity: &Activity| {
+                activity.cores.iter().find(|(number, _)| number == core).map(|(_, times)| *times)
+            };
+            let (start, end) = (times(before)?, times(after)?);
+            let own_ns: u64 =
+                ours.iter().filter(|(other, _)| other == core).map(|(_, cpu_ns)| cpu_ns).sum();
+            let steal = share(end.steal_ns.saturating_sub(start.steal_ns))?;
+            let others =
+                1.0 - steal - share(own_ns + end.unclaimed_ns.saturating_sub(start.unclaimed_ns))?;
+            worst = Self {
+                steal: worst.steal.max(steal),
+                others: worst.others.max(others),
+                resolution: share(2 * end.tick_ns)?,
+            };
+        }
+        Some(worst)
+    }
+}
+
 /// Everything known about one trial.
 #[derive(Clone, Debug, Default)]
 pub struct Measurement {

@@ -5,15 +5,17 @@
 
 use std::collections::BTreeMap;
 use std::fmt::{self, Display};
-use std::net::SocketAddr;
-use std::path::PathBuf;
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
 use crate::Problem;
+use crate::catalogue::BLOCKING;
 use crate::manifest::{Host, Program};
 use crate::measurement::{Activity, PoolReport, Tally, Usage};
+use crate::parameter::Point;
 use crate::value::{Arrivals, Placement, Rotation, Transport};
 
 /// From the runner to a worker.
@@ -52,6 +54,8 @@ pub enum Order {
 pub enum Answer {
     /// The worker's version.
     Hello(String),
+    /// Not yet the answer: the worker is still at a long order. It says so about once a second.
+    Working,
     /// The worker cannot go on.
     Failed(Problem),
     /// The facts of the worker's machine.
@@ -61,12 +65,7 @@ pub enum Answer {
     /// The host's running totals.
     Activity(Activity),
     /// The server accepts connections.
-    Listening {
-        /// Where.
-        address: Address,
-        /// The configuration that was written for a real server.
-        configuration: Option<String>,
-    },
+    Listening(Listening),
     /// Totals since the worker started.
     Usage(Usage),
     /// Every connection has answered a request.
@@ -106,6 +105,18 @@ pub enum Address {
     Pipe(PathBuf),
 }
 
+impl Address {
+    /// The address of a server on this machine: loopback with port 0, or a socket in `directory`.
+    pub fn local(transport: Transport, directory: &Path) -> Self {
+        match transport {
+            Transport::Tcp => Self::Tcp((Ipv4Addr::LOCALHOST, 0).into()),
+            Transport::Tcp6 => Self::Tcp((Ipv6Addr::LOCALHOST, 0).into()),
+            Transport::Unix => Self::Unix(directory.join("socket")),
+            Transport::Pipe => Self::Pipe(directory.join("socket")),
+        }
+    }
+}
+
 impl Display for Address {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
@@ -114,6 +125,17 @@ impl Display for Address {
             Self::Pipe(path) => write!(f, "pipe:{}", path.display()),
         }
     }
+}
+
+/// A server that has started.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Listening {
+    /// Where it listens.
+    pub address: Address,
+    /// The path to ask for.
+    pub target: String,
+    /// The configuration that was written for a real server.
+    pub configuration: Option<String>,
 }
 
 /// What a server answers, and at what cost.
@@ -125,6 +147,17 @@ pub struct Behaviour {
     pub work: Duration,
     /// Files held open, below the connections' descriptors.
     pub open_files: u32,
+}
+
+impl Behaviour {
+    /// What a point asks of its server.
+    pub fn of(point: &Point) -> Self {
+        Self {
+            response_bytes: point.response_bytes.unwrap_or(0),
+            work: point.work.unwrap_or_default(),
+            open_files: point.open_files.unwrap_or(0),
+        }
+    }
 }
 
 /// A server to start.
@@ -151,6 +184,13 @@ pub struct Request {
     pub target: String,
     /// The header fields, `Host` among them.
     pub headers: Vec<(String, String)>,
+}
+
+impl Request {
+    /// The plainest request that any server takes.
+    pub fn get(target: String) -> Self {
+        Self { method: "GET".into(), target, headers: vec![("Host".into(), "localhost".into())] }
+    }
 }
 
 /// A pool to open.
@@ -193,6 +233,24 @@ pub struct Load {
     pub warmup: Duration,
 }
 
+impl Load {
+    /// The load of a point.
+    pub fn new(point: &Point, id: usize, seed: u64, warmup: Duration) -> Self {
+        Self {
+            id,
+            hot: point.hot_count(),
+            rotation: point.rotation,
+            placement: point.placement,
+            rate: point.rate.zip(point.arrivals),
+            requests_per_connection: point.requests_per_connection,
+            pipeline: point.pipeline,
+            blocking: point.generator == BLOCKING,
+            seed,
+            warmup,
+        }
+    }
+}
+
 /// One run of an outside load tool.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Generation {
@@ -200,6 +258,8 @@ pub struct Generation {
     pub generator: Subject,
     /// The server.
     pub address: Address,
+    /// The path to ask for.
+    pub target: String,
     /// The load to make.
     pub load: Load,
     /// For how long.

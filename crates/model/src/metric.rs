@@ -203,6 +203,17 @@ impl Metric {
         })
     }
 
+    /// Whether it describes the load alone, so that it is the generator's to report.
+    pub fn is_of_load(&self) -> bool {
+        let others = ["server_", "relative_", "wait", "events_", "listen_", "steal_", "other_"];
+        !self.is_of_pool() && !others.iter().any(|start| self.name.starts_with(start))
+    }
+
+    /// Whether it describes hotcold's pool of connections.
+    pub fn is_of_pool(&self) -> bool {
+        self.name.starts_with("cold_") || self.name.starts_with("connections_")
+    }
+
     /// Its value in a trial. Missing is never zero.
     pub fn of(&self, measurement: &Measurement) -> Option<f64> {
         let value =

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use crate::Problem;
+use crate::catalogue::CONTROL;
 use crate::coordinates::Coordinates;
 use crate::latency::Histogram;
 use crate::metric::{METRICS, Metric, Pooling, RELATIVE_THROUGHPUT};
@@ -58,6 +59,17 @@ impl PointSummary {
             if metric == RELATIVE_THROUGHPUT { trial.relative_verdict } else { trial.verdict }
         };
         self.trials.iter().map(of).min().unwrap_or(Verdict::Invalid)
+    }
+
+    /// Whether it is its own baseline.
+    pub fn is_baseline(&self) -> bool {
+        !self.is_control()
+            && self.trials.iter().all(|trial| trial.value(RELATIVE_THROUGHPUT) == Some(1.0))
+    }
+
+    /// Whether it is the second copy of a baseline.
+    pub fn is_control(&self) -> bool {
+        *self.at.get("backend") == CONTROL.into()
     }
 
     /// The latencies of all trials together. Empty under an outside load tool.

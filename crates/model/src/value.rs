@@ -88,7 +88,7 @@ pub fn rate(typed: &str) -> Result<f64, Problem> {
                 "write requests a second, as in 5000",
             )
         })?;
-    in_range(number, typed, 0.1..=1e8, |end| text::rounded(*end))
+    in_range(number, typed, 0.1..=1e7, |end| text::rounded(*end))
 }
 
 /// A duration with its unit: `2us`, `1.5 s`, or a bare `0`.
@@ -201,6 +201,18 @@ words! {
         Unix = "unix",
         /// Two pipes a connection.
         Pipe = "pipe",
+    }
+}
+
+impl Transport {
+    /// Whether its address is a path in the file system.
+    pub fn has_path(self) -> bool {
+        matches!(self, Self::Unix | Self::Pipe)
+    }
+
+    /// The descriptors that each side needs for one connection.
+    pub fn descriptors(self) -> u64 {
+        if self == Self::Pipe { 2 } else { 1 }
     }
 }
 

@@ -21,6 +21,8 @@ const RATE_ACHIEVED: f64 = 0.97;
 const RATE_SLACK_REQUESTS: f64 = 3.0;
 /// The share of a core that steal and other processes may take together.
 const NOISE: f64 = 0.10;
+/// How far `control` may be from its baseline before the run warns.
+pub(crate) const CONTROL_DRIFT: f64 = 0.05;
 
 words! {
     /// From worst to best, so that the worse of two is their minimum.

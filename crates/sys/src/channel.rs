@@ -2,9 +2,11 @@
 
 use std::io::{self, Write};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::time::Duration;
 
 use hotcold_model::message::{Answer, Order};
 use hotcold_model::{Context, Problem};
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use rustix::io::retry_on_intr;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -46,6 +48,12 @@ impl AsFd for Inbox {
     }
 }
 
+/// Waits up to `timeout` for input or its end. A signal ends the wait early.
+pub fn is_readable(input: BorrowedFd<'_>, timeout: Duration) -> bool {
+    let timeout = PollTimeout::try_from(timeout).unwrap_or(PollTimeout::MAX);
+    poll(&mut [PollFd::new(input, PollFlags::POLLIN)], timeout).is_ok_and(|ready| ready > 0)
+}
+
 /// Writes one message with one call, so that its reader wakes once.
 pub fn post(output: &mut impl Write, message: &impl Serialize) -> io::Result<()> {
     let mut line = serde_json::to_vec(message)?;
@@ -84,6 +92,13 @@ impl Control {
                 return Ok(None);
             }
         }
+    }
+
+    /// A way to say [`Answer::Working`] from where the control cannot be lent.
+    pub fn pulse(&self) -> Result<impl FnMut() + use<>, Problem> {
+        let mut output = self.output.try_clone().cannot("answer the runner")?;
+        // A runner that is gone shows in the end of input.
+        Ok(move || _ = post(&mut output, &Answer::Working))
     }
 
     /// Sends an answer.

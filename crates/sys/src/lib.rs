@@ -8,6 +8,8 @@ pub mod affinity;
 pub mod alarm;
 pub mod channel;
 pub mod clock;
+pub mod family;
 pub mod host;
 pub mod limits;
 pub mod net;
+pub mod program;

@@ -1,4 +1,4 @@
-//! The limit on open descriptors.
+//! The limits on descriptors and ports.
 
 use hotcold_model::{Context, Problem, text};
 use nix::sys::resource::{Resource, getrlimit, rlim_t, setrlimit};
@@ -52,4 +52,21 @@ pub fn reserve_descriptors(needed: u64) -> Result<(), Problem> {
     }
     setrlimit(Resource::RLIMIT_NOFILE, wanted, hard)
         .cannot(format!("raise the descriptor limit to {wanted}"))
+}
+
+/// Tells a failed connect that is the client's own limit, and so the end of measuring, from one
+/// that is the server's or the network's, which is handed back to be counted.
+pub fn blame_client(error: std::io::Error) -> Result<std::io::Error, Problem> {
+    let remedy = match error.raw_os_error() {
+        Some(libc::EMFILE) => "raise `ulimit -n`, or use fewer connections",
+        Some(libc::ENFILE) => "raise the system's limit on open files, or use fewer connections",
+        Some(libc::EADDRNOTAVAIL | libc::EADDRINUSE) => {
+            "widen the range of local ports, or use fewer connections"
+        }
+        Some(libc::ENOBUFS | libc::ENOMEM | libc::ENOSPC) => {
+            "the kernel is short of memory or watches: use fewer connections"
+        }
+        _ => return Ok(error),
+    };
+    Err(Problem::new(format!("the client reached a limit of its own machine: {error}"), remedy))
 }

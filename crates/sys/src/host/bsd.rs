@@ -73,7 +73,7 @@ pub(crate) fn descriptor_ceiling() -> Option<u64> {
 }
 
 /// How each core has spent its time since boot. Empty on macOS, where no side keeps to one core.
-pub fn core_times() -> BTreeMap<usize, CoreTimes> {
+pub(super) fn core_times() -> BTreeMap<usize, CoreTimes> {
     let clocks = sysctl("kern.clockrate").unwrap_or_default();
     let rate = clocks
         .split_once("stathz = ")
@@ -93,6 +93,6 @@ pub fn core_times() -> BTreeMap<usize, CoreTimes> {
 }
 
 /// Only Linux's count is read.
-pub fn listen_overflows() -> Option<u64> {
+pub(super) fn listen_overflows() -> Option<u64> {
     None
 }

@@ -97,7 +97,7 @@ pub(crate) fn descriptor_ceiling() -> Option<u64> {
 }
 
 /// How each core has spent its time since boot.
-pub fn core_times() -> BTreeMap<usize, CoreTimes> {
+pub(super) fn core_times() -> BTreeMap<usize, CoreTimes> {
     let tick_ns = 1_000_000_000 / rustix::param::clock_ticks_per_second();
     let core = |line: &str| {
         let (number, ticks) = line.strip_prefix("cpu")?.split_once(' ')?;
@@ -114,7 +114,7 @@ pub fn core_times() -> BTreeMap<usize, CoreTimes> {
 }
 
 /// The connections that have been dropped from full accept queues since boot.
-pub fn listen_overflows() -> Option<u64> {
+pub(super) fn listen_overflows() -> Option<u64> {
     let table = read("/proc/net/netstat")?;
     let mut rows =
         table.lines().filter(|line| line.starts_with("TcpExt:")).map(str::split_whitespace);

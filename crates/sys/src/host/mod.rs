@@ -5,11 +5,11 @@
 mod system;
 
 use hotcold_model::manifest::{Host, Pinning};
+use hotcold_model::measurement::Activity;
 use hotcold_model::{Context, Problem};
 pub(crate) use system::descriptor_ceiling;
-pub use system::{core_times, listen_overflows};
 
-use crate::{affinity, limits};
+use crate::{affinity, clock, limits};
 
 /// Everything about this machine that run.json records.
 pub fn describe() -> Result<Host, Problem> {
@@ -27,6 +27,12 @@ pub fn describe() -> Result<Host, Problem> {
     };
     system::complete(&mut host);
     Ok(host)
+}
+
+/// The machine's running totals.
+pub fn activity() -> Activity {
+    let cores = system::core_times().into_iter().collect();
+    Activity { wall_ns: clock::now_ns(), cores, listen_overflows: system::listen_overflows() }
 }
 
 /// Where a logical core sits.

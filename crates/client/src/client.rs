@@ -1,0 +1,323 @@
+//! The steps of a measurement: open and prove, settle, measure, drain, prove again.
+
+use std::collections::HashMap;
+use std::io::ErrorKind;
+use std::os::fd::BorrowedFd;
+use std::time::Duration;
+
+use hotcold_model::measurement::{Failure, PoolReport, Tally, Usage};
+use hotcold_model::message::{Address, Load, PoolSpec};
+use hotcold_model::{Context, Problem, text};
+use hotcold_sys::clock::{cpu_ns, now_ns};
+use hotcold_sys::limits::{SPARE_DESCRIPTORS, reserve_descriptors};
+use mio::Events;
+
+use crate::driver::{Driver, Job};
+use crate::ledger::{Ledger, Outcome};
+use crate::pool::{ALARM, CALLER, Connection, Pool};
+use crate::request::Requests;
+use crate::schedule::Schedule;
+
+/// Connects in flight, kept below the smallest common accept queue (128).
+const PROOF_WIDTH: usize = 64;
+
+/// The longest gap between two looks for overdue requests.
+const TICK: Duration = Duration::from_millis(50);
+
+const PULSE_NS: u64 = 500_000_000;
+
+/// A pool of connections to one server, and the loads that run on it.
+///
+/// Each step ends early when the caller's descriptor becomes readable; see [`Self::is_called`].
+pub struct Client {
+    spec: PoolSpec,
+    pool: Pool,
+    events: Events,
+    buffer: Box<[u8]>,
+    running: Option<Driver>,
+    /// The id of the load that was started last.
+    current: usize,
+    paused: HashMap<usize, Job>,
+    waiting: Usage,
+    called: bool,
+    pulse: Box<dyn FnMut()>,
+    next_tick_ns: u64,
+}
+
+impl Client {
+    /// Opens the pool, and proves each connection by a request. During any long step `pulse` is
+    /// called twice a second.
+    pub fn open(
+        spec: PoolSpec,
+        caller: BorrowedFd<'_>,
+        pulse: impl FnMut() + 'static,
+    ) -> Result<Self, Problem> {
+        let each = if matches!(spec.address, Address::Pipe(_)) { 2 } else { 1 };
+        reserve_descriptors(u64::from(spec.connections) * each + SPARE_DESCRIPTORS)?;
+        let mut client = Self {
+            pool: Pool::new(spec.address.clone(), spec.connections, caller)
+                .cannot("make the client's poller")?,
+            spec,
+            events: Events::with_capacity(1024),
+            buffer: vec![0; 128 * 1024].into(),
+            running: None,
+            current: 0,
+            paused: HashMap::new(),
+            waiting: Usage::default(),
+            called: false,
+            pulse: Box::new(pulse),
+            next_tick_ns: 0,
+        };
+        let proof = client.prove(|_| true)?;
+        if !client.called {
+            client.check_opened(proof)?;
+        }
+        Ok(client)
+    }
+
+    /// Whether the caller's descriptor has become readable, which cuts every step short.
+    pub fn is_called(&self) -> bool {
+        self.called
+    }
+
+    /// Keeps the pool watched, and any load going, until the caller's descriptor is readable.
+    pub fn idle(&mut self) -> Result<(), Problem> {
+        self.run(u64::MAX, false, |_| false)?;
+        self.called = false;
+        Ok(())
+    }
+
+    /// Begins a slice and lets it settle. Returns how long a hot slot takes for one exchange.
+    pub fn start(&mut self, load: &Load) -> Result<Duration, Problem> {
+        if load.hot < self.spec.connections {
+            // What an earlier slice closed while it was hot has to be there to be cold.
+            self.prove(|connection| connection.stream.is_none() && !connection.lost)?;
+        }
+        let job = self.paused.remove(&load.id).unwrap_or_else(|| {
+            let schedule = Schedule::new(load, self.spec.connections);
+            Job {
+                requests_per_connection: load.requests_per_connection,
+                ..self.job(schedule, load.pipeline)
+            }
+        });
+        let started_ns = now_ns();
+        (self.current, self.running) = (load.id, Some(Driver::start(job, self.timeout_ns())));
+        self.run(started_ns + load.warmup.as_nanos() as u64, true, |_| false)?;
+        // A stalled server must show in the counts, so settling cannot wait for it for ever.
+        self.run(now_ns() + self.timeout_ns(), true, |driver| {
+            driver.unsettled == 0 || driver.job.schedule.is_open_loop()
+        })?;
+        let exchanges = self.running.as_ref().map_or(0, |driver| driver.exchanges);
+        Ok(Duration::from_nanos(now_ns() - started_ns)
+            .mul_f64(f64::from(load.hot) / exchanges.max(1) as f64))
+    }
+
+    /// Opens a window on the running load, and returns when it has closed.
+    pub fn measure(&mut self, length: Duration) -> Result<(), Problem> {
+        let before = self.usage();
+        let window = before.wall_ns..before.wall_ns + length.as_nanos() as u64;
+        self.with_job(|job| job.ledger.open(window.clone()));
+        self.run(window.end, true, |_| false)?;
+        let after = self.usage();
+        self.with_job(|job| job.ledger.close(after.wall_ns, after - before));
+        Ok(())
+    }
+
+    /// Ends the slice. What is in flight, or queued from the window, gets the timeout to finish.
+    pub fn stop(&mut self) -> Result<(), Problem> {
+        let stopped_ns = now_ns();
+        self.with_job(|job| job.schedule.stop_at(job.ledger.window().end.min(stopped_ns)));
+        self.run(stopped_ns + self.timeout_ns(), true, Driver::is_drained)?;
+        if let Some(mut driver) = self.running.take() {
+            driver.tick(&mut self.pool, now_ns());
+            self.paused.insert(self.current, driver.finish(&mut self.pool));
+        }
+        Ok(())
+    }
+
+    /// Proves the pool again, and says what became of it.
+    pub fn verify(&mut self) -> Result<PoolReport, Problem> {
+        let proof = self.prove(|connection| !connection.lost)?;
+        let report = self.pool.report;
+        let silent =
+            if self.spec.holds_cold && !self.called { proof.asked - proof.answered } else { 0 };
+        Ok(PoolReport {
+            verified: proof.answered as u32,
+            cold_lost: report.cold_lost + silent,
+            ..report
+        })
+    }
+
+    /// The sum of all slices of the load with this id, which is then forgotten.
+    pub fn report(&mut self, id: usize) -> Option<Tally> {
+        self.paused.remove(&id).map(|job| job.ledger.into_tally())
+    }
+
+    /// This process's totals so far.
+    pub fn usage(&self) -> Usage {
+        Usage {
+            cpu_ns: cpu_ns(),
+            wall_ns: now_ns(),
+            requests: self.pool.good_replies,
+            ..self.waiting
+        }
+    }
+
+    fn timeout_ns(&self) -> u64 {
+        self.spec.timeout.as_nanos() as u64
+    }
+
+    fn job(&self, schedule: Schedule, pipeline: u32) -> Job {
+        let (ledger, requests) =
+            (Ledger::new(schedule.slots()), Requests::new(&self.spec.request, pipeline));
+        Job { schedule, ledger, requests, pipeline, requests_per_connection: None }
+    }
+
+    fn with_job(&mut self, action: impl FnOnce(&mut Job)) {
+        if let Some(driver) = &mut self.running {
+            action(&mut driver.job);
+        }
+    }
+
+    /// One request on each chosen connection. It stops at the first that goes unanswered for lack
+    /// of a server, since each of the others would take as long.
+    fn prove(&mut self, chosen: impl Fn(&Connection) -> bool) -> Result<Proof, Problem> {
+        let indices: Vec<u32> = (0..)
+            .zip(&self.pool.connections)
+            .filter(|(_, each)| chosen(each))
+            .map(|(index, _)| index)
+            .collect();
+        let mut proof = Proof { asked: indices.len() as u64, ..Proof::default() };
+        if indices.is_empty() {
+            return Ok(proof);
+        }
+        let mut job = self.job(Schedule::sweep(indices, PROOF_WIDTH), 1);
+        job.ledger.open(0..u64::MAX);
+        self.running = Some(Driver::start(job, self.timeout_ns()));
+        self.run(u64::MAX, true, |driver| driver.is_drained() || driver.deserted)?;
+        if let Some(mut driver) = self.running.take() {
+            (proof.first_loss, proof.closed_by_server) =
+                (driver.first_loss.take(), driver.closed_by_server);
+            let tally = driver.finish(&mut self.pool).ledger.into_tally();
+            proof.answered = tally.completed + tally.failed[Failure::Status as usize];
+        }
+        Ok(proof)
+    }
+
+    fn check_opened(&self, proof: Proof) -> Result<(), Problem> {
+        let (address, timeout) = (&self.spec.address, text::duration(self.spec.timeout));
+        if proof.answered == proof.asked {
+            if self.spec.holds_cold && proof.closed_by_server > 0 {
+                let cause =
+                    format!("{address} closes connections after a reply, so none can stay cold");
+                return Err(Problem::new(
+                    cause,
+                    "turn keep-alive on in the server, or make every connection hot",
+                ));
+            }
+            return Ok(());
+        }
+        let too_many = "raise the server's limit on connections, or use fewer";
+        let (what, remedy) = match proof.first_loss {
+            Some((Outcome::Failed(Failure::Connect), Some(error))) if proof.answered == 0 => {
+                return Err(error).cannot_so(
+                    format!("connect to {address}"),
+                    "check that the server is listening there",
+                );
+            }
+            Some((Outcome::Failed(Failure::Malformed), _)) => {
+                ("a reply was not valid HTTP/1.x".into(), "check that this is a plain HTTP server")
+            }
+            Some((Outcome::Failed(_), Some(error))) => (error.to_string(), too_many),
+            Some((Outcome::Failed(_), None)) => {
+                ("the server closed one before its reply was whole".into(), too_many)
+            }
+            _ => (
+                format!("another got no reply within {timeout}"),
+                "raise the timeout or the server's limit on connections, or use fewer",
+            ),
+        };
+        let (answered, asked) =
+            (text::grouped(proof.answered), text::counted(proof.asked, "connection"));
+        Err(Problem::new(
+            format!("only {answered} of {asked} to {address} answered a request: {what}"),
+            remedy,
+        ))
+    }
+
+    /// Runs the loop until the goal is reached, the deadline passes, or the caller calls.
+    fn run(
+        &mut self,
+        deadline_ns: u64,
+        pulses: bool,
+        goal: impl Fn(&Driver) -> bool,
+    ) -> Result<(), Problem> {
+        let mut next_pulse_ns = if pulses { now_ns() + PULSE_NS } else { u64::MAX };
+        loop {
+            let mut wake_ns = deadline_ns.min(next_pulse_ns);
+            if let Some(driver) = &mut self.running {
+                let moment_ns = now_ns();
+                if moment_ns >= self.next_tick_ns {
+                    driver.tick(&mut self.pool, moment_ns);
+                    self.next_tick_ns =
+                        moment_ns + TICK.min(self.spec.timeout / 4).as_nanos() as u64;
+                }
+                if goal(driver) {
+                    return Ok(());
+                }
+                driver.retry(&mut self.pool)?;
+                driver.dispatch(&mut self.pool, now_ns())?;
+                wake_ns = wake_ns
+                    .min(self.next_tick_ns)
+                    .min(driver.job.schedule.next_due_ns().unwrap_or(u64::MAX));
+            }
+            let moment_ns = now_ns();
+            if self.called || moment_ns >= deadline_ns {
+                return Ok(());
+            }
+            if moment_ns >= next_pulse_ns {
+                (self.pulse)();
+                next_pulse_ns = moment_ns + PULSE_NS;
+            }
+            self.pool.wait(&mut self.events, moment_ns, wake_ns)?;
+            self.waiting.waits += 1;
+            self.waiting.wait_ns += now_ns() - moment_ns;
+            self.handle_events()?;
+        }
+    }
+
+    fn handle_events(&mut self) -> Result<(), Problem> {
+        for event in &self.events {
+            let index = match event.token() {
+                CALLER => {
+                    self.called = true;
+                    continue;
+                }
+                ALARM => continue,
+                token => token.0,
+            };
+            let connection = &self.pool.connections[index];
+            match (connection.slot, &mut self.running, &connection.stream) {
+                (Some(slot), Some(driver), _) => {
+                    driver.ready(&mut self.pool, slot, event.is_read_closed(), &mut self.buffer)?
+                }
+                // A server has nothing to say on a cold connection but goodbye.
+                (_, _, Some(stream)) => match stream.receive(&mut self.buffer) {
+                    Err(error) if error.kind() == ErrorKind::WouldBlock => {}
+                    _ if self.spec.holds_cold => self.pool.lose(index as u32, now_ns()),
+                    _ => self.pool.close(index as u32),
+                },
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+}
+
+#[derive(Default)]
+struct Proof {
+    asked: u64,
+    answered: u64,
+    closed_by_server: u64,
+    first_loss: Option<(Outcome, Option<std::io::Error>)>,
+}

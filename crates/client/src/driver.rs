@@ -1,0 +1,318 @@
+//! The one load loop: it moves bytes for whatever the schedule says, and tells the ledger.
+
+use std::io::{self, ErrorKind};
+use std::ops::Range;
+
+use hotcold_model::measurement::Failure;
+use hotcold_model::{Context, Problem};
+use hotcold_sys::clock::now_ns;
+use hotcold_sys::limits;
+
+use crate::ledger::{Ledger, Outcome, Ticket};
+use crate::pool::Pool;
+use crate::reader::{Reader, Reply};
+use crate::request::Requests;
+use crate::schedule::{Schedule, Turn};
+
+/// Exchanges that each hot slot completes before a window may open.
+const SETTLING_EXCHANGES: u32 = 4;
+
+/// Reads for one event, so that an endless reply cannot keep the loop from the others.
+const READS_PER_EVENT: usize = 8;
+
+/// What outlives a slice.
+pub struct Job {
+    pub schedule: Schedule,
+    pub ledger: Ledger,
+    pub requests: Requests,
+    pub pipeline: u32,
+    pub requests_per_connection: Option<u32>,
+}
+
+#[derive(Default)]
+struct Slot {
+    connection: Option<u32>,
+    /// Requests without a reply yet.
+    waiting: u32,
+    unsent: Range<usize>,
+    ticket: Ticket,
+    reader: Reader,
+    exchanges: u32,
+    /// Whether the connection is new and has taken no byte yet.
+    connecting: bool,
+    /// Whether the last of the requests asked the server to close.
+    closing: bool,
+}
+
+/// A job under way: one slice, or one proof of the pool.
+pub struct Driver {
+    pub job: Job,
+    slots: Vec<Slot>,
+    timeout_ns: u64,
+    /// Slots whose connect failed. They rest until the next tick, so that a dead server is no busy loop.
+    resting: Vec<u32>,
+    /// Slots that found a local listener's queue full, and try again after each wait.
+    queued: Vec<u32>,
+    pub in_flight: usize,
+    pub unsettled: usize,
+    pub exchanges: u64,
+    /// Exchanges in which the server said, unasked, that it would close.
+    pub closed_by_server: u64,
+    /// Whether a connect has failed or a request has timed out.
+    pub deserted: bool,
+    /// The first exchange that got no whole reply, and the system's error if there was one.
+    pub first_loss: Option<(Outcome, Option<io::Error>)>,
+}
+
+impl Driver {
+    pub fn start(mut job: Job, timeout_ns: u64) -> Self {
+        let slots = job.schedule.slots();
+        job.schedule.resume(now_ns());
+        Self {
+            job,
+            slots: (0..slots).map(|_| Slot::default()).collect(),
+            timeout_ns,
+            resting: Vec::with_capacity(slots),
+            queued: Vec::new(),
+            in_flight: 0,
+            unsettled: slots,
+            exchanges: 0,
+            closed_by_server: 0,
+            deserted: false,
+            first_loss: None,
+        }
+    }
+
+    /// Gives up what is still in flight, and lets every connection go cold.
+    pub fn finish(mut self, pool: &mut Pool) -> Job {
+        for slot in 0..self.slots.len() as u32 {
+            self.abandon(pool, slot, Outcome::Unfinished, None);
+            if let Some(index) = self.slots[slot as usize].connection {
+                pool.connections[index as usize].slot = None;
+            }
+        }
+        let unsent = self.job.schedule.discard_backlog(self.job.ledger.window().start);
+        self.job.ledger.settle_up(unsent);
+        self.job
+    }
+
+    pub fn is_drained(&self) -> bool {
+        self.in_flight == 0 && self.job.schedule.is_spent()
+    }
+
+    /// Times out what is overdue, and wakes the resting slots.
+    pub fn tick(&mut self, pool: &mut Pool, now_ns: u64) {
+        for slot in self.resting.drain(..) {
+            self.job.schedule.release(slot, now_ns, false);
+        }
+        for slot in 0..self.slots.len() as u32 {
+            if now_ns.saturating_sub(self.slots[slot as usize].ticket.sent_ns) >= self.timeout_ns {
+                self.abandon(pool, slot, Outcome::TimedOut, None);
+            }
+        }
+    }
+
+    /// Tries the queued connects again.
+    pub fn retry(&mut self, pool: &mut Pool) -> Result<(), Problem> {
+        std::mem::take(&mut self.queued).into_iter().try_for_each(|slot| self.write(pool, slot))
+    }
+
+    /// Sends all that is due. `moment_ns` is the present, which the caller has just read.
+    #[inline]
+    pub fn dispatch(&mut self, pool: &mut Pool, mut moment_ns: u64) -> Result<(), Problem> {
+        // Bounded, since a send that fails at once frees its slot again.
+        for _ in 0..self.slots.len() {
+            let Some(turn) = self.job.schedule.next(moment_ns) else { break };
+            self.begin(pool, &turn, moment_ns);
+            self.write(pool, turn.slot)?;
+            if !self.job.schedule.has_free_slot() {
+                break;
+            }
+            moment_ns = now_ns();
+        }
+        Ok(())
+    }
+
+    fn begin(&mut self, pool: &mut Pool, turn: &Turn, now_ns: u64) {
+        let slot = &mut self.slots[turn.slot as usize];
+        if let Some(previous) = slot.connection.replace(turn.connection) {
+            pool.connections[previous as usize].slot = None;
+        }
+        let connection = &mut pool.connections[turn.connection as usize];
+        connection.slot = Some(turn.slot);
+        let allowed = self
+            .job
+            .requests_per_connection
+            .map(|limit| limit.saturating_sub(connection.used).max(1));
+        slot.waiting = allowed.map_or(self.job.pipeline, |allowed| allowed.min(self.job.pipeline));
+        slot.closing = allowed == Some(slot.waiting);
+        slot.unsent = self.job.requests.batch(slot.waiting, slot.closing);
+        slot.connecting = connection.stream.is_none();
+        slot.ticket = self.job.ledger.begin(turn, slot.waiting, slot.connecting, now_ns);
+        if allowed.is_some() {
+            connection.used += slot.waiting;
+        }
+        self.in_flight += 1;
+    }
+
+    /// Connects if need be, and writes at once. Writability is asked for only after a stall.
+    fn write(&mut self, pool: &mut Pool, number: u32) -> Result<(), Problem> {
+        let slot = &mut self.slots[number as usize];
+        let Some(index) = slot.connection.filter(|_| slot.waiting > 0 && !slot.unsent.is_empty())
+        else {
+            return Ok(());
+        };
+        let sent = match &pool.connections[index as usize].stream {
+            Some(stream) => stream.send(self.job.requests.bytes(slot.unsent.clone())),
+            None => match pool.connect(index) {
+                Ok(()) => return self.write(pool, number),
+                Err(error) if error.kind() == ErrorKind::WouldBlock => {
+                    self.queued.push(number);
+                    return Ok(());
+                }
+                Err(error) => Err(limits::blame_client(error)?),
+            },
+        };
+        match sent {
+            Ok(count) => (slot.unsent.start, slot.connecting) = (slot.unsent.start + count, false),
+            Err(error) if error.kind() == ErrorKind::WouldBlock => {}
+            Err(error) => {
+                self.break_off(pool, number, Some(error));
+                return Ok(());
+            }
+        }
+        pool.watch_output(index, !slot.unsent.is_empty()).cannot("watch a connection")
+    }
+
+    /// Handles an event on a hot connection. After a `hangup` a short read is not the last.
+    #[inline]
+    pub fn ready(
+        &mut self,
+        pool: &mut Pool,
+        number: u32,
+        hangup: bool,
+        buffer: &mut [u8],
+    ) -> Result<(), Problem> {
+        self.write(pool, number)?;
+        let Some(index) = self.slots[number as usize].connection else { return Ok(()) };
+        for _ in 0..READS_PER_EVENT {
+            let Some(stream) = &pool.connections[index as usize].stream else {
+                return self.dispatch(pool, now_ns());
+            };
+            let received = stream.receive(buffer);
+            let now_ns = now_ns();
+            let drained = match received {
+                Ok(0) => {
+                    match self.slots[number as usize].reader.end() {
+                        Some(reply) => self.answered(pool, number, reply, now_ns),
+                        None => self.break_off(pool, number, None),
+                    }
+                    true
+                }
+                Ok(count) => {
+                    self.read(pool, number, &buffer[..count], now_ns);
+                    count < buffer.len() && !hangup
+                }
+                Err(error) if error.kind() == ErrorKind::WouldBlock => true,
+                Err(error) => {
+                    self.break_off(pool, number, Some(error));
+                    true
+                }
+            };
+            if drained {
+                return self.dispatch(pool, now_ns);
+            }
+        }
+        pool.rearm(index).cannot("watch a connection")
+    }
+
+    fn read(&mut self, pool: &mut Pool, number: u32, mut input: &[u8], now_ns: u64) {
+        while !input.is_empty() {
+            let slot = &mut self.slots[number as usize];
+            if slot.waiting == 0 {
+                return self.break_off(pool, number, None);
+            }
+            match slot.reader.read(&mut input, self.job.requests.bodiless) {
+                Ok(None) => {}
+                // Bytes beyond the last reply mean that its length was wrong.
+                Ok(Some(reply)) if slot.waiting > 1 || input.is_empty() => {
+                    self.answered(pool, number, reply, now_ns)
+                }
+                _ => return self.abandon(pool, number, Outcome::Failed(Failure::Malformed), None),
+            }
+        }
+    }
+
+    fn answered(&mut self, pool: &mut Pool, number: u32, reply: Reply, now_ns: u64) {
+        let slot = &mut self.slots[number as usize];
+        let outcome = match reply.good {
+            _ if now_ns - slot.ticket.sent_ns > self.timeout_ns => Outcome::TimedOut,
+            true => Outcome::Completed(reply.bytes),
+            false => Outcome::Failed(Failure::Status),
+        };
+        self.job.ledger.end(number, &slot.ticket, outcome, now_ns);
+        pool.good_replies += u64::from(reply.good);
+        self.closed_by_server += u64::from(reply.last && !slot.closing);
+        slot.waiting -= 1;
+        if slot.waiting == 0 {
+            // A reply to a request that is not fully sent leaves the connection out of step.
+            let stays_open = !reply.last && !slot.closing && slot.unsent.is_empty();
+            self.end_exchange(pool, number, stays_open, now_ns);
+            self.job.schedule.release(number, now_ns, stays_open);
+        } else if reply.last {
+            self.break_off(pool, number, None);
+        }
+    }
+
+    /// The connection is gone, with or without requests on it.
+    fn break_off(&mut self, pool: &mut Pool, number: u32, error: Option<io::Error>) {
+        let slot = &self.slots[number as usize];
+        if let (0, Some(index)) = (slot.waiting, slot.connection) {
+            pool.close(index);
+            return self.job.schedule.hold(number);
+        }
+        let cause = if slot.connecting { Failure::Connect } else { Failure::Closed };
+        self.abandon(pool, number, Outcome::Failed(cause), error);
+    }
+
+    /// Ends the slot's requests, if it has any, without their replies.
+    fn abandon(
+        &mut self,
+        pool: &mut Pool,
+        number: u32,
+        outcome: Outcome,
+        error: Option<io::Error>,
+    ) {
+        let slot = &mut self.slots[number as usize];
+        if slot.waiting == 0 {
+            return;
+        }
+        let now_ns = now_ns();
+        for _ in 0..std::mem::take(&mut slot.waiting) {
+            self.job.ledger.end(number, &slot.ticket, outcome, now_ns);
+        }
+        slot.reader = Reader::default();
+        self.deserted |= matches!(outcome, Outcome::TimedOut | Outcome::Failed(Failure::Connect));
+        self.first_loss.get_or_insert((outcome, error));
+        self.queued.retain(|queued| *queued != number);
+        self.end_exchange(pool, number, false, now_ns);
+        match outcome {
+            Outcome::Failed(Failure::Connect) => self.resting.push(number),
+            _ => self.job.schedule.release(number, now_ns, false),
+        }
+    }
+
+    fn end_exchange(&mut self, pool: &mut Pool, number: u32, stays_open: bool, now_ns: u64) {
+        let slot = &mut self.slots[number as usize];
+        slot.exchanges = slot.exchanges.saturating_add(1);
+        self.unsettled -= usize::from(slot.exchanges == SETTLING_EXCHANGES);
+        self.exchanges += 1;
+        self.in_flight -= 1;
+        if let Some(index) = slot.connection {
+            pool.connections[index as usize].idle_since_ns = now_ns;
+            if !stays_open {
+                pool.close(index);
+            }
+        }
+    }
+}

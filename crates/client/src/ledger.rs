@@ -1,0 +1,148 @@
+//! The books of one load. Throughput counts the replies that arrive in a window; every other
+//! count follows the requests that began in it, to their end.
+
+use std::ops::Range;
+
+use hotcold_model::measurement::{Failure, Tally, Usage};
+
+use crate::schedule::Turn;
+
+/// How a request ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Outcome {
+    /// A whole 2xx or 3xx reply of this size.
+    Completed(u64),
+    Failed(Failure),
+    TimedOut,
+    Unfinished,
+}
+
+/// When the requests of a slot were due and were sent.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Ticket {
+    pub due_ns: u64,
+    pub sent_ns: u64,
+    counted: bool,
+}
+
+pub struct Ledger {
+    tally: Tally,
+    window: Range<u64>,
+    served: Vec<bool>,
+}
+
+const NO_WINDOW: Range<u64> = u64::MAX..u64::MAX;
+
+impl Ledger {
+    pub fn new(slots: usize) -> Self {
+        Self { tally: Tally::default(), window: NO_WINDOW, served: vec![false; slots] }
+    }
+
+    pub fn window(&self) -> &Range<u64> {
+        &self.window
+    }
+
+    pub fn open(&mut self, window: Range<u64>) {
+        self.window = window;
+    }
+
+    /// Books the window, which an interruption may have cut short.
+    pub fn close(&mut self, now_ns: u64, usage: Usage) {
+        self.window.end = self.window.end.min(now_ns);
+        self.tally.window_ns += self.window.end - self.window.start;
+        self.tally.slices += 1;
+        self.tally.usage = self.tally.usage + usage;
+    }
+
+    /// Ends a slice in which nothing is in flight any more.
+    pub fn settle_up(&mut self, unsent: u64) {
+        self.tally.unsent += unsent;
+        self.window = NO_WINDOW;
+    }
+
+    #[inline]
+    pub fn begin(&mut self, turn: &Turn, requests: u32, connects: bool, now_ns: u64) -> Ticket {
+        let counted = self.window.contains(&turn.due_ns);
+        if counted {
+            self.tally.sent += u64::from(requests);
+            self.tally.reconnects += u64::from(connects);
+            if let Some(lag_ns) = turn.lag_ns {
+                self.tally.send_lag.record(lag_ns);
+            }
+        }
+        Ticket { due_ns: turn.due_ns, sent_ns: now_ns, counted }
+    }
+
+    #[inline]
+    pub fn end(&mut self, slot: u32, ticket: &Ticket, outcome: Outcome, now_ns: u64) {
+        let tally = &mut self.tally;
+        tally.in_flight_ns +=
+            now_ns.min(self.window.end).saturating_sub(ticket.sent_ns.max(self.window.start));
+        if let Outcome::Completed(bytes) = outcome {
+            let arrived_within = self.window.contains(&now_ns);
+            self.served[slot as usize] |= arrived_within || ticket.counted;
+            if arrived_within {
+                tally.replies += 1;
+                tally.reply_bytes += bytes;
+            }
+        }
+        if !ticket.counted {
+            return;
+        }
+        match outcome {
+            Outcome::Completed(_) => tally.completed += 1,
+            Outcome::TimedOut => tally.timed_out += 1,
+            Outcome::Unfinished => tally.unfinished += 1,
+            Outcome::Failed(cause) => return tally.failed[cause as usize] += 1,
+        }
+        // A request that was given up counts with its age, or the slowest would improve the tail.
+        let latency_ns = now_ns - ticket.due_ns;
+        tally.latency.record(latency_ns);
+        tally.latency_sum_ns += u128::from(latency_ns);
+        tally.latency_max_ns = tally.latency_max_ns.max(latency_ns);
+    }
+
+    pub fn into_tally(self) -> Tally {
+        Tally {
+            starved: self.served.iter().filter(|served| !**served).count() as u64,
+            ..self.tally
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn throughput_follows_arrival_and_latency_follows_sending() {
+        let mut ledger = Ledger::new(2);
+        ledger.open(100..200);
+        for (sent_ns, ended_ns, outcome) in [
+            (50, 110, Outcome::Completed(10)),
+            (150, 350, Outcome::Completed(10)),
+            (160, 170, Outcome::Failed(Failure::Status)),
+            (190, 990, Outcome::TimedOut),
+            (200, 210, Outcome::Completed(10)),
+        ] {
+            let ticket = ledger.begin(
+                &Turn { slot: 0, connection: 0, due_ns: sent_ns, lag_ns: None },
+                1,
+                false,
+                sent_ns,
+            );
+            ledger.end(0, &ticket, outcome, ended_ns);
+        }
+        ledger.close(205, Usage::default());
+        let tally = ledger.into_tally();
+        assert_eq!(
+            (tally.window_ns, tally.replies, tally.reply_bytes, tally.in_flight_ns),
+            (100, 1, 10, 80)
+        );
+        assert_eq!(
+            (tally.sent, tally.completed, tally.failed, tally.timed_out),
+            (3, 1, [0, 0, 0, 1], 1)
+        );
+        assert_eq!((tally.latency_sum_ns, tally.latency_max_ns, tally.starved), (1000, 800, 1));
+    }
+}

@@ -1,0 +1,150 @@
+//! The connections, and the one poller that watches them all, hot or cold.
+
+use std::io;
+use std::os::fd::{AsRawFd, BorrowedFd};
+use std::time::Duration;
+
+use hotcold_model::measurement::PoolReport;
+use hotcold_model::message::Address;
+use hotcold_model::{Context, Problem};
+use hotcold_sys::alarm::Alarm;
+use hotcold_sys::net::Stream;
+use mio::unix::SourceFd;
+use mio::{Events, Interest, Poll, Token};
+
+/// The token of the descriptor that calls the client away. Connections go by their index.
+pub const CALLER: Token = Token(usize::MAX - 1);
+pub const ALARM: Token = Token(usize::MAX - 2);
+
+#[derive(Default)]
+pub struct Connection {
+    pub stream: Option<Stream>,
+    /// The slot that holds it, while it is hot.
+    pub slot: Option<u32>,
+    /// Requests since it was opened that count towards `requests_per_connection`.
+    pub used: u32,
+    pub idle_since_ns: u64,
+    /// Whether the server closed it while it was cold. Only a hot slot reopens it then.
+    pub lost: bool,
+    watches_output: bool,
+}
+
+pub struct Pool {
+    pub connections: Vec<Connection>,
+    pub report: PoolReport,
+    /// Whole 2xx and 3xx replies, measured or not.
+    pub good_replies: u64,
+    address: Address,
+    poll: Poll,
+    alarm: Alarm,
+}
+
+impl Pool {
+    /// A pool in which nothing is connected yet.
+    pub fn new(address: Address, size: u32, caller: BorrowedFd<'_>) -> io::Result<Self> {
+        let (poll, alarm) = (Poll::new()?, Alarm::new()?);
+        for (descriptor, token) in
+            [(caller, CALLER)].into_iter().chain(alarm.descriptor().map(|timer| (timer, ALARM)))
+        {
+            poll.registry().register(
+                &mut SourceFd(&descriptor.as_raw_fd()),
+                token,
+                Interest::READABLE,
+            )?;
+        }
+        let connections = (0..size).map(|_| Connection::default()).collect();
+        Ok(Self {
+            connections,
+            report: PoolReport::default(),
+            good_replies: 0,
+            address,
+            poll,
+            alarm,
+        })
+    }
+
+    /// Waits for events, until `deadline_ns` at the latest.
+    pub fn wait(
+        &mut self,
+        events: &mut Events,
+        now_ns: u64,
+        deadline_ns: u64,
+    ) -> Result<(), Problem> {
+        match self
+            .alarm
+            .timeout(now_ns, deadline_ns)
+            .and_then(|timeout| self.poll.poll(events, timeout))
+        {
+            Err(error) if error.kind() == io::ErrorKind::Interrupted => Ok(()),
+            result => result.cannot("wait for events"),
+        }
+    }
+
+    pub fn connect(&mut self, index: u32) -> io::Result<()> {
+        let stream = Stream::connect(&self.address)?;
+        let token = Token(index as usize);
+        self.poll.registry().register(
+            &mut SourceFd(&stream.input().as_raw_fd()),
+            token,
+            Interest::READABLE,
+        )?;
+        let connection = &mut self.connections[index as usize];
+        (connection.stream, connection.lost, connection.watches_output) =
+            (Some(stream), false, false);
+        Ok(())
+    }
+
+    /// Closing the descriptors also takes them out of the poller.
+    pub fn close(&mut self, index: u32) {
+        let connection = &mut self.connections[index as usize];
+        (connection.stream, connection.used) = (None, 0);
+    }
+
+    /// Closes a cold connection that the server has ended, and counts it.
+    pub fn lose(&mut self, index: u32, now_ns: u64) {
+        self.close(index);
+        let connection = &mut self.connections[index as usize];
+        connection.lost = true;
+        self.report.cold_lost += 1;
+        self.report
+            .first_lost_after
+            .get_or_insert(Duration::from_nanos(now_ns - connection.idle_since_ns));
+    }
+
+    /// Asks to hear of writability, which is wanted only while a write is stalled.
+    #[inline]
+    pub fn watch_output(&mut self, index: u32, wanted: bool) -> io::Result<()> {
+        let connection = &mut self.connections[index as usize];
+        if std::mem::replace(&mut connection.watches_output, wanted) == wanted {
+            return Ok(());
+        }
+        match &connection.stream {
+            Some(pipes) if pipes.is_pipe() => {
+                let (registry, output) = (self.poll.registry(), pipes.output().as_raw_fd());
+                match wanted {
+                    true => registry.register(
+                        &mut SourceFd(&output),
+                        Token(index as usize),
+                        Interest::WRITABLE,
+                    ),
+                    false => registry.deregister(&mut SourceFd(&output)),
+                }
+            }
+            _ => self.rearm(index),
+        }
+    }
+
+    /// Has the poller report the connection again if it is still ready.
+    pub fn rearm(&mut self, index: u32) -> io::Result<()> {
+        let connection = &self.connections[index as usize];
+        let Some(stream) = &connection.stream else { return Ok(()) };
+        let both = connection.watches_output && !stream.is_pipe();
+        let interest =
+            if both { Interest::READABLE | Interest::WRITABLE } else { Interest::READABLE };
+        self.poll.registry().reregister(
+            &mut SourceFd(&stream.input().as_raw_fd()),
+            Token(index as usize),
+            interest,
+        )
+    }
+}

@@ -1,0 +1,323 @@
+//! Who sends when, given a time and a seed. It owns no socket and reads no clock.
+
+use std::collections::VecDeque;
+
+use hotcold_model::message::Load;
+use hotcold_model::value::{Arrivals, Placement, Rotation};
+use rand::seq::SliceRandom;
+use rand::{RngExt, SeedableRng};
+use rand_xoshiro::Xoshiro256PlusPlus;
+
+/// A slot's turn to send.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Turn {
+    pub slot: u32,
+    pub connection: u32,
+    /// The moment that the request is timed from.
+    pub due_ns: u64,
+    /// In an open loop, how long it has been both due and free to go.
+    pub lag_ns: Option<u64>,
+}
+
+#[derive(Clone, Copy)]
+struct Seat {
+    connection: u32,
+    /// The period of rotation in which it took that connection.
+    period: u64,
+    /// Whether it has used the connection, and may now hand over.
+    may_move: bool,
+    free_since_ns: u64,
+}
+
+/// The open loop's queue. Arrivals are drawn one at a time, so a backlog takes no memory.
+struct Queue {
+    kind: Arrivals,
+    gap_ns: f64,
+    origin_ns: u64,
+    next_ns: f64,
+    rng: Xoshiro256PlusPlus,
+}
+
+impl Queue {
+    fn due_ns(&self) -> u64 {
+        self.origin_ns + self.next_ns as u64
+    }
+
+    fn pop(&mut self) {
+        self.next_ns += match self.kind {
+            Arrivals::Uniform => self.gap_ns,
+            Arrivals::Poisson => -(1.0 - self.rng.random::<f64>()).ln() * self.gap_ns,
+        };
+    }
+}
+
+pub struct Schedule {
+    seats: Vec<Seat>,
+    free: VecDeque<u32>,
+    /// Slots that must stay free, so that a blocking client has one request in flight.
+    reserve: usize,
+    cold: Vec<u32>,
+    /// None for a sweep, which takes each connection once.
+    rotation: Option<Rotation>,
+    queue: Option<Queue>,
+    rng: Xoshiro256PlusPlus,
+    /// Nothing is sent that is due from this moment on.
+    until_ns: u64,
+    /// Rotation counts time under load alone, so it carries over from slice to slice.
+    resumed_ns: u64,
+    loaded_ns: u64,
+}
+
+impl Schedule {
+    /// The schedule of a load on a pool of this size.
+    pub fn new(load: &Load, connections: u32) -> Self {
+        let mut rng = Xoshiro256PlusPlus::seed_from_u64(load.seed);
+        let mut cold: Vec<u32> = (0..connections).collect();
+        match load.placement {
+            Placement::Scattered => cold.shuffle(&mut rng),
+            Placement::First => cold.reverse(),
+            Placement::Last => {}
+        }
+        let hot = cold.split_off(connections.saturating_sub(load.hot) as usize);
+        let queue = load.rate.map(|(rate, kind)| Queue {
+            kind,
+            gap_ns: 1e9 / rate,
+            origin_ns: 0,
+            next_ns: 0.0,
+            rng: Xoshiro256PlusPlus::seed_from_u64(rng.random()),
+        });
+        let reserve = if load.blocking { hot.len().saturating_sub(1) } else { 0 };
+        Self { reserve, rotation: Some(load.rotation), queue, rng, ..Self::seated(&hot, cold) }
+    }
+
+    /// One request on each of these connections, in order, `width` at a time.
+    pub fn sweep(mut connections: Vec<u32>, width: usize) -> Self {
+        connections.reverse();
+        Self::seated(&vec![0; width.min(connections.len())], connections)
+    }
+
+    fn seated(hot: &[u32], cold: Vec<u32>) -> Self {
+        let seat = |connection: &u32| Seat {
+            connection: *connection,
+            period: 0,
+            may_move: false,
+            free_since_ns: 0,
+        };
+        Self {
+            seats: hot.iter().map(seat).collect(),
+            free: VecDeque::new(),
+            reserve: 0,
+            cold,
+            rotation: None,
+            queue: None,
+            rng: Xoshiro256PlusPlus::seed_from_u64(0),
+            until_ns: 0,
+            resumed_ns: 0,
+            loaded_ns: 0,
+        }
+    }
+
+    pub fn slots(&self) -> usize {
+        self.seats.len()
+    }
+
+    pub fn is_open_loop(&self) -> bool {
+        self.queue.is_some()
+    }
+
+    /// Begins a slice, with every slot free.
+    pub fn resume(&mut self, now_ns: u64) {
+        self.free = (0..self.seats.len() as u32).collect();
+        (self.resumed_ns, self.until_ns) = (now_ns, u64::MAX);
+        if let Some(queue) = &mut self.queue {
+            (queue.origin_ns, queue.next_ns) = (now_ns, 0.0);
+        }
+    }
+
+    /// Ends a slice: only arrivals from before this moment may still go.
+    pub fn stop_at(&mut self, until_ns: u64) {
+        if self.until_ns == u64::MAX {
+            self.loaded_ns += until_ns.saturating_sub(self.resumed_ns);
+        }
+        self.until_ns = until_ns;
+    }
+
+    /// Whether nothing more will be sent in this slice.
+    pub fn is_spent(&self) -> bool {
+        match &self.queue {
+            Some(queue) => queue.due_ns() >= self.until_ns,
+            None => self.until_ns != u64::MAX || (self.rotation.is_none() && self.cold.is_empty()),
+        }
+    }
+
+    pub fn has_free_slot(&self) -> bool {
+        self.free.len() > self.reserve
+    }
+
+    /// When the next request is due, if it has a slot to go in. In a closed loop that is at once.
+    pub fn next_due_ns(&self) -> Option<u64> {
+        (self.has_free_slot() && !self.is_spent())
+            .then(|| self.queue.as_ref().map_or(0, Queue::due_ns))
+    }
+
+    /// The next slot that should send now.
+    #[inline]
+    pub fn next(&mut self, now_ns: u64) -> Option<Turn> {
+        let due_ns = self.queue.as_ref().map_or(now_ns, Queue::due_ns);
+        if !self.has_free_slot() || due_ns > now_ns || self.is_spent() {
+            return None;
+        }
+        let slot = self.free.pop_front()?;
+        let seat = &mut self.seats[slot as usize];
+        let period = match self.rotation {
+            None => {
+                seat.connection = self.cold.pop()?;
+                seat.period
+            }
+            Some(Rotation::Never) => seat.period,
+            Some(Rotation::Request) => seat.period + 1,
+            Some(Rotation::Every(period)) => {
+                (self.loaded_ns + now_ns - self.resumed_ns) / period.as_nanos() as u64
+            }
+        };
+        if period != seat.period && seat.may_move && !self.cold.is_empty() {
+            let pick = self.rng.random_range(0..self.cold.len() as u32) as usize;
+            std::mem::swap(&mut seat.connection, &mut self.cold[pick]);
+            seat.period = period;
+        }
+        let lag_ns = self.queue.as_mut().map(|queue| {
+            queue.pop();
+            now_ns.saturating_sub(due_ns.max(seat.free_since_ns))
+        });
+        Some(Turn { slot, connection: seat.connection, due_ns, lag_ns })
+    }
+
+    /// Frees a slot. One whose connection is closed keeps it and reopens it, so that the cold set stays whole.
+    #[inline]
+    pub fn release(&mut self, slot: u32, now_ns: u64, open: bool) {
+        let seat = &mut self.seats[slot as usize];
+        (seat.may_move, seat.free_since_ns) = (open, now_ns);
+        self.free.push_back(slot);
+    }
+
+    /// Keeps a free slot on its connection, which has closed.
+    pub fn hold(&mut self, slot: u32) {
+        self.seats[slot as usize].may_move = false;
+    }
+
+    /// Empties the queue, and counts the arrivals in it that were due from `since_ns` on.
+    pub fn discard_backlog(&mut self, since_ns: u64) -> u64 {
+        let mut count = 0;
+        while let Some(queue) = self.queue.as_mut().filter(|queue| queue.due_ns() < self.until_ns) {
+            count += u64::from(queue.due_ns() >= since_ns);
+            queue.pop();
+        }
+        count
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+    use std::time::Duration;
+
+    use super::*;
+
+    fn load(change: impl Fn(&mut Load)) -> Schedule {
+        let mut load = Load {
+            id: 0,
+            hot: 3,
+            rotation: Rotation::Never,
+            placement: Placement::Scattered,
+            rate: None,
+            requests_per_connection: None,
+            pipeline: 1,
+            blocking: false,
+            seed: 1,
+            warmup: Duration::ZERO,
+        };
+        change(&mut load);
+        let mut schedule = Schedule::new(&load, 50);
+        schedule.resume(0);
+        schedule
+    }
+
+    /// The connections that send at this moment, all of which are then answered.
+    fn round(schedule: &mut Schedule, now_ns: u64) -> BTreeSet<u32> {
+        let turns: Vec<Turn> = std::iter::from_fn(|| schedule.next(now_ns)).collect();
+        turns.iter().for_each(|turn| schedule.release(turn.slot, now_ns, true));
+        turns.iter().map(|turn| turn.connection).collect()
+    }
+
+    #[test]
+    fn placement_decides_where_the_hot_set_starts() {
+        let start = |placement, seed| {
+            round(
+                &mut load(|load| {
+                    (load.placement, load.seed, load.rotation) =
+                        (placement, seed, Rotation::Request)
+                }),
+                0,
+            )
+        };
+        assert_eq!(start(Placement::First, 1), [0, 1, 2].into());
+        assert_eq!(start(Placement::Last, 1), [47, 48, 49].into());
+        assert_eq!(start(Placement::Scattered, 1), start(Placement::Scattered, 1));
+        assert_ne!(start(Placement::Scattered, 1), start(Placement::Scattered, 2));
+    }
+
+    #[test]
+    fn rotation_by_request_reaches_the_whole_pool_and_never_doubles_a_connection() {
+        let mut schedule = load(|load| load.rotation = Rotation::Request);
+        let rounds: Vec<_> = (0..300).map(|now_ns| round(&mut schedule, now_ns)).collect();
+        assert!(rounds.iter().all(|hot| hot.len() == 3));
+        assert_eq!(rounds.iter().flatten().collect::<BTreeSet<_>>().len(), 50);
+    }
+
+    #[test]
+    fn timed_rotation_counts_only_time_under_load() {
+        let mut schedule = load(|load| load.rotation = Rotation::Every(Duration::from_nanos(100)));
+        let first = round(&mut schedule, 0);
+        schedule.stop_at(60);
+        schedule.resume(5000);
+        assert_eq!(round(&mut schedule, 5039), first);
+        let second = round(&mut schedule, 5040);
+        assert_ne!(second, first);
+        assert_eq!(round(&mut schedule, 5139), second);
+    }
+
+    #[test]
+    fn a_blocking_client_has_one_request_in_flight() {
+        let mut schedule = load(|load| load.blocking = true);
+        let rounds: Vec<_> = (0..3).map(|now_ns| round(&mut schedule, now_ns)).collect();
+        assert!(rounds.iter().all(|hot| hot.len() == 1));
+        assert_eq!(rounds.iter().flatten().collect::<BTreeSet<_>>().len(), 3);
+    }
+
+    #[test]
+    fn queued_arrivals_keep_their_moment_and_waiting_for_a_slot_is_not_lag() {
+        let mut schedule = load(|load| (load.hot, load.rate) = (1, Some((1e7, Arrivals::Uniform))));
+        let first = schedule.next(7).unwrap();
+        assert_eq!((first.due_ns, first.lag_ns), (0, Some(7)));
+        assert_eq!(schedule.next(900), None);
+        schedule.release(0, 1000, true);
+        let second = schedule.next(1002).unwrap();
+        assert_eq!((second.due_ns, second.lag_ns), (100, Some(2)));
+        schedule.stop_at(1000);
+        assert_eq!(schedule.discard_backlog(500), 5);
+    }
+
+    #[test]
+    fn poisson_arrivals_have_the_rate_and_the_spread_of_an_exponential() {
+        let mut schedule = load(|load| load.rate = Some((1e3, Arrivals::Poisson)));
+        let mut due = || {
+            let turn = schedule.next(u64::MAX / 2).unwrap();
+            schedule.release(turn.slot, 0, true);
+            turn.due_ns as f64 / 1e6
+        };
+        let moments: Vec<f64> = (0..=20_000).map(|_| due()).collect();
+        let long = moments.windows(2).filter(|pair| pair[1] - pair[0] > 1.0).count();
+        assert!((moments[20_000] / 20_000.0 - 1.0).abs() < 0.02);
+        assert!((long as f64 / 20_000.0 - (-1.0f64).exp()).abs() < 0.01);
+    }
+}

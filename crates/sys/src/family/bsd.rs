@@ -1,0 +1,48 @@
+//! The process table from ps, on FreeBSD and macOS. It counts CPU time in hundredths of a second.
+
+use std::io;
+use std::process::{Command, Stdio};
+
+use super::{Process, descendants};
+
+/// Here the end of the supervisor's input, and the program's process group, have to do.
+pub(super) fn bind_to_caller(_command: &mut Command) -> io::Result<()> {
+    Ok(())
+}
+
+pub(super) fn processes() -> Vec<Process> {
+    let mut ps = Command::new("/bin/ps");
+    ps.env("LC_ALL", "C").args(["-axS", "-o", "pid=", "-o", "ppid=", "-o", "time="]);
+    let Ok(child) = ps.stdin(Stdio::null()).stdout(Stdio::piped()).spawn() else {
+        return Vec::new();
+    };
+    let itself = child.id() as i32;
+    let table = child.wait_with_output().map(|output| output.stdout).unwrap_or_default();
+    let process = |line: &str| {
+        let [pid, parent, time] = line.split_whitespace().collect::<Vec<_>>()[..] else {
+            return None;
+        };
+        let seconds = time
+            .split(':')
+            .try_fold(0.0, |sum, part| Some(sum * 60.0 + part.parse::<f64>().ok()?))?;
+        Some(Process {
+            pid: pid.parse().ok()?,
+            parent: parent.parse().ok()?,
+            booked_ns: (seconds * 1e9) as u64,
+        })
+    };
+    String::from_utf8_lossy(&table)
+        .lines()
+        .filter_map(process)
+        .filter(|process| process.pid != itself)
+        .collect()
+}
+
+#[derive(Default)]
+pub(super) struct Census {}
+
+impl Census {
+    pub(super) fn cpu_ns(&mut self) -> u64 {
+        descendants().iter().map(|process| process.booked_ns).sum()
+    }
+}

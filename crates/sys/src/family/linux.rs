@@ -1,0 +1,65 @@
+//! The process table from /proc.
+
+use std::os::unix::process::CommandExt;
+use std::process::Command;
+use std::time::Duration;
+use std::{fs, io};
+
+use nix::sys::prctl;
+use nix::sys::signal::Signal;
+use nix::time::clock_getcpuclockid;
+use nix::unistd::Pid;
+
+use super::{Process, descendants};
+
+/// Keeps orphans in the family, and ends the program even if its supervisor is killed.
+#[allow(unsafe_code)]
+pub(super) fn bind_to_caller(command: &mut Command) -> io::Result<()> {
+    // SAFETY: the closure makes one system call and neither allocates nor locks.
+    unsafe { command.pre_exec(|| Ok(prctl::set_pdeathsig(Signal::SIGTERM)?)) };
+    Ok(prctl::set_child_subreaper(true)?)
+}
+
+pub(super) fn processes() -> Vec<Process> {
+    let tick_ns = 1_000_000_000 / rustix::param::clock_ticks_per_second();
+    let process = |entry: fs::DirEntry| {
+        let pid = entry.file_name().to_str()?.parse().ok()?;
+        let stat = fs::read(entry.path().join("stat")).ok()?;
+        // The name before these fields may hold any byte.
+        let stat = String::from_utf8_lossy(&stat);
+        let fields: Vec<&str> = stat.rsplit_once(") ")?.1.split(' ').collect();
+        let number = |index: usize| fields.get(index)?.parse::<u64>().ok();
+        let ended_children_ticks = number(13)? + number(14)?;
+        Some(Process { pid, parent: number(1)? as i32, booked_ns: ended_children_ticks * tick_ns })
+    };
+    fs::read_dir("/proc").into_iter().flatten().flatten().filter_map(process).collect()
+}
+
+/// Reads each process's own CPU clock. The table takes a millisecond or more to scan, on the
+/// server's core, so it is scanned again only after a process has come or gone.
+#[derive(Default)]
+pub(super) struct Census {
+    members: Vec<Process>,
+    newest_pid: Option<String>,
+}
+
+impl Census {
+    pub(super) fn cpu_ns(&mut self) -> u64 {
+        let newest_pid = fs::read_to_string("/proc/loadavg")
+            .ok()
+            .and_then(|line| Some(line.rsplit(' ').next()?.to_owned()));
+        if newest_pid.is_some()
+            && newest_pid == self.newest_pid
+            && let Some(total) = self.members.iter().map(cpu_ns).sum()
+        {
+            return total;
+        }
+        *self = Self { members: descendants(), newest_pid };
+        self.members.iter().filter_map(cpu_ns).sum()
+    }
+}
+
+fn cpu_ns(process: &Process) -> Option<u64> {
+    let own = clock_getcpuclockid(Pid::from_raw(process.pid)).ok()?.now().ok()?;
+    Some(Duration::from(own).as_nanos() as u64 + process.booked_ns)
+}

@@ -1,0 +1,100 @@
+//! A program that a worker supervises, with every process that it starts.
+
+#[cfg_attr(target_os = "linux", path = "linux.rs")]
+#[cfg_attr(not(target_os = "linux"), path = "bsd.rs")]
+mod system;
+
+use std::collections::HashMap;
+use std::io;
+use std::os::unix::process::CommandExt;
+use std::process::{Child, Command, ExitStatus};
+use std::time::{Duration, Instant};
+
+use nix::sys::resource::{UsageWho, getrusage};
+use nix::sys::signal::{Signal, kill, killpg};
+use nix::sys::time::TimeValLike;
+use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
+use nix::unistd::Pid;
+
+/// How long a program gets to exit by itself before it is killed.
+const GRACE: Duration = Duration::from_secs(1);
+
+/// A row of the process table.
+struct Process {
+    pid: i32,
+    parent: i32,
+    /// CPU time that the table gives for it and that [`system::Census`] cannot read more exactly.
+    booked_ns: u64,
+}
+
+/// All children of this process and their descendants. Dropping it ends them all, so a process
+/// can have only one.
+pub struct Family {
+    head: Child,
+    census: system::Census,
+}
+
+impl Family {
+    /// Starts a program in a process group of its own, since Apache signals its whole group.
+    pub fn start(command: &mut Command) -> io::Result<Self> {
+        system::bind_to_caller(command)?;
+        Ok(Self { head: command.process_group(0).spawn()?, census: system::Census::default() })
+    }
+
+    /// How the program ended, if it has.
+    pub fn status(&mut self) -> Option<ExitStatus> {
+        self.head.try_wait().ok().flatten()
+    }
+
+    /// The CPU time of the living, and of the children that they have waited for.
+    pub fn cpu_ns(&mut self) -> u64 {
+        self.census.cpu_ns()
+    }
+
+    fn signal(&self, signal: Signal) {
+        // Some of them may be gone already.
+        let _ = killpg(Pid::from_raw(self.head.id() as i32), signal);
+        descendants().iter().for_each(|process| _ = kill(Pid::from_raw(process.pid), signal));
+    }
+}
+
+impl Drop for Family {
+    fn drop(&mut self) {
+        for signal in [Signal::SIGTERM, Signal::SIGKILL] {
+            self.signal(signal);
+            let deadline = Instant::now() + GRACE;
+            while Instant::now() < deadline {
+                match waitpid(None, Some(WaitPidFlag::WNOHANG)) {
+                    Ok(WaitStatus::StillAlive) => std::thread::sleep(Duration::from_millis(2)),
+                    Ok(_) => {}
+                    Err(_) => return,
+                }
+            }
+        }
+    }
+}
+
+/// The CPU time of the children that this process has waited for.
+pub fn ended_cpu_ns() -> u64 {
+    getrusage(UsageWho::RUSAGE_CHILDREN)
+        .map_or(0, |usage| (usage.user_time() + usage.system_time()).num_nanoseconds() as u64)
+}
+
+/// Whether this process has root's rights.
+pub fn is_root() -> bool {
+    rustix::process::geteuid().is_root()
+}
+
+fn descendants() -> Vec<Process> {
+    let mut children: HashMap<i32, Vec<Process>> = HashMap::new();
+    system::processes()
+        .into_iter()
+        .for_each(|process| children.entry(process.parent).or_default().push(process));
+    let mut found = children.remove(&Pid::this().as_raw()).unwrap_or_default();
+    let mut next = 0;
+    while let Some(process) = found.get(next) {
+        found.extend(children.remove(&process.pid).unwrap_or_default());
+        next += 1;
+    }
+    found
+}
