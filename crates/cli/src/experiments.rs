@@ -1,0 +1,138 @@
+//! Where experiments come from: the built-in ones, and files.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::Path;
+
+use hotcold_model::catalogue::Catalogue;
+use hotcold_model::experiment::{Experiment, MAX_SOURCE_BYTES};
+use hotcold_model::manifest::Source;
+use hotcold_model::parameter::{Parameter, Point};
+use hotcold_model::plan::Plan;
+use hotcold_model::{Context, Problem, value};
+
+use crate::failure::Failure;
+use crate::terminal;
+
+pub const DEFAULT: &str = "quick";
+
+macro_rules! built_in {
+    ($($name:literal),+ $(,)?) => {
+        &[$(($name, include_str!(concat!("../experiments/", $name, ".toml")))),+]
+    };
+}
+
+const BUILT_IN: &[(&str, &str)] = built_in!["quick", "ruan-2003", "idle-sweep", "open-files"];
+
+pub fn list() -> Result<(), Failure> {
+    let row = |(name, _): &(&str, &str)| {
+        Ok(vec![(*name).to_owned(), parse(&built_in(name)?)?.settings.title])
+    };
+    let rows: Vec<Vec<String>> = BUILT_IN.iter().map(row).collect::<Result<_, Failure>>()?;
+    terminal::say_table(&terminal::table(vec!["experiment".into(), "question".into()], rows, 2));
+    Ok(())
+}
+
+pub fn show(name: &str) -> Result<(), Failure> {
+    terminal::say(built_in(name)?.text.trim_end());
+    Ok(())
+}
+
+fn built_in(typed: &str) -> Result<Source, Failure> {
+    let found = BUILT_IN.iter().find(|(name, _)| value::key(name) == value::key(typed));
+    let unknown = || {
+        Failure::bad_input(Problem::unknown(
+            "experiment",
+            typed,
+            BUILT_IN.iter().map(|(name, _)| *name),
+        ))
+    };
+    let (name, text) = found.ok_or_else(unknown)?;
+    Ok(Source {
+        name: (*name).to_owned(),
+        path: format!("{name}.toml"),
+        text: (*text).to_owned(),
+        overrides: Vec::new(),
+    })
+}
+
+/// The file at this path if there is one, and else the built-in experiment of this name.
+pub fn find(path: &Path) -> Result<Source, Failure> {
+    let is_bare_name = path.extension().is_none() && path.components().count() == 1;
+    if is_bare_name && (path.is_dir() || !path.exists()) {
+        built_in(&path.to_string_lossy())
+    } else {
+        read(path)
+    }
+}
+
+pub fn read(path: &Path) -> Result<Source, Failure> {
+    let limit = MAX_SOURCE_BYTES as u64;
+    let remedy = "name a TOML file saved as UTF-8, or a built-in experiment (`hotcold list`)";
+    let text = File::open(path).and_then(|file| io::read_to_string(file.take(limit + 1)));
+    let text =
+        text.cannot_so(format!("read {}", path.display()), remedy).map_err(Failure::bad_input)?;
+    if text.len() > MAX_SOURCE_BYTES {
+        return Err(Failure::bad_input(Problem::new(
+            format!("{} is over 1 MiB, which is the limit", path.display()),
+            remedy,
+        )));
+    }
+    let name = path.file_stem().unwrap_or_default().to_string_lossy().into();
+    Ok(Source { name, path: path.display().to_string(), text, overrides: Vec::new() })
+}
+
+pub fn parse(source: &Source) -> Result<Experiment, Failure> {
+    Experiment::parse(&source.text, &source.overrides)
+        .map_err(|mistake| Failure::mistake(source, mistake))
+}
+
+/// The servers and generators that are hotcold's own.
+pub fn own_catalogue() -> Catalogue {
+    Catalogue {
+        servers: hotcold_server::kinds(),
+        generators: hotcold_client::kinds(),
+        native: hotcold_server::NATIVE.into(),
+    }
+}
+
+pub fn plan(source: &Source) -> Result<(Experiment, Plan), Failure> {
+    let (experiment, mut catalogue) = (parse(source)?, own_catalogue());
+    let plan = hotcold_lab::outside::extend(&mut catalogue, &experiment)
+        .and_then(|()| Plan::new(&experiment, &catalogue));
+    Ok((experiment, plan.map_err(|mistake| Failure::mistake(source, mistake))?))
+}
+
+/// A point with the parameters that were given as flags, each named by its key.
+pub fn point_from_flags(flags: &[(&str, Option<&String>)]) -> Result<Point, Failure> {
+    let mut point = Point::default();
+    for (key, typed) in flags.iter().filter_map(|(key, typed)| Some((key, (*typed)?))) {
+        let parameter = Parameter::find(key).expect("flags are named after parameters");
+        (parameter.set)(&mut point, typed).map_err(|problem| {
+            Failure::bad_input(problem.within(format!("--{}", key.replace('_', "-"))))
+        })?;
+    }
+    Ok(point)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_shipped_experiment_is_built_in_and_plans() {
+        let files = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/experiments")).unwrap();
+        assert_eq!(files.count(), BUILT_IN.len());
+        for (name, text) in BUILT_IN {
+            let Ok((experiment, plan)) = built_in(name).and_then(|source| plan(&source)) else {
+                panic!("{name} has a mistake")
+            };
+            assert!(
+                text.starts_with('#')
+                    && !experiment.settings.title.is_empty()
+                    && plan.points.len() > 1,
+                "{name}"
+            );
+        }
+    }
+}

@@ -1,0 +1,73 @@
+//! How a command ends when it does not succeed.
+
+use std::process::ExitCode;
+
+use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
+use hotcold_model::Problem;
+use hotcold_model::experiment::{Mistake, Origin};
+use hotcold_model::manifest::Source;
+
+use crate::terminal::{self, ERROR, HELP};
+
+const BAD_INPUT: u8 = 2;
+const FAILED: u8 = 3;
+const INTERRUPTED: u8 = 130;
+
+pub struct Failure {
+    status: u8,
+    message: String,
+}
+
+/// A problem that is not marked as bad input is a failure to measure.
+impl From<Problem> for Failure {
+    fn from(problem: Problem) -> Self {
+        Self::new(FAILED, &problem)
+    }
+}
+
+impl Failure {
+    fn new(status: u8, problem: &Problem) -> Self {
+        let mut message = format!("{ERROR}error{ERROR:#}: {}", terminal::plain(&problem.cause));
+        if !problem.remedy.is_empty() {
+            message += &format!("\n{HELP}help{HELP:#}: {}", terminal::plain(&problem.remedy));
+        }
+        Self { status, message }
+    }
+
+    pub fn bad_input(problem: Problem) -> Self {
+        Self::new(BAD_INPUT, &problem)
+    }
+
+    pub fn interrupted() -> Self {
+        Self { status: INTERRUPTED, message: "interrupted".into() }
+    }
+
+    /// Shows the line of the experiment that is wrong.
+    pub fn mistake(source: &Source, Mistake { problem, origin }: Mistake) -> Self {
+        let span = match origin {
+            Origin::File(span) => span,
+            Origin::Override(assignment) => {
+                return Self::bad_input(problem.within(format!("--set {assignment}")));
+            }
+            Origin::Default => return Self::bad_input(problem.within(&source.path)),
+        };
+        let (cause, remedy) = (terminal::plain(&problem.cause), terminal::plain(&problem.remedy));
+        let snippet = Snippet::source(&source.text)
+            .path(&source.path)
+            .annotation(AnnotationKind::Primary.span(span));
+        let group = Group::with_title(Level::ERROR.primary_title(cause))
+            .element(snippet)
+            .element(Level::HELP.message(remedy));
+        Self { status: BAD_INPUT, message: Renderer::styled().render(&[group]) }
+    }
+
+    /// Adds a last line.
+    pub fn noting(self, note: &str) -> Self {
+        Self { message: format!("{}\n{}", self.message, terminal::plain(note)), ..self }
+    }
+
+    pub fn report(self) -> ExitCode {
+        terminal::note(&self.message);
+        self.status.into()
+    }
+}

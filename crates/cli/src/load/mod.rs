@@ -1,0 +1,131 @@
+//! `hotcold load`: the client alone, against any HTTP server.
+
+mod report;
+mod target;
+
+use std::os::fd::AsFd;
+use std::os::unix::net::UnixStream;
+use std::time::Duration;
+
+use hotcold_client::Client;
+use hotcold_model::measurement::Measurement;
+use hotcold_model::message::{Load, PoolSpec};
+use hotcold_model::parameter::Point;
+use hotcold_model::value::{self, MAX_DURATION};
+use hotcold_model::verdict::Verdict;
+use hotcold_model::{Context, Problem, text};
+use signal_hook::consts::{SIGINT, SIGTERM};
+use target::Target;
+
+use crate::failure::Failure;
+use crate::{args, experiments, terminal};
+
+pub fn load(arguments: &args::Load) -> Result<(), Failure> {
+    let point = point(arguments)?;
+    let millisecond = Duration::from_millis(1);
+    let duration = time("--duration", &arguments.duration, millisecond)?;
+    let warmup = time("--warmup", &arguments.warmup, Duration::ZERO)?;
+    let timeout = time("--timeout", &arguments.timeout, millisecond)?;
+    let target = Target::parse(arguments).map_err(Failure::bad_input)?;
+
+    let signals = catch_signals().cannot("catch signals")?;
+    let mut client = open(&target, &point, timeout, &signals)?;
+    if !client.is_called() {
+        let (pool, hot) = (
+            text::counted(point.connections().into(), "connection"),
+            text::grouped(point.hot_count().into()),
+        );
+        terminal::note(&format!(
+            "{}: {pool} verified, {hot} hot, measuring for {}",
+            target.url,
+            text::duration(duration)
+        ));
+        client.start(&Load::new(&point, 0, arguments.seed, warmup))?;
+    }
+    if client.is_called() {
+        return Err(Failure::interrupted());
+    }
+    client.measure(duration)?;
+    client.stop()?;
+    let (pool, tally) = (client.verify()?, client.report(0));
+    let measurement = Measurement {
+        tally,
+        pool,
+        cold: point.cold_count(),
+        offered_per_s: point.rate,
+        ..Measurement::default()
+    };
+    let outcome = report::Outcome {
+        url: &target.url,
+        point: &point,
+        measurement: &measurement,
+        replies: client.usage().requests,
+    };
+    if arguments.json {
+        outcome.print_json()
+    } else {
+        outcome.print_summary()
+    }
+    match Verdict::of(&measurement) {
+        _ if client.is_called() => Err(Failure::interrupted()),
+        (Verdict::Invalid, reason) => {
+            Err(Problem::new(format!("the result is invalid: {reason}"), "").into())
+        }
+        _ => Ok(()),
+    }
+}
+
+fn point(arguments: &args::Load) -> Result<Point, Failure> {
+    let point = experiments::point_from_flags(&[
+        ("connections", Some(&arguments.connections)),
+        ("hot", Some(&arguments.hot)),
+        ("rate", arguments.rate.as_ref()),
+        ("arrivals", arguments.arrivals.as_ref()),
+        ("rotation", arguments.rotation.as_ref()),
+        ("placement", arguments.placement.as_ref()),
+        ("pipeline", arguments.pipeline.as_ref()),
+        ("requests_per_connection", arguments.requests_per_connection.as_ref()),
+    ])?;
+    point.check_pool().map_err(Failure::bad_input)?;
+    Ok(point)
+}
+
+/// A bare number is seconds here, as it is for wrk.
+fn time(flag: &str, typed: &str, least: Duration) -> Result<Duration, Failure> {
+    let typed =
+        if typed.trim().parse::<f64>().is_ok() { format!("{typed}s") } else { typed.to_owned() };
+    value::duration(&typed, least..=MAX_DURATION)
+        .map_err(|problem| Failure::bad_input(problem.within(flag)))
+}
+
+/// A descriptor that becomes readable on Ctrl-C.
+fn catch_signals() -> std::io::Result<UnixStream> {
+    let (reader, writer) = UnixStream::pair()?;
+    signal_hook::low_level::pipe::register(SIGINT, writer.try_clone()?)?;
+    signal_hook::low_level::pipe::register(SIGTERM, writer)?;
+    Ok(reader)
+}
+
+/// Tries each address of the name in turn.
+fn open(
+    target: &Target,
+    point: &Point,
+    timeout: Duration,
+    signals: &UnixStream,
+) -> Result<Client, Problem> {
+    let (connections, holds_cold) = (point.connections(), point.cold_count() > 0);
+    let mut problems: Vec<Problem> = Vec::new();
+    for address in target.addresses()? {
+        let spec =
+            PoolSpec { address, request: target.request.clone(), connections, holds_cold, timeout };
+        match Client::open(spec, signals.as_fd(), || ()) {
+            Ok(client) => return Ok(client),
+            Err(problem) if problems.contains(&problem) => {}
+            Err(problem) => problems.push(problem),
+        }
+    }
+    let (causes, mut remedies): (Vec<String>, Vec<String>) =
+        problems.into_iter().map(|each| (each.cause, each.remedy)).unzip();
+    remedies.dedup();
+    Err(Problem::new(causes.join("; "), remedies.join("; or ")))
+}

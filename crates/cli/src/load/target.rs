@@ -1,0 +1,124 @@
+//! From a URL and headers to a request, with the user's text kept from breaking out of it.
+
+use std::path::PathBuf;
+
+use hotcold_model::http::MAX_HEAD_BYTES;
+use hotcold_model::message::{Address, Request};
+use hotcold_model::{Context, Problem};
+use url::{Position, Url};
+
+use crate::args;
+
+pub struct Target {
+    pub url: Url,
+    pub request: Request,
+    unix_socket: Option<PathBuf>,
+}
+
+impl Target {
+    pub fn parse(arguments: &args::Load) -> Result<Self, Problem> {
+        let url = url(arguments.url.trim())?;
+        let method = arguments.method.trim().to_uppercase();
+        if !is_token(&method) || method == "CONNECT" {
+            return Err(Problem::new(
+                format!("{:?} is not a method to measure", arguments.method),
+                "use one such as GET or HEAD",
+            ));
+        }
+        let mut headers: Vec<(String, String)> =
+            arguments.header.iter().map(|typed| header(typed)).collect::<Result<_, _>>()?;
+        let mut default = |name: &str, value: &str| {
+            if !headers.iter().any(|(given, _)| given.eq_ignore_ascii_case(name)) {
+                headers.insert(0, (name.to_owned(), value.to_owned()));
+            }
+        };
+        if ["POST", "PUT", "PATCH"].contains(&method.as_str()) {
+            default("Content-Length", "0");
+        }
+        default("Host", &url[Position::BeforeHost..Position::AfterPort]);
+        let target = url[Position::BeforePath..Position::AfterQuery].to_owned();
+        if target.len()
+            + headers.iter().map(|(name, value)| name.len() + value.len() + 4).sum::<usize>()
+            > 2 * MAX_HEAD_BYTES
+        {
+            return Err(Problem::new(
+                "the request is over 64 KiB, which is the limit",
+                "shorten its URL or headers",
+            ));
+        }
+        Ok(Self {
+            url,
+            request: Request { method, target, headers },
+            unix_socket: arguments.unix_socket.clone(),
+        })
+    }
+
+    pub fn addresses(&self) -> Result<Vec<Address>, Problem> {
+        if let Some(path) = &self.unix_socket {
+            return Ok(vec![Address::Unix(path.clone())]);
+        }
+        let host = self.url.host_str().unwrap_or_default();
+        let found = self
+            .url
+            .socket_addrs(|| None)
+            .cannot_so(format!("look up {host}"), "check the name in the URL")?;
+        Ok(found.into_iter().map(Address::Tcp).collect())
+    }
+}
+
+fn url(typed: &str) -> Result<Url, Problem> {
+    let remedy = "write one such as http://127.0.0.1:8080/";
+    // The URL parser would drop these without a word.
+    if typed.contains(char::is_control) {
+        return Err(Problem::new(
+            format!("the URL {typed:?} holds a line break or another control character"),
+            remedy,
+        ));
+    }
+    let whole = if typed.contains("://") { typed.to_owned() } else { format!("http://{typed}") };
+    let url = Url::parse(&whole).cannot_so(format!("read the URL `{typed}`"), remedy)?;
+    match url.scheme() {
+        "https" => Err(Problem::new(
+            "https is not supported, because TLS would hide the cost being measured",
+            "use the server's plain http:// port",
+        )),
+        "http" if url.username().is_empty() && url.password().is_none() => Ok(url),
+        "http" => Err(Problem::new(
+            "the URL holds a user name or password",
+            "send them with --header 'Authorization: ...'",
+        )),
+        other => Err(Problem::new(format!("the scheme `{other}` is not http"), remedy)),
+    }
+}
+
+fn header(typed: &str) -> Result<(String, String), Problem> {
+    let refuse =
+        |why: &str, remedy: &str| Err(Problem::new(format!("the header {typed:?} {why}"), remedy));
+    if typed.contains(|c: char| c.is_control() && c != '\t') {
+        return refuse(
+            "holds a line break or another control character",
+            "give each header its own --header",
+        );
+    }
+    let Some((name, value)) = typed
+        .split_once(':')
+        .map(|(name, value)| (name.trim(), value.trim()))
+        .filter(|(name, _)| is_token(name))
+    else {
+        return refuse(
+            "is not a name, a colon and a value",
+            "write it as --header 'Accept: text/plain'",
+        );
+    };
+    if name.eq_ignore_ascii_case("transfer-encoding")
+        || (name.eq_ignore_ascii_case("content-length") && value != "0")
+    {
+        return refuse("announces a body, but none is sent", "leave it out");
+    }
+    Ok((name.to_owned(), value.to_owned()))
+}
+
+fn is_token(text: &str) -> bool {
+    !text.is_empty()
+        && text.chars().all(|c| c.is_ascii_alphanumeric() || "!#$%&'*+-.^_`|~".contains(c))
+}

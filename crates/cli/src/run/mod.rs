@@ -1,0 +1,148 @@
+//! `hotcold run`: from an experiment to a directory of results.
+
+mod progress;
+mod results;
+mod resume;
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+
+use hotcold_lab::store::{self, Writer};
+use hotcold_lab::{Launcher, Runner, Site};
+use hotcold_model::manifest::{Build, FORMAT, Manifest, Resolved, State};
+use hotcold_model::{Context, Problem, text};
+use hotcold_plot::Format;
+use progress::Meter;
+use resume::Unfinished;
+use sha2::{Digest, Sha256};
+use signal_hook::consts::{SIGINT, SIGTERM, SIGXFSZ};
+
+use crate::failure::Failure;
+use crate::plot::{self, Stored};
+use crate::{args, experiments};
+
+/// Where runs go unless `--out` says otherwise.
+const RESULTS: &str = "results";
+
+pub fn run(arguments: &args::Run) -> Result<(), Failure> {
+    let unfinished = arguments.resume.then(|| Unfinished::open(arguments)).transpose()?;
+    let mut source = match (&arguments.experiment, &unfinished) {
+        (Some(path), _) => experiments::find(path)?,
+        (None, Some(unfinished)) => unfinished.source(),
+        (None, None) => experiments::find(Path::new(experiments::DEFAULT))?,
+    };
+    source.overrides.extend(arguments.set.iter().cloned());
+    let launcher = Launcher::local(
+        std::env::current_exe().cannot("find hotcold's executable")?,
+        catch_signals()?,
+    );
+    let (experiment, mut plan) = experiments::plan(&source)?;
+    let failure = |problem: Problem| {
+        if launcher.is_interrupted() { Failure::interrupted() } else { problem.into() }
+    };
+    let mut site = Site::survey(launcher.clone()).map_err(failure)?;
+    site.admit(&mut plan, &experiment).map_err(failure)?;
+    let fresh =
+        manifest(Resolved::new(source, &experiment, &plan, &site.host.kernel), arguments, &site)?;
+    let mut runner = Runner::new(&mut site, &experiment, &plan);
+    if arguments.dry_run {
+        results::preview(&fresh, runner.expected_time());
+        return Ok(());
+    }
+
+    let (mut writer, mut manifest, stored) = match unfinished {
+        Some(unfinished) => unfinished.continue_as(&fresh).map_err(Failure::bad_input)?,
+        None => (create(arguments, &fresh)?, fresh, Vec::new()),
+    };
+    let mut meter = Meter::new(&manifest.experiment);
+    let measured = runner.measure(&mut writer, stored, &mut |progress| meter.show(progress));
+    let saved = meter.finish();
+    manifest.state = match measured {
+        Ok(()) => State::Complete,
+        Err(_) if launcher.is_interrupted() => State::Interrupted,
+        Err(_) => State::Failed,
+    };
+    // The first problem is the one to report: on a full disk, wrapping up fails too.
+    let wrapped_up = wrap_up(&writer, &manifest);
+    let (run, files) = measured
+        .and(wrapped_up)
+        .map_err(|problem| failure(problem).noting(&kept(saved, writer.directory())))?;
+    results::show(&run, writer.directory(), &files)
+}
+
+fn catch_signals() -> Result<Arc<AtomicBool>, Problem> {
+    let interrupted = Arc::new(AtomicBool::new(false));
+    for signal in [SIGINT, SIGTERM] {
+        signal_hook::flag::register(signal, Arc::clone(&interrupted)).cannot("catch signals")?;
+    }
+    // Caught, a file size limit becomes an error from the write.
+    signal_hook::flag::register(SIGXFSZ, Arc::default()).cannot("catch signals")?;
+    Ok(interrupted)
+}
+
+fn manifest(experiment: Resolved, arguments: &args::Run, site: &Site) -> Result<Manifest, Problem> {
+    let executable =
+        std::env::current_exe().and_then(|path| std::fs::read(hotcold_sys::program::image(&path)));
+    let digest = Sha256::digest(executable.cannot("read hotcold's executable")?);
+    Ok(Manifest {
+        format: FORMAT,
+        state: State::Running,
+        label: arguments.label.clone(),
+        seed: experiment.settings.seed,
+        started: format!("{:.0}", jiff::Timestamp::now()),
+        build: Build {
+            version: env!("CARGO_PKG_VERSION").into(),
+            sha256: digest.iter().map(|byte| format!("{byte:02x}")).collect(),
+            optimised: !cfg!(debug_assertions),
+        },
+        hosts: vec![site.host.clone()],
+        programs: site.programs.clone(),
+        skipped: site.skipped.clone(),
+        experiment,
+    })
+}
+
+fn create(arguments: &args::Run, manifest: &Manifest) -> Result<Writer, Failure> {
+    let stem = format!(
+        "{}-{}",
+        manifest.experiment.name,
+        jiff::ZonedDateTime::now().strftime("%Y%m%d-%H%M%S")
+    );
+    let mut directory = arguments.out.clone().unwrap_or_else(|| Path::new(RESULTS).join(&stem));
+    for number in 2.. {
+        if arguments.out.is_some() || !directory.exists() {
+            break;
+        }
+        directory.set_file_name(format!("{stem}-{number}"));
+    }
+    store::make_directory(&directory)?;
+    let writer = Writer::claim(&directory).map_err(Failure::bad_input)?;
+    writer.write_manifest(manifest)?;
+    Ok(writer)
+}
+
+/// Derives the summary and the figures from what is on disk, so that they match it.
+fn wrap_up(writer: &Writer, manifest: &Manifest) -> Result<(Stored, Vec<PathBuf>), Problem> {
+    writer.write_manifest(manifest)?;
+    let run = Stored::read(writer.directory())?;
+    writer.write_summary(&run.summary)?;
+    let files = match manifest.state {
+        State::Complete => run.draw(
+            &manifest.experiment.figures,
+            &[Format::Svg, Format::Png],
+            &writer.directory().join(plot::DIRECTORY),
+        )?,
+        _ => Vec::new(),
+    };
+    Ok((run, files))
+}
+
+fn kept(saved: usize, directory: &Path) -> String {
+    let directory = directory.display().to_string();
+    let quoted = shlex::try_quote(&directory).unwrap_or_default();
+    format!(
+        "Kept {} in {directory}. To go on: hotcold run --resume --out {quoted}",
+        text::counted(saved as u64, "finished trial")
+    )
+}

@@ -1,0 +1,132 @@
+//! `--resume`: a run goes on only as the same experiment, build and kernel.
+
+use std::fs;
+use std::path::PathBuf;
+
+use hotcold_lab::store::{self, Writer};
+use hotcold_model::manifest::{Manifest, Resolved, Source, State};
+use hotcold_model::trial::Trial;
+use hotcold_model::{Context, Problem, text};
+use serde_json::Value;
+
+use super::RESULTS;
+use crate::failure::Failure;
+use crate::{args, experiments};
+
+/// A stored run that this process now has the lock on.
+pub struct Unfinished {
+    writer: Writer,
+    manifest: Manifest,
+}
+
+impl Unfinished {
+    pub fn open(arguments: &args::Run) -> Result<Self, Failure> {
+        let directory = arguments.out.clone().map_or_else(|| latest(arguments), Ok)?;
+        let manifest = store::read_manifest(&directory).map_err(Failure::bad_input)?;
+        Ok(Self { writer: Writer::lock(&directory).map_err(Failure::bad_input)?, manifest })
+    }
+
+    /// The experiment as the run stored it.
+    pub fn source(&self) -> Source {
+        let Resolved { name, source, overrides, .. } = self.manifest.experiment.clone();
+        Source { path: format!("{name}.toml"), name, text: source, overrides }
+    }
+
+    /// Checks that `fresh` describes the same run, and returns what the run holds.
+    pub fn continue_as(self, fresh: &Manifest) -> Result<(Writer, Manifest, Vec<Trial>), Problem> {
+        let Self { writer, manifest } = self;
+        let directory = writer.directory().display().to_string();
+        if let Some((what, remedy)) = difference(&manifest, fresh)? {
+            return Err(Problem::new(
+                format!("cannot resume {directory}: {what}"),
+                format!("{remedy}, or start a new run"),
+            ));
+        }
+        let trials = store::read_trials(writer.directory(), &manifest, true)?;
+        let manifest = Manifest { state: State::Running, ..manifest };
+        writer.write_manifest(&manifest)?;
+        Ok((writer, manifest, trials))
+    }
+}
+
+fn latest(arguments: &args::Run) -> Result<PathBuf, Failure> {
+    let name = arguments
+        .experiment
+        .as_deref()
+        .map(experiments::find)
+        .transpose()?
+        .map(|source| source.name);
+    let directories =
+        fs::read_dir(RESULTS).into_iter().flatten().flatten().map(|entry| entry.path());
+    let runs = directories
+        .filter_map(|directory| Some((store::read_manifest(&directory).ok()?, directory)));
+    let is_wanted = |run: &Manifest| {
+        run.state != State::Complete
+            && name.as_ref().is_none_or(|name| *name == run.experiment.name)
+    };
+    let latest = runs
+        .filter(|(run, _)| is_wanted(run))
+        .map(|(run, directory)| (run.started, directory))
+        .max();
+    let none = || {
+        Problem::new(
+            format!("{RESULTS}/ holds no unfinished run to resume"),
+            "name its directory with `--out`",
+        )
+    };
+    latest.map(|(_, directory)| directory).ok_or_else(|| Failure::bad_input(none()))
+}
+
+fn difference(
+    stored: &Manifest,
+    fresh: &Manifest,
+) -> Result<Option<(String, &'static str)>, Problem> {
+    let kernel = |run: &Manifest| {
+        run.hosts
+            .iter()
+            .map(|host| format!("{} {}", host.kernel, host.kernel_build))
+            .collect::<Vec<_>>()
+            .join(", ")
+    };
+    let machine = |run: &Manifest| {
+        run.hosts
+            .iter()
+            .map(|host| (host.cpu.clone(), host.pinning, host.mitigations.clone()))
+            .collect::<Vec<_>>()
+    };
+    let changed = changed_keys(&stored.experiment, &fresh.experiment)?;
+    Ok(Some(if kernel(stored) != kernel(fresh) {
+        (
+            format!("it began on the kernel {}, and this is {}", kernel(stored), kernel(fresh)),
+            "boot that kernel",
+        )
+    } else if stored.build != fresh.build {
+        ("another build of hotcold began it".into(), "use that build")
+    } else if machine(stored) != machine(fresh) {
+        ("the processor, its mitigations or the usable cores have changed".into(), "restore them")
+    } else if !changed.is_empty() {
+        (
+            format!("the experiment has changed, in its {}", text::listed(&changed)),
+            "leave out the experiment and `--set` to go on as it began",
+        )
+    } else if stored.programs != fresh.programs {
+        ("a server or load tool has another version".into(), "restore it")
+    } else if fresh.label.is_some() && fresh.label != stored.label {
+        ("it has another label".into(), "leave out `--label`")
+    } else {
+        return Ok(None);
+    }))
+}
+
+/// What differs in meaning. Comments, spelling and figures may change.
+fn changed_keys(stored: &Resolved, fresh: &Resolved) -> Result<Vec<String>, Problem> {
+    let json =
+        |experiment: &Resolved| serde_json::to_value(experiment).cannot("encode the experiment");
+    let (Value::Object(stored), fresh) = (json(stored)?, json(fresh)?) else {
+        return Ok(Vec::new());
+    };
+    let counts = |key: &str| !["name", "source", "overrides", "figures", "baseline"].contains(&key);
+    let changed =
+        stored.iter().filter(|(key, value)| counts(key) && fresh[key.as_str()] != **value);
+    Ok(changed.map(|(key, _)| key.trim_end_matches("_phrase").to_owned()).collect())
+}

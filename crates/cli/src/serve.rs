@@ -1,0 +1,51 @@
+//! `hotcold serve`: a built-in server by itself.
+
+use std::net::{Ipv4Addr, SocketAddr, ToSocketAddrs};
+
+use hotcold_model::catalogue::{CONTROL, NATIVE};
+use hotcold_model::message::{Address, Behaviour};
+use hotcold_model::{Context, Problem, value};
+use hotcold_sys::limits::{SPARE_DESCRIPTORS, reserve_descriptors};
+use hotcold_sys::net::Listener;
+
+use crate::failure::Failure;
+use crate::{args, experiments, terminal};
+
+pub fn serve(arguments: &args::Serve) -> Result<(), Failure> {
+    let point = experiments::point_from_flags(&[
+        ("response_bytes", arguments.response_bytes.as_ref()),
+        ("work", arguments.work.as_ref()),
+        ("open_files", arguments.open_files.as_ref()),
+    ])?;
+    let behaviour = Behaviour::of(&point);
+    // With no experiment around it, `control` copies the default baseline.
+    let name = if value::word(&arguments.backend) == CONTROL { NATIVE } else { &arguments.backend };
+    let catalogue = experiments::own_catalogue();
+    let backend = &catalogue.server(name).map_err(Failure::bad_input)?.name;
+    let address = address(arguments.listen.trim()).map_err(Failure::bad_input)?;
+
+    hotcold_server::check(backend)
+        .map_err(|problem| problem.within(format!("{backend} is unavailable")))?;
+    reserve_descriptors(u64::from(behaviour.open_files) + SPARE_DESCRIPTORS)?;
+    let listener = Listener::bind(&address)?;
+    let line = format!("listening on {}", listener.address());
+    Ok(hotcold_server::serve(backend, &behaviour, listener, None, |_| {
+        terminal::say(&line);
+        Ok(())
+    })?)
+}
+
+fn address(typed: &str) -> Result<Address, Problem> {
+    if let Some(path) = typed.strip_prefix("unix:") {
+        return Ok(Address::Unix(path.into()));
+    }
+    if let Ok(port) = typed.trim_start_matches(':').parse::<u16>() {
+        return Ok(Address::Tcp((Ipv4Addr::LOCALHOST, port).into()));
+    }
+    let (action, remedy) =
+        (format!("listen on `{typed}`"), "write HOST:PORT, as in 127.0.0.1:8080 or [::1]:8080");
+    let found = typed.to_socket_addrs().cannot_so(&action, remedy)?.min_by_key(SocketAddr::is_ipv6);
+    found
+        .map(Address::Tcp)
+        .ok_or_else(|| Problem::new(format!("cannot {action}: the name has no address"), remedy))
+}

@@ -1,0 +1,85 @@
+//! Trials and summaries as CSV. The columns follow from the tables of parameters and metrics.
+
+use hotcold_model::coordinates::{COLUMNS, Cell, Coordinates};
+use hotcold_model::metric::METRICS;
+use hotcold_model::summary::PointSummary;
+use hotcold_model::trial::Trial;
+
+/// A spreadsheet takes a cell that starts with one of these for a formula, unless an apostrophe leads.
+pub(super) const FORMULA_STARTS: [char; 7] = ['=', '+', '-', '@', '\t', '\r', '\''];
+
+pub(super) fn text(text: &str) -> String {
+    if text.starts_with(FORMULA_STARTS) { format!("'{text}") } else { text.to_owned() }
+}
+
+/// Whole numbers exactly, and others to ten significant digits.
+fn number(value: Option<f64>) -> String {
+    let shorten = |value: f64| {
+        if value.fract() == 0.0 { value } else { format!("{value:.9e}").parse().unwrap_or(value) }
+    };
+    value.map_or_else(String::new, |value| shorten(value).to_string())
+}
+
+pub(super) fn cell(cell: &Cell) -> String {
+    match cell {
+        Cell::Text(words) => text(words),
+        other => other.to_string(),
+    }
+}
+
+/// Rows that start with a point's columns, under a header if there are `names` for the rest.
+fn table<'a>(
+    names: Option<Vec<&str>>,
+    rows: impl Iterator<Item = (&'a Coordinates, Vec<String>)>,
+) -> Vec<u8> {
+    let header = names.map(|names| {
+        COLUMNS.iter().map(|column| column.name).chain(names).map(str::to_owned).collect()
+    });
+    let rows =
+        rows.map(|(at, rest)| at.cells().iter().map(cell).chain(rest).collect::<Vec<String>>());
+    let mut writer = csv::Writer::from_writer(Vec::new());
+    for row in header.into_iter().chain(rows) {
+        writer.write_record(row).expect("rows are equally long, and a vector takes any write");
+    }
+    writer.into_inner().expect("a vector takes any write")
+}
+
+pub(super) fn trials(trials: &[Trial], header: bool) -> Vec<u8> {
+    let metrics = METRICS.iter().map(|metric| metric.name);
+    let names =
+        ["repetition"].into_iter().chain(metrics).chain(["relative_verdict", "verdict", "reason"]);
+    let cells = |trial: &Trial| {
+        let values = trial.values.iter().copied().map(number);
+        let verdicts =
+            [trial.relative_verdict.to_string(), trial.verdict.to_string(), text(&trial.reason)];
+        [trial.repetition.to_string()].into_iter().chain(values).chain(verdicts).collect()
+    };
+    table(header.then(|| names.collect()), trials.iter().map(|trial| (&trial.at, cells(trial))))
+}
+
+pub(super) fn latencies(trials: &[Trial], header: bool) -> Vec<u8> {
+    let rows = trials.iter().filter_map(|trial| {
+        Some((&trial.at, vec![trial.repetition.to_string(), trial.latency.clone()?]))
+    });
+    table(header.then(|| vec!["repetition", "histogram_ns"]), rows)
+}
+
+pub(super) fn summary(summary: &[PointSummary]) -> Vec<u8> {
+    let cells = |point: &PointSummary, metric: &str| {
+        let estimate = point.estimate(metric)?;
+        let (low, high) = estimate.interval.unzip();
+        let (n, verdict) = (estimate.n.to_string(), point.verdict(metric).to_string());
+        Some(vec![
+            metric.to_owned(),
+            n,
+            number(Some(estimate.value)),
+            number(low),
+            number(high),
+            verdict,
+        ])
+    };
+    let rows = summary.iter().flat_map(|point| {
+        METRICS.iter().filter_map(move |metric| Some((&point.at, cells(point, metric.name)?)))
+    });
+    table(Some(vec!["metric", "n", "estimate", "ci_low", "ci_high", "verdict"]), rows)
+}
