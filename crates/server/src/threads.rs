@@ -67,10 +67,12 @@ pub fn serve(mut job: Job<'_>, ready: Ready<'_>) -> Result<(), Problem> {
 
 /// Waits for a connection, or rests instead. True if an order came.
 fn wait(job: &Job<'_>, rests: bool) -> io::Result<bool> {
-    let watched = job.control().into_iter().chain((!rests).then(|| job.listener.as_fd()));
-    let mut entries: Vec<PollFd> = watched.map(|fd| PollFd::new(fd, PollFlags::POLLIN)).collect();
+    let listener = job.listener.as_fd();
+    let both = [job.control().unwrap_or(listener), listener];
+    let mut entries = both.map(|fd| PollFd::new(fd, PollFlags::POLLIN));
+    let watched = usize::from(job.control().is_none())..if rests { 1 } else { 2 };
     let rest = PollTimeout::try_from(accept::REST).map_err(io::Error::other)?;
-    match poll(&mut entries, if rests { rest } else { PollTimeout::NONE }) {
+    match poll(&mut entries[watched], if rests { rest } else { PollTimeout::NONE }) {
         Ok(_) => Ok(job.control().is_some() && entries[0].any() != Some(false)),
         Err(Errno::EINTR) => Ok(false),
         Err(error) => Err(error.into()),
