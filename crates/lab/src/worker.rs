@@ -12,7 +12,7 @@ use hotcold_sys::channel::{Inbox, is_readable, post};
 use crate::{Launcher, Role};
 
 /// How long a worker may be silent. At a long order it says that it is still working.
-pub const PATIENCE: Duration = Duration::from_secs(8);
+const PATIENCE: Duration = Duration::from_secs(5);
 
 /// How long a worker gets to tidy up once its input has ended.
 const GRACE: Duration = Duration::from_secs(2);
@@ -103,7 +103,9 @@ impl Worker {
             }
             match self.inbox.take().map_err(|problem| problem.within(&self.name))? {
                 Some(Answer::Failed(problem)) => {
-                    return Err(problem.within(format!("{} failed while {}", self.name, self.phase)));
+                    return Err(
+                        problem.within(format!("{} failed while {}", self.name, self.phase))
+                    );
                 }
                 Some(Answer::Working) => silence = Duration::ZERO,
                 Some(answer) => return Ok(answer),

@@ -23,6 +23,8 @@ const RATE_SLACK_REQUESTS: f64 = 3.0;
 const NOISE: f64 = 0.10;
 /// How far `control` may be from its baseline before the run warns.
 pub(crate) const CONTROL_DRIFT: f64 = 0.05;
+/// How much longer than `duration` an outside load tool may measure before the run warns.
+pub(crate) const OVERRUN: f64 = 1.15;
 
 words! {
     /// From worst to best, so that the worse of two is their minimum.
@@ -139,7 +141,7 @@ fn overloaded(m: &Measurement) -> Option<String> {
     let count = |name: &str| m.metric(name).unwrap_or(0.0);
     let bad = count("failed") + count("timed_out") + count("unfinished") + count("unsent");
     let share = bad / (bad + count("completed"));
-    let starved = count("hot_starved") > 0.0 && count("timed_out") > 0.0;
+    let starved = count("hot_starved") > 0.0;
     missed_rate(m)
         .or_else(|| {
             (share > FAILURES)
@@ -148,7 +150,7 @@ fn overloaded(m: &Measurement) -> Option<String> {
         .or_else(|| {
             starved.then(|| {
                 format!(
-                    "{} got no reply at all",
+                    "{} got no reply in the measured time",
                     text::counted(count("hot_starved") as u64, "hot connection")
                 )
             })

@@ -5,7 +5,7 @@ use crate::manifest::{Manifest, State};
 use crate::metric::RELATIVE_THROUGHPUT;
 use crate::summary::PointSummary;
 use crate::text::{self, counted, grouped};
-use crate::verdict::{CONTROL_DRIFT, Verdict};
+use crate::verdict::{CONTROL_DRIFT, OVERRUN, Verdict};
 
 /// Every warning about a run, the gravest first.
 pub fn warnings(manifest: &Manifest, summary: &[PointSummary]) -> Vec<Problem> {
@@ -13,6 +13,7 @@ pub fn warnings(manifest: &Manifest, summary: &[PointSummary]) -> Vec<Problem> {
         Verdict::ALL.iter().filter_map(|verdict| about_verdict(*verdict, manifest, summary));
     verdicts
         .chain(about_control(manifest, summary))
+        .chain(about_duration(manifest, summary))
         .chain(about_overflows(summary))
         .chain(about_setup(manifest))
         .collect()
@@ -55,6 +56,22 @@ fn about_control(manifest: &Manifest, summary: &[PointSummary]) -> Option<Proble
             "Gaps of that size mean nothing in this run. Raise `repetitions` or `duration`.",
         )
     })
+}
+
+fn about_duration(manifest: &Manifest, summary: &[PointSummary]) -> Option<Problem> {
+    let asked = manifest.experiment.settings.duration;
+    let lengths =
+        summary.iter().filter_map(|point| Some((point, point.estimate("measured_s")?.value)));
+    let (point, seconds) = lengths
+        .max_by(|a, b| a.1.total_cmp(&b.1))
+        .filter(|(_, seconds)| *seconds > asked.as_secs_f64() * OVERRUN)?;
+    let cause = format!(
+        "{} measured for {} s, not {}",
+        point.at.get("generator"),
+        text::rounded(seconds),
+        text::duration(asked)
+    );
+    Some(Problem::new(cause, "ab and wrk take whole seconds: set `duration` to such."))
 }
 
 fn about_overflows(summary: &[PointSummary]) -> Option<Problem> {

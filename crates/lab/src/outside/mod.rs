@@ -154,8 +154,3 @@ fn own_generator(name: &str, command: &Command) -> Result<GeneratorKind, Mistake
         transports: transports(command, &["url", "address"])?,
     })
 }
-
-/// Whether this generator takes its duration in whole seconds, so that it is rounded up.
-pub fn runs_whole_seconds(generator: &str) -> bool {
-    TOOLS.iter().any(|tool| tool.name == generator)
-}

@@ -1,0 +1,10 @@
+//! The `hotcold` command as users run it, on real sockets and real processes.
+
+#[cfg(target_os = "linux")]
+mod failures;
+mod load;
+mod mistakes;
+mod mock;
+mod outside;
+mod run;
+mod support;

@@ -1,0 +1,70 @@
+//! Servers that misbehave on purpose, a thread for each connection.
+
+use std::io::{BufRead, BufReader, Write};
+use std::net::{TcpListener, TcpStream};
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+pub const OK: &str = "HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nok";
+
+/// One request, as the mock's behaviour sees it.
+pub struct Exchange<'a> {
+    /// The connection's place in order of accepting, from 0.
+    pub connection: usize,
+    /// The request's place on its connection, from 0, which is the proof.
+    pub request: usize,
+    pub stream: &'a TcpStream,
+}
+
+impl Exchange<'_> {
+    /// Returns whether the peer is still there.
+    pub fn send(&self, bytes: &str) -> bool {
+        { self.stream }.write_all(bytes.as_bytes()).is_ok()
+    }
+}
+
+pub struct Mock {
+    pub url: String,
+    pub accepted: Arc<AtomicUsize>,
+    /// Each request's connection and head.
+    pub requests: Arc<Mutex<Vec<(usize, String)>>>,
+}
+
+/// `behave` returns whether to keep the connection. One that is `idle` for that long is closed.
+pub fn mock(
+    idle: Option<Duration>,
+    behave: impl Fn(&Exchange) -> bool + Send + Sync + 'static,
+) -> Mock {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let mock = Mock {
+        url: format!("http://{}/", listener.local_addr().unwrap()),
+        accepted: Arc::default(),
+        requests: Arc::default(),
+    };
+    let (accepted, requests, behave) =
+        (mock.accepted.clone(), mock.requests.clone(), Arc::new(behave));
+    std::thread::spawn(move || {
+        for stream in listener.incoming().flatten() {
+            let (connection, requests, behave) =
+                (accepted.fetch_add(1, Ordering::SeqCst), requests.clone(), behave.clone());
+            std::thread::spawn(move || {
+                let _ = (stream.set_read_timeout(idle), stream.set_nodelay(true));
+                let mut reader = BufReader::new(&stream);
+                for request in 0.. {
+                    let mut head = String::new();
+                    while !head.ends_with("\r\n\r\n") {
+                        if !matches!(reader.read_line(&mut head), Ok(1..)) {
+                            return;
+                        }
+                    }
+                    requests.lock().unwrap().push((connection, head));
+                    if !behave(&Exchange { connection, request, stream: &stream }) {
+                        return;
+                    }
+                }
+            });
+        }
+    });
+    mock
+}

@@ -1,0 +1,89 @@
+//! What the client allocates: little for an idle connection, and nothing for a request.
+#![allow(unsafe_code)]
+
+use std::alloc::{GlobalAlloc, Layout, System};
+use std::cell::Cell;
+use std::io::{Read, Write};
+use std::net::TcpListener;
+use std::os::fd::AsFd;
+use std::time::Duration;
+
+use hotcold_client::Client;
+use hotcold_model::message::{Address, Load, PoolSpec, Request};
+use hotcold_model::parameter::{Point, Pool};
+use hotcold_model::value::Hot;
+
+thread_local! {
+    static LIVE_BYTES: Cell<isize> = const { Cell::new(0) };
+    static ALLOCATIONS: Cell<u64> = const { Cell::new(0) };
+}
+
+struct Counting;
+
+// SAFETY: every call goes to the system's allocator unchanged.
+unsafe impl GlobalAlloc for Counting {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        LIVE_BYTES.set(LIVE_BYTES.get() + layout.size() as isize);
+        ALLOCATIONS.set(ALLOCATIONS.get() + 1);
+        // SAFETY: the caller upholds the same contract.
+        unsafe { System.alloc(layout) }
+    }
+
+    unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
+        LIVE_BYTES.set(LIVE_BYTES.get() - layout.size() as isize);
+        // SAFETY: the caller upholds the same contract.
+        unsafe { System.dealloc(pointer, layout) }
+    }
+}
+
+#[global_allocator]
+static ALLOCATOR: Counting = Counting;
+
+fn server() -> Address {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = Address::Tcp(listener.local_addr().unwrap());
+    let answer = |mut stream: std::net::TcpStream| {
+        while matches!(stream.read(&mut [0; 256]), Ok(1..))
+            && stream.write_all(b"HTTP/1.1 204 OK\r\n\r\n").is_ok()
+        {}
+    };
+    std::thread::spawn(move || {
+        listener
+            .incoming()
+            .flatten()
+            .for_each(|stream| drop(std::thread::spawn(move || answer(stream))))
+    });
+    address
+}
+
+/// The bytes that a loaded client holds, its allocations in a window, and the requests in it.
+fn measure(connections: u32) -> (isize, u64, u64) {
+    let (caller, _other_end) = std::io::pipe().unwrap();
+    let timeout = Duration::from_secs(20);
+    let spec = PoolSpec {
+        address: server(),
+        request: Request::get("/".into()),
+        connections,
+        holds_cold: true,
+        timeout,
+    };
+    let point =
+        Point { pool: Pool::Connections(connections), hot: Hot::Count(5), ..Point::default() };
+    let bytes_before = LIVE_BYTES.get();
+    let mut client = Client::open(spec, caller.as_fd(), || ()).unwrap();
+    client.start(&Load::new(&point, 0, 1, Duration::ZERO)).unwrap();
+    let (bytes, allocations_before) = (LIVE_BYTES.get() - bytes_before, ALLOCATIONS.get());
+    client.measure(Duration::from_millis(300)).unwrap();
+    let allocations = ALLOCATIONS.get() - allocations_before;
+    client.stop().unwrap();
+    (bytes, allocations, client.report(0).unwrap().completed)
+}
+
+#[test]
+fn an_idle_connection_costs_under_64_bytes_and_a_request_no_allocation() {
+    hotcold_sys::limits::reserve_descriptors(1000).unwrap();
+    let ((small, ..), (large, allocations, requests)) = (measure(10), measure(410));
+    assert!((1..64).contains(&((large - small) / 400)), "{small} to {large}");
+    assert!(requests > 0);
+    assert_eq!(allocations, 0);
+}
