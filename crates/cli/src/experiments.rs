@@ -22,7 +22,21 @@ macro_rules! built_in {
     };
 }
 
-const BUILT_IN: &[(&str, &str)] = built_in!["quick", "ruan-2003", "idle-sweep", "open-files"];
+const BUILT_IN: &[(&str, &str)] = built_in![
+    "quick",
+    "ruan-2003",
+    "idle-sweep",
+    "open-files",
+    "all-backends",
+    "real-servers",
+    "epoll-nginx-apache",
+    "lighttpd-2006",
+    "blocking-client-2002",
+    "dumazet-2006",
+    "libenzi-2001",
+    "banga-1999",
+    "gammo-2004"
+];
 
 pub fn list() -> Result<(), Failure> {
     let row = |(name, _): &(&str, &str)| {

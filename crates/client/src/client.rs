@@ -24,6 +24,10 @@ const PROOF_WIDTH: usize = 64;
 /// The longest gap between two looks for overdue requests.
 const TICK: Duration = Duration::from_millis(50);
 
+/// Replies to read before their successors go out together. One request at a time lets a quick
+/// server fall asleep after each, and the cost of waking it then keeps the client the slower side.
+const BURST: usize = 32;
+
 const PULSE_NS: u64 = 500_000_000;
 
 /// A pool of connections to one server, and the loads that run on it.
@@ -287,7 +291,10 @@ impl Client {
     }
 
     fn handle_events(&mut self) -> Result<(), Problem> {
-        for event in &self.events {
+        for (event, count) in self.events.iter().zip(1..) {
+            if let Some(driver) = self.running.as_mut().filter(|_| count % BURST == 0) {
+                driver.dispatch(&mut self.pool, now_ns())?;
+            }
             let index = match event.token() {
                 CALLER => {
                     self.called = true;

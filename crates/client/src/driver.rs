@@ -197,7 +197,7 @@ impl Driver {
         let Some(index) = self.slots[number as usize].connection else { return Ok(()) };
         for _ in 0..READS_PER_EVENT {
             let Some(stream) = &pool.connections[index as usize].stream else {
-                return self.dispatch(pool, now_ns());
+                return Ok(());
             };
             let received = stream.receive(buffer);
             let now_ns = now_ns();
@@ -220,7 +220,7 @@ impl Driver {
                 }
             };
             if drained {
-                return self.dispatch(pool, now_ns);
+                return Ok(());
             }
         }
         pool.rearm(index).cannot("watch a connection")

@@ -11,7 +11,7 @@ use rand::{Rng, RngExt};
 const SHORTEST: Duration = Duration::from_millis(10);
 
 /// A window holds at least this many exchanges of each hot slot.
-const EXCHANGES: u32 = 8;
+const EXCHANGES: u32 = 4;
 
 /// An open loop needs time to build its queue, and an outside tool cannot be paused.
 pub fn is_one_piece(planned: &Planned) -> bool {
@@ -56,7 +56,7 @@ mod tests {
     fn the_window_grows_with_the_exchange_unless_it_is_set() {
         let settings = Settings { duration: Duration::from_millis(400), ..Settings::default() };
         let counts = [1, 5, 900].map(|ms| count(&settings, Duration::from_millis(ms)));
-        assert_eq!(counts, [40, 10, 1]);
+        assert_eq!(counts, [40, 20, 1]);
         let set = Settings { slice: Some(Duration::from_millis(200)), ..settings };
         assert_eq!(count(&set, Duration::from_millis(1)), 2);
     }
