@@ -18,7 +18,8 @@ Examples:
   hotcold run ruan-2003 --set hot=1%,5%    a built-in experiment, changed
   hotcold show quick > mine.toml           a start for your own
 
-Exit status: 0 done, 2 bad usage or input, 3 failed or invalid, 130 interrupted."
+Exit status: 0 done, 1 a regression, 2 bad usage or input, 3 failed or invalid, 125 a gate cannot
+decide, 130 interrupted."
 )]
 pub struct Arguments {
     #[command(subcommand)]
@@ -42,6 +43,14 @@ pub enum Command {
     Load(Box<Load>),
     /// Draw the figures of a stored run again
     Plot(Plot),
+    /// Write the report.html of a stored run again
+    Report {
+        /// A run's directory
+        #[arg(value_name = "DIR")]
+        run: PathBuf,
+    },
+    /// Say whether anything got worse between runs, by how much, and how surely
+    Compare(Compare),
     /// Follow a runner's orders on standard input
     #[command(hide = true)]
     Worker {
@@ -80,6 +89,12 @@ pub struct Run {
     /// Complete the run in --out, or else the latest unfinished one in results/
     #[arg(long)]
     pub resume: bool,
+    /// Afterwards compare with this run, whose experiment is the default
+    #[arg(long, value_name = "DIR")]
+    pub against: Option<PathBuf>,
+    /// With --against, exit 1 on a loss beyond this, and 125 if that cannot be decided or measured
+    #[arg(long, value_name = "5%", requires = "against", num_args = 0..=1, default_missing_value = "5%", value_parser = threshold)]
+    pub fail_on_regression: Option<f64>,
 }
 
 #[derive(Args)]
@@ -161,6 +176,36 @@ pub struct Load {
     /// Print one flat JSON object instead of the summary
     #[arg(long)]
     pub json: bool,
+    /// wrk's flag, known only so that it can be explained
+    #[arg(short, long, hide = true)]
+    pub threads: Option<u32>,
+}
+
+#[derive(Args)]
+#[command(after_help = "\
+Examples:
+  hotcold compare results/old results/new
+  hotcold compare results/boot-* --fail-on-regression 5%    runs with one --label are one side")]
+pub struct Compare {
+    /// Runs' directories; the first is the reference
+    #[arg(value_name = "DIR", num_args = 2.., required = true)]
+    pub runs: Vec<PathBuf>,
+    /// Where to write the CSV, the figures and the report [default: results/compare-TIME]
+    #[arg(long, value_name = "DIR")]
+    pub out: Option<PathBuf>,
+    /// The metric that decides [default: relative_throughput, or requests_per_s if each side has several runs]
+    #[arg(long, value_name = "NAME")]
+    pub metric: Option<String>,
+    /// Exit 1 on a loss beyond this, and 125 if that cannot be decided
+    #[arg(long, value_name = "5%", num_args = 0..=1, default_missing_value = "5%", value_parser = threshold)]
+    pub fail_on_regression: Option<f64>,
+}
+
+fn threshold(typed: &str) -> Result<f64, String> {
+    match hotcold_model::value::percentage(typed) {
+        Ok(100.0) => Err("no loss is larger than 100%".into()),
+        percent => percent.map(|percent| percent / 100.0).map_err(|problem| problem.to_string()),
+    }
 }
 
 #[derive(Args)]

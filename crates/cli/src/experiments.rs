@@ -9,6 +9,7 @@ use hotcold_model::experiment::{Experiment, MAX_SOURCE_BYTES};
 use hotcold_model::manifest::Source;
 use hotcold_model::parameter::{Parameter, Point};
 use hotcold_model::plan::Plan;
+use hotcold_model::table::Table;
 use hotcold_model::{Context, Problem, value};
 
 use crate::failure::Failure;
@@ -43,13 +44,22 @@ pub fn list() -> Result<(), Failure> {
         Ok(vec![(*name).to_owned(), parse(&built_in(name)?)?.settings.title])
     };
     let rows: Vec<Vec<String>> = BUILT_IN.iter().map(row).collect::<Result<_, Failure>>()?;
-    terminal::say_table(&terminal::table(vec!["experiment".into(), "question".into()], rows, 2));
+    terminal::say_table(&Table {
+        header: vec!["experiment".into(), "question".into()],
+        rows,
+        words: vec![0, 1],
+    });
     Ok(())
 }
 
 pub fn show(name: &str) -> Result<(), Failure> {
     terminal::say(built_in(name)?.text.trim_end());
     Ok(())
+}
+
+/// Whether this is the unchanged text of the built-in experiment of this name.
+pub fn is_built_in(name: &str, text: &str) -> bool {
+    BUILT_IN.contains(&(name, text))
 }
 
 fn built_in(typed: &str) -> Result<Source, Failure> {

@@ -9,8 +9,11 @@ use hotcold_model::manifest::Source;
 
 use crate::terminal::{self, ERROR, HELP};
 
+const REGRESSION: u8 = 1;
 const BAD_INPUT: u8 = 2;
 const FAILED: u8 = 3;
+/// `git bisect run` skips a commit on this status.
+const UNDECIDED: u8 = 125;
 const INTERRUPTED: u8 = 130;
 
 pub struct Failure {
@@ -42,6 +45,19 @@ impl Failure {
         Self { status: INTERRUPTED, message: "interrupted".into() }
     }
 
+    pub fn regression() -> Self {
+        Self { status: REGRESSION, message: String::new() }
+    }
+
+    pub fn undecided() -> Self {
+        Self { status: UNDECIDED, message: String::new() }
+    }
+
+    /// Under a gate, what could not be measured must not pass for a regression.
+    pub fn gated(self) -> Self {
+        Self { status: if self.status == FAILED { UNDECIDED } else { self.status }, ..self }
+    }
+
     /// Shows the line of the experiment that is wrong.
     pub fn mistake(source: &Source, Mistake { problem, origin }: Mistake) -> Self {
         let span = match origin {
@@ -67,7 +83,9 @@ impl Failure {
     }
 
     pub fn report(self) -> ExitCode {
-        terminal::note(&self.message);
+        if !self.message.is_empty() {
+            terminal::note(&self.message);
+        }
         self.status.into()
     }
 }

@@ -1,12 +1,15 @@
 //! The `hotcold` command: arguments, terminal output, and the entry points of workers.
 
 mod args;
+mod compare;
 mod experiments;
 mod failure;
 mod load;
 mod plot;
+mod report;
 mod run;
 mod serve;
+mod tables;
 mod terminal;
 mod worker;
 
@@ -24,6 +27,8 @@ fn main() -> ExitCode {
         Some(Command::Serve(arguments)) => serve::serve(&arguments),
         Some(Command::Load(arguments)) => load::load(&arguments),
         Some(Command::Plot(arguments)) => plot::plot(&arguments),
+        Some(Command::Report { run }) => report::report(&run),
+        Some(Command::Compare(arguments)) => compare::compare(&arguments),
         Some(Command::Worker { role, core }) => worker::work(role, core),
     };
     result.map_or_else(failure::Failure::report, |()| ExitCode::SUCCESS)

@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 use hotcold_lab::store;
 use hotcold_model::Problem;
 use hotcold_model::figure::Figure;
-use hotcold_model::manifest::{Manifest, State};
-use hotcold_model::summary::{PointSummary, summarise};
-use hotcold_plot::Format;
+use hotcold_model::manifest::State;
+use hotcold_model::summary::Run;
+use hotcold_plot::{Drawn, Format};
 
 use crate::failure::Failure;
 use crate::{args, experiments, terminal};
@@ -15,65 +15,70 @@ use crate::{args, experiments, terminal};
 /// Where a run keeps its figures.
 pub const DIRECTORY: &str = "plots";
 
-/// A run as its files give it.
-pub struct Stored {
-    pub manifest: Manifest,
-    pub summary: Vec<PointSummary>,
+/// What every run and comparison leaves.
+pub const USUAL_FORMATS: [Format; 2] = [Format::Svg, Format::Png];
+
+/// Writes each figure in each format, and returns the files.
+pub fn write(drawn: &Drawn, formats: &[Format], out: &Path) -> Result<Vec<PathBuf>, Problem> {
+    drawn
+        .notes
+        .iter()
+        .for_each(|note| terminal::note(&terminal::paragraph(&format!("note: {note}"), "")));
+    store::make_directory(out)?;
+    let mut files = Vec::new();
+    for (drawing, format) in drawn
+        .drawings
+        .iter()
+        .flat_map(|drawing| formats.iter().map(move |format| (drawing, *format)))
+    {
+        let file = out.join(format!("{}.{}", drawing.name, format.extension()));
+        store::replace(&file, &drawing.encode(format)?)?;
+        files.push(file);
+    }
+    Ok(files)
 }
 
-impl Stored {
-    pub fn read(directory: &Path) -> Result<Self, Problem> {
-        let manifest = store::read_manifest(directory)?;
-        let trials = store::read_trials(directory, &manifest, manifest.state != State::Complete)?;
-        Ok(Self { summary: summarise(&manifest.experiment.points, trials)?, manifest })
+/// A run's own figures or, if none of them fits what it measured, the default ones.
+pub fn draw(run: &Run) -> Result<Drawn, Problem> {
+    let own = hotcold_plot::draw(&run.manifest, &run.summary, &run.manifest.experiment.figures)?;
+    if !own.drawings.is_empty() || run.manifest.experiment.figures.is_empty() {
+        return Ok(own);
     }
+    let defaults = hotcold_plot::draw(&run.manifest, &run.summary, &[])?;
+    Ok(Drawn {
+        notes: [own.notes, vec!["the default figures are drawn instead".into()], defaults.notes]
+            .concat(),
+        ..defaults
+    })
+}
 
-    /// Writes each figure in each format, and returns the files.
-    pub fn draw(
-        &self,
-        figures: &[Figure],
-        formats: &[Format],
-        out: &Path,
-    ) -> Result<Vec<PathBuf>, Problem> {
-        let drawn = hotcold_plot::draw(&self.manifest, &self.summary, figures)?;
-        drawn
-            .notes
-            .iter()
-            .for_each(|note| terminal::note(&terminal::paragraph(&format!("note: {note}"), "")));
-        store::make_directory(out)?;
-        let mut files = Vec::new();
-        for (drawing, format) in drawn
-            .drawings
-            .iter()
-            .flat_map(|drawing| formats.iter().map(move |format| (drawing, *format)))
-        {
-            let file = out.join(format!("{}.{}", drawing.name, format.extension()));
-            store::replace(&file, &drawing.encode(format)?)?;
-            files.push(file);
-        }
-        Ok(files)
+/// Reads a run that has trials to show, and warns if it is unfinished.
+pub fn read(directory: &Path) -> Result<Run, Failure> {
+    let run = store::read_run(directory).map_err(Failure::bad_input)?;
+    if run.summary.is_empty() {
+        return Err(Failure::bad_input(Problem {
+            cause: format!("{} holds no trial", directory.display()),
+            ..unfinished(directory)
+        }));
     }
+    if run.manifest.state != State::Complete {
+        terminal::note(&terminal::warning(&unfinished(directory)));
+    }
+    Ok(run)
+}
+
+pub fn unfinished(directory: &Path) -> Problem {
+    let directory = directory.display().to_string();
+    let remedy =
+        format!("complete it with `hotcold run --resume --out {}`", terminal::quoted(&directory));
+    Problem::new(format!("the run in {directory} is unfinished"), remedy)
 }
 
 pub fn plot(arguments: &args::Plot) -> Result<(), Failure> {
-    let run = Stored::read(&arguments.run).map_err(Failure::bad_input)?;
-    let directory = arguments.run.display();
-    let resume = format!("complete it with `hotcold run --resume --out {directory}`");
-    if run.summary.is_empty() {
-        return Err(Failure::bad_input(Problem::new(
-            format!("{directory} holds no trial yet"),
-            resume,
-        )));
-    }
-    if run.manifest.state != State::Complete {
-        terminal::note(&terminal::warning(&Problem::new(
-            format!("the run in {directory} is unfinished"),
-            resume,
-        )));
-    }
-    let figures = match &arguments.figures {
-        Some(path) => figures_in(path)?,
-        None => run.manifest.experiment.figures.clone(),
+    let run = read(&arguments.run)?;
+    let drawn = match &arguments.figures {
+        Some(path) => hotcold_plot::draw(&run.manifest, &run.summary, &figures_in(path)?)?,
+        None => draw(&run)?,
     };
     let format = |format: &args::Format| match format {
         args::Format::Svg => Format::Svg,
@@ -81,8 +86,8 @@ pub fn plot(arguments: &args::Plot) -> Result<(), Failure> {
         args::Format::Pdf => Format::Pdf,
     };
     let formats: Vec<Format> = arguments.format.iter().map(format).collect();
-    let files = run.draw(
-        &figures,
+    let files = write(
+        &drawn,
         &formats,
         &arguments.out.clone().unwrap_or_else(|| arguments.run.join(DIRECTORY)),
     )?;

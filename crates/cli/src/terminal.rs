@@ -3,8 +3,9 @@
 use std::io::Write;
 
 use anstyle::{AnsiColor, Style};
-use comfy_table::{CellAlignment, Table, presets};
-use hotcold_model::Problem;
+use comfy_table::{CellAlignment, presets};
+use hotcold_model::table::Table;
+use hotcold_model::{Problem, text};
 
 pub const BOLD: Style = Style::new().bold();
 pub const DIM: Style = Style::new().dimmed();
@@ -12,8 +13,11 @@ pub const ERROR: Style = AnsiColor::Red.on_default().bold();
 pub const HELP: Style = AnsiColor::Cyan.on_default().bold();
 const WARNING: Style = AnsiColor::Yellow.on_default().bold();
 
-/// The width of prose.
-const WIDTH: usize = 80;
+/// The width of prose, which suits a mailing list.
+const WIDTH: usize = 72;
+
+/// The longest table of results.
+pub const MAX_ROWS: usize = 60;
 
 /// A line of results. A reader that has gone away, as `head` does, is no error.
 pub fn say(line: &str) {
@@ -51,31 +55,40 @@ pub fn warning(warning: &Problem) -> String {
     }
 }
 
-/// Rows under a header, with the first `left` columns flush left and the rest flush right.
-pub fn table(
-    header: Vec<String>,
-    rows: impl IntoIterator<Item = Vec<String>>,
-    left: usize,
-) -> Vec<String> {
-    let cleaned = |row: Vec<String>| row.into_iter().map(|cell| plain(&cell));
-    let mut table = Table::new();
-    table
+/// A table's lines, with words flush left and figures flush right.
+pub fn lines(table: &Table) -> Vec<String> {
+    let cleaned =
+        |row: &Vec<String>| -> Vec<String> { row.iter().map(|cell| plain(cell)).collect() };
+    let mut layout = comfy_table::Table::new();
+    layout
         .load_style(presets::NOTHING)
-        .set_header(cleaned(header))
-        .add_rows(rows.into_iter().map(cleaned));
-    for (index, column) in table.column_iter_mut().enumerate() {
-        column.set_padding((2, 0)).set_cell_alignment(if index < left {
-            CellAlignment::Left
-        } else {
-            CellAlignment::Right
-        });
+        .set_header(cleaned(&table.header))
+        .add_rows(table.rows.iter().map(cleaned));
+    for (index, column) in layout.column_iter_mut().enumerate() {
+        let alignment =
+            if table.words.contains(&index) { CellAlignment::Left } else { CellAlignment::Right };
+        column.set_padding((2, 0)).set_cell_alignment(alignment);
     }
-    table.lines().map(|line| line.trim_end().to_owned()).collect()
+    layout.lines().map(|line| line.trim_end().to_owned()).collect()
 }
 
-pub fn say_table(lines: &[String]) {
-    for (index, line) in lines.iter().enumerate() {
+pub fn say_table(table: &Table) {
+    for (index, line) in lines(table).iter().enumerate() {
         let style = if index == 0 { BOLD } else { Style::new() };
         say(&format!("{style}{line}{style:#}"));
     }
+}
+
+/// The first rows of a table whose whole is in this file.
+pub fn say_start_of(mut table: Table, file: &str) {
+    let rest = table.rows.split_off(table.rows.len().min(MAX_ROWS)).len();
+    say_table(&table);
+    if rest > 0 {
+        say(&format!("  and {} in {file}", text::counted(rest as u64, "more row")));
+    }
+}
+
+/// Words as a shell would read them back.
+pub fn quoted(word: &str) -> String {
+    shlex::try_quote(word).unwrap_or_default().into()
 }

@@ -1,12 +1,13 @@
 //! `hotcold worker`: the child processes of a run, which follow orders until their input ends.
 
 use std::os::fd::AsFd;
+use std::time::Duration;
 
 use hotcold_client::Client;
 use hotcold_lab::{Role, outside};
 use hotcold_model::message::{Address, Answer, Listening, Order};
 use hotcold_model::{Context, Problem};
-use hotcold_sys::channel::{Control, unexpected};
+use hotcold_sys::channel::{Control, is_readable, unexpected};
 use hotcold_sys::limits::{SPARE_DESCRIPTORS, reserve_descriptors};
 use hotcold_sys::net::Listener;
 use hotcold_sys::{affinity, host, program};
@@ -80,7 +81,12 @@ fn make_load(control: &mut Control) -> Result<(), Problem> {
     while !client.is_called() {
         control.answer(&answer)?;
         client.idle()?;
-        let Some(order) = control.order()? else { break };
+        // The end of input may have come with the order, and would not wake the client again.
+        let Some(order) =
+            control.order()?.filter(|_| !is_readable(control.as_fd(), Duration::ZERO))
+        else {
+            break;
+        };
         answer = match &order {
             Order::Start(load) => Answer::Settled(client.start(load)?),
             Order::Measure(window) => client.measure(*window).map(|()| Answer::Measured)?,

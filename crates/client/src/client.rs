@@ -111,9 +111,18 @@ impl Client {
         self.run(now_ns() + self.timeout_ns(), true, |driver| {
             driver.unsettled == 0 || driver.job.schedule.is_open_loop()
         })?;
-        let exchanges = self.running.as_ref().map_or(0, |driver| driver.exchanges);
-        Ok(Duration::from_nanos(now_ns() - started_ns)
-            .mul_f64(f64::from(load.hot) / exchanges.max(1) as f64))
+        let Some(driver) =
+            self.running.as_mut().filter(|driver| driver.unsettled == 0 && load.rate.is_none())
+        else {
+            return Ok(Duration::from_nanos(now_ns() - started_ns));
+        };
+        let exchange = Duration::from_nanos(now_ns() - started_ns)
+            .mul_f64(f64::from(load.hot) / driver.exchanges as f64);
+        // Settling ends on a reply. A server that answers in bursts would then always have its
+        // window open just after one, and lose part of a burst at each close.
+        let pause = exchange.mul_f64(driver.job.schedule.random_share());
+        self.run(now_ns() + pause.as_nanos() as u64, true, |_| false)?;
+        Ok(exchange)
     }
 
     /// Opens a window on the running load, and returns when it has closed.
@@ -146,7 +155,7 @@ impl Client {
         let silent =
             if self.spec.holds_cold && !self.called { proof.asked - proof.answered } else { 0 };
         Ok(PoolReport {
-            verified: proof.answered as u32,
+            verified: (!self.called).then_some(proof.answered as u32),
             cold_lost: report.cold_lost + silent,
             ..report
         })
@@ -174,7 +183,14 @@ impl Client {
     fn job(&self, schedule: Schedule, pipeline: u32) -> Job {
         let (ledger, requests) =
             (Ledger::new(schedule.slots()), Requests::new(&self.spec.request, pipeline));
-        Job { schedule, ledger, requests, pipeline, requests_per_connection: None }
+        Job {
+            used: vec![0; schedule.slots()],
+            schedule,
+            ledger,
+            requests,
+            pipeline,
+            requests_per_connection: None,
+        }
     }
 
     fn with_job(&mut self, action: impl FnOnce(&mut Job)) {
@@ -237,7 +253,7 @@ impl Client {
                 ("the server closed one before its reply was whole".into(), too_many)
             }
             _ => (
-                format!("another got no reply within {timeout}"),
+                format!("a reply took over {timeout}"),
                 "raise the timeout or the server's limit on connections, or use fewer",
             ),
         };

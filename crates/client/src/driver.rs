@@ -27,6 +27,9 @@ pub struct Job {
     pub requests: Requests,
     pub pipeline: u32,
     pub requests_per_connection: Option<u32>,
+    /// Each slot's requests since it last had a connection replaced. Counting by connection instead
+    /// would let rotation spread the requests over the pool, and put every replacement off.
+    pub used: Vec<u32>,
 }
 
 #[derive(Default)]
@@ -140,18 +143,14 @@ impl Driver {
         }
         let connection = &mut pool.connections[turn.connection as usize];
         connection.slot = Some(turn.slot);
-        let allowed = self
-            .job
-            .requests_per_connection
-            .map(|limit| limit.saturating_sub(connection.used).max(1));
+        let used = &mut self.job.used[turn.slot as usize];
+        let allowed = self.job.requests_per_connection.map(|limit| limit - *used);
         slot.waiting = allowed.map_or(self.job.pipeline, |allowed| allowed.min(self.job.pipeline));
         slot.closing = allowed == Some(slot.waiting);
         slot.unsent = self.job.requests.batch(slot.waiting, slot.closing);
         slot.connecting = connection.stream.is_none();
         slot.ticket = self.job.ledger.begin(turn, slot.waiting, slot.connecting, now_ns);
-        if allowed.is_some() {
-            connection.used += slot.waiting;
-        }
+        *used = if slot.closing { 0 } else { used.wrapping_add(slot.waiting) };
         self.in_flight += 1;
     }
 

@@ -21,8 +21,6 @@ pub struct Connection {
     pub stream: Option<Stream>,
     /// The slot that holds it, while it is hot.
     pub slot: Option<u32>,
-    /// Requests since it was opened that count towards `requests_per_connection`.
-    pub used: u32,
     pub idle_since_ns: u64,
     /// Whether the server closed it while it was cold. Only a hot slot reopens it then.
     pub lost: bool,
@@ -96,8 +94,7 @@ impl Pool {
 
     /// Closing the descriptors also takes them out of the poller.
     pub fn close(&mut self, index: u32) {
-        let connection = &mut self.connections[index as usize];
-        (connection.stream, connection.used) = (None, 0);
+        self.connections[index as usize].stream = None;
     }
 
     /// Closes a cold connection that the server has ended, and counts it.

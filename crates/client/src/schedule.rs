@@ -72,6 +72,8 @@ impl Schedule {
     /// The schedule of a load on a pool of this size.
     pub fn new(load: &Load, connections: u32) -> Self {
         let mut rng = Xoshiro256PlusPlus::seed_from_u64(load.seed);
+        // Drawn first, so that paired points have the same arrivals whatever their pools.
+        let arrivals_seed: u64 = rng.random();
         let mut cold: Vec<u32> = (0..connections).collect();
         match load.placement {
             Placement::Scattered => cold.shuffle(&mut rng),
@@ -84,7 +86,7 @@ impl Schedule {
             gap_ns: 1e9 / rate,
             origin_ns: 0,
             next_ns: 0.0,
-            rng: Xoshiro256PlusPlus::seed_from_u64(rng.random()),
+            rng: Xoshiro256PlusPlus::seed_from_u64(arrivals_seed),
         });
         let reserve = if load.blocking { hot.len().saturating_sub(1) } else { 0 };
         Self { reserve, rotation: Some(load.rotation), queue, rng, ..Self::seated(&hot, cold) }
@@ -123,6 +125,11 @@ impl Schedule {
 
     pub fn is_open_loop(&self) -> bool {
         self.queue.is_some()
+    }
+
+    /// A seeded number from 0 up to 1.
+    pub fn random_share(&mut self) -> f64 {
+        self.rng.random()
     }
 
     /// Begins a slice, with every slot free.

@@ -16,6 +16,9 @@ use crate::site::server_of;
 use crate::worker::{Worker, unpack};
 use crate::{Role, Site};
 
+/// An outside tool warms a server up by a run of its own, which is not worth it for less.
+const LEAST_TOOL_WARMUP: Duration = Duration::from_millis(500);
+
 pub struct Rig {
     // The fields drop in this order, and the server has to outlast its clients.
     generator: Option<Worker>,
@@ -120,15 +123,13 @@ impl Rig {
         let worker =
             self.generator.as_mut().expect("the points of an outside tool have a rig of their own");
         let (id, address, timeout) = (load.id, self.pool.address.clone(), self.pool.timeout);
+        let (target, warmup) = (self.pool.request.target.clone(), load.warmup);
+        let generation = Generation { generator, address, target, load, duration, timeout };
+        if warmup >= LEAST_TOOL_WARMUP {
+            worker.ask(&Order::Generate(Generation { duration: warmup, ..generation.clone() }))?;
+        }
         let before = sample(&mut self.server)?;
-        let generated = worker.ask(&Order::Generate(Generation {
-            generator,
-            address,
-            target: self.pool.request.target.clone(),
-            load,
-            duration,
-            timeout,
-        }));
+        let generated = worker.ask(&Order::Generate(generation));
         let mut used = sample(&mut self.server)? - before;
         let metrics = unpack!(generated, Generated(metrics) => metrics)?;
         // The server was idle while the tool started and wrote its report.

@@ -3,7 +3,6 @@
 use std::collections::{BTreeMap, HashSet};
 use std::time::Duration;
 
-use hotcold_model::Problem;
 use hotcold_model::coordinates::Coordinates;
 use hotcold_model::experiment::Experiment;
 use hotcold_model::measurement::{Activity, Measurement, Noise};
@@ -12,6 +11,7 @@ use hotcold_model::metric::REQUESTS_PER_S;
 use hotcold_model::plan::{Plan, Planned};
 use hotcold_model::trial::Trial;
 use hotcold_model::verdict::Verdict;
+use hotcold_model::{Problem, precision};
 use rand::seq::SliceRandom;
 use rand::{RngExt, SeedableRng};
 use rand_xoshiro::Xoshiro256PlusPlus;
@@ -27,6 +27,8 @@ use crate::{Site, slices};
 pub struct Progress {
     /// The repetition under way, from 1.
     pub repetition: u32,
+    /// The repetitions in all, as far as that is known: a `precision` adds some after its pilot.
+    pub repetitions: u32,
     /// The trials that are on disk.
     pub saved: usize,
     /// The expected time of all that this call has measured so far.
@@ -56,7 +58,7 @@ impl<'a> Runner<'a> {
     /// About how long the whole run takes, if a request costs ten microseconds beside its work.
     pub fn expected_time(&self) -> Duration {
         let repetition: Duration = self.batches.iter().map(|batch| self.expected_for(batch)).sum();
-        repetition.saturating_mul(self.experiment.settings.repetitions)
+        repetition.saturating_mul(precision::pilot(&self.experiment.settings))
     }
 
     fn expected_for(&self, batch: &Batch) -> Duration {
@@ -70,9 +72,16 @@ impl<'a> Runner<'a> {
             } else {
                 slices::count(settings, exchange) + 1
             };
+            let is_tool = planned.external
+                && !self.experiment.generators.contains_key(&planned.point.generator);
+            let duration = if is_tool {
+                Duration::from_secs_f64(settings.duration.as_secs_f64().ceil())
+            } else {
+                settings.duration
+            };
             settings.warmup
-                + settings.duration
-                + (exchange * 5 + Duration::from_millis(1)).saturating_mul(slices)
+                + duration
+                + (exchange * 11 / 2 + Duration::from_millis(1)).saturating_mul(slices)
         };
         let rig = |planned: &Planned| {
             Duration::from_millis(10) + request(planned) * 6 * planned.point.connections()
@@ -88,33 +97,52 @@ impl<'a> Runner<'a> {
         stored: Vec<Trial>,
         report: &mut dyn FnMut(Progress),
     ) -> Result<(), Problem> {
-        let (pending, kept) = self.pending(stored);
-        writer.restart(&kept)?;
-        let total = pending.iter().map(|(_, batch)| self.expected_for(batch)).sum();
-        let mut progress = Progress { saved: kept.len(), total, ..Progress::default() };
-        for (repetition, batch) in pending {
-            progress.repetition = repetition;
-            report(progress);
-            let expected = self.expected_for(&batch);
-            let mut advance = |share: f64| {
-                report(Progress { done: progress.done + expected.mul_f64(share), ..progress })
-            };
-            let trials = self.measure_batch(&batch, repetition, writer, &mut advance)?;
-            writer.append(&trials)?;
-            (progress.saved, progress.done) =
-                (progress.saved + trials.len(), progress.done + expected);
-            report(progress);
+        let settings = &self.experiment.settings;
+        let mut progress =
+            Progress { repetitions: precision::pilot(settings), ..Progress::default() };
+        let trials = self.complete(writer, stored, &mut progress, report)?;
+        let repetitions = precision::repetitions(settings, &trials);
+        if repetitions > progress.repetitions {
+            progress.repetitions = repetitions;
+            self.complete(writer, trials, &mut progress, report)?;
         }
         Ok(())
     }
 
+    /// Measures what is missing from the first `progress.repetitions`, and returns all trials.
+    fn complete(
+        &mut self,
+        writer: &mut Writer,
+        stored: Vec<Trial>,
+        progress: &mut Progress,
+        report: &mut dyn FnMut(Progress),
+    ) -> Result<Vec<Trial>, Problem> {
+        let (pending, mut trials) = self.pending(stored, progress.repetitions);
+        writer.restart(&trials)?;
+        progress.total += pending.iter().map(|(_, batch)| self.expected_for(batch)).sum();
+        for (repetition, batch) in pending {
+            (progress.repetition, progress.saved) = (repetition, trials.len());
+            report(*progress);
+            let expected = self.expected_for(&batch);
+            let mut advance = |share: f64| {
+                report(Progress { done: progress.done + expected.mul_f64(share), ..*progress })
+            };
+            let measured = self.measure_batch(&batch, repetition, writer, &mut advance)?;
+            writer.append(&measured)?;
+            trials.extend(measured);
+            (progress.saved, progress.done) = (trials.len(), progress.done + expected);
+            report(*progress);
+        }
+        Ok(trials)
+    }
+
     /// The batches still to measure, and the stored trials that stay: ratios are paired, so a
     /// batch that was saved in part is measured again whole.
-    fn pending(&self, mut stored: Vec<Trial>) -> (Vec<(u32, Batch)>, Vec<Trial>) {
+    fn pending(&self, mut stored: Vec<Trial>, repetitions: u32) -> (Vec<(u32, Batch)>, Vec<Trial>) {
         let mut have: HashSet<(Coordinates, u32)> =
             stored.iter().map(|trial| (trial.at.clone(), trial.repetition)).collect();
         let mut pending = Vec::new();
-        for repetition in 1..=self.experiment.settings.repetitions {
+        for repetition in 1..=repetitions {
             let mut batches = self.batches.clone();
             batches.shuffle(&mut self.rng(repetition, 0));
             for batch in batches {
@@ -153,7 +181,7 @@ impl<'a> Runner<'a> {
         members.iter().try_for_each(|(number, _)| rig(&mut rigs, *number).open())?;
 
         let before = self.snapshot(&mut rigs)?;
-        self.visit(batch, repetition, &mut rigs, &mut rng, advance)?;
+        let own_noise = self.visit(batch, repetition, &mut rigs, &mut rng, advance)?;
         let after = self.snapshot(&mut rigs)?;
         rigs.values_mut().try_for_each(Rig::verify)?;
 
@@ -171,19 +199,20 @@ impl<'a> Runner<'a> {
                 .map_or(self.site.host.cores == 1, |cores| cores.server == cores.client),
             ..Measurement::default()
         };
-        let trials = self.collect(batch, repetition, &mut rigs, &shared);
+        let trials = self.collect(batch, repetition, &mut rigs, &shared, &own_noise);
         rigs.values_mut().for_each(Rig::dismiss);
         trials
     }
 
+    /// Measures every slice. A trial in one piece meets its own noise, not the batch's, so that is returned for it.
     fn visit(
-        &self,
+        &mut self,
         batch: &Batch,
         repetition: u32,
         rigs: &mut Rigs,
         rng: &mut Xoshiro256PlusPlus,
         advance: &mut dyn FnMut(f64),
-    ) -> Result<(), Problem> {
+    ) -> Result<BTreeMap<usize, Noise>, Problem> {
         let settings = &self.experiment.settings;
         let (mut groups, mut warmups) = (Vec::new(), Vec::new());
         for group in &batch.groups {
@@ -207,7 +236,10 @@ impl<'a> Runner<'a> {
             groups.iter().map(|(_, count)| settings.duration / *count).collect();
         let (mut measured, whole) =
             (Duration::ZERO, settings.duration * batch.points().count() as u32);
+        let mut own_noise = BTreeMap::new();
         for (group, index) in slices::order(groups, rng) {
+            let before =
+                (windows[group] == settings.duration).then(|| self.snapshot(rigs)).transpose()?;
             let (planned, rig) = (&self.plan.points[index], rig(rigs, self.rig_numbers[index]));
             let load = self.load(index, repetition, warmups[group]);
             match planned.external {
@@ -216,10 +248,14 @@ impl<'a> Runner<'a> {
                 }
                 false => rig.slice(load, windows[group])?,
             }
+            if let Some(before) = before {
+                let after = self.snapshot(rigs)?;
+                own_noise.extend(self.noise(&before, &after).map(|noise| (index, noise)));
+            }
             measured += windows[group];
             advance(measured.div_duration_f64(whole));
         }
-        Ok(())
+        Ok(own_noise)
     }
 
     fn collect(
@@ -228,6 +264,7 @@ impl<'a> Runner<'a> {
         repetition: u32,
         rigs: &mut Rigs,
         shared: &Measurement,
+        own_noise: &BTreeMap<usize, Noise>,
     ) -> Result<Vec<Trial>, Problem> {
         let mut trials = Vec::new();
         for group in &batch.groups {
@@ -236,6 +273,7 @@ impl<'a> Runner<'a> {
                 let point = &self.plan.points[index].point;
                 let Measurement { tally, reported, server, pool, .. } =
                     rig(rigs, self.rig_numbers[index]).measurement(index)?;
+                let noise = own_noise.get(&index).copied().or(shared.noise);
                 let (cold, offered_per_s) = (point.cold_count(), point.rate);
                 let mut measurement = Measurement {
                     tally,
@@ -244,6 +282,7 @@ impl<'a> Runner<'a> {
                     pool,
                     cold,
                     offered_per_s,
+                    noise,
                     ..shared.clone()
                 };
                 let (per_s, verdict) = *baseline.get_or_insert_with(|| {

@@ -36,6 +36,13 @@ pub(crate) fn generator_of(planned: &Planned, experiment: &Experiment) -> Subjec
     Subject { name: planned.point.generator.clone(), command }
 }
 
+/// What the server needs, which is no less than the client does.
+fn descriptors(Planned { point, .. }: &Planned) -> u64 {
+    u64::from(point.connections()) * point.transport.descriptors()
+        + u64::from(point.open_files.unwrap_or(0))
+        + SPARE_DESCRIPTORS
+}
+
 impl Site {
     /// Asks the machine about itself.
     pub fn survey(launcher: Launcher) -> Result<Self, Problem> {
@@ -77,18 +84,29 @@ impl Site {
                 .iter()
                 .map(|(name, reason)| format!("{name} is unavailable: {reason}"))
                 .collect();
-            problem.within(reasons.join("; "))
+            Problem { cause: format!("{}\n  {}", problem.cause, reasons.join("\n  ")), ..problem }
         })?;
-        plan.points.iter().try_for_each(|planned| self.check_limits(planned))
+        // The largest first, so that the remedy is enough for all.
+        let mut points: Vec<&Planned> = plan.points.iter().collect();
+        points.sort_by_key(|planned| std::cmp::Reverse(descriptors(planned)));
+        points.into_iter().try_for_each(|planned| self.check_limits(planned))
     }
 
     fn check_limits(&self, planned: &Planned) -> Result<(), Problem> {
         let (point, connections) = (&planned.point, u64::from(planned.point.connections()));
         let limit = |name: &str| self.host.limits.get(name).copied().unwrap_or(u64::MAX);
-        let files = u64::from(point.open_files.unwrap_or(0));
-        let needed = connections * point.transport.descriptors() + files + SPARE_DESCRIPTORS;
         let pool = format!("a pool of {}", text::counted(connections, "connection"));
-        check_descriptors(needed, limit("descriptors")).map_err(|problem| problem.within(&pool))?;
+        check_descriptors(descriptors(planned), limit("descriptors"))
+            .map_err(|problem| problem.within(&pool))?;
+        if self.host.system == "Darwin"
+            && planned.server == "poll"
+            && connections + SPARE_DESCRIPTORS > 10_240
+        {
+            return Err(Problem::new(
+                format!("{pool} is beyond the 10,240 descriptors that macOS lets poll watch"),
+                "use fewer",
+            ));
+        }
         if !point.transport.has_path() && connections > limit("ports") {
             let cause = format!(
                 "{pool} needs a local port for each, but there are {}",

@@ -3,7 +3,7 @@
 use std::io::Read;
 use std::os::fd::AsFd;
 use std::process::{Child, Stdio};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use hotcold_model::message::{Answer, Order};
 use hotcold_model::{Context, Problem, text};
@@ -151,7 +151,12 @@ impl Worker {
 impl Drop for Worker {
     fn drop(&mut self) {
         self.dismiss();
-        while is_readable(self.inbox.as_fd(), GRACE) && self.inbox.fill().unwrap_or(false) {}
+        let start = Instant::now();
+        let left = || GRACE.saturating_sub(start.elapsed());
+        while !left().is_zero()
+            && is_readable(self.inbox.as_fd(), left())
+            && self.inbox.fill().unwrap_or(false)
+        {}
         let _ = self.child.kill();
         let _ = self.child.wait();
     }

@@ -204,6 +204,14 @@ impl Coordinates {
             .map_or(&Cell::Missing, |index| &self.0[index])
     }
 
+    /// The same with the columns of these keys empty.
+    pub fn without(&self, keys: &[&str]) -> Self {
+        let cell = |(column, cell): (&Column, &Cell)| {
+            if keys.contains(&column.key) { Cell::Missing } else { cell.clone() }
+        };
+        Self(COLUMNS.iter().zip(&self.0).map(cell).collect())
+    }
+
     /// What makes two points the same workload, however their hot sets were written.
     pub fn workload(&self) -> Vec<Cell> {
         COLUMNS

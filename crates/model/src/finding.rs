@@ -54,9 +54,10 @@ pub fn finding(experiment: &Resolved, summary: &[PointSummary]) -> String {
     };
     let (place, of) = (
         setting(widest),
-        match experiment.baseline.keys().all(|key| key == "backend") {
-            true => format!("{baseline}'s throughput"),
-            false => format!("its throughput with {baseline}"),
+        match (experiment.baseline.contains_key("backend"), experiment.baseline.len()) {
+            (true, 1) => format!("{baseline}'s throughput"),
+            (true, _) => format!("the baseline's throughput ({baseline})"),
+            (false, _) => format!("its throughput with {baseline}"),
         },
     );
     let beside: Vec<&Ratio<'_>> = ratios

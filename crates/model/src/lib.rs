@@ -6,7 +6,9 @@
 #![forbid(unsafe_code)]
 
 pub mod catalogue;
+pub mod comparison;
 pub mod coordinates;
+pub mod cost;
 pub mod experiment;
 pub mod figure;
 pub mod finding;
@@ -18,9 +20,11 @@ pub mod message;
 pub mod metric;
 pub mod parameter;
 pub mod plan;
+pub mod precision;
 mod problem;
 pub mod statistics;
 pub mod summary;
+pub mod table;
 pub mod text;
 pub mod trial;
 pub mod value;

@@ -4,11 +4,13 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::coordinates::Coordinates;
+use crate::catalogue::CONTROL;
+use crate::coordinates::{Cell, Column, Coordinates};
 use crate::experiment::{Command, Experiment, Settings};
 use crate::figure::Figure;
+use crate::parameter::Parameter;
 use crate::plan::Plan;
-use crate::value::words;
+use crate::value::{Hot, words};
 
 /// The version of a run's files that this build writes, and the newest that it reads.
 pub const FORMAT: u32 = 1;
@@ -105,9 +107,42 @@ impl Resolved {
         }
     }
 
+    /// The experiment as it was given.
+    pub fn source(&self) -> Source {
+        Source {
+            name: self.name.clone(),
+            path: format!("{}.toml", self.name),
+            text: self.source.clone(),
+            overrides: self.overrides.clone(),
+        }
+    }
+
     /// The title, or the name of an experiment that has none.
     pub fn heading(&self) -> &str {
         if self.settings.title.is_empty() { &self.name } else { &self.settings.title }
+    }
+
+    /// Whether the point is the baseline of those around it.
+    pub fn is_baseline(&self, at: &Coordinates) -> bool {
+        let holds = |(key, typed): (&String, &String)| match (
+            Hot::parse(typed),
+            at.get("connections").number(),
+        ) {
+            // A share may be stored as the count that it comes to.
+            (Ok(hot), Some(pool)) if key == "hot" => {
+                *at.get("hot_count") == hot.of(pool as u32).into()
+            }
+            _ if Parameter::is_of_some_servers(key) && *at.get(key) == Cell::Missing => true,
+            _ => Column::parse(key)
+                .and_then(|column| column.read(typed))
+                .is_ok_and(|cell| cell == *at.get(key)),
+        };
+        *at.get("backend") != CONTROL.into() && self.baseline.iter().all(holds)
+    }
+
+    /// The keys that tell its points apart, `backend` first.
+    pub fn keys(&self) -> Vec<&str> {
+        [&["backend"], &self.swept_beside_backend()[..]].concat()
     }
 
     /// The swept keys that set the scene in which the backends meet.
@@ -138,6 +173,18 @@ pub struct Build {
     pub sha256: String,
     /// Whether it was compiled with optimisation. Figures from a debug build mean little.
     pub optimised: bool,
+}
+
+impl std::fmt::Display for Build {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(
+            f,
+            "{} ({:.12}{})",
+            self.version,
+            self.sha256,
+            if self.optimised { "" } else { ", debug" }
+        )
+    }
 }
 
 /// A backend or generator as it ran.
@@ -182,6 +229,33 @@ pub struct Host {
     pub sysctls: BTreeMap<String, String>,
     /// The cores that the workers are pinned to, where the system can pin.
     pub pinning: Option<Pinning>,
+}
+
+impl Host {
+    /// Each known fact, by name.
+    pub fn facts(&self) -> Vec<(String, String)> {
+        let single = [
+            ("kernel", Some(format!("{} {}", self.system, self.kernel))),
+            ("kernel build", Some(self.kernel_build.clone())),
+            ("processor", self.cpu.clone().or_else(|| Some(self.architecture.clone()))),
+            ("cores", Some(self.cores.to_string())),
+            (
+                "pinning",
+                self.pinning
+                    .map(|cores| format!("server on {}, client on {}", cores.server, cores.client)),
+            ),
+            ("governor", self.governor.clone()),
+            ("virtualisation", self.virtualisation.clone()),
+        ];
+        let single = single.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?)));
+        let limits =
+            self.limits.iter().map(|(name, most)| (format!("limit on {name}"), most.to_string()));
+        let mitigations = self
+            .mitigations
+            .iter()
+            .map(|(flaw, state)| (format!("mitigation of {flaw}"), state.clone()));
+        single.chain(limits).chain(self.sysctls.clone()).chain(mitigations).collect()
+    }
 }
 
 /// Which core each side runs on.

@@ -130,8 +130,8 @@ pub struct Tally {
 /// What became of a pool.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct PoolReport {
-    /// Connections that answered at the end.
-    pub verified: u32,
+    /// Connections that answered at the end, unless an interruption came first.
+    pub verified: Option<u32>,
     /// Connections that the server closed while they were cold, or that did not answer at the end.
     pub cold_lost: u64,
     /// How long the first of them had been idle when the server closed it.

@@ -112,6 +112,8 @@ metrics! {
     send_lag_p50_us: "Median send lag", "µs", Lower, Mean, |m| m.tally.as_ref()?.send_lag.quantile_us(0.5);
     /// In an open loop, the 99th percentile of how late the client itself sent.
     send_lag_p99_us: "p99 send lag", "µs", Lower, Maximum, |m| m.tally.as_ref()?.send_lag.quantile_us(0.99);
+    /// In an open loop, the longest that the client itself kept a request waiting.
+    send_lag_max_us: "Longest send lag", "µs", Lower, Maximum, |m| m.tally.as_ref()?.send_lag.quantile_us(1.0);
     /// In an open loop, arrivals in the window: `sent` + `unsent`.
     scheduled: "Scheduled requests", "", Neither, Mean, |m| m.offered_per_s.and(count(m, |t| t.sent + t.unsent));
     /// In an open loop, arrivals that never got a hot slot.
@@ -140,7 +142,7 @@ metrics! {
     hot_starved: "Starved hot slots", "", Lower, Mean,
         |m| count(m, |t| t.starved).filter(|_| m.offered_per_s.is_none());
     /// Connections of hotcold's pool that answered a request after measuring.
-    connections_verified: "Verified connections", "", Neither, Mean, |m| Some(m.pool.verified.into());
+    connections_verified: "Verified connections", "", Neither, Mean, |m| m.pool.verified.map(f64::from);
     /// Connections that the server closed while they were cold, or that did not answer at the end.
     cold_lost: "Lost cold connections", "", Lower, Mean, |m| Some(m.pool.cold_lost as f64);
     /// How long the first lost connection had been idle.

@@ -150,6 +150,11 @@ impl Parameter {
         PARAMETERS.iter().find(|parameter| parameter.key == key)
     }
 
+    /// Whether some servers lack the parameter with this key, so that their cell for it is empty.
+    pub fn is_of_some_servers(key: &str) -> bool {
+        ["work", "open_files", "response_bytes"].contains(&key)
+    }
+
     /// Whether a value for one replaces a value for the other, as `cold` does `connections`.
     pub fn replaces(&self, other: &Self) -> bool {
         let sizes_pool = |key: &str| key == CONNECTIONS.key || key == COLD.key;

@@ -85,23 +85,156 @@ impl Estimate {
     }
 }
 
+/// The most units that [`Contrast::units_to_tell_from`] will ask for.
+const MAX_UNITS: u32 = 1000;
+
+/// The ratio between two independent samples of positive values, by Welch's test on their logs.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Contrast {
+    log_ratio: f64,
+    /// Each side's count and, with two values or more, the variance of its mean.
+    sides: [(usize, Option<f64>); 2],
+}
+
+impl Contrast {
+    /// The second sample over the first. None if one is empty or has a value with no logarithm.
+    pub fn between(first: &[f64], second: &[f64]) -> Option<Self> {
+        let (first, second) = (logs(first), logs(second));
+        let side =
+            |logs: &[f64]| (logs.len(), (logs.len() > 1).then(|| standard_error(logs).powi(2)));
+        let log_ratio =
+            Some(average(&second) - average(&first)).filter(|log_ratio| log_ratio.is_finite())?;
+        Some(Self { log_ratio, sides: [side(&first), side(&second)] })
+    }
+
+    /// The best guess.
+    pub fn ratio(&self) -> f64 {
+        self.log_ratio.exp()
+    }
+
+    /// The standard error, and the Welch-Satterthwaite degrees of freedom.
+    fn error(&self) -> Option<(f64, f64)> {
+        let [(m, a), (n, b)] = self.sides;
+        // A floor far below any real spread keeps identical values from dividing by zero.
+        let (a, b) = (a?.max(1e-30), b?.max(1e-30));
+        Some((
+            (a + b).sqrt(),
+            (a + b).powi(2) / (a * a / (m as f64 - 1.0) + b * b / (n as f64 - 1.0)),
+        ))
+    }
+
+    /// The ratio with its interval.
+    pub fn estimate(&self) -> Estimate {
+        let half =
+            self.error().map(|(error, freedom)| critical_t(freedom, 1.0 - CONFIDENCE) * error);
+        let interval = half.map(|half| (self.log_ratio - half, self.log_ratio + half));
+        Estimate { n: self.sides[0].0.min(self.sides[1].0), value: self.log_ratio, interval }
+            .map(f64::exp)
+    }
+
+    /// The two-sided p-value against a true ratio of `ratio`.
+    pub fn p_value(&self, ratio: f64) -> Option<f64> {
+        let (error, freedom) = self.error()?;
+        Some(
+            2.0 * StudentsT::new(0.0, 1.0, freedom)
+                .ok()?
+                .sf((self.log_ratio - ratio.ln()).abs() / error),
+        )
+    }
+
+    /// The values that each side would need to tell this ratio from `ratio`, if the spread and the
+    /// estimate stayed as they are. None if that is too many to be of use.
+    pub fn units_to_tell_from(&self, ratio: f64, alpha: f64) -> Option<u32> {
+        let [(m, a), (n, b)] = self.sides;
+        let (variance, gap) = (a? * m as f64 + b? * n as f64, (self.log_ratio - ratio.ln()).abs());
+        let needs = |units: f64| variance * (critical_t(2.0 * units - 2.0, alpha) / gap).powi(2);
+        // The need with a thousand is a lower bound, from which few steps are left.
+        let least = (needs(MAX_UNITS.into()) as u32).max(m.min(n) as u32 + 1);
+        (least..=MAX_UNITS).find(|units| needs((*units).into()) <= (*units).into())
+    }
+}
+
+/// Which of these p-values stand out by Holm's method, so that any false one has probability `alpha` at most.
+pub fn holm(p_values: &[f64], alpha: f64) -> Vec<bool> {
+    let mut order: Vec<usize> = (0..p_values.len()).collect();
+    order.sort_by(|a, b| p_values[*a].total_cmp(&p_values[*b]));
+    let mut stands_out = vec![false; p_values.len()];
+    let passing = order
+        .iter()
+        .zip((1..=p_values.len()).rev())
+        .take_while(|(index, left)| p_values[**index] <= alpha / *left as f64);
+    passing.for_each(|(index, _)| stands_out[*index] = true);
+    stands_out
+}
+
+/// A least-squares line.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Line {
+    /// Its slope.
+    pub slope: f64,
+    /// The share of the variation in y that it explains.
+    pub r_squared: f64,
+}
+
+impl Line {
+    /// The line through three or more points that differ in x.
+    pub fn through(points: &[(f64, f64)]) -> Option<Self> {
+        let (xs, ys): (Vec<f64>, Vec<f64>) = points.iter().copied().unzip();
+        let (x, y) = (average(&xs), average(&ys));
+        let sum = |term: &dyn Fn(f64, f64) -> f64| {
+            points.iter().map(|point| term(point.0 - x, point.1 - y)).sum::<f64>()
+        };
+        let (xx, xy, yy) = (sum(&|x, _| x * x), sum(&|x, y| x * y), sum(&|_, y| y * y));
+        (points.len() > 2 && xx > 0.0 && yy > 0.0)
+            .then(|| Self { slope: xy / xx, r_squared: xy * xy / (xx * yy) })
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
 
     use super::*;
 
+    /// The expected values are SciPy 1.17.1's: t.interval, gmean, ttest_ind on the logs with
+    /// equal_var=False, linregress and t.ppf.
     #[test]
-    fn critical_values_are_those_of_the_tables() {
-        for (freedom, expected) in [(1.0, 12.7062), (4.0, 2.7764), (30.0, 2.0423)] {
-            assert!((critical_t(freedom, 0.05) - expected).abs() < 1e-4);
-        }
+    fn the_statistics_agree_with_scipy() {
+        let old = [0.431, 0.452, 0.418, 0.447, 0.439];
+        let new = [0.401, 0.372, 0.415, 0.388, 0.395, 0.362, 0.409];
+        let agree = |ours: &[f64], scipy: &[f64]| {
+            assert!(
+                ours.iter().zip(scipy).all(|(ours, scipy)| (ours / scipy - 1.0).abs() < 1e-7),
+                "{ours:?} {scipy:?}"
+            );
+        };
+        let all = |estimate: Estimate| {
+            [estimate.value, estimate.interval.unwrap().0, estimate.interval.unwrap().1]
+        };
+        agree(
+            &all(Estimate::mean(&old).unwrap()),
+            &[0.4374, 0.42068128128330007, 0.45411871871669984],
+        );
+        agree(
+            &all(Estimate::geometric_mean(&old).unwrap()),
+            &[0.4372328724358216, 0.42073672553075875, 0.45437579640169395],
+        );
+        let contrast = Contrast::between(&old, &new).unwrap();
+        agree(
+            &all(contrast.estimate()),
+            &[0.894954433506537, 0.8495752292934268, 0.9427575221550819],
+        );
+        agree(&[contrast.p_value(0.95).unwrap()], &[0.028611317121880184]);
+        let line =
+            Line::through(&[(20.0, 11.9), (50.0, 13.4), (100.0, 16.8), (400.0, 33.1)]).unwrap();
+        agree(&[line.slope, line.r_squared], &[0.05576220343605127, 0.9992862089500597]);
+        agree(&[critical_t(3.5, 0.05 / 10_000.0)], &[46.971992773873275]);
     }
 
     #[test]
-    fn a_mean_has_its_textbook_interval() {
-        let (low, high) = Estimate::mean(&[1.0, 2.0, 3.0, 4.0, 5.0]).unwrap().interval.unwrap();
-        assert!((low - 1.0368).abs() < 1e-4 && (high - 4.9632).abs() < 1e-4);
+    fn holm_steps_down_and_stops_at_the_first_that_fails() {
+        assert_eq!(holm(&[0.04, 0.01, 0.016, 0.03], 0.05), [false, true, true, false]);
+        assert_eq!(holm(&[0.03, 0.03], 0.05), [false, false]);
     }
 
     #[test]

@@ -6,10 +6,20 @@ use crate::Problem;
 use crate::catalogue::CONTROL;
 use crate::coordinates::Coordinates;
 use crate::latency::Histogram;
+use crate::manifest::{Manifest, Resolved};
 use crate::metric::{METRICS, Metric, Pooling, RELATIVE_THROUGHPUT};
 use crate::statistics::Estimate;
 use crate::trial::Trial;
 use crate::verdict::Verdict;
+
+/// A stored run, summarised.
+#[derive(Clone, Debug)]
+pub struct Run {
+    /// What was run, and where.
+    pub manifest: Manifest,
+    /// The points that have trials.
+    pub summary: Vec<PointSummary>,
+}
 
 /// All that a run says about one point.
 #[derive(Clone, Debug)]
@@ -19,10 +29,11 @@ pub struct PointSummary {
     /// Its trials, by repetition. Never empty.
     pub trials: Vec<Trial>,
     estimates: Vec<Option<Estimate>>,
+    is_baseline: bool,
 }
 
 impl PointSummary {
-    fn new(mut trials: Vec<Trial>) -> Result<Self, Problem> {
+    fn new(mut trials: Vec<Trial>, is_baseline: bool) -> Result<Self, Problem> {
         trials.sort_by_key(|trial| trial.repetition);
         let histograms = histograms(&trials)?;
         let whole = merged(&histograms);
@@ -45,7 +56,7 @@ impl PointSummary {
             }
         };
         let estimates = METRICS.iter().enumerate().map(estimate).collect();
-        Ok(Self { at: trials[0].at.clone(), trials, estimates })
+        Ok(Self { at: trials[0].at.clone(), trials, estimates, is_baseline })
     }
 
     /// The estimate of the metric with this name, unless no trial has it.
@@ -63,8 +74,7 @@ impl PointSummary {
 
     /// Whether it is its own baseline.
     pub fn is_baseline(&self) -> bool {
-        !self.is_control()
-            && self.trials.iter().all(|trial| trial.value(RELATIVE_THROUGHPUT) == Some(1.0))
+        self.is_baseline
     }
 
     /// Whether it is the second copy of a baseline.
@@ -91,16 +101,16 @@ fn merged(histograms: &[Histogram]) -> Histogram {
     whole
 }
 
-/// Summarises trials point by point, in the order of `planned`. Points with no trial are left out.
-pub fn summarise(
-    planned: &[Coordinates],
-    trials: Vec<Trial>,
-) -> Result<Vec<PointSummary>, Problem> {
+/// Summarises trials point by point, in the experiment's order. Points with no trial are left out.
+pub fn summarise(experiment: &Resolved, trials: Vec<Trial>) -> Result<Vec<PointSummary>, Problem> {
     let mut by_point: HashMap<Coordinates, Vec<Trial>> = HashMap::new();
     for trial in trials {
         by_point.entry(trial.at.clone()).or_default().push(trial);
     }
-    planned.iter().filter_map(|at| by_point.remove(at)).map(PointSummary::new).collect()
+    let point = |at: &Coordinates| {
+        Some(PointSummary::new(by_point.remove(at)?, experiment.is_baseline(at)))
+    };
+    experiment.points.iter().filter_map(point).collect()
 }
 
 #[cfg(test)]
@@ -127,7 +137,7 @@ mod tests {
     }
 
     fn summary(trials: Vec<Trial>) -> PointSummary {
-        summarise(&[trials[0].at.clone()], trials).unwrap().remove(0)
+        PointSummary::new(trials, false).unwrap()
     }
 
     #[test]

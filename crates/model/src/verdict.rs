@@ -13,6 +13,9 @@ const CLIENT_MARGIN: f64 = 0.02;
 const CLIENT_EXHAUSTED: f64 = 0.995;
 /// In an open loop, the client's own median lag may be this long.
 const SEND_LAG_US: f64 = 1000.0;
+/// One stall of the client may be this long, or this share of the window, which p99 does not see.
+const STALL_US: f64 = 20_000.0;
+const STALL_SHARE: f64 = 0.01;
 /// The share of requests that may fail, time out or stay unsent.
 const FAILURES: f64 = 0.01;
 /// The share of the offered rate that has to be achieved.
@@ -23,6 +26,9 @@ const RATE_SLACK_REQUESTS: f64 = 3.0;
 const NOISE: f64 = 0.10;
 /// How far `control` may be from its baseline before the run warns.
 pub(crate) const CONTROL_DRIFT: f64 = 0.05;
+/// How far throughput may be from what latency and concurrency imply before the run warns.
+pub(crate) const WINDOW_ERROR: f64 = 0.07;
+
 /// How much longer than `duration` an outside load tool may measure before the run warns.
 pub(crate) const OVERRUN: f64 = 1.15;
 
@@ -49,13 +55,13 @@ impl Verdict {
     pub fn remedy(self) -> &'static str {
         match self {
             Self::Invalid => {
-                "Do not use these figures. Check the server's replies, and its limits on idle connections and on their number."
+                "Do not use these figures. Check the server's replies, its limits on idle connections, and that the duration is many round trips long."
             }
             Self::ClientBound => {
-                "The server could have done more, so its throughput is a lower bound. Give it more `work` per request, or lower the `rate`."
+                "The server could have done more, so its throughput is a lower bound. Give it more `work` per request or, in an open loop, a lower `rate`."
             }
             Self::Overloaded => {
-                "The server did not carry this load. Lower `rate` or `hot`, or raise `timeout`, unless overload is what you study."
+                "The server did not carry this load. Unless that is what you study, look at its errors, offer less, or allow a longer timeout."
             }
             Self::LatencyBound => {
                 "These figures show the round trip, not capacity. Raise `hot` or `pipeline`."
@@ -91,7 +97,25 @@ fn invalid(m: &Measurement) -> Option<String> {
         });
     }
     let nothing = m.metric(REQUESTS_PER_S).is_none_or(|rate| rate <= 0.0);
-    nothing.then(|| "no request was completed in the measured time".into())
+    nothing.then(|| format!("no request was completed in the measured time{}", losses(m)))
+}
+
+/// What became of the requests that were not completed, in brackets.
+fn losses(m: &Measurement) -> String {
+    let kinds = [
+        ("failed_status", "got a 4xx or 5xx"),
+        ("failed_closed", "cut off"),
+        ("failed_connect", "could not connect"),
+        ("failed_malformed", "not HTTP"),
+        ("timed_out", "timed out"),
+        ("unfinished", "unfinished"),
+        ("unsent", "never sent"),
+    ];
+    let counted = |(metric, what): (&str, &str)| {
+        Some(format!("{} {what}", text::rounded(m.metric(metric).filter(|count| *count > 0.0)?)))
+    };
+    let losses: Vec<String> = kinds.into_iter().filter_map(counted).collect();
+    if losses.is_empty() { String::new() } else { format!(" ({})", losses.join(", ")) }
 }
 
 fn client_busy(m: &Measurement) -> Option<f64> {
@@ -103,6 +127,14 @@ fn client_bound(m: &Measurement) -> Option<String> {
         return Some(format!(
             "the client sent half of its requests at least {} ms late",
             text::rounded(lag_us / 1e3)
+        ));
+    }
+    let tolerated_us = STALL_US.max(m.metric("measured_s").unwrap_or(0.0) * 1e6 * STALL_SHARE);
+    if let Some(stall_us) = m.metric("send_lag_max_us").filter(|stall_us| *stall_us > tolerated_us)
+    {
+        return Some(format!(
+            "the client stalled for {} ms, which the latencies include",
+            text::rounded(stall_us / 1e3)
         ));
     }
     if m.shared_core {
@@ -144,8 +176,9 @@ fn overloaded(m: &Measurement) -> Option<String> {
     let starved = count("hot_starved") > 0.0;
     missed_rate(m)
         .or_else(|| {
-            (share > FAILURES)
-                .then(|| format!("{} of the requests failed or got no reply", percent(share)))
+            (share > FAILURES).then(|| {
+                format!("{} of the requests failed or got no reply{}", percent(share), losses(m))
+            })
         })
         .or_else(|| {
             starved.then(|| {

@@ -1,11 +1,13 @@
 //! What a reader has to know before trusting a run, each with its remedy.
 
-use crate::Problem;
+use crate::coordinates::Cell;
 use crate::manifest::{Manifest, State};
-use crate::metric::RELATIVE_THROUGHPUT;
+use crate::metric::{RELATIVE_THROUGHPUT, REQUESTS_PER_S};
+use crate::parameter::Parameter;
 use crate::summary::PointSummary;
 use crate::text::{self, counted, grouped};
-use crate::verdict::{CONTROL_DRIFT, OVERRUN, Verdict};
+use crate::verdict::{CONTROL_DRIFT, OVERRUN, Verdict, WINDOW_ERROR};
+use crate::{Problem, precision};
 
 /// Every warning about a run, the gravest first.
 pub fn warnings(manifest: &Manifest, summary: &[PointSummary]) -> Vec<Problem> {
@@ -14,6 +16,9 @@ pub fn warnings(manifest: &Manifest, summary: &[PointSummary]) -> Vec<Problem> {
     verdicts
         .chain(about_control(manifest, summary))
         .chain(about_duration(manifest, summary))
+        .chain(about_precision(manifest, summary))
+        .chain(about_windows(manifest, summary))
+        .chain(about_pairing(manifest, summary))
         .chain(about_overflows(summary))
         .chain(about_setup(manifest))
         .collect()
@@ -27,7 +32,7 @@ fn about_verdict(
     let trials = || summary.iter().flat_map(|point| &point.trials);
     let example = trials().find(|trial| trial.verdict == verdict && verdict != Verdict::Ok)?;
     let count = trials().filter(|trial| trial.verdict == verdict).count() as u64;
-    let keys = [&["backend"], &manifest.experiment.swept_beside_backend()[..]].concat();
+    let keys = manifest.experiment.keys();
     let (verb, instance) = if count == 1 { ("is", "At") } else { ("are", "For instance at") };
     let (all, place) = (counted(trials().count() as u64, "trial"), example.at.phrase(&keys));
     Some(Problem::new(
@@ -72,6 +77,69 @@ fn about_duration(manifest: &Manifest, summary: &[PointSummary]) -> Option<Probl
         text::duration(asked)
     );
     Some(Problem::new(cause, "ab and wrk take whole seconds: set `duration` to such."))
+}
+
+fn about_precision(manifest: &Manifest, summary: &[PointSummary]) -> Option<Problem> {
+    let settings = &manifest.experiment.settings;
+    let (asked, reached) = (settings.precision?, precision::reached(summary)?);
+    let wanted = precision::wanted(settings, summary.iter().flat_map(|point| &point.trials));
+    let widths = format!(
+        "the widest interval is ±{}%, for a `precision` of {asked}%",
+        text::rounded(reached)
+    );
+    if wanted > settings.max_repetitions && reached > asked {
+        let cause = format!(
+            "the cap of {} repetitions was hit, where the pilot asked for {}: {widths}",
+            settings.max_repetitions,
+            grouped(wanted.into())
+        );
+        return Some(Problem::new(cause, "Raise `max_repetitions` or `duration`."));
+    }
+    let remedy = "The pilot saw less noise than there was. Raise `repetitions`, which is its size.";
+    (reached > asked).then(|| Problem::new(widths, remedy))
+}
+
+/// By Little's law, throughput times latency is concurrency. Where it is not, the edges of the
+/// window have cut into a few large bursts of replies.
+pub fn about_window(metric: impl Fn(&str) -> Option<f64>) -> Option<Problem> {
+    let (latency_s, measured_s) = (metric("latency_mean_us")? / 1e6, metric("measured_s")?);
+    let error = metric(REQUESTS_PER_S)? * latency_s / metric("concurrency")? - 1.0;
+    let is_steady = metric("scheduled").is_none() && metric("sent")? == metric("completed")?;
+    (is_steady && error.abs() > WINDOW_ERROR && latency_s > measured_s * WINDOW_ERROR / 2.0).then(|| {
+        let trips = text::rounded(measured_s / latency_s);
+        let cause = format!("the measured time is only {trips} round trips long, and throughput is off by about {:.0}%", error.abs() * 100.0);
+        Problem::new(cause, "Measure for a longer duration.")
+    })
+}
+
+fn about_windows(manifest: &Manifest, summary: &[PointSummary]) -> Option<Problem> {
+    summary.iter().find_map(|point| {
+        let warning = about_window(|name| Some(point.estimate(name)?.value))?;
+        Some(warning.within(format!("at {}", point.at.phrase(&manifest.experiment.keys()))))
+    })
+}
+
+/// A server that lacks a swept parameter is measured once, against the first of the baselines.
+fn about_pairing(manifest: &Manifest, summary: &[PointSummary]) -> Option<Problem> {
+    manifest.experiment.swept.iter().filter(|key| Parameter::is_of_some_servers(key)).find_map(
+        |key| {
+            let lacking = summary
+                .iter()
+                .find(|point| *point.at.get(key) == Cell::Missing && !point.is_baseline())?;
+            let mut baselines = summary.iter().filter(|point| point.is_baseline());
+            let first = baselines.next()?;
+            baselines.find(|other| other.at.get(key) != first.at.get(key))?;
+            let cause = format!(
+                "{} has no `{key}`, so its ratio is to the baseline with {}",
+                lacking.at.get("backend"),
+                first.at.phrase(&[key])
+            );
+            Some(Problem::new(
+                cause,
+                if key == "response_bytes" { "Put {response_bytes} in its command." } else { "" },
+            ))
+        },
+    )
 }
 
 fn about_overflows(summary: &[PointSummary]) -> Option<Problem> {

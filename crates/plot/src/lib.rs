@@ -1,4 +1,4 @@
-//! Figures from a run's summary, with no file I/O and no system font.
+//! Figures and the HTML report from a run's summary, with no file I/O and no system font.
 //!
 //! `compose` decides what a figure says, as a plain [`chart::Chart`]; `render` lays a chart out
 //! and draws it with plotters, as SVG; `encode` makes PNG and PDF from that same SVG.
@@ -8,9 +8,11 @@
 #![forbid(unsafe_code)]
 
 pub mod chart;
+mod comparison;
 mod compose;
 mod encode;
 mod render;
+mod report;
 pub mod style;
 
 use std::collections::HashSet;
@@ -21,7 +23,9 @@ use hotcold_model::manifest::Manifest;
 use hotcold_model::summary::PointSummary;
 
 use crate::chart::Chart;
+pub use crate::comparison::draw_comparison;
 pub use crate::encode::Format;
+pub use crate::report::Report;
 
 /// One picture, ready to be encoded.
 #[derive(Clone, Debug)]

@@ -154,6 +154,9 @@ impl Listener {
     pub fn bind(address: &Address) -> Result<Self, Problem> {
         let bound = Self::try_bind(address);
         let remedy = match bound.as_ref().map_err(io::Error::kind) {
+            Err(io::ErrorKind::AddrInUse) if !matches!(address, Address::Tcp(_)) => {
+                "remove that file, if no server is using it"
+            }
             Err(io::ErrorKind::AddrInUse) => {
                 "another program has it: choose another port, or port 0 for any free one"
             }

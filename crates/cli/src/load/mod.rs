@@ -76,6 +76,10 @@ pub fn load(arguments: &args::Load) -> Result<(), Failure> {
 }
 
 fn point(arguments: &args::Load) -> Result<Point, Failure> {
+    if arguments.threads.is_some_and(|threads| threads != 1) {
+        let remedy = "leave out -t; the verdict says when that one thread was the limit";
+        return Err(Failure::bad_input(Problem::new("the client is a single thread", remedy)));
+    }
     let point = experiments::point_from_flags(&[
         ("connections", Some(&arguments.connections)),
         ("hot", Some(&arguments.hot)),

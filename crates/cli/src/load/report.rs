@@ -6,7 +6,7 @@ use hotcold_model::measurement::{Measurement, Tally};
 use hotcold_model::metric::METRICS;
 use hotcold_model::parameter::Point;
 use hotcold_model::verdict::Verdict;
-use hotcold_model::{Problem, text};
+use hotcold_model::{Problem, text, warning};
 use serde_json::{Map, Value, json};
 use url::Url;
 
@@ -57,6 +57,9 @@ impl Outcome<'_> {
             );
             section("Latency distribution", distribution(tally));
         }
+        if let Some(warning) = warning::about_window(|name| self.measurement.metric(name)) {
+            say(&format!("{}\n", terminal::warning(&warning)));
+        }
         match Verdict::of(self.measurement) {
             (Verdict::Ok, _) => say(&format!("{BOLD}Verdict{BOLD:#}: ok")),
             (verdict, reason) => {
@@ -78,8 +81,11 @@ impl Outcome<'_> {
     fn summary(&self) -> Vec<(String, String)> {
         let rate = |value: f64| format!("{} requests/s", text::rounded(value));
         let (pool, point) = (self.measurement.pool, self.point);
-        let counts = [point.connections(), point.hot_count(), pool.verified]
-            .map(|count| text::grouped(count.into()));
+        let [all, hot] =
+            [point.connections(), point.hot_count()].map(|count| text::grouped(count.into()));
+        let verified = pool
+            .verified
+            .map(|count| format!("; {} verified at the end", text::grouped(count.into())));
         let lost = pool
             .first_lost_after
             .map(|idle| format!(", the first after {} idle", text::duration(idle)))
@@ -93,10 +99,7 @@ impl Outcome<'_> {
             self.row("Measured", "measured_s", |seconds| micros(seconds * 1e6)),
             Some((
                 "Connections".into(),
-                format!(
-                    "{}, of which {} hot; {} verified at the end",
-                    counts[0], counts[1], counts[2]
-                ),
+                format!("{all}, of which {hot} hot{}", verified.unwrap_or_default()),
             )),
             (pool.cold_lost > 0)
                 .then(|| ("Cold lost".into(), format!("{}{lost}", text::grouped(pool.cold_lost)))),
@@ -108,6 +111,7 @@ impl Outcome<'_> {
             }),
             self.row("Send lag, p50", "send_lag_p50_us", micros),
             self.row("Send lag, p99", "send_lag_p99_us", micros),
+            self.row("Send lag, max", "send_lag_max_us", micros),
         ];
         rows.into_iter().flatten().collect()
     }
@@ -126,7 +130,7 @@ impl Outcome<'_> {
             ("Timed out", "timed_out", true),
             ("Unfinished", "unfinished", false),
             ("Reconnects", "reconnects", false),
-            ("Starved slots", "hot_starved", false),
+            ("Hot, unanswered", "hot_starved", false),
         ];
         let is_shown = |(_, metric, always): &(&str, &str, bool)| {
             *always || self.measurement.metric(metric) != Some(0.0)

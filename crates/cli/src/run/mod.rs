@@ -11,26 +11,36 @@ use std::sync::atomic::AtomicBool;
 use hotcold_lab::store::{self, Writer};
 use hotcold_lab::{Launcher, Runner, Site};
 use hotcold_model::manifest::{Build, FORMAT, Manifest, Resolved, State};
+use hotcold_model::metric::REQUESTS_PER_S;
+use hotcold_model::summary::Run;
+use hotcold_model::verdict::Verdict;
 use hotcold_model::{Context, Problem, text};
-use hotcold_plot::Format;
 use progress::Meter;
 use resume::Unfinished;
 use sha2::{Digest, Sha256};
 use signal_hook::consts::{SIGINT, SIGTERM, SIGXFSZ};
 
+use crate::compare::Reference;
 use crate::failure::Failure;
-use crate::plot::{self, Stored};
-use crate::{args, experiments};
+use crate::{args, experiments, plot, report, terminal};
 
 /// Where runs go unless `--out` says otherwise.
 const RESULTS: &str = "results";
 
 pub fn run(arguments: &args::Run) -> Result<(), Failure> {
+    carry_out(arguments).map_err(|failure| {
+        if arguments.fail_on_regression.is_some() { failure.gated() } else { failure }
+    })
+}
+
+fn carry_out(arguments: &args::Run) -> Result<(), Failure> {
+    let reference = arguments.against.as_deref().map(Reference::open).transpose()?;
     let unfinished = arguments.resume.then(|| Unfinished::open(arguments)).transpose()?;
-    let mut source = match (&arguments.experiment, &unfinished) {
-        (Some(path), _) => experiments::find(path)?,
-        (None, Some(unfinished)) => unfinished.source(),
-        (None, None) => experiments::find(Path::new(experiments::DEFAULT))?,
+    let mut source = match (&arguments.experiment, &unfinished, &reference) {
+        (Some(path), ..) => experiments::find(path)?,
+        (None, Some(unfinished), _) => unfinished.source(),
+        (None, None, Some(reference)) => reference.source(),
+        (None, None, None) => experiments::find(Path::new(experiments::DEFAULT))?,
     };
     source.overrides.extend(arguments.set.iter().cloned());
     let launcher = Launcher::local(
@@ -45,6 +55,7 @@ pub fn run(arguments: &args::Run) -> Result<(), Failure> {
     site.admit(&mut plan, &experiment).map_err(failure)?;
     let fresh =
         manifest(Resolved::new(source, &experiment, &plan, &site.host.kernel), arguments, &site)?;
+    reference.iter().try_for_each(|reference| reference.admits(&fresh.experiment))?;
     let mut runner = Runner::new(&mut site, &experiment, &plan);
     if arguments.dry_run {
         results::preview(&fresh, runner.expected_time());
@@ -68,7 +79,18 @@ pub fn run(arguments: &args::Run) -> Result<(), Failure> {
     let (run, files) = measured
         .and(wrapped_up)
         .map_err(|problem| failure(problem).noting(&kept(saved, writer.directory())))?;
-    results::show(&run, writer.directory(), &files)
+    results::show(&run, writer.directory(), &files);
+    reference.iter().try_for_each(|reference| {
+        reference.judge(&run, writer.directory(), arguments.fail_on_regression)
+    })?;
+    if run.summary.iter().any(|point| point.verdict(REQUESTS_PER_S) == Verdict::Invalid) {
+        return Err(Problem::new(
+            "some trials are invalid",
+            format!("the column `reason` in {} says why", store::TRIALS),
+        )
+        .into());
+    }
+    Ok(())
 }
 
 fn catch_signals() -> Result<Arc<AtomicBool>, Problem> {
@@ -103,44 +125,42 @@ fn manifest(experiment: Resolved, arguments: &args::Run, site: &Site) -> Result<
     })
 }
 
+/// A directory in results/ that does not exist yet, named after the time.
+pub fn fresh_directory(name: &str) -> PathBuf {
+    let stem = format!("{name}-{}", jiff::ZonedDateTime::now().strftime("%Y%m%d-%H%M%S"));
+    let names = [stem.clone()].into_iter().chain((2..).map(|number| format!("{stem}-{number}")));
+    names
+        .map(|name| Path::new(RESULTS).join(name))
+        .find(|directory| !directory.exists())
+        .unwrap_or_default()
+}
+
 fn create(arguments: &args::Run, manifest: &Manifest) -> Result<Writer, Failure> {
-    let stem = format!(
-        "{}-{}",
-        manifest.experiment.name,
-        jiff::ZonedDateTime::now().strftime("%Y%m%d-%H%M%S")
-    );
-    let mut directory = arguments.out.clone().unwrap_or_else(|| Path::new(RESULTS).join(&stem));
-    for number in 2.. {
-        if arguments.out.is_some() || !directory.exists() {
-            break;
-        }
-        directory.set_file_name(format!("{stem}-{number}"));
-    }
+    let directory =
+        arguments.out.clone().unwrap_or_else(|| fresh_directory(&manifest.experiment.name));
     store::make_directory(&directory)?;
     let writer = Writer::claim(&directory).map_err(Failure::bad_input)?;
     writer.write_manifest(manifest)?;
     Ok(writer)
 }
 
-/// Derives the summary and the figures from what is on disk, so that they match it.
-fn wrap_up(writer: &Writer, manifest: &Manifest) -> Result<(Stored, Vec<PathBuf>), Problem> {
+/// Derives the summary, the figures and the report from what is on disk, so that they match it.
+fn wrap_up(writer: &Writer, manifest: &Manifest) -> Result<(Run, Vec<PathBuf>), Problem> {
     writer.write_manifest(manifest)?;
-    let run = Stored::read(writer.directory())?;
-    writer.write_summary(&run.summary)?;
-    let files = match manifest.state {
-        State::Complete => run.draw(
-            &manifest.experiment.figures,
-            &[Format::Svg, Format::Png],
-            &writer.directory().join(plot::DIRECTORY),
-        )?,
-        _ => Vec::new(),
-    };
+    let (directory, run) = (writer.directory(), store::read_run(writer.directory())?);
+    writer.write_summary(&run)?;
+    if manifest.state != State::Complete {
+        return Ok((run, Vec::new()));
+    }
+    let drawn = plot::draw(&run)?;
+    let files = plot::write(&drawn, &plot::USUAL_FORMATS, &directory.join(plot::DIRECTORY))?;
+    report::write(&run, &drawn, directory)?;
     Ok((run, files))
 }
 
 fn kept(saved: usize, directory: &Path) -> String {
     let directory = directory.display().to_string();
-    let quoted = shlex::try_quote(&directory).unwrap_or_default();
+    let quoted = terminal::quoted(&directory);
     format!(
         "Kept {} in {directory}. To go on: hotcold run --resume --out {quoted}",
         text::counted(saved as u64, "finished trial")

@@ -19,7 +19,6 @@ pub struct Meter {
     began: Instant,
     title: String,
     points: usize,
-    repetitions: u32,
     last: Option<Progress>,
 }
 
@@ -36,13 +35,12 @@ impl Meter {
             began: Instant::now(),
             title: terminal::plain(&experiment.name),
             points: experiment.points.len(),
-            repetitions: experiment.settings.repetitions,
             last: None,
         }
     }
 
     pub fn show(&mut self, progress: Progress) {
-        let (repetition, repetitions) = (progress.repetition, self.repetitions);
+        let (repetition, repetitions) = (progress.repetition, progress.repetitions);
         let left = rough(self.time_left(progress));
         match self.last.replace(progress) {
             None => {
@@ -60,6 +58,13 @@ impl Meter {
                     "{BOLD}{}{BOLD:#}: {plan}{resumed}, about {left}",
                     self.title
                 ));
+            }
+            Some(last) if last.repetitions != repetitions => {
+                self.bar.suspend(|| {
+                    terminal::note(&format!(
+                        "the pilot calls for {repetitions} repetitions to reach the precision"
+                    ))
+                });
             }
             Some(last) if self.bar.is_hidden() && last.saved != progress.saved => {
                 let trials = self.points * repetitions as usize;

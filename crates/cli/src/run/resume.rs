@@ -28,8 +28,7 @@ impl Unfinished {
 
     /// The experiment as the run stored it.
     pub fn source(&self) -> Source {
-        let Resolved { name, source, overrides, .. } = self.manifest.experiment.clone();
-        Source { path: format!("{name}.toml"), name, text: source, overrides }
+        self.manifest.experiment.source()
     }
 
     /// Checks that `fresh` describes the same run, and returns what the run holds.

@@ -78,8 +78,7 @@ fn ctrl_c_keeps_the_trials_and_resume_refuses_any_change() {
 
 #[test]
 fn a_worker_that_dies_or_hangs_is_named_and_the_trials_are_kept() {
-    let harm = |role: &str, name: &str, words: &str| {
-        let desk = Desk::with(EXPERIMENT);
+    let harm = |desk: Desk, role: &str, name: &str, words: &str| {
         let mut runner = under_way(
             &desk,
             &["--set", "repetitions=100", "--set", "duration=500ms", "--set", "timeout=300ms"],
@@ -94,8 +93,9 @@ fn a_worker_that_dies_or_hangs_is_named_and_the_trials_are_kept() {
     };
     std::thread::scope(|scope| {
         for role in ["server", "client"] {
-            scope.spawn(move || harm(role, "KILL", "SIGKILL"));
-            scope.spawn(move || harm(role, "STOP", "hung"));
+            let (first, second) = (Desk::with(EXPERIMENT), Desk::with(EXPERIMENT));
+            scope.spawn(move || harm(first, role, "KILL", "SIGKILL"));
+            scope.spawn(move || harm(second, role, "STOP", "hung"));
         }
     });
 }

@@ -138,14 +138,14 @@ fn the_clients_own_delay_shows_as_send_lag() {
     let desk = Desk::new();
     let (_server, url) = desk.serve();
     let mut client = desk
-        .spawn(&arguments(&url, "-c 500 -d 2s --rate 200 --arrivals uniform --timeout 20s"))
+        .spawn(&arguments(&url, "-c 5 -d 3s --rate 200 --arrivals uniform --timeout 20s"))
         .begins();
     sleep(ms(200));
     signal("STOP", client.pid());
-    sleep(ms(1500));
+    sleep(ms(700));
     signal("CONT", client.pid());
     let row = books(client.end());
-    assert!(row.number("send_lag_p99_us") > 1e6, "{row:?}");
+    assert!(row.number("send_lag_max_us") > 6e5, "{row:?}");
     assert_eq!(row.text("verdict"), "client-bound");
 }
 

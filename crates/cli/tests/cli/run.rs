@@ -111,7 +111,7 @@ fn every_transport_carries_large_and_pipelined_replies() {
 #[test]
 fn a_connection_is_replaced_after_its_requests_and_the_cold_ones_stay() {
     for trial in measured(
-        "backend = \"native\"\nconnections = 30\nhot = 3\nrotation = \"never\"\nrequests_per_connection = [1, 5]",
+        "backend = \"native\"\nconnections = 30\nhot = 3\nrotation = [\"never\", \"request\"]\nrequests_per_connection = [1, 5]",
     ) {
         let expected = trial.number("sent") / trial.number("requests_per_connection");
         let slack = if trial.number("requests_per_connection") == 1.0 {

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::io::{BufRead, BufReader};
 use std::path::PathBuf;
 use std::process::{Child, Command, Output, Stdio};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 pub const HOTCOLD: &str = env!("CARGO_BIN_EXE_hotcold");
@@ -89,7 +90,12 @@ impl Desk {
     }
 
     /// A desk with the experiment `e.toml`.
+    ///
+    /// Every run pins its workers to the same two cores, so tests that have one take turns.
     pub fn with(experiment: &str) -> Self {
+        static CORES: Mutex<()> = Mutex::new(());
+        thread_local!(static TURN: MutexGuard<'static, ()> = CORES.lock().unwrap_or_else(PoisonError::into_inner));
+        TURN.with(|_| ());
         let desk = Self::new();
         desk.write("e.toml", experiment);
         desk

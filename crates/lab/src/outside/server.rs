@@ -12,7 +12,7 @@ use hotcold_model::value::Transport;
 use hotcold_model::{Problem, text};
 use hotcold_sys::channel::{Control, unexpected};
 use hotcold_sys::clock;
-use hotcold_sys::family::Family;
+use hotcold_sys::family::{Family, ended_cpu_ns};
 use hotcold_sys::limits::{SPARE_DESCRIPTORS, reserve_descriptors};
 use hotcold_sys::net::Listener;
 
@@ -62,10 +62,14 @@ pub fn supervise(spec: &ServerSpec, control: &mut Control) -> Result<(), Problem
     let mut family = scratch.start(&mut command)?;
     let name = &spec.backend.name;
     let check = |family: &mut Family| match family.status() {
-        Some(status) => Err(scratch.failure(
-            &format!("{name} ended ({status})"),
-            "a server has to stay in the foreground until it is told to stop",
-        )),
+        Some(status) => {
+            let remedy = if status.success() {
+                "a server has to stay in the foreground until it is told to stop"
+            } else {
+                "run its command by hand to see why"
+            };
+            Err(scratch.failure(&format!("{name} ended ({status})"), remedy))
+        }
         None => Ok(()),
     };
     let started =
@@ -85,7 +89,7 @@ pub fn supervise(spec: &ServerSpec, control: &mut Control) -> Result<(), Problem
         check(&mut family)?;
         let cpu_ns = family.cpu_ns();
         // The server cannot run while this process has its core.
-        let wall_ns = clock::now_ns().saturating_sub(clock::cpu_ns());
+        let wall_ns = clock::now_ns().saturating_sub(clock::cpu_ns() + ended_cpu_ns());
         control.answer(&Answer::Usage(Usage { cpu_ns, wall_ns, ..Usage::default() }))?;
     }
     Ok(())
@@ -119,7 +123,7 @@ fn prepare(
         executable: &executable,
         directory,
         address: &address,
-        capacity: spec.connections + 2 * busy,
+        capacity: spec.connections + 2 * busy.min(512),
         busy,
     };
     let configuration = (server.configure)(&setup)?;

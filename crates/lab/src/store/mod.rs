@@ -7,11 +7,12 @@ use std::fs::{self, File, OpenOptions, TryLockError};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
+use hotcold_model::comparison::Comparison;
 use hotcold_model::manifest::Manifest;
-use hotcold_model::summary::PointSummary;
+use hotcold_model::summary::Run;
 use hotcold_model::trial::Trial;
 use hotcold_model::{Context, Problem};
-pub use read::{read_manifest, read_trials};
+pub use read::{read_manifest, read_run, read_trials};
 
 /// The file that makes a directory a run.
 pub const MANIFEST: &str = "run.json";
@@ -21,6 +22,10 @@ pub const TRIALS: &str = "trials.csv";
 pub const SUMMARY: &str = "summary.csv";
 /// A latency histogram a trial.
 pub const LATENCY: &str = "latency.csv";
+/// The fit of the cost model.
+pub const COST: &str = "cost.csv";
+/// A row for each point of a comparison.
+pub const COMPARISON: &str = "comparison.csv";
 
 /// The one process that may write a run. The lock ends with the process, however that ends.
 pub struct Writer {
@@ -67,9 +72,10 @@ impl Writer {
         replace(&self.directory.join(MANIFEST), format!("{json}\n").as_bytes())
     }
 
-    /// Replaces summary.csv.
-    pub fn write_summary(&self, summary: &[PointSummary]) -> Result<(), Problem> {
-        replace(&self.directory.join(SUMMARY), &rows::summary(summary))
+    /// Replaces summary.csv and cost.csv.
+    pub fn write_summary(&self, run: &Run) -> Result<(), Problem> {
+        replace(&self.directory.join(SUMMARY), &rows::summary(&run.summary))?;
+        replace(&self.directory.join(COST), &rows::costs(run))
     }
 
     /// Makes these trials all that the run holds.
@@ -95,6 +101,11 @@ impl Writer {
         make_directory(&directory)?;
         replace(&directory.join(format!("{server}-rig{}.conf", rig + 1)), configuration.as_bytes())
     }
+}
+
+/// Writes comparison.csv.
+pub fn write_comparison(directory: &Path, comparison: &Comparison) -> Result<(), Problem> {
+    replace(&directory.join(COMPARISON), &rows::comparison(comparison))
 }
 
 /// Makes a directory and its parents.

@@ -6,8 +6,9 @@ use std::path::Path;
 
 use csv::{ReaderBuilder, StringRecord, Trim};
 use hotcold_model::coordinates::{COLUMNS, Column, Coordinates};
-use hotcold_model::manifest::{FORMAT, Manifest};
+use hotcold_model::manifest::{FORMAT, Manifest, State};
 use hotcold_model::metric::{METRICS, RELATIVE_THROUGHPUT, REQUESTS_PER_S};
+use hotcold_model::summary::{Run, summarise};
 use hotcold_model::trial::Trial;
 use hotcold_model::verdict::Verdict;
 use hotcold_model::{Context, Problem, value};
@@ -49,6 +50,17 @@ pub fn read_manifest(directory: &Path) -> Result<Manifest, Problem> {
         return Err(Problem::new(cause, "update hotcold"));
     }
     serde_json::from_str(json).cannot_so(&action, remedy)
+}
+
+/// Reads a run, finished or not, and summarises its trials.
+pub fn read_run(directory: &Path) -> Result<Run, Problem> {
+    let manifest = read_manifest(directory)?;
+    let trials = read_trials(directory, &manifest, manifest.state != State::Complete)?;
+    let summary = summarise(&manifest.experiment, trials);
+    Ok(Run {
+        summary: summary.map_err(|problem| problem.within(directory.join(LATENCY).display()))?,
+        manifest,
+    })
 }
 
 /// Reads the trials with their histograms. In an `unfinished` run a half-written last row is dropped.

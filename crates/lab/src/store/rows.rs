@@ -1,8 +1,11 @@
 //! Trials and summaries as CSV. The columns follow from the tables of parameters and metrics.
 
+use hotcold_model::comparison::{Change, Comparison};
 use hotcold_model::coordinates::{COLUMNS, Cell, Coordinates};
+use hotcold_model::cost::{self, Cost};
 use hotcold_model::metric::METRICS;
-use hotcold_model::summary::PointSummary;
+use hotcold_model::statistics::Contrast;
+use hotcold_model::summary::{PointSummary, Run};
 use hotcold_model::trial::Trial;
 
 /// A spreadsheet takes a cell that starts with one of these for a formula, unless an apostrophe leads.
@@ -82,4 +85,58 @@ pub(super) fn summary(summary: &[PointSummary]) -> Vec<u8> {
         METRICS.iter().filter_map(move |metric| Some((&point.at, cells(point, metric.name)?)))
     });
     table(Some(vec!["metric", "n", "estimate", "ci_low", "ci_high", "verdict"]), rows)
+}
+
+/// A fit spans many pools and hot sets, so the columns of those are empty.
+pub(super) fn costs(run: &Run) -> Vec<u8> {
+    let cells = |cost: &Cost| {
+        let estimate = cost.ns_per_cold_per_wait;
+        let (low, high) = estimate.interval.unzip();
+        [
+            Some(cost.points as f64),
+            Some(estimate.n as f64),
+            Some(estimate.value),
+            low,
+            high,
+            Some(cost.r_squared),
+        ]
+        .map(number)
+        .into()
+    };
+    let names = vec!["points", "n", "ns_per_cold_per_wait", "ci_low", "ci_high", "r_squared"];
+    table(Some(names), cost::costs(run).iter().map(|cost| (&cost.at, cells(cost))))
+}
+
+pub(super) fn comparison(comparison: &Comparison) -> Vec<u8> {
+    let changed = |contrast: Option<Contrast>| {
+        let estimate = contrast.map(|contrast| contrast.estimate().map(|ratio| ratio - 1.0));
+        let (low, high) = estimate.and_then(|estimate| estimate.interval).unzip();
+        [estimate.map(|estimate| estimate.value), low, high].map(number)
+    };
+    let cells = |change: &Change| {
+        let unit = if comparison.by_run { "run" } else { "repetition" };
+        let about =
+            [&comparison.sides[0], &comparison.sides[change.side], unit, comparison.metric.name]
+                .map(text);
+        let judged = [
+            change.outcome.to_string(),
+            change.reason.clone(),
+            number(change.needed.map(f64::from)),
+            change.verdict.to_string(),
+        ];
+        [
+            &about[..],
+            &changed(change.deciding),
+            &judged,
+            &[comparison.beside.name.into()],
+            &changed(change.beside),
+        ]
+        .concat()
+    };
+    let names = "reference side unit metric change ci_low ci_high result reason n_needed verdict \
+                 beside_metric beside_change beside_ci_low beside_ci_high";
+    table(
+        Some(names.split(' ').collect()),
+        comparison.changes.iter().map(|change| (&change.at, cells(change))),
+    )
 }

@@ -63,6 +63,10 @@ settings! {
     /// The measured length of a slice, or `"auto"` to follow the hot count and the round trip.
     #[serde(with = "humantime_serde")]
     slice: Option<Duration> = "auto", slice;
+    /// Add repetitions until every ratio's interval is about this tight, such as `"2%"`; or `"off"`.
+    precision: Option<f64> = "off", precision;
+    /// The most repetitions that `precision` may ask for.
+    max_repetitions: u32 = "100", |typed| value::count(typed, 2..=10_000);
     /// Leave out backends and generators that this machine lacks, and say so, instead of failing.
     skip_unavailable: bool = "false", value::flag;
 }
@@ -80,6 +84,10 @@ fn seed(typed: &str) -> Result<u64, Problem> {
         .trim()
         .parse()
         .map_err(|_| Problem::new(format!("`{}` is not a seed", typed.trim()), remedy))
+}
+
+fn precision(typed: &str) -> Result<Option<f64>, Problem> {
+    if value::word(typed) == "off" { Ok(None) } else { value::percentage(typed).map(Some) }
 }
 
 fn slice(typed: &str) -> Result<Option<Duration>, Problem> {

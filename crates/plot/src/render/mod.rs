@@ -14,8 +14,8 @@ mod ticks;
 
 use hotcold_model::{Context, Problem, text};
 
-pub use self::font::printable;
 use self::font::{BODY, CAPTION, Font, TITLE, WARNING};
+pub use self::font::{FAMILY, printable};
 use self::grid::Grid;
 use self::legend::Legend;
 use self::panel::Panel;

@@ -165,7 +165,7 @@ impl Run {
 
     pub fn draw(&self) -> Drawn {
         let experiment = &self.manifest.experiment;
-        let summary = summarise(&experiment.points, self.trials.clone()).unwrap();
+        let summary = summarise(experiment, self.trials.clone()).unwrap();
         hotcold_plot::draw(&self.manifest, &summary, &experiment.figures).unwrap()
     }
 

@@ -13,6 +13,10 @@ use hotcold_sys::clock;
 use self::reply::Replies;
 pub use self::session::{Session, Step};
 
+/// A longer gap between two readings of the clock was spent off the core, and is no work. Without
+/// this, threads that take turns would all spin at once.
+const LONGEST_STEP_NS: u64 = 20_000;
+
 /// What the connections of one thread share.
 #[derive(Clone)]
 pub struct Responder {
@@ -37,9 +41,13 @@ impl Responder {
     fn work(&mut self) {
         self.requests += 1;
         if self.work_ns > 0 {
-            let end_ns = clock::now_ns() + self.work_ns;
+            let (mut spun_ns, mut last_ns) = (0, clock::now_ns());
             // No pause instruction: a hypervisor takes a run of them as its cue to deschedule.
-            while clock::now_ns() < end_ns {}
+            while spun_ns < self.work_ns {
+                let now_ns = clock::now_ns();
+                spun_ns += (now_ns - last_ns).min(LONGEST_STEP_NS);
+                last_ns = now_ns;
+            }
         }
     }
 }

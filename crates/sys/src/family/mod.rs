@@ -67,7 +67,7 @@ impl Drop for Family {
                 match waitpid(None, Some(WaitPidFlag::WNOHANG)) {
                     Ok(WaitStatus::StillAlive) => std::thread::sleep(Duration::from_millis(2)),
                     Ok(_) => {}
-                    Err(_) => return,
+                    Err(_) => break,
                 }
             }
         }

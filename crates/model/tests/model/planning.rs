@@ -1,35 +1,10 @@
 //! From an experiment's text to its points.
 
-use hotcold_model::catalogue::{Catalogue, GeneratorKind, ServerKind};
 use hotcold_model::coordinates::Coordinates;
-use hotcold_model::experiment::{Experiment, Mistake, Origin};
-use hotcold_model::plan::Plan;
-use hotcold_model::value::Transport;
+use hotcold_model::experiment::{Mistake, Origin};
 use proptest::prelude::*;
 
-fn plan(source: &str, overrides: &[&str]) -> Result<Plan, Mistake> {
-    let transports = || Transport::ALL.to_vec();
-    let server = |name: &str| ServerKind {
-        name: name.into(),
-        built_in: name != "nginx",
-        sizes_replies: true,
-        transports: transports(),
-    };
-    let generator = GeneratorKind {
-        name: "hotcold".into(),
-        external: false,
-        rate: true,
-        pipeline: true,
-        requests_per_connection: u32::MAX,
-        transports: transports(),
-    };
-    let servers = ["select", "poll", "epoll", "nginx"].map(server).into();
-    let overrides: Vec<String> = overrides.iter().map(|each| each.to_string()).collect();
-    Plan::new(
-        &Experiment::parse(source, &overrides)?,
-        &Catalogue { servers, generators: vec![generator], native: "epoll".into() },
-    )
-}
+use crate::plan;
 
 /// Each point by its swept values, with its baseline.
 fn pairs(source: &str, overrides: &[&str]) -> Vec<String> {

@@ -1,0 +1,200 @@
+//! `hotcold compare`, and `hotcold run --against`: the verdict on a change, and the gate.
+
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+
+use hotcold_lab::store::{self, COMPARISON};
+use hotcold_model::comparison::{
+    Comparison, DEFAULT_THRESHOLD, Outcome, Side, differences, no_common_point,
+};
+use hotcold_model::coordinates::Coordinates;
+use hotcold_model::manifest::{Resolved, Source, State};
+use hotcold_model::metric::Metric;
+use hotcold_model::summary::Run;
+use hotcold_model::table::Table;
+use hotcold_model::{Problem, text};
+use hotcold_plot::Report;
+
+use crate::failure::Failure;
+use crate::terminal::{self, BOLD, paragraph, say};
+use crate::{args, plot, report, run};
+
+pub fn compare(arguments: &args::Compare) -> Result<(), Failure> {
+    let metric =
+        arguments.metric.as_deref().map(Metric::parse).transpose().map_err(Failure::bad_input)?;
+    let runs: Vec<Run> =
+        arguments.runs.iter().map(|directory| read(directory)).collect::<Result<_, _>>()?;
+    let sides = Side::group(
+        arguments.runs.iter().map(|directory| directory.display().to_string()).zip(&runs),
+    );
+    check_sides(&sides, &arguments.runs).map_err(Failure::bad_input)?;
+    let out = arguments.out.clone().unwrap_or_else(|| run::fresh_directory("compare"));
+    if out.join(store::MANIFEST).exists() {
+        return Err(Failure::bad_input(Problem::new(
+            format!("{} holds a run", out.display()),
+            "choose another `--out`",
+        )));
+    }
+    let judged = judge(&sides, metric, arguments.fail_on_regression, &out);
+    judged.map_err(
+        |failure| if arguments.fail_on_regression.is_some() { failure.gated() } else { failure },
+    )
+}
+
+fn read(directory: &Path) -> Result<Run, Failure> {
+    let run = store::read_run(directory).map_err(Failure::bad_input)?;
+    if run.manifest.state != State::Complete || run.summary.is_empty() {
+        return Err(Failure::bad_input(plot::unfinished(directory)));
+    }
+    Ok(run)
+}
+
+fn check_sides(sides: &[Side<'_>], directories: &[PathBuf]) -> Result<(), Problem> {
+    if let [only] = sides {
+        let remedy = "runs with one label are one side: give each side its own `--label`, or edit it in run.json";
+        return Err(Problem::new(
+            format!("every run has the label `{}`, so there is no other side", only.name),
+            remedy,
+        ));
+    }
+    // A run that is counted twice would pass for two that agree.
+    let mut seen = HashSet::new();
+    let is_pooled = sides.iter().any(|side| side.runs.len() > 1);
+    match directories.iter().find(|directory| !seen.insert(directory.canonicalize().ok())) {
+        Some(twice) if is_pooled => {
+            Err(Problem::new(format!("{} is named twice", twice.display()), "name each run once"))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// The stored run that a new one will be held against.
+pub struct Reference {
+    name: String,
+    run: Run,
+}
+
+impl Reference {
+    pub fn open(directory: &Path) -> Result<Self, Failure> {
+        Ok(Self { name: directory.display().to_string(), run: read(directory)? })
+    }
+
+    pub fn source(&self) -> Source {
+        self.run.manifest.experiment.source()
+    }
+
+    /// Refuses, before it is measured, an experiment that could not be compared.
+    pub fn admits(&self, experiment: &Resolved) -> Result<(), Failure> {
+        let stored = &self.run.manifest.experiment;
+        let known: HashSet<_> = stored.points.iter().map(Coordinates::workload).collect();
+        let problem = if !experiment.points.iter().any(|at| known.contains(&at.workload())) {
+            no_common_point(
+                (&self.name, &stored.points[0]),
+                ("this experiment", &experiment.points[0]),
+            )
+        } else if stored.baseline_phrase != experiment.baseline_phrase {
+            Problem::new(
+                format!("{} has another baseline, {}", self.name, stored.baseline_phrase),
+                "use the same one",
+            )
+        } else {
+            return Ok(());
+        };
+        Err(Failure::bad_input(problem))
+    }
+
+    pub fn judge(&self, run: &Run, directory: &Path, gate: Option<f64>) -> Result<(), Failure> {
+        let labels_differ = run.manifest.label != self.run.manifest.label;
+        let side = |(run, name): (&'_ Run, String)| {
+            run.manifest.label.clone().filter(|_| labels_differ).unwrap_or(name)
+        };
+        let [old, new] =
+            [(&self.run, self.name.clone()), (run, directory.display().to_string())].map(side);
+        let sides =
+            [Side { name: old, runs: vec![&self.run] }, Side { name: new, runs: vec![run] }];
+        say("");
+        judge(&sides, None, gate, &directory.join("comparison"))
+    }
+}
+
+/// Prints and writes the comparison. Under a `gate`, only a clean one succeeds.
+fn judge(
+    sides: &[Side<'_>],
+    metric: Option<&'static Metric>,
+    gate: Option<f64>,
+    out: &Path,
+) -> Result<(), Failure> {
+    let comparison = Comparison::new(sides, metric, gate.unwrap_or(DEFAULT_THRESHOLD))
+        .map_err(Failure::bad_input)?;
+    let (differences, warnings) = (differences(sides), comparison.warnings());
+    let heading =
+        |side: usize| format!("{} against {}", described(&sides[side]), described(&sides[0]));
+    for side in 1..sides.len() {
+        say(&format!(
+            "{BOLD}{}{BOLD:#}\n{}\n",
+            paragraph(&heading(side), ""),
+            paragraph(&comparison.subject(), "")
+        ));
+        terminal::say_start_of(comparison.table(side), COMPARISON);
+        say("");
+    }
+    say(&paragraph(&comparison.finding(), ""));
+    say(if differences.is_empty() {
+        "\nThe sides have the same kernel, machine settings and build."
+    } else {
+        "\nWhat differs:"
+    });
+    differences.iter().for_each(|(fact, values)| {
+        say(&paragraph(&format!("{fact}: {}", values.join(" -> ")), "  "))
+    });
+    warnings.iter().for_each(|warning| say(&format!("\n{}", terminal::warning(warning))));
+
+    let drawn = hotcold_plot::draw_comparison(&comparison)?;
+    let figures = plot::write(&drawn, &plot::USUAL_FORMATS, &out.join(plot::DIRECTORY))?;
+    store::write_comparison(out, &comparison)?;
+    let header: Vec<String> =
+        ["fact".to_owned()].into_iter().chain(comparison.sides.clone()).collect();
+    let rows: Vec<Vec<String>> =
+        differences.into_iter().map(|(fact, values)| [vec![fact], values].concat()).collect();
+    let first = &sides[0].runs[0].manifest;
+    let repeat =
+        |side: &Side<'_>| report::command(&side.runs[0].manifest.experiment, Some(&side.name));
+    let page = Report {
+        title: format!("{} against {}", text::listed(&comparison.sides[1..]), comparison.sides[0]),
+        finding: comparison.finding(),
+        byline: format!(
+            "{}. The reference ran on {}.",
+            comparison.subject(),
+            report::machines(first)
+        ),
+        drawings: &drawn.drawings,
+        tables: (1..sides.len()).map(|side| (heading(side), comparison.table(side))).collect(),
+        warnings,
+        facts: Vec::from_iter((!rows.is_empty()).then(|| {
+            ("What differs".into(), Table { words: (0..header.len()).collect(), header, rows })
+        })),
+        listings: vec![
+            (
+                format!("Experiment: {}.toml", first.experiment.name),
+                first.experiment.source.clone(),
+            ),
+            ("To repeat it".into(), sides.iter().map(repeat).collect::<Vec<_>>().join("\n")),
+        ],
+    };
+    store::replace(&out.join(report::FILE), page.html().as_bytes())?;
+    say(&format!("\nResults: {}", out.join(COMPARISON).display()));
+    report::say_where(out, &figures);
+
+    match gate.map(|_| comparison.outcome()) {
+        Some(Outcome::Regression) => Err(Failure::regression()),
+        Some(Outcome::Undecided) => Err(Failure::undecided()),
+        _ => Ok(()),
+    }
+}
+
+fn described(side: &Side<'_>) -> String {
+    match side.runs.len() as u64 {
+        1 => side.name.clone(),
+        runs => format!("{} ({})", side.name, text::counted(runs, "run")),
+    }
+}

@@ -1,0 +1,119 @@
+//! `hotcold report`: a run as one HTML file.
+
+use std::path::{Path, PathBuf};
+
+use hotcold_lab::store;
+use hotcold_model::finding::finding;
+use hotcold_model::manifest::{Host, Manifest, Resolved};
+use hotcold_model::summary::Run;
+use hotcold_model::table::Table;
+use hotcold_model::warning::warnings;
+use hotcold_model::{Problem, cost};
+use hotcold_plot::{Drawn, Report};
+
+use crate::failure::Failure;
+use crate::terminal::{self, quoted};
+use crate::{experiments, plot, tables};
+
+pub const FILE: &str = "report.html";
+
+const METRICS: [(&str, &str); 5] = [
+    ("latency_p50_us", "p50 (µs)"),
+    ("latency_p99_us", "p99 (µs)"),
+    ("server_cpu_us_per_request", "CPU per request (µs)"),
+    ("server_cpu", "server CPU"),
+    ("client_cpu", "client CPU"),
+];
+
+pub fn report(directory: &Path) -> Result<(), Failure> {
+    let run = plot::read(directory)?;
+    write(&run, &plot::draw(&run)?, directory)?;
+    terminal::say(&directory.join(FILE).display().to_string());
+    Ok(())
+}
+
+pub fn write(run: &Run, drawn: &Drawn, directory: &Path) -> Result<(), Problem> {
+    let (manifest, experiment) = (&run.manifest, &run.manifest.experiment);
+    let label = manifest.label.as_ref().map(|label| format!("{label}: ")).unwrap_or_default();
+    let results = ("Results, with 95% intervals".to_owned(), tables::row_by_row(run, &METRICS));
+    let report = Report {
+        title: experiment.heading().to_owned(),
+        finding: finding(experiment, &run.summary),
+        byline: format!(
+            "{label}{}; {}; hotcold {}.",
+            machines(manifest),
+            manifest.started,
+            manifest.build.version
+        ),
+        drawings: &drawn.drawings,
+        tables: [results].into_iter().chain(cost::tables(run)).collect(),
+        warnings: warnings(manifest, &run.summary),
+        facts: manifest
+            .hosts
+            .iter()
+            .map(|host| ("Machine".to_owned(), facts(host, manifest)))
+            .collect(),
+        listings: vec![
+            (format!("Experiment: {}.toml", experiment.name), experiment.source.clone()),
+            ("To repeat it".into(), command(experiment, manifest.label.as_deref())),
+        ],
+    };
+    store::replace(&directory.join(FILE), report.html().as_bytes())
+}
+
+/// The kernel and the processor of each host.
+pub fn machines(manifest: &Manifest) -> String {
+    let machine = |host: &Host| {
+        format!(
+            "{} {}, {}",
+            host.system,
+            host.kernel,
+            host.cpu.as_ref().unwrap_or(&host.architecture)
+        )
+    };
+    manifest.hosts.iter().map(machine).collect::<Vec<_>>().join("; ")
+}
+
+fn facts(host: &Host, manifest: &Manifest) -> Table {
+    let programs = manifest.programs.iter().map(|(name, program)| {
+        (
+            name.clone(),
+            program.version.iter().chain(&program.features).cloned().collect::<Vec<_>>().join(", "),
+        )
+    });
+    let build = ("hotcold build".to_owned(), manifest.build.to_string());
+    let facts = [build]
+        .into_iter()
+        .chain(programs.filter(|(_, about)| !about.is_empty()))
+        .chain(host.facts());
+    Table {
+        header: vec!["fact".into(), "value".into()],
+        rows: facts.map(|(name, value)| vec![name, value]).collect(),
+        words: vec![0, 1],
+    }
+}
+
+pub fn command(experiment: &Resolved, label: Option<&str>) -> String {
+    let is_built_in = experiments::is_built_in(&experiment.name, &experiment.source);
+    let name =
+        if is_built_in { experiment.name.clone() } else { format!("./{}.toml", experiment.name) };
+    let sets =
+        experiment.overrides.iter().map(|assignment| format!(" --set {}", quoted(assignment)));
+    let flags: String =
+        sets.chain(label.map(|label| format!(" --label {}", quoted(label)))).collect();
+    format!("hotcold run {}{flags}", quoted(&name))
+}
+
+/// The last lines of a command that wrote a report and figures.
+pub fn say_where(directory: &Path, figures: &[PathBuf]) {
+    terminal::say(&format!("Report:  {}", directory.join(FILE).display()));
+    let vectors =
+        figures.iter().filter(|file| file.extension().is_some_and(|ending| ending == "svg"));
+    for (index, figure) in vectors.enumerate() {
+        terminal::say(&format!(
+            "{:<9}{}",
+            if index == 0 { "Figures:" } else { "" },
+            figure.display()
+        ));
+    }
+}

@@ -1,0 +1,154 @@
+//! From intervals to outcomes.
+
+use std::collections::{BTreeMap, HashMap};
+
+use super::{Change, Comparison};
+use crate::coordinates::{COLUMNS, Cell};
+use crate::metric::Direction;
+use crate::parameter::Parameter;
+use crate::statistics::{CONFIDENCE, Contrast, holm};
+use crate::value::words;
+use crate::verdict::Verdict;
+
+words! {
+    /// What a change comes to.
+    Outcome "outcome" {
+        /// Its interval lies wholly beyond the threshold on the bad side, allowing for the number of points.
+        Regression = "regression",
+        /// The same on the good side.
+        Improvement = "improvement",
+        /// Its interval rules a regression out.
+        Clean = "clean",
+        /// Neither.
+        Undecided = "undecided",
+        /// The baseline, whose ratio cannot change.
+        Baseline = "baseline",
+        /// The baseline's copy, which shows the noise and is not judged.
+        Control = "control",
+    }
+}
+
+const ALPHA: f64 = 1.0 - CONFIDENCE;
+
+/// The ratios at which a change begins to matter.
+#[derive(Clone, Copy)]
+struct Bounds {
+    worse: f64,
+    better: f64,
+}
+
+impl Bounds {
+    fn of(comparison: &Comparison) -> Self {
+        let (down, up) = (1.0 - comparison.threshold, 1.0 + comparison.threshold);
+        match comparison.metric.direction {
+            Direction::Lower => Self { worse: up, better: down },
+            _ => Self { worse: down, better: up },
+        }
+    }
+}
+
+/// Whether `ratio` is further from no change than `bound` is, on the same side.
+fn is_beyond(ratio: f64, bound: f64) -> bool {
+    if bound < 1.0 { ratio < bound } else { ratio > bound }
+}
+
+/// The evidence that the true ratio is beyond the bound.
+fn p_beyond(change: &Change, bound: f64) -> f64 {
+    let beyond = change.deciding.filter(|contrast| is_beyond(contrast.ratio(), bound));
+    beyond
+        .filter(|_| change.verdict != Verdict::Invalid)
+        .and_then(|contrast| contrast.p_value(bound))
+        .unwrap_or(1.0)
+}
+
+pub(super) fn judge(comparison: &mut Comparison) {
+    let bounds = Bounds::of(comparison);
+    let can_decide = comparison.is_relative() || comparison.by_run;
+    let mut judged: Vec<&mut Change> = comparison
+        .changes
+        .iter_mut()
+        .filter(|change| change.outcome == Outcome::Undecided)
+        .collect();
+    let stand_out = |bound: f64| {
+        holm(&judged.iter().map(|change| p_beyond(change, bound)).collect::<Vec<_>>(), ALPHA)
+    };
+    let (worse, better, count) = (stand_out(bounds.worse), stand_out(bounds.better), judged.len());
+    for (index, change) in judged.iter_mut().enumerate() {
+        let rules_out = |contrast: Contrast| {
+            contrast.estimate().interval.is_some_and(|(low, high)| {
+                !is_beyond(low, bounds.worse) && !is_beyond(high, bounds.worse)
+            })
+        };
+        let undecided = |reason: &str| (Outcome::Undecided, reason.to_owned());
+        (change.outcome, change.reason) = match change.deciding {
+            _ if change.verdict == Verdict::Invalid => undecided("invalid"),
+            None => undecided("no value"),
+            Some(_) if !can_decide => undecided("drift"),
+            Some(_) if worse[index] => (Outcome::Regression, String::new()),
+            Some(contrast) if !rules_out(contrast) => {
+                let alpha = if is_beyond(contrast.ratio(), bounds.worse) {
+                    ALPHA / count as f64
+                } else {
+                    ALPHA
+                };
+                change.needed = contrast.units_to_tell_from(bounds.worse, alpha);
+                undecided(if contrast.estimate().interval.is_some() {
+                    "too close"
+                } else {
+                    "no interval"
+                })
+            }
+            Some(_) if change.verdict == Verdict::ClientBound => undecided("client-bound"),
+            Some(_) if better[index] => (Outcome::Improvement, String::new()),
+            Some(_) => (Outcome::Clean, String::new()),
+        };
+    }
+}
+
+/// A slower baseline looks like a gain for every other backend. Where there are two or more, and
+/// none of them rules that out, the comparison cannot be clean.
+pub(super) fn watch_baseline(comparison: &mut Comparison, baseline: &BTreeMap<String, String>) {
+    let sizes_pool = |key: &str| ["connections", "cold", "hot_count"].contains(&key);
+    let pool_varies = baseline.keys().any(|key| sizes_pool(key) || key == "hot");
+    let is_shared = |key: &str| !(baseline.contains_key(key) || (pool_varies && sizes_pool(key)));
+    // Real servers lack some parameters, and still share their baseline with the built-in ones.
+    let is_universal = |key: &str| {
+        !Parameter::is_of_some_servers(key)
+            || comparison.changes.iter().all(|change| *change.at.get(key) != Cell::Missing)
+    };
+    let keys: Vec<&str> = COLUMNS
+        .iter()
+        .filter(|column| column.is_workload())
+        .map(|column| column.key)
+        .filter(|key| is_shared(key) && is_universal(key))
+        .collect();
+
+    let (mut places, mut groups) = (HashMap::new(), Vec::<Vec<&Change>>::new());
+    for change in comparison
+        .changes
+        .iter()
+        .filter(|change| !matches!(change.outcome, Outcome::Baseline | Outcome::Control))
+    {
+        let setting: Vec<&Cell> = keys.iter().map(|key| change.at.get(key)).collect();
+        let place = *places.entry((change.side, setting)).or_insert(groups.len());
+        groups.resize_with(groups.len().max(place + 1), Vec::new);
+        groups[place].push(change);
+    }
+    let slower_baseline = 1.0 / (1.0 - comparison.threshold);
+    let (mut suspects, mut all_lost) = (Vec::new(), 0);
+    for group in groups.iter().filter(|group| group.len() > 1) {
+        let all = |test: &dyn Fn(f64, f64) -> bool| {
+            group.iter().all(|change| {
+                change
+                    .deciding
+                    .and_then(|contrast| contrast.estimate().interval)
+                    .is_some_and(|(low, high)| test(low, high))
+            })
+        };
+        if all(&|low, high| low > 1.0 || (high > slower_baseline && low * high > 1.0)) {
+            suspects.push(group[0].at.clone());
+        }
+        all_lost += usize::from(all(&|_, high| high < 1.0));
+    }
+    (comparison.suspect_baselines, comparison.all_lost) = (suspects, all_lost);
+}

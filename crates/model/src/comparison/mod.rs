@@ -1,0 +1,212 @@
+//! Did anything get worse between two sides, by how much, and how sure is that?
+
+mod decide;
+mod side;
+mod words;
+
+use std::collections::HashMap;
+
+pub use decide::Outcome;
+pub use side::{Side, differences};
+
+use crate::Problem;
+use crate::coordinates::{Cell, Coordinates};
+use crate::metric::{Direction, Metric, RELATIVE_THROUGHPUT, REQUESTS_PER_S};
+use crate::statistics::Contrast;
+use crate::verdict::Verdict;
+
+/// The change that counts as a regression unless the user says otherwise.
+pub const DEFAULT_THRESHOLD: f64 = 0.05;
+
+/// One point on the reference side and on one other.
+#[derive(Clone, Debug)]
+pub struct Change {
+    /// The other side's place among the sides.
+    pub side: usize,
+    /// The point, as the reference side has it.
+    pub at: Coordinates,
+    /// The other side over the reference, in the metric that decides.
+    pub deciding: Option<Contrast>,
+    /// The same in absolute throughput, or in relative throughput if that is not what decides.
+    pub beside: Option<Contrast>,
+    /// The worst verdict on either side.
+    pub verdict: Verdict,
+    /// What it comes to.
+    pub outcome: Outcome,
+    /// Why it is undecided, or nothing.
+    pub reason: String,
+    /// The repetitions, or runs, that each side would need to decide it.
+    pub needed: Option<u32>,
+}
+
+/// Every side against the first.
+#[derive(Clone, Debug)]
+pub struct Comparison {
+    /// The sides' names. The first is the reference.
+    pub sides: Vec<String>,
+    /// The metric that decides.
+    pub metric: &'static Metric,
+    /// The metric that is shown beside it.
+    pub beside: &'static Metric,
+    /// The least change that matters, as a share.
+    pub threshold: f64,
+    /// Whether the unit of statistics is the run, because every side has several.
+    pub by_run: bool,
+    /// The baseline in words.
+    pub baseline: String,
+    /// The keys that tell the matched points apart, `backend` first.
+    pub keys: Vec<String>,
+    /// The matched points.
+    pub changes: Vec<Change>,
+    /// Each point that only some sides have, with the name of one that has it.
+    pub unmatched: Vec<(String, Coordinates)>,
+    /// A point of each setting in which all other backends may have gained on the baseline.
+    pub suspect_baselines: Vec<Coordinates>,
+    /// How many settings had all other backends lose on the baseline.
+    pub all_lost: usize,
+}
+
+impl Comparison {
+    /// Compares two or more sides. Without a `metric`, ratios decide, or absolute throughput when
+    /// every side has several runs.
+    pub fn new(
+        sides: &[Side<'_>],
+        metric: Option<&'static Metric>,
+        threshold: f64,
+    ) -> Result<Self, Problem> {
+        let by_run = sides.iter().all(|side| side.runs.len() > 1);
+        let metric = metric.map_or_else(
+            || Metric::parse(if by_run { REQUESTS_PER_S } else { RELATIVE_THROUGHPUT }),
+            Ok,
+        )?;
+        if metric.direction == Direction::Neither {
+            let cause = format!("more {} is neither better nor worse", metric.name);
+            return Err(Problem::new(
+                cause,
+                "choose a metric such as requests_per_s or latency_p99_us",
+            ));
+        }
+        let reference = &sides[0].runs[0].manifest.experiment;
+        let mut comparison = Self {
+            sides: sides.iter().map(|side| side.name.clone()).collect(),
+            metric,
+            beside: Metric::parse(if metric.name == REQUESTS_PER_S {
+                RELATIVE_THROUGHPUT
+            } else {
+                REQUESTS_PER_S
+            })?,
+            threshold,
+            by_run,
+            baseline: reference.baseline_phrase.clone(),
+            keys: reference.keys().into_iter().map(str::to_owned).collect(),
+            changes: Vec::new(),
+            unmatched: Vec::new(),
+            suspect_baselines: Vec::new(),
+            all_lost: 0,
+        };
+        let runs = sides.iter().flat_map(|side| &side.runs);
+        let other = runs
+            .map(|run| &run.manifest.experiment.baseline_phrase)
+            .find(|other| **other != comparison.baseline);
+        if let Some(other) = other.filter(|_| comparison.is_relative()) {
+            let cause =
+                format!("the runs have different baselines, {} and {other}", comparison.baseline);
+            return Err(Problem::new(cause, "run both with the same `baseline`"));
+        }
+        (1..sides.len())
+            .try_for_each(|side| comparison.add(&sides[0], &sides[side], side, other.is_none()))?;
+        decide::judge(&mut comparison);
+        if comparison.is_relative() {
+            decide::watch_baseline(&mut comparison, &reference.baseline);
+        }
+        Ok(comparison)
+    }
+
+    /// Whether ratios to the baseline decide.
+    pub fn is_relative(&self) -> bool {
+        self.metric.name == RELATIVE_THROUGHPUT
+    }
+
+    fn add(
+        &mut self,
+        reference: &Side<'_>,
+        other: &Side<'_>,
+        side: usize,
+        same_baseline: bool,
+    ) -> Result<(), Problem> {
+        let mut theirs: HashMap<Vec<Cell>, side::Pooled<'_>> =
+            other.points().into_iter().map(|point| (point.at.workload(), point)).collect();
+        let matched_before = self.changes.len();
+        for ours in reference.points() {
+            let Some(theirs) = theirs.remove(&ours.at.workload()) else {
+                self.unmatched.push((reference.name.clone(), ours.at.clone()));
+                continue;
+            };
+            let contrast = |metric: &Metric| {
+                let is_meaningless =
+                    metric.name == RELATIVE_THROUGHPUT && (ours.is_baseline() || !same_baseline);
+                Contrast::between(
+                    &ours.values(metric, self.by_run),
+                    &theirs.values(metric, self.by_run),
+                )
+                .filter(|_| !is_meaningless)
+            };
+            let outcome = match () {
+                () if ours.is_control() => Outcome::Control,
+                () if ours.is_baseline() && self.is_relative() => Outcome::Baseline,
+                () => Outcome::Undecided,
+            };
+            self.changes.push(Change {
+                side,
+                at: ours.at.clone(),
+                deciding: contrast(self.metric),
+                beside: contrast(self.beside),
+                verdict: ours.verdict(self.metric).min(theirs.verdict(self.metric)),
+                outcome,
+                reason: String::new(),
+                needed: None,
+            });
+        }
+        if self.changes.len() == matched_before {
+            let (ours, theirs) = (&reference.points()[0], &other.points()[0]);
+            return Err(no_common_point((&reference.name, ours.at), (&other.name, theirs.at)));
+        }
+        let left =
+            other.points().into_iter().filter(|point| theirs.contains_key(&point.at.workload()));
+        self.unmatched.extend(left.map(|point| (other.name.clone(), point.at.clone())));
+        Ok(())
+    }
+
+    /// What the whole comparison comes to: a regression, clean, or undecided.
+    pub fn outcome(&self) -> Outcome {
+        let any = |outcome: Outcome| self.changes.iter().any(|change| change.outcome == outcome);
+        let nothing_judged = !any(Outcome::Clean) && !any(Outcome::Improvement);
+        match () {
+            () if any(Outcome::Regression) => Outcome::Regression,
+            () if any(Outcome::Undecided)
+                || nothing_judged
+                || !self.suspect_baselines.is_empty() =>
+            {
+                Outcome::Undecided
+            }
+            () => Outcome::Clean,
+        }
+    }
+}
+
+/// The error for two runs that cannot be compared, given each one's name and first point.
+pub fn no_common_point(ours: (&str, &Coordinates), theirs: (&str, &Coordinates)) -> Problem {
+    let columns = crate::coordinates::COLUMNS.iter().filter(|column| column.is_workload());
+    let differing: Vec<&str> = columns
+        .map(|column| column.key)
+        .filter(|key| ours.1.get(key) != theirs.1.get(key))
+        .collect();
+    let (first, second) = (ours.1.phrase(&differing), theirs.1.phrase(&differing));
+    Problem::new(
+        format!(
+            "{} and {} have no point in common: one begins with {first}, the other with {second}",
+            ours.0, theirs.0
+        ),
+        "compare runs of the same experiment, with the same `--set`",
+    )
+}

@@ -1,0 +1,123 @@
+//! The runs that stand together on one side of a comparison.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use crate::coordinates::Coordinates;
+use crate::metric::Metric;
+use crate::summary::{PointSummary, Run};
+use crate::value::duration_text;
+use crate::verdict::Verdict;
+
+/// Runs of one label.
+#[derive(Clone, Debug)]
+pub struct Side<'a> {
+    /// The label, or the directory of a run without one.
+    pub name: String,
+    /// Its runs. There is one at least, and each has a point.
+    pub runs: Vec<&'a Run>,
+}
+
+/// One point in every run of a side that has it.
+pub(super) struct Pooled<'a> {
+    pub at: &'a Coordinates,
+    in_runs: Vec<&'a PointSummary>,
+}
+
+impl<'a> Side<'a> {
+    /// Pools runs by their labels, in order of first appearance. Each run comes with a name to use if it has none.
+    pub fn group(runs: impl IntoIterator<Item = (String, &'a Run)>) -> Vec<Self> {
+        let mut sides: Vec<Self> = Vec::new();
+        for (name, run) in runs {
+            let label = &run.manifest.label;
+            match sides
+                .iter_mut()
+                .find(|side| label.is_some() && side.runs[0].manifest.label == *label)
+            {
+                Some(side) => side.runs.push(run),
+                None => sides.push(Self { name: label.clone().unwrap_or(name), runs: vec![run] }),
+            }
+        }
+        sides
+    }
+
+    pub(super) fn points(&self) -> Vec<Pooled<'a>> {
+        let (mut places, mut points) = (HashMap::new(), Vec::new());
+        for point in self.runs.iter().flat_map(|run| &run.summary) {
+            let place = *places.entry(point.at.workload()).or_insert(points.len());
+            if place == points.len() {
+                points.push(Pooled { at: &point.at, in_runs: Vec::new() });
+            }
+            points[place].in_runs.push(point);
+        }
+        points
+    }
+}
+
+impl Pooled<'_> {
+    /// A value for each run, or else for each trial.
+    pub fn values(&self, metric: &Metric, by_run: bool) -> Vec<f64> {
+        let points = self.in_runs.iter();
+        match by_run {
+            true => points.filter_map(|point| Some(point.estimate(metric.name)?.value)).collect(),
+            false => points
+                .flat_map(|point| &point.trials)
+                .filter_map(|trial| trial.value(metric.name))
+                .collect(),
+        }
+    }
+
+    pub fn verdict(&self, metric: &Metric) -> Verdict {
+        self.in_runs
+            .iter()
+            .map(|point| point.verdict(metric.name))
+            .min()
+            .unwrap_or(Verdict::Invalid)
+    }
+
+    pub fn is_baseline(&self) -> bool {
+        self.in_runs.iter().all(|point| point.is_baseline())
+    }
+
+    pub fn is_control(&self) -> bool {
+        self.in_runs[0].is_control()
+    }
+}
+
+fn facts(run: &Run) -> BTreeMap<String, String> {
+    let manifest = &run.manifest;
+    let mut facts: BTreeMap<String, String> =
+        manifest.hosts.iter().flat_map(|host| host.facts()).collect();
+    let (settings, versions) = (&manifest.experiment.settings, manifest.programs.iter());
+    facts.extend(
+        versions.filter_map(|(name, program)| Some((name.clone(), program.version.clone()?))),
+    );
+    let commands = manifest.experiment.servers.iter().chain(&manifest.experiment.generators);
+    facts.extend(commands.map(|(name, words)| (name.clone(), words.join(" "))));
+    facts.insert("hotcold build".into(), manifest.build.to_string());
+    facts.insert("duration".into(), duration_text(settings.duration));
+    facts.insert("slice".into(), settings.slice.map_or_else(|| "auto".into(), duration_text));
+    facts
+}
+
+/// Each fact on which the runs disagree, with what every side has for it.
+pub fn differences(sides: &[Side<'_>]) -> Vec<(String, Vec<String>)> {
+    let all: Vec<Vec<BTreeMap<String, String>>> =
+        sides.iter().map(|side| side.runs.iter().map(|run| facts(run)).collect()).collect();
+    let names: BTreeSet<&String> = all.iter().flatten().flat_map(BTreeMap::keys).collect();
+    let difference = |name: &String| {
+        let of_side = |runs: &'_ Vec<BTreeMap<String, String>>| -> BTreeSet<String> {
+            runs.iter()
+                .map(|facts| facts.get(name).cloned().unwrap_or_else(|| "-".into()))
+                .collect()
+        };
+        let values: Vec<BTreeSet<String>> = all.iter().map(of_side).collect();
+        let differ = values.iter().flatten().collect::<BTreeSet<_>>().len() > 1;
+        differ.then(|| {
+            (
+                name.clone(),
+                values.into_iter().map(|side| Vec::from_iter(side).join(" and ")).collect(),
+            )
+        })
+    };
+    names.into_iter().filter_map(difference).collect()
+}

@@ -1,0 +1,187 @@
+//! The number that explains the curves: what one cold connection costs in one wait.
+//!
+//! A server's CPU time for a request is modelled as a constant, plus that cost times the cold
+//! connections, times the waits that it makes for each request. Each repetition gives one fit.
+
+use std::collections::{BTreeMap, HashMap};
+
+use crate::coordinates::{Cell, Coordinates};
+use crate::metric::{RELATIVE_THROUGHPUT, REQUESTS_PER_S};
+use crate::statistics::{Estimate, Line};
+use crate::summary::{PointSummary, Run};
+use crate::table::Table;
+use crate::text;
+use crate::trial::Trial;
+use crate::verdict::Verdict;
+
+/// The share of the baseline that counts as having caught up with it.
+const CAUGHT_UP: f64 = 0.9;
+
+/// The parameters along which a sweep changes the cold connections for each request.
+const POOL_KEYS: [&str; 3] = ["hot", "connections", "cold"];
+
+/// The fit for one mechanism.
+#[derive(Clone, Debug)]
+pub struct Cost {
+    /// What its points have in common.
+    pub at: Coordinates,
+    /// The points behind the fit.
+    pub points: usize,
+    /// Nanoseconds for each cold connection in each wait.
+    pub ns_per_cold_per_wait: Estimate,
+    /// The share of the variation between those points that the model explains.
+    pub r_squared: f64,
+}
+
+/// Where a backend's throughput comes within 10 % of the baseline's, and stays there.
+#[derive(Clone, Debug)]
+pub struct CatchUp {
+    /// One of its points.
+    pub at: Coordinates,
+    /// The hot ratio, interpolated on a log scale. Missing if the sweep ends before it.
+    pub hot_ratio: Option<f64>,
+    /// Whether it is there already at the lowest hot ratio measured.
+    pub from_the_start: bool,
+}
+
+/// The points that agree in all swept keys but these, in the order of the run.
+fn curves<'a>(run: &'a Run, along: &[&str]) -> Vec<Vec<&'a PointSummary>> {
+    let keys = keys_beside(run, along);
+    let (mut places, mut curves) = (HashMap::new(), Vec::<Vec<&PointSummary>>::new());
+    for point in run.summary.iter().filter(|point| {
+        !point.is_control() && point.verdict(RELATIVE_THROUGHPUT) != Verdict::Invalid
+    }) {
+        let name: Vec<&Cell> = keys.iter().map(|key| point.at.get(key)).collect();
+        let place = *places.entry(name).or_insert(curves.len());
+        curves.resize_with(curves.len().max(place + 1), Vec::new);
+        curves[place].push(point);
+    }
+    curves
+}
+
+fn keys_beside<'a>(run: &'a Run, along: &[&str]) -> Vec<&'a str> {
+    run.manifest.experiment.keys().into_iter().filter(|key| !along.contains(key)).collect()
+}
+
+/// Cold connections scanned for each request, and nanoseconds of CPU for each.
+fn observation(trial: &Trial) -> Option<(f64, f64)> {
+    // The server's own count of requests, so that all three figures come from one window.
+    let cpu_us = trial.value("server_cpu_us_per_request")?;
+    let requests_per_s = trial.value("server_cpu")? * 1e6 / cpu_us;
+    let scanned = trial.at.get("cold").number()? * trial.value("waits_per_s")? / requests_per_s;
+    Some((scanned, cpu_us * 1e3))
+        .filter(|_| scanned.is_finite() && trial.value(REQUESTS_PER_S).is_some())
+}
+
+fn fit(curve: &[&PointSummary]) -> Option<Cost> {
+    let mut repetitions: BTreeMap<u32, Vec<(f64, f64)>> = BTreeMap::new();
+    let mut means = Vec::new();
+    for point in curve {
+        let observed: Vec<(u32, (f64, f64))> = point
+            .trials
+            .iter()
+            .filter_map(|trial| Some((trial.repetition, observation(trial)?)))
+            .collect();
+        observed
+            .iter()
+            .for_each(|(repetition, pair)| repetitions.entry(*repetition).or_default().push(*pair));
+        let (xs, ys): (Vec<f64>, Vec<f64>) = observed.iter().map(|(_, pair)| *pair).unzip();
+        means.extend(Estimate::mean(&xs).zip(Estimate::mean(&ys)).map(|(x, y)| (x.value, y.value)));
+    }
+    let slopes: Vec<f64> =
+        repetitions.values().filter_map(|pairs| Some(Line::through(pairs)?.slope)).collect();
+    let r_squared = Line::through(&means)?.r_squared;
+    Some(Cost {
+        at: curve[0].at.without(&[&POOL_KEYS[..], &["hot_count", "hot_ratio"]].concat()),
+        points: means.len(),
+        ns_per_cold_per_wait: Estimate::mean(&slopes)?,
+        r_squared,
+    })
+}
+
+/// A fit for each event loop that was swept over three or more pools or hot sets.
+pub fn costs(run: &Run) -> Vec<Cost> {
+    curves(run, &POOL_KEYS).iter().filter_map(|curve| fit(curve)).collect()
+}
+
+fn catch_up(curve: &[&PointSummary]) -> Option<CatchUp> {
+    let step = |point: &&PointSummary| {
+        Some((point.at.get("hot_ratio").number()?, point.estimate(RELATIVE_THROUGHPUT)?.value))
+    };
+    let mut steps: Vec<(f64, f64)> =
+        curve.iter().filter(|point| !point.is_baseline()).filter_map(step).collect();
+    steps.sort_by(|a, b| a.0.total_cmp(&b.0));
+    let last_behind = steps.iter().rposition(|(_, ratio)| *ratio < CAUGHT_UP);
+    let between = |index: usize| {
+        let ((x0, y0), (x1, y1)) = (steps[index], *steps.get(index + 1)?);
+        Some(x0 * (x1 / x0).powf((CAUGHT_UP - y0) / (y1 - y0)))
+    };
+    let hot_ratio = last_behind.map_or(Some(steps.first()?.0), between);
+    (steps.len() > 1).then(|| CatchUp {
+        at: curve[0].at.clone(),
+        hot_ratio,
+        from_the_start: last_behind.is_none(),
+    })
+}
+
+/// Where each backend catches up, in a run that sweeps `hot` against a baseline backend.
+pub fn catch_ups(run: &Run) -> Vec<CatchUp> {
+    if run.manifest.experiment.baseline.keys().any(|key| key != "backend") {
+        return Vec::new();
+    }
+    curves(run, &["hot"]).iter().filter_map(|curve| catch_up(curve)).collect()
+}
+
+/// Both as tables, each under its title. A run that allows neither has none.
+pub fn tables(run: &Run) -> Vec<(String, Table)> {
+    let table = |along: &[&str], header: &[&str], rows: Vec<(Coordinates, Vec<String>)>| {
+        let keys = keys_beside(run, along);
+        let header = Table::headings(&keys)
+            .into_iter()
+            .chain(header.iter().map(|name| (*name).to_owned()))
+            .collect();
+        Table {
+            header,
+            rows: rows
+                .into_iter()
+                .map(|(at, cells)| [Table::cells(&at, &keys), cells].concat())
+                .collect(),
+            words: vec![0],
+        }
+    };
+    let cost = |cost: Cost| {
+        let Estimate { value, interval, .. } = cost.ns_per_cold_per_wait;
+        let interval =
+            interval.map_or_else(|| "-".into(), |(low, high)| format!("{low:.1} to {high:.1}"));
+        (cost.at, vec![format!("{value:.1}"), interval, format!("{:.2}", cost.r_squared)])
+    };
+    let catch_up = |found: CatchUp| {
+        let shown = |ratio: f64| {
+            format!("{} {:.2}", if found.from_the_start { "from" } else { "about" }, ratio * 100.0)
+        };
+        let ratio = found
+            .hot_ratio
+            .map(|ratio| shown(ratio).trim_end_matches('0').trim_end_matches('.').to_owned() + "%");
+        (found.at, vec![ratio.unwrap_or_else(|| "not in this sweep".into())])
+    };
+    let within = format!(
+        "Hot ratio at which each comes within {} of {}",
+        text::percent(1.0 - CAUGHT_UP),
+        run.manifest.experiment.baseline_phrase
+    );
+    let tables = [
+        (
+            "Cost of a cold connection in each wait".to_owned(),
+            table(
+                &POOL_KEYS,
+                &["ns", "95% interval", "R²"],
+                costs(run).into_iter().map(cost).collect(),
+            ),
+        ),
+        (
+            within,
+            table(&["hot"], &["hot ratio"], catch_ups(run).into_iter().map(catch_up).collect()),
+        ),
+    ];
+    tables.into_iter().filter(|(_, table)| !table.rows.is_empty()).collect()
+}

@@ -1,0 +1,33 @@
+//! The model from the outside: plans, and statistics on simulated runs.
+
+mod planning;
+mod simulation;
+
+use hotcold_model::catalogue::{Catalogue, GeneratorKind, ServerKind};
+use hotcold_model::experiment::{Experiment, Mistake};
+use hotcold_model::plan::Plan;
+use hotcold_model::value::Transport;
+
+fn plan(source: &str, overrides: &[&str]) -> Result<Plan, Mistake> {
+    let transports = || Transport::ALL.to_vec();
+    let server = |name: &str| ServerKind {
+        name: name.into(),
+        built_in: name != "nginx",
+        sizes_replies: true,
+        transports: transports(),
+    };
+    let generator = GeneratorKind {
+        name: "hotcold".into(),
+        external: false,
+        rate: true,
+        pipeline: true,
+        requests_per_connection: u32::MAX,
+        transports: transports(),
+    };
+    let servers = ["select", "poll", "epoll", "nginx"].map(server).into();
+    let overrides: Vec<String> = overrides.iter().map(|each| each.to_string()).collect();
+    Plan::new(
+        &Experiment::parse(source, &overrides)?,
+        &Catalogue { servers, generators: vec![generator], native: "epoll".into() },
+    )
+}

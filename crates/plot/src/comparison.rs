@@ -1,0 +1,137 @@
+//! A comparison as figures: each point on the other side as a share of the reference.
+
+use hotcold_model::Problem;
+use hotcold_model::comparison::{Change, Comparison};
+use hotcold_model::figure::Scale;
+use hotcold_model::metric::Direction;
+use hotcold_model::text;
+
+use crate::Drawn;
+use crate::chart::{Chart, Mark, Row, Series, Trace, XAxis};
+use crate::style::Style;
+
+const SETTINGS_PER_FIGURE: usize = 6;
+const MAX_FIGURES: usize = 12;
+
+/// Draws each side against the reference.
+pub fn draw_comparison(comparison: &Comparison) -> Result<Drawn, Problem> {
+    let mut drawn = Drawn::default();
+    for side in 1..comparison.sides.len() {
+        let changes: Vec<&Change> =
+            comparison.changes.iter().filter(|change| change.side == side).collect();
+        let setting = |change: &&Change| change.at.phrase(&comparison.keys[1..]);
+        let settings = distinct(changes.iter().map(setting), SETTINGS_PER_FIGURE * MAX_FIGURES + 1);
+        if settings.len() > SETTINGS_PER_FIGURE * MAX_FIGURES {
+            drawn.notes.push(format!(
+                "only the first {} settings are drawn",
+                SETTINGS_PER_FIGURE * MAX_FIGURES
+            ));
+        }
+        let named: Vec<(String, &Change)> =
+            changes.iter().map(|change| (setting(change), *change)).collect();
+        for page in settings.chunks(SETTINGS_PER_FIGURE).take(MAX_FIGURES) {
+            let place = |(name, change): &(String, &'_ Change)| {
+                page.iter().position(|each| each == name).map(|x| (x as f64, (*change).clone()))
+            };
+            drawn.add(&chart(
+                comparison,
+                side,
+                page,
+                &named.iter().filter_map(place).collect::<Vec<_>>(),
+            ))?;
+        }
+    }
+    Ok(drawn)
+}
+
+fn distinct(names: impl Iterator<Item = String>, most: usize) -> Vec<String> {
+    let mut found = Vec::new();
+    for name in names {
+        if found.len() < most && !found.contains(&name) {
+            found.push(name);
+        }
+    }
+    found
+}
+
+fn chart(
+    comparison: &Comparison,
+    side: usize,
+    settings: &[String],
+    changes: &[(f64, Change)],
+) -> Chart {
+    let backend = |change: &Change| change.at.get("backend").to_string();
+    let backends = distinct(changes.iter().map(|(_, change)| backend(change)), usize::MAX);
+    let (reference, other) = (&comparison.sides[0], &comparison.sides[side]);
+    let row = |deciding: bool| {
+        let mark = |(x, change): &(f64, Change)| {
+            let contrast = if deciding { change.deciding? } else { change.beside? };
+            let outcome = if deciding { format!(": {}", change.outcome) } else { String::new() };
+            let tooltip =
+                format!("{}\n{}{outcome}", change.at.phrase(&comparison.keys), contrast.phrase());
+            let estimate = contrast.estimate().map(|ratio| ratio * 100.0);
+            Some(Mark {
+                interval: estimate.interval,
+                verdict: change.verdict,
+                ..Mark::bare(*x, estimate.value, tooltip)
+            })
+        };
+        let trace = |(series, name): (usize, &String)| {
+            let marks = changes
+                .iter()
+                .filter(|(_, change)| backend(change) == *name)
+                .filter_map(mark)
+                .collect();
+            Trace { series, marks, lines: Vec::new() }
+        };
+        let metric = if deciding { comparison.metric } else { comparison.beside };
+        let title = format!("{} (% of {reference})", metric.label);
+        Row {
+            title,
+            scale: Scale::Log,
+            reference: Some(100.0),
+            panels: vec![backends.iter().enumerate().map(trace).collect()],
+        }
+    };
+    let bound = if comparison.metric.direction == Direction::Lower {
+        ("above", 1.0)
+    } else {
+        ("below", -1.0)
+    };
+    let bound = format!("{} {}", bound.0, text::percent(1.0 + bound.1 * comparison.threshold));
+    let drift = if comparison.by_run {
+        ""
+    } else {
+        " Absolute values also differ by the machine's drift, which their whiskers leave out."
+    };
+    Chart {
+        name: "comparison".into(),
+        title: format!("{other} against {reference}"),
+        subtitle: String::new(),
+        warnings: Vec::new(),
+        caption: vec![format!(
+            "{}. Whiskers are 95% Welch intervals; a regression lies wholly {bound}.{drift}",
+            comparison.subject()
+        )],
+        width_cm: 16.0,
+        height_cm: None,
+        x: XAxis {
+            title: String::new(),
+            scale: Scale::Linear,
+            ticks: (0..).map(f64::from).zip(settings.iter().cloned()).collect(),
+            dodge: true,
+        },
+        facets: vec![String::new()],
+        series: backends
+            .iter()
+            .cloned()
+            .zip(Style::of_backends(&backends))
+            .map(|(label, style)| Series { label, style })
+            .collect(),
+        rows: [true, false]
+            .map(row)
+            .into_iter()
+            .filter(|row| row.marks().next().is_some())
+            .collect(),
+    }
+}
