@@ -24,6 +24,9 @@ decide, 130 interrupted."
 pub struct Arguments {
     #[command(subcommand)]
     pub command: Option<Command>,
+    /// Print results and errors, but no progress
+    #[arg(short, long, global = true)]
+    pub quiet: bool,
 }
 
 #[derive(Subcommand)]
@@ -51,6 +54,14 @@ pub enum Command {
     },
     /// Say whether anything got worse between runs, by how much, and how surely
     Compare(Compare),
+    /// Say what this machine can measure, how well, and what would improve that
+    Doctor,
+    /// Print the completion script for a shell
+    Completions { shell: clap_complete::Shell },
+    /// Print the man page, as in `hotcold man | man -l -`
+    Man,
+    /// Print the JSON Schema of experiment files, for editors
+    Schema,
     /// Follow a runner's orders on standard input
     #[command(hide = true)]
     Worker {
@@ -209,6 +220,9 @@ fn threshold(typed: &str) -> Result<f64, String> {
 }
 
 #[derive(Args)]
+#[command(after_help = "\
+Example:
+  hotcold plot results/mine --figures paper.toml --format pdf --out paper/")]
 pub struct Plot {
     /// A run's directory
     #[arg(value_name = "DIR")]

@@ -62,7 +62,7 @@ pub fn is_built_in(name: &str, text: &str) -> bool {
     BUILT_IN.contains(&(name, text))
 }
 
-fn built_in(typed: &str) -> Result<Source, Failure> {
+pub fn built_in(typed: &str) -> Result<Source, Failure> {
     let found = BUILT_IN.iter().find(|(name, _)| value::key(name) == value::key(typed));
     let unknown = || {
         Failure::bad_input(Problem::unknown(
@@ -120,9 +120,16 @@ pub fn own_catalogue() -> Catalogue {
     }
 }
 
+/// Those, and the real servers and load tools that hotcold knows.
+pub fn known_catalogue() -> Catalogue {
+    let mut catalogue = own_catalogue();
+    hotcold_lab::outside::add_known(&mut catalogue);
+    catalogue
+}
+
 pub fn plan(source: &Source) -> Result<(Experiment, Plan), Failure> {
-    let (experiment, mut catalogue) = (parse(source)?, own_catalogue());
-    let plan = hotcold_lab::outside::extend(&mut catalogue, &experiment)
+    let (experiment, mut catalogue) = (parse(source)?, known_catalogue());
+    let plan = hotcold_lab::outside::add_own(&mut catalogue, &experiment)
         .and_then(|()| Plan::new(&experiment, &catalogue));
     Ok((experiment, plan.map_err(|mistake| Failure::mistake(source, mistake))?))
 }

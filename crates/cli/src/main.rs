@@ -2,8 +2,10 @@
 
 mod args;
 mod compare;
+mod doctor;
 mod experiments;
 mod failure;
+mod generate;
 mod load;
 mod plot;
 mod report;
@@ -19,7 +21,9 @@ use args::{Arguments, Command};
 use clap::Parser;
 
 fn main() -> ExitCode {
-    let result = match Arguments::parse().command {
+    let arguments = Arguments::parse();
+    terminal::set_quiet(arguments.quiet);
+    let result = match arguments.command {
         None => run::run(&args::Run::default()),
         Some(Command::Run(arguments)) => run::run(&arguments),
         Some(Command::List) => experiments::list(),
@@ -29,6 +33,10 @@ fn main() -> ExitCode {
         Some(Command::Plot(arguments)) => plot::plot(&arguments),
         Some(Command::Report { run }) => report::report(&run),
         Some(Command::Compare(arguments)) => compare::compare(&arguments),
+        Some(Command::Doctor) => doctor::doctor(),
+        Some(Command::Completions { shell }) => generate::completions(shell),
+        Some(Command::Man) => generate::man(),
+        Some(Command::Schema) => generate::schema(),
         Some(Command::Worker { role, core }) => worker::work(role, core),
     };
     result.map_or_else(failure::Failure::report, |()| ExitCode::SUCCESS)

@@ -1,6 +1,7 @@
 //! Output. Results go to stdout and all else to stderr; colour only reaches a terminal.
 
 use std::io::Write;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use anstyle::{AnsiColor, Style};
 use comfy_table::{CellAlignment, presets};
@@ -11,7 +12,8 @@ pub const BOLD: Style = Style::new().bold();
 pub const DIM: Style = Style::new().dimmed();
 pub const ERROR: Style = AnsiColor::Red.on_default().bold();
 pub const HELP: Style = AnsiColor::Cyan.on_default().bold();
-const WARNING: Style = AnsiColor::Yellow.on_default().bold();
+pub const GOOD: Style = AnsiColor::Green.on_default();
+pub const WARNING: Style = AnsiColor::Yellow.on_default().bold();
 
 /// The width of prose, which suits a mailing list.
 const WIDTH: usize = 72;
@@ -24,7 +26,24 @@ pub fn say(line: &str) {
     let _ = writeln!(anstream::stdout(), "{line}");
 }
 
-/// A line of progress.
+static QUIET: AtomicBool = AtomicBool::new(false);
+
+pub fn set_quiet(quiet: bool) {
+    QUIET.store(quiet, Ordering::Relaxed);
+}
+
+pub fn is_quiet() -> bool {
+    QUIET.load(Ordering::Relaxed)
+}
+
+/// A line of progress, which `--quiet` leaves out.
+pub fn progress(line: &str) {
+    if !is_quiet() {
+        note(line);
+    }
+}
+
+/// A line that is no result, but has to be seen.
 pub fn note(line: &str) {
     let _ = writeln!(anstream::stderr(), "{line}");
 }

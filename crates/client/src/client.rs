@@ -106,6 +106,12 @@ impl Client {
         });
         let started_ns = now_ns();
         (self.current, self.running) = (load.id, Some(Driver::start(job, self.timeout_ns())));
+        let exchange = self.settle(load, started_ns)?;
+        self.with_job(|job| job.ledger.settled_after(now_ns() - started_ns));
+        Ok(exchange)
+    }
+
+    fn settle(&mut self, load: &Load, started_ns: u64) -> Result<Duration, Problem> {
         self.run(started_ns + load.warmup.as_nanos() as u64, true, |_| false)?;
         // A stalled server must show in the counts, so settling cannot wait for it for ever.
         self.run(now_ns() + self.timeout_ns(), true, |driver| {
@@ -120,7 +126,9 @@ impl Client {
             .mul_f64(f64::from(load.hot) / driver.exchanges as f64);
         // Settling ends on a reply. A server that answers in bursts would then always have its
         // window open just after one, and lose part of a burst at each close.
-        let pause = exchange.mul_f64(driver.job.schedule.random_share());
+        // The latest exchange gives the cycle; the mean is short, as the first met an idle server.
+        let pause =
+            Duration::from_nanos(driver.latest_ns).mul_f64(driver.job.schedule.random_share());
         self.run(now_ns() + pause.as_nanos() as u64, true, |_| false)?;
         Ok(exchange)
     }

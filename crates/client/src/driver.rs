@@ -59,6 +59,8 @@ pub struct Driver {
     pub in_flight: usize,
     pub unsettled: usize,
     pub exchanges: u64,
+    /// How long the latest exchange took.
+    pub latest_ns: u64,
     /// Exchanges in which the server said, unasked, that it would close.
     pub closed_by_server: u64,
     /// Whether a connect has failed or a request has timed out.
@@ -80,6 +82,7 @@ impl Driver {
             in_flight: 0,
             unsettled: slots,
             exchanges: 0,
+            latest_ns: 0,
             closed_by_server: 0,
             deserted: false,
             first_loss: None,
@@ -305,7 +308,7 @@ impl Driver {
         let slot = &mut self.slots[number as usize];
         slot.exchanges = slot.exchanges.saturating_add(1);
         self.unsettled -= usize::from(slot.exchanges == SETTLING_EXCHANGES);
-        self.exchanges += 1;
+        (self.exchanges, self.latest_ns) = (self.exchanges + 1, now_ns - slot.ticket.sent_ns);
         self.in_flight -= 1;
         if let Some(index) = slot.connection {
             pool.connections[index as usize].idle_since_ns = now_ns;

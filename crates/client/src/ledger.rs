@@ -42,6 +42,10 @@ impl Ledger {
         &self.window
     }
 
+    pub fn settled_after(&mut self, settling_ns: u64) {
+        self.tally.settling_ns += settling_ns;
+    }
+
     pub fn open(&mut self, window: Range<u64>) {
         self.window = window;
     }

@@ -91,12 +91,13 @@ impl<'a> Runner<'a> {
     }
 
     /// Measures every batch that `stored` does not hold whole, and saves each as it ends.
+    /// Returns all trials of the run.
     pub fn measure(
         &mut self,
         writer: &mut Writer,
         stored: Vec<Trial>,
         report: &mut dyn FnMut(Progress),
-    ) -> Result<(), Problem> {
+    ) -> Result<Vec<Trial>, Problem> {
         let settings = &self.experiment.settings;
         let mut progress =
             Progress { repetitions: precision::pilot(settings), ..Progress::default() };
@@ -104,9 +105,9 @@ impl<'a> Runner<'a> {
         let repetitions = precision::repetitions(settings, &trials);
         if repetitions > progress.repetitions {
             progress.repetitions = repetitions;
-            self.complete(writer, trials, &mut progress, report)?;
+            return self.complete(writer, trials, &mut progress, report);
         }
-        Ok(())
+        Ok(trials)
     }
 
     /// Measures what is missing from the first `progress.repetitions`, and returns all trials.

@@ -61,7 +61,7 @@ impl Site {
             if self.programs.contains_key(&name) || self.skipped.contains_key(&name) {
                 continue;
             }
-            match unpack!(self.worker.ask(&Order::Check(subject)), Available(found) => found)? {
+            match self.check(subject)? {
                 Ok(program) => drop(self.programs.insert(name, program)),
                 Err(problem) if experiment.settings.skip_unavailable => {
                     drop(self.skipped.insert(name, problem.to_string()))
@@ -90,6 +90,11 @@ impl Site {
         let mut points: Vec<&Planned> = plan.points.iter().collect();
         points.sort_by_key(|planned| std::cmp::Reverse(descriptors(planned)));
         points.into_iter().try_for_each(|planned| self.check_limits(planned))
+    }
+
+    /// What would run as this backend or generator, or why it cannot.
+    pub fn check(&mut self, subject: Subject) -> Result<Result<Program, Problem>, Problem> {
+        unpack!(self.worker.ask(&Order::Check(subject)), Available(found) => found)
     }
 
     fn check_limits(&self, planned: &Planned) -> Result<(), Problem> {

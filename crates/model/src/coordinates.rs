@@ -204,6 +204,11 @@ impl Coordinates {
             .map_or(&Cell::Missing, |index| &self.0[index])
     }
 
+    /// The cells of the columns with these keys.
+    pub fn select(&self, keys: &[&str]) -> Vec<&Cell> {
+        keys.iter().map(|key| self.get(key)).collect()
+    }
+
     /// The same with the columns of these keys empty.
     pub fn without(&self, keys: &[&str]) -> Self {
         let cell = |(column, cell): (&Column, &Cell)| {

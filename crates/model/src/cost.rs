@@ -3,16 +3,16 @@
 //! A server's CPU time for a request is modelled as a constant, plus that cost times the cold
 //! connections, times the waits that it makes for each request. Each repetition gives one fit.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 
-use crate::coordinates::{Cell, Coordinates};
+use crate::coordinates::Coordinates;
 use crate::metric::{RELATIVE_THROUGHPUT, REQUESTS_PER_S};
 use crate::statistics::{Estimate, Line};
 use crate::summary::{PointSummary, Run};
 use crate::table::Table;
-use crate::text;
 use crate::trial::Trial;
 use crate::verdict::Verdict;
+use crate::{group, text};
 
 /// The share of the baseline that counts as having caught up with it.
 const CAUGHT_UP: f64 = 0.9;
@@ -47,16 +47,10 @@ pub struct CatchUp {
 /// The points that agree in all swept keys but these, in the order of the run.
 fn curves<'a>(run: &'a Run, along: &[&str]) -> Vec<Vec<&'a PointSummary>> {
     let keys = keys_beside(run, along);
-    let (mut places, mut curves) = (HashMap::new(), Vec::<Vec<&PointSummary>>::new());
-    for point in run.summary.iter().filter(|point| {
+    let points = run.summary.iter().filter(|point| {
         !point.is_control() && point.verdict(RELATIVE_THROUGHPUT) != Verdict::Invalid
-    }) {
-        let name: Vec<&Cell> = keys.iter().map(|key| point.at.get(key)).collect();
-        let place = *places.entry(name).or_insert(curves.len());
-        curves.resize_with(curves.len().max(place + 1), Vec::new);
-        curves[place].push(point);
-    }
-    curves
+    });
+    group::in_order(points, |point| point.at.select(&keys))
 }
 
 fn keys_beside<'a>(run: &'a Run, along: &[&str]) -> Vec<&'a str> {
@@ -156,12 +150,10 @@ pub fn tables(run: &Run) -> Vec<(String, Table)> {
         (cost.at, vec![format!("{value:.1}"), interval, format!("{:.2}", cost.r_squared)])
     };
     let catch_up = |found: CatchUp| {
-        let shown = |ratio: f64| {
-            format!("{} {:.2}", if found.from_the_start { "from" } else { "about" }, ratio * 100.0)
-        };
-        let ratio = found
-            .hot_ratio
-            .map(|ratio| shown(ratio).trim_end_matches('0').trim_end_matches('.').to_owned() + "%");
+        // Two digits, since it is interpolated.
+        let shown = |ratio: f64| text::percent(format!("{ratio:.1e}").parse().unwrap_or(ratio));
+        let word = if found.from_the_start { "from" } else { "about" };
+        let ratio = found.hot_ratio.map(|ratio| format!("{word} {}", shown(ratio)));
         (found.at, vec![ratio.unwrap_or_else(|| "not in this sweep".into())])
     };
     let within = format!(

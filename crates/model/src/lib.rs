@@ -12,6 +12,7 @@ pub mod cost;
 pub mod experiment;
 pub mod figure;
 pub mod finding;
+pub mod group;
 pub mod http;
 pub mod latency;
 pub mod manifest;

@@ -8,7 +8,7 @@ use crate::catalogue::CONTROL;
 use crate::coordinates::{Cell, Column, Coordinates};
 use crate::experiment::{Command, Experiment, Settings};
 use crate::figure::Figure;
-use crate::parameter::Parameter;
+use crate::parameter::OF_SOME_BACKENDS;
 use crate::plan::Plan;
 use crate::value::{Hot, words};
 
@@ -132,7 +132,7 @@ impl Resolved {
             (Ok(hot), Some(pool)) if key == "hot" => {
                 *at.get("hot_count") == hot.of(pool as u32).into()
             }
-            _ if Parameter::is_of_some_servers(key) && *at.get(key) == Cell::Missing => true,
+            _ if OF_SOME_BACKENDS.contains(&key.as_str()) && *at.get(key) == Cell::Missing => true,
             _ => Column::parse(key)
                 .and_then(|column| column.read(typed))
                 .is_ok_and(|cell| cell == *at.get(key)),
@@ -221,6 +221,8 @@ pub struct Host {
     pub mitigations: BTreeMap<String, String>,
     /// The frequency governor.
     pub governor: Option<String>,
+    /// Whether cores may run above their base frequency.
+    pub turbo: Option<bool>,
     /// The hypervisor, or `none`.
     pub virtualisation: Option<String>,
     /// Resource limits: `descriptors` is the most that one process can have.
@@ -245,6 +247,7 @@ impl Host {
                     .map(|cores| format!("server on {}, client on {}", cores.server, cores.client)),
             ),
             ("governor", self.governor.clone()),
+            ("turbo", self.turbo.map(|on| if on { "on" } else { "off" }.to_owned())),
             ("virtualisation", self.virtualisation.clone()),
         ];
         let single = single.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?)));

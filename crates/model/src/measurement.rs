@@ -91,6 +91,8 @@ pub enum Failure {
 pub struct Tally {
     /// The windows' length.
     pub window_ns: u64,
+    /// The time under load before them: warm-up and settling.
+    pub settling_ns: u64,
     /// How many windows there were.
     pub slices: u64,
     /// The client's own use of the windows.

@@ -156,6 +156,8 @@ metrics! {
     other_cpu: "Other processes", "share", Neither, Mean, |m| m.noise.map(|noise| noise.others);
     /// The length of the windows together.
     measured_s: "Measured time", "s", Neither, Mean, |m| count(m, |t| t.window_ns).map(|ns| ns / 1e9);
+    /// The time under load before the windows: warm-up and settling.
+    settling_s: "Settling time", "s", Neither, Mean, |m| count(m, |t| t.settling_ns).map(|ns| ns / 1e9);
     /// How many slices make up the trial.
     slices: "Slices", "", Neither, Mean, |m| count(m, |t| t.slices);
 }

@@ -9,6 +9,9 @@ use crate::value::{self, Arrivals, Hot, MAX_CONNECTIONS, Placement, Rotation, Tr
 /// The largest body that a server is asked for.
 pub const MAX_RESPONSE_BYTES: u32 = 64 << 20;
 
+/// The parameters that some backends lack, so that their cells for them are empty.
+pub const OF_SOME_BACKENDS: [&str; 3] = ["work", "open_files", "response_bytes"];
+
 /// One key of an experiment that can be swept.
 #[derive(Debug)]
 pub struct Parameter {
@@ -148,11 +151,6 @@ impl Parameter {
     /// The parameter with this key.
     pub fn find(key: &str) -> Option<&'static Self> {
         PARAMETERS.iter().find(|parameter| parameter.key == key)
-    }
-
-    /// Whether some servers lack the parameter with this key, so that their cell for it is empty.
-    pub fn is_of_some_servers(key: &str) -> bool {
-        ["work", "open_files", "response_bytes"].contains(&key)
     }
 
     /// Whether a value for one replaces a value for the other, as `cold` does `connections`.

@@ -23,9 +23,9 @@ const RATE_ACHIEVED: f64 = 0.97;
 /// Replies that the edges of a window may cost a low rate without its being missed.
 const RATE_SLACK_REQUESTS: f64 = 3.0;
 /// The share of a core that steal and other processes may take together.
-const NOISE: f64 = 0.10;
+pub const NOISE: f64 = 0.10;
 /// How far `control` may be from its baseline before the run warns.
-pub(crate) const CONTROL_DRIFT: f64 = 0.05;
+pub const CONTROL_DRIFT: f64 = 0.05;
 /// How far throughput may be from what latency and concurrency imply before the run warns.
 pub(crate) const WINDOW_ERROR: f64 = 0.07;
 

@@ -3,11 +3,14 @@
 use crate::coordinates::Cell;
 use crate::manifest::{Manifest, State};
 use crate::metric::{RELATIVE_THROUGHPUT, REQUESTS_PER_S};
-use crate::parameter::Parameter;
+use crate::parameter::OF_SOME_BACKENDS;
 use crate::summary::PointSummary;
 use crate::text::{self, counted, grouped};
 use crate::verdict::{CONTROL_DRIFT, OVERRUN, Verdict, WINDOW_ERROR};
 use crate::{Problem, precision};
+
+/// The command that keeps the clock from following the load.
+pub const SET_GOVERNOR: &str = "sudo cpupower frequency-set -g performance";
 
 /// Every warning about a run, the gravest first.
 pub fn warnings(manifest: &Manifest, summary: &[PointSummary]) -> Vec<Problem> {
@@ -121,8 +124,12 @@ fn about_windows(manifest: &Manifest, summary: &[PointSummary]) -> Option<Proble
 
 /// A server that lacks a swept parameter is measured once, against the first of the baselines.
 fn about_pairing(manifest: &Manifest, summary: &[PointSummary]) -> Option<Problem> {
-    manifest.experiment.swept.iter().filter(|key| Parameter::is_of_some_servers(key)).find_map(
-        |key| {
+    manifest
+        .experiment
+        .swept
+        .iter()
+        .filter(|key| OF_SOME_BACKENDS.contains(&key.as_str()))
+        .find_map(|key| {
             let lacking = summary
                 .iter()
                 .find(|point| *point.at.get(key) == Cell::Missing && !point.is_baseline())?;
@@ -138,8 +145,7 @@ fn about_pairing(manifest: &Manifest, summary: &[PointSummary]) -> Option<Proble
                 cause,
                 if key == "response_bytes" { "Put {response_bytes} in its command." } else { "" },
             ))
-        },
-    )
+        })
 }
 
 fn about_overflows(summary: &[PointSummary]) -> Option<Problem> {
@@ -195,7 +201,7 @@ fn about_setup(manifest: &Manifest) -> Vec<Problem> {
         {
             warn(
                 format!("the CPU governor is {governor}, so the clock follows the load"),
-                "Run `sudo cpupower frequency-set -g performance`.",
+                &format!("Run `{SET_GOVERNOR}`."),
             );
         }
     }

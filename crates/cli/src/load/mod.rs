@@ -35,7 +35,7 @@ pub fn load(arguments: &args::Load) -> Result<(), Failure> {
             text::counted(point.connections().into(), "connection"),
             text::grouped(point.hot_count().into()),
         );
-        terminal::note(&format!(
+        terminal::progress(&format!(
             "{}: {pool} verified, {hot} hot, measuring for {}",
             target.url,
             text::duration(duration)

@@ -43,10 +43,7 @@ fn carry_out(arguments: &args::Run) -> Result<(), Failure> {
         (None, None, None) => experiments::find(Path::new(experiments::DEFAULT))?,
     };
     source.overrides.extend(arguments.set.iter().cloned());
-    let launcher = Launcher::local(
-        std::env::current_exe().cannot("find hotcold's executable")?,
-        catch_signals()?,
-    );
+    let launcher = launcher()?;
     let (experiment, mut plan) = experiments::plan(&source)?;
     let failure = |problem: Problem| {
         if launcher.is_interrupted() { Failure::interrupted() } else { problem.into() }
@@ -70,7 +67,7 @@ fn carry_out(arguments: &args::Run) -> Result<(), Failure> {
     let measured = runner.measure(&mut writer, stored, &mut |progress| meter.show(progress));
     let saved = meter.finish();
     manifest.state = match measured {
-        Ok(()) => State::Complete,
+        Ok(_) => State::Complete,
         Err(_) if launcher.is_interrupted() => State::Interrupted,
         Err(_) => State::Failed,
     };
@@ -93,14 +90,15 @@ fn carry_out(arguments: &args::Run) -> Result<(), Failure> {
     Ok(())
 }
 
-fn catch_signals() -> Result<Arc<AtomicBool>, Problem> {
+/// Starts workers here, and stops waiting for them on Ctrl-C.
+pub fn launcher() -> Result<Launcher, Problem> {
     let interrupted = Arc::new(AtomicBool::new(false));
     for signal in [SIGINT, SIGTERM] {
         signal_hook::flag::register(signal, Arc::clone(&interrupted)).cannot("catch signals")?;
     }
     // Caught, a file size limit becomes an error from the write.
     signal_hook::flag::register(SIGXFSZ, Arc::default()).cannot("catch signals")?;
-    Ok(interrupted)
+    Ok(Launcher::local(std::env::current_exe().cannot("find hotcold's executable")?, interrupted))
 }
 
 fn manifest(experiment: Resolved, arguments: &args::Run, site: &Site) -> Result<Manifest, Problem> {

@@ -26,10 +26,12 @@ impl Meter {
     pub fn new(experiment: &Resolved) -> Self {
         let style = ProgressStyle::with_template("{wide_bar:.cyan/dim} {percent:>3}%  {msg}")
             .expect("the template is valid");
-        let bar = ProgressBar::with_draw_target(
-            Some(STEPS),
-            ProgressDrawTarget::stderr_with_hz(REDRAWS_PER_S),
-        );
+        let target = if terminal::is_quiet() {
+            ProgressDrawTarget::hidden()
+        } else {
+            ProgressDrawTarget::stderr_with_hz(REDRAWS_PER_S)
+        };
+        let bar = ProgressBar::with_draw_target(Some(STEPS), target);
         Self {
             bar: bar.with_style(style.progress_chars("━╸─")),
             began: Instant::now(),
@@ -54,21 +56,21 @@ impl Meter {
                 } else {
                     String::new()
                 };
-                terminal::note(&format!(
+                terminal::progress(&format!(
                     "{BOLD}{}{BOLD:#}: {plan}{resumed}, about {left}",
                     self.title
                 ));
             }
             Some(last) if last.repetitions != repetitions => {
                 self.bar.suspend(|| {
-                    terminal::note(&format!(
+                    terminal::progress(&format!(
                         "the pilot calls for {repetitions} repetitions to reach the precision"
                     ))
                 });
             }
             Some(last) if self.bar.is_hidden() && last.saved != progress.saved => {
                 let trials = self.points * repetitions as usize;
-                terminal::note(&format!(
+                terminal::progress(&format!(
                     "repetition {repetition} of {repetitions}: {} of {trials} trials saved, {left} left",
                     progress.saved
                 ));

@@ -3,6 +3,7 @@
 mod compare;
 #[cfg(target_os = "linux")]
 mod failures;
+mod habits;
 mod load;
 mod mistakes;
 mod mock;

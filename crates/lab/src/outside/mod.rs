@@ -61,8 +61,8 @@ pub fn check(subject: &Subject) -> Result<Program, Problem> {
     Ok(Program { version: package.version(&executable), ..Program::default() })
 }
 
-/// Adds the real servers, the load tools and an experiment's own programs to a catalogue.
-pub fn extend(catalogue: &mut Catalogue, experiment: &Experiment) -> Result<(), Mistake> {
+/// Adds the real servers and the load tools to a catalogue.
+pub fn add_known(catalogue: &mut Catalogue) {
     catalogue.servers.extend(SERVERS.iter().map(|server| ServerKind {
         name: server.name.to_owned(),
         built_in: false,
@@ -77,6 +77,10 @@ pub fn extend(catalogue: &mut Catalogue, experiment: &Experiment) -> Result<(), 
         requests_per_connection: 1,
         transports: TCP.to_vec(),
     }));
+}
+
+/// Adds an experiment's own programs to a catalogue.
+pub fn add_own(catalogue: &mut Catalogue, experiment: &Experiment) -> Result<(), Mistake> {
     for (name, command) in &experiment.servers {
         check_name(name, command, catalogue)?;
         catalogue.servers.push(own_server(name, command)?);

@@ -15,9 +15,9 @@ use hotcold_sys::channel::{Control, is_readable};
 use hotcold_sys::family::Family;
 use tempfile::TempDir;
 
-/// Users without root often lack these in their PATH.
-const SYSTEM_DIRECTORIES: [&str; 5] =
-    ["/usr/local/sbin", "/usr/sbin", "/sbin", "/opt/homebrew/bin", "/opt/homebrew/sbin"];
+/// Searched after PATH, which often lacks them for users without root. HOTCOLD_SBIN replaces them.
+const SYSTEM_DIRECTORIES: &str =
+    "/usr/local/sbin:/usr/sbin:/sbin:/opt/homebrew/bin:/opt/homebrew/sbin";
 
 /// A program that distributions package.
 pub struct Package {
@@ -31,10 +31,9 @@ pub struct Package {
 impl Package {
     pub fn find(&self) -> Result<PathBuf, Problem> {
         let on_path = self.executables.iter().find_map(|name| which::which(name).ok());
+        let system = std::env::var_os("HOTCOLD_SBIN").unwrap_or_else(|| SYSTEM_DIRECTORIES.into());
         let in_system = || {
-            self.executables.iter().find_map(|name| {
-                which::which_in(name, Some(SYSTEM_DIRECTORIES.join(":")), "/").ok()
-            })
+            self.executables.iter().find_map(|name| which::which_in(name, Some(&system), "/").ok())
         };
         on_path.or_else(in_system).ok_or_else(|| {
             let remedy = format!("install it, on Debian with `apt-get install {}`", self.debian);

@@ -1,11 +1,12 @@
 //! From intervals to outcomes.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 
 use super::{Change, Comparison};
 use crate::coordinates::{COLUMNS, Cell};
+use crate::group;
 use crate::metric::Direction;
-use crate::parameter::Parameter;
+use crate::parameter::OF_SOME_BACKENDS;
 use crate::statistics::{CONFIDENCE, Contrast, holm};
 use crate::value::words;
 use crate::verdict::Verdict;
@@ -113,7 +114,7 @@ pub(super) fn watch_baseline(comparison: &mut Comparison, baseline: &BTreeMap<St
     let is_shared = |key: &str| !(baseline.contains_key(key) || (pool_varies && sizes_pool(key)));
     // Real servers lack some parameters, and still share their baseline with the built-in ones.
     let is_universal = |key: &str| {
-        !Parameter::is_of_some_servers(key)
+        !OF_SOME_BACKENDS.contains(&key)
             || comparison.changes.iter().all(|change| *change.at.get(key) != Cell::Missing)
     };
     let keys: Vec<&str> = COLUMNS
@@ -123,17 +124,11 @@ pub(super) fn watch_baseline(comparison: &mut Comparison, baseline: &BTreeMap<St
         .filter(|key| is_shared(key) && is_universal(key))
         .collect();
 
-    let (mut places, mut groups) = (HashMap::new(), Vec::<Vec<&Change>>::new());
-    for change in comparison
+    let others = comparison
         .changes
         .iter()
-        .filter(|change| !matches!(change.outcome, Outcome::Baseline | Outcome::Control))
-    {
-        let setting: Vec<&Cell> = keys.iter().map(|key| change.at.get(key)).collect();
-        let place = *places.entry((change.side, setting)).or_insert(groups.len());
-        groups.resize_with(groups.len().max(place + 1), Vec::new);
-        groups[place].push(change);
-    }
+        .filter(|change| !matches!(change.outcome, Outcome::Baseline | Outcome::Control));
+    let groups = group::in_order(others, |change| (change.side, change.at.select(&keys)));
     let slower_baseline = 1.0 / (1.0 - comparison.threshold);
     let (mut suspects, mut all_lost) = (Vec::new(), 0);
     for group in groups.iter().filter(|group| group.len() > 1) {

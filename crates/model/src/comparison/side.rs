@@ -1,8 +1,9 @@
 //! The runs that stand together on one side of a comparison.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 
 use crate::coordinates::Coordinates;
+use crate::group;
 use crate::metric::Metric;
 use crate::summary::{PointSummary, Run};
 use crate::value::duration_text;
@@ -41,15 +42,10 @@ impl<'a> Side<'a> {
     }
 
     pub(super) fn points(&self) -> Vec<Pooled<'a>> {
-        let (mut places, mut points) = (HashMap::new(), Vec::new());
-        for point in self.runs.iter().flat_map(|run| &run.summary) {
-            let place = *places.entry(point.at.workload()).or_insert(points.len());
-            if place == points.len() {
-                points.push(Pooled { at: &point.at, in_runs: Vec::new() });
-            }
-            points[place].in_runs.push(point);
-        }
-        points
+        let points = group::in_order(self.runs.iter().flat_map(|run| &run.summary), |point| {
+            point.at.workload()
+        });
+        points.into_iter().map(|in_runs| Pooled { at: &in_runs[0].at, in_runs }).collect()
     }
 }
 

@@ -12,7 +12,8 @@ use crate::{Problem, value};
 const MAX_FIGURES: usize = 100;
 const MAX_PANELS: usize = 8;
 
-const KEYS: [&str; 14] = [
+/// The keys of a `[[figure]]`.
+pub const FIGURE_KEYS: [&str; 14] = [
     "name",
     "title",
     "x",
@@ -71,7 +72,7 @@ fn figure(table: &Node) -> Result<Figure, Mistake> {
             "width" => figure.width_cm = Some(node.value()?.read(length_cm)?),
             "height" => figure.height_cm = Some(node.value()?.read(length_cm)?),
             "published" => published = node.tables()?,
-            _ => return Err(misplaced(&key, "key", KEYS)),
+            _ => return Err(misplaced(&key, "key", FIGURE_KEYS)),
         }
     }
     let panels = figure.y.len().max(1);

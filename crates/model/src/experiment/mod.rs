@@ -7,6 +7,7 @@ mod settings;
 use std::collections::BTreeMap;
 use std::ops::Range;
 
+pub use figures::FIGURE_KEYS;
 use node::Node;
 pub use settings::{SETTINGS, Setting, Settings};
 

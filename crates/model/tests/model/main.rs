@@ -1,6 +1,7 @@
 //! The model from the outside: plans, and statistics on simulated runs.
 
 mod planning;
+mod reference;
 mod simulation;
 
 use hotcold_model::catalogue::{Catalogue, GeneratorKind, ServerKind};

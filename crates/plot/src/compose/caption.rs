@@ -4,11 +4,11 @@ use hotcold_model::catalogue::CONTROL;
 use hotcold_model::coordinates::{Cell, Coordinates};
 use hotcold_model::figure::Scale;
 use hotcold_model::manifest::{Host, Manifest, State};
-use hotcold_model::parameter::{PARAMETERS, Point};
+use hotcold_model::parameter::{OF_SOME_BACKENDS, PARAMETERS, Point};
 use hotcold_model::text;
 
 use super::roles::Roles;
-use super::run::{BACKEND, OF_SOME_BACKENDS, Points, Run, settings, values};
+use super::run::{BACKEND, Points, Run, settings, values};
 use crate::chart::Chart;
 
 /// Stated even at their defaults, because no result means much without them.

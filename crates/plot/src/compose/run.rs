@@ -1,18 +1,17 @@
 //! A run's points as a figure sees them: picked by typed values, grouped, and put into words.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 
 use hotcold_model::catalogue::NATIVE;
 use hotcold_model::coordinates::{Cell, Column, Coordinates};
 use hotcold_model::figure::Filter;
+use hotcold_model::group;
 use hotcold_model::manifest::Manifest;
+use hotcold_model::parameter::OF_SOME_BACKENDS;
 use hotcold_model::summary::PointSummary;
 use hotcold_model::value::{self, Hot};
 
 pub const BACKEND: &str = "backend";
-
-/// The columns that are missing where a backend has no such setting.
-pub const OF_SOME_BACKENDS: [&str; 3] = ["work", "open_files", "response_bytes"];
 
 pub type Points<'a> = [&'a PointSummary];
 
@@ -87,13 +86,5 @@ pub fn settings<'a>(points: &Points<'a>, key: &str) -> Vec<&'a Cell> {
 
 /// The points that agree in these columns, group by group in the order of the experiment.
 pub fn groups<'a>(points: &Points<'a>, keys: &[&str]) -> Vec<Vec<&'a PointSummary>> {
-    let mut places: HashMap<Vec<&Cell>, usize> = HashMap::new();
-    let mut groups: Vec<Vec<&PointSummary>> = Vec::new();
-    for point in points {
-        let cells = keys.iter().map(|key| point.at.get(key)).collect();
-        let place = *places.entry(cells).or_insert(groups.len());
-        groups.resize_with(groups.len().max(place + 1), Vec::new);
-        groups[place].push(point);
-    }
-    groups
+    group::in_order(points.iter().copied(), |point| point.at.select(keys))
 }

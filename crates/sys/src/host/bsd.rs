@@ -96,3 +96,8 @@ pub(super) fn core_times() -> BTreeMap<usize, CoreTimes> {
 pub(super) fn listen_overflows() -> Option<u64> {
     None
 }
+
+/// Only Linux's switch is known.
+pub(super) fn turbo_switch() -> Option<(String, &'static str, String)> {
+    None
+}

@@ -51,6 +51,7 @@ pub(super) fn complete(host: &mut Host) {
         .and_then(|total| total.trim_end_matches(" kB").parse::<u64>().ok())
         .map(|kib| kib * 1024);
     host.governor = read(format!("{CPUS}/cpu{core}/cpufreq/scaling_governor"));
+    host.turbo = turbo_switch().map(|(_, off, state)| state != off);
     host.virtualisation = field(&cpu, "flags").map(hypervisor);
     host.sysctls =
         SYSCTLS.iter().filter_map(|name| Some(((*name).to_owned(), sysctl(name)?))).collect();
@@ -63,6 +64,13 @@ pub(super) fn complete(host: &mut Host) {
     if let [first, last] = numbers(&range)[..] {
         host.limits.insert("ports".into(), (last + 1).saturating_sub(first));
     }
+}
+
+/// The file that switches turbo, its value for off, and its value now.
+pub(super) fn turbo_switch() -> Option<(String, &'static str, String)> {
+    let switches = [("intel_pstate/no_turbo", "1"), ("cpufreq/boost", "0")]
+        .map(|(file, off)| (format!("{CPUS}/{file}"), off));
+    switches.into_iter().find_map(|(path, off)| read(&path).map(|state| (path, off, state)))
 }
 
 fn hypervisor(cpu_flags: &str) -> String {

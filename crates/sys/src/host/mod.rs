@@ -29,6 +29,13 @@ pub fn describe() -> Result<Host, Problem> {
     Ok(host)
 }
 
+/// The command that turns turbo off, where there is one.
+pub fn turbo_off_command() -> String {
+    system::turbo_switch()
+        .map(|(path, off, _)| format!("echo {off} | sudo tee {path}"))
+        .unwrap_or_default()
+}
+
 /// The machine's running totals.
 pub fn activity() -> Activity {
     let cores = system::core_times().into_iter().collect();

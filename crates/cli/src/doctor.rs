@@ -1,0 +1,240 @@
+//! `hotcold doctor`: what this machine can measure, and how well. It changes nothing.
+
+use hotcold_lab::outside::Scratch;
+use hotcold_lab::store::Writer;
+use hotcold_lab::{Runner, Site};
+use hotcold_model::catalogue::CONTROL;
+use hotcold_model::manifest::{Host, Program};
+use hotcold_model::message::Subject;
+use hotcold_model::metric::RELATIVE_THROUGHPUT;
+use hotcold_model::statistics::Estimate;
+use hotcold_model::verdict::{CONTROL_DRIFT, NOISE};
+use hotcold_model::warning::SET_GOVERNOR;
+use hotcold_model::{Problem, text};
+use hotcold_sys::limits::SPARE_DESCRIPTORS;
+
+use crate::failure::Failure;
+use crate::terminal::{self, BOLD, GOOD, WARNING, say};
+use crate::{experiments, run};
+
+/// The largest pool and accept queue that a built-in experiment needs, rounded up.
+const ENOUGH_DESCRIPTORS: u64 = 17_000;
+const ENOUGH_BACKLOG: u64 = 6_000;
+
+struct Finding {
+    name: String,
+    state: String,
+    /// What would mend it, if anything is amiss.
+    remedy: Option<String>,
+}
+
+fn finding(name: &str, state: impl Into<String>, remedy: Option<&str>) -> Finding {
+    Finding { name: name.into(), state: state.into(), remedy: remedy.map(str::to_owned) }
+}
+
+pub fn doctor() -> Result<(), Failure> {
+    let launcher = run::launcher()?;
+    let mut site = Site::survey(launcher.clone())?;
+    let (host, catalogue) = (site.host.clone(), experiments::known_catalogue());
+    let mut available = |names: Vec<&String>| -> Result<Vec<Finding>, Problem> {
+        names
+            .into_iter()
+            .map(|name| {
+                Ok(program(name, site.check(Subject { name: name.clone(), command: None })?))
+            })
+            .collect()
+    };
+    let servers = |built_in: bool| {
+        catalogue
+            .servers
+            .iter()
+            .filter(|kind| kind.built_in == built_in)
+            .map(|kind| &kind.name)
+            .collect()
+    };
+    section("Backends", available(servers(true))?);
+    section("Real servers", available(servers(false))?);
+    section(
+        "Load tools",
+        available(
+            catalogue
+                .generators
+                .iter()
+                .filter(|kind| kind.external)
+                .map(|kind| &kind.name)
+                .collect(),
+        )?,
+    );
+    section("Limits", limits(&host));
+    section("Machine", machine(&host));
+    let noise = against_itself(&mut site).map_err(|failure| {
+        if launcher.is_interrupted() { Failure::interrupted() } else { failure }
+    })?;
+    section("Noise", noise);
+    Ok(())
+}
+
+fn section(title: &str, findings: Vec<Finding>) {
+    say(&format!("{BOLD}{title}{BOLD:#}"));
+    for Finding { name, state, remedy } in findings {
+        let (style, mark) = if remedy.is_some() { (WARNING, "!!") } else { (GOOD, "ok") };
+        say(format!("  {style}{mark}{style:#} {name:<15} {}", terminal::plain(&state)).trim_end());
+        remedy.iter().for_each(|remedy| say(&format!("{:21}{}", "", terminal::plain(remedy))));
+    }
+    say("");
+}
+
+fn program(name: &str, found: Result<Program, Problem>) -> Finding {
+    match found {
+        Ok(Program { version, features, emulated_over }) => {
+            let emulated = emulated_over.map(|real| format!("emulated over {real}"));
+            finding(
+                name,
+                version.into_iter().chain(emulated).chain(features).collect::<Vec<_>>().join(", "),
+                None,
+            )
+        }
+        Err(Problem { cause, remedy }) => finding(name, cause, Some(&remedy)),
+    }
+}
+
+fn largest_pool(host: &Host) -> u64 {
+    let limit = |name: &str| host.limits.get(name).copied().unwrap_or(u64::MAX);
+    limit("descriptors").saturating_sub(SPARE_DESCRIPTORS).min(limit("ports"))
+}
+
+fn limits(host: &Host) -> Vec<Finding> {
+    let (raise_descriptors, widen_ports, backlog_key) = match host.system.as_str() {
+        "Linux" => (
+            "sudo prlimit --pid $$ --nofile=1048576",
+            "net.ipv4.ip_local_port_range='1024 65535'",
+            "net.core.somaxconn",
+        ),
+        _ => (
+            "sudo sysctl kern.maxfiles=1048576 kern.maxfilesperproc=524288",
+            "net.inet.ip.portrange.first=1024",
+            "kern.ipc.somaxconn",
+        ),
+    };
+    let short = |name: &str, value: Option<u64>, enough: u64, remedy: String| {
+        value.map(|value| {
+            finding(name, text::grouped(value), Some(remedy.as_str()).filter(|_| value < enough))
+        })
+    };
+    let backlog = host.sysctls.get(backlog_key).and_then(|value| value.parse().ok());
+    let findings = [
+        short(
+            "descriptors",
+            host.limits.get("descriptors").copied(),
+            ENOUGH_DESCRIPTORS,
+            raise_descriptors.into(),
+        ),
+        short(
+            "local ports",
+            host.limits.get("ports").copied(),
+            ENOUGH_DESCRIPTORS,
+            format!("sudo sysctl -w {widen_ports}"),
+        ),
+        short(
+            "accept queue",
+            backlog,
+            ENOUGH_BACKLOG,
+            format!("sudo sysctl -w {backlog_key}=32767"),
+        ),
+        Some(finding("largest pool", text::counted(largest_pool(host), "TCP connection"), None)),
+    ];
+    findings.into_iter().flatten().collect()
+}
+
+fn machine(host: &Host) -> Vec<Finding> {
+    let cores = match host.pinning {
+        _ if host.cores == 1 => finding(
+            "cores",
+            "1, so every trial is client-bound",
+            Some("taskset -c 0,1 hotcold run, on a machine with two cores"),
+        ),
+        Some(cores) => finding(
+            "cores",
+            format!("{}; server on {}, client on {}", host.cores, cores.server, cores.client),
+            None,
+        ),
+        None => finding("cores", format!("{}, and no pinning", host.cores), None),
+    };
+    let governor = host.governor.as_deref();
+    let turbo = match host.turbo {
+        Some(true) => finding("turbo", "on", Some(&hotcold_sys::host::turbo_off_command())),
+        Some(false) => finding("turbo", "off", None),
+        None => finding("turbo", "not visible from here", None),
+    };
+    let virtualisation = match host.virtualisation.as_deref() {
+        None => "not known".to_owned(),
+        Some("none") => "none".to_owned(),
+        Some(hypervisor) => format!("{hypervisor}: trust ratios, and absolute figures less"),
+    };
+    vec![
+        finding("kernel", format!("{} {}", host.system, host.kernel), None),
+        cores,
+        finding(
+            "governor",
+            governor.unwrap_or("not visible from here"),
+            governor.filter(|name| *name != "performance").map(|_| SET_GOVERNOR),
+        ),
+        turbo,
+        finding("virtualisation", virtualisation, None),
+    ]
+}
+
+/// A few seconds of the native backend against a copy of itself.
+fn against_itself(site: &mut Site) -> Result<Vec<Finding>, Failure> {
+    let pool = largest_pool(&site.host).min(1000);
+    if pool == 0 {
+        return Ok(vec![finding(
+            "not measured",
+            "no pool fits in the limits",
+            Some("raise them as above"),
+        )]);
+    }
+    let mut source = experiments::built_in(experiments::DEFAULT)?;
+    let overrides = format!(
+        "backend=native,control connections={pool} hot={} repetitions=6 duration=200ms",
+        pool.min(20)
+    );
+    source.overrides = overrides.split(' ').map(str::to_owned).collect();
+    let (experiment, plan) = experiments::plan(&source)?;
+    let scratch = Scratch::new()?;
+    let trials = Runner::new(site, &experiment, &plan).measure(
+        &mut Writer::claim(scratch.path())?,
+        Vec::new(),
+        &mut |_| (),
+    )?;
+
+    let of_control = |metric: &str| -> Vec<f64> {
+        trials
+            .iter()
+            .filter(|trial| *trial.at.get("backend") == CONTROL.into())
+            .filter_map(|trial| trial.value(metric))
+            .collect()
+    };
+    let ratio = Estimate::geometric_mean(&of_control(RELATIVE_THROUGHPUT)).map(|ratio| {
+        let is_wide = ratio.interval.is_none_or(|(low, high)| (high - low) / 2.0 > CONTROL_DRIFT);
+        let state = format!(
+            "{} against itself: {}",
+            plan.baseline_phrase,
+            text::ratio_with_interval(ratio)
+        );
+        finding("control", state, is_wide.then_some("hotcold run --set precision=2%"))
+    });
+    let taken = |name: &str, metric: &str, remedy: &str| {
+        let share = Estimate::mean(&of_control(metric))?.value;
+        Some(finding(
+            name,
+            format!("{:.0}% of a measuring core", share * 100.0),
+            (share > NOISE).then_some(remedy),
+        ))
+    };
+    let others = taken("other programs", "other_cpu", "find them with `top`, and stop them");
+    Ok([ratio, others, taken("steal", "steal_cpu", "move to a machine with cores of its own")]
+        .into_iter()
+        .flatten()
+        .collect())
+}

@@ -1,0 +1,105 @@
+//! Files for other programs: shell completions, the man page, and the schema of experiments.
+
+use clap::CommandFactory;
+use hotcold_model::Context;
+use hotcold_model::catalogue::{CONTROL, NATIVE};
+use hotcold_model::experiment::{FIGURE_KEYS, SETTINGS};
+use hotcold_model::metric::METRICS;
+use hotcold_model::parameter::{PARAMETERS, Parameter};
+use serde_json::{Map, Value, json};
+
+use crate::args::Arguments;
+use crate::failure::Failure;
+use crate::{experiments, terminal};
+
+pub fn completions(shell: clap_complete::Shell) -> Result<(), Failure> {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Arguments::command(), "hotcold", &mut script);
+    terminal::say(&String::from_utf8_lossy(&script));
+    Ok(())
+}
+
+/// One page, with a section for each command.
+pub fn man() -> Result<(), Failure> {
+    let (command, mut page) = (Arguments::command(), Vec::new());
+    clap_mangen::Man::new(command.clone()).render(&mut page).cannot("write the man page")?;
+    for subcommand in command.get_subcommands().filter(|subcommand| {
+        !subcommand.is_hide_set() && subcommand.get_arguments().next().is_some()
+    }) {
+        let mut options = Vec::new();
+        clap_mangen::Man::new(subcommand.clone())
+            .render_options_section(&mut options)
+            .cannot("write the man page")?;
+        let heading = format!(".SH \"HOTCOLD {}\"", subcommand.get_name().to_uppercase());
+        page.extend(String::from_utf8_lossy(&options).replace(".SH OPTIONS", &heading).bytes());
+    }
+    terminal::say(&String::from_utf8_lossy(&page));
+    Ok(())
+}
+
+fn one_or_many(item: Value) -> Value {
+    json!({"anyOf": [item, {"type": "array", "minItems": 1, "items": item}]})
+}
+
+fn described(mut schema: Value, help: &str, default: &str) -> Value {
+    schema["description"] =
+        if default.is_empty() { help.into() } else { format!("{help} Default: {default}.").into() };
+    schema
+}
+
+fn table(properties: Map<String, Value>) -> Value {
+    json!({"type": "object", "properties": properties, "additionalProperties": false})
+}
+
+/// Values are checked by hotcold itself, so the schema offers names and forbids only unknown keys.
+pub fn schema() -> Result<(), Failure> {
+    let catalogue = experiments::known_catalogue();
+    let scalar = || json!({"type": ["string", "number", "boolean"]});
+    let offering = |names: Vec<&str>| json!({"anyOf": [{"enum": names}, {"type": "string"}]});
+    let parameter = |parameter: &Parameter| {
+        let value = match parameter.key {
+            "backend" => offering(
+                catalogue
+                    .servers
+                    .iter()
+                    .map(|kind| kind.name.as_str())
+                    .chain([NATIVE, CONTROL])
+                    .collect(),
+            ),
+            "generator" => {
+                offering(catalogue.generators.iter().map(|kind| kind.name.as_str()).collect())
+            }
+            _ => scalar(),
+        };
+        (parameter.key.to_owned(), described(one_or_many(value), parameter.help, parameter.default))
+    };
+    let parameters: Map<String, Value> = PARAMETERS.iter().map(parameter).collect();
+    let mut figure: Map<String, Value> =
+        FIGURE_KEYS.iter().map(|key| ((*key).to_owned(), json!({}))).collect();
+    figure["y"] =
+        one_or_many(json!({"enum": METRICS.iter().map(|metric| metric.name).collect::<Vec<_>>()}));
+    let command = Map::from_iter([(
+        "command".to_owned(),
+        json!({"type": "array", "minItems": 1, "items": scalar()}),
+    )]);
+    let programs = json!({"type": "object", "additionalProperties": table(command)});
+
+    let mut keys = parameters.clone();
+    keys.extend(SETTINGS.iter().map(|setting| {
+        (setting.key.to_owned(), described(scalar(), setting.help, setting.default))
+    }));
+    keys["generator"] = json!({"anyOf": [keys["generator"], programs]});
+    let baseline = json!({"anyOf": [{"type": "string"}, table(parameters.clone())]});
+    keys.insert(
+        "baseline".into(),
+        described(baseline, "A backend, or the values that turn a point into its baseline.", ""),
+    );
+    keys.insert("case".into(), one_or_many(table(parameters)));
+    keys.insert("figure".into(), one_or_many(table(figure)));
+    keys.insert("server".into(), programs);
+    let mut schema = table(keys);
+    schema["$schema"] = "http://json-schema.org/draft-07/schema#".into();
+    schema["title"] = "hotcold experiment".into();
+    terminal::say(&format!("{schema:#}"));
+    Ok(())
+}

@@ -1,0 +1,18 @@
+//! Grouping that keeps the order of the experiment.
+
+use std::collections::HashMap;
+use std::hash::Hash;
+
+/// The items that share a key, group by group in order of first appearance. No group is empty.
+pub fn in_order<T, K: Eq + Hash>(
+    items: impl IntoIterator<Item = T>,
+    key: impl Fn(&T) -> K,
+) -> Vec<Vec<T>> {
+    let (mut places, mut groups) = (HashMap::new(), Vec::<Vec<T>>::new());
+    for item in items {
+        let place = *places.entry(key(&item)).or_insert(groups.len());
+        groups.resize_with(groups.len().max(place + 1), Vec::new);
+        groups[place].push(item);
+    }
+    groups
+}
