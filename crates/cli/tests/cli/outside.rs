@@ -148,6 +148,15 @@ fn real_servers_listen_on_other_transports_and_refuse_an_unsafe_directory() {
 }
 
 #[test]
+#[ignore = "needs apache2"]
+fn apaches_event_module_keeps_a_large_pool_beside_a_small_hot_set() {
+    let desk =
+        Desk::with(&format!("{BRIEF}backend = \"apache-event\"\nconnections = 2000\nhot = 2"));
+    desk.run(&["--set", "repetitions=5"]).succeeds();
+    assert!(desk.trials().iter().all(|trial| trial.number("connections_verified") == 2000.0));
+}
+
+#[test]
 #[ignore = "needs ab and wrk"]
 fn ab_and_wrk_report_through_the_same_columns() {
     let sweep = "backend = \"native\"\ncold = 50\nhot = 4\ngenerator = [\"ab\", \"wrk\"]\nrequests_per_connection = [\"unlimited\", 1]";

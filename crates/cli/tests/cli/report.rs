@@ -32,7 +32,7 @@ fn the_report_is_made_from_the_stored_data_alone() {
         "Warnings",
         "Machine",
         "Experiment",
-        "hotcold run ./e.toml --set",
+        "hotcold run ./e.toml --label",
     ];
     assert!(
         parts.map(|part| written.find(part).unwrap_or_else(|| panic!("no {part}"))).is_sorted()

@@ -61,11 +61,12 @@ fn modules(executable: &Path, mpm: &str) -> Result<PathBuf, Problem> {
     })
 }
 
-/// The event module closes idle connections whenever all its threads are busy, and accepts only as
-/// many as its factor allows for each idle thread.
+/// The event module closes its idle connections whenever no thread is idle. On one core, threads
+/// that have answered pile up waiting for their turn to say so, and only the number of connections
+/// bounds that pile. It also accepts only as many as its factor allows for each idle thread.
 fn event(setup: &Setup<'_>) -> Result<String, Problem> {
     let factor = format!("AsyncRequestWorkerFactor {}\n", setup.capacity);
-    configure(setup, "event", &(threads(1, 2 * setup.busy) + &factor))
+    configure(setup, "event", &(threads(1, setup.capacity) + &factor))
 }
 
 /// A thread for each connection, hot or cold.

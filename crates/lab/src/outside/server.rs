@@ -46,8 +46,6 @@ pub struct Setup<'a> {
     pub address: &'a Address,
     /// The connections to hold: the pool, and hot ones that are being replaced.
     pub capacity: u32,
-    /// The most requests in flight at once.
-    pub busy: u32,
 }
 
 /// Starts the server, and answers the runner until it is done.
@@ -118,13 +116,12 @@ fn prepare(
     })?;
     let executable = server.package.find()?;
     // The client proves its pool 64 connections at a time.
-    let busy = spec.hot.max(64);
+    let busy = spec.hot.clamp(64, 512);
     let setup = Setup {
         executable: &executable,
         directory,
         address: &address,
-        capacity: spec.connections + 2 * busy.min(512),
-        busy,
+        capacity: spec.connections + 2 * busy,
     };
     let configuration = (server.configure)(&setup)?;
     scratch.write(BODY, vec![b'x'; bytes as usize])?;
