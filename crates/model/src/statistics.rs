@@ -88,6 +88,9 @@ impl Estimate {
 /// The most units that [`Contrast::units_to_tell_from`] will ask for.
 const MAX_UNITS: u32 = 1000;
 
+/// The standard normal's 90th percentile: the margin that gives a test 90 % power.
+const NINE_IN_TEN: f64 = 1.2816;
+
 /// The ratio between two independent samples of positive values, by Welch's test on their logs.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Contrast {
@@ -142,12 +145,14 @@ impl Contrast {
         )
     }
 
-    /// The values that each side would need to tell this ratio from `ratio`, if the spread and the
+    /// The values that each side would need to tell this ratio from `ratio` nine times in ten, if the spread and the
     /// estimate stayed as they are. None if that is too many to be of use.
     pub fn units_to_tell_from(&self, ratio: f64, alpha: f64) -> Option<u32> {
         let [(m, a), (n, b)] = self.sides;
         let (variance, gap) = (a? * m as f64 + b? * n as f64, (self.log_ratio - ratio.ln()).abs());
-        let needs = |units: f64| variance * (critical_t(2.0 * units - 2.0, alpha) / gap).powi(2);
+        let needs = |units: f64| {
+            variance * ((critical_t(2.0 * units - 2.0, alpha) + NINE_IN_TEN) / gap).powi(2)
+        };
         // The need with a thousand is a lower bound, from which few steps are left.
         let least = (needs(MAX_UNITS.into()) as u32).max(m.min(n) as u32 + 1);
         (least..=MAX_UNITS).find(|units| needs((*units).into()) <= (*units).into())

@@ -1,4 +1,4 @@
-//! A comparison as figures: each point on the other side as a share of the reference.
+//! A comparison as figures: each point's change from the reference side.
 
 use hotcold_model::Problem;
 use hotcold_model::comparison::{Change, Comparison};
@@ -69,7 +69,7 @@ fn chart(
             let outcome = if deciding { format!(": {}", change.outcome) } else { String::new() };
             let tooltip =
                 format!("{}\n{}{outcome}", change.at.phrase(&comparison.keys), contrast.phrase());
-            let estimate = contrast.estimate().map(|ratio| ratio * 100.0);
+            let estimate = contrast.estimate().map(|ratio| (ratio - 1.0) * 100.0);
             Some(Mark {
                 interval: estimate.interval,
                 verdict: change.verdict,
@@ -85,20 +85,20 @@ fn chart(
             Trace { series, marks, lines: Vec::new() }
         };
         let metric = if deciding { comparison.metric } else { comparison.beside };
-        let title = format!("{} (% of {reference})", metric.label);
+        let title = format!("Change in {} (%)", metric.label.to_lowercase());
         Row {
             title,
-            scale: Scale::Log,
-            reference: Some(100.0),
+            scale: Scale::Linear,
+            reference: Some(0.0),
             panels: vec![backends.iter().enumerate().map(trace).collect()],
         }
     };
     let bound = if comparison.metric.direction == Direction::Lower {
-        ("above", 1.0)
+        ("above +", comparison.threshold)
     } else {
-        ("below", -1.0)
+        ("below -", comparison.threshold)
     };
-    let bound = format!("{} {}", bound.0, text::percent(1.0 + bound.1 * comparison.threshold));
+    let bound = format!("{}{}", bound.0, text::percent(bound.1));
     let drift = if comparison.by_run {
         ""
     } else {

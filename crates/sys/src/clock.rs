@@ -1,9 +1,9 @@
 //! The clocks that a worker reads.
 
 use std::sync::LazyLock;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
-use rustix::time::{ClockId, clock_gettime};
+use nix::time::ClockId;
 
 /// Monotonic nanoseconds since this process first asked. It makes no system call.
 #[inline]
@@ -14,6 +14,8 @@ pub fn now_ns() -> u64 {
 
 /// The user and system time of this process, all threads together.
 pub fn cpu_ns() -> u64 {
-    let time = clock_gettime(ClockId::ProcessCPUTime);
-    time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
+    // Through libc: rustix calls the vDSO itself, which is not there under Valgrind.
+    let time =
+        ClockId::CLOCK_PROCESS_CPUTIME_ID.now().expect("every supported system has this clock");
+    Duration::from(time).as_nanos() as u64
 }

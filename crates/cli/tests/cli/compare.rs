@@ -47,7 +47,11 @@ fn the_gate_has_the_exit_statuses_that_git_bisect_needs() {
         desk.hotcold(&[&["compare"], runs, &["--out", "c", "--fail-on-regression", "5%"]].concat())
     };
 
-    assert!(gate(&["old", "same"]).succeeds().stdout.contains("Clean"));
+    let drifted = gate(&["old", "same"]).succeeds().stdout;
+    assert!(
+        drifted.contains("Clean") && drifted.contains("own throughput changed by -30.0%"),
+        "{drifted}"
+    );
     assert!(gate(&["old", "baseline"]).fails(125, &[]).stdout.contains("moved up together"));
     assert!(
         gate(&["old", "same", "--metric", "requests_per_s"])
@@ -85,6 +89,7 @@ fn the_gate_has_the_exit_statuses_that_git_bisect_needs() {
             .stdout
             .contains("baseline (2 runs)")
     );
+    gate(&["old", "old2", "baseline", "baseline2", "same"]).fails(2, &["same has one run"]);
     gate(&["old", "old2"]).fails(2, &["no other side"]);
     gate(&["old", "old", "same"]).fails(2, &["named twice"]);
     gate(&["old", "same", "--metric", "sent"]).fails(2, &["neither better nor worse"]);

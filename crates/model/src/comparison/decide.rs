@@ -83,9 +83,15 @@ pub(super) fn judge(comparison: &mut Comparison) {
         let undecided = |reason: &str| (Outcome::Undecided, reason.to_owned());
         (change.outcome, change.reason) = match change.deciding {
             _ if change.verdict == Verdict::Invalid => undecided("invalid"),
-            None => undecided("no value"),
+            None => undecided("zero or missing"),
             Some(_) if !can_decide => undecided("drift"),
             Some(_) if worse[index] => (Outcome::Regression, String::new()),
+            Some(contrast)
+                if change.verdict == Verdict::ClientBound
+                    && !is_beyond(contrast.ratio(), bounds.worse) =>
+            {
+                undecided("client-bound")
+            }
             Some(contrast) if !rules_out(contrast) => {
                 let alpha = if is_beyond(contrast.ratio(), bounds.worse) {
                     ALPHA / count as f64
@@ -99,7 +105,6 @@ pub(super) fn judge(comparison: &mut Comparison) {
                     "no interval"
                 })
             }
-            Some(_) if change.verdict == Verdict::ClientBound => undecided("client-bound"),
             Some(_) if better[index] => (Outcome::Improvement, String::new()),
             Some(_) => (Outcome::Clean, String::new()),
         };
@@ -107,7 +112,8 @@ pub(super) fn judge(comparison: &mut Comparison) {
 }
 
 /// A slower baseline looks like a gain for every other backend. Where there are two or more, and
-/// none of them rules that out, the comparison cannot be clean.
+/// none of them rules that out, the comparison cannot be clean. Nor can it where two clearly gain
+/// and the rest do not, since the rest may be built on the baseline, as `mio` is on epoll.
 pub(super) fn watch_baseline(comparison: &mut Comparison, baseline: &BTreeMap<String, String>) {
     let sizes_pool = |key: &str| ["connections", "cold", "hot_count"].contains(&key);
     let pool_varies = baseline.keys().any(|key| sizes_pool(key) || key == "hot");
@@ -140,7 +146,15 @@ pub(super) fn watch_baseline(comparison: &mut Comparison, baseline: &BTreeMap<St
                     .is_some_and(|(low, high)| test(low, high))
             })
         };
-        if all(&|low, high| low > 1.0 || (high > slower_baseline && low * high > 1.0)) {
+        let gains_clearly = |change: &&&Change| {
+            change.deciding.is_some_and(|contrast| {
+                contrast.ratio() > slower_baseline
+                    && contrast.estimate().interval.is_some_and(|(low, _)| low > 1.0)
+            })
+        };
+        if group.iter().filter(gains_clearly).count() > 1
+            || all(&|low, high| low > 1.0 || (high > slower_baseline && low * high > 1.0))
+        {
             suspects.push(group[0].at.clone());
         }
         all_lost += usize::from(all(&|_, high| high < 1.0));

@@ -75,6 +75,15 @@ impl Comparison {
         threshold: f64,
     ) -> Result<Self, Problem> {
         let by_run = sides.iter().all(|side| side.runs.len() > 1);
+        if let Some(short) = sides.iter().find(|side| side.runs.len() == 1)
+            && sides.iter().filter(|side| side.runs.len() > 1).count() > 1
+        {
+            let cause = format!("{} has one run, where other sides have several", short.name);
+            return Err(Problem::new(
+                cause,
+                "run it again with the same `--label`, or compare it by itself",
+            ));
+        }
         let metric = metric.map_or_else(
             || Metric::parse(if by_run { REQUESTS_PER_S } else { RELATIVE_THROUGHPUT }),
             Ok,

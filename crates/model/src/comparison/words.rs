@@ -85,12 +85,29 @@ impl Comparison {
 
     /// The answer, in a sentence or two.
     pub fn finding(&self) -> String {
+        let unmatched = (!self.unmatched.is_empty()).then(|| {
+            format!(" {} could not be compared.", counted(self.unmatched.len() as u64, "point"))
+        });
+        let faster = (self.all_lost > 0)
+            .then(|| format!(" {} may instead have become faster.", self.baseline));
+        [Some(self.answer()), faster.filter(|_| self.outcome() == Outcome::Regression), unmatched]
+            .into_iter()
+            .flatten()
+            .collect()
+    }
+
+    fn answer(&self) -> String {
         let with =
             |outcome: Outcome| self.changes.iter().filter(move |change| change.outcome == outcome);
         let count = |outcome: Outcome| counted(with(outcome).count() as u64, "point");
         let size =
             |change: &&Change| change.deciding.map_or(0.0, |contrast| contrast.ratio().ln().abs());
-        let threshold = text::percent(self.threshold);
+        let against = if self.is_relative() {
+            format!(" relative to {}", self.baseline)
+        } else {
+            String::new()
+        };
+        let threshold = text::percent(self.threshold) + &against;
         match self.outcome() {
             Outcome::Regression => {
                 let worst = with(Outcome::Regression).max_by(|a, b| size(a).total_cmp(&size(b)));
@@ -121,8 +138,19 @@ impl Comparison {
                 .filter(|settings| !settings.is_empty());
             let place = settings.map_or_else(String::new, |settings| format!(" (at {settings})"));
             let cause = format!(
-                "all ratios moved up together{place}, as they would if the baseline, {}, had become slower",
+                "ratios moved up together{place}, as they would if the baseline, {}, had become slower",
                 self.baseline
+            );
+            warnings.push(Problem::new(cause, alternate));
+        }
+        let baselines = self.changes.iter().filter(|change| change.outcome == Outcome::Baseline);
+        let slowest = baselines
+            .filter_map(|change| change.beside)
+            .min_by(|a, b| a.ratio().total_cmp(&b.ratio()));
+        if let Some(fall) = slowest.filter(|fall| fall.ratio() < 1.0 - self.threshold) {
+            let cause = format!(
+                "the baseline's own throughput changed by {}%, which is drift or a cost to every backend, and ratios see neither",
+                signed(fall.ratio())
             );
             warnings.push(Problem::new(cause, alternate));
         }

@@ -201,6 +201,18 @@ fn a_slower_baseline_is_never_called_clean() {
 }
 
 #[test]
+fn backends_that_are_built_on_the_baseline_do_not_hide_its_slowdown() {
+    let (mut dice, experiment) =
+        (Dice::new(), resolved("backend = ['select', 'poll', 'epoll', 'nginx']"));
+    let runs = [("old", 1.0), ("new", 0.8)].map(|(label, speed)| {
+        run(&experiment, label, |name| {
+            dice.noise(0.002) * if ["epoll", "nginx"].contains(&name) { speed } else { 1.0 }
+        })
+    });
+    assert_eq!(compare(&runs, None, 0.05).outcome(), Outcome::Undecided);
+}
+
+#[test]
 fn absolute_metrics_decide_only_with_several_runs_a_side() {
     let (mut dice, experiment) = (Dice::new(), resolved(""));
     let runs =

@@ -123,8 +123,11 @@ impl<'a> Picture<'a> {
                 let passes = |point: &&PointSummary| self.run.passes(&point.at, &source.filter);
                 source.y == metric.name && facet.iter().any(passes)
             };
-            let sources = self.figure.published.iter().zip(order.len()..);
-            for (source, series) in sources.filter(|(source, _)| belongs(source)) {
+            let sources = &self.figure.published;
+            for source in sources.iter().filter(|source| belongs(source)) {
+                // One source in several panels has one look, and one entry in the legend.
+                let earlier = sources.iter().take_while(|other| other.label != source.label);
+                let series = order.len() + earlier.count();
                 panel.push(Trace { series, ..traces::published(source, x, metric, facet) });
             }
         }

@@ -172,3 +172,14 @@ proptest! {
         prop_assert_eq!(names.len(), run.trials.len(), "{:?}", run.draw().notes);
     }
 }
+
+#[test]
+fn a_published_source_in_two_panels_is_one_entry_of_the_legend() {
+    let source = |y: &str| {
+        format!("[[figure.published]]\nlabel = \"Theirs\"\ny = \"{y}\"\npoints = [[\"1%\", 0.5]]\n")
+    };
+    let figure = "[[figure]]\nx = \"hot\"\ny = [\"server_cpu\", \"client_cpu\"]\n";
+    let drawn = quick(&[figure, &source("server_cpu"), &source("client_cpu")].concat()).draw();
+    let svg = drawn.drawings[0].encode(hotcold_plot::Format::Svg).unwrap();
+    assert_eq!(String::from_utf8(svg).unwrap().matches(">Theirs</text>").count(), 1);
+}
