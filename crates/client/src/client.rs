@@ -15,6 +15,7 @@ use mio::Events;
 use crate::driver::{Driver, Job};
 use crate::ledger::{Ledger, Outcome};
 use crate::pool::{ALARM, CALLER, Connection, Pool};
+use crate::reader::Heads;
 use crate::request::Requests;
 use crate::schedule::Schedule;
 
@@ -193,6 +194,7 @@ impl Client {
             (Ledger::new(schedule.slots()), Requests::new(&self.spec.request, pipeline));
         Job {
             used: vec![0; schedule.slots()],
+            heads: Heads::new(self.spec.request.method == "HEAD"),
             schedule,
             ledger,
             requests,

@@ -10,7 +10,7 @@ use hotcold_sys::limits;
 
 use crate::ledger::{Ledger, Outcome, Ticket};
 use crate::pool::Pool;
-use crate::reader::{Reader, Reply};
+use crate::reader::{Heads, Reader, Reply};
 use crate::request::Requests;
 use crate::schedule::{Schedule, Turn};
 
@@ -25,6 +25,7 @@ pub struct Job {
     pub schedule: Schedule,
     pub ledger: Ledger,
     pub requests: Requests,
+    pub heads: Heads,
     pub pipeline: u32,
     pub requests_per_connection: Option<u32>,
     /// Each slot's requests since it last had a connection replaced. Counting by connection instead
@@ -234,7 +235,7 @@ impl Driver {
             if slot.waiting == 0 {
                 return self.break_off(pool, number, None);
             }
-            match slot.reader.read(&mut input, self.job.requests.bodiless) {
+            match slot.reader.read(&mut input, &mut self.job.heads) {
                 Ok(None) => {}
                 // Bytes beyond the last reply mean that its length was wrong.
                 Ok(Some(reply)) if slot.waiting > 1 || input.is_empty() => {

@@ -24,11 +24,44 @@ enum Stage {
     UntilClose,
 }
 
+#[derive(Clone, Copy)]
 struct Head {
     length: usize,
     status: u16,
     minor: u8,
     framing: Framing,
+}
+
+/// The longest head that is remembered.
+const REMEMBERED_BYTES: usize = 1024;
+
+/// What the readers of one load share. A server sends the same head again and again, and comparing
+/// it with the latest checks every byte for half the cost of parsing it.
+pub struct Heads {
+    /// Replies to HEAD have no body.
+    bodiless: bool,
+    latest_bytes: Vec<u8>,
+    latest: Option<Head>,
+}
+
+impl Heads {
+    pub fn new(bodiless: bool) -> Self {
+        Self { bodiless, latest_bytes: Vec::with_capacity(REMEMBERED_BYTES), latest: None }
+    }
+
+    #[inline]
+    fn parse(&mut self, bytes: &[u8]) -> Result<Option<Head>, Malformed> {
+        if self.latest.is_some() && bytes.starts_with(&self.latest_bytes) {
+            return Ok(self.latest);
+        }
+        let parsed = parse(bytes)?;
+        if let Some(head) = parsed.filter(|head| head.length <= REMEMBERED_BYTES) {
+            self.latest_bytes.clear();
+            self.latest_bytes.extend_from_slice(&bytes[..head.length]);
+            self.latest = parsed;
+        }
+        Ok(parsed)
+    }
 }
 
 #[derive(Debug, Default)]
@@ -40,14 +73,18 @@ pub struct Reader {
 }
 
 impl Reader {
-    /// Reads from the front of `input`, up to the end of one reply. A reply to HEAD is `bodiless`.
+    /// Reads from the front of `input`, up to the end of one reply.
     #[inline]
-    pub fn read(&mut self, input: &mut &[u8], bodiless: bool) -> Result<Option<Reply>, Malformed> {
+    pub fn read(
+        &mut self,
+        input: &mut &[u8],
+        heads: &mut Heads,
+    ) -> Result<Option<Reply>, Malformed> {
         loop {
             let taken = match &mut self.stage {
                 Stage::Body(body) if body.is_done() => return Ok(Some(self.finish())),
                 _ if input.is_empty() => return Ok(None),
-                Stage::Head => self.read_head(input, bodiless)?,
+                Stage::Head => self.read_head(input, heads)?,
                 Stage::Body(body) => body.skip(input)?,
                 Stage::UntilClose => input.len(),
             };
@@ -66,13 +103,13 @@ impl Reader {
         std::mem::take(&mut self.reply)
     }
 
-    fn read_head(&mut self, input: &[u8], bodiless: bool) -> Result<usize, Malformed> {
+    fn read_head(&mut self, input: &[u8], heads: &mut Heads) -> Result<usize, Malformed> {
         let earlier = self.held.len();
         let input = &input[..input.len().min(MAX_HEAD_BYTES - earlier)];
         if earlier > 0 {
             self.held.extend_from_slice(input);
         }
-        let Some(head) = parse(if earlier > 0 { &self.held } else { input })? else {
+        let Some(head) = heads.parse(if earlier > 0 { &self.held } else { input })? else {
             if earlier == 0 {
                 self.held.extend_from_slice(input);
             }
@@ -84,7 +121,7 @@ impl Reader {
             (101, ..) => return Err(Malformed),
             (100..200, ..) => Stage::Head,
             (204 | 304, ..) => Stage::Body(Body::default()),
-            _ if bodiless => Stage::Body(Body::default()),
+            _ if heads.bodiless => Stage::Body(Body::default()),
             (_, Some(true), _) => Stage::Body(Body::chunked()),
             (_, None, Some(length)) => Stage::Body(Body::sized(length)),
             _ => Stage::UntilClose,
@@ -162,7 +199,8 @@ mod tests {
         mut input: &[u8],
         bodiless: bool,
     ) -> Result<Vec<Reply>, Malformed> {
-        std::iter::from_fn(|| reader.read(&mut input, bodiless).transpose()).collect()
+        let mut heads = Heads::new(bodiless);
+        std::iter::from_fn(|| reader.read(&mut input, &mut heads).transpose()).collect()
     }
 
     #[test]
@@ -200,7 +238,7 @@ mod tests {
         #[test]
         fn replies_are_the_same_however_they_are_split(
             chosen in prop::collection::vec(prop::sample::select(&REPLIES[..]), 1..8),
-            step in 1..90usize,
+            step in prop_oneof![1..90usize, 90..900usize],
         ) {
             let wire: String = chosen.iter().map(|(text, ..)| *text).collect();
             let expected: Vec<Reply> = chosen.iter().map(|&(text, good, last)| Reply { good, last, bytes: text.len() as u64 }).collect();

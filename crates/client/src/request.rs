@@ -9,8 +9,6 @@ pub struct Requests {
     bytes: Vec<u8>,
     each: usize,
     depth: usize,
-    /// Whether replies have no body.
-    pub bodiless: bool,
 }
 
 impl Requests {
@@ -20,7 +18,7 @@ impl Requests {
         let head = format!("{} {} HTTP/1.1\r\n{fields}", request.method, request.target);
         let (plain, depth) = (format!("{head}\r\n"), depth as usize);
         let bytes = format!("{}{head}Connection: close\r\n\r\n", plain.repeat(depth)).into_bytes();
-        Self { bytes, each: plain.len(), depth, bodiless: request.method == "HEAD" }
+        Self { bytes, each: plain.len(), depth }
     }
 
     /// Where `count` requests stand, the last of which may be `closing`.
