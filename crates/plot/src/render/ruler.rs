@@ -79,6 +79,8 @@ impl Ruler {
         let is_log = row.scale == Scale::Log;
         let allowed = match is_log {
             true => ruler.low / STRETCH.powi(2)..=ruler.high * STRETCH.powi(2),
+            // Changes lie around zero, so their size says nothing of how wide an interval may be.
+            false if row.reference == Some(0.0) => -100.0..=ruler.high.max(100.0) * STRETCH,
             false => ruler.low.min(0.0) * STRETCH..=ruler.high.max(0.0) * STRETCH,
         };
         let ends = row.marks().filter_map(|mark| mark.interval).flat_map(|(low, high)| [low, high]);
