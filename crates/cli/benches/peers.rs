@@ -9,7 +9,6 @@ use std::path::Path;
 use std::process::{Child, Command, Stdio};
 use std::time::Duration;
 
-use hotcold_model::manifest::Pinning;
 use hotcold_model::statistics::Estimate;
 
 const HOTCOLD: &str = env!("CARGO_BIN_EXE_hotcold");
@@ -138,8 +137,9 @@ fn compare(title: &str, sides: [&dyn Fn() -> f64; 2]) {
 
 fn main() {
     let host = hotcold_sys::host::describe().expect("the machine describes itself");
-    let Pinning { server, client } =
-        host.pinning.filter(|cores| cores.server != cores.client).expect("two cores to pin to");
+    let [server, client, ..] = host.core_order[..] else {
+        panic!("this takes two cores to pin to")
+    };
     println!(
         "{} {}, {}; {ROUNDS} rounds, {CONNECTIONS} connections, {BODY_BYTES} B bodies",
         host.system,

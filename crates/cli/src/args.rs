@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
-use hotcold_lab::Role;
+use hotcold_model::message::Role;
 
 /// Measures what idle connections cost select, poll, epoll and other event mechanisms.
 ///
@@ -73,7 +73,7 @@ pub enum Command {
 }
 
 fn role(name: &str) -> Result<Role, &'static str> {
-    Role::ALL.into_iter().find(|role| role.name() == name).ok_or("there is no such role")
+    Role::parse(name).map_err(|_| "there is no such role")
 }
 
 #[derive(Args, Default)]
@@ -81,7 +81,10 @@ fn role(name: &str) -> Result<Role, &'static str> {
 Examples:
   hotcold run quick --set connections=500,5000 --set hot=1%
   hotcold run mine.toml --out results/mine --label 6.12
-  hotcold run --resume --out results/mine")]
+  hotcold run --resume --out results/mine
+  hotcold run ruan-2003 --hosts lab.toml
+  hotcold run all-backends --kernel old/bzImage --kernel new/bzImage
+  hotcold run --kernel bzImage --append '' --append mitigations=off")]
 pub struct Run {
     /// An experiment file, or the name of a built-in one [default: quick]
     pub experiment: Option<PathBuf>,
@@ -100,11 +103,23 @@ pub struct Run {
     /// Complete the run in --out, or else the latest unfinished one in results/
     #[arg(long)]
     pub resume: bool,
+    /// Serve and load from other hosts: those in a TOML file over ssh, or a Slurm allocation's nodes
+    #[arg(long, value_name = "FILE|slurm", conflicts_with = "kernel")]
+    pub hosts: Option<String>,
+    /// With --hosts, the address that the servers listen on [default: the file's, or the first node's]
+    #[arg(long, value_name = "ADDR", requires = "hosts")]
+    pub address: Option<String>,
+    /// Measure in a QEMU guest that boots this kernel; several are compared with the first
+    #[arg(long, value_name = "IMAGE")]
+    pub kernel: Vec<String>,
+    /// Add this to the guests' kernel command line; with several, each kernel boots with each
+    #[arg(long, value_name = "OPTIONS", requires = "kernel")]
+    pub append: Vec<String>,
     /// Afterwards compare with this run, whose experiment is the default
     #[arg(long, value_name = "DIR")]
     pub against: Option<PathBuf>,
-    /// With --against, exit 1 on a loss beyond this, and 125 if that cannot be decided or measured
-    #[arg(long, value_name = "5%", requires = "against", num_args = 0..=1, default_missing_value = "5%", value_parser = threshold)]
+    /// With --against or several guests, exit 1 on a loss beyond this, and 125 if that cannot be decided or measured
+    #[arg(long, value_name = "5%", num_args = 0..=1, default_missing_value = "5%", value_parser = threshold)]
     pub fail_on_regression: Option<f64>,
 }
 
@@ -196,15 +211,16 @@ pub struct Load {
 #[command(after_help = "\
 Examples:
   hotcold compare results/old results/new
-  hotcold compare results/boot-* --fail-on-regression 5%    runs with one --label are one side")]
+  hotcold compare results/boot-* --fail-on-regression 5%    runs with one --label are one side
+  hotcold compare results/kernels --metric latency_p99_us   the guests of one run")]
 pub struct Compare {
-    /// Runs' directories; the first is the reference
-    #[arg(value_name = "DIR", num_args = 2.., required = true)]
+    /// Runs' directories, of which the first is the reference; or one run with several guests
+    #[arg(value_name = "DIR", required = true)]
     pub runs: Vec<PathBuf>,
     /// Where to write the CSV, the figures and the report [default: results/compare-TIME]
     #[arg(long, value_name = "DIR")]
     pub out: Option<PathBuf>,
-    /// The metric that decides [default: relative_throughput, or requests_per_s if each side has several runs]
+    /// The metric that decides [default: relative_throughput, or requests_per_s for guests and if each side has several runs]
     #[arg(long, value_name = "NAME")]
     pub metric: Option<String>,
     /// Exit 1 on a loss beyond this, and 125 if that cannot be decided

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use hotcold_lab::store::{self, COMPARISON};
 use hotcold_model::comparison::{
-    Comparison, DEFAULT_THRESHOLD, Outcome, Side, differences, no_common_point,
+    self, Comparison, DEFAULT_THRESHOLD, Outcome, Side, differences, no_common_point,
 };
 use hotcold_model::coordinates::Coordinates;
 use hotcold_model::manifest::{Resolved, Source, State};
@@ -24,10 +24,6 @@ pub fn compare(arguments: &args::Compare) -> Result<(), Failure> {
         arguments.metric.as_deref().map(Metric::parse).transpose().map_err(Failure::bad_input)?;
     let runs: Vec<Run> =
         arguments.runs.iter().map(|directory| read(directory)).collect::<Result<_, _>>()?;
-    let sides = Side::group(
-        arguments.runs.iter().map(|directory| directory.display().to_string()).zip(&runs),
-    );
-    check_sides(&sides, &arguments.runs).map_err(Failure::bad_input)?;
     let out = arguments.out.clone().unwrap_or_else(|| run::fresh_directory("compare"));
     if out.join(store::MANIFEST).exists() {
         return Err(Failure::bad_input(Problem::new(
@@ -35,7 +31,20 @@ pub fn compare(arguments: &args::Compare) -> Result<(), Failure> {
             "choose another `--out`",
         )));
     }
-    let judged = judge(&sides, metric, arguments.fail_on_regression, &out);
+    let gate = arguments.fail_on_regression;
+    let judged = if let [only] = &runs[..] {
+        judge_guests(only, metric, gate, &out)
+    } else {
+        let names = arguments.runs.iter().map(|directory| directory.display().to_string());
+        let sides = Side::group(names.zip(&runs));
+        check_sides(&sides, &arguments.runs).map_err(Failure::bad_input)?;
+        judge(
+            &sides,
+            Comparison::new(&sides, metric, gate.unwrap_or(DEFAULT_THRESHOLD)),
+            gate.is_some(),
+            &out,
+        )
+    };
     judged.map_err(
         |failure| if arguments.fail_on_regression.is_some() { failure.gated() } else { failure },
     )
@@ -103,7 +112,13 @@ impl Reference {
         Err(Failure::bad_input(problem))
     }
 
-    pub fn judge(&self, run: &Run, directory: &Path, gate: Option<f64>) -> Result<(), Failure> {
+    pub fn judge(
+        &self,
+        run: &Run,
+        directory: &Path,
+        gate: Option<f64>,
+        out: &Path,
+    ) -> Result<(), Failure> {
         let labels_differ = run.manifest.label != self.run.manifest.label;
         let side = |(run, name): (&'_ Run, String)| {
             run.manifest.label.clone().filter(|_| labels_differ).unwrap_or(name)
@@ -113,19 +128,47 @@ impl Reference {
         let sides =
             [Side { name: old, runs: vec![&self.run] }, Side { name: new, runs: vec![run] }];
         say("");
-        judge(&sides, None, gate, &directory.join("comparison"))
+        judge(
+            &sides,
+            Comparison::new(&sides, None, gate.unwrap_or(DEFAULT_THRESHOLD)),
+            gate.is_some(),
+            out,
+        )
     }
 }
 
-/// Prints and writes the comparison. Under a `gate`, only a clean one succeeds.
-fn judge(
-    sides: &[Side<'_>],
+/// Compares the guests of one run with its first.
+pub fn judge_guests(
+    run: &Run,
     metric: Option<&'static Metric>,
     gate: Option<f64>,
     out: &Path,
 ) -> Result<(), Failure> {
-    let comparison = Comparison::new(sides, metric, gate.unwrap_or(DEFAULT_THRESHOLD))
-        .map_err(Failure::bad_input)?;
+    let guests = comparison::guests(run);
+    if guests.len() < 2 {
+        let remedy = "name a second run's directory, or a run that had `--kernel` twice";
+        return Err(Failure::bad_input(Problem::new(
+            "there is nothing to compare that run with",
+            remedy,
+        )));
+    }
+    let sides = Side::each(&guests);
+    judge(
+        &sides,
+        Comparison::interleaved(&sides, metric, gate.unwrap_or(DEFAULT_THRESHOLD)),
+        gate.is_some(),
+        out,
+    )
+}
+
+/// Prints and writes the comparison. Under a gate, only a clean one succeeds.
+fn judge(
+    sides: &[Side<'_>],
+    comparison: Result<Comparison, Problem>,
+    is_gate: bool,
+    out: &Path,
+) -> Result<(), Failure> {
+    let comparison = comparison.map_err(Failure::bad_input)?;
     let (differences, warnings) = (differences(sides), comparison.warnings());
     let heading =
         |side: usize| format!("{} against {}", described(&sides[side]), described(&sides[0]));
@@ -157,15 +200,18 @@ fn judge(
     let rows: Vec<Vec<String>> =
         differences.into_iter().map(|(fact, values)| [vec![fact], values].concat()).collect();
     let first = &sides[0].runs[0].manifest;
-    let repeat =
-        |side: &Side<'_>| report::command(&side.runs[0].manifest.experiment, Some(&side.name));
+    let repeat = |side: &Side<'_>| report::command(&side.runs[0].manifest, Some(&side.name));
+    let commands: Vec<String> = match comparison.is_interleaved {
+        true => vec![report::command(first, first.label.as_deref())],
+        false => sides.iter().map(repeat).collect(),
+    };
     let page = Report {
         title: format!("{} against {}", text::listed(&comparison.sides[1..]), comparison.sides[0]),
         finding: comparison.finding(),
         byline: format!(
             "{}. The reference ran on {}.",
             comparison.subject(),
-            report::machines(first)
+            report::machines(first).join("; ")
         ),
         drawings: &drawn.drawings,
         tables: (1..sides.len()).map(|side| (heading(side), comparison.table(side))).collect(),
@@ -178,14 +224,14 @@ fn judge(
                 format!("Experiment: {}.toml", first.experiment.name),
                 first.experiment.source.clone(),
             ),
-            ("To repeat it".into(), sides.iter().map(repeat).collect::<Vec<_>>().join("\n")),
+            ("To repeat it".into(), commands.join("\n")),
         ],
     };
     store::replace(&out.join(report::FILE), page.html().as_bytes())?;
     say(&format!("\nResults: {}", out.join(COMPARISON).display()));
     report::say_where(out, &figures);
 
-    match gate.map(|_| comparison.outcome()) {
+    match is_gate.then(|| comparison.outcome()) {
         Some(Outcome::Regression) => Err(Failure::regression()),
         Some(Outcome::Undecided) => Err(Failure::undecided()),
         _ => Ok(()),

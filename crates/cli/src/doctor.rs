@@ -2,20 +2,21 @@
 
 use hotcold_lab::outside::Scratch;
 use hotcold_lab::store::Writer;
-use hotcold_lab::{Runner, Site};
+use hotcold_lab::{Qemu, Runner, Venue};
 use hotcold_model::catalogue::CONTROL;
-use hotcold_model::manifest::{Host, Program};
+use hotcold_model::host::Host;
+use hotcold_model::manifest::Program;
 use hotcold_model::message::Subject;
 use hotcold_model::metric::RELATIVE_THROUGHPUT;
 use hotcold_model::statistics::Estimate;
 use hotcold_model::verdict::{CONTROL_DRIFT, NOISE};
 use hotcold_model::warning::SET_GOVERNOR;
+use hotcold_model::workers::SPARE_DESCRIPTORS;
 use hotcold_model::{Problem, text};
-use hotcold_sys::limits::SPARE_DESCRIPTORS;
 
 use crate::failure::Failure;
 use crate::terminal::{self, BOLD, GOOD, WARNING, say};
-use crate::{experiments, run};
+use crate::{experiments, identity};
 
 /// The largest pool and accept queue that a built-in experiment needs, rounded up.
 const ENOUGH_DESCRIPTORS: u64 = 17_000;
@@ -33,14 +34,14 @@ fn finding(name: &str, state: impl Into<String>, remedy: Option<&str>) -> Findin
 }
 
 pub fn doctor() -> Result<(), Failure> {
-    let launcher = run::launcher()?;
-    let mut site = Site::survey(launcher.clone())?;
-    let (host, catalogue) = (site.host.clone(), experiments::known_catalogue());
+    let launcher = identity::interruptible_launcher()?;
+    let mut venue = Venue::local(&launcher)?;
+    let (host, catalogue) = (venue.servers()[0].clone(), experiments::known_catalogue());
     let mut available = |names: Vec<&String>| -> Result<Vec<Finding>, Problem> {
         names
             .into_iter()
             .map(|name| {
-                Ok(program(name, site.check(Subject { name: name.clone(), command: None })?))
+                Ok(program(name, venue.check(Subject { name: name.clone(), command: None })?))
             })
             .collect()
     };
@@ -65,9 +66,10 @@ pub fn doctor() -> Result<(), Failure> {
                 .collect(),
         )?,
     );
-    section("Limits", limits(&host));
+    section("Guest kernels", guests());
+    section("Limits", limits(&host, venue.largest_pool()?));
     section("Machine", machine(&host));
-    let noise = against_itself(&mut site).map_err(|failure| {
+    let noise = against_itself(&mut venue).map_err(|failure| {
         if launcher.is_interrupted() { Failure::interrupted() } else { failure }
     })?;
     section("Noise", noise);
@@ -98,12 +100,29 @@ fn program(name: &str, found: Result<Program, Problem>) -> Finding {
     }
 }
 
-fn largest_pool(host: &Host) -> u64 {
-    let limit = |name: &str| host.limits.get(name).copied().unwrap_or(u64::MAX);
-    limit("descriptors").saturating_sub(SPARE_DESCRIPTORS).min(limit("ports"))
+fn guests() -> Vec<Finding> {
+    let lacking = |name: &str, Problem { cause, remedy }: Problem, so: &str| {
+        finding(name, cause + so, Some(&remedy))
+    };
+    let kvm = match Qemu::without_kvm() {
+        Some(problem) => lacking("KVM", problem, ", so guests are emulated"),
+        None => finding("KVM", "usable", None),
+    };
+    vec![
+        Qemu::find().map_or_else(
+            |problem| lacking("QEMU", problem, ""),
+            |qemu| finding("QEMU", qemu.version, None),
+        ),
+        kvm,
+    ]
 }
 
-fn limits(host: &Host) -> Vec<Finding> {
+fn pool_in_one_process(host: &Host) -> u64 {
+    let ports = if host.shares_ports() { u64::MAX } else { host.limit("ports") };
+    host.limit("descriptors").saturating_sub(SPARE_DESCRIPTORS).min(ports)
+}
+
+fn limits(host: &Host, by_memory: Option<u64>) -> Vec<Finding> {
     let (raise_descriptors, widen_ports, backlog_key) = match host.system.as_str() {
         "Linux" => (
             "sudo prlimit --pid $$ --nofile=1048576",
@@ -141,24 +160,38 @@ fn limits(host: &Host) -> Vec<Finding> {
             ENOUGH_BACKLOG,
             format!("sudo sysctl -w {backlog_key}=32767"),
         ),
-        Some(finding("largest pool", text::counted(largest_pool(host), "TCP connection"), None)),
+        Some(finding(
+            "largest pool",
+            format!(
+                "{} for each server worker",
+                text::counted(pool_in_one_process(host), "TCP connection")
+            ),
+            None,
+        )),
+        by_memory.map(|pool| {
+            finding(
+                "memory",
+                format!("room for about {}", text::counted(pool / 1000 * 1000, "connection")),
+                None,
+            )
+        }),
     ];
     findings.into_iter().flatten().collect()
 }
 
 fn machine(host: &Host) -> Vec<Finding> {
-    let cores = match host.pinning {
+    let cores = match host.core_order[..] {
         _ if host.cores == 1 => finding(
             "cores",
             "1, so every trial is client-bound",
             Some("taskset -c 0,1 hotcold run, on a machine with two cores"),
         ),
-        Some(cores) => finding(
+        [server, client, ..] => finding(
             "cores",
-            format!("{}; server on {}, client on {}", host.cores, cores.server, cores.client),
+            format!("{}; server on {server}, client on {client}", host.cores),
             None,
         ),
-        None => finding("cores", format!("{}, and no pinning", host.cores), None),
+        _ => finding("cores", format!("{}, and no pinning", host.cores), None),
     };
     let governor = host.governor.as_deref();
     let turbo = match host.turbo {
@@ -185,8 +218,8 @@ fn machine(host: &Host) -> Vec<Finding> {
 }
 
 /// A few seconds of the native backend against a copy of itself.
-fn against_itself(site: &mut Site) -> Result<Vec<Finding>, Failure> {
-    let pool = largest_pool(&site.host).min(1000);
+fn against_itself(venue: &mut Venue) -> Result<Vec<Finding>, Failure> {
+    let pool = pool_in_one_process(venue.servers()[0]).min(1000);
     if pool == 0 {
         return Ok(vec![finding(
             "not measured",
@@ -200,9 +233,10 @@ fn against_itself(site: &mut Site) -> Result<Vec<Finding>, Failure> {
         pool.min(20)
     );
     source.overrides = overrides.split(' ').map(str::to_owned).collect();
-    let (experiment, plan) = experiments::plan(&source)?;
+    let experiment = experiments::parse(&source)?;
+    let plan = experiments::plan(&source, &experiment, experiments::catalogue_at(venue))?;
     let scratch = Scratch::new()?;
-    let trials = Runner::new(site, &experiment, &plan).measure(
+    let trials = Runner::new(venue, &experiment, &plan).measure(
         &mut Writer::claim(scratch.path())?,
         Vec::new(),
         &mut |_| (),

@@ -4,7 +4,8 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
 
-use hotcold_model::catalogue::Catalogue;
+use hotcold_lab::Venue;
+use hotcold_model::catalogue::{Catalogue, Ground};
 use hotcold_model::experiment::{Experiment, MAX_SOURCE_BYTES};
 use hotcold_model::manifest::Source;
 use hotcold_model::parameter::{Parameter, Point};
@@ -36,7 +37,9 @@ const BUILT_IN: &[(&str, &str)] = built_in![
     "dumazet-2006",
     "libenzi-2001",
     "banga-1999",
-    "gammo-2004"
+    "gammo-2004",
+    "c100k",
+    "c1m"
 ];
 
 pub fn list() -> Result<(), Failure> {
@@ -91,8 +94,11 @@ pub fn find(path: &Path) -> Result<Source, Failure> {
 }
 
 pub fn read(path: &Path) -> Result<Source, Failure> {
+    read_toml(path, "name a TOML file saved as UTF-8, or a built-in experiment (`hotcold list`)")
+}
+
+pub fn read_toml(path: &Path, remedy: &str) -> Result<Source, Failure> {
     let limit = MAX_SOURCE_BYTES as u64;
-    let remedy = "name a TOML file saved as UTF-8, or a built-in experiment (`hotcold list`)";
     let text = File::open(path).and_then(|file| io::read_to_string(file.take(limit + 1)));
     let text =
         text.cannot_so(format!("read {}", path.display()), remedy).map_err(Failure::bad_input)?;
@@ -117,6 +123,7 @@ pub fn own_catalogue() -> Catalogue {
         servers: hotcold_server::kinds(),
         generators: hotcold_client::kinds(),
         native: hotcold_server::NATIVE.into(),
+        ground: Ground::default(),
     }
 }
 
@@ -127,11 +134,23 @@ pub fn known_catalogue() -> Catalogue {
     catalogue
 }
 
-pub fn plan(source: &Source) -> Result<(Experiment, Plan), Failure> {
-    let (experiment, mut catalogue) = (parse(source)?, known_catalogue());
-    let plan = hotcold_lab::outside::add_own(&mut catalogue, &experiment)
-        .and_then(|()| Plan::new(&experiment, &catalogue));
-    Ok((experiment, plan.map_err(|mistake| Failure::mistake(source, mistake))?))
+/// The same, on these machines.
+pub fn catalogue_at(venue: &Venue) -> Catalogue {
+    Catalogue {
+        native: venue.servers()[0].native().into(),
+        ground: venue.ground(),
+        ..known_catalogue()
+    }
+}
+
+pub fn plan(
+    source: &Source,
+    experiment: &Experiment,
+    mut catalogue: Catalogue,
+) -> Result<Plan, Failure> {
+    let plan = hotcold_lab::outside::add_own(&mut catalogue, experiment)
+        .and_then(|()| Plan::new(experiment, &catalogue));
+    plan.map_err(|mistake| Failure::mistake(source, mistake))
 }
 
 /// A point with the parameters that were given as flags, each named by its key.
@@ -155,7 +174,11 @@ mod tests {
         let files = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/experiments")).unwrap();
         assert_eq!(files.count(), BUILT_IN.len());
         for (name, text) in BUILT_IN {
-            let Ok((experiment, plan)) = built_in(name).and_then(|source| plan(&source)) else {
+            let planned = |source: Source| {
+                let experiment = parse(&source)?;
+                plan(&source, &experiment, known_catalogue()).map(|plan| (experiment, plan))
+            };
+            let Ok((experiment, plan)) = built_in(name).and_then(planned) else {
                 panic!("{name} has a mistake")
             };
             assert!(

@@ -19,6 +19,8 @@ const INTERRUPTED: u8 = 130;
 pub struct Failure {
     status: u8,
     message: String,
+    /// A last line, which stays whatever the cause turns out to be.
+    note: String,
 }
 
 /// A problem that is not marked as bad input is a failure to measure.
@@ -34,7 +36,11 @@ impl Failure {
         if !problem.remedy.is_empty() {
             message += &format!("\n{HELP}help{HELP:#}: {}", terminal::plain(&problem.remedy));
         }
-        Self { status, message }
+        Self::plain(status, message)
+    }
+
+    fn plain(status: u8, message: String) -> Self {
+        Self { status, message, note: String::new() }
     }
 
     pub fn bad_input(problem: Problem) -> Self {
@@ -42,15 +48,20 @@ impl Failure {
     }
 
     pub fn interrupted() -> Self {
-        Self { status: INTERRUPTED, message: "interrupted".into() }
+        Self::plain(INTERRUPTED, "interrupted".into())
+    }
+
+    /// After Ctrl-C, a failure to measure is only its consequence.
+    pub fn interrupting(self) -> Self {
+        if self.status == FAILED { Self { note: self.note, ..Self::interrupted() } } else { self }
     }
 
     pub fn regression() -> Self {
-        Self { status: REGRESSION, message: String::new() }
+        Self::plain(REGRESSION, String::new())
     }
 
     pub fn undecided() -> Self {
-        Self { status: UNDECIDED, message: String::new() }
+        Self::plain(UNDECIDED, String::new())
     }
 
     /// Under a gate, what could not be measured must not pass for a regression.
@@ -74,18 +85,19 @@ impl Failure {
         let group = Group::with_title(Level::ERROR.primary_title(cause))
             .element(snippet)
             .element(Level::HELP.message(remedy));
-        Self { status: BAD_INPUT, message: Renderer::styled().render(&[group]) }
+        Self::plain(BAD_INPUT, Renderer::styled().render(&[group]))
     }
 
     /// Adds a last line.
     pub fn noting(self, note: &str) -> Self {
-        Self { message: format!("{}\n{}", self.message, terminal::plain(note)), ..self }
+        Self { note: terminal::plain(note), ..self }
     }
 
     pub fn report(self) -> ExitCode {
-        if !self.message.is_empty() {
-            terminal::note(&self.message);
-        }
+        [self.message, self.note]
+            .iter()
+            .filter(|text| !text.is_empty())
+            .for_each(|text| terminal::note(text));
         self.status.into()
     }
 }

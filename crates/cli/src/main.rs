@@ -6,6 +6,7 @@ mod doctor;
 mod experiments;
 mod failure;
 mod generate;
+mod identity;
 mod load;
 mod plot;
 mod report;
@@ -21,6 +22,13 @@ use args::{Arguments, Command};
 use clap::Parser;
 
 fn main() -> ExitCode {
+    // The kernel hands its first process any word of its command line that it does not know.
+    #[cfg(target_os = "linux")]
+    if std::env::args_os().next().is_some_and(|program| program == hotcold_lab::INIT)
+        && std::process::id() == 1
+    {
+        return worker::init();
+    }
     let arguments = Arguments::parse();
     terminal::set_quiet(arguments.quiet);
     let result = match arguments.command {

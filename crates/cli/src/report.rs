@@ -3,8 +3,10 @@
 use std::path::{Path, PathBuf};
 
 use hotcold_lab::store;
+use hotcold_model::comparison::{self, Comparison, DEFAULT_THRESHOLD, Side};
 use hotcold_model::finding::finding;
-use hotcold_model::manifest::{Host, Manifest, Resolved};
+use hotcold_model::host::Host;
+use hotcold_model::manifest::Manifest;
 use hotcold_model::summary::Run;
 use hotcold_model::table::Table;
 use hotcold_model::warning::warnings;
@@ -36,42 +38,63 @@ pub fn write(run: &Run, drawn: &Drawn, directory: &Path) -> Result<(), Problem> 
     let (manifest, experiment) = (&run.manifest, &run.manifest.experiment);
     let label = manifest.label.as_ref().map(|label| format!("{label}: ")).unwrap_or_default();
     let results = ("Results, with 95% intervals".to_owned(), tables::row_by_row(run, &METRICS));
+    let guests = comparison::guests(run);
+    let of_guests = (guests.len() > 1)
+        .then(|| Comparison::interleaved(&Side::each(&guests), None, DEFAULT_THRESHOLD).ok())
+        .flatten();
+    let changes = of_guests.iter().flat_map(|comparison| {
+        let title = |side: usize| {
+            format!(
+                "{} against {}. {}",
+                comparison.sides[side],
+                comparison.sides[0],
+                comparison.subject()
+            )
+        };
+        (1..comparison.sides.len()).map(move |side| (title(side), comparison.table(side)))
+    });
+    let named = |host: &Host| {
+        (
+            host.name().map_or("Machine".into(), |name| format!("Machine: {name}")),
+            facts(host, manifest),
+        )
+    };
     let report = Report {
         title: experiment.heading().to_owned(),
-        finding: finding(experiment, &run.summary),
+        finding: of_guests
+            .as_ref()
+            .map_or_else(|| finding(experiment, &run.summary), Comparison::finding),
         byline: format!(
             "{label}{}; {}; hotcold {}.",
-            machines(manifest),
+            machines(manifest).join("; "),
             manifest.started,
             manifest.build.version
         ),
         drawings: &drawn.drawings,
-        tables: [results].into_iter().chain(cost::tables(run)).collect(),
+        tables: changes.chain([results]).chain(cost::tables(run)).collect(),
         warnings: warnings(manifest, &run.summary),
-        facts: manifest
-            .hosts
-            .iter()
-            .map(|host| ("Machine".to_owned(), facts(host, manifest)))
-            .collect(),
+        facts: manifest.hosts.iter().chain(&manifest.hypervisor).map(named).collect(),
         listings: vec![
             (format!("Experiment: {}.toml", experiment.name), experiment.source.clone()),
-            ("To repeat it".into(), command(experiment, manifest.label.as_deref())),
+            ("To repeat it".into(), command(manifest, manifest.label.as_deref())),
         ],
     };
     store::replace(&directory.join(FILE), report.html().as_bytes())
 }
 
-/// The kernel and the processor of each host.
-pub fn machines(manifest: &Manifest) -> String {
+/// A line for each machine: its kernel, its processor, and its part in the run.
+pub fn machines(manifest: &Manifest) -> Vec<String> {
     let machine = |host: &Host| {
-        format!(
-            "{} {}, {}",
-            host.system,
-            host.kernel,
-            host.cpu.as_ref().unwrap_or(&host.architecture)
-        )
+        let name = host.name().map_or_else(String::new, |name| format!("{name}: "));
+        let about = match (&host.guest, &host.cluster) {
+            (Some(guest), _) if guest.emulated => "emulated".into(),
+            (Some(_), _) => "with KVM".into(),
+            (None, Some(member)) => member.link(),
+            (None, None) => host.cpu.as_ref().unwrap_or(&host.architecture).clone(),
+        };
+        format!("{name}{} {}, {about}", host.system, host.kernel_and_options())
     };
-    manifest.hosts.iter().map(machine).collect::<Vec<_>>().join("; ")
+    manifest.hosts.iter().map(machine).collect()
 }
 
 fn facts(host: &Host, manifest: &Manifest) -> Table {
@@ -82,8 +105,10 @@ fn facts(host: &Host, manifest: &Manifest) -> Table {
         )
     });
     let build = ("hotcold build".to_owned(), manifest.build.to_string());
+    let link = host.cluster.as_ref().map(|member| ("network".to_owned(), member.link()));
     let facts = [build]
         .into_iter()
+        .chain(link)
         .chain(programs.filter(|(_, about)| !about.is_empty()))
         .chain(host.facts());
     Table {
@@ -93,14 +118,14 @@ fn facts(host: &Host, manifest: &Manifest) -> Table {
     }
 }
 
-pub fn command(experiment: &Resolved, label: Option<&str>) -> String {
+pub fn command(manifest: &Manifest, label: Option<&str>) -> String {
+    let experiment = &manifest.experiment;
     let is_built_in = experiments::is_built_in(&experiment.name, &experiment.source);
     let name =
         if is_built_in { experiment.name.clone() } else { format!("./{}.toml", experiment.name) };
-    let sets =
-        experiment.overrides.iter().map(|assignment| format!(" --set {}", quoted(assignment)));
-    let flags: String =
-        sets.chain(label.map(|label| format!(" --label {}", quoted(label)))).collect();
+    let sets = experiment.overrides.iter().map(|assignment| ("--set", assignment.as_str()));
+    let flags = sets.chain(manifest.placing.flags()).chain(label.map(|label| ("--label", label)));
+    let flags: String = flags.map(|(flag, value)| format!(" {flag} {}", quoted(value))).collect();
     format!("hotcold run {}{flags}", quoted(&name))
 }
 

@@ -4,8 +4,9 @@ use std::net::{Ipv4Addr, SocketAddr, ToSocketAddrs};
 
 use hotcold_model::catalogue::{CONTROL, NATIVE};
 use hotcold_model::message::{Address, Behaviour};
+use hotcold_model::workers::SPARE_DESCRIPTORS;
 use hotcold_model::{Context, Problem, value};
-use hotcold_sys::limits::{SPARE_DESCRIPTORS, reserve_descriptors};
+use hotcold_sys::limits::reserve_descriptors;
 use hotcold_sys::net::Listener;
 
 use crate::failure::Failure;
@@ -29,7 +30,7 @@ pub fn serve(arguments: &args::Serve) -> Result<(), Failure> {
     reserve_descriptors(u64::from(behaviour.open_files) + SPARE_DESCRIPTORS)?;
     let listener = Listener::bind(&address)?;
     let line = format!("listening on {}", listener.address());
-    Ok(hotcold_server::serve(backend, &behaviour, listener, None, |_| {
+    Ok(hotcold_server::serve(backend, &behaviour, vec![listener], None, |_| {
         terminal::say(&line);
         Ok(())
     })?)

@@ -1,33 +1,58 @@
 //! `hotcold worker`: the child processes of a run, which follow orders until their input ends.
 
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, BorrowedFd};
+use std::sync::Arc;
 use std::time::Duration;
 
 use hotcold_client::Client;
-use hotcold_lab::{Role, outside};
-use hotcold_model::message::{Address, Answer, Listening, Order};
+use hotcold_lab::outside;
+use hotcold_model::message::{Address, Answer, Listening, Order, Role};
+use hotcold_model::relay::HOST_PATIENCE;
+use hotcold_model::workers::SPARE_DESCRIPTORS;
 use hotcold_model::{Context, Problem};
 use hotcold_sys::channel::{Control, is_readable, unexpected};
-use hotcold_sys::limits::{SPARE_DESCRIPTORS, reserve_descriptors};
+use hotcold_sys::limits::reserve_descriptors;
 use hotcold_sys::net::Listener;
 use hotcold_sys::{affinity, host, program};
 
 use crate::failure::Failure;
+use crate::identity;
 
 pub fn work(role: Role, core: Option<usize>) -> Result<(), Failure> {
     program::restore_name();
+    let duty: fn(&mut Control) -> Result<(), Problem> = match role {
+        Role::Host => tell_about_host,
+        Role::Server => serve,
+        Role::Client => make_load,
+        Role::Generator => outside::generate,
+        Role::Relay => {
+            return Ok(relay(std::io::stdin().as_fd(), std::io::stdout().as_fd(), HOST_PATIENCE)?);
+        }
+    };
     let mut control = Control::standard()?;
-    control.answer(&Answer::Hello(env!("CARGO_PKG_VERSION").into()))?;
+    control.answer(&Answer::Hello(identity::stamp()))?;
     let pinned =
         core.map_or(Ok(()), |core| affinity::pin(core).cannot(format!("pin to core {core}")));
-    let done = pinned.and_then(|()| match role {
-        Role::Host => tell_about_host(&mut control),
-        Role::Server => serve(&mut control),
-        Role::Client => make_load(&mut control),
-        Role::Generator => outside::generate(&mut control),
-    });
+    let done = pinned.and_then(|()| duty(&mut control));
     // If the runner is gone, there is nobody to tell.
     Ok(done.inspect_err(|problem| _ = control.answer(&Answer::Failed(problem.clone())))?)
+}
+
+/// The first process of a guest. It waits for a suspended runner, since QEMU ends with a dead one.
+#[cfg(target_os = "linux")]
+pub fn init() -> std::process::ExitCode {
+    let done = hotcold_sys::init::prepare()
+        .and_then(|port| relay(port.as_fd(), port.as_fd(), Duration::MAX));
+    if let Err(problem) = done {
+        crate::terminal::note(&format!("hotcold: {problem}"));
+    }
+    hotcold_sys::init::halt();
+    std::process::ExitCode::FAILURE
+}
+
+fn relay(input: BorrowedFd<'_>, output: BorrowedFd<'_>, patience: Duration) -> Result<(), Problem> {
+    let own = |stream: BorrowedFd<'_>| stream.try_clone_to_owned().cannot("talk to the runner");
+    hotcold_lab::relay(&identity::launcher(Arc::default())?, own(input)?, own(output)?, patience)
 }
 
 fn tell_about_host(control: &mut Control) -> Result<(), Problem> {
@@ -35,6 +60,8 @@ fn tell_about_host(control: &mut Control) -> Result<(), Problem> {
         control.answer(&match order {
             Order::Describe => Answer::Host(host::describe()?.into()),
             Order::Activity => Answer::Activity(host::activity()),
+            Order::Resources => Answer::Resources(host::resources()),
+            Order::Resolve(name) => Answer::Resolved(host::resolve(&name)?),
             Order::Check(subject) if outside::includes(&subject) => {
                 Answer::Available(outside::check(&subject))
             }
@@ -56,19 +83,19 @@ fn serve(control: &mut Control) -> Result<(), Problem> {
     let connections = u64::from(spec.connections) * spec.transport.descriptors();
     reserve_descriptors(connections + u64::from(spec.behaviour.open_files) + SPARE_DESCRIPTORS)?;
     let directory = spec.transport.has_path().then(outside::Scratch::new).transpose()?;
-    let listener = Listener::bind(&Address::local(
-        spec.transport,
-        directory.as_ref().map_or("".as_ref(), outside::Scratch::path),
-    ))?;
+    let address =
+        Address::free(&spec, directory.as_ref().map_or("".as_ref(), outside::Scratch::path));
+    let listeners: Vec<Listener> =
+        (0..spec.ports).map(|_| Listener::bind(&address)).collect::<Result<_, _>>()?;
     let listening = Answer::Listening(Listening {
-        address: listener.address().clone(),
+        addresses: listeners.iter().map(|listener| listener.address().clone()).collect(),
         target: "/".into(),
         configuration: None,
     });
     let ready = |control: Option<&mut Control>| {
         control.map_or(Ok(()), |control| control.answer(&listening))
     };
-    hotcold_server::serve(&spec.backend.name, &spec.behaviour, listener, Some(control), ready)
+    hotcold_server::serve(&spec.backend.name, &spec.behaviour, listeners, Some(control), ready)
 }
 
 fn make_load(control: &mut Control) -> Result<(), Problem> {
@@ -89,7 +116,7 @@ fn make_load(control: &mut Control) -> Result<(), Problem> {
         };
         answer = match &order {
             Order::Start(load) => Answer::Settled(client.start(load)?),
-            Order::Measure(window) => client.measure(*window).map(|()| Answer::Measured)?,
+            Order::Measure(window) => Answer::Measured(client.measure(*window)?),
             Order::Stop => client.stop().map(|()| Answer::Stopped)?,
             Order::Verify => Answer::Verified(client.verify()?),
             Order::Report(id) => {

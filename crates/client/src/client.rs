@@ -6,10 +6,11 @@ use std::os::fd::BorrowedFd;
 use std::time::Duration;
 
 use hotcold_model::measurement::{Failure, PoolReport, Tally, Usage};
-use hotcold_model::message::{Address, Load, PoolSpec};
+use hotcold_model::message::{Load, PoolSpec, Window};
+use hotcold_model::workers::SPARE_DESCRIPTORS;
 use hotcold_model::{Context, Problem, text};
 use hotcold_sys::clock::{cpu_ns, now_ns};
-use hotcold_sys::limits::{SPARE_DESCRIPTORS, reserve_descriptors};
+use hotcold_sys::limits::reserve_descriptors;
 use mio::Events;
 
 use crate::driver::{Driver, Job};
@@ -18,9 +19,6 @@ use crate::pool::{ALARM, CALLER, Connection, Pool};
 use crate::reader::Heads;
 use crate::request::Requests;
 use crate::schedule::Schedule;
-
-/// Connects in flight, kept below the smallest common accept queue (128).
-const PROOF_WIDTH: usize = 64;
 
 /// The longest gap between two looks for overdue requests.
 const TICK: Duration = Duration::from_millis(50);
@@ -31,7 +29,7 @@ const BURST: usize = 32;
 
 const PULSE_NS: u64 = 500_000_000;
 
-/// A pool of connections to one server, and the loads that run on it.
+/// A pool of connections, and the loads that run on it.
 ///
 /// Each step ends early when the caller's descriptor becomes readable; see [`Self::is_called`].
 pub struct Client {
@@ -57,10 +55,10 @@ impl Client {
         caller: BorrowedFd<'_>,
         pulse: impl FnMut() + 'static,
     ) -> Result<Self, Problem> {
-        let each = if matches!(spec.address, Address::Pipe(_)) { 2 } else { 1 };
+        let each = spec.routes[0].to.transport().descriptors();
         reserve_descriptors(u64::from(spec.connections) * each + SPARE_DESCRIPTORS)?;
         let mut client = Self {
-            pool: Pool::new(spec.address.clone(), spec.connections, caller)
+            pool: Pool::new(spec.routes.clone(), spec.connections, caller)
                 .cannot("make the client's poller")?,
             spec,
             events: Events::with_capacity(1024),
@@ -98,6 +96,9 @@ impl Client {
             // What an earlier slice closed while it was hot has to be there to be cold.
             self.prove(|connection| connection.stream.is_none() && !connection.lost)?;
         }
+        if load.hot == 0 {
+            return Ok(Duration::ZERO);
+        }
         let job = self.paused.remove(&load.id).unwrap_or_else(|| {
             let schedule = Schedule::new(load, self.spec.connections);
             Job {
@@ -134,15 +135,22 @@ impl Client {
         Ok(exchange)
     }
 
-    /// Opens a window on the running load, and returns when it has closed.
-    pub fn measure(&mut self, length: Duration) -> Result<(), Problem> {
-        let before = self.usage();
-        let window = before.wall_ns..before.wall_ns + length.as_nanos() as u64;
+    /// Opens a window on the running load. Returns when it has closed, with how late it opened.
+    pub fn measure(&mut self, Window { opens_ns, length }: Window) -> Result<Duration, Problem> {
+        let mut before = self.usage();
+        let meant_ns = opens_ns.unwrap_or(before.wall_ns);
+        let start_ns = meant_ns.max(before.wall_ns);
+        let window = start_ns..start_ns + length.as_nanos() as u64;
         self.with_job(|job| job.ledger.open(window.clone()));
+        if start_ns > before.wall_ns {
+            self.with_job(|job| job.ledger.settled_after(start_ns - before.wall_ns));
+            self.run(start_ns, true, |_| false)?;
+            before = self.usage();
+        }
         self.run(window.end, true, |_| false)?;
         let after = self.usage();
         self.with_job(|job| job.ledger.close(after.wall_ns, after - before));
-        Ok(())
+        Ok(Duration::from_nanos(start_ns - meant_ns))
     }
 
     /// Ends the slice. What is in flight, or queued from the window, gets the timeout to finish.
@@ -185,6 +193,12 @@ impl Client {
         }
     }
 
+    fn servers(&self) -> String {
+        let first = &self.spec.routes[0].to;
+        let is_only = self.spec.routes.iter().all(|route| route.to == *first);
+        format!("{first}{}", if is_only { "" } else { " and other ports" })
+    }
+
     fn timeout_ns(&self) -> u64 {
         self.spec.timeout.as_nanos() as u64
     }
@@ -221,7 +235,7 @@ impl Client {
         if indices.is_empty() {
             return Ok(proof);
         }
-        let mut job = self.job(Schedule::sweep(indices, PROOF_WIDTH), 1);
+        let mut job = self.job(Schedule::sweep(indices, self.spec.width as usize), 1);
         job.ledger.open(0..u64::MAX);
         self.running = Some(Driver::start(job, self.timeout_ns()));
         self.run(u64::MAX, true, |driver| driver.is_drained() || driver.deserted)?;
@@ -235,7 +249,7 @@ impl Client {
     }
 
     fn check_opened(&self, proof: Proof) -> Result<(), Problem> {
-        let (address, timeout) = (&self.spec.address, text::duration(self.spec.timeout));
+        let (address, timeout) = (self.servers(), text::duration(self.spec.timeout));
         if proof.answered == proof.asked {
             if self.spec.holds_cold && proof.closed_by_server > 0 {
                 let cause =

@@ -52,7 +52,7 @@ impl Ledger {
 
     /// Books the window, which an interruption may have cut short.
     pub fn close(&mut self, now_ns: u64, usage: Usage) {
-        self.window.end = self.window.end.min(now_ns);
+        self.window.end = now_ns.clamp(self.window.start, self.window.end);
         self.tally.window_ns += self.window.end - self.window.start;
         self.tally.slices += 1;
         self.tally.usage = self.tally.usage + usage;

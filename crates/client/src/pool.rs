@@ -5,7 +5,7 @@ use std::os::fd::{AsRawFd, BorrowedFd};
 use std::time::Duration;
 
 use hotcold_model::measurement::PoolReport;
-use hotcold_model::message::Address;
+use hotcold_model::message::Route;
 use hotcold_model::{Context, Problem};
 use hotcold_sys::alarm::Alarm;
 use hotcold_sys::net::Stream;
@@ -32,14 +32,14 @@ pub struct Pool {
     pub report: PoolReport,
     /// Whole 2xx and 3xx replies, measured or not.
     pub good_replies: u64,
-    address: Address,
+    routes: Vec<Route>,
     poll: Poll,
     alarm: Alarm,
 }
 
 impl Pool {
     /// A pool in which nothing is connected yet.
-    pub fn new(address: Address, size: u32, caller: BorrowedFd<'_>) -> io::Result<Self> {
+    pub fn new(routes: Vec<Route>, size: u32, caller: BorrowedFd<'_>) -> io::Result<Self> {
         let (poll, alarm) = (Poll::new()?, Alarm::new()?);
         for (descriptor, token) in
             [(caller, CALLER)].into_iter().chain(alarm.descriptor().map(|timer| (timer, ALARM)))
@@ -55,7 +55,7 @@ impl Pool {
             connections,
             report: PoolReport::default(),
             good_replies: 0,
-            address,
+            routes,
             poll,
             alarm,
         })
@@ -79,7 +79,7 @@ impl Pool {
     }
 
     pub fn connect(&mut self, index: u32) -> io::Result<()> {
-        let stream = Stream::connect(&self.address)?;
+        let stream = Stream::connect(&self.routes[index as usize % self.routes.len()])?;
         let token = Token(index as usize);
         self.poll.registry().register(
             &mut SourceFd(&stream.input().as_raw_fd()),

@@ -33,6 +33,7 @@ struct Seat {
 struct Queue {
     kind: Arrivals,
     gap_ns: f64,
+    phase: f64,
     origin_ns: u64,
     next_ns: f64,
     rng: Xoshiro256PlusPlus,
@@ -84,6 +85,7 @@ impl Schedule {
         let queue = load.rate.map(|(rate, kind)| Queue {
             kind,
             gap_ns: 1e9 / rate,
+            phase: load.phase,
             origin_ns: 0,
             next_ns: 0.0,
             rng: Xoshiro256PlusPlus::seed_from_u64(arrivals_seed),
@@ -137,7 +139,7 @@ impl Schedule {
         self.free = (0..self.seats.len() as u32).collect();
         (self.resumed_ns, self.until_ns) = (now_ns, u64::MAX);
         if let Some(queue) = &mut self.queue {
-            (queue.origin_ns, queue.next_ns) = (now_ns, 0.0);
+            (queue.origin_ns, queue.next_ns) = (now_ns, queue.phase * queue.gap_ns);
         }
     }
 
@@ -237,6 +239,7 @@ mod tests {
             rotation: Rotation::Never,
             placement: Placement::Scattered,
             rate: None,
+            phase: 0.0,
             requests_per_connection: None,
             pipeline: 1,
             blocking: false,

@@ -9,7 +9,7 @@ use std::os::fd::AsFd;
 use std::time::Duration;
 
 use hotcold_client::Client;
-use hotcold_model::message::{Address, Load, PoolSpec, Request};
+use hotcold_model::message::{Address, Load, PoolSpec, Request, Window};
 use hotcold_model::parameter::{Point, Pool};
 use hotcold_model::value::Hot;
 
@@ -61,7 +61,8 @@ fn measure(connections: u32) -> (isize, u64, u64) {
     let (caller, _other_end) = std::io::pipe().unwrap();
     let timeout = Duration::from_secs(20);
     let spec = PoolSpec {
-        address: server(),
+        routes: vec![server().into()],
+        width: 64,
         request: Request::get("/".into()),
         connections,
         holds_cold: true,
@@ -73,7 +74,7 @@ fn measure(connections: u32) -> (isize, u64, u64) {
     let mut client = Client::open(spec, caller.as_fd(), || ()).unwrap();
     client.start(&Load::new(&point, 0, 1, Duration::ZERO)).unwrap();
     let (bytes, allocations_before) = (LIVE_BYTES.get() - bytes_before, ALLOCATIONS.get());
-    client.measure(Duration::from_millis(300)).unwrap();
+    client.measure(Window { opens_ns: None, length: Duration::from_millis(300) }).unwrap();
     let allocations = ALLOCATIONS.get() - allocations_before;
     client.stop().unwrap();
     (bytes, allocations, client.report(0).unwrap().completed)

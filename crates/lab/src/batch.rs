@@ -1,6 +1,7 @@
 //! Divides a plan into batches: the points that are measured with their rigs alive together.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::hash::Hash;
 use std::time::Duration;
 
 use hotcold_model::plan::{Plan, Planned};
@@ -31,6 +32,15 @@ impl Batch {
         self.groups.iter().flat_map(|group| group.points.iter().copied())
     }
 
+    /// One point for each of its rigs.
+    pub fn rigs<'a>(&self, plan: &'a Plan) -> Vec<&'a Planned> {
+        let mut seen = HashSet::new();
+        self.points()
+            .map(|index| &plan.points[index])
+            .filter(|planned| seen.insert(rig_of(planned)))
+            .collect()
+    }
+
     pub fn stored_points(&self) -> impl Iterator<Item = usize> + '_ {
         self.groups.iter().flat_map(|group| {
             group.points.iter().copied().skip(usize::from(!group.stores_baseline))
@@ -38,27 +48,21 @@ impl Batch {
     }
 }
 
-/// The connections of hotcold's own pool. An outside load tool opens the hot ones itself.
-pub fn pool_size(planned: &Planned) -> u32 {
-    if planned.external { planned.point.cold_count() } else { planned.point.connections() }
+/// What points have in common if they differ only in load, and so share a rig.
+fn rig_of(planned: &Planned) -> impl Eq + Hash {
+    let point = &planned.point;
+    let server =
+        (&point.backend, &planned.server, point.response_bytes, point.work, point.open_files);
+    let workers = (point.server_workers, point.clients(), planned.external);
+    (server, workers, point.transport, point.connections(), planned.pool_size())
 }
 
-/// A number for each point's rig. Points that differ only in load share one.
+/// A number for each point's rig.
 pub fn rig_numbers(plan: &Plan) -> Vec<usize> {
     let mut numbers = HashMap::new();
-    let number = |planned: &Planned| {
-        let point = &planned.point;
-        let server = (
-            point.backend.clone(),
-            planned.server.clone(),
-            point.response_bytes,
-            point.work,
-            point.open_files,
-        );
+    let number = |planned| {
         let next = numbers.len();
-        *numbers
-            .entry((server, point.transport, point.connections(), pool_size(planned)))
-            .or_insert(next)
+        *numbers.entry(rig_of(planned)).or_insert(next)
     };
     plan.points.iter().map(number).collect()
 }
@@ -68,8 +72,8 @@ pub fn divide(plan: &Plan, duration: Duration, connection_budget: u64) -> Vec<Ba
     let fit_together = |points: &mut dyn Iterator<Item = usize>| {
         let pools: BTreeMap<usize, u32> =
             points.map(|index| (rigs[index], plan.points[index].point.connections())).collect();
-        pools.len() <= MAX_RIGS
-            && pools.values().map(|pool| u64::from(*pool)).sum::<u64>() <= connection_budget
+        let connections: u64 = pools.values().map(|pool| u64::from(*pool)).sum();
+        pools.len() == 1 || (pools.len() <= MAX_RIGS && connections <= connection_budget)
     };
     let mut members: BTreeMap<(usize, usize), BTreeSet<(usize, usize)>> = BTreeMap::new();
     for (index, planned) in plan.points.iter().enumerate() {

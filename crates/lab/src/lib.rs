@@ -6,15 +6,29 @@
 //! change this crate.
 
 mod batch;
+mod fit;
+mod forecast;
+mod guest;
 mod launcher;
+mod layout;
+mod noise;
 pub mod outside;
+mod probe;
 mod rig;
 mod runner;
 mod site;
 mod slices;
 pub mod store;
+mod venue;
 mod worker;
 
-pub use launcher::{Launcher, Role};
+pub use guest::{Guests, INIT, Qemu};
+pub use launcher::{Access, Launcher, allocation, relay};
 pub use runner::{Progress, Runner};
-pub use site::Site;
+use sha2::{Digest, Sha256};
+pub use venue::Venue;
+
+/// The SHA-256 of these bytes, in hexadecimal.
+pub fn sha256(bytes: &[u8]) -> String {
+    Sha256::digest(bytes).iter().map(|byte| format!("{byte:02x}")).collect()
+}

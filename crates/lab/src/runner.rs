@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use hotcold_model::coordinates::Coordinates;
 use hotcold_model::experiment::Experiment;
+use hotcold_model::host::Host;
 use hotcold_model::measurement::{Activity, Measurement, Noise};
 use hotcold_model::message::Load;
 use hotcold_model::metric::REQUESTS_PER_S;
@@ -17,10 +18,12 @@ use rand::{RngExt, SeedableRng};
 use rand_xoshiro::Xoshiro256PlusPlus;
 
 use crate::batch::{self, Batch};
+use crate::noise::Snapshot;
 use crate::rig::Rig;
-use crate::site::generator_of;
+use crate::site::Site;
 use crate::store::Writer;
-use crate::{Site, slices};
+use crate::venue::generator_of;
+use crate::{Venue, forecast, slices};
 
 /// How far a run has come.
 #[derive(Clone, Copy, Debug, Default)]
@@ -37,57 +40,42 @@ pub struct Progress {
     pub total: Duration,
 }
 
-/// A plan on a machine that has admitted it.
+/// A plan on machines that have admitted it.
 pub struct Runner<'a> {
-    site: &'a mut Site,
+    venue: &'a mut Venue,
     experiment: &'a Experiment,
     plan: &'a Plan,
     batches: Vec<Batch>,
     rig_numbers: Vec<usize>,
+    /// The repetition that the guests were last booted for.
+    booted_for: Option<u32>,
 }
 
-type Rigs = BTreeMap<usize, Rig>;
+/// The live rigs of each site, by their numbers.
+type Rigs = Vec<BTreeMap<usize, Rig>>;
+
+/// A point on a site: the places of both.
+type Spot = (usize, usize);
 
 impl<'a> Runner<'a> {
     /// Divides the plan into batches.
-    pub fn new(site: &'a mut Site, experiment: &'a Experiment, plan: &'a Plan) -> Self {
-        let batches = batch::divide(plan, experiment.settings.duration, site.connection_budget());
-        Self { site, experiment, plan, batches, rig_numbers: batch::rig_numbers(plan) }
+    pub fn new(venue: &'a mut Venue, experiment: &'a Experiment, plan: &'a Plan) -> Self {
+        let (batches, rig_numbers) = (venue.batches(plan, experiment), batch::rig_numbers(plan));
+        Self { venue, experiment, plan, batches, rig_numbers, booted_for: None }
     }
 
-    /// About how long the whole run takes, if a request costs ten microseconds beside its work.
+    /// About how long the whole run takes.
     pub fn expected_time(&self) -> Duration {
         let repetition: Duration = self.batches.iter().map(|batch| self.expected_for(batch)).sum();
         repetition.saturating_mul(precision::pilot(&self.experiment.settings))
     }
 
     fn expected_for(&self, batch: &Batch) -> Duration {
-        let settings = &self.experiment.settings;
-        let request =
-            |planned: &Planned| Duration::from_micros(10) + planned.point.work.unwrap_or_default();
-        let trial = |planned: &Planned| {
-            let exchange = request(planned) * planned.point.hot_count();
-            let slices = if slices::is_one_piece(planned) {
-                0
-            } else {
-                slices::count(settings, exchange) + 1
-            };
-            let is_tool = planned.external
-                && !self.experiment.generators.contains_key(&planned.point.generator);
-            let duration = if is_tool {
-                Duration::from_secs_f64(settings.duration.as_secs_f64().ceil())
-            } else {
-                settings.duration
-            };
-            settings.warmup
-                + duration
-                + (exchange * 11 / 2 + Duration::from_millis(1)).saturating_mul(slices)
+        let on = |host: &Host| {
+            forecast::batch(self.experiment, self.plan, batch, host)
+                + forecast::boot(host) / self.batches.len() as u32
         };
-        let rig = |planned: &Planned| {
-            Duration::from_millis(10) + request(planned) * 6 * planned.point.connections()
-        };
-        let trials: Duration = batch.points().map(|index| trial(&self.plan.points[index])).sum();
-        trials + self.members(batch).values().map(|points| rig(points[0])).sum()
+        self.venue.servers().into_iter().map(on).sum()
     }
 
     /// Measures every batch that `stored` does not hold whole, and saves each as it ends.
@@ -124,6 +112,9 @@ impl<'a> Runner<'a> {
         for (repetition, batch) in pending {
             (progress.repetition, progress.saved) = (repetition, trials.len());
             report(*progress);
+            if self.booted_for.replace(repetition).is_some_and(|earlier| earlier != repetition) {
+                self.venue.sites.iter_mut().try_for_each(Site::renew)?;
+            }
             let expected = self.expected_for(&batch);
             let mut advance = |share: f64| {
                 report(Progress { done: progress.done + expected.mul_f64(share), ..*progress })
@@ -147,8 +138,8 @@ impl<'a> Runner<'a> {
             let mut batches = self.batches.clone();
             batches.shuffle(&mut self.rng(repetition, 0));
             for batch in batches {
-                let keys =
-                    || batch.stored_points().map(|index| (self.coordinates(index), repetition));
+                let spots = self.spots(batch.stored_points());
+                let keys = || spots.iter().map(|spot| (self.coordinates(*spot), repetition));
                 if !keys().all(|key| have.contains(&key)) {
                     keys().for_each(|key| _ = have.remove(&key));
                     pending.push((repetition, batch));
@@ -167,45 +158,67 @@ impl<'a> Runner<'a> {
         advance: &mut dyn FnMut(f64),
     ) -> Result<Vec<Trial>, Problem> {
         let mut rng = self.rng(repetition, 1 + batch.stored_points().sum::<usize>() as u64);
-        let at_start = self.site.activity()?;
-        let mut members: Vec<(usize, Vec<&Planned>)> = self.members(batch).into_iter().collect();
-        members.shuffle(&mut rng);
-        // All servers first: once the pools are open, there may be no free port left to listen on.
-        let mut rigs = Rigs::new();
-        for (number, points) in &members {
-            let rig = Rig::start(self.site, self.experiment, points)?;
-            if let Some(configuration) = &rig.configuration {
-                writer.keep_configuration(&points[0].server, *number, configuration)?;
-            }
-            rigs.insert(*number, rig);
-        }
-        members.iter().try_for_each(|(number, _)| rig(&mut rigs, *number).open())?;
-
-        let before = self.snapshot(&mut rigs)?;
+        let at_start = self.venue.sites.iter_mut().map(|site| site.machines[0].activity());
+        let at_start: Vec<Activity> = at_start.collect::<Result<_, _>>()?;
+        let mut rigs = self.build(batch, writer, &mut rng)?;
+        let sites = 0..rigs.len();
+        let before: Vec<Snapshot> =
+            sites.clone().map(|site| self.snapshot(site, &mut rigs)).collect::<Result<_, _>>()?;
         let own_noise = self.visit(batch, repetition, &mut rigs, &mut rng, advance)?;
-        let after = self.snapshot(&mut rigs)?;
-        rigs.values_mut().try_for_each(Rig::verify)?;
+        let after: Vec<Snapshot> =
+            sites.clone().map(|site| self.snapshot(site, &mut rigs)).collect::<Result<_, _>>()?;
+        rigs.iter_mut().flat_map(BTreeMap::values_mut).try_for_each(Rig::verify)?;
 
-        let shared = Measurement {
-            noise: self.noise(&before, &after),
-            listen_overflows: after
-                .0
-                .listen_overflows
-                .zip(at_start.listen_overflows)
-                .map(|(end, start)| end.saturating_sub(start)),
-            shared_core: self
-                .site
-                .host
-                .pinning
-                .map_or(self.site.host.cores == 1, |cores| cores.server == cores.client),
-            ..Measurement::default()
-        };
-        let trials = self.collect(batch, repetition, &mut rigs, &shared, &own_noise);
-        rigs.values_mut().for_each(Rig::dismiss);
-        trials
+        let mut trials = Vec::new();
+        for site in sites {
+            let measure = |index: usize| {
+                let point = &self.plan.points[index].point;
+                Ok(Measurement {
+                    cold: point.cold_count(),
+                    offered_per_s: point.rate,
+                    noise: own_noise
+                        .get(&(site, index))
+                        .copied()
+                        .or_else(|| after[site].noise_since(&before[site])),
+                    listen_overflows: after[site].overflows_since(&at_start[site]),
+                    ..self.rig(&mut rigs, (site, index)).measurement(index)?
+                })
+            };
+            trials.extend(self.collect(batch, site, repetition, measure)?);
+        }
+        rigs.iter_mut().flat_map(BTreeMap::values_mut).for_each(Rig::dismiss);
+        Ok(trials)
     }
 
-    /// Measures every slice. A trial in one piece meets its own noise, not the batch's, so that is returned for it.
+    /// Starts all servers first: once the pools are open, there may be no free port left to listen on.
+    fn build(
+        &mut self,
+        batch: &Batch,
+        writer: &Writer,
+        rng: &mut Xoshiro256PlusPlus,
+    ) -> Result<Rigs, Problem> {
+        let members = self.members(batch);
+        let mut order = self.spots(members.keys().copied());
+        order.shuffle(rng);
+        let mut rigs: Rigs = self.venue.sites.iter().map(|_| BTreeMap::new()).collect();
+        for (site, number) in &order {
+            let rig = Rig::start(&self.venue.sites[*site], self.experiment, &members[number])?;
+            if let Some(configuration) = &rig.configuration {
+                writer.keep_configuration(&members[number][0].server, *number, configuration)?;
+            }
+            rigs[*site].insert(*number, rig);
+        }
+        for (site, number) in order {
+            rigs[site]
+                .get_mut(&number)
+                .expect("it was just started")
+                .open(&mut self.venue.sites[site])?;
+        }
+        Ok(rigs)
+    }
+
+    /// Measures every slice, with the sites as part of each round. A trial in one piece meets its
+    /// own noise, not the batch's, so that is returned for it.
     fn visit(
         &mut self,
         batch: &Batch,
@@ -213,45 +226,44 @@ impl<'a> Runner<'a> {
         rigs: &mut Rigs,
         rng: &mut Xoshiro256PlusPlus,
         advance: &mut dyn FnMut(f64),
-    ) -> Result<BTreeMap<usize, Noise>, Problem> {
+    ) -> Result<BTreeMap<Spot, Noise>, Problem> {
         let settings = &self.experiment.settings;
         let (mut groups, mut warmups) = (Vec::new(), Vec::new());
         for group in &batch.groups {
             let one_piece =
                 group.points.iter().any(|index| slices::is_one_piece(&self.plan.points[*index]));
-            let mut slowest = Duration::ZERO;
-            for index in group.points.iter().filter(|_| !one_piece) {
-                slowest = slowest.max(rig(rigs, self.rig_numbers[*index]).warm(self.load(
-                    *index,
+            let (spots, mut slowest) = (self.spots(group.points.iter().copied()), Duration::ZERO);
+            for spot in spots.iter().filter(|_| !one_piece) {
+                let rig = self.rig(rigs, *spot);
+                slowest = slowest.max(rig.warm(&rig.parts(&self.load(
+                    spot.1,
                     repetition,
                     settings.warmup,
-                ))?);
+                )))?);
             }
-            groups.push((
-                group.points.clone(),
-                if one_piece { 1 } else { slices::count(settings, slowest) },
-            ));
+            groups.push((spots, if one_piece { 1 } else { slices::count(settings, slowest) }));
             warmups.push(if one_piece { settings.warmup } else { Duration::ZERO });
         }
         let windows: Vec<Duration> =
             groups.iter().map(|(_, count)| settings.duration / *count).collect();
-        let (mut measured, whole) =
-            (Duration::ZERO, settings.duration * batch.points().count() as u32);
-        let mut own_noise = BTreeMap::new();
-        for (group, index) in slices::order(groups, rng) {
-            let before =
-                (windows[group] == settings.duration).then(|| self.snapshot(rigs)).transpose()?;
-            let (planned, rig) = (&self.plan.points[index], rig(rigs, self.rig_numbers[index]));
+        let whole = settings.duration * (batch.points().count() * rigs.len()) as u32;
+        let (mut measured, mut own_noise) = (Duration::ZERO, BTreeMap::new());
+        for (group, spot @ (site, index)) in slices::order(groups, rng) {
+            let before = (windows[group] == settings.duration)
+                .then(|| self.snapshot(site, rigs))
+                .transpose()?;
+            let (planned, rig) = (&self.plan.points[index], self.rig(rigs, spot));
             let load = self.load(index, repetition, warmups[group]);
             match planned.external {
                 true => {
                     rig.generate(generator_of(planned, self.experiment), load, windows[group])?
                 }
-                false => rig.slice(load, windows[group])?,
+                false => rig.slice(&rig.parts(&load), windows[group])?,
             }
             if let Some(before) = before {
-                let after = self.snapshot(rigs)?;
-                own_noise.extend(self.noise(&before, &after).map(|noise| (index, noise)));
+                own_noise.extend(
+                    self.snapshot(site, rigs)?.noise_since(&before).map(|noise| (spot, noise)),
+                );
             }
             measured += windows[group];
             advance(measured.div_duration_f64(whole));
@@ -259,64 +271,52 @@ impl<'a> Runner<'a> {
         Ok(own_noise)
     }
 
+    /// The trials of one site, each paired with the baseline of its group.
     fn collect(
         &self,
         batch: &Batch,
+        site: usize,
         repetition: u32,
-        rigs: &mut Rigs,
-        shared: &Measurement,
-        own_noise: &BTreeMap<usize, Noise>,
+        mut measure: impl FnMut(usize) -> Result<Measurement, Problem>,
     ) -> Result<Vec<Trial>, Problem> {
-        let mut trials = Vec::new();
+        let mut trials = BTreeMap::new();
         for group in &batch.groups {
             let mut baseline = None;
             for (place, index) in group.points.iter().copied().enumerate() {
-                let point = &self.plan.points[index].point;
-                let Measurement { tally, reported, server, pool, .. } =
-                    rig(rigs, self.rig_numbers[index]).measurement(index)?;
-                let noise = own_noise.get(&index).copied().or(shared.noise);
-                let (cold, offered_per_s) = (point.cold_count(), point.rate);
-                let mut measurement = Measurement {
-                    tally,
-                    reported,
-                    server,
-                    pool,
-                    cold,
-                    offered_per_s,
-                    noise,
-                    ..shared.clone()
-                };
+                let mut measurement = measure(index)?;
                 let (per_s, verdict) = *baseline.get_or_insert_with(|| {
                     (measurement.metric(REQUESTS_PER_S), Verdict::of(&measurement).0)
                 });
                 measurement.baseline_per_s = per_s;
                 if place > 0 || group.stores_baseline {
-                    trials.push((
+                    trials.insert(
                         index,
-                        Trial::new(self.coordinates(index), repetition, &measurement, verdict),
-                    ));
+                        Trial::new(
+                            self.coordinates((site, index)),
+                            repetition,
+                            &measurement,
+                            verdict,
+                        ),
+                    );
                 }
             }
         }
-        trials.sort_by_key(|(index, _)| *index);
-        Ok(trials.into_iter().map(|(_, trial)| trial).collect())
+        Ok(trials.into_values().collect())
     }
 
-    /// The host's totals, and the CPU time of all rigs on the server's core and on the client's.
-    fn snapshot(&mut self, rigs: &mut Rigs) -> Result<(Activity, [u64; 2]), Problem> {
-        let mut ours = [0; 2];
-        for rig in rigs.values_mut() {
-            let [server, client] = rig.cpu_ns()?;
-            ours = [ours[0] + server, ours[1] + client];
-        }
-        Ok((self.site.activity()?, ours))
+    fn snapshot(&mut self, site: usize, rigs: &mut Rigs) -> Result<Snapshot, Problem> {
+        Snapshot::take(&mut self.venue.sites[site], rigs[site].values_mut())
     }
 
-    fn noise(&self, before: &(Activity, [u64; 2]), after: &(Activity, [u64; 2])) -> Option<Noise> {
-        let cores = self.site.host.pinning?;
-        let [server_ns, client_ns] =
-            [0, 1].map(|side| after.1[side].saturating_sub(before.1[side]));
-        Noise::between(&before.0, &after.0, &[(cores.server, server_ns), (cores.client, client_ns)])
+    /// Each of these on each site.
+    fn spots(&self, indices: impl Iterator<Item = usize>) -> Vec<Spot> {
+        indices
+            .flat_map(|index| (0..self.venue.sites.len()).map(move |site| (site, index)))
+            .collect()
+    }
+
+    fn rig<'r>(&self, rigs: &'r mut Rigs, (site, index): Spot) -> &'r mut Rig {
+        rigs[site].get_mut(&self.rig_numbers[index]).expect("every point of the batch has its rig")
     }
 
     fn members(&self, batch: &Batch) -> BTreeMap<usize, Vec<&'a Planned>> {
@@ -327,8 +327,8 @@ impl<'a> Runner<'a> {
         members
     }
 
-    fn coordinates(&self, index: usize) -> Coordinates {
-        Coordinates::new(&self.plan.points[index].point, &self.site.host.kernel)
+    fn coordinates(&self, (site, index): Spot) -> Coordinates {
+        Coordinates::on(&self.plan.points[index].point, self.venue.sites[site].server())
     }
 
     /// Points of one repetition share a seed, so that paired ones have the same hot set and arrivals.
@@ -345,8 +345,4 @@ impl<'a> Runner<'a> {
             .into_iter()
             .fold(Xoshiro256PlusPlus::seed_from_u64(self.experiment.settings.seed), mix)
     }
-}
-
-fn rig(rigs: &mut Rigs, number: usize) -> &mut Rig {
-    rigs.get_mut(&number).expect("every point of the batch has its rig")
 }

@@ -28,10 +28,10 @@ pub fn count(settings: &Settings, exchange: Duration) -> u32 {
 ///
 /// A round visits each point of one group once, in shuffled order. Each group's rounds are spread
 /// over the whole batch, so that drift cancels between groups too.
-pub fn order(
-    groups: Vec<(Vec<usize>, u32)>,
+pub fn order<P: Clone>(
+    groups: Vec<(Vec<P>, u32)>,
     rng: &mut impl Rng,
-) -> impl Iterator<Item = (usize, usize)> {
+) -> impl Iterator<Item = (usize, P)> {
     let mut rounds_done: Vec<f64> = groups.iter().map(|_| rng.random()).collect();
     let round = move || {
         let progress = |group: &usize| rounds_done[*group] / f64::from(groups[*group].1);

@@ -21,6 +21,8 @@ pub struct ServerKind {
     pub built_in: bool,
     /// Whether it can be told the size of its replies.
     pub sizes_replies: bool,
+    /// Whether it can be told which IP address to listen on.
+    pub takes_host: bool,
     /// What it listens on.
     pub transports: Vec<Transport>,
 }
@@ -51,6 +53,28 @@ pub struct Catalogue {
     pub generators: Vec<GeneratorKind>,
     /// What [`NATIVE`] means on the server's system.
     pub native: String,
+    /// Where they will run.
+    pub ground: Ground,
+}
+
+/// What a plan has to know of the machines.
+#[derive(Clone, Debug)]
+pub struct Ground {
+    /// The hosts that make load.
+    pub client_hosts: u32,
+    /// The descriptors that a process can have on each of them.
+    pub client_descriptors: u64,
+    /// The one transport that joins the hosts, under `--hosts`.
+    pub network: Option<Transport>,
+    /// Whether the workers run in guests.
+    pub is_guest: bool,
+}
+
+/// One machine with no limits.
+impl Default for Ground {
+    fn default() -> Self {
+        Self { client_hosts: 1, client_descriptors: u64::MAX, network: None, is_guest: false }
+    }
 }
 
 impl Catalogue {

@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use crate::host::Host;
 use crate::parameter::{PARAMETERS, Point};
 use crate::value::{self, Arrivals, Hot, Placement, Rotation, Transport};
 use crate::{Problem, text};
@@ -112,13 +113,14 @@ pub struct Column {
     pub label: &'static str,
 }
 
-const DERIVED: [Column; 3] = [
+const DERIVED: [Column; 4] = [
+    Column { key: "guest", name: "guest", label: "Guest" },
     Column { key: "kernel", name: "kernel", label: "Kernel" },
     Column { key: "hot_count", name: "hot_count", label: "Hot connections" },
     Column { key: "hot_ratio", name: "hot_ratio", label: "Hot share of the pool" },
 ];
 
-/// Every parameter, then `kernel`, `hot_count` and `hot_ratio`.
+/// Every parameter, then `guest`, `kernel`, `hot_count` and `hot_ratio`.
 pub static COLUMNS: LazyLock<Vec<Column>> = LazyLock::new(|| {
     let parameters =
         PARAMETERS.iter().map(|p| Column { key: p.key, name: p.column, label: p.label });
@@ -147,7 +149,9 @@ impl Column {
             return Ok((parameter.cell)(&point));
         }
         match self.key {
-            "hot_count" => value::count(typed, 1..=value::MAX_CONNECTIONS).map(Cell::from),
+            "guest" | "hot_count" => {
+                value::count(typed, 1..=value::MAX_CONNECTIONS).map(Cell::from)
+            }
             "hot_ratio" => value::percentage(typed).map(|percent| Cell::Number(percent / 100.0)),
             _ => Ok(typed.trim().into()),
         }
@@ -168,6 +172,9 @@ impl Column {
             ("work", _) => format!("{shown} µs of work"),
             ("rate", _) => format!("{shown} requests/s offered"),
             ("requests_per_connection", Cell::Number(1.0)) => "1 request per connection".into(),
+            ("server_workers" | "client_workers", Cell::Number(count)) => {
+                text::counted(*count as u64, &self.key.replace("_workers", " worker"))
+            }
             ("connections" | "cold" | "open_files" | "requests_per_connection" | "arrivals", _) => {
                 format!("{shown} {}", self.key.replace('_', " "))
             }
@@ -184,10 +191,29 @@ pub struct Coordinates(Vec<Cell>);
 impl Coordinates {
     /// The coordinates of a point on a server that runs this kernel.
     pub fn new(point: &Point, kernel: &str) -> Self {
+        Self::in_guest(point, None, kernel)
+    }
+
+    /// The coordinates of a point that this host serves.
+    pub fn on(point: &Point, host: &Host) -> Self {
+        Self::in_guest(point, host.guest.as_ref().map(|guest| guest.number), &host.kernel)
+    }
+
+    /// Every parameter at its default, on one machine.
+    pub fn defaults() -> &'static Self {
+        static DEFAULTS: LazyLock<Coordinates> = LazyLock::new(|| {
+            Coordinates::new(&Point { client_workers: Some(1), ..Point::default() }, "")
+        });
+        &DEFAULTS
+    }
+
+    fn in_guest(point: &Point, guest: Option<u32>, kernel: &str) -> Self {
         let hot_ratio = f64::from(point.hot_count()) / f64::from(point.connections());
         let parameters = PARAMETERS.iter().map(|parameter| (parameter.cell)(point));
         Self(
-            parameters.chain([kernel.into(), point.hot_count().into(), hot_ratio.into()]).collect(),
+            parameters
+                .chain([guest.into(), kernel.into(), point.hot_count().into(), hot_ratio.into()])
+                .collect(),
         )
     }
 
@@ -243,9 +269,7 @@ impl From<Coordinates> for BTreeMap<String, Cell> {
 impl From<BTreeMap<String, Cell>> for Coordinates {
     /// A run from before a parameter existed was measured at that parameter's default.
     fn from(mut stored: BTreeMap<String, Cell>) -> Self {
-        static DEFAULTS: LazyLock<Coordinates> =
-            LazyLock::new(|| Coordinates::new(&Point::default(), ""));
-        let cells = COLUMNS.iter().zip(DEFAULTS.cells());
+        let cells = COLUMNS.iter().zip(Self::defaults().cells());
         Self(
             cells
                 .map(|(column, default)| {

@@ -62,7 +62,8 @@ fn observation(trial: &Trial) -> Option<(f64, f64)> {
     // The server's own count of requests, so that all three figures come from one window.
     let cpu_us = trial.value("server_cpu_us_per_request")?;
     let requests_per_s = trial.value("server_cpu")? * 1e6 / cpu_us;
-    let scanned = trial.at.get("cold").number()? * trial.value("waits_per_s")? / requests_per_s;
+    let cold_for_each = trial.at.get("cold").number()? / trial.at.get("server_workers").number()?;
+    let scanned = cold_for_each * trial.value("waits_per_s")? / requests_per_s;
     Some((scanned, cpu_us * 1e3))
         .filter(|_| scanned.is_finite() && trial.value(REQUESTS_PER_S).is_some())
 }

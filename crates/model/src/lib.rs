@@ -6,6 +6,7 @@
 #![forbid(unsafe_code)]
 
 pub mod catalogue;
+pub mod cluster;
 pub mod comparison;
 pub mod coordinates;
 pub mod cost;
@@ -13,6 +14,7 @@ pub mod experiment;
 pub mod figure;
 pub mod finding;
 pub mod group;
+pub mod host;
 pub mod http;
 pub mod latency;
 pub mod manifest;
@@ -23,6 +25,8 @@ pub mod parameter;
 pub mod plan;
 pub mod precision;
 mod problem;
+pub mod relay;
+pub mod share;
 pub mod statistics;
 pub mod summary;
 pub mod table;
@@ -31,5 +35,6 @@ pub mod trial;
 pub mod value;
 pub mod verdict;
 pub mod warning;
+pub mod workers;
 
 pub use problem::{Context, Problem};

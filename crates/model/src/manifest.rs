@@ -8,6 +8,7 @@ use crate::catalogue::CONTROL;
 use crate::coordinates::{Cell, Column, Coordinates};
 use crate::experiment::{Command, Experiment, Settings};
 use crate::figure::Figure;
+use crate::host::{Guest, Host};
 use crate::parameter::OF_SOME_BACKENDS;
 use crate::plan::Plan;
 use crate::value::{Hot, words};
@@ -44,14 +45,62 @@ pub struct Manifest {
     pub started: String,
     /// The program that measured.
     pub build: Build,
-    /// The machines. The first one serves.
+    /// The flags that chose the machines.
+    #[serde(default)]
+    pub placing: Placing,
+    /// The machines. The first one serves; under `--kernel` each is a guest, and serves itself.
     pub hosts: Vec<Host>,
+    /// The real machine under the guests.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub hypervisor: Option<Host>,
     /// The backends and generators that ran, by name.
     pub programs: BTreeMap<String, Program>,
     /// Those that `skip_unavailable` left out, each with the reason.
     pub skipped: BTreeMap<String, String>,
     /// The experiment, resolved.
     pub experiment: Resolved,
+}
+
+impl Manifest {
+    /// The guests, in the order of their numbers.
+    pub fn guests(&self) -> impl Iterator<Item = &Guest> {
+        self.hosts.iter().filter_map(|host| host.guest.as_ref())
+    }
+
+    /// Whether it ran on an emulated processor.
+    pub fn is_emulated(&self) -> bool {
+        self.guests().any(|guest| guest.emulated)
+    }
+}
+
+/// The flags that say where a run is measured, as they were typed. `--resume` goes on with them.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Placing {
+    /// `--hosts`.
+    pub hosts: Option<String>,
+    /// `--address`.
+    pub address: Option<String>,
+    /// Each `--kernel`.
+    pub kernels: Vec<String>,
+    /// Each `--append`.
+    pub appends: Vec<String>,
+}
+
+impl Placing {
+    /// Each flag with its value.
+    pub fn flags(&self) -> impl Iterator<Item = (&'static str, &str)> {
+        let hosts = self.hosts.iter().map(|it| ("--hosts", it.as_str()));
+        hosts
+            .chain(self.address.iter().map(|it| ("--address", it.as_str())))
+            .chain(self.kernels.iter().map(|it| ("--kernel", it.as_str())))
+            .chain(self.appends.iter().map(|it| ("--append", it.as_str())))
+    }
+
+    /// How many guests it boots: each image with each command line.
+    pub fn guests(&self) -> usize {
+        self.kernels.len() * self.appends.len().max(1)
+    }
 }
 
 /// An experiment with its overrides applied and its sweeps expanded.
@@ -83,8 +132,14 @@ pub struct Resolved {
 }
 
 impl Resolved {
-    /// Resolves an experiment, for a server that runs this kernel.
-    pub fn new(source: Source, experiment: &Experiment, plan: &Plan, kernel: &str) -> Self {
+    /// Resolves an experiment that each of these hosts serves: one machine, or several guests.
+    pub fn new(source: Source, experiment: &Experiment, plan: &Plan, servers: &[&Host]) -> Self {
+        let points = |host: &&Host| -> Vec<Coordinates> {
+            plan.points.iter().map(|planned| Coordinates::on(&planned.point, host)).collect()
+        };
+        let kernels_differ = servers.iter().any(|host| host.kernel != servers[0].kernel);
+        let of_guests =
+            [(servers.len() > 1).then_some("guest"), kernels_differ.then_some("kernel")];
         let words = |commands: &BTreeMap<String, Command>| {
             commands.iter().map(|(name, command)| (name.clone(), command.words.clone())).collect()
         };
@@ -93,17 +148,19 @@ impl Resolved {
             settings: experiment.settings.clone(),
             baseline: plan.baseline.clone(),
             baseline_phrase: plan.baseline_phrase.clone(),
-            swept: plan.swept.clone(),
+            swept: plan
+                .swept
+                .iter()
+                .map(String::as_str)
+                .chain(of_guests.into_iter().flatten())
+                .map(str::to_owned)
+                .collect(),
             servers: words(&experiment.servers),
             generators: words(&experiment.generators),
             figures: experiment.figures.clone(),
             source: source.text,
             overrides: source.overrides,
-            points: plan
-                .points
-                .iter()
-                .map(|planned| Coordinates::new(&planned.point, kernel))
-                .collect(),
+            points: servers.iter().flat_map(points).collect(),
         }
     }
 
@@ -169,6 +226,9 @@ pub struct Source {
 pub struct Build {
     /// The release.
     pub version: String,
+    /// A digest of the source, which builds for other platforms share.
+    #[serde(default)]
+    pub source: String,
     /// The SHA-256 of the executable.
     pub sha256: String,
     /// Whether it was compiled with optimisation. Figures from a debug build mean little.
@@ -197,75 +257,4 @@ pub struct Program {
     pub features: Vec<String>,
     /// What it really runs on, if it is an emulation: `epoll` for libkqueue.
     pub emulated_over: Option<String>,
-}
-
-/// The facts of a machine that bear on its results. What the system does not tell is missing.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Host {
-    /// `Linux`, `FreeBSD` or `Darwin`.
-    pub system: String,
-    /// The kernel's release.
-    pub kernel: String,
-    /// The kernel's build string, which tells two builds of one release apart.
-    pub kernel_build: String,
-    /// The instruction set.
-    pub architecture: String,
-    /// The processor's model.
-    pub cpu: Option<String>,
-    /// The cores that hotcold may use.
-    pub cores: usize,
-    /// Physical memory.
-    pub memory_bytes: Option<u64>,
-    /// The state of each mitigation of a processor flaw.
-    pub mitigations: BTreeMap<String, String>,
-    /// The frequency governor.
-    pub governor: Option<String>,
-    /// Whether cores may run above their base frequency.
-    pub turbo: Option<bool>,
-    /// The hypervisor, or `none`.
-    pub virtualisation: Option<String>,
-    /// Resource limits: `descriptors` is the most that one process can have.
-    pub limits: BTreeMap<String, u64>,
-    /// Kernel settings that bear on sockets.
-    pub sysctls: BTreeMap<String, String>,
-    /// The cores that the workers are pinned to, where the system can pin.
-    pub pinning: Option<Pinning>,
-}
-
-impl Host {
-    /// Each known fact, by name.
-    pub fn facts(&self) -> Vec<(String, String)> {
-        let single = [
-            ("kernel", Some(format!("{} {}", self.system, self.kernel))),
-            ("kernel build", Some(self.kernel_build.clone())),
-            ("processor", self.cpu.clone().or_else(|| Some(self.architecture.clone()))),
-            ("cores", Some(self.cores.to_string())),
-            (
-                "pinning",
-                self.pinning
-                    .map(|cores| format!("server on {}, client on {}", cores.server, cores.client)),
-            ),
-            ("governor", self.governor.clone()),
-            ("turbo", self.turbo.map(|on| if on { "on" } else { "off" }.to_owned())),
-            ("virtualisation", self.virtualisation.clone()),
-        ];
-        let single = single.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?)));
-        let limits =
-            self.limits.iter().map(|(name, most)| (format!("limit on {name}"), most.to_string()));
-        let mitigations = self
-            .mitigations
-            .iter()
-            .map(|(flaw, state)| (format!("mitigation of {flaw}"), state.clone()));
-        single.chain(limits).chain(self.sysctls.clone()).chain(mitigations).collect()
-    }
-}
-
-/// Which core each side runs on.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Pinning {
-    /// The server's core.
-    pub server: usize,
-    /// The client's core.
-    pub client: usize,
 }

@@ -37,6 +37,21 @@ impl Usage {
         }
     }
 
+    /// What several workers used side by side, over the mean of their times.
+    pub fn together(parts: &[Self]) -> Self {
+        let sum = parts.iter().copied().fold(Self::default(), Add::add);
+        Self { wall_ns: sum.wall_ns / parts.len().max(1) as u64, ..sum }
+    }
+
+    /// How busy the workers of one core kept it. One that waits its turn is awake, so of several
+    /// only CPU time counts.
+    pub fn busy_together(parts: &[Self]) -> Option<f64> {
+        match parts {
+            [alone] => alone.busy(),
+            _ => Self::together(parts).cpu().map(|cpu| cpu.min(1.0)),
+        }
+    }
+
     /// CPU time as a share of one core.
     pub fn cpu(&self) -> Option<f64> {
         per(self.cpu_ns, self.wall_ns)
@@ -129,6 +144,40 @@ pub struct Tally {
     pub send_lag: Histogram,
 }
 
+impl Tally {
+    /// The counts of clients whose windows were open together.
+    pub fn together(parts: &[Self]) -> Self {
+        let sum = |field: &dyn Fn(&Self) -> u64| parts.iter().map(field).sum();
+        let most = |field: fn(&Self) -> u64| parts.iter().map(field).max().unwrap_or(0);
+        let merged = |field: fn(&Self) -> &Histogram| {
+            let mut whole = Histogram::default();
+            parts.iter().for_each(|part| whole.merge(field(part)));
+            whole
+        };
+        Self {
+            window_ns: most(|part| part.window_ns),
+            settling_ns: most(|part| part.settling_ns),
+            slices: most(|part| part.slices),
+            usage: Usage::together(&parts.iter().map(|part| part.usage).collect::<Vec<_>>()),
+            replies: sum(&|part| part.replies),
+            reply_bytes: sum(&|part| part.reply_bytes),
+            in_flight_ns: sum(&|part| part.in_flight_ns),
+            sent: sum(&|part| part.sent),
+            completed: sum(&|part| part.completed),
+            failed: std::array::from_fn(|cause| sum(&|part| part.failed[cause])),
+            timed_out: sum(&|part| part.timed_out),
+            unfinished: sum(&|part| part.unfinished),
+            unsent: sum(&|part| part.unsent),
+            reconnects: sum(&|part| part.reconnects),
+            starved: sum(&|part| part.starved),
+            latency: merged(|part| &part.latency),
+            latency_sum_ns: parts.iter().map(|part| part.latency_sum_ns).sum(),
+            latency_max_ns: most(|part| part.latency_max_ns),
+            send_lag: merged(|part| &part.send_lag),
+        }
+    }
+}
+
 /// What became of a pool.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct PoolReport {
@@ -138,6 +187,50 @@ pub struct PoolReport {
     pub cold_lost: u64,
     /// How long the first of them had been idle when the server closed it.
     pub first_lost_after: Option<Duration>,
+}
+
+impl PoolReport {
+    /// What became of a pool that several clients held.
+    pub fn together(parts: &[Self]) -> Self {
+        Self {
+            verified: parts.iter().map(|part| part.verified).sum(),
+            cold_lost: parts.iter().map(|part| part.cold_lost).sum(),
+            first_lost_after: parts.iter().filter_map(|part| part.first_lost_after).min(),
+        }
+    }
+}
+
+/// What it took to open a pool.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Opening {
+    /// The time to open and prove it.
+    pub time: Duration,
+    /// The fewest and the most connections that one server worker counted. Built-in backends only.
+    pub spread: Option<(u64, u64)>,
+    /// The bytes that each connection added on all machines: in the kernel, and in processes.
+    pub memory: Option<(f64, f64)>,
+}
+
+/// The cores of one side of a rig.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Cores {
+    /// How many its workers are pinned to, where they are.
+    pub count: Option<usize>,
+    /// How busy the busiest one was, if the workers tell.
+    pub busiest: Option<f64>,
+}
+
+/// A host's memory and system-wide limits at one moment. What it does not tell is missing.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Resources {
+    /// The same for all hosts that run on one kernel.
+    pub boot_id: Option<String>,
+    /// The memory that workers could still take.
+    pub available_bytes: Option<u64>,
+    /// The memory in use: by the kernel, sockets included, and by processes.
+    pub used_bytes: Option<(u64, u64)>,
+    /// The most open files of all processes together, by the name of each setting that limits them.
+    pub file_limits: BTreeMap<String, u64>,
 }
 
 /// How one core has spent its time since boot.
@@ -174,6 +267,15 @@ pub struct Noise {
 }
 
 impl Noise {
+    /// The worse of two in each respect.
+    pub fn worse(self, other: Self) -> Self {
+        Self {
+            steal: self.steal.max(other.steal),
+            others: self.others.max(other.others),
+            resolution: self.resolution.max(other.resolution),
+        }
+    }
+
     /// The noise between two moments, given each worker's core and its CPU time in between.
     pub fn between(before: &Activity, after: &Activity, ours: &[(usize, u64)]) -> Option<Self> {
         let share = |ns: u64| per(ns, after.wall_ns.saturating_sub(before.wall_ns));
@@ -188,11 +290,7 @@ impl Noise {
             let steal = share(end.steal_ns.saturating_sub(start.steal_ns))?;
             let others =
                 1.0 - steal - share(own_ns + end.unclaimed_ns.saturating_sub(start.unclaimed_ns))?;
-            worst = Self {
-                steal: worst.steal.max(steal),
-                others: worst.others.max(others),
-                resolution: share(2 * end.tick_ns)?,
-            };
+            worst = worst.worse(Self { steal, others, resolution: share(2 * end.tick_ns)? });
         }
         Some(worst)
     }
@@ -209,6 +307,14 @@ pub struct Measurement {
     pub server: Option<Usage>,
     /// What became of the pool.
     pub pool: PoolReport,
+    /// What it took to open the pool. Missing for a server that hotcold did not start.
+    pub opening: Option<Opening>,
+    /// The server's cores.
+    pub server_cores: Cores,
+    /// The client's cores.
+    pub client_cores: Cores,
+    /// With several clients, a bound on how far apart their windows opened.
+    pub window_skew: Option<Duration>,
     /// The cold connections that the point asks for.
     pub cold: u32,
     /// The rate offered in an open loop.
@@ -217,7 +323,7 @@ pub struct Measurement {
     pub noise: Option<Noise>,
     /// Connections that the host dropped from full accept queues while the rigs were up.
     pub listen_overflows: Option<u64>,
-    /// Whether the server and the client had to share one core.
+    /// Whether a server and a client had to share a core.
     pub shared_core: bool,
     /// The throughput of the baseline in the same slices.
     pub baseline_per_s: Option<f64>,

@@ -5,18 +5,35 @@
 
 use std::collections::BTreeMap;
 use std::fmt::{self, Display};
-use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::Problem;
 use crate::catalogue::BLOCKING;
-use crate::manifest::{Host, Program};
-use crate::measurement::{Activity, PoolReport, Tally, Usage};
+use crate::host::Host;
+use crate::manifest::Program;
+use crate::measurement::{Activity, PoolReport, Resources, Tally, Usage};
 use crate::parameter::Point;
-use crate::value::{Arrivals, Placement, Rotation, Transport};
+use crate::value::{Arrivals, Placement, Rotation, Transport, words};
+use crate::{Problem, share};
+
+words! {
+    /// What a worker is for: the word after `hotcold worker`.
+    Role "role" {
+        /// Tells about its machine.
+        Host = "host",
+        /// Is a built-in server, or supervises another.
+        Server = "server",
+        /// Holds a pool and makes load.
+        Client = "client",
+        /// Supervises an outside load tool.
+        Generator = "generator",
+        /// Starts the others on a far machine, and speaks [`crate::relay`] for them.
+        Relay = "relay",
+    }
+}
 
 /// From the runner to a worker.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -28,6 +45,10 @@ pub enum Order {
     Check(Subject),
     /// To a host: what have you been doing? Answered by [`Answer::Activity`].
     Activity,
+    /// To a host: what is in use, and what is left? Answered by [`Answer::Resources`].
+    Resources,
+    /// To a host: which address has this name? Answered by [`Answer::Resolved`].
+    Resolve(String),
     /// To a server, first: start. Answered by [`Answer::Listening`].
     Serve(ServerSpec),
     /// To a server or a client: your totals so far. Answered by [`Answer::Usage`].
@@ -36,8 +57,8 @@ pub enum Order {
     Open(PoolSpec),
     /// To a client: begin a slice. Answered by [`Answer::Settled`], with the load still on.
     Start(Load),
-    /// To a client: open a window this long. Answered by [`Answer::Measured`], with the load still on.
-    Measure(Duration),
+    /// To a client: open a window. Answered by [`Answer::Measured`], with the load still on.
+    Measure(Window),
     /// To a client: end the slice and drain. Answered by [`Answer::Stopped`].
     Stop,
     /// To a client: prove the pool again. Answered by [`Answer::Verified`].
@@ -52,7 +73,7 @@ pub enum Order {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Answer {
-    /// The worker's version.
+    /// The stamp of the worker's build.
     Hello(String),
     /// Not yet the answer: the worker is still at a long order. It says so about once a second.
     Working,
@@ -64,6 +85,10 @@ pub enum Answer {
     Available(Result<Program, Problem>),
     /// The host's running totals.
     Activity(Activity),
+    /// The host's memory and system-wide limits.
+    Resources(Resources),
+    /// The address of a name.
+    Resolved(IpAddr),
     /// The server accepts connections.
     Listening(Listening),
     /// Totals since the worker started.
@@ -72,8 +97,8 @@ pub enum Answer {
     Opened,
     /// The load is steady, and a hot slot takes about this long for one exchange.
     Settled(Duration),
-    /// The window has closed.
-    Measured,
+    /// The window has closed. It opened this much later than it was meant to.
+    Measured(Duration),
     /// No request is in flight.
     Stopped,
     /// What became of the pool.
@@ -82,6 +107,15 @@ pub enum Answer {
     Tally(Box<Tally>),
     /// What an outside load tool reported, by metric name.
     Generated(BTreeMap<String, f64>),
+}
+
+/// A stretch of time to measure.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Window {
+    /// When it opens by the client's own clock, so that several open together; or else at once.
+    pub opens_ns: Option<u64>,
+    /// Its length.
+    pub length: Duration,
 }
 
 /// A backend or generator to check.
@@ -106,11 +140,22 @@ pub enum Address {
 }
 
 impl Address {
-    /// The address of a server on this machine: loopback with port 0, or a socket in `directory`.
-    pub fn local(transport: Transport, directory: &Path) -> Self {
-        match transport {
-            Transport::Tcp => Self::Tcp((Ipv4Addr::LOCALHOST, 0).into()),
-            Transport::Tcp6 => Self::Tcp((Ipv6Addr::LOCALHOST, 0).into()),
+    /// What carries the bytes to it.
+    pub fn transport(&self) -> Transport {
+        match self {
+            Self::Tcp(SocketAddr::V4(_)) => Transport::Tcp,
+            Self::Tcp(SocketAddr::V6(_)) => Transport::Tcp6,
+            Self::Unix(_) => Transport::Unix,
+            Self::Pipe(_) => Transport::Pipe,
+        }
+    }
+
+    /// Where to start this server: port 0 of its address or of loopback, or a socket in `directory`.
+    pub fn free(spec: &ServerSpec, directory: &Path) -> Self {
+        let any_port = |loopback: IpAddr| Self::Tcp((spec.ip.unwrap_or(loopback), 0).into());
+        match spec.transport {
+            Transport::Tcp => any_port(Ipv4Addr::LOCALHOST.into()),
+            Transport::Tcp6 => any_port(Ipv6Addr::LOCALHOST.into()),
             Transport::Unix => Self::Unix(directory.join("socket")),
             Transport::Pipe => Self::Pipe(directory.join("socket")),
         }
@@ -130,8 +175,8 @@ impl Display for Address {
 /// A server that has started.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Listening {
-    /// Where it listens.
-    pub address: Address,
+    /// Where it listens. Never empty.
+    pub addresses: Vec<Address>,
     /// The path to ask for.
     pub target: String,
     /// The configuration that was written for a real server.
@@ -169,6 +214,10 @@ pub struct ServerSpec {
     pub behaviour: Behaviour,
     /// What it listens on, at a free address of its choice.
     pub transport: Transport,
+    /// The one IP address to listen on, in place of loopback.
+    pub ip: Option<IpAddr>,
+    /// How many ports to listen on. Only a built-in backend has more than one.
+    pub ports: u32,
     /// The connections that it must hold.
     pub connections: u32,
     /// The most of them that are hot at once.
@@ -193,11 +242,31 @@ impl Request {
     }
 }
 
+/// One way to a server, which has a range of local ports to itself.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Route {
+    /// The server.
+    pub to: Address,
+    /// The address to connect from, unless the kernel chooses.
+    pub from: Option<IpAddr>,
+}
+
+impl From<Address> for Route {
+    fn from(to: Address) -> Self {
+        Self { to, from: None }
+    }
+}
+
+/// Connects in flight for each server, kept below the smallest common accept queue (128).
+pub const PROOF_WIDTH: u32 = 64;
+
 /// A pool to open.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct PoolSpec {
-    /// The server.
-    pub address: Address,
+    /// The connections take these in turn. Never empty.
+    pub routes: Vec<Route>,
+    /// How many connections are proven at once.
+    pub width: u32,
     /// The request.
     pub request: Request,
     /// The pool's size.
@@ -221,6 +290,8 @@ pub struct Load {
     pub placement: Placement,
     /// Requests a second and their spacing, in an open loop.
     pub rate: Option<(f64, Arrivals)>,
+    /// The share of a gap by which arrivals begin late, so that those of several clients interleave.
+    pub phase: f64,
     /// Requests after which a hot connection is replaced.
     pub requests_per_connection: Option<u32>,
     /// Requests sent at once on a hot connection.
@@ -242,11 +313,29 @@ impl Load {
             rotation: point.rotation,
             placement: point.placement,
             rate: point.rate.zip(point.arrivals),
+            phase: 0.0,
             requests_per_connection: point.requests_per_connection,
             pipeline: point.pipeline,
             blocking: point.generator == BLOCKING,
             seed,
             warmup,
+        }
+    }
+
+    /// The clients that get a hot slot, out of so many. They are the first ones.
+    pub fn active(&self, clients: usize) -> usize {
+        clients.min(self.hot as usize)
+    }
+
+    /// The part of this load that falls to one of several clients.
+    pub fn part(&self, clients: usize, client: usize) -> Self {
+        let active = self.active(clients) as f64;
+        Self {
+            hot: share::of(self.hot, clients, client),
+            rate: self.rate.map(|(rate, arrivals)| (rate / active, arrivals)),
+            phase: client as f64 / active,
+            seed: self.seed.wrapping_add(client as u64),
+            ..self.clone()
         }
     }
 }

@@ -4,10 +4,13 @@ use std::time::Duration;
 
 use crate::Problem;
 use crate::coordinates::Cell;
-use crate::value::{self, Arrivals, Hot, MAX_CONNECTIONS, Placement, Rotation, Transport};
+use crate::value::{self, Arrivals, Hot, MAX_CONNECTIONS, Placement, Rotation, Transport, unless};
 
 /// The largest body that a server is asked for.
 pub const MAX_RESPONSE_BYTES: u32 = 64 << 20;
+
+/// The most processes on either side of one rig.
+pub const MAX_WORKERS: u32 = 1024;
 
 /// The parameters that some backends lack, so that their cells for them are empty.
 pub const OF_SOME_BACKENDS: [&str; 3] = ["work", "open_files", "response_bytes"];
@@ -108,6 +111,11 @@ parameters! {
     transport: Transport = "tcp", "transport", "Transport", Transport::parse;
     /// What makes the hot load: `"hotcold"`, `"blocking"`, `"ab"`, `"wrk"` or a `[generator.NAME]`.
     generator: String = "hotcold", "generator", "Generator", name;
+    /// Server processes. Each has its own address and an even share of the pool.
+    server_workers: u32 = "1", "server_workers", "Server workers", |typed| value::count(typed, 1..=MAX_WORKERS);
+    /// Client processes, or `"auto"` for as many as the descriptor limit and the client hosts call for.
+    client_workers: Option<u32> = "auto", "client_workers", "Client workers",
+        |typed| unless("auto", typed, |typed| value::count(typed, 1..=MAX_WORKERS));
 }
 
 const CONNECTIONS: Parameter = Parameter {
@@ -137,14 +145,6 @@ const COLD: Parameter = Parameter {
 /// Names are checked when planning, against the catalogue.
 fn name(typed: &str) -> Result<String, Problem> {
     Ok(typed.trim().to_owned())
-}
-
-fn unless<T>(
-    none: &str,
-    typed: &str,
-    parse: fn(&str) -> Result<T, Problem>,
-) -> Result<Option<T>, Problem> {
-    if value::word(typed) == none { Ok(None) } else { parse(typed).map(Some) }
 }
 
 impl Parameter {
@@ -179,6 +179,11 @@ impl Point {
     /// The connections that are idle at any moment.
     pub fn cold_count(&self) -> u32 {
         self.connections().saturating_sub(self.hot_count())
+    }
+
+    /// The client processes, which a plan has settled.
+    pub fn clients(&self) -> u32 {
+        self.client_workers.unwrap_or(1)
     }
 
     /// Refuses a hot set that does not fit its pool.

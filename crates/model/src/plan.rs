@@ -7,7 +7,7 @@ use crate::coordinates::{Cell, Coordinates};
 use crate::experiment::{Experiment, Mistake, Origin, Sweep, Typed};
 use crate::parameter::{PARAMETERS, Parameter, Point};
 use crate::value::{self, Placement, Rotation, Transport};
-use crate::{Problem, text};
+use crate::{Problem, text, workers};
 
 /// The most points that one experiment may sweep.
 pub const MAX_POINTS: usize = 10_000;
@@ -23,6 +23,18 @@ pub struct Planned {
     pub external: bool,
     /// The place of its baseline among the plan's points.
     pub baseline: usize,
+}
+
+impl Planned {
+    /// Whether its server is hotcold's own responder, which alone has `work`.
+    pub fn is_built_in(&self) -> bool {
+        self.point.work.is_some()
+    }
+
+    /// The connections of hotcold's own pool. An outside load tool opens the hot ones itself.
+    pub fn pool_size(&self) -> u32 {
+        if self.external { self.point.cold_count() } else { self.point.connections() }
+    }
 }
 
 /// Everything that a run will measure.
@@ -254,7 +266,15 @@ fn resolve(draft: &Draft<'_>, catalogue: &Catalogue) -> Result<Planned, Mistake>
         // An outside tool opens its own connections, after the pool, and keeps to them.
         (point.rotation, point.placement) = (Rotation::Never, Placement::Last);
     }
-    Ok(Planned { point, server: server.name.clone(), external: generator.external, baseline: 0 })
+    let mut planned =
+        Planned { point, server: server.name.clone(), external: generator.external, baseline: 0 };
+    let (pool, ground) = (planned.pool_size(), &catalogue.ground);
+    let automatic = workers::automatic_clients(&planned.point, pool, ground);
+    planned.point.client_workers.get_or_insert(automatic);
+    workers::check_ground(&planned.point, server, generator, ground)
+        .and_then(|()| workers::check(&planned.point, pool, generator))
+        .map_err(|(key, problem)| draft.blame(&[key, "generator"], problem))?;
+    Ok(planned)
 }
 
 fn check_support(

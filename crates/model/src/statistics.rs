@@ -91,12 +91,14 @@ const MAX_UNITS: u32 = 1000;
 /// The standard normal's 90th percentile: the margin that gives a test 90 % power.
 const NINE_IN_TEN: f64 = 1.2816;
 
-/// The ratio between two independent samples of positive values, by Welch's test on their logs.
+/// The ratio between two samples of positive values, by Welch's test on their logs, or by a
+/// paired t-test.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Contrast {
     log_ratio: f64,
     /// Each side's count and, with two values or more, the variance of its mean.
     sides: [(usize, Option<f64>); 2],
+    is_paired: bool,
 }
 
 impl Contrast {
@@ -107,7 +109,13 @@ impl Contrast {
             |logs: &[f64]| (logs.len(), (logs.len() > 1).then(|| standard_error(logs).powi(2)));
         let log_ratio =
             Some(average(&second) - average(&first)).filter(|log_ratio| log_ratio.is_finite())?;
-        Some(Self { log_ratio, sides: [side(&first), side(&second)] })
+        Some(Self { log_ratio, sides: [side(&first), side(&second)], is_paired: false })
+    }
+
+    /// From the ratio within each pair. Against a side without spread, Welch's test is Student's.
+    pub fn paired(ratios: &[f64]) -> Option<Self> {
+        Self::between(&vec![1.0; ratios.len()], ratios)
+            .map(|contrast| Self { is_paired: true, ..contrast })
     }
 
     /// The best guess.
@@ -151,7 +159,8 @@ impl Contrast {
         let [(m, a), (n, b)] = self.sides;
         let (variance, gap) = (a? * m as f64 + b? * n as f64, (self.log_ratio - ratio.ln()).abs());
         let needs = |units: f64| {
-            variance * ((critical_t(2.0 * units - 2.0, alpha) + NINE_IN_TEN) / gap).powi(2)
+            let freedom = if self.is_paired { units - 1.0 } else { 2.0 * units - 2.0 };
+            variance * ((critical_t(freedom, alpha) + NINE_IN_TEN) / gap).powi(2)
         };
         // The need with a thousand is a lower bound, from which few steps are left.
         let least = (needs(MAX_UNITS.into()) as u32).max(m.min(n) as u32 + 1);

@@ -76,6 +76,22 @@ pub fn duration(span: Duration) -> String {
     }
 }
 
+/// `512 MiB`, `8.38 GiB`.
+pub fn memory(bytes: u64) -> String {
+    match bytes as f64 / 1048576.0 {
+        mib @ ..1024.0 => format!("{} MiB", rounded(mib)),
+        mib => format!("{} GiB", rounded(mib / 1024.0)),
+    }
+}
+
+/// Bytes a second as links are sold: `940 Mbit/s`.
+pub fn bit_rate(bytes_per_s: f64) -> String {
+    match bytes_per_s * 8.0 / 1e6 {
+        megabits @ ..1000.0 => format!("{} Mbit/s", rounded(megabits)),
+        megabits => format!("{} Gbit/s", rounded(megabits / 1e3)),
+    }
+}
+
 /// `1 point`, `2,000 points`.
 pub fn counted(count: u64, noun: &str) -> String {
     format!("{} {noun}{}", grouped(count), if count == 1 { "" } else { "s" })

@@ -79,6 +79,34 @@ pub fn bytes(typed: &str, range: RangeInclusive<u32>) -> Result<u32, Problem> {
     whole(scaled(typed, &units), typed, range, "write a size such as 1024, \"16KiB\" or \"2MB\"")
 }
 
+/// An amount of memory in bytes: `2GiB`, or `512M` as QEMU has it.
+pub fn memory(typed: &str) -> Result<u64, Problem> {
+    const MIB: f64 = 1048576.0;
+    let units = [
+        ("gib", 1024.0 * MIB),
+        ("mib", MIB),
+        ("gb", 1e9),
+        ("mb", 1e6),
+        ("g", 1024.0 * MIB),
+        ("m", MIB),
+    ];
+    let bytes = scaled(typed, &units).filter(|_| squeezed(typed).ends_with(char::is_alphabetic));
+    let remedy = "write an amount with its unit, such as \"512MiB\" or \"2GiB\"";
+    let bytes = bytes.ok_or_else(|| {
+        Problem::new(format!("`{}` is not an amount of memory", typed.trim()), remedy)
+    })?;
+    in_range(bytes as u64, typed, 128 << 20..=1 << 40, |end| text::memory(*end))
+}
+
+/// A value, or nothing if the word `none` was typed.
+pub fn unless<T>(
+    none: &str,
+    typed: &str,
+    parse: fn(&str) -> Result<T, Problem>,
+) -> Result<Option<T>, Problem> {
+    if word(typed) == none { Ok(None) } else { parse(typed).map(Some) }
+}
+
 /// Requests a second: `5000`, `5k` or `0.5/s`.
 pub fn rate(typed: &str) -> Result<f64, Problem> {
     let number = scaled(typed.trim().trim_end_matches("/s"), &[("k", 1e3), ("m", 1e6)])

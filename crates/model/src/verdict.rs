@@ -6,7 +6,7 @@ use crate::text::{self, percent};
 use crate::value::words;
 
 /// A side this busy is near a full core.
-const SATURATED: f64 = 0.90;
+pub(crate) const SATURATED: f64 = 0.90;
 /// A saturated client is the limit once the server idles this much more than it does.
 const CLIENT_MARGIN: f64 = 0.02;
 /// A client this busy never waited for the server, however busy that was.
@@ -28,6 +28,11 @@ pub const NOISE: f64 = 0.10;
 pub const CONTROL_DRIFT: f64 = 0.05;
 /// How far throughput may be from what latency and concurrency imply before the run warns.
 pub(crate) const WINDOW_ERROR: f64 = 0.07;
+
+/// The share of a link's bulk rate at which it counts as full. Small replies carry more framing.
+pub(crate) const LINK_FULL: f64 = 0.80;
+/// The share of a slice by which the windows of several clients may be apart before the run warns.
+pub(crate) const WINDOW_SKEW: f64 = 0.25;
 
 /// How much longer than `duration` an outside load tool may measure before the run warns.
 pub(crate) const OVERRUN: f64 = 1.15;
@@ -119,7 +124,12 @@ fn losses(m: &Measurement) -> String {
 }
 
 fn client_busy(m: &Measurement) -> Option<f64> {
-    m.tally.as_ref().and_then(|tally| tally.usage.busy()).or_else(|| m.metric("client_cpu"))
+    let whole = || m.tally.as_ref().and_then(|tally| tally.usage.busy());
+    m.client_cores.busiest.or_else(whole).or_else(|| m.metric("client_cpu"))
+}
+
+fn server_busy(m: &Measurement) -> Option<f64> {
+    m.server_cores.busiest.or_else(|| m.server?.busy())
 }
 
 fn client_bound(m: &Measurement) -> Option<String> {
@@ -144,7 +154,7 @@ fn client_bound(m: &Measurement) -> Option<String> {
         return None;
     }
     let client = client_busy(m).filter(|busy| *busy >= SATURATED)?;
-    match m.server.and_then(|server| server.busy()) {
+    match server_busy(m) {
         Some(server) if client < CLIENT_EXHAUSTED && client < server + CLIENT_MARGIN => None,
         Some(server) => Some(format!(
             "the client was {} busy and the server {}",
@@ -191,7 +201,7 @@ fn overloaded(m: &Measurement) -> Option<String> {
 }
 
 fn latency_bound(m: &Measurement) -> Option<String> {
-    let (client, server) = (client_busy(m)?, m.server?.busy()?);
+    let (client, server) = (client_busy(m)?, server_busy(m)?);
     // Time that a side lost to others is no sign that it had nothing to do.
     let lost = m.noise.map_or(0.0, |noise| noise.steal + noise.others);
     (m.offered_per_s.is_none() && client.max(server) + lost < SATURATED).then(|| {

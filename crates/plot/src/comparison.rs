@@ -5,6 +5,7 @@ use hotcold_model::comparison::{Change, Comparison};
 use hotcold_model::figure::Scale;
 use hotcold_model::metric::Direction;
 use hotcold_model::text;
+use hotcold_model::warning::EMULATED;
 
 use crate::Drawn;
 use crate::chart::{Chart, Mark, Row, Series, Trace, XAxis};
@@ -99,7 +100,7 @@ fn chart(
         ("below -", comparison.threshold)
     };
     let bound = format!("{}{}", bound.0, text::percent(bound.1));
-    let drift = if comparison.by_run {
+    let drift = if comparison.allows_for_drift() {
         ""
     } else {
         " Absolute values also differ by the machine's drift, which their whiskers leave out."
@@ -108,10 +109,11 @@ fn chart(
         name: "comparison".into(),
         title: format!("{other} against {reference}"),
         subtitle: String::new(),
-        warnings: Vec::new(),
+        warnings: Vec::from_iter(comparison.is_emulated.then(|| EMULATED.into())),
         caption: vec![format!(
-            "{}. Whiskers are 95% Welch intervals; a regression lies wholly {bound}.{drift}",
-            comparison.subject()
+            "{}. Whiskers are 95% {} intervals; a regression lies wholly {bound}.{drift}",
+            comparison.subject(),
+            if comparison.is_interleaved { "Student-t" } else { "Welch" }
         )],
         width_cm: 16.0,
         height_cm: None,

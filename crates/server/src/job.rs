@@ -16,14 +16,18 @@ pub type Ready<'a> = Box<dyn FnOnce(Option<&mut Control>) -> Result<(), Problem>
 
 pub struct Job<'a> {
     pub responder: Responder,
-    pub listener: Listener,
+    pub listeners: Vec<Listener>,
     control: Option<&'a mut Control>,
     waited: Usage,
 }
 
 impl<'a> Job<'a> {
-    pub fn new(responder: Responder, listener: Listener, control: Option<&'a mut Control>) -> Self {
-        Self { responder, listener, control, waited: Usage::default() }
+    pub fn new(
+        responder: Responder,
+        listeners: Vec<Listener>,
+        control: Option<&'a mut Control>,
+    ) -> Self {
+        Self { responder, listeners, control, waited: Usage::default() }
     }
 
     pub fn announce(&mut self, ready: Ready<'_>) -> Result<(), Problem> {

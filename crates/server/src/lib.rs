@@ -36,6 +36,7 @@ pub fn kinds() -> Vec<ServerKind> {
         name: backend.name.to_owned(),
         built_in: true,
         sizes_replies: true,
+        takes_host: true,
         transports: backend.transports.to_vec(),
     };
     registry::BACKENDS.iter().map(kind).collect()
@@ -53,13 +54,13 @@ pub fn check(backend: &str) -> Result<Program, Problem> {
 pub fn serve(
     backend: &str,
     behaviour: &Behaviour,
-    listener: Listener,
+    listeners: Vec<Listener>,
     control: Option<&mut Control>,
     ready: impl FnOnce(Option<&mut Control>) -> Result<(), Problem>,
 ) -> Result<(), Problem> {
     let backend = registry::find(backend)?;
     let driver = backend.driver()?;
-    if matches!(listener.address(), Address::Pipe(_))
+    if listeners.iter().any(|listener| matches!(listener.address(), Address::Pipe(_)))
         && !backend.transports.contains(&Transport::Pipe)
     {
         return Err(Problem::new(
@@ -68,7 +69,7 @@ pub fn serve(
         ));
     }
     let _files = open_files(behaviour.open_files)?;
-    let job = Job::new(Responder::new(behaviour), listener, control);
+    let job = Job::new(Responder::new(behaviour), listeners, control);
     (driver.serve)(job, Box::new(ready))
 }
 

@@ -48,17 +48,19 @@ pub fn serve(mut job: Job<'_>, ready: Ready<'_>) -> Result<(), Problem> {
             }
         }
         rests = false;
-        for counter in turns.by_ref().take(accept::PER_TURN) {
-            match job.listener.accept().map_err(Refusal::of) {
-                Ok(stream) => {
-                    let (mut responder, counter) = (job.responder.clone(), Arc::clone(counter));
-                    responder.requests = 0;
-                    // An error is the peer's doing, and ends only its connection.
-                    spawn(move || drop(converse(&stream, responder, &counter)))?;
-                }
-                Err(refusal) => {
-                    rests = refusal? == Refusal::Exhausted;
-                    break;
+        for listener in &job.listeners {
+            for counter in turns.by_ref().take(accept::PER_TURN) {
+                match listener.accept().map_err(Refusal::of) {
+                    Ok(stream) => {
+                        let (mut responder, counter) = (job.responder.clone(), Arc::clone(counter));
+                        responder.requests = 0;
+                        // An error is the peer's doing, and ends only its connection.
+                        spawn(move || drop(converse(&stream, responder, &counter)))?;
+                    }
+                    Err(refusal) => {
+                        rests |= refusal? == Refusal::Exhausted;
+                        break;
+                    }
                 }
             }
         }
@@ -67,12 +69,12 @@ pub fn serve(mut job: Job<'_>, ready: Ready<'_>) -> Result<(), Problem> {
 
 /// Waits for a connection, or rests instead. True if an order came.
 fn wait(job: &Job<'_>, rests: bool) -> io::Result<bool> {
-    let listener = job.listener.as_fd();
-    let both = [job.control().unwrap_or(listener), listener];
-    let mut entries = both.map(|fd| PollFd::new(fd, PollFlags::POLLIN));
-    let watched = usize::from(job.control().is_none())..if rests { 1 } else { 2 };
+    let listeners = job.listeners.iter().filter(|_| !rests).map(AsFd::as_fd);
+    let watched = job.control().into_iter().chain(listeners);
+    let mut entries: Vec<PollFd<'_>> =
+        watched.map(|fd| PollFd::new(fd, PollFlags::POLLIN)).collect();
     let rest = PollTimeout::try_from(accept::REST).map_err(io::Error::other)?;
-    match poll(&mut entries[watched], if rests { rest } else { PollTimeout::NONE }) {
+    match poll(&mut entries, if rests { rest } else { PollTimeout::NONE }) {
         Ok(_) => Ok(job.control().is_some() && entries[0].any() != Some(false)),
         Err(Errno::EINTR) => Ok(false),
         Err(error) => Err(error.into()),

@@ -24,9 +24,21 @@ pub fn allowed_cores() -> Vec<usize> {
 /// Keeps the caller, and all that it starts from now on, on one core.
 #[cfg(not(target_os = "macos"))]
 pub fn pin(core: usize) -> io::Result<()> {
+    pin_thread(CALLER.as_raw(), core)
+}
+
+/// Keeps the thread with this id on one core.
+#[cfg(not(target_os = "macos"))]
+pub fn pin_thread(thread: i32, core: usize) -> io::Result<()> {
     let mut set = CpuSet::new();
     set.set(core)?;
-    Ok(sched_setaffinity(CALLER, &set)?)
+    Ok(sched_setaffinity(Pid::from_raw(thread), &set)?)
+}
+
+/// Fails, because this system cannot pin.
+#[cfg(target_os = "macos")]
+pub fn pin_thread(_thread: i32, core: usize) -> io::Result<()> {
+    pin(core)
 }
 
 /// Fails, because this system cannot pin.

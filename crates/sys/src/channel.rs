@@ -31,12 +31,17 @@ impl Inbox {
         Ok(count > 0)
     }
 
+    /// The next line without its end, if a whole one has been read.
+    pub fn take_line(&mut self) -> Option<Vec<u8>> {
+        let end = self.buffer.iter().position(|byte| *byte == b'\n')?;
+        Some(self.buffer.drain(..=end).take(end).collect())
+    }
+
     /// The next message, if a whole one has been read.
     pub fn take<T: DeserializeOwned>(&mut self) -> Result<Option<T>, Problem> {
-        let Some(end) = self.buffer.iter().position(|byte| *byte == b'\n') else { return Ok(None) };
-        let line: Vec<u8> = self.buffer.drain(..=end).collect();
+        let Some(line) = self.take_line() else { return Ok(None) };
         serde_json::from_slice(&line).map(Some).map_err(|error| {
-            let start = String::from_utf8_lossy(&line[..end.min(200)]);
+            let start = String::from_utf8_lossy(&line[..line.len().min(200)]);
             Problem::new(format!("cannot understand the message `{start}`: {error}"), "")
         })
     }
@@ -50,8 +55,18 @@ impl AsFd for Inbox {
 
 /// Waits up to `timeout` for input or its end. A signal ends the wait early.
 pub fn is_readable(input: BorrowedFd<'_>, timeout: Duration) -> bool {
-    let timeout = PollTimeout::try_from(timeout).unwrap_or(PollTimeout::MAX);
-    poll(&mut [PollFd::new(input, PollFlags::POLLIN)], timeout).is_ok_and(|ready| ready > 0)
+    readable([input], timeout)[0]
+}
+
+/// The same for several inputs: it waits for any, and says which.
+pub fn readable<'a>(
+    inputs: impl IntoIterator<Item = BorrowedFd<'a>>,
+    timeout: Duration,
+) -> Vec<bool> {
+    let watch = |input: BorrowedFd<'a>| PollFd::new(input, PollFlags::POLLIN);
+    let mut watched: Vec<PollFd<'a>> = inputs.into_iter().map(watch).collect();
+    let polled = poll(&mut watched, PollTimeout::try_from(timeout).unwrap_or(PollTimeout::MAX));
+    watched.iter().map(|input| polled.is_ok() && input.any() != Some(false)).collect()
 }
 
 /// Writes one message with one call, so that its reader wakes once.

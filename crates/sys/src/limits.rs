@@ -3,10 +3,6 @@
 use hotcold_model::{Context, Problem, text};
 use nix::sys::resource::{Resource, getrlimit, rlim_t, setrlimit};
 
-/// Descriptors beside the connections: standard streams, the listener, the poller, and
-/// connections that the peer has closed but whose end has not been noticed yet.
-pub const SPARE_DESCRIPTORS: u64 = 32;
-
 /// Linux's default `fs.nr_open`. An unlimited hard limit cannot be taken literally.
 const UNLIMITED: u64 = 1 << 20;
 

@@ -4,10 +4,11 @@
 
 use std::io::{self, IoSlice, IoSliceMut};
 use std::mem::MaybeUninit;
+use std::net::SocketAddr;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::time::Duration;
 
-use hotcold_model::message::Address;
+use hotcold_model::message::{Address, Route};
 use hotcold_model::{Context, Problem};
 use rustix::net::{
     RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
@@ -37,8 +38,18 @@ impl Stream {
     ///
     /// `WouldBlock` here means that a local listener's queue is full. Closing a TCP stream resets
     /// it, so that no port lingers in TIME_WAIT.
-    pub fn connect(address: &Address) -> io::Result<Self> {
+    pub fn connect(Route { to: address, from }: &Route) -> io::Result<Self> {
         let (socket, target) = socket_for(address)?;
+        if let Some(source) = from {
+            // A port that bind chose would serve one connection in all, not one for each server.
+            #[cfg(target_os = "linux")]
+            nix::sys::socket::setsockopt(
+                &socket,
+                nix::sys::socket::sockopt::IpBindAddressNoPort,
+                &true,
+            )?;
+            socket.bind(&SocketAddr::new(*source, 0).into())?;
+        }
         if let Address::Tcp(_) = address {
             socket.set_tcp_nodelay(true)?;
             socket.set_linger(Some(Duration::ZERO))?;

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use hotcold_client::Client;
 use hotcold_model::measurement::Measurement;
-use hotcold_model::message::{Load, PoolSpec};
+use hotcold_model::message::{Load, PROOF_WIDTH, PoolSpec, Window};
 use hotcold_model::parameter::Point;
 use hotcold_model::value::{self, MAX_DURATION};
 use hotcold_model::verdict::Verdict;
@@ -45,7 +45,7 @@ pub fn load(arguments: &args::Load) -> Result<(), Failure> {
     if client.is_called() {
         return Err(Failure::interrupted());
     }
-    client.measure(duration)?;
+    client.measure(Window { opens_ns: None, length: duration })?;
     client.stop()?;
     let (pool, tally) = (client.verify()?, client.report(0));
     let measurement = Measurement {
@@ -120,8 +120,14 @@ fn open(
     let (connections, holds_cold) = (point.connections(), point.cold_count() > 0);
     let mut problems: Vec<Problem> = Vec::new();
     for address in target.addresses()? {
-        let spec =
-            PoolSpec { address, request: target.request.clone(), connections, holds_cold, timeout };
+        let spec = PoolSpec {
+            routes: vec![address.into()],
+            width: PROOF_WIDTH,
+            request: target.request.clone(),
+            connections,
+            holds_cold,
+            timeout,
+        };
         match Client::open(spec, signals.as_fd(), || ()) {
             Ok(client) => return Ok(client),
             Err(problem) if problems.contains(&problem) => {}

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use hotcold_model::measurement::{Measurement, Tally};
 use hotcold_model::metric::METRICS;
+use hotcold_model::metric::Topic;
 use hotcold_model::parameter::Point;
 use hotcold_model::verdict::Verdict;
 use hotcold_model::{Problem, text, warning};
@@ -32,7 +33,7 @@ impl Outcome<'_> {
         put("hot_count", json!(point.hot_count()));
         put("hot_ratio", json!(f64::from(point.hot_count()) / f64::from(point.connections())));
         put("rate_per_s", json!(point.rate));
-        for metric in METRICS.iter().filter(|metric| metric.is_of_load() || metric.is_of_pool()) {
+        for metric in METRICS.iter().filter(|metric| metric.topic != Topic::Rig) {
             let whole =
                 |value: f64| if value.fract() == 0.0 { json!(value as u64) } else { json!(value) };
             put(metric.name, metric.of(self.measurement).map_or(Value::Null, whole));

@@ -1,39 +1,58 @@
 //! `hotcold run`: from an experiment to a directory of results.
 
+mod place;
 mod progress;
 mod results;
 mod resume;
 
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
 
+use hotcold_lab::outside::Scratch;
 use hotcold_lab::store::{self, Writer};
-use hotcold_lab::{Launcher, Runner, Site};
-use hotcold_model::manifest::{Build, FORMAT, Manifest, Resolved, State};
+use hotcold_lab::{Launcher, Runner, Venue};
+use hotcold_model::catalogue::Catalogue;
+use hotcold_model::experiment::Experiment;
+use hotcold_model::manifest::{FORMAT, Manifest, Placing, Resolved, Source, State};
 use hotcold_model::metric::REQUESTS_PER_S;
+use hotcold_model::plan::Plan;
 use hotcold_model::summary::Run;
 use hotcold_model::verdict::Verdict;
-use hotcold_model::{Context, Problem, text};
+use hotcold_model::{Problem, text};
+use place::Place;
 use progress::Meter;
 use resume::Unfinished;
-use sha2::{Digest, Sha256};
-use signal_hook::consts::{SIGINT, SIGTERM, SIGXFSZ};
 
-use crate::compare::Reference;
+use crate::compare::{self, Reference};
 use crate::failure::Failure;
-use crate::{args, experiments, plot, report, terminal};
+use crate::{args, experiments, identity, plot, report, terminal};
 
 /// Where runs go unless `--out` says otherwise.
 const RESULTS: &str = "results";
 
+/// Where a run keeps the comparison that it ends in.
+const COMPARISON: &str = "comparison";
+
 pub fn run(arguments: &args::Run) -> Result<(), Failure> {
-    carry_out(arguments).map_err(|failure| {
+    let launcher = identity::interruptible_launcher()?;
+    carry_out(arguments, &launcher).map_err(|failure| {
+        let failure = if launcher.is_interrupted() { failure.interrupting() } else { failure };
         if arguments.fail_on_regression.is_some() { failure.gated() } else { failure }
     })
 }
 
-fn carry_out(arguments: &args::Run) -> Result<(), Failure> {
+/// An experiment on machines that have admitted it.
+struct Ready {
+    venue: Venue,
+    experiment: Experiment,
+    plan: Plan,
+    manifest: Manifest,
+    /// The new run's directory, if guests needed it for their console logs.
+    writer: Option<Writer>,
+    /// Takes those logs in a dry run.
+    _scratch: Option<Scratch>,
+}
+
+fn carry_out(arguments: &args::Run, launcher: &Launcher) -> Result<(), Failure> {
     let reference = arguments.against.as_deref().map(Reference::open).transpose()?;
     let unfinished = arguments.resume.then(|| Unfinished::open(arguments)).transpose()?;
     let mut source = match (&arguments.experiment, &unfinished, &reference) {
@@ -43,17 +62,17 @@ fn carry_out(arguments: &args::Run) -> Result<(), Failure> {
         (None, None, None) => experiments::find(Path::new(experiments::DEFAULT))?,
     };
     source.overrides.extend(arguments.set.iter().cloned());
-    let launcher = launcher()?;
-    let (experiment, mut plan) = experiments::plan(&source)?;
-    let failure = |problem: Problem| {
-        if launcher.is_interrupted() { Failure::interrupted() } else { problem.into() }
-    };
-    let mut site = Site::survey(launcher.clone()).map_err(failure)?;
-    site.admit(&mut plan, &experiment).map_err(failure)?;
-    let fresh =
-        manifest(Resolved::new(source, &experiment, &plan, &site.host.kernel), arguments, &site)?;
+    let placing = place::placing(arguments, unfinished.as_ref().map(Unfinished::placing))
+        .map_err(Failure::bad_input)?;
+    let Ready { mut venue, experiment, plan, manifest: fresh, writer, _scratch } = prepare(
+        arguments,
+        launcher,
+        source,
+        placing,
+        unfinished.as_ref().map(Unfinished::directory),
+    )?;
     reference.iter().try_for_each(|reference| reference.admits(&fresh.experiment))?;
-    let mut runner = Runner::new(&mut site, &experiment, &plan);
+    let mut runner = Runner::new(&mut venue, &experiment, &plan);
     if arguments.dry_run {
         results::preview(&fresh, runner.expected_time());
         return Ok(());
@@ -61,11 +80,17 @@ fn carry_out(arguments: &args::Run) -> Result<(), Failure> {
 
     let (mut writer, mut manifest, stored) = match unfinished {
         Some(unfinished) => unfinished.continue_as(&fresh).map_err(Failure::bad_input)?,
-        None => (create(arguments, &fresh)?, fresh, Vec::new()),
+        None => (
+            writer.map_or_else(|| claim(arguments, &fresh.experiment.name), Ok)?,
+            fresh,
+            Vec::new(),
+        ),
     };
+    writer.write_manifest(&manifest)?;
     let mut meter = Meter::new(&manifest.experiment);
     let measured = runner.measure(&mut writer, stored, &mut |progress| meter.show(progress));
     let saved = meter.finish();
+    drop(venue);
     manifest.state = match measured {
         Ok(_) => State::Complete,
         Err(_) if launcher.is_interrupted() => State::Interrupted,
@@ -75,11 +100,17 @@ fn carry_out(arguments: &args::Run) -> Result<(), Failure> {
     let wrapped_up = wrap_up(&writer, &manifest);
     let (run, files) = measured
         .and(wrapped_up)
-        .map_err(|problem| failure(problem).noting(&kept(saved, writer.directory())))?;
+        .map_err(|problem| Failure::from(problem).noting(&kept(saved, writer.directory())))?;
     results::show(&run, writer.directory(), &files);
-    reference.iter().try_for_each(|reference| {
-        reference.judge(&run, writer.directory(), arguments.fail_on_regression)
-    })?;
+    let (gate, out) = (arguments.fail_on_regression, writer.directory().join(COMPARISON));
+    match reference {
+        Some(reference) => reference.judge(&run, writer.directory(), gate, &out)?,
+        None if run.manifest.guests().count() > 1 => {
+            terminal::say("");
+            compare::judge_guests(&run, None, gate, &out)?
+        }
+        None => {}
+    }
     if run.summary.iter().any(|point| point.verdict(REQUESTS_PER_S) == Verdict::Invalid) {
         return Err(Problem::new(
             "some trials are invalid",
@@ -90,37 +121,47 @@ fn carry_out(arguments: &args::Run) -> Result<(), Failure> {
     Ok(())
 }
 
-/// Starts workers here, and stops waiting for them on Ctrl-C.
-pub fn launcher() -> Result<Launcher, Problem> {
-    let interrupted = Arc::new(AtomicBool::new(false));
-    for signal in [SIGINT, SIGTERM] {
-        signal_hook::flag::register(signal, Arc::clone(&interrupted)).cannot("catch signals")?;
-    }
-    // Caught, a file size limit becomes an error from the write.
-    signal_hook::flag::register(SIGXFSZ, Arc::default()).cannot("catch signals")?;
-    Ok(Launcher::local(std::env::current_exe().cannot("find hotcold's executable")?, interrupted))
-}
+/// Plans twice: first to find mistakes before anything starts, and then for the real machines.
+fn prepare(
+    arguments: &args::Run,
+    launcher: &Launcher,
+    source: Source,
+    placing: Placing,
+    resumed: Option<&Path>,
+) -> Result<Ready, Failure> {
+    let mut experiment = experiments::parse(&source)?;
+    let assumed =
+        Catalogue { ground: place::first_ground(&placing), ..experiments::known_catalogue() };
+    let first = experiments::plan(&source, &experiment, assumed)?;
+    let place = Place::new(launcher, &placing, &mut experiment, &first)?;
 
-fn manifest(experiment: Resolved, arguments: &args::Run, site: &Site) -> Result<Manifest, Problem> {
-    let executable =
-        std::env::current_exe().and_then(|path| std::fs::read(hotcold_sys::program::image(&path)));
-    let digest = Sha256::digest(executable.cannot("read hotcold's executable")?);
-    Ok(Manifest {
+    let needs_directory = placing.guests() > 0 && resumed.is_none();
+    let scratch = (needs_directory && arguments.dry_run).then(Scratch::new).transpose()?;
+    let writer = (needs_directory && !arguments.dry_run)
+        .then(|| claim(arguments, &source.name))
+        .transpose()?;
+    let logs =
+        resumed.or(writer.as_ref().map(Writer::directory)).or(scratch.as_ref().map(Scratch::path));
+    let mut venue = place.open(launcher, logs.unwrap_or(Path::new("")))?;
+
+    let mut plan = experiments::plan(&source, &experiment, experiments::catalogue_at(&venue))?;
+    venue.admit(&mut plan, &experiment, arguments.fail_on_regression.is_some())?;
+    venue.probe()?;
+    let manifest = Manifest {
         format: FORMAT,
         state: State::Running,
         label: arguments.label.clone(),
         seed: experiment.settings.seed,
         started: format!("{:.0}", jiff::Timestamp::now()),
-        build: Build {
-            version: env!("CARGO_PKG_VERSION").into(),
-            sha256: digest.iter().map(|byte| format!("{byte:02x}")).collect(),
-            optimised: !cfg!(debug_assertions),
-        },
-        hosts: vec![site.host.clone()],
-        programs: site.programs.clone(),
-        skipped: site.skipped.clone(),
-        experiment,
-    })
+        build: identity::build(launcher)?,
+        placing,
+        hosts: venue.hosts(),
+        hypervisor: venue.hypervisor.clone(),
+        programs: venue.programs.clone(),
+        skipped: venue.skipped.clone(),
+        experiment: Resolved::new(source, &experiment, &plan, &venue.servers()),
+    };
+    Ok(Ready { venue, experiment, plan, manifest, writer, _scratch: scratch })
 }
 
 /// A directory in results/ that does not exist yet, named after the time.
@@ -133,13 +174,10 @@ pub fn fresh_directory(name: &str) -> PathBuf {
         .unwrap_or_default()
 }
 
-fn create(arguments: &args::Run, manifest: &Manifest) -> Result<Writer, Failure> {
-    let directory =
-        arguments.out.clone().unwrap_or_else(|| fresh_directory(&manifest.experiment.name));
+fn claim(arguments: &args::Run, name: &str) -> Result<Writer, Failure> {
+    let directory = arguments.out.clone().unwrap_or_else(|| fresh_directory(name));
     store::make_directory(&directory)?;
-    let writer = Writer::claim(&directory).map_err(Failure::bad_input)?;
-    writer.write_manifest(manifest)?;
-    Ok(writer)
+    Writer::claim(&directory).map_err(Failure::bad_input)
 }
 
 /// Derives the summary, the figures and the report from what is on disk, so that they match it.

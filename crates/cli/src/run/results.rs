@@ -26,6 +26,13 @@ pub fn preview(manifest: &Manifest, expected: Duration) {
             .into_iter()
             .filter(|key| !["connections", "hot"].contains(key)),
     );
+    for key in ["server_workers", "client_workers"] {
+        if !keys.contains(&key)
+            && experiment.points.iter().any(|at| at.get(key).number() > Some(1.0))
+        {
+            keys.push(key);
+        }
+    }
     if !keys.contains(&"generator") && !experiment.generators.is_empty() {
         keys.push("generator");
     }
@@ -53,7 +60,8 @@ pub fn preview(manifest: &Manifest, expected: Duration) {
 pub fn show(run: &Run, directory: &Path, figures: &[PathBuf]) {
     let (experiment, summary) = (&run.manifest.experiment, &run.summary);
     say(&format!("\n{BOLD}{}{BOLD:#}", paragraph(experiment.heading(), "")));
-    say(&format!("{DIM}{}; 95% intervals{DIM:#}\n", report::machines(&run.manifest)));
+    let machines = terminal::plain(&report::machines(&run.manifest).join("\n"));
+    say(&format!("{DIM}{machines}; 95% intervals{DIM:#}\n"));
     match tables::side_by_side(experiment, summary) {
         Some(table) => {
             terminal::say_table(&table);

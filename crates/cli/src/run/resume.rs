@@ -1,10 +1,10 @@
 //! `--resume`: a run goes on only as the same experiment, build and kernel.
 
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use hotcold_lab::store::{self, Writer};
-use hotcold_model::manifest::{Manifest, Resolved, Source, State};
+use hotcold_model::manifest::{Manifest, Placing, Resolved, Source, State};
 use hotcold_model::trial::Trial;
 use hotcold_model::{Context, Problem, text};
 use serde_json::Value;
@@ -31,6 +31,14 @@ impl Unfinished {
         self.manifest.experiment.source()
     }
 
+    pub fn placing(&self) -> &Placing {
+        &self.manifest.placing
+    }
+
+    pub fn directory(&self) -> &Path {
+        self.writer.directory()
+    }
+
     /// Checks that `fresh` describes the same run, and returns what the run holds.
     pub fn continue_as(self, fresh: &Manifest) -> Result<(Writer, Manifest, Vec<Trial>), Problem> {
         let Self { writer, manifest } = self;
@@ -42,9 +50,7 @@ impl Unfinished {
             ));
         }
         let trials = store::read_trials(writer.directory(), &manifest, true)?;
-        let manifest = Manifest { state: State::Running, ..manifest };
-        writer.write_manifest(&manifest)?;
-        Ok((writer, manifest, trials))
+        Ok((writer, Manifest { state: State::Running, ..manifest }, trials))
     }
 }
 
@@ -90,11 +96,30 @@ fn difference(
     let machine = |run: &Manifest| {
         run.hosts
             .iter()
-            .map(|host| (host.cpu.clone(), host.pinning, host.mitigations.clone()))
+            .map(|host| (host.cpu.clone(), host.pinning.clone(), host.mitigations.clone()))
             .collect::<Vec<_>>()
     };
+    let names = |run: &Manifest| {
+        let names: Vec<String> = run.hosts.iter().filter_map(|host| host.name()).collect();
+        if names.is_empty() { "this machine alone".into() } else { text::listed(&names) }
+    };
+    let boots = |run: &Manifest| -> Vec<(String, String, bool)> {
+        run.guests()
+            .map(|guest| (guest.sha256.clone(), guest.append.clone(), guest.emulated))
+            .collect()
+    };
+    let address = |run: &Manifest| run.hosts.first()?.cluster.clone()?.address;
     let changed = changed_keys(&stored.experiment, &fresh.experiment)?;
-    Ok(Some(if kernel(stored) != kernel(fresh) {
+    Ok(Some(if names(stored) != names(fresh) {
+        (
+            format!("it began on {}, and this is {}", names(stored), names(fresh)),
+            "go on where it began",
+        )
+    } else if address(stored) != address(fresh) {
+        ("the servers' address has changed".into(), "restore it")
+    } else if boots(stored) != boots(fresh) {
+        ("a guest's image, its command line or the use of KVM has changed".into(), "restore it")
+    } else if kernel(stored) != kernel(fresh) {
         (
             format!("it began on the kernel {}, and this is {}", kernel(stored), kernel(fresh)),
             "boot that kernel",

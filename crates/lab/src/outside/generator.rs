@@ -6,12 +6,13 @@ use std::time::{Duration, Instant};
 
 use hotcold_model::measurement::Usage;
 use hotcold_model::message::{Answer, Generation, Order};
-use hotcold_model::metric::{Metric, REQUESTS_PER_S};
+use hotcold_model::metric::{Metric, REQUESTS_PER_S, Topic};
+use hotcold_model::workers::SPARE_DESCRIPTORS;
 use hotcold_model::{Problem, text};
 use hotcold_sys::channel::{Control, unexpected};
 use hotcold_sys::clock;
 use hotcold_sys::family::ended_cpu_ns;
-use hotcold_sys::limits::{SPARE_DESCRIPTORS, reserve_descriptors};
+use hotcold_sys::limits::reserve_descriptors;
 
 use super::TOOLS;
 use super::program::{Scratch, own_command, watch};
@@ -107,7 +108,7 @@ pub fn last_line(scratch: &Scratch) -> Option<Metrics> {
     let line = output.lines().rfind(|line| !line.trim().is_empty())?;
     let object: serde_json::Map<String, serde_json::Value> = serde_json::from_str(line).ok()?;
     let metric = |(key, value): (&String, &serde_json::Value)| {
-        let metric = Metric::parse(key).ok().filter(|metric| metric.is_of_load())?;
+        let metric = Metric::parse(key).ok().filter(|metric| metric.topic == Topic::Load)?;
         Some((metric.name.to_owned(), value.as_f64().filter(|value| *value >= 0.0)?))
     };
     Some(object.iter().filter_map(metric).collect())

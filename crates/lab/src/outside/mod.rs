@@ -16,7 +16,7 @@ use hotcold_model::experiment::{Command, Experiment, Mistake};
 use hotcold_model::manifest::Program;
 use hotcold_model::message::Subject;
 use hotcold_model::value::{self, Transport};
-use program::Package;
+pub(crate) use program::Package;
 pub use program::Scratch;
 use server::RealServer;
 pub use server::supervise;
@@ -67,6 +67,7 @@ pub fn add_known(catalogue: &mut Catalogue) {
         name: server.name.to_owned(),
         built_in: false,
         sizes_replies: true,
+        takes_host: true,
         transports: server.transports.to_vec(),
     }));
     catalogue.generators.extend(TOOLS.iter().map(|tool| GeneratorKind {
@@ -140,6 +141,7 @@ fn own_server(name: &str, command: &Command) -> Result<ServerKind, Mistake> {
         name: name.to_owned(),
         built_in: false,
         sizes_replies: command.takes("response_bytes"),
+        takes_host: command.takes("address") || command.takes("host"),
         transports,
     })
 }

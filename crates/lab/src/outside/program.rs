@@ -149,7 +149,10 @@ impl Scratch {
     /// A failure of the program, with the end of its output.
     pub(super) fn failure(&self, cause: &str, remedy: &str) -> Problem {
         let output = [self.tail("stdout"), self.tail("stderr")].join("\n");
-        Problem::new(format!("{cause}{}", crate::worker::last_lines(output.as_bytes())), remedy)
+        Problem::new(
+            format!("{cause}{}", crate::worker::last_lines("its last lines", &output)),
+            remedy,
+        )
     }
 }
 

@@ -7,13 +7,14 @@ use std::process::Command;
 use std::time::Duration;
 
 use hotcold_model::measurement::Usage;
-use hotcold_model::message::{Address, Answer, Listening, Order, ServerSpec};
+use hotcold_model::message::{Address, Answer, Listening, Order, PROOF_WIDTH, ServerSpec};
 use hotcold_model::value::Transport;
+use hotcold_model::workers::SPARE_DESCRIPTORS;
 use hotcold_model::{Problem, text};
 use hotcold_sys::channel::{Control, unexpected};
 use hotcold_sys::clock;
 use hotcold_sys::family::{Family, ended_cpu_ns};
-use hotcold_sys::limits::{SPARE_DESCRIPTORS, reserve_descriptors};
+use hotcold_sys::limits::reserve_descriptors;
 use hotcold_sys::net::Listener;
 
 use super::SERVERS;
@@ -52,11 +53,11 @@ pub struct Setup<'a> {
 pub fn supervise(spec: &ServerSpec, control: &mut Control) -> Result<(), Problem> {
     reserve_descriptors(u64::from(spec.connections) + SPARE_DESCRIPTORS)?;
     let scratch = Scratch::new()?;
-    let address = match Address::local(spec.transport, scratch.path()) {
+    let address = match Address::free(spec, scratch.path()) {
         any_port @ Address::Tcp(_) => Listener::bind(&any_port)?.address().clone(),
         socket => socket,
     };
-    let (mut command, listening) = prepare(spec, &scratch, address)?;
+    let (mut command, listening) = prepare(spec, &scratch, address.clone())?;
     let mut family = scratch.start(&mut command)?;
     let name = &spec.backend.name;
     let check = |family: &mut Family| match family.status() {
@@ -70,14 +71,10 @@ pub fn supervise(spec: &ServerSpec, control: &mut Control) -> Result<(), Problem
         }
         None => Ok(()),
     };
-    let started =
-        || check(&mut family).map(|()| accepts(&listening.address).then_some(())).transpose();
+    let started = || check(&mut family).map(|()| accepts(&address).then_some(())).transpose();
     watch(control, Duration::from_millis(5), START_LIMIT, started)?.unwrap_or_else(|| {
-        let cause = format!(
-            "{name} was not listening on {} after {}",
-            listening.address,
-            text::duration(START_LIMIT)
-        );
+        let cause =
+            format!("{name} was not listening on {address} after {}", text::duration(START_LIMIT));
         Err(scratch.failure(&cause, "check that it listens on the address that it is given"))
     })?;
     control.answer(&Answer::Listening(listening))?;
@@ -104,7 +101,10 @@ fn prepare(
             .map(|(name, value)| (name, value.to_string()));
         let command =
             own_command(spec.backend.command.as_deref().unwrap_or_default(), &address, &values)?;
-        return Ok((command, Listening { address, target: "/".into(), configuration: None }));
+        return Ok((
+            command,
+            Listening { addresses: vec![address], target: "/".into(), configuration: None },
+        ));
     };
     let is_plain = |path: &&str| {
         path.starts_with('/') && path.chars().all(|c| c.is_alphanumeric() || "/._-+".contains(c))
@@ -115,8 +115,7 @@ fn prepare(
         Problem::new(cause, "point TMPDIR at an absolute path of letters, digits and `._-+`")
     })?;
     let executable = server.package.find()?;
-    // The client proves its pool 64 connections at a time.
-    let busy = spec.hot.clamp(64, 512);
+    let busy = spec.hot.clamp(PROOF_WIDTH, 512);
     let setup = Setup {
         executable: &executable,
         directory,
@@ -128,7 +127,7 @@ fn prepare(
     let mut command = Command::new(&executable);
     command.args((server.arguments)(&setup)).arg(scratch.write("server.conf", &configuration)?);
     let configuration = Some(configuration.replace(directory, "$DIR"));
-    Ok((command, Listening { address, target: format!("/{BODY}"), configuration }))
+    Ok((command, Listening { addresses: vec![address], target: format!("/{BODY}"), configuration }))
 }
 
 fn accepts(address: &Address) -> bool {

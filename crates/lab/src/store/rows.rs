@@ -130,11 +130,12 @@ pub(super) fn comparison(comparison: &Comparison) -> Vec<u8> {
             &judged,
             &[comparison.beside.name.into()],
             &changed(change.beside),
+            &[cell(&change.kernel)],
         ]
         .concat()
     };
     let names = "reference side unit metric change ci_low ci_high result reason n_needed verdict \
-                 beside_metric beside_change beside_ci_low beside_ci_high";
+                 beside_metric beside_change beside_ci_low beside_ci_high side_kernel";
     table(
         Some(names.split(' ').collect()),
         comparison.changes.iter().map(|change| (&change.at, cells(change))),

@@ -64,7 +64,7 @@ fn p_beyond(change: &Change, bound: f64) -> f64 {
 
 pub(super) fn judge(comparison: &mut Comparison) {
     let bounds = Bounds::of(comparison);
-    let can_decide = comparison.is_relative() || comparison.by_run;
+    let can_decide = comparison.is_relative() || comparison.allows_for_drift();
     let mut judged: Vec<&mut Change> = comparison
         .changes
         .iter_mut()

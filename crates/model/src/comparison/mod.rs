@@ -7,7 +7,7 @@ mod words;
 use std::collections::HashMap;
 
 pub use decide::Outcome;
-pub use side::{Side, differences};
+pub use side::{Side, differences, guests};
 
 use crate::Problem;
 use crate::coordinates::{Cell, Coordinates};
@@ -25,6 +25,8 @@ pub struct Change {
     pub side: usize,
     /// The point, as the reference side has it.
     pub at: Coordinates,
+    /// The release of the other side's kernel.
+    pub kernel: Cell,
     /// The other side over the reference, in the metric that decides.
     pub deciding: Option<Contrast>,
     /// The same in absolute throughput, or in relative throughput if that is not what decides.
@@ -52,6 +54,10 @@ pub struct Comparison {
     pub threshold: f64,
     /// Whether the unit of statistics is the run, because every side has several.
     pub by_run: bool,
+    /// Whether the sides took turns within one run, so that their repetitions pair up.
+    pub is_interleaved: bool,
+    /// Whether any side ran on an emulated processor.
+    pub is_emulated: bool,
     /// The baseline in words.
     pub baseline: String,
     /// The keys that tell the matched points apart, `backend` first.
@@ -74,6 +80,24 @@ impl Comparison {
         metric: Option<&'static Metric>,
         threshold: f64,
     ) -> Result<Self, Problem> {
+        Self::of(sides, metric, threshold, false)
+    }
+
+    /// Compares the guests of one run. They met the same drift, so absolute throughput decides.
+    pub fn interleaved(
+        sides: &[Side<'_>],
+        metric: Option<&'static Metric>,
+        threshold: f64,
+    ) -> Result<Self, Problem> {
+        Self::of(sides, metric, threshold, true)
+    }
+
+    fn of(
+        sides: &[Side<'_>],
+        metric: Option<&'static Metric>,
+        threshold: f64,
+        is_interleaved: bool,
+    ) -> Result<Self, Problem> {
         let by_run = sides.iter().all(|side| side.runs.len() > 1);
         if let Some(short) = sides.iter().find(|side| side.runs.len() == 1)
             && sides.iter().filter(|side| side.runs.len() > 1).count() > 1
@@ -85,7 +109,13 @@ impl Comparison {
             ));
         }
         let metric = metric.map_or_else(
-            || Metric::parse(if by_run { REQUESTS_PER_S } else { RELATIVE_THROUGHPUT }),
+            || {
+                Metric::parse(if by_run || is_interleaved {
+                    REQUESTS_PER_S
+                } else {
+                    RELATIVE_THROUGHPUT
+                })
+            },
             Ok,
         )?;
         if metric.direction == Direction::Neither {
@@ -106,6 +136,11 @@ impl Comparison {
             })?,
             threshold,
             by_run,
+            is_interleaved,
+            is_emulated: sides
+                .iter()
+                .flat_map(|side| &side.runs)
+                .any(|run| run.manifest.is_emulated()),
             baseline: reference.baseline_phrase.clone(),
             keys: reference.keys().into_iter().map(str::to_owned).collect(),
             changes: Vec::new(),
@@ -136,6 +171,11 @@ impl Comparison {
         self.metric.name == RELATIVE_THROUGHPUT
     }
 
+    /// Whether absolute values are free of the machine's drift, or their intervals include it.
+    pub fn allows_for_drift(&self) -> bool {
+        self.by_run || self.is_interleaved
+    }
+
     fn add(
         &mut self,
         reference: &Side<'_>,
@@ -154,11 +194,14 @@ impl Comparison {
             let contrast = |metric: &Metric| {
                 let is_meaningless =
                     metric.name == RELATIVE_THROUGHPUT && (ours.is_baseline() || !same_baseline);
-                Contrast::between(
-                    &ours.values(metric, self.by_run),
-                    &theirs.values(metric, self.by_run),
-                )
-                .filter(|_| !is_meaningless)
+                let contrast = match self.is_interleaved {
+                    true => Contrast::paired(&ours.ratios_of(&theirs, metric)),
+                    false => Contrast::between(
+                        &ours.values(metric, self.by_run),
+                        &theirs.values(metric, self.by_run),
+                    ),
+                };
+                contrast.filter(|_| !is_meaningless)
             };
             let outcome = match () {
                 () if ours.is_control() => Outcome::Control,
@@ -168,6 +211,7 @@ impl Comparison {
             self.changes.push(Change {
                 side,
                 at: ours.at.clone(),
+                kernel: theirs.at.get("kernel").clone(),
                 deciding: contrast(self.metric),
                 beside: contrast(self.beside),
                 verdict: ours.verdict(self.metric).min(theirs.verdict(self.metric)),

@@ -4,8 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crate::coordinates::Coordinates;
 use crate::group;
+use crate::host::Host;
+use crate::manifest::Manifest;
 use crate::metric::Metric;
 use crate::summary::{PointSummary, Run};
+use crate::trial::Trial;
 use crate::value::duration_text;
 use crate::verdict::Verdict;
 
@@ -41,6 +44,11 @@ impl<'a> Side<'a> {
         sides
     }
 
+    /// A side for each run, whatever its label.
+    pub fn each(runs: &'a [(String, Run)]) -> Vec<Self> {
+        runs.iter().map(|(name, run)| Self { name: name.clone(), runs: vec![run] }).collect()
+    }
+
     pub(super) fn points(&self) -> Vec<Pooled<'a>> {
         let points = group::in_order(self.runs.iter().flat_map(|run| &run.summary), |point| {
             point.at.workload()
@@ -62,6 +70,17 @@ impl Pooled<'_> {
         }
     }
 
+    /// The other's value over this one's, in each repetition that has both.
+    pub fn ratios_of(&self, other: &Self, metric: &Metric) -> Vec<f64> {
+        let theirs = other.in_runs[0].trials.iter();
+        let theirs: BTreeMap<u32, f64> = theirs
+            .filter_map(|trial| Some((trial.repetition, trial.value(metric.name)?)))
+            .collect();
+        let ratio =
+            |trial: &Trial| Some(theirs.get(&trial.repetition)? / trial.value(metric.name)?);
+        self.in_runs[0].trials.iter().filter_map(ratio).collect()
+    }
+
     pub fn verdict(&self, metric: &Metric) -> Verdict {
         self.in_runs
             .iter()
@@ -79,10 +98,36 @@ impl Pooled<'_> {
     }
 }
 
+/// Each guest that has trials as a run of its own, named by its release and options if those tell it apart.
+pub fn guests(run: &Run) -> Vec<(String, Run)> {
+    let hosts = &run.manifest.hosts;
+    let alone = |host: &Host| {
+        let number = host.guest.as_ref()?.number;
+        let mut manifest = Manifest { hosts: vec![host.clone()], ..run.manifest.clone() };
+        manifest.experiment.swept.retain(|key| key != "guest" && key != "kernel");
+        let mut summary: Vec<PointSummary> = run
+            .summary
+            .iter()
+            .filter(|point| *point.at.get("guest") == number.into())
+            .cloned()
+            .collect();
+        summary.iter_mut().for_each(|point| point.at = point.at.without(&["guest"]));
+        let name = host.kernel_and_options();
+        let is_shared = hosts.iter().filter(|other| other.kernel_and_options() == name).count() > 1;
+        let name = if is_shared { format!("{name} (guest {number})") } else { name };
+        (!summary.is_empty()).then_some((name, Run { manifest, summary }))
+    };
+    hosts.iter().filter_map(alone).collect()
+}
+
 fn facts(run: &Run) -> BTreeMap<String, String> {
     let manifest = &run.manifest;
+    let of_host = |(place, host): (usize, &Host)| {
+        let whose = if place == 0 { String::new() } else { format!("machine {}: ", place + 1) };
+        host.facts().into_iter().map(move |(name, value)| (format!("{whose}{name}"), value))
+    };
     let mut facts: BTreeMap<String, String> =
-        manifest.hosts.iter().flat_map(|host| host.facts()).collect();
+        manifest.hosts.iter().enumerate().flat_map(of_host).collect();
     let (settings, versions) = (&manifest.experiment.settings, manifest.programs.iter());
     facts.extend(
         versions.filter_map(|(name, program)| Some((name.clone(), program.version.clone()?))),

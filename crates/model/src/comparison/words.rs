@@ -1,12 +1,12 @@
 //! A comparison as people read it.
 
 use super::{Change, Comparison, Outcome};
-use crate::Problem;
 use crate::coordinates::Coordinates;
 use crate::statistics::Contrast;
 use crate::table::Table;
 use crate::text::{self, counted, listed};
 use crate::verdict::Verdict;
+use crate::{Problem, warning};
 
 /// The most points that a note names.
 const NAMED: usize = 6;
@@ -77,7 +77,8 @@ impl Comparison {
             self.metric.name.into()
         };
         format!(
-            "Change in {metric}, over {}s; threshold {}",
+            "Change in {metric}, over {}{}s; threshold {}",
+            if self.is_interleaved { "paired " } else { "" },
             self.unit(),
             text::percent(self.threshold)
         )
@@ -90,10 +91,16 @@ impl Comparison {
         });
         let faster = (self.all_lost > 0)
             .then(|| format!(" {} may instead have become faster.", self.baseline));
-        [Some(self.answer()), faster.filter(|_| self.outcome() == Outcome::Regression), unmatched]
-            .into_iter()
-            .flatten()
-            .collect()
+        let emulated = self.is_emulated.then(|| format!(" {}", warning::EMULATED));
+        [
+            Some(self.answer()),
+            faster.filter(|_| self.outcome() == Outcome::Regression),
+            unmatched,
+            emulated,
+        ]
+        .into_iter()
+        .flatten()
+        .collect()
     }
 
     fn answer(&self) -> String {
@@ -132,7 +139,7 @@ impl Comparison {
     /// What could not be matched or trusted, each with its remedy.
     pub fn warnings(&self) -> Vec<Problem> {
         let alternate = "Run each side two or more times, alternating, with one `--label` for each side; absolute throughput then decides.";
-        let mut warnings = Vec::new();
+        let mut warnings = Vec::from_iter(self.is_emulated.then(warning::emulated));
         if !self.suspect_baselines.is_empty() {
             let settings = Some(self.named(self.suspect_baselines.iter(), &self.keys[1..]))
                 .filter(|settings| !settings.is_empty());
@@ -161,7 +168,7 @@ impl Comparison {
             );
             warnings.push(Problem::new(cause, alternate));
         }
-        if !self.by_run && !self.is_relative() {
+        if !self.allows_for_drift() && !self.is_relative() {
             let cause = format!(
                 "{} cannot decide between single runs, which differ by the machine's drift",
                 self.metric.name

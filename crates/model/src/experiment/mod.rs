@@ -1,7 +1,7 @@
 //! An experiment as its author wrote it: settings, sweeps, cases and figures.
 
 mod figures;
-mod node;
+pub(crate) mod node;
 mod settings;
 
 use std::collections::BTreeMap;

@@ -9,7 +9,7 @@ use super::{Mistake, Origin, SETTINGS, Typed};
 use crate::parameter::Parameter;
 use crate::{Problem, value};
 
-pub(super) struct Node {
+pub(crate) struct Node {
     origin: Origin,
     shape: Shape,
 }
@@ -26,7 +26,7 @@ impl Node {
             let span = error.span().unwrap_or(0..0);
             let remedy = match source.get(span.clone()) {
                 Some("generator") => "TOML cannot have `generator` as both a value and a table: choose generators in [[case]] tables",
-                _ => "experiments are TOML: put text and units in quotes, as in `hot = \"1%\"`, and give each key once",
+                _ => "the file is TOML: put text and units in quotes, as in `hot = \"1%\"`, and give each key once",
             };
             Origin::File(span).blame(Problem::new(error.message(), remedy))
         })?;

@@ -51,7 +51,7 @@ settings! {
     repetitions: u32 = "5", |typed| value::count(typed, 1..=10_000);
     /// The measured time of a point in one repetition.
     #[serde(with = "humantime_serde")]
-    duration: Duration = "400ms", |typed| value::duration(typed, MILLISECOND..=MAX_DURATION);
+    duration: Duration = "400ms", span;
     /// Seeds the order of slices, the hot sets and the arrivals.
     seed: u64 = "1", seed;
     /// Unmeasured load on each point before its first slice in a repetition.
@@ -59,16 +59,23 @@ settings! {
     warmup: Duration = "20ms", |typed| value::duration(typed, Duration::ZERO..=MAX_DURATION);
     /// How long a request may take.
     #[serde(with = "humantime_serde")]
-    timeout: Duration = "2s", |typed| value::duration(typed, MILLISECOND..=MAX_DURATION);
+    timeout: Duration = "2s", span;
     /// The measured length of a slice, or `"auto"` to follow the hot count and the round trip.
     #[serde(with = "humantime_serde")]
-    slice: Option<Duration> = "auto", slice;
+    slice: Option<Duration> = "auto", |typed| unless_auto(typed, span);
     /// Add repetitions until every ratio's interval is about this tight, such as `"2%"`; or `"off"`.
     precision: Option<f64> = "off", precision;
     /// The most repetitions that `precision` may ask for.
     max_repetitions: u32 = "100", |typed| value::count(typed, 2..=10_000);
     /// Leave out backends and generators that this machine lacks, and say so, instead of failing.
     skip_unavailable: bool = "false", value::flag;
+    /// Under `--kernel`, the virtual CPUs of each guest.
+    guest_cores: u32 = "2", |typed| value::count(typed, 1..=255);
+    /// Under `--kernel`, the memory of each guest, such as `"2GiB"`; or `"auto"` to follow the pools.
+    guest_memory: Option<u64> = "auto", |typed| unless_auto(typed, value::memory);
+    /// Under `--kernel`, how long a guest may take to come up; `"auto"` is 30 s, or 2 min under emulation.
+    #[serde(with = "humantime_serde")]
+    boot_timeout: Option<Duration> = "auto", |typed| unless_auto(typed, span);
 }
 
 fn title(typed: &str) -> Result<String, Problem> {
@@ -87,12 +94,16 @@ fn seed(typed: &str) -> Result<u64, Problem> {
 }
 
 fn precision(typed: &str) -> Result<Option<f64>, Problem> {
-    if value::word(typed) == "off" { Ok(None) } else { value::percentage(typed).map(Some) }
+    value::unless("off", typed, value::percentage)
 }
 
-fn slice(typed: &str) -> Result<Option<Duration>, Problem> {
-    match value::word(typed).as_str() {
-        "auto" => Ok(None),
-        _ => value::duration(typed, MILLISECOND..=MAX_DURATION).map(Some),
-    }
+fn span(typed: &str) -> Result<Duration, Problem> {
+    value::duration(typed, MILLISECOND..=MAX_DURATION)
+}
+
+fn unless_auto<T>(
+    typed: &str,
+    parse: fn(&str) -> Result<T, Problem>,
+) -> Result<Option<T>, Problem> {
+    value::unless("auto", typed, parse)
 }

@@ -4,16 +4,21 @@ mod planning;
 mod reference;
 mod simulation;
 
-use hotcold_model::catalogue::{Catalogue, GeneratorKind, ServerKind};
+use hotcold_model::catalogue::{Catalogue, GeneratorKind, Ground, ServerKind};
 use hotcold_model::experiment::{Experiment, Mistake};
 use hotcold_model::plan::Plan;
 use hotcold_model::value::Transport;
 
 fn plan(source: &str, overrides: &[&str]) -> Result<Plan, Mistake> {
+    plan_on(Ground::default(), source, overrides)
+}
+
+fn plan_on(ground: Ground, source: &str, overrides: &[&str]) -> Result<Plan, Mistake> {
     let transports = || Transport::ALL.to_vec();
     let server = |name: &str| ServerKind {
         name: name.into(),
         built_in: name != "nginx",
+        takes_host: true,
         sizes_replies: true,
         transports: transports(),
     };
@@ -29,6 +34,6 @@ fn plan(source: &str, overrides: &[&str]) -> Result<Plan, Mistake> {
     let overrides: Vec<String> = overrides.iter().map(|each| each.to_string()).collect();
     Plan::new(
         &Experiment::parse(source, &overrides)?,
-        &Catalogue { servers, generators: vec![generator], native: "epoll".into() },
+        &Catalogue { servers, generators: vec![generator], native: "epoll".into(), ground },
     )
 }

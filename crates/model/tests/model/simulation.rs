@@ -40,7 +40,7 @@ fn resolved(text: &str) -> Resolved {
         source,
         &Experiment::parse(text, &[]).unwrap(),
         &crate::plan(text, &[]).unwrap(),
-        "k",
+        &[&Default::default()],
     )
 }
 
@@ -65,7 +65,14 @@ fn run_of(experiment: &Resolved, label: &str, trials: Vec<Trial>) -> Run {
         label: Some(label.into()),
         seed: 1,
         started: String::new(),
-        build: Build { version: String::new(), sha256: String::new(), optimised: true },
+        build: Build {
+            version: String::new(),
+            source: String::new(),
+            sha256: String::new(),
+            optimised: true,
+        },
+        placing: Default::default(),
+        hypervisor: None,
         hosts: Vec::new(),
         programs: BTreeMap::new(),
         skipped: BTreeMap::new(),

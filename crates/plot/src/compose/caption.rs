@@ -3,9 +3,11 @@
 use hotcold_model::catalogue::CONTROL;
 use hotcold_model::coordinates::{Cell, Coordinates};
 use hotcold_model::figure::Scale;
-use hotcold_model::manifest::{Host, Manifest, State};
-use hotcold_model::parameter::{OF_SOME_BACKENDS, PARAMETERS, Point};
+use hotcold_model::host::Host;
+use hotcold_model::manifest::{Manifest, State};
+use hotcold_model::parameter::{OF_SOME_BACKENDS, PARAMETERS};
 use hotcold_model::text;
+use hotcold_model::warning::EMULATED;
 
 use super::roles::Roles;
 use super::run::{BACKEND, Points, Run, settings, values};
@@ -21,7 +23,12 @@ pub fn warnings(manifest: &Manifest) -> Vec<String> {
         state => Some(format!("The run is not complete ({state}).")),
     };
     let debug = "The build was not optimised, so these values mean little.";
-    unfinished.into_iter().chain((!manifest.build.optimised).then(|| debug.into())).collect()
+    let emulated = manifest.is_emulated().then(|| EMULATED.into());
+    emulated
+        .into_iter()
+        .chain(unfinished)
+        .chain((!manifest.build.optimised).then(|| debug.into()))
+        .collect()
 }
 
 pub fn caption(run: Run<'_>, roles: &Roles<'_>, points: &Points<'_>, chart: &Chart) -> Vec<String> {
@@ -29,7 +36,7 @@ pub fn caption(run: Run<'_>, roles: &Roles<'_>, points: &Points<'_>, chart: &Cha
     let skipped: Vec<String> = manifest.skipped.keys().cloned().collect();
     let setting = [
         Some(workload(run, roles, points)),
-        manifest.hosts.first().map(machine),
+        Some(machines(manifest)),
         Some(versions(manifest, points)),
         manifest.label.as_ref().map(|label| format!("Run: {}", shortened(label, 200))),
         (!skipped.is_empty())
@@ -64,7 +71,7 @@ fn shortened(text: &str, most: usize) -> String {
 
 /// The parameters that stand still and that no axis, legend or heading gives.
 fn workload(run: Run<'_>, roles: &Roles<'_>, points: &Points<'_>) -> String {
-    let (defaults, shown) = (Coordinates::new(&Point::default(), ""), roles.all());
+    let (defaults, shown) = (Coordinates::defaults(), roles.all());
     let is_fixed = |key: &str| settings(points, key).len() == 1;
     // Where the pool or the hot share varies, the count that does not takes its place.
     let keys = ALWAYS.map(|key| match key {
@@ -88,6 +95,45 @@ fn workload(run: Run<'_>, roles: &Roles<'_>, points: &Points<'_>) -> String {
     let keys = [BACKEND].into_iter().chain(keys).chain(others);
     let stated = keys.filter(|key| is_fixed(key) && !shown.contains(key));
     stated.map(phrase).collect::<Vec<_>>().join(", ")
+}
+
+fn machines(manifest: &Manifest) -> String {
+    let guest = |host: &Host| {
+        let guest = host.guest.as_ref()?;
+        Some(format!(
+            "Guest {}: Linux {}, from {}",
+            guest.number,
+            shortened(&host.kernel_and_options(), 120),
+            shortened(&guest.image, 60)
+        ))
+    };
+    let (Some(first), members) =
+        (manifest.hosts.first(), manifest.hosts.iter().filter_map(|host| host.cluster.as_ref()))
+    else {
+        return String::new();
+    };
+    if let Some((real, booted)) = manifest.hypervisor.as_ref().zip(first.guest.as_ref()) {
+        let cores = text::counted(first.cores as u64, "virtual CPU");
+        let under =
+            format!("QEMU {}, {cores}, on {}", shortened(&booted.machinery(), 100), machine(real));
+        return manifest
+            .hosts
+            .iter()
+            .filter_map(guest)
+            .chain([under])
+            .collect::<Vec<_>>()
+            .join(". ");
+    }
+    let trips: Vec<u64> = members.clone().filter_map(|member| member.round_trip_ns).collect();
+    let Some(longest) = trips.iter().max() else { return machine(first) };
+    let is_virtual = members.skip(1).all(|member| member.same_machine_as.is_some());
+    format!(
+        "Server: {}. {}{}, round trip up to {}",
+        machine(first),
+        text::counted(trips.len() as u64, "client host"),
+        if is_virtual { " on the same machine" } else { "" },
+        text::duration(std::time::Duration::from_nanos(*longest))
+    )
 }
 
 fn machine(host: &Host) -> String {

@@ -6,6 +6,7 @@ use hotcold_model::catalogue::NATIVE;
 use hotcold_model::coordinates::{Cell, Column, Coordinates};
 use hotcold_model::figure::Filter;
 use hotcold_model::group;
+use hotcold_model::host::Host;
 use hotcold_model::manifest::Manifest;
 use hotcold_model::parameter::OF_SOME_BACKENDS;
 use hotcold_model::summary::PointSummary;
@@ -45,8 +46,7 @@ impl Run<'_> {
         if key != BACKEND || value::word(&typed.to_string()) != NATIVE {
             return typed.clone();
         }
-        let linux = self.manifest.hosts.first().is_none_or(|host| host.system == "Linux");
-        if linux { "epoll" } else { "kqueue" }.into()
+        self.manifest.hosts.first().map_or("epoll", Host::native).into()
     }
 
     /// A cell as a phrase that stands alone, and that owns up to an emulation.

@@ -5,8 +5,9 @@ use std::collections::BTreeMap;
 use hotcold_model::catalogue::{Catalogue, GeneratorKind, ServerKind};
 use hotcold_model::coordinates::Coordinates;
 use hotcold_model::experiment::Experiment;
+use hotcold_model::host::Host;
 use hotcold_model::latency::Histogram;
-use hotcold_model::manifest::{Build, FORMAT, Host, Manifest, Resolved, State};
+use hotcold_model::manifest::{Build, FORMAT, Manifest, Resolved, State};
 use hotcold_model::metric::{METRICS, Metric};
 use hotcold_model::plan::Plan;
 use hotcold_model::summary::summarise;
@@ -31,6 +32,7 @@ fn catalogue() -> Catalogue {
     let server = |name: &str, built_in| ServerKind {
         name: name.into(),
         built_in,
+        takes_host: true,
         sizes_replies: true,
         transports: Transport::ALL.into(),
     };
@@ -44,6 +46,7 @@ fn catalogue() -> Catalogue {
     };
     let servers = BUILT_IN.split(' ').map(|name| server(name, true));
     Catalogue {
+        ground: Default::default(),
         servers: servers.chain(REAL.split(' ').map(|name| server(name, false))).collect(),
         generators: ["hotcold", "ab"].map(generator).into(),
         native: "epoll".into(),
@@ -120,7 +123,14 @@ impl Run {
             label: None,
             seed: 1,
             started: String::new(),
-            build: Build { version: String::new(), sha256: String::new(), optimised: true },
+            build: Build {
+                version: String::new(),
+                source: String::new(),
+                sha256: String::new(),
+                optimised: true,
+            },
+            placing: Default::default(),
+            hypervisor: None,
             hosts: vec![host],
             programs: BTreeMap::new(),
             skipped: BTreeMap::new(),

@@ -8,7 +8,7 @@ use std::os::fd::{AsFd, AsRawFd, BorrowedFd, RawFd};
 
 use hotcold_model::{Context, Problem};
 use hotcold_sys::clock;
-use hotcold_sys::net::Stream;
+use hotcold_sys::net::{Listener, Stream};
 
 use super::connection::{Connection, Outcome};
 use super::{Event, Interest, Poller, Trigger};
@@ -26,6 +26,7 @@ enum Slot {
     Vacant,
     Connection(Connection),
     OutputOf(RawFd),
+    Listener(u32),
 }
 
 struct Driver<'a, P> {
@@ -33,31 +34,34 @@ struct Driver<'a, P> {
     poller: P,
     slots: Vec<Slot>,
     buffer: Vec<u8>,
-    /// Set while the listener is not watched, for want of descriptors.
+    /// Set while the listeners are not watched, for want of descriptors.
     rests_until_ns: Option<u64>,
 }
 
 pub fn serve<P: Poller>(mut job: Job<'_>, ready: Ready<'_>) -> Result<(), Problem> {
     let mut poller = P::open()?;
-    poller.add(job.listener.as_fd(), Interest::Read).cannot("watch the listener")?;
+    let mut slots = Vec::new();
+    for (listener, number) in job.listeners.iter().zip(0..) {
+        poller.add(listener.as_fd(), Interest::Read).cannot("watch the listener")?;
+        *table::place(&mut slots, listener.as_fd().as_raw_fd() as usize) = Slot::Listener(number);
+    }
     if let Some(control) = job.control() {
         poller.add(control, Interest::Read).cannot("watch for orders")?;
     }
     job.announce(ready)?;
     let buffer = vec![0; READ_BYTES];
-    Driver { job, poller, slots: Vec::new(), buffer, rests_until_ns: None }.run()
+    Driver { job, poller, slots, buffer, rests_until_ns: None }.run()
 }
 
 impl<P: Poller> Driver<'_, P> {
     fn run(&mut self) -> Result<(), Problem> {
-        let listener = self.job.listener.as_fd().as_raw_fd();
         let control = self.job.control().map(|fd| fd.as_raw_fd());
         let mut events = Vec::new();
         loop {
             self.wait(&mut events)?;
             for &event in &events {
-                if event.fd == listener {
-                    self.accept()?;
+                if let Some(&Slot::Listener(number)) = self.slots.get(event.fd as usize) {
+                    self.accept(number as usize)?;
                 } else if Some(event.fd) != control {
                     self.turn(event).cannot("watch a connection")?;
                 } else if !self.job.obey()? {
@@ -73,8 +77,9 @@ impl<P: Poller> Driver<'_, P> {
 
     fn wait(&mut self, events: &mut Vec<Event>) -> Result<(), Problem> {
         if self.rests_until_ns.take_if(|until_ns| *until_ns <= clock::now_ns()).is_some() {
-            let listener = self.job.listener.as_fd();
-            self.poller.add(listener, Interest::Read).cannot("watch the listener")?;
+            for listener in &self.job.listeners {
+                self.poller.add(listener.as_fd(), Interest::Read).cannot("watch the listener")?;
+            }
         }
         events.clear();
         // Grows with the pool, so that no burst of load allocates.
@@ -88,10 +93,13 @@ impl<P: Poller> Driver<'_, P> {
         }
     }
 
-    fn accept(&mut self) -> Result<(), Problem> {
+    fn accept(&mut self, number: usize) -> Result<(), Problem> {
+        if self.rests_until_ns.is_some() {
+            return Ok(());
+        }
         let mut outcome = Outcome::Yielded(Interest::Read);
         for _ in 0..accept::PER_TURN {
-            match self.job.listener.accept() {
+            match self.job.listeners[number].accept() {
                 Ok(stream) => self.admit(stream).cannot("watch one more connection")?,
                 Err(error) => match Refusal::of(error)? {
                     Refusal::Lost => {}
@@ -103,12 +111,14 @@ impl<P: Poller> Driver<'_, P> {
                 },
             }
         }
-        rearm(&mut self.poller, self.job.listener.as_fd(), outcome).cannot("watch the listener")
+        rearm(&mut self.poller, self.job.listeners[number].as_fd(), outcome)
+            .cannot("watch the listener")
     }
 
     fn rest(&mut self) -> Result<(), Problem> {
         self.rests_until_ns = Some(clock::now_ns() + accept::REST.as_nanos() as u64);
-        self.poller.remove(self.job.listener.as_fd(), Interest::Read).cannot("pause the listener")
+        let pause = |listener: &Listener| self.poller.remove(listener.as_fd(), Interest::Read);
+        self.job.listeners.iter().try_for_each(pause).cannot("pause the listener")
     }
 
     fn admit(&mut self, stream: Stream) -> io::Result<()> {

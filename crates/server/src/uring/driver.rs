@@ -27,8 +27,11 @@ pub fn serve(job: Job<'_>, ready: Ready<'_>) -> Result<(), Problem> {
     let ring = Ring::open()?;
     let buffers = Buffers::register(&ring)?.fill();
     // Whether the ring waits on a non-blocking descriptor, or fails, has varied between kernels.
-    rustix::io::ioctl_fionbio(&job.listener, false).cannot("make the listener blocking")?;
-    let mut driver = Driver { job, ring, buffers, connections: Vec::new(), accept_at_ns: Some(0) };
+    for listener in &job.listeners {
+        rustix::io::ioctl_fionbio(listener, false).cannot("make the listener blocking")?;
+    }
+    let (connections, stopped) = (Vec::new(), (0..job.listeners.len()).collect());
+    let mut driver = Driver { job, ring, buffers, connections, stopped, accept_at_ns: Some(0) };
     driver.watch_for_orders()?;
     driver.job.announce(ready)?;
     driver.run()
@@ -40,7 +43,9 @@ struct Driver<'a> {
     buffers: Buffers,
     /// By descriptor.
     connections: Vec<Option<Connection>>,
-    /// When to begin accepting, unless that is going on.
+    /// The listeners that are not accepting.
+    stopped: Vec<usize>,
+    /// When those begin, if there are any.
     accept_at_ns: Option<u64>,
 }
 
@@ -66,8 +71,10 @@ impl Driver<'_> {
 
     fn wait(&mut self, completions: &mut Vec<cqueue::Entry>) -> io::Result<()> {
         if self.accept_at_ns.take_if(|at_ns| *at_ns <= clock::now_ns()).is_some() {
-            let accept = Operation::AcceptMany(self.job.listener.as_fd());
-            self.ring.push(accept, kind::ACCEPT.into())?;
+            for number in self.stopped.drain(..) {
+                let accept = Operation::AcceptMany(self.job.listeners[number].as_fd());
+                self.ring.push(accept, (number as u64) << 32 | u64::from(kind::ACCEPT))?;
+            }
         }
         let began_ns = clock::now_ns();
         let queue = self.ring.wait(self.accept_at_ns.map(|_| accept::REST))?;
@@ -100,6 +107,7 @@ impl Driver<'_> {
             again_ns = clock::now_ns() + accept::REST.as_nanos() as u64;
         }
         if !cqueue::more(completion.flags()) {
+            self.stopped.push((completion.user_data() >> 32) as usize);
             self.accept_at_ns = Some(again_ns);
         }
         Ok(())

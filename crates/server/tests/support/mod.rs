@@ -80,7 +80,7 @@ impl Server {
         let thread = thread::spawn(move || {
             let ready = |control: Option<&mut Control>| control.unwrap().answer(&hello);
             let mut control = Control::new(input, output);
-            hotcold_server::serve(&backend, &behaviour, listener, Some(&mut control), ready)
+            hotcold_server::serve(&backend, &behaviour, vec![listener], Some(&mut control), ready)
         });
         let (orders, answers, thread) = (Some(orders), Inbox::new(answers), Some(thread));
         let mut server = Self { address, orders, answers, thread, _directory: directory };
@@ -122,7 +122,7 @@ impl Server {
 
     /// Dropping a TCP peer resets its connection.
     pub fn connect(&self) -> Peer {
-        Peer(Stream::connect(&self.address).unwrap())
+        Peer(Stream::connect(&self.address.clone().into()).unwrap())
     }
 }
 

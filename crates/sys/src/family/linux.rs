@@ -1,6 +1,5 @@
 //! The process table from /proc.
 
-use std::os::unix::process::CommandExt;
 use std::process::Command;
 use std::time::Duration;
 use std::{fs, io};
@@ -13,10 +12,8 @@ use nix::unistd::Pid;
 use super::{Process, descendants};
 
 /// Keeps orphans in the family, and ends the program even if its supervisor is killed.
-#[allow(unsafe_code)]
 pub(super) fn bind_to_caller(command: &mut Command) -> io::Result<()> {
-    // SAFETY: the closure makes one system call and neither allocates nor locks.
-    unsafe { command.pre_exec(|| Ok(prctl::set_pdeathsig(Signal::SIGTERM)?)) };
+    crate::child::signal_when_orphaned(command, Signal::SIGTERM);
     Ok(prctl::set_child_subreaper(true)?)
 }
 

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::process::Command;
 
-use hotcold_model::manifest::Host;
-use hotcold_model::measurement::CoreTimes;
+use hotcold_model::host::Host;
+use hotcold_model::measurement::{CoreTimes, Resources};
 
 use super::Place;
 
@@ -58,6 +58,15 @@ pub(super) fn complete(host: &mut Host) {
     {
         host.limits.insert("ports".into(), first.abs_diff(last) + 1);
     }
+}
+
+/// The system-wide limits. Free memory is not read here, so a pool is held against all of it.
+pub fn resources() -> Resources {
+    let limit = |name: &str| Some((name.to_owned(), number(name)?));
+    static LIMITS: std::sync::OnceLock<BTreeMap<String, u64>> = std::sync::OnceLock::new();
+    let names = ["kern.maxfiles", "kern.ipc.maxsockets"];
+    let file_limits = LIMITS.get_or_init(|| names.into_iter().filter_map(limit).collect()).clone();
+    Resources { file_limits, ..Resources::default() }
 }
 
 /// FreeBSD numbers the threads of one physical core in a row.

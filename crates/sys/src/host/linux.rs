@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::Path;
 
-use hotcold_model::manifest::Host;
-use hotcold_model::measurement::CoreTimes;
+use hotcold_model::host::Host;
+use hotcold_model::measurement::{CoreTimes, Resources};
 
 use super::Place;
 
@@ -42,14 +42,66 @@ fn field<'a>(text: &'a str, name: &str) -> Option<&'a str> {
     fields.find(|(key, _)| key.trim() == name).map(|(_, value)| value.trim())
 }
 
+fn bytes(meminfo: &str, name: &str) -> Option<u64> {
+    field(meminfo, name)?.trim_end_matches(" kB").parse::<u64>().ok().map(|kib| kib * 1024)
+}
+
+/// The machine's memory and system-wide limits now.
+pub fn resources() -> Resources {
+    let memory = read("/proc/meminfo").unwrap_or_default();
+    let sum = |names: &[&str]| names.iter().map(|name| bytes(&memory, name)).sum::<Option<u64>>();
+    // Free memory is no measure: each core keeps up to hundreds of megabytes of it to itself.
+    let kernel = sum(&["Slab", "PageTables", "KernelStack"]).map(|bytes| bytes + socket_buffers());
+    let limit = |name: &str| Some((name.to_owned(), sysctl(name)?.parse().ok()?));
+    Resources {
+        boot_id: sysctl("kernel.random.boot_id"),
+        available_bytes: bytes(&memory, "MemAvailable").into_iter().chain(left_in_cgroups()).min(),
+        used_bytes: kernel.zip(bytes(&memory, "AnonPages")),
+        file_limits: ["fs.file-max", "fs.epoll.max_user_watches"]
+            .into_iter()
+            .filter_map(limit)
+            .collect(),
+    }
+}
+
+fn socket_buffers() -> u64 {
+    let table = read("/proc/net/sockstat").unwrap_or_default();
+    let pages = field(&table, "TCP").and_then(|counts| numbers(counts).pop());
+    pages.unwrap_or(0) * rustix::param::page_size() as u64
+}
+
+/// What is left under each memory limit of a container or a Slurm job. File caches give way.
+fn left_in_cgroups() -> Vec<u64> {
+    let mut left = Vec::new();
+    for line in read("/proc/self/cgroup").unwrap_or_default().lines() {
+        let (root, [limit, usage], prefix, path) = match line.splitn(3, ':').collect::<Vec<_>>()[..]
+        {
+            [_, "", path] => ("/sys/fs/cgroup", ["max", "current"], "", path),
+            [_, "memory", path] => {
+                ("/sys/fs/cgroup/memory", ["limit_in_bytes", "usage_in_bytes"], "total_", path)
+            }
+            _ => continue,
+        };
+        left.extend(Path::new(path).ancestors().filter_map(|group| {
+            let file = |name: &str| read(format!("{root}{}/memory.{name}", group.display()));
+            let number = |name: &str| file(name)?.parse::<u64>().ok();
+            let statistics = file("stat")?.replace(' ', ":");
+            let cached = |kind: &str| {
+                field(&statistics, &format!("{prefix}{kind}_file"))?.parse::<u64>().ok()
+            };
+            let taken = number(usage)?.saturating_sub(cached("active")? + cached("inactive")?);
+            Some(number(limit)?.saturating_sub(taken))
+        }));
+    }
+    left
+}
+
 pub(super) fn complete(host: &mut Host) {
     let cpu = read("/proc/cpuinfo").unwrap_or_default();
     let memory = read("/proc/meminfo").unwrap_or_default();
-    let core = host.pinning.map_or(0, |cores| cores.server);
+    let core = host.core_order.first().unwrap_or(&0);
     host.cpu = field(&cpu, "model name").map(str::to_owned);
-    host.memory_bytes = field(&memory, "MemTotal")
-        .and_then(|total| total.trim_end_matches(" kB").parse::<u64>().ok())
-        .map(|kib| kib * 1024);
+    host.memory_bytes = bytes(&memory, "MemTotal");
     host.governor = read(format!("{CPUS}/cpu{core}/cpufreq/scaling_governor"));
     host.turbo = turbo_switch().map(|(_, off, state)| state != off);
     host.virtualisation = field(&cpu, "flags").map(hypervisor);

@@ -4,10 +4,14 @@
 #[cfg_attr(not(target_os = "linux"), path = "bsd.rs")]
 mod system;
 
-use hotcold_model::manifest::{Host, Pinning};
+use std::cmp::Reverse;
+use std::net::{IpAddr, ToSocketAddrs};
+
+use hotcold_model::host::Host;
 use hotcold_model::measurement::Activity;
 use hotcold_model::{Context, Problem};
 pub(crate) use system::descriptor_ceiling;
+pub use system::resources;
 
 use crate::{affinity, clock, limits};
 
@@ -22,7 +26,7 @@ pub fn describe() -> Result<Host, Problem> {
         architecture: name.machine().to_string_lossy().into(),
         cores: std::thread::available_parallelism().cannot("count the cores")?.get(),
         limits: [("descriptors".to_owned(), limits::most_descriptors()?)].into(),
-        pinning: choose_cores(&allowed, system::place_of),
+        core_order: order_cores(&allowed, system::place_of),
         ..Host::default()
     };
     system::complete(&mut host);
@@ -42,6 +46,15 @@ pub fn activity() -> Activity {
     Activity { wall_ns: clock::now_ns(), cores, listen_overflows: system::listen_overflows() }
 }
 
+/// The address that this machine has for a name, IPv4 if there is one.
+pub fn resolve(name: &str) -> Result<IpAddr, Problem> {
+    let remedy = "give the server's IP address, as `address` in the hosts file or with `--address`";
+    let found = (name.trim_matches(['[', ']']), 0).to_socket_addrs();
+    let found = found.cannot_so(format!("find the address of {name}"), remedy)?;
+    let first = found.map(|address| address.ip()).min_by_key(IpAddr::is_ipv6);
+    first.ok_or_else(|| Problem::new(format!("{name} has no address"), remedy))
+}
+
 /// Where a logical core sits.
 #[derive(Clone, Copy, PartialEq, Eq)]
 struct Place {
@@ -51,15 +64,23 @@ struct Place {
     top_khz: u64,
 }
 
-/// Prefers fast cores, then late ones, because core 0 takes most interrupts. The two sides get
-/// different physical cores of one package where there are such.
-fn choose_cores(allowed: &[usize], place_of: impl Fn(usize) -> Place) -> Option<Pinning> {
-    let places: Vec<(usize, Place)> = allowed.iter().map(|core| (*core, place_of(*core))).collect();
-    let &(server, home) = places.iter().max_by_key(|(core, place)| (place.top_khz, *core))?;
-    let suits = |(core, place): &&(usize, Place)| {
-        (*core != server, *place != home, place.package == home.package, place.top_khz, *core)
+/// Prefers fast cores, then late ones, because core 0 takes most interrupts, and keeps to one
+/// package while it can. Sibling threads slow each other, so each physical core counts once,
+/// unless there is only one.
+fn order_cores(allowed: &[usize], place_of: impl Fn(usize) -> Place) -> Vec<usize> {
+    let mut places: Vec<(usize, Place)> =
+        allowed.iter().map(|core| (*core, place_of(*core))).collect();
+    let Some(&(_, home)) = places.iter().max_by_key(|(core, place)| (place.top_khz, *core)) else {
+        return Vec::new();
     };
-    places.iter().max_by_key(suits).map(|&(client, _)| Pinning { server, client })
+    places.sort_by_key(|(core, place)| {
+        Reverse((place.package == home.package, place.top_khz, *core))
+    });
+    let is_alone = places.iter().all(|(_, place)| *place == home);
+    let is_first = |index: &usize| {
+        is_alone || places[..*index].iter().all(|(_, place)| *place != places[*index].1)
+    };
+    (0..places.len()).filter(is_first).map(|index| places[index].0).collect()
 }
 
 #[cfg(test)]
@@ -67,18 +88,16 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_two_sides_avoid_sibling_threads_and_other_packages() {
+    fn workers_avoid_sibling_threads_and_other_packages() {
         let place = |core: usize| Place {
-            package: core as u64 / 4,
+            package: core as u64 % 8 / 4,
             physical_core: core as u64 / 2,
             top_khz: 0,
         };
-        let chosen = |allowed: &[usize]| {
-            choose_cores(allowed, place).map(|cores| (cores.server, cores.client))
-        };
-        assert_eq!(chosen(&[0, 1, 2, 3, 4, 5, 6, 7]), Some((7, 5)));
-        assert_eq!(chosen(&[0, 1]), Some((1, 0)));
-        assert_eq!(chosen(&[3]), Some((3, 3)));
-        assert_eq!(chosen(&[]), None);
+        let order = |allowed: &[usize]| order_cores(allowed, place);
+        assert_eq!(order(&[0, 1, 2, 3, 4, 5, 6, 7, 8]), [8, 3, 1, 7, 5]);
+        assert_eq!(order(&[0, 1]), [1, 0]);
+        assert_eq!(order(&[3]), [3]);
+        assert!(order(&[]).is_empty());
     }
 }

@@ -1,5 +1,7 @@
 //! What a reader has to know before trusting a run, each with its remedy.
 
+mod spread;
+
 use crate::coordinates::Cell;
 use crate::manifest::{Manifest, State};
 use crate::metric::{RELATIVE_THROUGHPUT, REQUESTS_PER_S};
@@ -12,11 +14,27 @@ use crate::{Problem, precision};
 /// The command that keeps the clock from following the load.
 pub const SET_GOVERNOR: &str = "sudo cpupower frequency-set -g performance";
 
+/// What every figure and finding from an emulated guest says.
+pub const EMULATED: &str = "These figures are emulated, and no guide to real speed.";
+
+/// The warning about guests that ran without KVM.
+pub fn emulated() -> Problem {
+    Problem::new(
+        "the guests ran without KVM, so the figures are emulated and no guide to real speed",
+        "Run where /dev/kvm is yours to use: see `hotcold doctor`.",
+    )
+}
+
 /// Every warning about a run, the gravest first.
 pub fn warnings(manifest: &Manifest, summary: &[PointSummary]) -> Vec<Problem> {
     let verdicts =
         Verdict::ALL.iter().filter_map(|verdict| about_verdict(*verdict, manifest, summary));
-    verdicts
+    let emulated = manifest.is_emulated().then(emulated);
+    emulated
+        .into_iter()
+        .chain(spread::about_link(manifest, summary))
+        .chain(verdicts)
+        .chain(spread::about_workers(manifest, summary))
         .chain(about_control(manifest, summary))
         .chain(about_duration(manifest, summary))
         .chain(about_precision(manifest, summary))
@@ -190,17 +208,18 @@ fn about_setup(manifest: &Manifest) -> Vec<Problem> {
             );
         }
     }
-    for host in &manifest.hosts {
-        if host.pinning.is_none() {
+    for host in manifest.hosts.iter().chain(&manifest.hypervisor) {
+        let place = host.name().map_or_else(String::new, |name| format!("on {name}, "));
+        if host.pinning.is_none() && host.core_order.is_empty() {
             warn(
-                "this system cannot pin processes to cores".into(),
+                format!("{place}the system cannot pin processes to cores"),
                 "Expect wider intervals, and raise `repetitions`.",
             );
         }
         if let Some(governor) = host.governor.as_ref().filter(|governor| *governor != "performance")
         {
             warn(
-                format!("the CPU governor is {governor}, so the clock follows the load"),
+                format!("{place}the CPU governor is {governor}, so the clock follows the load"),
                 &format!("Run `{SET_GOVERNOR}`."),
             );
         }

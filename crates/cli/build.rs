@@ -1,0 +1,35 @@
+//! Digests the source, so that builds for different platforms can tell that they are the same.
+
+use std::path::Path;
+use std::{fs, io};
+
+use sha2::{Digest, Sha256};
+
+/// All that a worker runs. A package has only the first, and its version pins the others.
+const DIRECTORIES: [&str; 6] =
+    ["src", "../model/src", "../sys/src", "../server/src", "../client/src", "../lab/src"];
+
+fn main() -> io::Result<()> {
+    let mut digest = Sha256::new();
+    for directory in DIRECTORIES.map(Path::new).into_iter().filter(|path| path.is_dir()) {
+        println!("cargo::rerun-if-changed={}", directory.display());
+        add(directory, &mut digest)?;
+    }
+    let start: String = digest.finalize()[..6].iter().map(|byte| format!("{byte:02x}")).collect();
+    println!("cargo::rustc-env=HOTCOLD_SOURCE={start}");
+    Ok(())
+}
+
+fn add(directory: &Path, digest: &mut Sha256) -> io::Result<()> {
+    let mut paths: Vec<_> =
+        fs::read_dir(directory)?.map(|entry| Ok(entry?.path())).collect::<io::Result<_>>()?;
+    paths.sort();
+    for path in paths {
+        if path.is_dir() {
+            add(&path, digest)?;
+        } else if path.extension().is_some_and(|ending| ending == "rs") && path.is_file() {
+            digest.update(fs::read(path)?);
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,253 @@
+//! Kernel images under QEMU, each with hotcold as its only program.
+
+mod initramfs;
+mod qemu;
+
+use std::fs::File;
+use std::io::{ErrorKind, Read};
+use std::os::fd::AsRawFd;
+use std::os::unix::net::UnixStream;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::rc::Rc;
+use std::time::{Duration, Instant};
+
+use hotcold_model::experiment::{Experiment, Settings};
+use hotcold_model::host::{Guest, Host};
+use hotcold_model::manifest::Placing;
+use hotcold_model::plan::Plan;
+use hotcold_model::{Context, Problem, text};
+use hotcold_sys::child::{self, Signal};
+use qemu::Parts;
+pub use qemu::Qemu;
+
+use crate::fit::{self, Need};
+use crate::launcher::{Carrier, Log};
+use crate::site::Machine;
+use crate::{Launcher, batch, store};
+
+/// The path by which hotcold knows that it is the first process of a guest.
+pub const INIT: &str = "/hotcold-init";
+
+/// Where a run keeps the console logs.
+const DIRECTORY: &str = "guests";
+
+const MAX_IMAGE_BYTES: u64 = 2 << 30;
+
+/// What a guest's kernel and initramfs take before any pool.
+const BASE_MEMORY: u64 = 512 << 20;
+
+/// How long a guest may take to come up, and how long it may be silent: with KVM, and under emulation.
+const BOOT_LIMITS: [Duration; 2] = [Duration::from_secs(30), Duration::from_secs(120)];
+const PATIENCES: [Duration; 2] = [Duration::from_secs(10), Duration::from_secs(30)];
+
+/// Emulation is ten times slower or more, and a request's default time grows by as much.
+const EMULATED_TIMEOUT: Duration = Duration::from_secs(20);
+
+/// A panic or an oops ends the guest at once, and never leaves it to limp on into the figures.
+const COMMAND_LINE: &str = "console=ttyS0 panic=-1 oops=panic";
+
+/// All that the guests of a run need, checked before any is booted.
+pub struct Guests {
+    launcher: Launcher,
+    qemu: Qemu,
+    hypervisor: Host,
+    initramfs: File,
+    memory_bytes: u64,
+    boot_limit: Duration,
+    each: Vec<Guest>,
+}
+
+/// How to boot one guest.
+pub struct Recipe {
+    guests: Rc<Guests>,
+    place: usize,
+    console: PathBuf,
+}
+
+impl Guests {
+    /// Checks the images and this machine. Under emulation, a `timeout` at its default is made longer.
+    pub fn prepare(
+        launcher: &Launcher,
+        placing: &Placing,
+        experiment: &mut Experiment,
+        plan: &Plan,
+    ) -> Result<Self, Problem> {
+        let digests: Vec<String> =
+            placing.kernels.iter().map(|image| digest(image)).collect::<Result<_, _>>()?;
+        let (qemu, mut here) = (Qemu::find()?, Machine::survey(launcher.clone())?);
+        let (settings, emulated) = (&mut experiment.settings, qemu.without_kvm.is_some());
+        if emulated && settings.timeout == Settings::default().timeout {
+            settings.timeout = EMULATED_TIMEOUT;
+        }
+        let memory_bytes = settings.guest_memory.unwrap_or_else(|| memory_for(plan, settings));
+        check_memory(&mut here, placing.guests() as u64, memory_bytes)?;
+        let pinned_to = cores_for(&here.host, settings.guest_cores as usize)?;
+
+        let appends =
+            if placing.appends.is_empty() { &[String::new()][..] } else { &placing.appends };
+        let images = placing.kernels.iter().zip(&digests);
+        let pairs =
+            images.flat_map(|image| appends.iter().map(move |append| (image, append.trim())));
+        let guest =
+            |(((image, sha256), append), number): (((&String, &String), &str), u32)| Guest {
+                number,
+                image: image.clone(),
+                sha256: sha256.clone(),
+                append: append.to_owned(),
+                command_line: format!(
+                    "{COMMAND_LINE} rdinit={INIT} LD_LIBRARY_PATH={} {append}",
+                    initramfs::LIBRARIES
+                )
+                .trim_end()
+                .to_owned(),
+                qemu_version: qemu.version.clone(),
+                emulated,
+                pinned_to: pinned_to.clone(),
+                ..Guest::default()
+            };
+        Ok(Self {
+            each: pairs.zip(1..).map(guest).collect(),
+            initramfs: initramfs::build(launcher)?,
+            boot_limit: settings.boot_timeout.unwrap_or(BOOT_LIMITS[usize::from(emulated)]),
+            launcher: launcher.clone(),
+            qemu,
+            hypervisor: here.host,
+            memory_bytes,
+        })
+    }
+
+    /// Why they will be emulated, if they will.
+    pub fn without_kvm(&self) -> Option<&Problem> {
+        self.qemu.without_kvm.as_ref()
+    }
+
+    pub(crate) fn hypervisor(&self) -> &Host {
+        &self.hypervisor
+    }
+
+    pub(crate) fn recipes(self, directory: &Path) -> Result<Vec<Recipe>, Problem> {
+        let (guests, directory) = (Rc::new(self), directory.join(DIRECTORY));
+        store::make_directory(&directory)?;
+        let recipe = |place: usize| Recipe {
+            guests: Rc::clone(&guests),
+            place,
+            console: directory.join(format!("console-{}.log", place + 1)),
+        };
+        Ok((0..guests.each.len()).map(recipe).collect())
+    }
+}
+
+impl Recipe {
+    pub fn boot(&self) -> Result<Machine, Problem> {
+        let (guests, guest) = (&*self.guests, &self.guests.each[self.place]);
+        if digest(&guest.image)? != guest.sha256 {
+            return Err(Problem::new(
+                format!("{} has changed since the run began", guest.image),
+                "copy an image aside before you build the next",
+            ));
+        }
+        let (monitor, theirs) = UnixStream::pair().cannot("make a socket for QEMU")?;
+        child::bequeath(&theirs).cannot("make a socket for QEMU")?;
+        let qemu_arguments = guests.qemu.arguments(&Parts {
+            cores: guest.pinned_to.len(),
+            memory_bytes: guests.memory_bytes,
+            image: &guest.image,
+            initramfs: &format!("/proc/{}/fd/{}", std::process::id(), guests.initramfs.as_raw_fd()),
+            command_line: &guest.command_line,
+            console: &self.console,
+            monitor: theirs.as_raw_fd(),
+        });
+        let mut command = Command::new(&guests.qemu.executable);
+        child::signal_when_orphaned(command.args(&qemu_arguments), Signal::SIGKILL);
+        let (name, began) = (format!("guest {} ({})", guest.number, guest.image), Instant::now());
+        let remedy = "check the kernel against the options in docs/guests.md; a slow one needs a longer `boot_timeout`";
+        let mut carrier = Carrier::start(
+            name,
+            &mut command,
+            Log::new(Some(self.console.clone()))?,
+            remedy.into(),
+        )?;
+        drop(theirs);
+        match qemu::release(&monitor, &guest.pinned_to) {
+            Err(error)
+                if matches!(
+                    error.kind(),
+                    ErrorKind::UnexpectedEof | ErrorKind::BrokenPipe | ErrorKind::ConnectionReset
+                ) =>
+            {
+                return Err(carrier.ended());
+            }
+            released => released.cannot("pin QEMU's virtual CPUs and start them")?,
+        }
+        let launcher = carrier.link(
+            &guests.launcher,
+            guests.boot_limit,
+            PATIENCES[usize::from(guest.emulated)],
+        )?;
+        let mut machine = Machine::survey(launcher)?;
+        machine.host.guest = Some(Guest {
+            qemu_arguments,
+            boot_ms: began.elapsed().as_millis() as u64,
+            ..guest.clone()
+        });
+        Ok(machine)
+    }
+}
+
+/// The SHA-256 of a kernel image. QEMU would take any other file for an ancient kernel, and hang.
+fn digest(image: &str) -> Result<String, Problem> {
+    let remedy = "name a bzImage: arch/x86/boot/bzImage in a kernel tree, or /boot/vmlinuz-*";
+    let (mut file, mut bytes) =
+        (File::open(image).cannot_so(format!("read {image}"), remedy)?, Vec::new());
+    let mut read = |most: u64, bytes: &mut Vec<u8>| {
+        (&mut file).take(most).read_to_end(bytes).cannot_so(format!("read {image}"), remedy)
+    };
+    read(1024, &mut bytes)?;
+    if bytes.get(0x202..0x206) != Some(b"HdrS") && !bytes.starts_with(b"\x7fELF") {
+        return Err(Problem::new(
+            format!("{image} is no x86 Linux kernel: it has neither a bzImage's header nor ELF's"),
+            remedy,
+        ));
+    }
+    if read(MAX_IMAGE_BYTES, &mut bytes)? as u64 == MAX_IMAGE_BYTES {
+        return Err(Problem::new(
+            format!("{image} is over {}, which is the limit", text::memory(MAX_IMAGE_BYTES)),
+            remedy,
+        ));
+    }
+    Ok(crate::sha256(&bytes))
+}
+
+/// Room for twice the fullest batch, in steps of 256 MiB.
+fn memory_for(plan: &Plan, settings: &Settings) -> u64 {
+    let batches = batch::divide(plan, settings.duration, fit::ample_budget(plan));
+    let bytes = |batch: &batch::Batch| {
+        batch.rigs(plan).into_iter().flat_map(Need::of).map(|need| need.bytes).sum::<u64>()
+    };
+    (BASE_MEMORY + 2 * batches.iter().map(bytes).max().unwrap_or(0)).next_multiple_of(256 << 20)
+}
+
+fn check_memory(here: &mut Machine, guests: u64, each: u64) -> Result<(), Problem> {
+    let Some(available) = here.resources()?.available_bytes.filter(|bytes| *bytes < guests * each)
+    else {
+        return Ok(());
+    };
+    let cause = format!(
+        "there is no room for {} of {}: {} is available",
+        text::counted(guests, "guest"),
+        text::memory(each),
+        text::memory(available)
+    );
+    Err(Problem::new(cause, "lower `guest_memory` or the pools, or compare fewer kernels at once"))
+}
+
+/// The core for each virtual CPU. A guest prefers its last one, so that gets the best.
+fn cores_for(host: &Host, count: usize) -> Result<Vec<usize>, Problem> {
+    let cores = host.core_order.get(..count).ok_or_else(|| {
+        let have = host.core_order.len();
+        let cause = format!("{count} virtual CPUs need a physical core each, and this machine has {have} to pin them to");
+        Problem::new(cause, format!("add `--set guest_cores={have}`"))
+    })?;
+    Ok(cores.iter().rev().copied().collect())
+}

@@ -1,0 +1,184 @@
+//! The program that carries a link, up to the relay's greeting: ssh, srun or QEMU.
+
+use std::fs::File;
+use std::os::fd::AsFd;
+use std::os::unix::fs::FileExt;
+use std::path::PathBuf;
+use std::process::{Child, ChildStdin, Command, Stdio};
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Duration;
+
+use hotcold_model::relay::Report;
+use hotcold_model::{Context, Problem, text};
+use hotcold_sys::channel::{Inbox, is_readable};
+use hotcold_sys::child;
+
+use super::link::Link;
+use super::{Launcher, STEP};
+use crate::worker::last_lines;
+
+/// What a carrier has written beside the link. Files never fill up, as an unread pipe would.
+pub struct Log {
+    stderr: File,
+    /// A guest's console log, and where this boot begins in it.
+    console: Option<(PathBuf, u64)>,
+}
+
+impl Log {
+    pub fn new(console: Option<PathBuf>) -> Result<Self, Problem> {
+        let stderr = tempfile::tempfile()
+            .cannot_so("make a temporary file", "point TMPDIR at a directory with free space")?;
+        let with_length =
+            |path: PathBuf| (path.clone(), path.metadata().map_or(0, |file| file.len()));
+        Ok(Self { stderr, console: console.map(with_length) })
+    }
+
+    /// The last lines of both, to follow an error's cause.
+    pub fn last_words(&self) -> String {
+        last_lines("its last lines", &tail(&self.stderr, 0)) + &self.console()
+    }
+
+    /// The line that names a panic stands above the last ones, so it is looked for.
+    pub fn console(&self) -> String {
+        let Some((path, start)) = &self.console else { return String::new() };
+        let text = File::open(path).map_or_else(|_| String::new(), |file| tail(&file, *start));
+        let fault = text.lines().find_map(|line| Some(&line[line.find("Kernel panic")?..]));
+        let fault = fault.map_or_else(String::new, |fault| format!("\n{}", fault.trim_end()));
+        match last_lines(&format!("the last lines of its console, in {}", path.display()), &text) {
+            nothing if nothing.is_empty() => "\nits console stayed empty".into(),
+            lines => fault + &lines,
+        }
+    }
+}
+
+fn tail(file: &File, start: u64) -> String {
+    let mut bytes = vec![0; 65_536];
+    let from = file.metadata().map_or(0, |file| file.len()).saturating_sub(bytes.len() as u64);
+    let count = file.read_at(&mut bytes, from.max(start)).unwrap_or(0);
+    String::from_utf8_lossy(&bytes[..count]).into()
+}
+
+/// A carrier's process. It is killed if it outlives its link by more than `grace`.
+pub struct Tether {
+    child: Child,
+    pub grace: Duration,
+}
+
+impl Drop for Tether {
+    fn drop(&mut self) {
+        let step = Duration::from_millis(2);
+        while self.grace >= step && matches!(self.child.try_wait(), Ok(None)) {
+            std::thread::sleep(step);
+            self.grace -= step;
+        }
+        child::kill_detached(&mut self.child);
+    }
+}
+
+pub struct Carrier {
+    /// What is at the far end: `host alpha`, `guest 2 (new/bzImage)`.
+    pub(super) name: String,
+    /// What to try if it does not come up.
+    pub remedy: String,
+    pub(super) input: ChildStdin,
+    pub(super) inbox: Inbox,
+    pub(super) log: Arc<Log>,
+    pub(super) tether: Tether,
+    program: String,
+    waited: Duration,
+}
+
+impl Carrier {
+    pub fn start(
+        name: String,
+        command: &mut Command,
+        log: Log,
+        remedy: String,
+    ) -> Result<Self, Problem> {
+        let program = PathBuf::from(command.get_program())
+            .file_name()
+            .unwrap_or_default()
+            .display()
+            .to_string();
+        child::detach(command);
+        let stderr = log.stderr.try_clone().cannot("open a log")?;
+        let spawned = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(stderr).spawn();
+        let mut child = spawned
+            .cannot_so(format!("start {program} for {name}"), "install it, or put it in PATH")?;
+        let input = child.stdin.take().expect("stdin is piped");
+        let inbox = Inbox::new(child.stdout.take().expect("stdout is piped"));
+        let (log, tether) = (Arc::new(log), Tether { child, grace: Duration::ZERO });
+        Ok(Self { name, remedy, input, inbox, log, tether, program, waited: Duration::ZERO })
+    }
+
+    /// The first line that `pick` takes, unless all waits together pass `limit`. Login scripts may print others.
+    pub(super) fn wait_for<T>(
+        &mut self,
+        launcher: &Launcher,
+        limit: Duration,
+        pick: impl Fn(&str) -> Option<T>,
+    ) -> Result<T, Problem> {
+        while self.waited < limit {
+            launcher.check()?;
+            while let Some(line) = self.inbox.take_line() {
+                if let Some(picked) = pick(&String::from_utf8_lossy(&line)) {
+                    return Ok(picked);
+                }
+            }
+            let began = std::time::Instant::now();
+            if is_readable(self.inbox.as_fd(), STEP) && !self.inbox.fill().unwrap_or(false) {
+                return Err(self.ended());
+            }
+            // No more than a step, so that a suspended runner does not blame the far end.
+            self.waited += began.elapsed().min(STEP);
+        }
+        Err(self.failure(&format!("no answer within {}", text::duration(limit))))
+    }
+
+    /// The error for a carrier that has stopped talking.
+    pub fn ended(&mut self) -> Problem {
+        // Its last words may follow the end of its output.
+        std::thread::sleep(STEP);
+        let status = self.tether.child.try_wait().ok().flatten().filter(|status| !status.success());
+        let status = status.map_or_else(String::new, |status| format!(" ({status})"));
+        self.failure(&format!("{} ended{status}", self.program))
+    }
+
+    fn failure(&self, what: &str) -> Problem {
+        Problem::new(
+            format!("{} did not come up: {what}{}", self.name, self.log.last_words()),
+            &self.remedy,
+        )
+    }
+
+    /// Waits for the relay's greeting, and returns a launcher for its machine.
+    pub fn link(
+        mut self,
+        launcher: &Launcher,
+        limit: Duration,
+        patience: Duration,
+    ) -> Result<Launcher, Problem> {
+        let stamp = self.wait_for(launcher, limit, greeting)?;
+        self.link_greeted(launcher, &stamp, patience)
+    }
+
+    pub(super) fn link_greeted(
+        self,
+        launcher: &Launcher,
+        stamp: &str,
+        patience: Duration,
+    ) -> Result<Launcher, Problem> {
+        launcher.check_stamp(&format!("the program on {}", self.name), stamp)?;
+        let link = Link::open(self, patience, Arc::clone(&launcher.lost))?;
+        Ok(Launcher { link: Some(Rc::new(link)), ..launcher.clone() })
+    }
+}
+
+/// The stamp in a worker's first line.
+pub(super) fn greeting(line: &str) -> Option<String> {
+    match serde_json::from_str(&line[line.find('{')?..]) {
+        Ok(Report::Hello(stamp)) => Some(stamp),
+        _ => None,
+    }
+}

@@ -1,0 +1,173 @@
+//! The runner's end of a relay. A thread sorts what comes in, and notices when nothing does.
+
+use std::cell::Cell;
+use std::collections::HashMap;
+use std::os::fd::AsFd;
+use std::process::ChildStdin;
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::time::{Duration, Instant};
+
+use hotcold_model::message::{Order, Role};
+use hotcold_model::relay::{BEAT, Errand, Heard, Report};
+use hotcold_model::{Context, Problem, text};
+use hotcold_sys::channel::{Inbox, is_readable, post};
+
+use super::carrier::Tether;
+use super::{Carrier, Line, Log, STEP};
+
+/// What the thread and the workers' lines share. It is emptied when the link ends.
+#[derive(Default)]
+struct Exchange {
+    input: Option<ChildStdin>,
+    workers: HashMap<u32, Sender<Heard>>,
+}
+
+#[derive(Clone)]
+struct Shared(Arc<Mutex<Exchange>>);
+
+impl Shared {
+    fn lock(&self) -> MutexGuard<'_, Exchange> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// A failure shows in the end of the carrier's output.
+    fn send(&self, errand: &Errand) {
+        if let Some(input) = &mut self.lock().input {
+            let _ = post(input, errand);
+        }
+    }
+}
+
+pub struct Link {
+    pub name: String,
+    pub log: Arc<Log>,
+    /// How long the far end may be silent.
+    pub patience: Duration,
+    shared: Shared,
+    started: Cell<u32>,
+    tether: Tether,
+}
+
+impl Link {
+    /// Takes over a carrier whose relay has greeted. If the link is lost, `lost` gets the reason.
+    pub fn open(
+        carrier: Carrier,
+        patience: Duration,
+        lost: Arc<OnceLock<Problem>>,
+    ) -> Result<Self, Problem> {
+        let Carrier { name, input, mut inbox, log, tether, .. } = carrier;
+        let shared =
+            Shared(Arc::new(Mutex::new(Exchange { input: Some(input), ..Exchange::default() })));
+        let link = Self {
+            name: name.clone(),
+            log: Arc::clone(&log),
+            patience,
+            shared: shared.clone(),
+            started: Cell::new(0),
+            tether,
+        };
+        let watch = move || {
+            let what = listen(&mut inbox, &shared, patience);
+            if shared.lock().input.is_some() {
+                // The carrier's last words may follow the end of its output.
+                std::thread::sleep(STEP);
+                let cause = format!("{name} was lost: {what}{}", log.last_words());
+                let _ = lost.set(Problem::new(cause, "look for what stopped it or cut it off"));
+            }
+            *shared.lock() = Exchange::default();
+        };
+        std::thread::Builder::new().spawn(watch).cannot("start a thread").map(|_| link)
+    }
+
+    pub fn start(&self, role: Role, core: Option<usize>) -> Relayed {
+        let (number, (sender, heard)) =
+            (self.started.replace(self.started.get() + 1), mpsc::channel());
+        let mut exchange = self.shared.lock();
+        if exchange.input.is_some() {
+            exchange.workers.insert(number, sender);
+        }
+        drop(exchange);
+        self.shared.send(&Errand::Start(number, role, core));
+        Relayed { number, shared: self.shared.clone(), heard, end: None }
+    }
+}
+
+impl Drop for Link {
+    fn drop(&mut self) {
+        if self.shared.lock().input.take().is_none() {
+            self.tether.grace = Duration::ZERO;
+        }
+    }
+}
+
+/// Returns how the link ended. Silence is counted in beats, so that a suspended runner sees little of it.
+fn listen(inbox: &mut Inbox, shared: &Shared, patience: Duration) -> String {
+    let (mut last_beat, mut silence) = (Instant::now(), Duration::ZERO);
+    while silence <= patience {
+        while let Some(line) = inbox.take_line() {
+            match serde_json::from_slice(&line) {
+                Ok(Report::From(number, heard)) => deliver(&mut shared.lock(), number, heard),
+                Err(error) if line.contains(&b'{') => {
+                    return format!("a message was garbled: {error}");
+                }
+                // A login script may have left something running that prints.
+                _ => {}
+            }
+        }
+        if last_beat.elapsed() >= BEAT {
+            shared.send(&Errand::Beat);
+            (last_beat, silence) = (Instant::now(), silence + BEAT);
+        }
+        // A whole millisecond more, since poll drops the rest of one.
+        let timeout = BEAT.saturating_sub(last_beat.elapsed()) + Duration::from_millis(1);
+        if is_readable(inbox.as_fd(), timeout) {
+            if !inbox.fill().unwrap_or(false) {
+                return "its connection ended".into();
+            }
+            silence = Duration::ZERO;
+        }
+    }
+    format!("no word for {}", text::duration(patience))
+}
+
+fn deliver(exchange: &mut Exchange, number: u32, heard: Heard) {
+    let is_last = matches!(heard, Heard::Ended { .. });
+    let is_heard = exchange.workers.get(&number).is_some_and(|worker| worker.send(heard).is_ok());
+    if is_last || !is_heard {
+        exchange.workers.remove(&number);
+    }
+}
+
+/// A worker behind a relay.
+pub struct Relayed {
+    number: u32,
+    shared: Shared,
+    heard: Receiver<Heard>,
+    end: Option<Heard>,
+}
+
+impl Line for Relayed {
+    fn send(&mut self, order: &Order) {
+        self.shared.send(&Errand::Tell(self.number, order.clone()));
+    }
+
+    fn receive(&mut self, timeout: Duration) -> Result<Option<Heard>, Problem> {
+        match self.heard.recv_timeout(timeout) {
+            Ok(end @ Heard::Ended { .. }) => Ok(Some(self.end.insert(end).clone())),
+            Ok(heard) => Ok(Some(heard)),
+            Err(RecvTimeoutError::Timeout) => Ok(None),
+            Err(RecvTimeoutError::Disconnected) => {
+                self.end.clone().map(Some).ok_or_else(|| Problem::new("its link is gone", ""))
+            }
+        }
+    }
+
+    fn dismiss(&mut self) {
+        self.shared.send(&Errand::Dismiss(self.number));
+    }
+
+    fn kill(&mut self) {
+        self.shared.send(&Errand::Kill(self.number));
+    }
+}

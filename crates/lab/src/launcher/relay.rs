@@ -1,0 +1,122 @@
+//! The far end of a link: it starts workers there, and ends them when the runner is gone.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::os::fd::{AsFd, OwnedFd};
+use std::time::{Duration, Instant};
+
+use hotcold_model::relay::{BEAT, Errand, Heard, Report};
+use hotcold_model::{Context, Problem, text};
+use hotcold_sys::channel::{Inbox, post, readable};
+
+use super::process::Process;
+use super::{GRACE, Launcher, Line};
+
+struct Relay<'a> {
+    launcher: &'a Launcher,
+    inbox: Inbox,
+    output: File,
+    workers: BTreeMap<u32, Process>,
+}
+
+/// Runs errands until the input ends, or until the runner has been silent for `patience`.
+pub fn relay(
+    launcher: &Launcher,
+    input: OwnedFd,
+    output: OwnedFd,
+    patience: Duration,
+) -> Result<(), Problem> {
+    let mut relay = Relay {
+        launcher,
+        inbox: Inbox::new(input),
+        output: output.into(),
+        workers: BTreeMap::new(),
+    };
+    let done = relay.run(patience);
+    relay.workers.values_mut().for_each(Line::dismiss);
+    let start = Instant::now();
+    relay
+        .workers
+        .values_mut()
+        .for_each(|worker| worker.finish(GRACE.saturating_sub(start.elapsed())));
+    done
+}
+
+impl Relay<'_> {
+    fn run(&mut self, patience: Duration) -> Result<(), Problem> {
+        self.report(&Report::Hello(self.launcher.stamp.clone()))?;
+        let (mut last_beat, mut silence) = (Instant::now(), Duration::ZERO);
+        while silence <= patience {
+            if last_beat.elapsed() >= BEAT {
+                self.report(&Report::Beat)?;
+                (last_beat, silence) = (Instant::now(), silence + BEAT);
+            }
+            let (has_errands, stirring) = self.wait(BEAT.saturating_sub(last_beat.elapsed()));
+            stirring.into_iter().try_for_each(|number| self.pass_on(number))?;
+            if has_errands {
+                if !self.inbox.fill().cannot("read from the runner")? {
+                    return Ok(());
+                }
+                silence = Duration::ZERO;
+            }
+            while let Some(errand) = self.inbox.take()? {
+                self.follow(errand)?;
+            }
+        }
+        let cause = format!("no word from the runner for {}", text::duration(patience));
+        Err(Problem::new(cause, "a run over several hosts cannot be suspended"))
+    }
+
+    /// Whether the runner has spoken, and the workers that have or that are about to exit.
+    fn wait(&self, timeout: Duration) -> (bool, Vec<u32>) {
+        let outputs = || self.workers.values().map(Process::output);
+        // A whole millisecond more, since poll drops the rest of one.
+        let step = Duration::from_millis(1);
+        let timeout = if outputs().any(|output| output.is_none()) { step } else { timeout + step };
+        let mut ready =
+            readable([self.inbox.as_fd()].into_iter().chain(outputs().flatten()), timeout)
+                .into_iter();
+        let has_errands = ready.next() == Some(true);
+        let stirring = self
+            .workers
+            .iter()
+            .filter(|(_, worker)| worker.output().is_none() || ready.next() == Some(true));
+        (has_errands, stirring.map(|(number, _)| *number).collect())
+    }
+
+    fn pass_on(&mut self, number: u32) -> Result<(), Problem> {
+        while let Some(worker) = self.workers.get_mut(&number)
+            && let Some(heard) = worker.receive(Duration::ZERO)?
+        {
+            if matches!(heard, Heard::Ended { .. }) {
+                self.workers.remove(&number);
+            }
+            self.report(&Report::From(number, heard))?;
+        }
+        Ok(())
+    }
+
+    fn follow(&mut self, errand: Errand) -> Result<(), Problem> {
+        let mut with = |number: u32, action: &dyn Fn(&mut Process)| {
+            self.workers.get_mut(&number).into_iter().for_each(action)
+        };
+        match errand {
+            Errand::Start(number, role, core) => match Process::start(self.launcher, role, core) {
+                Ok(worker) => drop(self.workers.insert(number, worker)),
+                Err(error) => {
+                    let ended = Heard::Ended { status: error.to_string(), stderr: String::new() };
+                    self.report(&Report::From(number, ended))?;
+                }
+            },
+            Errand::Tell(number, order) => with(number, &|worker| worker.send(&order)),
+            Errand::Dismiss(number) => with(number, &Line::dismiss),
+            Errand::Kill(number) => with(number, &Line::kill),
+            Errand::Beat => {}
+        }
+        Ok(())
+    }
+
+    fn report(&mut self, report: &Report) -> Result<(), Problem> {
+        post(&mut self.output, report).cannot("answer the runner")
+    }
+}

@@ -1,0 +1,249 @@
+//! Where the workers of a rig sit, and by which routes its connections go.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::{IpAddr, Ipv4Addr};
+
+use hotcold_model::host::Host;
+use hotcold_model::measurement::{Cores, Usage};
+use hotcold_model::message::{Address, Route};
+use hotcold_model::plan::Planned;
+use hotcold_model::share;
+use hotcold_model::value::Transport;
+
+/// The share of the local ports that one route is given. Linux tries every second port first, and
+/// each connect then searches all of those in vain.
+const PORT_SHARE: f64 = 0.4;
+
+/// The machines of a site, as far as seating goes. The first one serves.
+pub struct Floor<'a> {
+    /// Each one's facts, and the first of those that it shares a kernel with.
+    pub hosts: Vec<(&'a Host, usize)>,
+    /// Those that make load.
+    pub clients: &'a [usize],
+    /// Whether the connections cross a network.
+    pub is_networked: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Seat {
+    pub machine: usize,
+    /// The same for all machines that share a kernel, and so their cores and memory.
+    pub metal: usize,
+    pub core: Option<usize>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Layout {
+    pub servers: Vec<Seat>,
+    pub clients: Vec<Seat>,
+    /// The ports that each server listens on.
+    pub ports: u32,
+    /// The loopback addresses that the clients connect from.
+    pub sources: u32,
+    /// Whether a server and a client have to share a core.
+    pub shares_core: bool,
+}
+
+impl Layout {
+    /// Servers and clients take turns to choose a core: one free of the other side, and then the least crowded.
+    pub fn new(floor: &Floor<'_>, planned: &Planned) -> Self {
+        let counts =
+            [planned.point.server_workers, planned.point.clients()].map(|count| count as usize);
+        let (mut seats, mut taken) =
+            ([Vec::new(), Vec::new()], BTreeMap::<(usize, usize), [usize; 2]>::new());
+        for number in 0..counts[0].max(counts[1]) {
+            for side in [0, 1].into_iter().filter(|side| number < counts[*side]) {
+                let machine =
+                    if side == 0 { 0 } else { floor.clients[number % floor.clients.len()] };
+                let (host, metal) = floor.hosts[machine];
+                let crowd = |core: &usize| {
+                    taken
+                        .get(&(metal, *core))
+                        .map_or((0, 0), |workers| (workers[1 - side], workers[side]))
+                };
+                let core = host.core_order.iter().copied().min_by_key(crowd);
+                core.iter().for_each(|core| taken.entry((metal, *core)).or_default()[side] += 1);
+                seats[side].push(Seat { machine, metal, core });
+            }
+        }
+        let [servers, clients] = seats;
+        let unpinned = clients.iter().filter(|seat| seat.core.is_none() && seat.metal == 0).count();
+        let shares_core = taken.values().any(|workers| workers[0] > 0 && workers[1] > 0)
+            || (unpinned > 0 && unpinned + servers.len() > floor.hosts[0].0.cores);
+        let mut layout = Self { servers, clients, ports: 1, sources: 1, shares_core };
+        layout.multiply_routes(floor, planned);
+        layout
+    }
+
+    /// Linux has all of 127/8 to connect from. Elsewhere a built-in server listens on more ports.
+    fn multiply_routes(&mut self, floor: &Floor<'_>, planned: &Planned) {
+        let point = &planned.point;
+        let routes = |(machine, connections): (usize, u64)| {
+            let roomy = (floor.hosts[machine].0.limit("ports") as f64 * PORT_SHARE).max(1.0);
+            (connections.div_ceil(point.server_workers.into()) as f64 / roomy).ceil() as u32
+        };
+        let wanted = self
+            .connections_by_machine(point.connections())
+            .into_iter()
+            .map(routes)
+            .max()
+            .unwrap_or(1)
+            .max(1);
+        match point.transport {
+            Transport::Unix | Transport::Pipe => {}
+            Transport::Tcp if !floor.is_networked && floor.hosts[0].0.system == "Linux" => {
+                self.sources = wanted
+            }
+            _ if planned.is_built_in() => self.ports = wanted,
+            _ => {}
+        }
+    }
+
+    /// What the clients of each machine hold of a pool.
+    pub fn connections_by_machine(&self, pool: u32) -> BTreeMap<usize, u64> {
+        let mut held = BTreeMap::new();
+        for (number, seat) in self.clients.iter().enumerate() {
+            *held.entry(seat.machine).or_default() +=
+                u64::from(share::of(pool, self.clients.len(), number));
+        }
+        held
+    }
+
+    /// The routes of one client. The connections of the whole pool take the servers in turn, and
+    /// each client holds a run of them.
+    pub fn routes(&self, addresses: &[&[Address]], pool: u32, client: usize) -> Vec<Route> {
+        let count = addresses.len() * (self.ports * self.sources) as usize;
+        let first = share::before(pool, self.clients.len(), client) as usize;
+        let route = |connection: usize| {
+            let (server, path) =
+                (addresses[connection % addresses.len()], connection % count / addresses.len());
+            let source =
+                IpAddr::V4(Ipv4Addr::from_bits(Ipv4Addr::LOCALHOST.to_bits() + path as u32));
+            Route {
+                to: server[path % server.len()].clone(),
+                from: (self.sources > 1).then_some(source),
+            }
+        };
+        (first..first + count).map(route).collect()
+    }
+}
+
+/// How the workers in these seats, which used this much, loaded their cores.
+pub fn cores(seats: &[Seat], used: &[Usage]) -> Cores {
+    let mut by_core: BTreeMap<(usize, Result<usize, usize>), Vec<Usage>> = BTreeMap::new();
+    for (number, (seat, usage)) in seats.iter().zip(used).enumerate() {
+        by_core.entry((seat.metal, seat.core.ok_or(number))).or_default().push(*usage);
+    }
+    let pinned: Option<BTreeSet<(usize, usize)>> =
+        seats.iter().map(|seat| Some((seat.metal, seat.core?))).collect();
+    Cores {
+        count: pinned.map(|cores| cores.len()),
+        busiest: by_core
+            .values()
+            .filter_map(|workers| Usage::busy_together(workers))
+            .reduce(f64::max),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use hotcold_model::parameter::{Point, Pool};
+    use proptest::prelude::*;
+
+    use super::*;
+
+    fn host(cores: usize) -> Host {
+        let limits = [("ports".to_owned(), 100)].into();
+        Host {
+            system: "Linux".into(),
+            cores,
+            core_order: (0..cores).rev().collect(),
+            limits,
+            ..Host::default()
+        }
+    }
+
+    fn planned(pool: u32, servers: u32, clients: u32) -> Planned {
+        let point = Point {
+            pool: Pool::Connections(pool),
+            server_workers: servers,
+            client_workers: Some(clients),
+            ..Point::default()
+        };
+        Planned { point, server: "epoll".into(), external: false, baseline: 0 }
+    }
+
+    fn seated(floor: &Floor<'_>, servers: u32, clients: u32) -> ([Vec<usize>; 2], bool) {
+        let layout = Layout::new(floor, &planned(100, servers, clients));
+        let cores = |seats: Vec<Seat>| seats.iter().map(|seat| seat.core.unwrap()).collect();
+        ([layout.servers, layout.clients].map(cores), layout.shares_core)
+    }
+
+    #[test]
+    fn the_sides_keep_apart_and_spread_over_the_cores() {
+        let on = |cores, servers, clients| {
+            seated(
+                &Floor { hosts: vec![(&host(cores), 0)], clients: &[0], is_networked: false },
+                servers,
+                clients,
+            )
+        };
+        assert_eq!(on(2, 3, 2), ([vec![1, 1, 1], vec![0, 0]], false));
+        assert_eq!(on(4, 4, 1), ([vec![3, 1, 0, 3], vec![2]], false));
+        assert_eq!(on(1, 1, 1), ([vec![0], vec![0]], true));
+    }
+
+    #[test]
+    fn hosts_on_one_kernel_share_its_cores() {
+        let host = host(2);
+        let on = |metals: [usize; 3]| {
+            seated(
+                &Floor {
+                    hosts: metals.map(|metal| (&host, metal)).into(),
+                    clients: &[1, 2],
+                    is_networked: true,
+                },
+                1,
+                2,
+            )
+        };
+        assert_eq!(on([0, 1, 2]), ([vec![1], vec![1, 1]], false));
+        assert_eq!(on([0, 0, 0]), ([vec![1], vec![0, 0]], false));
+    }
+
+    #[test]
+    fn workers_that_share_a_core_fill_it_together() {
+        let half = Usage { wall_ns: 100, cpu_ns: 48, waits: 1, wait_ns: 45, ..Usage::default() };
+        let busiest = |pinned: [usize; 2]| {
+            cores(&pinned.map(|core| Seat { machine: 0, metal: 0, core: Some(core) }), &[half; 2])
+                .busiest
+        };
+        assert_eq!((busiest([0, 0]), busiest([0, 1])), (Some(0.96), Some(0.55)));
+    }
+
+    proptest! {
+        #[test]
+        fn a_pool_spreads_evenly_over_the_servers_and_crowds_no_route(
+            pool in 9u32..3000, servers in 1u32..9, clients in 1u32..9, is_networked: bool,
+        ) {
+            let host = host(2);
+            let floor = Floor { hosts: vec![(&host, 0)], clients: &[0], is_networked };
+            let layout = Layout::new(&floor, &planned(pool, servers, clients));
+            let address = |server: u32, port: u32| Address::Tcp(([10, 0, 0, server as u8], port as u16).into());
+            let addresses: Vec<Vec<Address>> = (0..servers).map(|server| (0..layout.ports).map(|port| address(server, port)).collect()).collect();
+            let addresses: Vec<&[Address]> = addresses.iter().map(Vec::as_slice).collect();
+            let mut by_route: BTreeMap<String, u32> = BTreeMap::new();
+            for client in 0..clients as usize {
+                let routes = layout.routes(&addresses, pool, client);
+                for route in routes.iter().cycle().take(share::of(pool, clients as usize, client) as usize) {
+                    *by_route.entry(format!("{} {:?}", route.to, route.from)).or_default() += 1;
+                }
+            }
+            prop_assert!(by_route.values().all(|count| *count <= 40));
+            for server in 0..servers as usize {
+                let to_it = by_route.iter().filter(|(route, _)| route.starts_with(&format!("10.0.0.{server}:")));
+                prop_assert_eq!(to_it.map(|(_, count)| count).sum::<u32>(), share::of(pool, servers as usize, server));
+            }
+        }
+    }
+}

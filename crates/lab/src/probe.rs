@@ -1,0 +1,79 @@
+//! Measures the network of a cluster with hotcold's own server and client.
+
+use std::time::Duration;
+
+use hotcold_model::Problem;
+use hotcold_model::experiment::{Experiment, Settings};
+use hotcold_model::measurement::per;
+use hotcold_model::message::Load;
+use hotcold_model::parameter::{Point, Pool};
+use hotcold_model::plan::Planned;
+use hotcold_model::value::{Hot, Transport};
+
+use crate::rig::Rig;
+use crate::site::Site;
+
+/// A megabyte in flight to each client fills 10 Gbit/s over a round trip of 0.8 ms.
+const BULK_BYTES: u32 = 64 << 10;
+const BULK_CONNECTIONS: u32 = 16;
+
+const TRIP_WINDOW: Duration = Duration::from_millis(20);
+const BULK_WINDOW: Duration = Duration::from_millis(250);
+const TIMEOUT: Duration = Duration::from_secs(5);
+
+/// Records each client's round trip, and the bulk rate from the server to all of them.
+pub fn measure(site: &mut Site) -> Result<(), Problem> {
+    let clients = site.clients.len();
+    let (mut rig, load) = open(site, 1, 0)?;
+    for client in 0..clients {
+        let part =
+            |other: usize| Load { id: client, hot: u32::from(other == client), ..load.clone() };
+        let parts: Vec<Load> = (0..clients).map(part).collect();
+        let window = TRIP_WINDOW.max(rig.warm(&parts)? * 4);
+        rig.slice(&parts, window)?;
+        let median_us = rig.measurement(client)?.metric("latency_p50_us");
+        let member = site.machines[site.clients[client]].host.cluster.get_or_insert_default();
+        member.round_trip_ns = median_us.map(|median| (median * 1e3) as u64);
+    }
+    drop(rig);
+
+    let (mut rig, load) = open(site, BULK_CONNECTIONS, BULK_BYTES)?;
+    let parts = rig.parts(&load);
+    let window = (rig.warm(&parts)? * 4).clamp(BULK_WINDOW, TIMEOUT);
+    rig.slice(&parts, window)?;
+    let rate =
+        rig.measurement(load.id)?.tally.and_then(|tally| per(tally.reply_bytes, tally.window_ns));
+    let member = site.machines[0].host.cluster.get_or_insert_default();
+    member.link_bytes_per_s = rate.filter(|rate| *rate > 0.0).map(|rate| (rate * 1e9) as u64);
+    Ok(())
+}
+
+/// A rig with one worker on each client host, and the load that keeps all its connections hot.
+fn open(site: &mut Site, each: u32, response_bytes: u32) -> Result<(Rig, Load), Problem> {
+    let clients = site.clients.len() as u32;
+    let point = Point {
+        backend: "the test of the network".into(),
+        pool: Pool::Connections(each * clients),
+        hot: Hot::Count(each * clients),
+        response_bytes: Some(response_bytes),
+        client_workers: Some(clients),
+        transport: if site.address.is_some_and(|address| address.is_ipv6()) {
+            Transport::Tcp6
+        } else {
+            Transport::Tcp
+        },
+        ..Point::default()
+    };
+    let load = Load::new(&point, 0, 0, Duration::ZERO);
+    let planned =
+        Planned { point, server: site.server().native().into(), external: false, baseline: 0 };
+    let experiment = Experiment {
+        settings: Settings { timeout: TIMEOUT, ..Settings::default() },
+        ..Experiment::default()
+    };
+    let remedy = "the data address has to be one of the server's own, which each client can reach on any port";
+    let blame = |problem: Problem| Problem { remedy: remedy.into(), ..problem };
+    let mut rig = Rig::start(site, &experiment, &[&planned]).map_err(blame)?;
+    rig.open(site).map_err(blame)?;
+    Ok((rig, load))
+}

@@ -1,0 +1,126 @@
+//! The workers of one side of a rig. They get their orders together, and are heard afterwards.
+
+use std::time::{Duration, Instant};
+
+use hotcold_model::Problem;
+use hotcold_model::measurement::Usage;
+use hotcold_model::message::{Answer, Order, Role};
+
+use crate::layout::Seat;
+use crate::site::Site;
+use crate::worker::{Worker, unpack};
+
+/// How long a reading of a worker's clock is trusted. Clocks drift apart by up to 0.01 %.
+const CLOCKS_KEEP: Duration = Duration::from_secs(1);
+const CLOCK_READINGS: usize = 3;
+
+/// What a worker's own clock showed at a moment of the runner's.
+#[derive(Clone, Copy)]
+pub struct Clock {
+    moment: Instant,
+    wall_ns: u64,
+    /// Half the round trip: it was read at some time within that.
+    pub error: Duration,
+}
+
+impl Clock {
+    /// What it will show at a later moment.
+    pub fn at(&self, moment: Instant) -> u64 {
+        self.wall_ns + (moment - self.moment).as_nanos() as u64
+    }
+}
+
+pub struct Crew {
+    pub workers: Vec<Worker>,
+    pub seats: Vec<Seat>,
+    clocks: Vec<Clock>,
+}
+
+impl Crew {
+    /// Starts a worker in each seat. `of` names the rig in errors.
+    pub fn start(site: &Site, role: Role, seats: &[Seat], of: &str) -> Result<Self, Problem> {
+        let mut crew = Self { workers: Vec::new(), seats: seats.to_vec(), clocks: Vec::new() };
+        for (seat, number) in seats.iter().zip(1..) {
+            let which = if seats.len() > 1 {
+                format!(" {number} of {}", seats.len())
+            } else {
+                String::new()
+            };
+            let launcher = &site.machines[seat.machine].launcher;
+            crew.workers.push(Worker::start(
+                launcher,
+                role,
+                seat.core,
+                &format!("{which} for {of}"),
+            )?);
+        }
+        crew.workers.iter_mut().try_for_each(Worker::greet)?;
+        Ok(crew)
+    }
+
+    pub fn all(&self) -> Vec<usize> {
+        (0..self.workers.len()).collect()
+    }
+
+    /// Gives each chosen worker its order, and then hears them all.
+    pub fn ask(
+        &mut self,
+        chosen: &[usize],
+        order: impl Fn(usize) -> Order,
+    ) -> Result<Vec<Answer>, Problem> {
+        chosen.iter().for_each(|number| self.workers[*number].tell(&order(*number)));
+        chosen.iter().map(|number| self.workers[*number].hear()).collect()
+    }
+
+    pub fn ask_all(&mut self, order: impl Fn(usize) -> Order) -> Result<Vec<Answer>, Problem> {
+        self.ask(&self.all(), order)
+    }
+
+    pub fn sample(&mut self) -> Result<Vec<Usage>, Problem> {
+        self.request_samples();
+        self.hear_samples()
+    }
+
+    pub fn request_samples(&mut self) {
+        self.workers.iter_mut().for_each(|worker| worker.tell(&Order::Sample));
+    }
+
+    pub fn hear_samples(&mut self) -> Result<Vec<Usage>, Problem> {
+        self.workers
+            .iter_mut()
+            .map(|worker| unpack!(worker.hear(), Usage(usage) => usage))
+            .collect()
+    }
+
+    /// Each worker's clock, by the quickest of a few exchanges. The workers should be idle.
+    pub fn clocks(&mut self) -> Result<Vec<Clock>, Problem> {
+        if self.clocks.last().is_none_or(|clock| clock.moment.elapsed() > CLOCKS_KEEP) {
+            self.clocks = self.workers.iter_mut().map(read_clock).collect::<Result<_, _>>()?;
+        }
+        Ok(self.clocks.clone())
+    }
+
+    /// Tells them all to exit, so that they do so side by side.
+    pub fn dismiss(&mut self) {
+        self.workers.iter_mut().for_each(Worker::dismiss);
+    }
+}
+
+impl Drop for Crew {
+    fn drop(&mut self) {
+        self.dismiss();
+    }
+}
+
+fn read_clock(worker: &mut Worker) -> Result<Clock, Problem> {
+    let mut read = || {
+        let asked = Instant::now();
+        let wall_ns = unpack!(worker.ask(&Order::Sample), Usage(usage) => usage.wall_ns)?;
+        let error = asked.elapsed() / 2;
+        Ok(Clock { moment: asked + error, wall_ns, error })
+    };
+    let first = read()?;
+    (1..CLOCK_READINGS).try_fold(first, |best, _| {
+        read().map(|next| std::cmp::min_by_key(best, next, |clock| clock.error))
+    })
+}

@@ -1,0 +1,284 @@
+//! Running servers and their verified pool.
+
+mod crew;
+mod opening;
+
+use std::collections::{BTreeMap, HashMap};
+use std::time::{Duration, Instant};
+
+use crew::{Clock, Crew};
+use hotcold_model::experiment::Experiment;
+use hotcold_model::measurement::{Measurement, Opening, PoolReport, Tally, Usage};
+use hotcold_model::message::{
+    Address, Answer, Behaviour, Generation, Listening, Load, Order, PROOF_WIDTH, PoolSpec, Request,
+    Role, ServerSpec, Subject, Window,
+};
+use hotcold_model::plan::Planned;
+use hotcold_model::{Problem, share};
+
+use crate::layout::{self, Seat};
+use crate::site::Site;
+use crate::venue::server_of;
+use crate::worker::unpack;
+
+/// An outside tool warms a server up by a run of its own, which is not worth it for less.
+const LEAST_TOOL_WARMUP: Duration = Duration::from_millis(500);
+
+/// The least notice that several clients get of a window.
+const LEAST_NOTICE: Duration = Duration::from_millis(1);
+
+/// What the runner knows of one load, summed over its slices.
+#[derive(Default)]
+struct Account {
+    /// The clients that had hot slots.
+    active: Vec<usize>,
+    servers: Vec<Usage>,
+    skew: Duration,
+    /// What an outside tool reported.
+    reported: BTreeMap<String, f64>,
+}
+
+pub struct Rig {
+    // The fields drop in this order, and the servers have to outlast their clients.
+    generator: Crew,
+    clients: Crew,
+    servers: Crew,
+    is_built_in: bool,
+    /// Whether the one server can answer a sample within a window and disturb nothing.
+    is_quiet: bool,
+    shares_core: bool,
+    pools: Vec<PoolSpec>,
+    /// The configuration that was written for a real server.
+    pub configuration: Option<String>,
+    accounts: HashMap<usize, Account>,
+    opening: Opening,
+    report: PoolReport,
+}
+
+/// Takes each of a crew's answers apart.
+macro_rules! unpack_all {
+    ($heard:expr, $($pattern:tt)+) => {
+        $heard.and_then(|answers: Vec<Answer>| {
+            answers.into_iter().map(|answer| unpack!(Ok(answer), $($pattern)+)).collect::<Result<Vec<_>, _>>()
+        })
+    };
+}
+
+impl Rig {
+    /// Starts the workers for points that share a rig. The pool is not open yet.
+    pub fn start(
+        site: &Site,
+        experiment: &Experiment,
+        points: &[&Planned],
+    ) -> Result<Self, Problem> {
+        let (planned, point, timeout) = (points[0], &points[0].point, experiment.settings.timeout);
+        let (layout, behaviour) = (site.layout(planned), Behaviour::of(point));
+        let hot = points.iter().map(|planned| planned.point.hot_count()).max().unwrap_or(1);
+        let mut servers = Crew::start(site, Role::Server, &layout.servers, &point.backend)?;
+        // A server reads an order only between requests.
+        servers
+            .workers
+            .iter_mut()
+            .for_each(|server| server.patience += timeout + behaviour.work * hot);
+        let spec = |number: usize| ServerSpec {
+            backend: server_of(planned, experiment),
+            behaviour: behaviour.clone(),
+            transport: point.transport,
+            ip: site.address,
+            ports: layout.ports,
+            connections: share::of(point.connections(), layout.servers.len(), number),
+            hot,
+        };
+        let listening: Vec<Listening> =
+            unpack_all!(servers.ask_all(|number| Order::Serve(spec(number))), Listening(it) => it)?;
+
+        let addresses: Vec<&[Address]> =
+            listening.iter().map(|server| &server.addresses[..]).collect();
+        let (size, clients) = (planned.pool_size(), layout.clients.len());
+        let pool = |number: usize| PoolSpec {
+            routes: layout.routes(&addresses, size, number),
+            width: (PROOF_WIDTH * point.server_workers / point.clients()).clamp(1, PROOF_WIDTH),
+            request: Request::get(listening[0].target.clone()),
+            connections: share::of(size, clients, number),
+            holds_cold: points.iter().any(|planned| planned.point.cold_count() > 0),
+            timeout,
+        };
+        let beside_first_client = &layout.clients[..usize::from(planned.external)];
+        Ok(Self {
+            generator: Crew::start(site, Role::Generator, beside_first_client, &point.backend)?,
+            clients: Crew::start(site, Role::Client, &layout.clients, &point.backend)?,
+            servers,
+            is_built_in: planned.is_built_in(),
+            is_quiet: planned.is_built_in()
+                && listening.len() == 1
+                && !site.machines[0].launcher.is_far(),
+            shares_core: layout.shares_core,
+            pools: (0..clients).map(pool).collect(),
+            configuration: listening[0].configuration.clone(),
+            accounts: HashMap::new(),
+            opening: Opening::default(),
+            report: PoolReport::default(),
+        })
+    }
+
+    /// A load, divided among the clients.
+    pub fn parts(&self, load: &Load) -> Vec<Load> {
+        (0..self.pools.len()).map(|client| load.part(self.pools.len(), client)).collect()
+    }
+
+    /// Starts each client's part of a load. Returns how long the slowest takes for one exchange.
+    fn settle(&mut self, parts: &[Load]) -> Result<Duration, Problem> {
+        let settled = self.clients.ask_all(|number| Order::Start(parts[number].clone()));
+        Ok(unpack_all!(settled, Settled(exchange) => exchange)?
+            .into_iter()
+            .max()
+            .unwrap_or_default())
+    }
+
+    /// Unmeasured load. Returns how long a hot slot takes for one exchange.
+    pub fn warm(&mut self, parts: &[Load]) -> Result<Duration, Problem> {
+        let exchange = self.settle(parts)?;
+        self.clients.ask(&active(parts), |_| Order::Stop)?;
+        self.servers.sample().map(|_| exchange)
+    }
+
+    /// Settle, measure, drain. Every client keeps its load on until all windows have closed.
+    pub fn slice(&mut self, parts: &[Load], length: Duration) -> Result<(), Problem> {
+        let active = active(parts);
+        let clocks = if active.len() > 1 { self.clients.clocks()? } else { Vec::new() };
+        self.settle(parts)?;
+        let (before, skew) =
+            self.sample_then(|clients| measure(clients, &active, &clocks, length))?;
+        let (after, _) = self.sample_then(|clients| clients.ask(&active, |_| Order::Stop))?;
+
+        let account = self.accounts.entry(parts[0].id).or_default();
+        account.servers.resize(after.len(), Usage::default());
+        for (total, (after, before)) in
+            account.servers.iter_mut().zip(after.into_iter().zip(before))
+        {
+            *total = *total + (after - before);
+        }
+        (account.active, account.skew) = (active, account.skew + skew);
+        Ok(())
+    }
+
+    /// Samples the servers while the load is on. A quiet one answers between two requests, and its
+    /// answer waits in the pipe, so that the runner sleeps through the window. A supervisor or a
+    /// relay would take the server's core, so those answer outside the window.
+    fn sample_then<T>(
+        &mut self,
+        step: impl FnOnce(&mut Crew) -> Result<T, Problem>,
+    ) -> Result<(Vec<Usage>, T), Problem> {
+        self.servers.request_samples();
+        let early = (!self.is_quiet).then(|| self.servers.hear_samples()).transpose()?;
+        let outcome = step(&mut self.clients)?;
+        Ok((early.map_or_else(|| self.servers.hear_samples(), Ok)?, outcome))
+    }
+
+    /// One whole trial under an outside load tool, while the clients hold the cold pool.
+    pub fn generate(
+        &mut self,
+        generator: Subject,
+        load: Load,
+        duration: Duration,
+    ) -> Result<(), Problem> {
+        let (worker, pool) = (&mut self.generator.workers[0], &self.pools[0]);
+        let (id, warmup, timeout) = (load.id, load.warmup, pool.timeout);
+        let (address, target) = (pool.routes[0].to.clone(), pool.request.target.clone());
+        let generation = Generation { generator, address, target, load, duration, timeout };
+        if warmup >= LEAST_TOOL_WARMUP {
+            worker.ask(&Order::Generate(Generation { duration: warmup, ..generation.clone() }))?;
+        }
+        let before = self.servers.sample()?[0];
+        let generated = worker.ask(&Order::Generate(generation));
+        let mut used = self.servers.sample()?[0] - before;
+        let reported = unpack!(generated, Generated(metrics) => metrics)?;
+        // The server was idle while the tool started and wrote its report.
+        if let Some(seconds) = reported.get("measured_s").filter(|seconds| **seconds > 0.0) {
+            let idle_ns = used.wall_ns.saturating_sub((seconds * 1e9) as u64);
+            (used.wall_ns, used.wait_ns) =
+                (used.wall_ns - idle_ns, used.wait_ns.saturating_sub(idle_ns));
+        }
+        self.accounts.insert(id, Account { servers: vec![used], reported, ..Account::default() });
+        Ok(())
+    }
+
+    /// Each worker's seat, and its CPU time so far.
+    pub fn cpu_ns(&mut self) -> Result<Vec<(Seat, u64)>, Problem> {
+        let mut all = Vec::new();
+        for crew in [&mut self.generator, &mut self.servers, &mut self.clients] {
+            let used = crew.sample()?;
+            all.extend(crew.seats.iter().zip(used).map(|(seat, usage)| (*seat, usage.cpu_ns)));
+        }
+        Ok(all)
+    }
+
+    pub fn verify(&mut self) -> Result<(), Problem> {
+        let reports =
+            unpack_all!(self.clients.ask_all(|_| Order::Verify), Verified(report) => report)?;
+        self.report = PoolReport::together(&reports);
+        // A server that died must end the run, not pass for one that lost its connections.
+        self.servers.sample().map(drop)
+    }
+
+    /// What this rig knows about the load with this id, once it is verified.
+    pub fn measurement(&mut self, id: usize) -> Result<Measurement, Problem> {
+        let Account { active, servers, skew, reported } =
+            self.accounts.remove(&id).unwrap_or_default();
+        let tallies =
+            unpack_all!(self.clients.ask(&active, |_| Order::Report(id)), Tally(tally) => *tally)?;
+        let tally = (!tallies.is_empty()).then(|| Tally::together(&tallies));
+        let loading = active.iter().map(|number| self.clients.seats[*number]);
+        let seats: Vec<Seat> = loading.chain(self.generator.seats.iter().copied()).collect();
+        let used: Vec<Usage> = tallies.iter().map(|tally| tally.usage).collect();
+        Ok(Measurement {
+            window_skew: tally
+                .as_ref()
+                .filter(|_| active.len() > 1)
+                .map(|tally| skew / tally.slices as u32),
+            tally,
+            reported,
+            server: Some(Usage::together(&servers)),
+            pool: self.report,
+            opening: Some(self.opening),
+            server_cores: layout::cores(&self.servers.seats, &servers),
+            client_cores: layout::cores(&seats, &used),
+            shared_core: self.shares_core,
+            ..Measurement::default()
+        })
+    }
+
+    /// Tells the clients to exit, so that all rigs close at once.
+    pub fn dismiss(&mut self) {
+        self.generator.dismiss();
+        self.clients.dismiss();
+    }
+}
+
+fn active(parts: &[Load]) -> Vec<usize> {
+    (0..parts.len()).filter(|number| parts[*number].hot > 0).collect()
+}
+
+/// Measures one window, and returns a bound on how far apart the clients opened it.
+///
+/// Several clients are given one moment, each by its own clock. It lies ahead by twice the time
+/// that an exchange with all of them takes under this load.
+fn measure(
+    clients: &mut Crew,
+    active: &[usize],
+    clocks: &[Clock],
+    length: Duration,
+) -> Result<Duration, Problem> {
+    let began = Instant::now();
+    if !clocks.is_empty() {
+        clients.ask(active, |_| Order::Sample)?;
+    }
+    let opens = Instant::now() + began.elapsed() * 2 + LEAST_NOTICE;
+    let window = |number: usize| Window {
+        opens_ns: clocks.get(number).map(|clock| clock.at(opens)),
+        length,
+    };
+    let delays = unpack_all!(clients.ask(active, |number| Order::Measure(window(number))), Measured(late) => late)?;
+    let error = clocks.iter().map(|clock| clock.error).max().unwrap_or_default();
+    Ok(delays.into_iter().max().unwrap_or_default() + error * 2)
+}

@@ -1,0 +1,66 @@
+//! Opens a rig's pool, checks that each server got its share, and notes what that took.
+
+use std::time::{Duration, Instant};
+
+use hotcold_model::measurement::Opening;
+use hotcold_model::message::Order;
+use hotcold_model::{Problem, share, text};
+
+use super::Rig;
+use crate::site::Site;
+
+/// The memory of a smaller pool is lost in what the rest of a machine takes and frees.
+const LEAST_WEIGHED: u32 = 10_000;
+
+/// The kernel frees closed sockets a little later, and that would be set off against new ones.
+const FREEING_STEP: Duration = Duration::from_millis(100);
+const FREEING_STEPS: u32 = 50;
+const FREED_BYTES: u64 = 256 << 10;
+
+impl Rig {
+    pub fn open(&mut self, site: &mut Site) -> Result<(), Problem> {
+        let pool: u32 = self.pools.iter().map(|pool| pool.connections).sum();
+        let before = if pool >= LEAST_WEIGHED { memory_at_rest(site)? } else { None };
+        let began = Instant::now();
+        let opened = self.clients.ask_all(|number| Order::Open(self.pools[number].clone()));
+        let time = began.elapsed();
+        // If a server is gone, that is the cause, and the clients' trouble only follows from it.
+        let counts: Vec<u64> = self.servers.sample()?.iter().map(|usage| usage.requests).collect();
+        opened?;
+        let after = if before.is_some() { site.used_bytes()? } else { None };
+        let each =
+            |after: u64, before: u64| Some(after.checked_sub(before)? as f64 / f64::from(pool));
+        let memory = after.zip(before).and_then(|(after, before)| {
+            each(after.0, before.0).zip(each(after.1, before.1).or(Some(0.0)))
+        });
+        let spread = self.is_built_in.then(|| check_spread(&counts, pool)).transpose()?;
+        self.opening = Opening { time, spread, memory };
+        Ok(())
+    }
+}
+
+/// So far each connection has made one request, so a server's count of those is its share.
+fn check_spread(counts: &[u64], pool: u32) -> Result<(u64, u64), Problem> {
+    for (number, count) in counts.iter().enumerate() {
+        let due = share::of(pool, counts.len(), number).into();
+        if *count != due {
+            let (count, due) = (text::grouped(*count), text::counted(due, "connection"));
+            let cause =
+                format!("server worker {} answered {count} requests for its {due}", number + 1);
+            return Err(Problem::new(cause, "keep other programs away from the server's address"));
+        }
+    }
+    Ok((counts[counts.len() - 1], counts[0]))
+}
+
+fn memory_at_rest(site: &mut Site) -> Result<Option<(u64, u64)>, Problem> {
+    let Some(mut used) = site.used_bytes()? else { return Ok(None) };
+    for _ in 0..FREEING_STEPS {
+        std::thread::sleep(FREEING_STEP);
+        let Some(now) = site.used_bytes()? else { break };
+        if std::mem::replace(&mut used, now).0 <= now.0 + FREED_BYTES {
+            return Ok(Some(now));
+        }
+    }
+    Ok(None)
+}

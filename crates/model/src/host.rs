@@ -1,0 +1,189 @@
+//! The machines of a run, as run.json records them.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::text;
+
+/// The facts of a machine that bear on its results. What the system does not tell is missing.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Host {
+    /// `Linux`, `FreeBSD` or `Darwin`.
+    pub system: String,
+    /// The kernel's release.
+    pub kernel: String,
+    /// The kernel's build string, which tells two builds of one release apart.
+    pub kernel_build: String,
+    /// The instruction set.
+    pub architecture: String,
+    /// The processor's model.
+    pub cpu: Option<String>,
+    /// The cores that hotcold may use.
+    pub cores: usize,
+    /// The cores to pin workers to, the best first. Empty where the system cannot pin.
+    pub core_order: Vec<usize>,
+    /// Physical memory.
+    pub memory_bytes: Option<u64>,
+    /// The state of each mitigation of a processor flaw.
+    pub mitigations: BTreeMap<String, String>,
+    /// The frequency governor.
+    pub governor: Option<String>,
+    /// Whether cores may run above their base frequency.
+    pub turbo: Option<bool>,
+    /// The hypervisor, or `none`.
+    pub virtualisation: Option<String>,
+    /// Resource limits: `descriptors` is the most that one process can have.
+    pub limits: BTreeMap<String, u64>,
+    /// Kernel settings that bear on sockets.
+    pub sysctls: BTreeMap<String, String>,
+    /// The cores that the run's workers are pinned to, where the system can pin.
+    pub pinning: Option<Pinning>,
+    /// Its part in a run under `--hosts`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cluster: Option<Member>,
+    /// How it was booted, in a run under `--kernel`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub guest: Option<Guest>,
+}
+
+/// The cores that each side runs on.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Pinning {
+    /// The server workers' cores.
+    pub server: Vec<usize>,
+    /// The client workers' cores.
+    pub client: Vec<usize>,
+}
+
+/// One of several hosts.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Member {
+    /// The name that ssh or Slurm knows it by.
+    pub name: String,
+    /// The address that the servers listen on, if it is their host.
+    pub address: Option<String>,
+    /// What all clients together drew from the servers' host in a bulk transfer.
+    pub link_bytes_per_s: Option<u64>,
+    /// The median time of an empty request from here, if it is a client host.
+    pub round_trip_ns: Option<u64>,
+    /// An earlier host that runs on the same kernel, as namespaces and containers do.
+    pub same_machine_as: Option<String>,
+}
+
+/// A kernel image under QEMU.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Guest {
+    /// Its number in the column `guest`, from 1.
+    pub number: u32,
+    /// The image's path as it was given.
+    pub image: String,
+    /// The image's SHA-256.
+    pub sha256: String,
+    /// What `--append` added to the command line.
+    pub append: String,
+    /// The kernel's whole command line.
+    pub command_line: String,
+    /// QEMU's version.
+    pub qemu_version: String,
+    /// QEMU's arguments at the first boot.
+    pub qemu_arguments: Vec<String>,
+    /// Whether QEMU emulated the processor, for lack of KVM.
+    pub emulated: bool,
+    /// The core of the real machine that each virtual CPU is pinned to.
+    pub pinned_to: Vec<usize>,
+    /// The time from starting QEMU to the guest's first answer, at the first boot.
+    pub boot_ms: u64,
+}
+
+impl Host {
+    /// The limit with this name, or the largest number if there is none.
+    pub fn limit(&self, name: &str) -> u64 {
+        self.limits.get(name).copied().unwrap_or(u64::MAX)
+    }
+
+    /// The backend that is its system's own mechanism.
+    pub fn native(&self) -> &'static str {
+        if self.system == "Linux" { "epoll" } else { "kqueue" }
+    }
+
+    /// Whether its connections to different addresses or ports can have the same local port.
+    pub fn shares_ports(&self) -> bool {
+        self.system != "Darwin"
+    }
+
+    /// What to call it beside others: `host alpha`, `guest 2`.
+    pub fn name(&self) -> Option<String> {
+        let guest = || self.guest.as_ref().map(|guest| format!("guest {}", guest.number));
+        self.cluster.as_ref().map(|member| format!("host {}", member.name)).or_else(guest)
+    }
+
+    /// The release, and what the user added to the command line.
+    pub fn kernel_and_options(&self) -> String {
+        let append = self.guest.as_ref().map_or("", |guest| &guest.append);
+        format!("{} {append}", self.kernel).trim_end().to_owned()
+    }
+
+    /// Each known fact, by name.
+    pub fn facts(&self) -> Vec<(String, String)> {
+        let guest = self.guest.as_ref();
+        let single = [
+            ("kernel", Some(format!("{} {}", self.system, self.kernel))),
+            ("kernel build", Some(self.kernel_build.clone())),
+            ("kernel image", guest.map(|guest| format!("{} ({:.12})", guest.image, guest.sha256))),
+            ("kernel options", guest.map(|guest| guest.append.clone()).filter(|it| !it.is_empty())),
+            ("QEMU", guest.map(Guest::machinery)),
+            ("processor", self.cpu.clone().or_else(|| Some(self.architecture.clone()))),
+            ("cores", Some(self.cores.to_string())),
+            ("pinning", self.pinning.as_ref().map(Pinning::phrase)),
+            ("governor", self.governor.clone()),
+            ("turbo", self.turbo.map(|on| if on { "on" } else { "off" }.to_owned())),
+            ("virtualisation", self.virtualisation.clone()),
+        ];
+        let single = single.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?)));
+        let limits =
+            self.limits.iter().map(|(name, most)| (format!("limit on {name}"), most.to_string()));
+        let mitigations = self
+            .mitigations
+            .iter()
+            .map(|(flaw, state)| (format!("mitigation of {flaw}"), state.clone()));
+        single.chain(limits).chain(self.sysctls.clone()).chain(mitigations).collect()
+    }
+}
+
+impl Pinning {
+    fn phrase(&self) -> String {
+        let side = |(name, cores): (&str, &Vec<usize>)| {
+            let cores: Vec<String> = cores.iter().map(usize::to_string).collect();
+            (!cores.is_empty()).then(|| format!("{name} on {}", cores.join("+")))
+        };
+        let sides = [("server", &self.server), ("client", &self.client)];
+        sides.into_iter().filter_map(side).collect::<Vec<_>>().join(", ")
+    }
+}
+
+impl Member {
+    /// What was measured of its link, in words.
+    pub fn link(&self) -> String {
+        let serves = self.address.as_ref().map(|address| format!("serves on {address}"));
+        let carried = self.link_bytes_per_s.map(|bytes| text::bit_rate(bytes as f64));
+        let trip = self.round_trip_ns.map(|ns| text::duration(Duration::from_nanos(ns)));
+        let parts = [
+            serves,
+            carried.map(|rate| format!("{rate} in bulk")),
+            trip.map(|trip| format!("round trip {trip}")),
+        ];
+        parts.into_iter().flatten().collect::<Vec<_>>().join(", ")
+    }
+}
+
+impl Guest {
+    /// QEMU's version, and how it ran the processor.
+    pub fn machinery(&self) -> String {
+        format!("{}, {}", self.qemu_version, if self.emulated { "emulating" } else { "with KVM" })
+    }
+}

@@ -1,0 +1,33 @@
+//! Whole things dealt out evenly, with no remainder lost.
+
+/// What the `part`th of `parts` gets of `total`. The first parts take the remainder.
+pub fn of(total: u32, parts: usize, part: usize) -> u32 {
+    (total as usize / parts + usize::from(part < total as usize % parts)) as u32
+}
+
+/// What the parts before the `part`th get together.
+pub fn before(total: u32, parts: usize, part: usize) -> u32 {
+    (total as usize / parts * part + part.min(total as usize % parts)) as u32
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #[test]
+        fn shares_are_even_add_up_and_fit_in_those_of_a_larger_total(
+            total in 0u32..10_000_000, more in 0u32..200, parts in 1usize..100,
+        ) {
+            let shares: Vec<u32> = (0..parts).map(|part| of(total, parts, part)).collect();
+            prop_assert_eq!(shares.iter().sum::<u32>(), total);
+            prop_assert!(shares[0] - shares[parts - 1] <= 1);
+            for part in 0..parts {
+                prop_assert_eq!(before(total, parts, part), shares[..part].iter().sum::<u32>());
+                prop_assert!(shares[part] <= of(total + more, parts, part));
+            }
+        }
+    }
+}

@@ -1,0 +1,42 @@
+//! How a child process is tied to this one.
+
+use std::io;
+use std::os::fd::AsFd;
+use std::os::unix::process::CommandExt;
+use std::process::{Child, Command};
+
+pub use nix::sys::signal::Signal;
+use nix::sys::signal::killpg;
+use nix::unistd::{Pid, setsid};
+
+/// Gives the program a session of its own. With no terminal it can ask for no password, and
+/// Ctrl-C reaches only this process.
+#[allow(unsafe_code)]
+pub fn detach(command: &mut Command) {
+    // SAFETY: the closure makes one system call and neither allocates nor locks.
+    unsafe { command.pre_exec(|| Ok(setsid().map(drop)?)) };
+}
+
+/// Has Linux send the program a signal when the calling thread ends, however that happens.
+#[allow(unsafe_code)]
+#[cfg_attr(not(target_os = "linux"), allow(unused_variables))]
+pub fn signal_when_orphaned(command: &mut Command, signal: Signal) {
+    #[cfg(target_os = "linux")]
+    // SAFETY: the closure makes one system call and neither allocates nor locks.
+    unsafe {
+        command.pre_exec(move || Ok(nix::sys::prctl::set_pdeathsig(signal)?))
+    };
+}
+
+/// Leaves a descriptor open in every program that is started until it is closed.
+pub fn bequeath(descriptor: impl AsFd) -> io::Result<()> {
+    Ok(rustix::io::fcntl_setfd(descriptor, rustix::io::FdFlags::empty())?)
+}
+
+/// Kills a detached program with all that it started, unless it has ended already.
+pub fn kill_detached(child: &mut Child) {
+    if let Ok(None) = child.try_wait() {
+        let _ = killpg(Pid::from_raw(child.id() as i32), Signal::SIGKILL);
+        let _ = child.wait();
+    }
+}
