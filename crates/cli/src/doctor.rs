@@ -9,6 +9,7 @@ use hotcold_model::manifest::Program;
 use hotcold_model::message::Subject;
 use hotcold_model::metric::RELATIVE_THROUGHPUT;
 use hotcold_model::statistics::Estimate;
+use hotcold_model::value::Accelerator;
 use hotcold_model::verdict::{CONTROL_DRIFT, NOISE};
 use hotcold_model::warning::SET_GOVERNOR;
 use hotcold_model::workers::SPARE_DESCRIPTORS;
@@ -109,7 +110,7 @@ fn guests() -> Vec<Finding> {
         None => finding("KVM", "usable", None),
     };
     vec![
-        Qemu::find().map_or_else(
+        Qemu::find(Accelerator::Auto).map_or_else(
             |problem| lacking("QEMU", problem, ""),
             |qemu| finding("QEMU", qemu.version, None),
         ),

@@ -219,6 +219,18 @@ words! {
 }
 
 words! {
+    /// What runs a guest's instructions.
+    Accelerator "accelerator" {
+        /// KVM where this user can have it, and otherwise emulation.
+        Auto = "auto",
+        /// KVM, or an error.
+        Kvm = "kvm",
+        /// QEMU's own translator.
+        Emulation = "emulation",
+    }
+}
+
+words! {
     /// What carries the bytes.
     Transport "transport" {
         /// TCP over IPv4.

@@ -75,7 +75,8 @@ impl Guests {
     ) -> Result<Self, Problem> {
         let digests: Vec<String> =
             placing.kernels.iter().map(|image| digest(image)).collect::<Result<_, _>>()?;
-        let (qemu, mut here) = (Qemu::find()?, Machine::survey(launcher.clone())?);
+        let qemu = Qemu::find(experiment.settings.guest_accelerator)?;
+        let mut here = Machine::survey(launcher.clone())?;
         let (settings, emulated) = (&mut experiment.settings, qemu.without_kvm.is_some());
         if emulated && settings.timeout == Settings::default().timeout {
             settings.timeout = EMULATED_TIMEOUT;

@@ -6,8 +6,10 @@ use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use hotcold_model::value::Accelerator;
 use hotcold_model::{Context, Problem};
 use hotcold_sys::affinity::pin_thread;
+use hotcold_sys::host::can_virtualise;
 use serde_json::Value;
 
 use crate::outside::Package;
@@ -43,8 +45,8 @@ pub(super) struct Parts<'a> {
 }
 
 impl Qemu {
-    /// Finds it, and sees whether this user may use KVM.
-    pub fn find() -> Result<Self, Problem> {
+    /// Finds it, and settles whether it will use KVM.
+    pub fn find(wanted: Accelerator) -> Result<Self, Problem> {
         if !cfg!(all(target_os = "linux", target_arch = "x86_64")) {
             return Err(Problem::new(
                 "guests run this very executable, so they need Linux on x86-64",
@@ -54,17 +56,26 @@ impl Qemu {
         let executable = PACKAGE.find()?;
         let version =
             PACKAGE.version(&executable).unwrap_or_default().replace("QEMU emulator version ", "");
-        Ok(Self { executable, version, without_kvm: Self::without_kvm() })
+        let without_kvm = match (wanted, Self::without_kvm()) {
+            (Accelerator::Emulation, _) => Some(Problem::new("`guest_accelerator` says so", "")),
+            (Accelerator::Kvm, Some(lack)) => return Err(lack.within("KVM is unavailable")),
+            (_, lack) => lack,
+        };
+        Ok(Self { executable, version, without_kvm })
     }
 
     /// Why this user cannot use KVM.
     pub fn without_kvm() -> Option<Problem> {
+        let turn_on =
+            "turn virtualisation on in the firmware, or nested virtualisation in the hypervisor";
+        // A KVM made of software alone, such as PVM, has a /dev/kvm too, and ordinary kernels hang on it.
+        if !can_virtualise() {
+            return Some(Problem::new("the processor offers neither VT-x nor AMD-V", turn_on));
+        }
         let kvm = File::options().read(true).write(true).open("/dev/kvm");
         let remedy = match kvm.as_ref().map_err(io::Error::kind) {
             Err(io::ErrorKind::PermissionDenied) => "sudo usermod -aG kvm $USER, and log in again",
-            _ => {
-                "turn virtualisation on in the firmware, or nested virtualisation in the hypervisor"
-            }
+            _ => turn_on,
         };
         kvm.cannot_so("open /dev/kvm", remedy).err()
     }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::Problem;
-use crate::value::{self, MAX_DURATION};
+use crate::value::{self, Accelerator, MAX_DURATION};
 
 const MILLISECOND: Duration = Duration::from_millis(1);
 
@@ -73,6 +73,8 @@ settings! {
     guest_cores: u32 = "2", |typed| value::count(typed, 1..=255);
     /// Under `--kernel`, the memory of each guest, such as `"2GiB"`; or `"auto"` to follow the pools.
     guest_memory: Option<u64> = "auto", |typed| unless_auto(typed, value::memory);
+    /// Under `--kernel`: `"kvm"`, `"emulation"`, or `"auto"` for KVM where it can be had.
+    guest_accelerator: Accelerator = "auto", Accelerator::parse;
     /// Under `--kernel`, how long a guest may take to come up; `"auto"` is 30 s, or 2 min under emulation.
     #[serde(with = "humantime_serde")]
     boot_timeout: Option<Duration> = "auto", |typed| unless_auto(typed, span);

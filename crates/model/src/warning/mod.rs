@@ -21,7 +21,7 @@ pub const EMULATED: &str = "These figures are emulated, and no guide to real spe
 pub fn emulated() -> Problem {
     Problem::new(
         "the guests ran without KVM, so the figures are emulated and no guide to real speed",
-        "Run where /dev/kvm is yours to use: see `hotcold doctor`.",
+        "Run where you can use KVM: see `hotcold doctor`.",
     )
 }
 

@@ -40,6 +40,12 @@ pub fn turbo_off_command() -> String {
         .unwrap_or_default()
 }
 
+/// Whether the processor offers Intel's or AMD's virtualisation, as far as Linux tells.
+pub fn can_virtualise() -> bool {
+    let processor = std::fs::read_to_string("/proc/cpuinfo").unwrap_or_default();
+    processor.split_whitespace().any(|flag| ["vmx", "svm"].contains(&flag))
+}
+
 /// The machine's running totals.
 pub fn activity() -> Activity {
     let cores = system::core_times().into_iter().collect();
