@@ -4,10 +4,17 @@ mod compare;
 #[cfg(target_os = "linux")]
 mod failures;
 mod habits;
+#[cfg(target_os = "linux")]
+mod hosts;
 mod load;
 mod mistakes;
 mod mock;
+#[cfg(target_os = "linux")]
+mod network;
 mod outside;
 mod report;
 mod run;
+#[cfg(target_os = "linux")]
+mod slurm;
 mod support;
+mod workers;

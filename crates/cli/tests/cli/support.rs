@@ -136,9 +136,7 @@ impl Desk {
     }
 
     pub fn spawn(&self, arguments: &[&str]) -> Running {
-        Running(Some(
-            self.command(arguments).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap(),
-        ))
+        Running::start(&mut self.command(arguments))
     }
 
     pub fn rows(&self, name: &str) -> Vec<Row> {
@@ -174,6 +172,10 @@ impl Desk {
 pub struct Running(pub Option<Child>);
 
 impl Running {
+    pub fn start(command: &mut Command) -> Self {
+        Self(Some(command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()))
+    }
+
     pub fn child(&mut self) -> &mut Child {
         self.0.as_mut().unwrap()
     }

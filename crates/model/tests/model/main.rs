@@ -1,5 +1,6 @@
 //! The model from the outside: plans, and statistics on simulated runs.
 
+mod placing;
 mod planning;
 mod reference;
 mod simulation;
