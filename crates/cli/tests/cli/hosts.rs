@@ -98,7 +98,7 @@ impl Cluster {
 fn two_clients_drive_a_server_despite_chatty_logins_and_other_builds() {
     let cluster = Cluster::with(&format!("{BRIEF}{SMALL}"));
     cluster.desk.write("alpha/login", "echo '{ Welcome }'; echo mail >&2; printf 'no newline'");
-    cluster.install("beta", "hotcold", r#"echo '{"Hello":"0.0.1-other"}'"#);
+    cluster.install("beta", "hotcold", r#"echo '{"hello":"0.0.1-other"}'"#);
     let ended = cluster.run(&[]).succeeds();
     assert!(ended.stdout.contains("alpha and beta are one machine"), "{ended:?}");
 
@@ -133,7 +133,7 @@ fn a_host_that_cannot_take_part_is_named_with_the_cause() {
     cluster.run(&[]).fails(3, &["on host alpha", "10.77.0.98", "one of the server's own"]);
 
     cluster.name("alpha", &alpha, "'gamma'");
-    cluster.install("gamma", "hotcold", r#"echo '{"Hello":"0.0.1-other"}'"#);
+    cluster.install("gamma", "hotcold", r#"echo '{"hello":"0.0.1-other"}'"#);
     cluster.install("gamma", "uname", "echo FreeBSD amd64");
     cluster.run(&[]).fails(3, &["host gamma has another build", "0.0.1-other", "FreeBSD amd64"]);
 
