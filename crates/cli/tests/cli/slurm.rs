@@ -31,6 +31,8 @@ impl Slurm {
              {}PartitionName=all Nodes=ALL Default=YES\n",
             name.trim().split('.').next().unwrap(), address(HUB), nodes.concat()
         ));
+        // No cgroup is used, but slurmd would look for them to choose a plugin.
+        slurm.desk.write("cgroup.conf", "CgroupPlugin=cgroup/v1\n");
         fs::set_permissions(&top, fs::Permissions::from_mode(0o755)).unwrap();
         succeed(slurm.command(HUB, "/usr/sbin/mungekey").args(["--create", "--keyfile=munge.key"]));
         let files = ["key", "pid", "seed"].map(|kind| format!("--{kind}-file={top}munge.{kind}"));
