@@ -63,7 +63,7 @@ pub fn name(typed: &str) -> Result<String, Problem> {
         let cause = format!("{:?} is not a host", name.chars().take(60).collect::<String>());
         return Err(Problem::new(cause, "write one name or address in each pair of quotes"));
     }
-    Ok(name.to_owned())
+    Ok(if name.eq_ignore_ascii_case(LOCAL) { LOCAL } else { name }.to_owned())
 }
 
 fn distinct(typed: &[Typed]) -> Result<Vec<String>, Mistake> {
@@ -92,11 +92,11 @@ mod tests {
 
     #[test]
     fn a_file_as_windows_saves_it_names_the_hosts() {
-        let file = "\u{feff}Server = ' me@alpha '\r\nADDRESS = 'fd00::1'\r\nclients = 'beta'\r\n";
+        let file = "\u{feff}Server = ' me@alpha '\r\nADDRESS = 'fd00::1'\r\nclients = 'Local'\r\n";
         let Cluster { server, address, clients, ssh } = Cluster::parse(file).unwrap();
         assert_eq!(
             [server, address, clients.concat(), ssh.concat()],
-            ["me@alpha", "fd00::1", "beta", "ssh"]
+            ["me@alpha", "fd00::1", "local", "ssh"]
         );
     }
 

@@ -60,8 +60,9 @@ pub fn preview(manifest: &Manifest, expected: Duration) {
 pub fn show(run: &Run, directory: &Path, figures: &[PathBuf]) {
     let (experiment, summary) = (&run.manifest.experiment, &run.summary);
     say(&format!("\n{BOLD}{}{BOLD:#}", paragraph(experiment.heading(), "")));
-    let machines = terminal::plain(&report::machines(&run.manifest).join("\n"));
-    say(&format!("{DIM}{machines}; 95% intervals{DIM:#}\n"));
+    let machines = report::machines(&run.manifest);
+    let joint = if machines.len() > 1 { "\n" } else { "; " };
+    say(&format!("{DIM}{}{joint}95% intervals{DIM:#}\n", terminal::plain(&machines.join("\n"))));
     match tables::side_by_side(experiment, summary) {
         Some(table) => {
             terminal::say_table(&table);
