@@ -33,6 +33,8 @@ pub struct Host {
     pub governor: Option<String>,
     /// Whether cores may run above their base frequency.
     pub turbo: Option<bool>,
+    /// What the kernel tells the time by. Every request reads it, and some are slow.
+    pub clocksource: Option<String>,
     /// The hypervisor, or `none`.
     pub virtualisation: Option<String>,
     /// Resource limits: `descriptors` is the most that one process can have.
@@ -142,6 +144,7 @@ impl Host {
             ("pinning", self.pinning.as_ref().map(Pinning::phrase)),
             ("governor", self.governor.clone()),
             ("turbo", self.turbo.map(|on| if on { "on" } else { "off" }.to_owned())),
+            ("clocksource", self.clocksource.clone()),
             ("virtualisation", self.virtualisation.clone()),
         ];
         let single = single.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?)));

@@ -174,6 +174,12 @@ impl Listener {
             Err(io::ErrorKind::PermissionDenied) => {
                 "ports below 1024 need root: choose a higher one"
             }
+            _ if bound
+                .as_ref()
+                .is_err_and(|error| error.raw_os_error() == Some(libc::EAFNOSUPPORT)) =>
+            {
+                "the kernel was built or booted without this transport: use another"
+            }
             _ => "use an address that this machine has, such as 127.0.0.1:8080",
         };
         bound.cannot_so(format!("listen on {address}"), remedy)

@@ -133,7 +133,8 @@ fn prepare(
     let assumed =
         Catalogue { ground: place::first_ground(&placing), ..experiments::known_catalogue() };
     let first = experiments::plan(&source, &experiment, assumed)?;
-    let place = Place::new(launcher, &placing, &mut experiment, &first)?;
+    let is_gated = arguments.fail_on_regression.is_some();
+    let place = Place::new(launcher, &placing, &mut experiment, &first, is_gated)?;
 
     let needs_directory = placing.guests() > 0 && resumed.is_none();
     let scratch = (needs_directory && arguments.dry_run).then(Scratch::new).transpose()?;
@@ -145,7 +146,7 @@ fn prepare(
     let mut venue = place.open(launcher, logs.unwrap_or(Path::new("")))?;
 
     let mut plan = experiments::plan(&source, &experiment, experiments::catalogue_at(&venue))?;
-    venue.admit(&mut plan, &experiment, arguments.fail_on_regression.is_some())?;
+    venue.admit(&mut plan, &experiment, is_gated)?;
     venue.probe()?;
     let manifest = Manifest {
         format: FORMAT,

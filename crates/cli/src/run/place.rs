@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use hotcold_lab::{Access, Guests, Launcher, Venue};
+use hotcold_lab::{Access, Guests, Image, Launcher, Venue};
 use hotcold_model::catalogue::Ground;
 use hotcold_model::cluster::{self, Cluster};
 use hotcold_model::experiment::Experiment;
@@ -80,13 +80,18 @@ impl Place {
         placing: &Placing,
         experiment: &mut Experiment,
         plan: &Plan,
+        is_gated: bool,
     ) -> Result<Self, Failure> {
         let (mut cluster, access) = match placing.hosts.as_deref() {
             None if placing.guests() == 0 => return Ok(Self::Here),
             None => {
-                return Ok(Self::Guests(
-                    Guests::prepare(launcher, placing, experiment, plan)?.into(),
-                ));
+                // `git bisect run` has to skip a commit whose build left no kernel.
+                let refuse = if is_gated { Failure::from } else { Failure::bad_input };
+                let images = placing.kernels.iter().map(|path| Image::read(path).map_err(refuse));
+                let images: Vec<Image> = images.collect::<Result<_, _>>()?;
+                let guests =
+                    Guests::prepare(launcher, &images, &placing.appends, experiment, plan)?;
+                return Ok(Self::Guests(guests.into()));
             }
             Some(SLURM) => (hotcold_lab::allocation().map_err(Failure::bad_input)?, Access::Slurm),
             Some(file) => read_hosts(Path::new(file))

@@ -3,6 +3,8 @@
 mod compare;
 #[cfg(target_os = "linux")]
 mod failures;
+#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+mod guests;
 mod habits;
 #[cfg(target_os = "linux")]
 mod hosts;

@@ -1,10 +1,11 @@
 //! Kernel images under QEMU, each with hotcold as its only program.
 
+mod image;
 mod initramfs;
 mod qemu;
 
 use std::fs::File;
-use std::io::{ErrorKind, Read};
+use std::io::ErrorKind;
 use std::os::fd::AsRawFd;
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
@@ -14,10 +15,10 @@ use std::time::{Duration, Instant};
 
 use hotcold_model::experiment::{Experiment, Settings};
 use hotcold_model::host::{Guest, Host};
-use hotcold_model::manifest::Placing;
 use hotcold_model::plan::Plan;
 use hotcold_model::{Context, Problem, text};
 use hotcold_sys::child::{self, Signal};
+pub use image::Image;
 use qemu::Parts;
 pub use qemu::Qemu;
 
@@ -32,8 +33,6 @@ pub const INIT: &str = "/hotcold-init";
 /// Where a run keeps the console logs.
 const DIRECTORY: &str = "guests";
 
-const MAX_IMAGE_BYTES: u64 = 2 << 30;
-
 /// What a guest's kernel and initramfs take before any pool.
 const BASE_MEMORY: u64 = 512 << 20;
 
@@ -45,7 +44,10 @@ const PATIENCES: [Duration; 2] = [Duration::from_secs(10), Duration::from_secs(3
 const EMULATED_TIMEOUT: Duration = Duration::from_secs(20);
 
 /// A panic or an oops ends the guest at once, and never leaves it to limp on into the figures.
-const COMMAND_LINE: &str = "console=ttyS0 panic=-1 oops=panic";
+const COMMAND_LINE: &str = "console=ttyS0 earlyprintk=ttyS0 panic=-1 oops=panic";
+
+/// Linux panics if an emulated timer is late while it checks that.
+const EMULATED_OPTIONS: &str = "no_timer_check";
 
 /// All that the guests of a run need, checked before any is booted.
 pub struct Guests {
@@ -66,15 +68,15 @@ pub struct Recipe {
 }
 
 impl Guests {
-    /// Checks the images and this machine. Under emulation, a `timeout` at its default is made longer.
+    /// Each image boots with each of `appends`. Under emulation, a `timeout` at its default is made longer.
     pub fn prepare(
         launcher: &Launcher,
-        placing: &Placing,
+        images: &[Image],
+        appends: &[String],
         experiment: &mut Experiment,
         plan: &Plan,
     ) -> Result<Self, Problem> {
-        let digests: Vec<String> =
-            placing.kernels.iter().map(|image| digest(image)).collect::<Result<_, _>>()?;
+        let appends = if appends.is_empty() { &[String::new()][..] } else { appends };
         let qemu = Qemu::find(experiment.settings.guest_accelerator)?;
         let mut here = Machine::survey(launcher.clone())?;
         let (settings, emulated) = (&mut experiment.settings, qemu.without_kvm.is_some());
@@ -82,31 +84,28 @@ impl Guests {
             settings.timeout = EMULATED_TIMEOUT;
         }
         let memory_bytes = settings.guest_memory.unwrap_or_else(|| memory_for(plan, settings));
-        check_memory(&mut here, placing.guests() as u64, memory_bytes)?;
+        check_memory(&mut here, (images.len() * appends.len()) as u64, memory_bytes)?;
         let pinned_to = cores_for(&here.host, settings.guest_cores as usize)?;
 
-        let appends =
-            if placing.appends.is_empty() { &[String::new()][..] } else { &placing.appends };
-        let images = placing.kernels.iter().zip(&digests);
-        let pairs =
-            images.flat_map(|image| appends.iter().map(move |append| (image, append.trim())));
-        let guest =
-            |(((image, sha256), append), number): (((&String, &String), &str), u32)| Guest {
-                number,
-                image: image.clone(),
-                sha256: sha256.clone(),
-                append: append.to_owned(),
-                command_line: format!(
-                    "{COMMAND_LINE} rdinit={INIT} LD_LIBRARY_PATH={} {append}",
-                    initramfs::LIBRARIES
-                )
-                .trim_end()
-                .to_owned(),
-                qemu_version: qemu.version.clone(),
-                emulated,
-                pinned_to: pinned_to.clone(),
-                ..Guest::default()
-            };
+        let emulated_options = if emulated { EMULATED_OPTIONS } else { "" };
+        let common = format!(
+            "{COMMAND_LINE} rdinit={INIT} LD_LIBRARY_PATH={} {emulated_options}",
+            initramfs::LIBRARIES
+        );
+        let pairs = images
+            .iter()
+            .flat_map(|image| appends.iter().map(move |append| (image, append.trim())));
+        let guest = |((image, append), number): ((&Image, &str), u32)| Guest {
+            number,
+            image: image.path.clone(),
+            sha256: image.sha256.clone(),
+            append: append.to_owned(),
+            command_line: format!("{} {append}", common.trim_end()).trim_end().to_owned(),
+            qemu_version: qemu.version.clone(),
+            emulated,
+            pinned_to: pinned_to.clone(),
+            ..Guest::default()
+        };
         Ok(Self {
             each: pairs.zip(1..).map(guest).collect(),
             initramfs: initramfs::build(launcher)?,
@@ -142,7 +141,7 @@ impl Guests {
 impl Recipe {
     pub fn boot(&self) -> Result<Machine, Problem> {
         let (guests, guest) = (&*self.guests, &self.guests.each[self.place]);
-        if digest(&guest.image)? != guest.sha256 {
+        if Image::read(&guest.image)?.sha256 != guest.sha256 {
             return Err(Problem::new(
                 format!("{} has changed since the run began", guest.image),
                 "copy an image aside before you build the next",
@@ -194,30 +193,6 @@ impl Recipe {
         });
         Ok(machine)
     }
-}
-
-/// The SHA-256 of a kernel image. QEMU would take any other file for an ancient kernel, and hang.
-fn digest(image: &str) -> Result<String, Problem> {
-    let remedy = "name a bzImage: arch/x86/boot/bzImage in a kernel tree, or /boot/vmlinuz-*";
-    let (mut file, mut bytes) =
-        (File::open(image).cannot_so(format!("read {image}"), remedy)?, Vec::new());
-    let mut read = |most: u64, bytes: &mut Vec<u8>| {
-        (&mut file).take(most).read_to_end(bytes).cannot_so(format!("read {image}"), remedy)
-    };
-    read(1024, &mut bytes)?;
-    if bytes.get(0x202..0x206) != Some(b"HdrS") && !bytes.starts_with(b"\x7fELF") {
-        return Err(Problem::new(
-            format!("{image} is no x86 Linux kernel: it has neither a bzImage's header nor ELF's"),
-            remedy,
-        ));
-    }
-    if read(MAX_IMAGE_BYTES, &mut bytes)? as u64 == MAX_IMAGE_BYTES {
-        return Err(Problem::new(
-            format!("{image} is over {}, which is the limit", text::memory(MAX_IMAGE_BYTES)),
-            remedy,
-        ));
-    }
-    Ok(crate::sha256(&bytes))
 }
 
 /// Room for twice the fullest batch, in steps of 256 MiB.

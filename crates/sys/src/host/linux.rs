@@ -10,6 +10,7 @@ use hotcold_model::measurement::{CoreTimes, Resources};
 use super::Place;
 
 const CPUS: &str = "/sys/devices/system/cpu";
+const CLOCKS: &str = "/sys/devices/system/clocksource/clocksource0";
 
 const SYSCTLS: [&str; 14] = [
     "fs.nr_open",
@@ -104,6 +105,7 @@ pub(super) fn complete(host: &mut Host) {
     host.memory_bytes = bytes(&memory, "MemTotal");
     host.governor = read(format!("{CPUS}/cpu{core}/cpufreq/scaling_governor"));
     host.turbo = turbo_switch().map(|(_, off, state)| state != off);
+    host.clocksource = read(format!("{CLOCKS}/current_clocksource"));
     host.virtualisation = field(&cpu, "flags").map(hypervisor);
     host.sysctls =
         SYSCTLS.iter().filter_map(|name| Some(((*name).to_owned(), sysctl(name)?))).collect();
@@ -129,8 +131,7 @@ fn hypervisor(cpu_flags: &str) -> String {
     if !cpu_flags.split(' ').any(|flag| flag == "hypervisor") {
         return "none".into();
     }
-    let clocks = read("/sys/devices/system/clocksource/clocksource0/available_clocksource")
-        .unwrap_or_default();
+    let clocks = read(format!("{CLOCKS}/available_clocksource")).unwrap_or_default();
     let known = [("kvm", "KVM"), ("xen", "Xen"), ("hyperv", "Hyper-V")]
         .into_iter()
         .find(|(clock, _)| clocks.contains(clock));
