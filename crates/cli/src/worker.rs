@@ -43,10 +43,7 @@ pub fn work(role: Role, core: Option<usize>) -> Result<(), Failure> {
 pub fn init() -> std::process::ExitCode {
     let done = hotcold_sys::init::prepare()
         .and_then(|port| relay(port.as_fd(), port.as_fd(), Duration::MAX));
-    if let Err(problem) = done {
-        crate::terminal::note(&format!("hotcold: {problem}"));
-    }
-    hotcold_sys::init::halt();
+    hotcold_sys::init::halt(done.err());
     std::process::ExitCode::FAILURE
 }
 

@@ -60,8 +60,11 @@ fn raise_loopback() -> std::io::Result<()> {
     }
 }
 
-/// Ends the guest once the console has all its words: QEMU is told to exit in place of a reboot.
-pub fn halt() {
-    let _ = termios::tcdrain(std::io::stderr());
+/// Ends the guest: QEMU is told to exit in place of a reboot. A problem goes to the kernel's log,
+/// which reaches the console even where the serial driver is missing.
+pub fn halt(problem: Option<Problem>) {
+    if let Some(problem) = problem {
+        let _ = std::fs::write("/dev/kmsg", format!("<10>hotcold: {problem}\n"));
+    }
     let _ = reboot(RebootMode::RB_AUTOBOOT);
 }

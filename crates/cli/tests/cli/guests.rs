@@ -127,7 +127,7 @@ fn a_guest_that_panics_hangs_or_lacks_a_feature_shows_its_console() {
     fails("rdinit=/none", &[], &["Kernel panic", "Unable to mount root"]);
     let limit = ["--set", "boot_timeout=10s"];
     fails("rdinit=/none root=/dev/none rootwait", &limit, &["no answer within 10 s"]);
-    fails("initcall_blacklist=devtmpfs_init,serial8250_init", &[], &["CONFIG_SERIAL_8250"]);
+    fails("initcall_blacklist=serial8250_init", &[], &["CONFIG_SERIAL_8250"]);
     fails("sysctl.kernel.io_uring_disabled=2", &[], &["uring is unavailable", "io_uring_disabled"]);
 
     desk.run(&["--kernel", "/bin/sh"]).fails(3, &["did not come up", "PVH"]);

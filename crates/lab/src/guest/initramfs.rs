@@ -15,6 +15,10 @@ use crate::Launcher;
 /// A guest has no loader cache, so its libraries are in one place that the command line names.
 pub const LIBRARIES: &str = "/libraries";
 
+/// What the first process needs in order to start and to complain, before anything is mounted.
+const DEVICES: [(&str, u32, u32); 3] =
+    [("/dev/console", 5, 1), ("/dev/null", 1, 3), ("/dev/kmsg", 1, 11)];
+
 const DIRECTORY: u32 = 0o040_755;
 const PROGRAM: u32 = 0o100_755;
 const CHARACTER_DEVICE: u32 = 0o020_600;
@@ -32,12 +36,13 @@ pub fn build(launcher: &Launcher) -> Result<File, Problem> {
     let directories: BTreeSet<&str> =
         parents.chain(["/dev", "/proc", "/sys", "/tmp"]).filter(|path| *path != "/").collect();
     let entry = |path: &str, mode: u32| NewcBuilder::new(path.trim_start_matches('/')).mode(mode);
-    // The kernel opens this for the first process, before anything can be mounted.
-    let console = entry("/dev/console", CHARACTER_DEVICE).rdev_major(5).rdev_minor(1);
+    let devices = DEVICES.map(|(path, major, minor)| {
+        entry(path, CHARACTER_DEVICE).rdev_major(major).rdev_minor(minor)
+    });
     let empty = directories
         .iter()
         .map(|path| entry(path, DIRECTORY))
-        .chain([console])
+        .chain(devices)
         .map(|entry| (entry, &[][..]));
     let entries = empty.chain(files.iter().map(|(path, bytes)| (entry(path, PROGRAM), &bytes[..])));
     let write = |file: File| -> io::Result<File> {
