@@ -41,7 +41,7 @@ pub fn work(role: Role, core: Option<usize>) -> Result<(), Failure> {
 /// The first process of a guest. It waits for a suspended runner, since QEMU ends with a dead one.
 #[cfg(target_os = "linux")]
 pub fn init() -> std::process::ExitCode {
-    let done = hotcold_sys::init::prepare()
+    let done = hotcold_sys::init::prepare(std::env::var_os(hotcold_lab::START_CPUS).is_some())
         .and_then(|port| relay(port.as_fd(), port.as_fd(), Duration::MAX));
     hotcold_sys::init::halt(done.err());
     std::process::ExitCode::FAILURE

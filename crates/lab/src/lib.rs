@@ -22,7 +22,7 @@ pub mod store;
 mod venue;
 mod worker;
 
-pub use guest::{Guests, INIT, Image, Qemu};
+pub use guest::{Guests, INIT, Image, Qemu, START_CPUS};
 pub use launcher::{Access, Launcher, allocation, relay};
 pub use runner::{Progress, Runner};
 use sha2::{Digest, Sha256};

@@ -1,6 +1,7 @@
 //! What the first process of a guest has to do before any worker can run there.
 
 use std::fs::File;
+use std::path::Path;
 
 use hotcold_model::{Context, Problem};
 use nix::mount::{MsFlags, mount};
@@ -16,7 +17,7 @@ const CONTROL_PORT: &str = "/dev/ttyS1";
 const DESCRIPTORS: u64 = 1 << 20;
 
 /// Sets the guest up, and returns the port to the runner.
-pub fn prepare() -> Result<File, Problem> {
+pub fn prepare(starts_cpus: bool) -> Result<File, Problem> {
     let needs = |option: &str| format!("build the kernel with {option}");
     for (kind, place, option) in [
         ("proc", "/proc", "CONFIG_PROC_FS"),
@@ -26,11 +27,21 @@ pub fn prepare() -> Result<File, Problem> {
         let mounted = mount(Some(kind), place, Some(kind), MsFlags::empty(), None::<&str>);
         mounted.cannot_so(format!("mount {place}"), &needs(option))?;
     }
+    if starts_cpus {
+        start_cpus().cannot_so("start the other CPUs", &needs("CONFIG_HOTPLUG_CPU"))?;
+    }
     raise_loopback().cannot_so("bring up loopback", &needs("CONFIG_NET and CONFIG_INET"))?;
     setrlimit(Resource::RLIMIT_NOFILE, DESCRIPTORS, DESCRIPTORS)
         .cannot("raise the descriptor limit")?;
     let remedy = needs("CONFIG_SERIAL_8250, and CONFIG_SERIAL_8250_RUNTIME_UARTS at 2 or more");
     open_port().cannot_so(format!("open {CONTROL_PORT}"), &remedy)
+}
+
+fn start_cpus() -> std::io::Result<()> {
+    let switches = (1..).map(|cpu| format!("/sys/devices/system/cpu/cpu{cpu}/online"));
+    switches
+        .take_while(|switch| Path::new(switch).exists())
+        .try_for_each(|switch| std::fs::write(switch, "1"))
 }
 
 fn open_port() -> std::io::Result<File> {

@@ -89,6 +89,7 @@ fn two_kernels_end_in_a_comparison_that_says_it_is_emulated() {
     }
     for (number, image) in ["6.1", "6.12"].into_iter().enumerate() {
         let guest = &desk.manifest()["hosts"][number]["guest"];
+        assert_eq!(desk.manifest()["hosts"][number]["cores"], 2);
         let sum = std::process::Command::new("sha256sum").arg(desk.path(image)).output().unwrap();
         assert_eq!(guest["sha256"].as_str().unwrap().as_bytes(), &sum.stdout[..64]);
         assert!(guest["qemu_arguments"].as_array().unwrap().contains(&guest["command_line"]));

@@ -1,5 +1,6 @@
 //! Kernel images under QEMU, each with hotcold as its only program.
 
+mod command_line;
 mod image;
 mod initramfs;
 mod qemu;
@@ -13,6 +14,7 @@ use std::process::Command;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
+pub use command_line::START_CPUS;
 use hotcold_model::experiment::{Experiment, Settings};
 use hotcold_model::host::{Guest, Host};
 use hotcold_model::plan::Plan;
@@ -42,12 +44,6 @@ const PATIENCES: [Duration; 2] = [Duration::from_secs(10), Duration::from_secs(3
 
 /// Emulation is ten times slower or more, and a request's default time grows by as much.
 const EMULATED_TIMEOUT: Duration = Duration::from_secs(20);
-
-/// A panic or an oops ends the guest at once, and never leaves it to limp on into the figures.
-const COMMAND_LINE: &str = "console=ttyS0 earlyprintk=ttyS0 panic=-1 oops=panic";
-
-/// Linux panics if an emulated timer is late while it checks that.
-const EMULATED_OPTIONS: &str = "no_timer_check";
 
 /// All that the guests of a run need, checked before any is booted.
 pub struct Guests {
@@ -87,11 +83,6 @@ impl Guests {
         check_memory(&mut here, (images.len() * appends.len()) as u64, memory_bytes)?;
         let pinned_to = cores_for(&here.host, settings.guest_cores as usize)?;
 
-        let emulated_options = if emulated { EMULATED_OPTIONS } else { "" };
-        let common = format!(
-            "{COMMAND_LINE} rdinit={INIT} LD_LIBRARY_PATH={} {emulated_options}",
-            initramfs::LIBRARIES
-        );
         let pairs = images
             .iter()
             .flat_map(|image| appends.iter().map(move |append| (image, append.trim())));
@@ -100,7 +91,7 @@ impl Guests {
             image: image.path.clone(),
             sha256: image.sha256.clone(),
             append: append.to_owned(),
-            command_line: format!("{} {append}", common.trim_end()).trim_end().to_owned(),
+            command_line: command_line::with(append, emulated),
             qemu_version: qemu.version.clone(),
             emulated,
             pinned_to: pinned_to.clone(),

@@ -1,0 +1,41 @@
+//! What a guest's kernel is told at boot.
+
+use super::INIT;
+use super::initramfs::LIBRARIES;
+
+/// A panic or an oops ends the guest at once, and never leaves it to limp on into the figures.
+const ALWAYS: &str = "console=ttyS0 earlyprintk=ttyS0 panic=-1 oops=panic";
+
+/// Emulated timers are often late. Linux would panic for that, or change to a slow clock in one guest.
+const EMULATED: &str = "no_timer_check tsc=reliable";
+
+/// A booting kernel patches its own code, and a second emulated CPU may run on in the old code and
+/// crash: one boot in a hundred under QEMU 7.2. So the first process starts the other CPUs.
+const ONE_CPU: &str = "maxcpus=1";
+
+/// The variable that asks the first process to start the other CPUs.
+pub const START_CPUS: &str = "HOTCOLD_START_CPUS";
+
+/// The whole line. The user's part comes last, so that it wins.
+pub(super) fn with(append: &str, emulated: bool) -> String {
+    let mut line = format!("{ALWAYS} rdinit={INIT} LD_LIBRARY_PATH={LIBRARIES}");
+    if emulated {
+        line += &format!(" {EMULATED}");
+    }
+    if emulated && !append.contains("maxcpus=") {
+        line += &format!(" {ONE_CPU} {START_CPUS}=1");
+    }
+    format!("{line} {append}").trim_end().to_owned()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn cpus_start_late_only_under_emulation_and_never_against_the_users_count() {
+        let starts_late = |append, emulated| with(append, emulated).contains(START_CPUS);
+        assert!(starts_late("quiet", true));
+        assert!(!starts_late("quiet", false) && !starts_late("maxcpus=1", true));
+    }
+}
