@@ -50,7 +50,9 @@ pub fn row_by_row(run: &Run, more: &[(&str, &str)]) -> Table {
 /// others as shares of it. A star marks a figure whose verdict is not `ok`.
 pub fn side_by_side(experiment: &Resolved, summary: &[PointSummary]) -> Option<Table> {
     let baseline = experiment.baseline.get("backend").filter(|_| experiment.baseline.len() == 1)?;
-    let keys = experiment.swept_beside_backend();
+    let mut keys = experiment.swept_beside_backend();
+    // The lines above the table give each guest's release.
+    keys.retain(|key| *key != "kernel");
     let (mut backends, mut settings) = (vec![baseline.clone()], Vec::new());
     for point in summary {
         backends.extend(

@@ -43,6 +43,8 @@ pub struct XAxis {
     pub ticks: Vec<(f64, String)>,
     /// Whether marks that would hide each other are set side by side.
     pub dodge: bool,
+    /// How far a linear axis goes on beyond its outer marks.
+    pub margin: f64,
 }
 
 /// One entry of the legend.

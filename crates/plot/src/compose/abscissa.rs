@@ -86,7 +86,13 @@ impl<'a> Abscissa<'a> {
         let title = figure.x_label.clone().unwrap_or_else(|| self.title(points));
         if let Some(all) = &self.categories {
             let ticks = all.iter().zip(0..).map(|((_, label), x)| (f64::from(x), label.clone()));
-            return XAxis { title, scale: Scale::Category, ticks: ticks.collect(), dodge: false };
+            return XAxis {
+                title,
+                scale: Scale::Category,
+                ticks: ticks.collect(),
+                dodge: false,
+                margin: 0.0,
+            };
         }
         positions.sort_by(f64::total_cmp);
         positions.dedup_by(|a, b| (*a - *b).abs() <= *b * 1e-9);
@@ -97,7 +103,7 @@ impl<'a> Abscissa<'a> {
         let most = if scale == Scale::Log && are_round { MAX_MEASURED_TICKS } else { 2 };
         let ticks = positions.iter().map(|x| (*x, text::rounded(*x)));
         let ticks = if positions.len() <= most { ticks.collect() } else { Vec::new() };
-        XAxis { title, scale, ticks, dodge: false }
+        XAxis { title, scale, ticks, dodge: false, margin: 0.0 }
     }
 
     fn title(&self, points: &Points<'_>) -> String {

@@ -96,5 +96,5 @@ pub fn distribution(point: &PointSummary, metric: &Metric, name: &str) -> Result
 pub fn percentile_axis(title: Option<&str>, last: f64) -> XAxis {
     let ticks = percentiles().filter(|(x, _)| *x <= last).map(|(x, label)| (x, label.into()));
     let title = title.unwrap_or("Percentile of requests").into();
-    XAxis { title, scale: Scale::Log, ticks: ticks.collect(), dodge: false }
+    XAxis { title, scale: Scale::Log, ticks: ticks.collect(), dodge: false, margin: 0.0 }
 }

@@ -54,6 +54,7 @@ impl Ruler {
             let high = chart.x.ticks.len().max(1) as f64 - 0.5;
             return Self { low: -0.5, high, ..ruler };
         }
+        (ruler.low, ruler.high) = (ruler.low - chart.x.margin, ruler.high + chart.x.margin);
         let sets = if !chart.x.ticks.is_empty() {
             vec![chart.x.ticks.clone()]
         } else {
