@@ -109,11 +109,18 @@ impl Layout {
         held
     }
 
-    /// The routes of one client. The connections of the whole pool take the servers in turn, and
-    /// each client holds a run of them.
+    /// The routes of one client, which its connections take in turn.
+    ///
+    /// The connections of the whole pool take the clients in turn, and the servers too, so that a
+    /// hot set at its start is as even as the pool. Where the two counts have a common factor, the
+    /// servers' turn slips by one now and then, or a client would reach only some of them.
     pub fn routes(&self, addresses: &[&[Address]], pool: u32, client: usize) -> Vec<Route> {
-        let count = addresses.len() * (self.ports * self.sources) as usize;
-        let first = share::before(pool, self.clients.len(), client) as usize;
+        let (count, clients) =
+            (addresses.len() * (self.ports * self.sources) as usize, self.clients.len());
+        let common = (1..=clients).rfind(|n| clients % n == 0 && count % n == 0).unwrap_or(1);
+        let slip = |connection: usize| connection / (clients * count / common) % common;
+        // No slip at the pool's end, so that the first servers take the remainder.
+        let turn = |connection: usize| connection + count + slip(connection) - slip(pool as usize);
         let route = |connection: usize| {
             let (server, path) =
                 (addresses[connection % addresses.len()], connection % count / addresses.len());
@@ -124,7 +131,7 @@ impl Layout {
                 from: (self.sources > 1).then_some(source),
             }
         };
-        (first..first + count).map(route).collect()
+        (client..).step_by(clients).take(count).map(turn).map(route).collect()
     }
 }
 
@@ -141,7 +148,7 @@ pub fn cores(seats: &[Seat], used: &[Usage]) -> Cores {
         busiest: by_core
             .values()
             .filter_map(|workers| Usage::busy_together(workers))
-            .reduce(f64::max),
+            .max_by(|a, b| a.0.total_cmp(&b.0)),
     }
 }
 
@@ -218,13 +225,13 @@ mod tests {
             cores(&pinned.map(|core| Seat { machine: 0, metal: 0, core: Some(core) }), &[half; 2])
                 .busiest
         };
-        assert_eq!((busiest([0, 0]), busiest([0, 1])), (Some(0.96), Some(0.55)));
+        assert_eq!((busiest([0, 0]), busiest([0, 1])), (Some((0.96, 1.0)), Some((0.55, 0.55))));
     }
 
     proptest! {
         #[test]
         fn a_pool_spreads_evenly_over_the_servers_and_crowds_no_route(
-            pool in 9u32..3000, servers in 1u32..9, clients in 1u32..9, is_networked: bool,
+            pool in 9u32..3000, servers in 1u32..9, clients in 1u32..9, hot_count in 1u32..40, is_networked: bool,
         ) {
             let host = host(2);
             let floor = Floor { hosts: vec![(&host, 0)], clients: &[0], is_networked };
@@ -232,13 +239,18 @@ mod tests {
             let address = |server: u32, port: u32| Address::Tcp(([10, 0, 0, server as u8], port as u16).into());
             let addresses: Vec<Vec<Address>> = (0..servers).map(|server| (0..layout.ports).map(|port| address(server, port)).collect()).collect();
             let addresses: Vec<&[Address]> = addresses.iter().map(Vec::as_slice).collect();
-            let mut by_route: BTreeMap<String, u32> = BTreeMap::new();
+            let (mut by_route, mut hot) = (BTreeMap::<String, u32>::new(), vec![0; servers as usize]);
             for client in 0..clients as usize {
                 let routes = layout.routes(&addresses, pool, client);
+                let server_of = |route: &Route| addresses.iter().position(|own| own.contains(&route.to)).unwrap();
+                prop_assert_eq!(routes.iter().map(server_of).collect::<BTreeSet<_>>().len(), servers as usize);
+                let first = routes.iter().cycle().take(share::of(hot_count, clients as usize, client) as usize);
+                first.for_each(|route| hot[server_of(route)] += 1);
                 for route in routes.iter().cycle().take(share::of(pool, clients as usize, client) as usize) {
                     *by_route.entry(format!("{} {:?}", route.to, route.from)).or_default() += 1;
                 }
             }
+            prop_assert!(hot.iter().max().unwrap() - hot.iter().min().unwrap() <= 1, "{hot:?}");
             prop_assert!(by_route.values().all(|count| *count <= 40));
             for server in 0..servers as usize {
                 let to_it = by_route.iter().filter(|(route, _)| route.starts_with(&format!("10.0.0.{server}:")));

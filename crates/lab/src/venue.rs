@@ -206,11 +206,16 @@ impl Venue {
             let machine = &mut site.machines[if serves { 0 } else { site.clients[0] }];
             match machine.check(subject.clone())? {
                 Ok(program) => drop(found.get_or_insert(program)),
-                Err(problem) => drop(lacking.get_or_insert((
-                    problem,
-                    machine.host.name(),
-                    machine.launcher.console(),
-                ))),
+                Err(mut problem) => {
+                    if machine.host.guest.is_some() {
+                        problem.remedy = "docs/guests.md says what a guest needs and holds".into();
+                    }
+                    lacking.get_or_insert((
+                        problem,
+                        machine.host.name(),
+                        machine.launcher.console(),
+                    ));
+                }
             }
         }
         let Some((problem, place, console)) = lacking else {

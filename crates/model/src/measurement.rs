@@ -43,13 +43,12 @@ impl Usage {
         Self { wall_ns: sum.wall_ns / parts.len().max(1) as u64, ..sum }
     }
 
-    /// How busy the workers of one core kept it. One that waits its turn is awake, so of several
-    /// only CPU time counts.
-    pub fn busy_together(parts: &[Self]) -> Option<f64> {
-        match parts {
-            [alone] => alone.busy(),
-            _ => Self::together(parts).cpu().map(|cpu| cpu.min(1.0)),
-        }
+    /// The least and the most that the workers of one core can have kept it busy. One that waits
+    /// its turn is awake, so of several only CPU time is certain.
+    pub fn busy_together(parts: &[Self]) -> Option<(f64, f64)> {
+        let most: f64 = parts.iter().map(Self::busy).sum::<Option<f64>>()?;
+        let least = if parts.len() == 1 { most } else { Self::together(parts).cpu()?.min(1.0) };
+        Some((least, most.min(1.0).max(least)))
     }
 
     /// CPU time as a share of one core.
@@ -216,8 +215,16 @@ pub struct Opening {
 pub struct Cores {
     /// How many its workers are pinned to, where they are.
     pub count: Option<usize>,
-    /// How busy the busiest one was, if the workers tell.
-    pub busiest: Option<f64>,
+    /// The least and the most that the busiest one can have been busy, if the workers tell.
+    pub busiest: Option<(f64, f64)>,
+}
+
+impl Cores {
+    /// How busy the busiest was, with the time that its workers needed and were not charged.
+    pub fn busy(&self, noise: Option<Noise>) -> Option<f64> {
+        let (least, most) = self.busiest?;
+        Some((least / (1.0 - noise.map_or(0.0, |noise| noise.uncharged))).min(most))
+    }
 }
 
 /// A host's memory and system-wide limits at one moment. What it does not tell is missing.
@@ -236,8 +243,10 @@ pub struct Resources {
 /// How one core has spent its time since boot.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct CoreTimes {
-    /// Neither running a task nor stolen: idle, or interrupts that the kernel books apart.
-    pub unclaimed_ns: u64,
+    /// With nothing to run.
+    pub idle_ns: u64,
+    /// In interrupts that the kernel books apart from the task that they interrupt.
+    pub interrupt_ns: u64,
     /// Taken by the hypervisor.
     pub steal_ns: u64,
     /// The step in which the system counts these.
@@ -262,7 +271,9 @@ pub struct Noise {
     pub steal: f64,
     /// The share that other processes took.
     pub others: f64,
-    /// The error in either share that comes from counting in ticks.
+    /// The share of the workers' time that went to steal and interrupts, and is not in their CPU time.
+    pub uncharged: f64,
+    /// The error in the first two that comes from counting in ticks.
     pub resolution: f64,
 }
 
@@ -272,6 +283,7 @@ impl Noise {
         Self {
             steal: self.steal.max(other.steal),
             others: self.others.max(other.others),
+            uncharged: self.uncharged.max(other.uncharged),
             resolution: self.resolution.max(other.resolution),
         }
     }
@@ -287,10 +299,15 @@ impl Noise {
             let (start, end) = (times(before)?, times(after)?);
             let own_ns: u64 =
                 ours.iter().filter(|(other, _)| other == core).map(|(_, cpu_ns)| cpu_ns).sum();
-            let steal = share(end.steal_ns.saturating_sub(start.steal_ns))?;
-            let others =
-                1.0 - steal - share(own_ns + end.unclaimed_ns.saturating_sub(start.unclaimed_ns))?;
-            worst = worst.worse(Self { steal, others, resolution: share(2 * end.tick_ns)? });
+            let spent = |time: fn(&CoreTimes) -> u64| time(&end).saturating_sub(time(&start));
+            let steal_ns = spent(|times| times.steal_ns);
+            let uncharged_ns = steal_ns + spent(|times| times.interrupt_ns);
+            worst = worst.worse(Self {
+                steal: share(steal_ns)?,
+                others: 1.0 - share(own_ns + uncharged_ns + spent(|times| times.idle_ns))?,
+                uncharged: per(uncharged_ns, own_ns + uncharged_ns).unwrap_or(0.0),
+                resolution: share(2 * end.tick_ns)?,
+            });
         }
         Some(worst)
     }

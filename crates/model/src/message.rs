@@ -327,12 +327,13 @@ impl Load {
         clients.min(self.hot as usize)
     }
 
-    /// The part of this load that falls to one of several clients.
+    /// The part of this load that falls to one of several clients. The rate follows the hot slots.
     pub fn part(&self, clients: usize, client: usize) -> Self {
-        let active = self.active(clients) as f64;
+        let (hot, active) = (share::of(self.hot, clients, client), self.active(clients) as f64);
+        let of_rate = f64::from(hot) / f64::from(self.hot);
         Self {
-            hot: share::of(self.hot, clients, client),
-            rate: self.rate.map(|(rate, arrivals)| (rate / active, arrivals)),
+            hot,
+            rate: self.rate.filter(|_| hot > 0).map(|(rate, arrivals)| (rate * of_rate, arrivals)),
             phase: client as f64 / active,
             seed: self.seed.wrapping_add(client as u64),
             ..self.clone()
@@ -355,4 +356,25 @@ pub struct Generation {
     pub duration: Duration,
     /// How long a request may take.
     pub timeout: Duration,
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #[test]
+        fn the_parts_of_a_load_add_up_and_offer_each_slot_the_same(hot in 1u32..50, clients in 1usize..9) {
+            let rate = Some((1000.0, Arrivals::Poisson));
+            let load = Load { hot, rate, ..Load::new(&Point::default(), 0, 1, Duration::ZERO) };
+            let parts: Vec<Load> = (0..clients).map(|client| load.part(clients, client)).collect();
+            prop_assert_eq!(parts.iter().map(|part| part.hot).sum::<u32>(), hot);
+            for part in parts {
+                let offered = part.rate.map_or(0.0, |(rate, _)| rate);
+                prop_assert!((offered - 1000.0 * f64::from(part.hot) / f64::from(hot)).abs() < 1e-9);
+            }
+        }
+    }
 }

@@ -22,7 +22,7 @@ pub enum Errand {
     /// Start a worker under this number, on this core.
     Start(u32, Role, Option<usize>),
     /// Pass an order on.
-    Tell(u32, Order),
+    Tell(u32, Box<Order>),
     /// End a worker's input.
     Dismiss(u32),
     /// Kill a worker.

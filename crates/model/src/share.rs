@@ -5,11 +5,6 @@ pub fn of(total: u32, parts: usize, part: usize) -> u32 {
     (total as usize / parts + usize::from(part < total as usize % parts)) as u32
 }
 
-/// What the parts before the `part`th get together.
-pub fn before(total: u32, parts: usize, part: usize) -> u32 {
-    (total as usize / parts * part + part.min(total as usize % parts)) as u32
-}
-
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
@@ -24,9 +19,8 @@ mod tests {
             let shares: Vec<u32> = (0..parts).map(|part| of(total, parts, part)).collect();
             prop_assert_eq!(shares.iter().sum::<u32>(), total);
             prop_assert!(shares[0] - shares[parts - 1] <= 1);
-            for part in 0..parts {
-                prop_assert_eq!(before(total, parts, part), shares[..part].iter().sum::<u32>());
-                prop_assert!(shares[part] <= of(total + more, parts, part));
+            for (part, share) in shares.into_iter().enumerate() {
+                prop_assert!(share <= of(total + more, parts, part));
             }
         }
     }

@@ -125,11 +125,11 @@ fn losses(m: &Measurement) -> String {
 
 fn client_busy(m: &Measurement) -> Option<f64> {
     let whole = || m.tally.as_ref().and_then(|tally| tally.usage.busy());
-    m.client_cores.busiest.or_else(whole).or_else(|| m.metric("client_cpu"))
+    m.client_cores.busy(m.noise).or_else(whole).or_else(|| m.metric("client_cpu"))
 }
 
 fn server_busy(m: &Measurement) -> Option<f64> {
-    m.server_cores.busiest.or_else(|| m.server?.busy())
+    m.server_cores.busy(m.noise).or_else(|| m.server?.busy())
 }
 
 fn client_bound(m: &Measurement) -> Option<String> {
@@ -253,6 +253,18 @@ mod tests {
         assert_eq!(verdict(trial(99, 88), |_| ()), Verdict::ClientBound);
         assert_eq!(verdict(trial(100, 100), |_| ()), Verdict::ClientBound);
         assert_eq!(verdict(trial(50, 50), |_| ()), Verdict::LatencyBound);
+    }
+
+    #[test]
+    fn clients_on_one_core_are_the_limit_though_interrupts_are_booked_apart() {
+        let shared = |awake: f64, uncharged: f64| {
+            verdict(trial(70, 60), |m| {
+                m.client_cores.busiest = Some((0.7, awake));
+                m.noise = Some(Noise { uncharged, ..Noise::default() });
+            })
+        };
+        assert_eq!(shared(1.0, 0.28), Verdict::ClientBound);
+        assert_eq!([shared(1.0, 0.0), shared(0.75, 0.28)], [Verdict::LatencyBound; 2]);
     }
 
     #[test]

@@ -4,6 +4,7 @@ use std::io;
 use std::os::fd::AsFd;
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command};
+use std::time::Duration;
 
 pub use nix::sys::signal::Signal;
 use nix::sys::signal::killpg;
@@ -39,4 +40,13 @@ pub fn kill_detached(child: &mut Child) {
         let _ = killpg(Pid::from_raw(child.id() as i32), Signal::SIGKILL);
         let _ = child.wait();
     }
+}
+
+/// The CPU time of all threads of a running process. Only Linux is asked.
+#[cfg_attr(not(target_os = "linux"), allow(unused_variables))]
+pub fn cpu_time(pid: u32) -> io::Result<Duration> {
+    #[cfg(target_os = "linux")]
+    return Ok(nix::time::clock_getcpuclockid(Pid::from_raw(pid as i32))?.now()?.into());
+    #[cfg(not(target_os = "linux"))]
+    Err(io::ErrorKind::Unsupported.into())
 }

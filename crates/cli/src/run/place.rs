@@ -19,7 +19,7 @@ const SLURM: &str = "slurm";
 const MAX_GUESTS: usize = 16;
 
 /// The kernel cuts its command line at 2,048 bytes, and hotcold needs some.
-const MAX_APPEND_BYTES: usize = 1900;
+const MAX_APPEND_BYTES: usize = 1800;
 
 /// Where a run will be measured, checked as far as that goes without starting anything.
 pub enum Place {

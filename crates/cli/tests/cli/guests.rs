@@ -117,6 +117,19 @@ fn one_release_with_two_command_lines_makes_two_sides() {
 
 #[test]
 #[ignore = "needs QEMU and Debian's cloud kernels"]
+fn the_same_image_twice_makes_two_sides_and_no_regression() {
+    let desk = with_kernels("backend = 'epoll'\n");
+    let ended = desk.run(&["--kernel", "6.1", "--kernel", "6.1", "--fail-on-regression", "50%"]);
+    assert!(matches!(ended.status, Some(0 | 125)), "{ended:?}");
+    let row = &desk.rows("out/comparison/comparison.csv")[0];
+    assert!(
+        row.text("reference").ends_with("(guest 1)") && row.text("side").ends_with("(guest 2)")
+    );
+    assert!(row.number("ci_low") < row.number("ci_high"));
+}
+
+#[test]
+#[ignore = "needs QEMU and Debian's cloud kernels"]
 fn a_guest_that_panics_hangs_or_lacks_a_feature_shows_its_console() {
     let desk = with_kernels("backend = 'uring'\n");
     let fails = |append: &str, more: &[&str], words: &[&str]| {
@@ -130,6 +143,8 @@ fn a_guest_that_panics_hangs_or_lacks_a_feature_shows_its_console() {
     fails("rdinit=/none root=/dev/none rootwait", &limit, &["no answer within 10 s"]);
     fails("initcall_blacklist=serial8250_init", &[], &["CONFIG_SERIAL_8250"]);
     fails("sysctl.kernel.io_uring_disabled=2", &[], &["uring is unavailable", "io_uring_disabled"]);
+
+    fails("idle=poll", &[], &["stays busy"]);
 
     desk.run(&["--kernel", "/bin/sh"]).fails(3, &["did not come up", "PVH"]);
 }

@@ -5,7 +5,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::process::Command;
 
 use crate::network::{HOSTS, HUB, Network, address, succeed};
-use crate::support::{BRIEF, Desk, Ended, Running, eventually};
+use crate::support::{BRIEF, Desk, Ended, HOTCOLD, Running, eventually};
 
 const SMALL: &str = "backend = ['select', 'native']\nconnections = 51\nhot = 5\n";
 
@@ -211,6 +211,17 @@ fn addresses_and_ports_multiply_where_local_ports_are_few() {
             rows.iter().map(|row| row.number("connections_verified")).collect();
         assert_eq!(verified, [700.0; 8]);
     }
+}
+
+#[test]
+#[ignore = "needs root, iproute2 and openssh"]
+fn the_other_hosts_wait_for_a_slow_login() {
+    let cluster = Cluster::with(&format!("{BRIEF}{SMALL}"));
+    cluster.name("alpha", &address("alpha"), "'beta'");
+    cluster.desk.write("alpha/login", "sleep 13");
+    cluster.install("beta", "hotcold", &format!("exec '{HOTCOLD}' \"$@\""));
+    cluster.run(&[]).succeeds();
+    assert!(!cluster.desk.path("beta/.cache").exists(), "it had this build already");
 }
 
 #[test]

@@ -25,7 +25,7 @@ use qemu::Parts;
 pub use qemu::Qemu;
 
 use crate::fit::{self, Need};
-use crate::launcher::{Carrier, Log};
+use crate::launcher::{Carrier, Log, STEP};
 use crate::site::Machine;
 use crate::{Launcher, batch, store};
 
@@ -44,6 +44,10 @@ const PATIENCES: [Duration; 2] = [Duration::from_secs(10), Duration::from_secs(3
 
 /// Emulation is ten times slower or more, and a request's default time grows by as much.
 const EMULATED_TIMEOUT: Duration = Duration::from_secs(20);
+
+/// The share of a core that an idle guest may take, and the steps that it has to come down to that.
+const RESTING_SHARE: f64 = 0.15;
+const RESTING_STEPS: u32 = 50;
 
 /// All that the guests of a run need, checked before any is booted.
 pub struct Guests {
@@ -171,6 +175,7 @@ impl Recipe {
             }
             released => released.cannot("pin QEMU's virtual CPUs and start them")?,
         }
+        let pid = carrier.pid();
         let launcher = carrier.link(
             &guests.launcher,
             guests.boot_limit,
@@ -182,8 +187,34 @@ impl Recipe {
             boot_ms: began.elapsed().as_millis() as u64,
             ..guest.clone()
         });
+        if guests.each.len() > 1 && !comes_to_rest(pid, &machine.launcher)? {
+            let cause = format!(
+                "guest {} ({}) stays busy with nothing to do, and would slow the others on its cores{}",
+                guest.number,
+                guest.image,
+                machine.launcher.console()
+            );
+            return Err(Problem::new(
+                cause,
+                "measure it in a run of its own, and use `hotcold compare`",
+            ));
+        }
         Ok(machine)
     }
+}
+
+/// Waits until QEMU all but sleeps, as it does once a kernel has finished booting.
+fn comes_to_rest(qemu: u32, launcher: &Launcher) -> Result<bool, Problem> {
+    let used = || child::cpu_time(qemu).cannot("read QEMU's CPU time");
+    for _ in 0..RESTING_STEPS {
+        launcher.check()?;
+        let before = used()?;
+        std::thread::sleep(STEP);
+        if used()?.saturating_sub(before) < STEP.mul_f64(RESTING_SHARE) {
+            return Ok(true);
+        }
+    }
+    Ok(false)
 }
 
 /// Room for twice the fullest batch, in steps of 256 MiB.

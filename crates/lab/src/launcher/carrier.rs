@@ -136,6 +136,10 @@ impl Carrier {
         Err(self.failure(&format!("no answer within {}", text::duration(limit))))
     }
 
+    pub fn pid(&self) -> u32 {
+        self.tether.child.id()
+    }
+
     /// The error for a carrier that has stopped talking.
     pub fn ended(&mut self) -> Problem {
         // Its last words may follow the end of its output.

@@ -3,7 +3,6 @@
 use std::cell::Cell;
 use std::collections::HashMap;
 use std::os::fd::AsFd;
-use std::process::ChildStdin;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
@@ -19,7 +18,7 @@ use super::{Carrier, Line, Log, STEP};
 /// What the thread and the workers' lines share. It is emptied when the link ends.
 #[derive(Default)]
 struct Exchange {
-    input: Option<ChildStdin>,
+    errands: Option<Sender<Errand>>,
     workers: HashMap<u32, Sender<Heard>>,
 }
 
@@ -32,9 +31,9 @@ impl Shared {
     }
 
     /// A failure shows in the end of the carrier's output.
-    fn send(&self, errand: &Errand) {
-        if let Some(input) = &mut self.lock().input {
-            let _ = post(input, errand);
+    fn send(&self, errand: Errand) {
+        if let Some(errands) = &self.lock().errands {
+            let _ = errands.send(errand);
         }
     }
 }
@@ -56,9 +55,15 @@ impl Link {
         patience: Duration,
         lost: Arc<OnceLock<Problem>>,
     ) -> Result<Self, Problem> {
-        let Carrier { name, input, mut inbox, log, tether, .. } = carrier;
-        let shared =
-            Shared(Arc::new(Mutex::new(Exchange { input: Some(input), ..Exchange::default() })));
+        let Carrier { name, mut input, mut inbox, log, tether, .. } = carrier;
+        // A far end that has stopped reading must hold up nobody who has a deadline.
+        let (errands, queue) = mpsc::channel::<Errand>();
+        let write = move || queue.iter().try_for_each(|errand| post(&mut input, &errand));
+        std::thread::Builder::new().spawn(write).cannot("start a thread")?;
+        let shared = Shared(Arc::new(Mutex::new(Exchange {
+            errands: Some(errands),
+            ..Exchange::default()
+        })));
         let link = Self {
             name: name.clone(),
             log: Arc::clone(&log),
@@ -69,7 +74,7 @@ impl Link {
         };
         let watch = move || {
             let what = listen(&mut inbox, &shared, patience);
-            if shared.lock().input.is_some() {
+            if shared.lock().errands.is_some() {
                 // The carrier's last words may follow the end of its output.
                 std::thread::sleep(STEP);
                 let cause = format!("{name} was lost: {what}{}", log.last_words());
@@ -84,18 +89,18 @@ impl Link {
         let (number, (sender, heard)) =
             (self.started.replace(self.started.get() + 1), mpsc::channel());
         let mut exchange = self.shared.lock();
-        if exchange.input.is_some() {
+        if exchange.errands.is_some() {
             exchange.workers.insert(number, sender);
         }
         drop(exchange);
-        self.shared.send(&Errand::Start(number, role, core));
+        self.shared.send(Errand::Start(number, role, core));
         Relayed { number, shared: self.shared.clone(), heard, end: None }
     }
 }
 
 impl Drop for Link {
     fn drop(&mut self) {
-        if self.shared.lock().input.take().is_none() {
+        if self.shared.lock().errands.take().is_none() {
             self.tether.grace = Duration::ZERO;
         }
     }
@@ -116,7 +121,7 @@ fn listen(inbox: &mut Inbox, shared: &Shared, patience: Duration) -> String {
             }
         }
         if last_beat.elapsed() >= BEAT {
-            shared.send(&Errand::Beat);
+            shared.send(Errand::Beat);
             (last_beat, silence) = (Instant::now(), silence + BEAT);
         }
         // A whole millisecond more, since poll drops the rest of one.
@@ -149,7 +154,7 @@ pub struct Relayed {
 
 impl Line for Relayed {
     fn send(&mut self, order: &Order) {
-        self.shared.send(&Errand::Tell(self.number, order.clone()));
+        self.shared.send(Errand::Tell(self.number, order.clone().into()));
     }
 
     fn receive(&mut self, timeout: Duration) -> Result<Option<Heard>, Problem> {
@@ -164,10 +169,10 @@ impl Line for Relayed {
     }
 
     fn dismiss(&mut self) {
-        self.shared.send(&Errand::Dismiss(self.number));
+        self.shared.send(Errand::Dismiss(self.number));
     }
 
     fn kill(&mut self) {
-        self.shared.send(&Errand::Kill(self.number));
+        self.shared.send(Errand::Kill(self.number));
     }
 }

@@ -12,6 +12,9 @@ use hotcold_sys::channel::{Inbox, post, readable};
 use super::process::Process;
 use super::{GRACE, Launcher, Line};
 
+/// The runner's first word waits for the logins and copies of the hosts before this one.
+const FIRST_PATIENCE: Duration = Duration::from_secs(15 * 60);
+
 struct Relay<'a> {
     launcher: &'a Launcher,
     inbox: Inbox,
@@ -46,7 +49,8 @@ impl Relay<'_> {
     fn run(&mut self, patience: Duration) -> Result<(), Problem> {
         self.report(&Report::Hello(self.launcher.stamp.clone()))?;
         let (mut last_beat, mut silence) = (Instant::now(), Duration::ZERO);
-        while silence <= patience {
+        let mut limit = patience.max(FIRST_PATIENCE);
+        while silence <= limit {
             if last_beat.elapsed() >= BEAT {
                 self.report(&Report::Beat)?;
                 (last_beat, silence) = (Instant::now(), silence + BEAT);
@@ -57,13 +61,13 @@ impl Relay<'_> {
                 if !self.inbox.fill().cannot("read from the runner")? {
                     return Ok(());
                 }
-                silence = Duration::ZERO;
+                (silence, limit) = (Duration::ZERO, patience);
             }
             while let Some(errand) = self.inbox.take()? {
                 self.follow(errand)?;
             }
         }
-        let cause = format!("no word from the runner for {}", text::duration(patience));
+        let cause = format!("no word from the runner for {}", text::duration(limit));
         Err(Problem::new(cause, "a run over several hosts cannot be suspended"))
     }
 

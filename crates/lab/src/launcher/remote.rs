@@ -184,8 +184,8 @@ pub fn allocation() -> Result<Cluster, Problem> {
 fn scontrol(subject: &[&str]) -> Result<String, Problem> {
     let output = Command::new("scontrol").arg("show").args(subject).stdin(Stdio::null()).output();
     let output = output.cannot_so("start scontrol", "put Slurm's commands in PATH")?;
-    let text = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
     if !output.status.success() {
+        let text = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
         let cause = format!(
             "`scontrol show {}` failed{}",
             subject.join(" "),
@@ -193,5 +193,5 @@ fn scontrol(subject: &[&str]) -> Result<String, Problem> {
         );
         return Err(Problem::new(cause, "check that the allocation is still running"));
     }
-    Ok(text)
+    Ok(String::from_utf8_lossy(&output.stdout).into_owned())
 }

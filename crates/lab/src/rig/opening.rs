@@ -17,6 +17,8 @@ const FREEING_STEP: Duration = Duration::from_millis(100);
 const FREEING_STEPS: u32 = 50;
 const FREED_BYTES: u64 = 256 << 10;
 
+const COUNTING_LIMIT: Duration = Duration::from_secs(2);
+
 impl Rig {
     pub fn open(&mut self, site: &mut Site) -> Result<(), Problem> {
         let pool: u32 = self.pools.iter().map(|pool| pool.connections).sum();
@@ -25,17 +27,31 @@ impl Rig {
         let opened = self.clients.ask_all(|number| Order::Open(self.pools[number].clone()));
         let time = began.elapsed();
         // If a server is gone, that is the cause, and the clients' trouble only follows from it.
-        let counts: Vec<u64> = self.servers.sample()?.iter().map(|usage| usage.requests).collect();
+        self.servers.sample()?;
         opened?;
         let after = if before.is_some() { site.used_bytes()? } else { None };
         let each =
             |after: u64, before: u64| Some(after.checked_sub(before)? as f64 / f64::from(pool));
-        let memory = after.zip(before).and_then(|(after, before)| {
-            each(after.0, before.0).zip(each(after.1, before.1).or(Some(0.0)))
-        });
-        let spread = self.is_built_in.then(|| check_spread(&counts, pool)).transpose()?;
+        let memory = after
+            .zip(before)
+            .and_then(|(after, before)| each(after.0, before.0).zip(each(after.1, before.1)));
+        let spread =
+            self.is_built_in.then(|| check_spread(&self.answered(pool)?, pool)).transpose()?;
         self.opening = Opening { time, spread, memory };
         Ok(())
+    }
+
+    /// Each server's count of requests. A thread may count one a moment after it has replied.
+    fn answered(&mut self, expected: u32) -> Result<Vec<u64>, Problem> {
+        let began = Instant::now();
+        loop {
+            let counts: Vec<u64> =
+                self.servers.sample()?.iter().map(|usage| usage.requests).collect();
+            if counts.iter().sum::<u64>() >= expected.into() || began.elapsed() > COUNTING_LIMIT {
+                return Ok(counts);
+            }
+            std::thread::sleep(Duration::from_millis(1));
+        }
     }
 }
 

@@ -1,13 +1,10 @@
 //! The process table from /proc.
 
 use std::process::Command;
-use std::time::Duration;
 use std::{fs, io};
 
 use nix::sys::prctl;
 use nix::sys::signal::Signal;
-use nix::time::clock_getcpuclockid;
-use nix::unistd::Pid;
 
 use super::{Process, descendants};
 
@@ -57,6 +54,5 @@ impl Census {
 }
 
 fn cpu_ns(process: &Process) -> Option<u64> {
-    let own = clock_getcpuclockid(Pid::from_raw(process.pid)).ok()?.now().ok()?;
-    Some(Duration::from(own).as_nanos() as u64 + process.booked_ns)
+    Some(crate::child::cpu_time(process.pid as u32).ok()?.as_nanos() as u64 + process.booked_ns)
 }

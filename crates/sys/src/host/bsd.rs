@@ -94,7 +94,8 @@ pub(super) fn core_times() -> BTreeMap<usize, CoreTimes> {
     let ticks: Vec<u64> = ticks.split_whitespace().filter_map(|word| word.parse().ok()).collect();
     // User, nice, system, interrupt, idle. Loopback packets are delivered in interrupt threads.
     let core = |ticks: &[u64]| CoreTimes {
-        unclaimed_ns: (ticks[3] + ticks[4]) * tick_ns,
+        idle_ns: ticks[4] * tick_ns,
+        interrupt_ns: ticks[3] * tick_ns,
         steal_ns: 0,
         tick_ns,
     };

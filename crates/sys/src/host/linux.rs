@@ -168,8 +168,9 @@ pub(super) fn core_times() -> BTreeMap<usize, CoreTimes> {
         // Only kernels with IRQ_TIME_ACCOUNTING see time in hard interrupts, and only they keep
         // interrupts out of the time of the task that they interrupt.
         let interrupts = if irq > 0 { irq + softirq } else { 0 };
-        let unclaimed_ns = (idle + iowait + interrupts) * tick_ns;
-        Some((number.parse().ok()?, CoreTimes { unclaimed_ns, steal_ns: steal * tick_ns, tick_ns }))
+        let [idle_ns, interrupt_ns, steal_ns] =
+            [idle + iowait, interrupts, steal].map(|ticks| ticks * tick_ns);
+        Some((number.parse().ok()?, CoreTimes { idle_ns, interrupt_ns, steal_ns, tick_ns }))
     };
     read("/proc/stat").unwrap_or_default().lines().filter_map(core).collect()
 }
