@@ -5,9 +5,8 @@ use std::path::{Path, PathBuf};
 
 use hotcold_lab::store::{self, COMPARISON};
 use hotcold_model::comparison::{
-    self, Comparison, DEFAULT_THRESHOLD, Outcome, Side, differences, no_common_point,
+    self, Comparison, DEFAULT_THRESHOLD, Matching, Outcome, Side, differences, no_common_point,
 };
-use hotcold_model::coordinates::Coordinates;
 use hotcold_model::manifest::{Resolved, Source, State};
 use hotcold_model::metric::Metric;
 use hotcold_model::summary::Run;
@@ -95,8 +94,9 @@ impl Reference {
     /// Refuses, before it is measured, an experiment that could not be compared.
     pub fn admits(&self, experiment: &Resolved) -> Result<(), Failure> {
         let stored = &self.run.manifest.experiment;
-        let known: HashSet<_> = stored.points.iter().map(Coordinates::workload).collect();
-        let problem = if !experiment.points.iter().any(|at| known.contains(&at.workload())) {
+        let matching = Matching::among([stored, experiment]);
+        let known: HashSet<_> = stored.points.iter().map(|at| matching.key(at)).collect();
+        let problem = if !experiment.points.iter().any(|at| known.contains(&matching.key(at))) {
             no_common_point(
                 (&self.name, &stored.points[0]),
                 ("this experiment", &experiment.points[0]),

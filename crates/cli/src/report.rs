@@ -60,7 +60,7 @@ pub fn write(run: &Run, drawn: &Drawn, directory: &Path) -> Result<(), Problem> 
         )
     };
     let report = Report {
-        title: experiment.heading().to_owned(),
+        title: experiment.heading(),
         finding: of_guests
             .as_ref()
             .map_or_else(|| finding(experiment, &run.summary), Comparison::finding),

@@ -2,12 +2,13 @@
 
 use std::collections::BTreeMap;
 
+use hotcold_model::catalogue::BLOCKING;
 use hotcold_model::plan::{Plan, Planned};
 use hotcold_model::text::{self, counted, grouped};
 use hotcold_model::workers::{self, SPARE_DESCRIPTORS};
 use hotcold_model::{Problem, share};
 
-use crate::layout::Layout;
+use crate::layout::{Layout, Seat};
 use crate::site::{Machine, Site};
 
 /// One end of an idle connection: the socket, its file, its place in a poller, and hotcold's own
@@ -140,12 +141,21 @@ fn check_descriptors(
         grouped(hard.min(cap))
     );
     let enough = workers::needed(&planned.point, pool, hard.min(cap), others);
-    let spread = enough.map_or("use fewer connections".into(), |count| {
+    // Some generators take only one server or one client.
+    let is_fixed = if key == "server_workers" {
+        planned.external
+    } else {
+        planned.point.generator == BLOCKING
+    };
+    let spread = enough.filter(|_| !is_fixed).map_or("use fewer connections".into(), |count| {
         format!("spread the pool with `--set {key}={count}`")
     });
-    let raise =
-        format!(", or raise the limit: `ulimit -Hn {needed}` as root, or `nofile` in limits.conf");
+    let raise = format!(", or {}", raising(needed));
     Err(Problem::new(cause, spread + if cap < hard { "" } else { &raise }))
+}
+
+fn raising(needed: u64) -> String {
+    format!("raise the limit: `ulimit -Hn {needed}` as root, or `nofile` in limits.conf")
 }
 
 fn check_ports(site: &Site, planned: &Planned, layout: &Layout) -> Result<(), Problem> {
@@ -183,6 +193,7 @@ fn check_ports(site: &Site, planned: &Planned, layout: &Layout) -> Result<(), Pr
 
 /// Checks the rigs of each batch, which are alive together, against memory and system-wide limits.
 pub fn check_batches(site: &mut Site, batches: &[Vec<&Planned>]) -> Result<(), Problem> {
+    batches.iter().try_for_each(|rigs| check_workers(site, rigs))?;
     let needs: Vec<BTreeMap<usize, Need>> = batches.iter().map(|rigs| needs(site, rigs)).collect();
     for (metal, machine) in site.metals() {
         let most = |field: fn(&Need) -> u64| {
@@ -235,6 +246,31 @@ pub fn check_batches(site: &mut Site, batches: &[Vec<&Planned>]) -> Result<(), P
             return Err(Problem::new(
                 cause,
                 format!("run `sudo sysctl {setting}={}`, or use fewer connections", 2 * need.files),
+            ));
+        }
+    }
+    Ok(())
+}
+
+/// The process that starts a machine's workers holds three pipes to each.
+fn check_workers(site: &Site, rigs: &[&Planned]) -> Result<(), Problem> {
+    let layouts = rigs.iter().map(|planned| site.layout(planned));
+    let seats: Vec<Seat> =
+        layouts.flat_map(|layout| [layout.servers, layout.clients].concat()).collect();
+    for (index, machine) in site.machines.iter().enumerate() {
+        let count = seats.iter().filter(|seat| seat.machine == index).count() as u64;
+        let (needed, hard) = (3 * count + SPARE_DESCRIPTORS, machine.host.limit("descriptors"));
+        if needed > hard {
+            let cause = format!(
+                "starting {} takes {} descriptors, but the hard limit{} is {}",
+                counted(count, "worker"),
+                grouped(needed),
+                place(machine),
+                grouped(hard)
+            );
+            return Err(Problem::new(
+                cause,
+                format!("use fewer connections or workers, or {}", raising(needed)),
             ));
         }
     }

@@ -208,7 +208,7 @@ impl Venue {
                 Ok(program) => drop(found.get_or_insert(program)),
                 Err(mut problem) => {
                     if machine.host.guest.is_some() {
-                        problem.remedy = "docs/guests.md says what a guest needs and holds".into();
+                        problem.remedy += "; docs/guests.md says what a guest needs and holds";
                     }
                     lacking.get_or_insert((
                         problem,
@@ -227,7 +227,7 @@ impl Venue {
             None => problem,
         };
         let remedy = match may_skip {
-            true if gate && found.is_some() => remedy,
+            _ if gate && found.is_some() => remedy,
             true => {
                 self.skipped.insert(subject.name, Problem { cause, remedy }.to_string());
                 return Ok(());

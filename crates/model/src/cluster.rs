@@ -1,5 +1,7 @@
 //! The file that `--hosts` names.
 
+use std::net::SocketAddr;
+
 use crate::Problem;
 use crate::experiment::node::Node;
 use crate::experiment::{Mistake, Origin, Typed};
@@ -63,6 +65,10 @@ pub fn name(typed: &str) -> Result<String, Problem> {
         let cause = format!("{:?} is not a host", name.chars().take(60).collect::<String>());
         return Err(Problem::new(cause, "write one name or address in each pair of quotes"));
     }
+    if name.parse::<SocketAddr>().is_ok() {
+        let remedy = "leave it out: servers choose free ports, and ssh's belongs in ~/.ssh/config";
+        return Err(Problem::new(format!("{name} has a port"), remedy));
+    }
     Ok(if name.eq_ignore_ascii_case(LOCAL) { LOCAL } else { name }.to_owned())
 }
 
@@ -108,6 +114,7 @@ mod tests {
             ("client = 'b'", "unknown key `client`"),
             ("clients = ['b', 'b']", "b is given twice"),
             ("clients = ['-oProxyCommand=x']", "starts with a dash"),
+            ("clients = '10.0.0.2:22'", "has a port"),
             ("clients = 'b, c'", "is not a host"),
             ("clients = 'b'\nssh = 'ssh -v'", "a command is a list"),
         ] {

@@ -88,6 +88,8 @@ pub struct Guest {
     pub sha256: String,
     /// What `--append` added to the command line.
     pub append: String,
+    /// Those of its words that the kernel called unknown.
+    pub unknown_options: Vec<String>,
     /// The kernel's whole command line.
     pub command_line: String,
     /// QEMU's version.

@@ -11,7 +11,7 @@ use crate::figure::Figure;
 use crate::host::{Guest, Host};
 use crate::parameter::OF_SOME_BACKENDS;
 use crate::plan::Plan;
-use crate::value::{Hot, words};
+use crate::value::{self, Hot, words};
 
 /// The version of a run's files that this build writes, and the newest that it reads.
 pub const FORMAT: u32 = 1;
@@ -174,9 +174,20 @@ impl Resolved {
         }
     }
 
-    /// The title, or the name of an experiment that has none.
-    pub fn heading(&self) -> &str {
-        if self.settings.title.is_empty() { &self.name } else { &self.settings.title }
+    /// The title, or the name of an experiment that has none. Titles often state the pool's size,
+    /// so a `--set` that changed it is added.
+    pub fn heading(&self) -> String {
+        let title = if self.settings.title.is_empty() { &self.name } else { &self.settings.title };
+        let last = |keys: &[&str]| {
+            let key_of = |assignment: &str| Some(value::key(assignment.split_once('=')?.0));
+            self.overrides
+                .iter()
+                .rfind(|each| key_of(each).is_some_and(|key| keys.contains(&key.as_str())))
+        };
+        match (last(&["connections", "cold"]), last(&["title"])) {
+            (Some(pool), None) => format!("{title} (run with {pool})"),
+            _ => title.clone(),
+        }
     }
 
     /// Whether the point is the baseline of those around it.

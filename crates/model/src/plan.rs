@@ -356,7 +356,8 @@ fn check_something_applies(drafts: &[Draft<'_>], points: &[Planned]) -> Result<(
     ];
     let default = Point::default();
     for (key, need) in needs {
-        let cell = Parameter::find(key).expect("these are parameters").cell;
+        let parameter = Parameter::find(key).expect("these are parameters");
+        let cell = parameter.cell;
         let asking = drafts.iter().find(|draft| cell(&draft.point) != cell(&default));
         if let Some(draft) =
             asking.filter(|_| points.iter().all(|planned| cell(&planned.point) == Cell::Missing))
@@ -366,7 +367,10 @@ fn check_something_applies(drafts: &[Draft<'_>], points: &[Planned]) -> Result<(
                 &[key],
                 Problem::new(
                     cause,
-                    format!("it needs {need}; add that, or set it back to its default"),
+                    format!(
+                        "it needs {need}; add that, or set it back with `--set {key}={}`",
+                        parameter.default
+                    ),
                 ),
             ));
         }

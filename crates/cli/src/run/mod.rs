@@ -98,9 +98,9 @@ fn carry_out(arguments: &args::Run, launcher: &Launcher) -> Result<(), Failure> 
     };
     // The first problem is the one to report: on a full disk, wrapping up fails too.
     let wrapped_up = wrap_up(&writer, &manifest);
-    let (run, files) = measured
-        .and(wrapped_up)
-        .map_err(|problem| Failure::from(problem).noting(&kept(saved, writer.directory())))?;
+    let (run, files) = measured.and(wrapped_up).map_err(|problem| {
+        Failure::from(problem).noting(&kept(saved, writer.directory(), arguments))
+    })?;
     results::show(&run, writer.directory(), &files);
     let (gate, out) = (arguments.fail_on_regression, writer.directory().join(COMPARISON));
     match reference {
@@ -134,7 +134,15 @@ fn prepare(
         Catalogue { ground: place::first_ground(&placing), ..experiments::known_catalogue() };
     let first = experiments::plan(&source, &experiment, assumed)?;
     let is_gated = arguments.fail_on_regression.is_some();
-    let place = Place::new(launcher, &placing, &mut experiment, &first, is_gated)?;
+    let place =
+        Place::new(launcher, &placing, &mut experiment, &first, is_gated).map_err(|failure| {
+            match resumed {
+                Some(_) => failure.noting(
+                    "A run keeps its paths as they were typed: resume it from the same directory.",
+                ),
+                None => failure,
+            }
+        })?;
 
     let needs_directory = placing.guests() > 0 && resumed.is_none();
     let scratch = (needs_directory && arguments.dry_run).then(Scratch::new).transpose()?;
@@ -195,11 +203,16 @@ fn wrap_up(writer: &Writer, manifest: &Manifest) -> Result<(Run, Vec<PathBuf>), 
     Ok((run, files))
 }
 
-fn kept(saved: usize, directory: &Path) -> String {
-    let directory = directory.display().to_string();
-    let quoted = terminal::quoted(&directory);
+/// A run stores neither what it is compared with nor its gate, so the command repeats them.
+fn kept(saved: usize, directory: &Path, arguments: &args::Run) -> String {
+    let quoted = |path: &Path| terminal::quoted(&path.display().to_string()).to_string();
+    let mut flags = format!("--out {}", quoted(directory));
+    flags.extend(arguments.against.iter().map(|other| format!(" --against {}", quoted(other))));
+    let gate = |share: f64| format!(" --fail-on-regression {}%", (share * 100.0) as f32);
+    flags.extend(arguments.fail_on_regression.map(gate));
     format!(
-        "Kept {} in {directory}. To go on: hotcold run --resume --out {quoted}",
-        text::counted(saved as u64, "finished trial")
+        "Kept {} in {}. To go on: hotcold run --resume {flags}",
+        text::counted(saved as u64, "finished trial"),
+        directory.display()
     )
 }

@@ -36,7 +36,8 @@ pub fn preview(manifest: &Manifest, expected: Duration) {
     if !keys.contains(&"generator") && !experiment.generators.is_empty() {
         keys.push("generator");
     }
-    say(&format!("{BOLD}{}{BOLD:#}\n", paragraph(experiment.heading(), "")));
+    say(&format!("{BOLD}{}{BOLD:#}", paragraph(&experiment.heading(), "")));
+    say(&format!("{DIM}{}{DIM:#}\n", terminal::plain(&report::machines(manifest).join("\n"))));
     let rows = experiment.points.iter().map(|at| Table::cells(at, &keys)).collect();
     terminal::say_table(&Table { header: Table::headings(&keys), rows, words: vec![0] });
     say(&format!(
@@ -59,7 +60,7 @@ pub fn preview(manifest: &Manifest, expected: Duration) {
 
 pub fn show(run: &Run, directory: &Path, figures: &[PathBuf]) {
     let (experiment, summary) = (&run.manifest.experiment, &run.summary);
-    say(&format!("\n{BOLD}{}{BOLD:#}", paragraph(experiment.heading(), "")));
+    say(&format!("\n{BOLD}{}{BOLD:#}", paragraph(&experiment.heading(), "")));
     let machines = report::machines(&run.manifest);
     let joint = if machines.len() > 1 { "\n" } else { "; " };
     say(&format!("{DIM}{}{joint}95% intervals{DIM:#}\n", terminal::plain(&machines.join("\n"))));

@@ -103,11 +103,15 @@ fn difference(
         let names: Vec<String> = run.hosts.iter().filter_map(|host| host.name()).collect();
         if names.is_empty() { "this machine alone".into() } else { text::listed(&names) }
     };
-    let boots = |run: &Manifest| -> Vec<(String, String, bool)> {
-        run.guests()
-            .map(|guest| (guest.sha256.clone(), guest.append.clone(), guest.emulated))
-            .collect()
-    };
+    let rebooted = stored.guests().zip(fresh.guests()).find_map(|(was, is)| {
+        let changes = [
+            ("image", was.sha256 != is.sha256),
+            ("command line", was.append != is.append),
+            ("use of KVM", was.emulated != is.emulated),
+        ];
+        let (what, _) = changes.into_iter().find(|(_, has_changed)| *has_changed)?;
+        Some(format!("the {what} of guest {} ({}) has changed", is.number, is.image))
+    });
     let address = |run: &Manifest| run.hosts.first()?.cluster.clone()?.address;
     let changed = changed_keys(&stored.experiment, &fresh.experiment)?;
     Ok(Some(if names(stored) != names(fresh) {
@@ -117,8 +121,8 @@ fn difference(
         )
     } else if address(stored) != address(fresh) {
         ("the servers' address has changed".into(), "restore it")
-    } else if boots(stored) != boots(fresh) {
-        ("a guest's image, its command line or the use of KVM has changed".into(), "restore it")
+    } else if let Some(change) = rebooted {
+        (change, "restore it")
     } else if kernel(stored) != kernel(fresh) {
         (
             format!("it began on the kernel {}, and this is {}", kernel(stored), kernel(fresh)),

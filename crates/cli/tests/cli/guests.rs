@@ -78,7 +78,7 @@ fn two_kernels_end_in_a_comparison_that_says_it_is_emulated() {
         assert!(row.text("side_kernel").starts_with("6.12."), "{row:?}");
         assert_eq!(row.text("metric"), "requests_per_s");
     }
-    assert!(ended.stdout.contains("without KVM"));
+    assert!(ended.stdout.contains("no KVM"));
     for file in [
         "report.html",
         "plots/cpu.svg",
@@ -102,11 +102,13 @@ fn two_kernels_end_in_a_comparison_that_says_it_is_emulated() {
 #[ignore = "needs QEMU and Debian's cloud kernels"]
 fn one_release_with_two_command_lines_makes_two_sides() {
     let desk = with_kernels("backend = 'epoll'\n");
-    let sides = ["--kernel", "6.1", "--append", "", "--append", "mitigations=off"];
+    let sides = ["--kernel", "6.1", "--append", "mitigation=off", "--append", "mitigations=off"];
     // One repetition has no interval, so the gate cannot decide.
     let ended =
         desk.run(&[&sides[..], &GATE, &["--set", "repetitions=1"]].concat()).fails(125, &[]);
-    assert!(ended.stdout.contains("kernel options: - -> mitigations=off"), "{ended:?}");
+    assert!(ended.stdout.contains("options: mitigation=off -> mitigations=off"), "{ended:?}");
+    assert!(ended.stdout.contains("guest 1 does not know `mitigation=off`"), "{ended:?}");
+    assert!(!ended.stdout.contains("guest 2 does not know"), "{ended:?}");
     let trials = desk.trials();
     assert_eq!(trials[0].text("kernel"), trials[1].text("kernel"));
     assert_eq!([trials[0].text("guest"), trials[1].text("guest")], ["1", "2"]);

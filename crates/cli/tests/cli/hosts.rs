@@ -100,7 +100,7 @@ fn two_clients_drive_a_server_despite_chatty_logins_and_other_builds() {
     cluster.desk.write("alpha/login", "echo '{ Welcome }'; echo mail >&2; printf 'no newline'");
     cluster.install("beta", "hotcold", r#"echo '{"hello":"0.0.1-other"}'"#);
     let ended = cluster.run(&[]).succeeds();
-    assert!(ended.stdout.contains("alpha and beta are one machine"), "{ended:?}");
+    assert!(ended.stdout.contains("alpha, beta and gamma are one machine"), "{ended:?}");
 
     assert_eq!(cluster.desk.trials().len(), 4);
     for row in cluster.desk.trials() {

@@ -49,6 +49,12 @@ fn clients_follow_the_descriptor_limit_and_the_error_names_enough_servers() {
             (3.0, 500.0)
         );
     }
+    let unlimited = ["run", "--against", "out", "--out", "other"];
+    let ended = desk.hotcold(&unlimited).succeeds();
+    assert!(ended.stdout.contains("client workers: 3 -> 1"), "{ended:?}");
+
+    let crowd = ["run", "e.toml", "--dry-run", "--set", "server_workers=60"];
+    desk.limited("ulimit -n 200", &crowd).fails(3, &["starting 63 workers takes 221 descriptors"]);
 }
 
 #[test]

@@ -28,6 +28,17 @@ pub(super) fn with(append: &str, emulated: bool) -> String {
     format!("{line} {append}").trim_end().to_owned()
 }
 
+/// The user's options that the kernel called unknown on its console, as it does since Linux 5.14.
+pub(super) fn unknown(append: &str, console: &str) -> Vec<String> {
+    let complaint = console.rsplit_once("Unknown kernel command line parameters");
+    let line = complaint.and_then(|(_, rest)| rest.lines().next()).unwrap_or_default();
+    let words = line.split('"').nth(1).unwrap_or_default().split(' ');
+    words
+        .filter(|word| append.split_whitespace().any(|given| given == *word))
+        .map(String::from)
+        .collect()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

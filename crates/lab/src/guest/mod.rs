@@ -5,7 +5,7 @@ mod image;
 mod initramfs;
 mod qemu;
 
-use std::fs::File;
+use std::fs::{self, File};
 use std::io::ErrorKind;
 use std::os::fd::AsRawFd;
 use std::os::unix::net::UnixStream;
@@ -134,6 +134,11 @@ impl Guests {
 }
 
 impl Recipe {
+    fn read_console(&self) -> Result<String, Problem> {
+        let log = fs::read(&self.console).cannot(format!("read {}", self.console.display()))?;
+        Ok(String::from_utf8_lossy(&log).into_owned())
+    }
+
     pub fn boot(&self) -> Result<Machine, Problem> {
         let (guests, guest) = (&*self.guests, &self.guests.each[self.place]);
         if Image::read(&guest.image)?.sha256 != guest.sha256 {
@@ -184,6 +189,7 @@ impl Recipe {
         let mut machine = Machine::survey(launcher)?;
         machine.host.guest = Some(Guest {
             qemu_arguments,
+            unknown_options: command_line::unknown(&guest.append, &self.read_console()?),
             boot_ms: began.elapsed().as_millis() as u64,
             ..guest.clone()
         });

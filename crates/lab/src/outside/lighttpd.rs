@@ -39,10 +39,15 @@ fn configure(setup: &Setup<'_>, handler: &str) -> Result<String, Problem> {
     // lighttpd holds its limits in 16 bits, where a larger number wraps.
     let most = u16::MAX;
     let descriptors = u16::try_from(capacity * 2).map_err(|_| {
-        Problem::new("lighttpd holds at most 32,767 connections", "use fewer, or another server")
+        Problem::new(
+            "lighttpd holds at most 32,767 connections",
+            "raise `server_workers`, or use fewer",
+        )
     })?;
-    reserve_descriptors(descriptors.into())
-        .map_err(|problem| problem.within("lighttpd wants two descriptors for each connection"))?;
+    reserve_descriptors(descriptors.into()).map_err(|problem| Problem {
+        remedy: format!("double `server_workers`, {}", problem.remedy),
+        ..problem.within("lighttpd wants two descriptors for each connection")
+    })?;
     let listen = match setup.address {
         Address::Tcp(socket) if socket.is_ipv6() => {
             format!("\"[{}]\"\nserver.port = {}", socket.ip(), socket.port())

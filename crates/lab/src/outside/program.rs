@@ -61,7 +61,11 @@ impl Package {
 pub fn find_own(command: &[String]) -> Result<PathBuf, Problem> {
     let name = command.first().map_or("", String::as_str);
     which::which(name).map_err(|_| {
-        let remedy = "build it and make it executable; a relative path starts at the directory that hotcold runs in";
+        let here = std::env::current_dir().unwrap_or_default();
+        let remedy = format!(
+            "build it and make it executable; a relative path starts at {}",
+            here.display()
+        );
         Problem::new(format!("there is no program `{name}`"), remedy)
     })
 }

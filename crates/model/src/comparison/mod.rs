@@ -7,7 +7,7 @@ mod words;
 use std::collections::HashMap;
 
 pub use decide::Outcome;
-pub use side::{Side, differences, guests};
+pub use side::{Matching, Side, differences, guests};
 
 use crate::Problem;
 use crate::coordinates::{Cell, Coordinates};
@@ -142,7 +142,13 @@ impl Comparison {
                 .flat_map(|side| &side.runs)
                 .any(|run| run.manifest.is_emulated()),
             baseline: reference.baseline_phrase.clone(),
-            keys: reference.keys().into_iter().map(str::to_owned).collect(),
+            // Guests match by number, and the sides may have booted different kernels as one.
+            keys: reference
+                .keys()
+                .into_iter()
+                .filter(|key| *key != "kernel")
+                .map(str::to_owned)
+                .collect(),
             changes: Vec::new(),
             unmatched: Vec::new(),
             suspect_baselines: Vec::new(),
@@ -183,11 +189,16 @@ impl Comparison {
         side: usize,
         same_baseline: bool,
     ) -> Result<(), Problem> {
-        let mut theirs: HashMap<Vec<Cell>, side::Pooled<'_>> =
-            other.points().into_iter().map(|point| (point.at.workload(), point)).collect();
+        let runs = reference.runs.iter().chain(&other.runs);
+        let matching = Matching::among(runs.map(|run| &run.manifest.experiment));
+        let mut theirs: HashMap<Vec<Cell>, side::Pooled<'_>> = other
+            .points(matching)
+            .into_iter()
+            .map(|point| (matching.key(point.at), point))
+            .collect();
         let matched_before = self.changes.len();
-        for ours in reference.points() {
-            let Some(theirs) = theirs.remove(&ours.at.workload()) else {
+        for ours in reference.points(matching) {
+            let Some(theirs) = theirs.remove(&matching.key(ours.at)) else {
                 self.unmatched.push((reference.name.clone(), ours.at.clone()));
                 continue;
             };
@@ -221,11 +232,13 @@ impl Comparison {
             });
         }
         if self.changes.len() == matched_before {
-            let (ours, theirs) = (&reference.points()[0], &other.points()[0]);
+            let (ours, theirs) = (&reference.points(matching)[0], &other.points(matching)[0]);
             return Err(no_common_point((&reference.name, ours.at), (&other.name, theirs.at)));
         }
-        let left =
-            other.points().into_iter().filter(|point| theirs.contains_key(&point.at.workload()));
+        let left = other
+            .points(matching)
+            .into_iter()
+            .filter(|point| theirs.contains_key(&matching.key(point.at)));
         self.unmatched.extend(left.map(|point| (other.name.clone(), point.at.clone())));
         Ok(())
     }

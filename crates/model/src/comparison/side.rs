@@ -2,15 +2,17 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::coordinates::Coordinates;
+use crate::coordinates::{Cell, Coordinates};
 use crate::group;
 use crate::host::Host;
-use crate::manifest::Manifest;
+use crate::manifest::{Manifest, Resolved};
 use crate::metric::Metric;
 use crate::summary::{PointSummary, Run};
 use crate::trial::Trial;
 use crate::value::duration_text;
 use crate::verdict::Verdict;
+
+const CLIENTS: &str = "client_workers";
 
 /// Runs of one label.
 #[derive(Clone, Debug)]
@@ -19,6 +21,26 @@ pub struct Side<'a> {
     pub name: String,
     /// Its runs. There is one at least, and each has a point.
     pub runs: Vec<&'a Run>,
+}
+
+/// What makes points of different runs the same. The count of clients follows the descriptor limit
+/// and the hosts, so it takes no part unless a run sweeps it.
+#[derive(Clone, Copy, Debug)]
+pub struct Matching {
+    ignored: &'static [&'static str],
+}
+
+impl Matching {
+    /// For the points of these experiments.
+    pub fn among<'a>(experiments: impl IntoIterator<Item = &'a Resolved>) -> Self {
+        let mut swept = experiments.into_iter().flat_map(|experiment| &experiment.swept);
+        Self { ignored: if swept.any(|key| key == CLIENTS) { &[] } else { &[CLIENTS] } }
+    }
+
+    /// Equal for points that match.
+    pub fn key(self, at: &Coordinates) -> Vec<Cell> {
+        at.without(self.ignored).workload()
+    }
 }
 
 /// One point in every run of a side that has it.
@@ -49,9 +71,9 @@ impl<'a> Side<'a> {
         runs.iter().map(|(name, run)| Self { name: name.clone(), runs: vec![run] }).collect()
     }
 
-    pub(super) fn points(&self) -> Vec<Pooled<'a>> {
+    pub(super) fn points(&self, matching: Matching) -> Vec<Pooled<'a>> {
         let points = group::in_order(self.runs.iter().flat_map(|run| &run.summary), |point| {
-            point.at.workload()
+            matching.key(&point.at)
         });
         points.into_iter().map(|in_runs| Pooled { at: &in_runs[0].at, in_runs }).collect()
     }
@@ -120,20 +142,25 @@ pub fn guests(run: &Run) -> Vec<(String, Run)> {
     hosts.iter().filter_map(alone).collect()
 }
 
-fn facts(run: &Run) -> BTreeMap<String, String> {
+/// With the facts of the first so many `machines`.
+fn facts(run: &Run, machines: usize) -> BTreeMap<String, String> {
     let manifest = &run.manifest;
     let of_host = |(place, host): (usize, &Host)| {
-        let whose = if place == 0 { String::new() } else { format!("machine {}: ", place + 1) };
+        let kind = if host.guest.is_some() { "guest" } else { "machine" };
+        let whose = if machines == 1 { String::new() } else { format!("{kind} {}: ", place + 1) };
         host.facts().into_iter().map(move |(name, value)| (format!("{whose}{name}"), value))
     };
     let mut facts: BTreeMap<String, String> =
-        manifest.hosts.iter().enumerate().flat_map(of_host).collect();
+        manifest.hosts.iter().take(machines).enumerate().flat_map(of_host).collect();
     let (settings, versions) = (&manifest.experiment.settings, manifest.programs.iter());
     facts.extend(
         versions.filter_map(|(name, program)| Some((name.clone(), program.version.clone()?))),
     );
     let commands = manifest.experiment.servers.iter().chain(&manifest.experiment.generators);
     facts.extend(commands.map(|(name, words)| (name.clone(), words.join(" "))));
+    let clients = manifest.experiment.points.iter().filter_map(|at| at.get(CLIENTS).number());
+    facts.extend(clients.reduce(f64::max).map(|most| ("client workers".into(), most.to_string())));
+    facts.insert("machines".into(), manifest.hosts.len().to_string());
     facts.insert("hotcold build".into(), manifest.build.to_string());
     facts.insert("duration".into(), duration_text(settings.duration));
     facts.insert("slice".into(), settings.slice.map_or_else(|| "auto".into(), duration_text));
@@ -142,8 +169,12 @@ fn facts(run: &Run) -> BTreeMap<String, String> {
 
 /// Each fact on which the runs disagree, with what every side has for it.
 pub fn differences(sides: &[Side<'_>]) -> Vec<(String, Vec<String>)> {
-    let all: Vec<Vec<BTreeMap<String, String>>> =
-        sides.iter().map(|side| side.runs.iter().map(|run| facts(run)).collect()).collect();
+    let runs = sides.iter().flat_map(|side| &side.runs);
+    let machines = runs.map(|run| run.manifest.hosts.len()).min().unwrap_or(0);
+    let all: Vec<Vec<BTreeMap<String, String>>> = sides
+        .iter()
+        .map(|side| side.runs.iter().map(|run| facts(run, machines)).collect())
+        .collect();
     let names: BTreeSet<&String> = all.iter().flatten().flat_map(BTreeMap::keys).collect();
     let difference = |name: &String| {
         let of_side = |runs: &'_ Vec<BTreeMap<String, String>>| -> BTreeSet<String> {

@@ -200,10 +200,18 @@ impl Comparison {
             let alone = || self.unmatched.iter().filter(|(name, _)| name == side).map(|(_, at)| at);
             let Some(first) = alone().next() else { continue };
             let like = &self.changes[0].at;
-            let differing = ["connections", "hot", "work", "response_bytes", "rate"]
-                .map(String::from)
-                .into_iter()
-                .filter(|key| first.get(key) != like.get(key));
+            let differing = [
+                "connections",
+                "hot",
+                "work",
+                "response_bytes",
+                "rate",
+                "generator",
+                "server_workers",
+            ]
+            .map(String::from)
+            .into_iter()
+            .filter(|key| first.get(key) != like.get(key));
             let mut keys = self.keys.clone();
             keys.extend(differing.filter(|key| !self.keys.contains(key)));
             let cause = format!(

@@ -20,7 +20,7 @@ pub const EMULATED: &str = "These figures are emulated, and no guide to real spe
 /// The warning about guests that ran without KVM.
 pub fn emulated() -> Problem {
     Problem::new(
-        "the guests ran without KVM, so the figures are emulated and no guide to real speed",
+        "the guests have no KVM, so the figures are emulated and no guide to real speed",
         "Run where you can use KVM: see `hotcold doctor`.",
     )
 }
@@ -207,6 +207,16 @@ fn about_setup(manifest: &Manifest) -> Vec<Problem> {
                 "Its figures are the library's. Run on FreeBSD or macOS for the kernel's own.",
             );
         }
+    }
+    for guest in manifest.guests().filter(|guest| !guest.unknown_options.is_empty()) {
+        warn(
+            format!(
+                "the kernel of guest {} does not know `{}`",
+                guest.number,
+                guest.unknown_options.join(" ")
+            ),
+            "Check the spelling. A few early options, such as nokaslr, take effect all the same.",
+        );
     }
     for host in manifest.hosts.iter().chain(&manifest.hypervisor) {
         let place = host.name().map_or_else(String::new, |name| format!("on {name}, "));

@@ -45,15 +45,32 @@ pub(super) fn about_link(manifest: &Manifest, summary: &[PointSummary]) -> Vec<P
         let cause = format!("the link is the limit: at {} a request takes {latency}, of which the round trip is {trip}", place(point));
         (trip_us >= latency_us / 2.0).then(|| Problem::new(cause, "Raise `hot` or `pipeline`, or use hosts that are closer."))
     });
-    let twins = members().find_map(|member| {
-        let cause = format!(
-            "{} and {} are one machine, so they share its cores and no real link joins them",
-            member.same_machine_as.as_ref()?,
-            member.name
-        );
-        Some(Problem::new(cause, ""))
+    let first = members().find_map(|member| member.same_machine_as.as_ref());
+    let twins = first.map(|first| {
+        let alike = members().filter(|member| {
+            member.name == *first || member.same_machine_as.as_ref() == Some(first)
+        });
+        let names = text::listed(&alike.map(|member| member.name.clone()).collect::<Vec<_>>());
+        Problem::new(
+            format!("{names} are one machine, so they share its cores and no real link joins them"),
+            "",
+        )
     });
-    [full, long, twins].into_iter().flatten().collect()
+    let hosts = members().filter(|member| member.round_trip_ns.is_some()).count() as u64;
+    let uneven = manifest.experiment.points.iter().find_map(|at| {
+        let clients = at.get("client_workers").number()? as u64;
+        let cause = format!(
+            "{} cannot be spread evenly over {hosts} client hosts",
+            counted(clients, "client worker")
+        );
+        (hosts > 1 && !clients.is_multiple_of(hosts)).then(|| {
+            Problem::new(
+                cause,
+                "The first hosts take more of the pool, and the last may take none.",
+            )
+        })
+    });
+    [full, long, twins, uneven].into_iter().flatten().collect()
 }
 
 pub(super) fn about_workers(manifest: &Manifest, summary: &[PointSummary]) -> Vec<Problem> {

@@ -6,7 +6,7 @@ use hotcold_model::text;
 use hotcold_model::value::{self, Hot};
 
 use super::roles::{Roles, measure};
-use super::run::{BACKEND, Points, Run, groups, hot_count, values};
+use super::run::{BACKEND, GUEST, Points, Run, groups, hot_count, values};
 use crate::chart::XAxis;
 
 /// Beyond this many measured values, round numbers make better ticks.
@@ -46,7 +46,7 @@ impl<'a> Abscissa<'a> {
 
     fn label(&self, cell: &Cell) -> String {
         match (self.shown(cell), cell) {
-            (Some(number), _) => text::rounded(number),
+            (Some(number), _) if self.key != GUEST => text::rounded(number),
             (None, Cell::Text(text)) if self.key != BACKEND => text.clone(),
             _ => self.run.phrase(self.key, cell),
         }

@@ -42,12 +42,10 @@ impl<'a> Picture<'a> {
                 traces::percentile_axis(figure.x_label.as_deref(), positions.fold(0.0, f64::max))
             }
         };
-        let experiment = &run.manifest.experiment;
-        let title = Some(&experiment.settings.title).filter(|title| !title.is_empty());
         let subtitle = run.phrases(&roles.files, &points[0].at);
         let mut chart = Chart {
             name: format!("{name} {}", subtitle.replace(',', "").replace('µ', "u")),
-            title: figure.title.as_ref().or(title).unwrap_or(&experiment.name).clone(),
+            title: figure.title.clone().unwrap_or_else(|| run.manifest.experiment.heading()),
             subtitle,
             warnings: caption::warnings(run.manifest),
             caption: Vec::new(),

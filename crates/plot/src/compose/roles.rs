@@ -3,7 +3,7 @@
 use hotcold_model::coordinates::{COLUMNS, Cell};
 use hotcold_model::figure::{Figure, PERCENTILE, Scale};
 
-use super::run::{BACKEND, Points, Run, groups, settings, values};
+use super::run::{BACKEND, GUEST, Points, Run, groups, settings, values};
 
 /// Columns of which any two fix the rest.
 const POOL: [&str; 5] = ["hot", "connections", "cold", "hot_count", "hot_ratio"];
@@ -31,7 +31,11 @@ pub struct Roles<'a> {
 impl<'a> Roles<'a> {
     pub fn new(run: Run<'a>, figure: &'a Figure, points: &Points<'_>) -> Self {
         let swept = run.manifest.experiment.swept.iter().map(String::as_str).chain(["kernel"]);
-        let varied: Vec<&str> = swept.filter(|key| settings(points, key).len() > 1).collect();
+        let mut varied: Vec<&str> = swept.filter(|key| settings(points, key).len() > 1).collect();
+        // A guest's name has its kernel in it.
+        if varied.contains(&GUEST) {
+            varied.retain(|key| *key != "kernel");
+        }
         let mut roles = Self {
             series: figure.series.as_deref().into_iter().collect(),
             facet: figure.facet.as_deref().into_iter().collect(),
@@ -142,5 +146,5 @@ fn is_category(key: &str, asked: Option<Scale>, points: &Points<'_>) -> bool {
     let numbers = cells.iter().filter_map(|cell| cell.number()).count();
     let has_text = cells.iter().any(|cell| matches!(cell, Cell::Text(_)));
     let few_with_gap = asked.is_none() && numbers < cells.len() && cells.len() <= FEW;
-    asked == Some(Scale::Category) || has_text || numbers == 0 || few_with_gap
+    asked == Some(Scale::Category) || key == GUEST || has_text || numbers == 0 || few_with_gap
 }

@@ -13,6 +13,7 @@ use hotcold_model::summary::PointSummary;
 use hotcold_model::value::{self, Hot};
 
 pub const BACKEND: &str = "backend";
+pub const GUEST: &str = "guest";
 
 pub type Points<'a> = [&'a PointSummary];
 
@@ -51,6 +52,11 @@ impl Run<'_> {
 
     /// A cell as a phrase that stands alone, and that owns up to an emulation.
     pub fn phrase(&self, key: &str, cell: &Cell) -> String {
+        let is_meant =
+            |host: &&Host| host.guest.as_ref().is_some_and(|guest| *cell == guest.number.into());
+        if let Some(host) = self.manifest.hosts.iter().find(is_meant).filter(|_| key == GUEST) {
+            return format!("guest {cell}: {}", host.kernel_and_options());
+        }
         let program = self.manifest.programs.get(&cell.to_string()).filter(|_| key == BACKEND);
         match program.and_then(|program| program.emulated_over.as_ref()) {
             Some(real) => format!("{cell} (emulated over {real})"),

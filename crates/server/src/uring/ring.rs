@@ -131,8 +131,9 @@ pub(super) fn unavailable(feature: &str, since: &str, error: &io::Error) -> Prob
         Some(libc::ENOMEM) => "raise the limit on locked memory, `ulimit -l`",
         _ => "",
     };
-    Problem::new(
-        format!("cannot use io_uring with {feature}, which came with Linux {since}: {error}"),
-        remedy,
-    )
+    let what = match error.raw_os_error() {
+        Some(libc::EINVAL) => format!(" with {feature}, which came with Linux {since}"),
+        _ => String::new(),
+    };
+    Problem::new(format!("cannot use io_uring{what}: {error}"), remedy)
 }
