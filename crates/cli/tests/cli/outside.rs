@@ -237,7 +237,10 @@ fn no_server_or_tool_outlives_a_killed_runner() {
         ));
         let mut runner = desk.spawn(&["run", "e.toml"]);
         let has_tool = |family: &Vec<(u32, String)>| {
-            family.iter().any(|(_, command)| command.contains(&format!("/{tool} ")))
+            // The tool is also run to ask its version, before any server is up.
+            family
+                .iter()
+                .any(|(_, line)| line.contains(&format!("/{tool} ")) && line.contains("http://"))
         };
         let family = eventually(|| Some(descendants(runner.pid())).filter(has_tool));
         assert!(
