@@ -7,6 +7,7 @@ use hotcold_model::plan::{Plan, Planned};
 use hotcold_model::text::{self, counted, grouped};
 use hotcold_model::workers::{self, SPARE_DESCRIPTORS};
 use hotcold_model::{Problem, share};
+use hotcold_sys::limits::raising;
 
 use crate::layout::{Layout, Seat};
 use crate::site::{Machine, Site};
@@ -152,10 +153,6 @@ fn check_descriptors(
     });
     let raise = format!(", or {}", raising(needed));
     Err(Problem::new(cause, spread + if cap < hard { "" } else { &raise }))
-}
-
-fn raising(needed: u64) -> String {
-    format!("raise the limit: `ulimit -Hn {needed}` as root, or `nofile` in limits.conf")
 }
 
 fn check_ports(site: &Site, planned: &Planned, layout: &Layout) -> Result<(), Problem> {

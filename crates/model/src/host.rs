@@ -187,6 +187,11 @@ impl Member {
 }
 
 impl Guest {
+    /// What errors call it: `guest 2 (new/bzImage)`.
+    pub fn name(&self) -> String {
+        format!("guest {} ({})", self.number, self.image)
+    }
+
     /// QEMU's version, and how it ran the processor.
     pub fn machinery(&self) -> String {
         format!("{}, {}", self.qemu_version, if self.emulated { "emulating" } else { "with KVM" })

@@ -19,6 +19,11 @@ pub fn most_descriptors() -> Result<u64, Problem> {
     Ok(crate::host::descriptor_ceiling().map_or(hard, |ceiling| ceiling.min(hard)))
 }
 
+/// How to allow a process so many descriptors, as the end of a remedy.
+pub fn raising(needed: u64) -> String {
+    format!("raise the limit: `ulimit -Hn {needed}` as root, or `nofile` in limits.conf")
+}
+
 /// Refuses a need that is above the limit.
 pub fn check_descriptors(needed: u64, most: u64) -> Result<(), Problem> {
     if needed <= most {
@@ -30,9 +35,7 @@ pub fn check_descriptors(needed: u64, most: u64) -> Result<(), Problem> {
             text::grouped(needed),
             text::grouped(most)
         ),
-        format!(
-            "use fewer connections, or raise the limit: `ulimit -Hn {needed}` as root, or `nofile` in limits.conf"
-        ),
+        format!("use fewer connections, or {}", raising(needed)),
     ))
 }
 

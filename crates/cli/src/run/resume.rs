@@ -110,7 +110,7 @@ fn difference(
             ("use of KVM", was.emulated != is.emulated),
         ];
         let (what, _) = changes.into_iter().find(|(_, has_changed)| *has_changed)?;
-        Some(format!("the {what} of guest {} ({}) has changed", is.number, is.image))
+        Some(format!("the {what} of {} has changed", is.name()))
     });
     let address = |run: &Manifest| run.hosts.first()?.cluster.clone()?.address;
     let changed = changed_keys(&stored.experiment, &fresh.experiment)?;

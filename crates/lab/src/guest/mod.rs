@@ -160,7 +160,7 @@ impl Recipe {
         });
         let mut command = Command::new(&guests.qemu.executable);
         child::signal_when_orphaned(command.args(&qemu_arguments), Signal::SIGKILL);
-        let (name, began) = (format!("guest {} ({})", guest.number, guest.image), Instant::now());
+        let (name, began) = (guest.name(), Instant::now());
         let remedy = "check the kernel against the options in docs/guests.md; a slow one needs a longer `boot_timeout`";
         let mut carrier = Carrier::start(
             name,
@@ -195,9 +195,8 @@ impl Recipe {
         });
         if guests.each.len() > 1 && !comes_to_rest(pid, &machine.launcher)? {
             let cause = format!(
-                "guest {} ({}) stays busy with nothing to do, and would slow the others on its cores{}",
-                guest.number,
-                guest.image,
+                "{} stays busy with nothing to do, and would slow the others on its cores{}",
+                guest.name(),
                 machine.launcher.console()
             );
             return Err(Problem::new(

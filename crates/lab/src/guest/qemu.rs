@@ -68,7 +68,7 @@ impl Qemu {
     pub fn without_kvm() -> Option<Problem> {
         let turn_on =
             "turn virtualisation on in the firmware, or nested virtualisation in the hypervisor";
-        // A KVM made of software alone, such as PVM, has a /dev/kvm too, and ordinary kernels hang on it.
+        // A KVM made of software alone, such as PVM, has a /dev/kvm too, but wants kernels built for it.
         if !can_virtualise() {
             return Some(Problem::new("the processor offers neither VT-x nor AMD-V", turn_on));
         }

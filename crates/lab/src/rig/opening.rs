@@ -27,7 +27,7 @@ impl Rig {
         let opened = self.clients.ask_all(|number| Order::Open(self.pools[number].clone()));
         let time = began.elapsed();
         // If a server is gone, that is the cause, and the clients' trouble only follows from it.
-        self.servers.sample()?;
+        let counts = self.answered(if self.is_built_in && opened.is_ok() { pool } else { 0 })?;
         opened?;
         let after = if before.is_some() { site.used_bytes()? } else { None };
         let each =
@@ -35,8 +35,7 @@ impl Rig {
         let memory = after
             .zip(before)
             .and_then(|(after, before)| each(after.0, before.0).zip(each(after.1, before.1)));
-        let spread =
-            self.is_built_in.then(|| check_spread(&self.answered(pool)?, pool)).transpose()?;
+        let spread = self.is_built_in.then(|| check_spread(&counts, pool)).transpose()?;
         self.opening = Opening { time, spread, memory };
         Ok(())
     }
