@@ -14,6 +14,7 @@ mod mock;
 #[cfg(target_os = "linux")]
 mod network;
 mod outside;
+mod promises;
 mod report;
 mod run;
 #[cfg(target_os = "linux")]
