@@ -187,6 +187,9 @@ pub struct Load {
     /// Replace a hot connection after this many requests [default: unlimited]
     #[arg(long, value_name = "N")]
     pub requests_per_connection: Option<String>,
+    /// How to wait for replies: sleep, or spin so that a local server need not wake the client [default: sleep]
+    #[arg(long, value_name = "HOW")]
+    pub client_wait: Option<String>,
     /// Seeds the choice of connections and the arrivals
     #[arg(long, value_name = "N", default_value_t = 1)]
     pub seed: u64,

@@ -11,7 +11,7 @@ use hotcold_model::metric::RELATIVE_THROUGHPUT;
 use hotcold_model::statistics::Estimate;
 use hotcold_model::value::Accelerator;
 use hotcold_model::verdict::{CONTROL_DRIFT, NOISE};
-use hotcold_model::warning::SET_GOVERNOR;
+use hotcold_model::warning::{self, SET_GOVERNOR};
 use hotcold_model::workers::SPARE_DESCRIPTORS;
 use hotcold_model::{Problem, text};
 
@@ -182,14 +182,17 @@ fn limits(host: &Host, by_memory: Option<u64>) -> Vec<Finding> {
 
 fn machine(host: &Host) -> Vec<Finding> {
     let cores = match host.core_order[..] {
-        _ if host.cores == 1 => finding(
+        _ if host.cores == 1 && host.core_order.len() < 2 => finding(
             "cores",
             "1, so every trial is client-bound",
             Some("taskset -c 0,1 hotcold run, on a machine with two cores"),
         ),
         [server, client, ..] => finding(
             "cores",
-            format!("{}; server on {server}, client on {client}", host.cores),
+            format!(
+                "{}; server on {server}, client on {client}",
+                host.cores.max(host.core_order.len())
+            ),
             None,
         ),
         _ => finding("cores", format!("{}, and no pinning", host.cores), None),
@@ -208,6 +211,11 @@ fn machine(host: &Host) -> Vec<Finding> {
     vec![
         finding("kernel", format!("{} {}", host.system, host.kernel), None),
         cores,
+        finding(
+            "CPU quota",
+            host.cpu_quota_cores.map_or("none".into(), text::cores),
+            warning::about_quota(host).as_ref().map(|warning| warning.remedy.as_str()),
+        ),
         finding(
             "governor",
             governor.unwrap_or("not visible from here"),
@@ -268,8 +276,17 @@ fn against_itself(venue: &mut Venue) -> Result<Vec<Finding>, Failure> {
         ))
     };
     let others = taken("other programs", "other_cpu", "find them with `top`, and stop them");
-    Ok([ratio, others, taken("steal", "steal_cpu", "move to a machine with cores of its own")]
-        .into_iter()
-        .flatten()
-        .collect())
+    let throttled = Estimate::mean(&of_control("throttled_share")).map(|share| {
+        let state = format!("in {:.0}% of the quota's periods", share.value * 100.0);
+        finding("throttled", state, (share.value > 0.0).then_some("lift or raise the CPU quota"))
+    });
+    Ok([
+        ratio,
+        throttled,
+        others,
+        taken("steal", "steal_cpu", "move to a machine with cores of its own"),
+    ]
+    .into_iter()
+    .flatten()
+    .collect())
 }

@@ -19,7 +19,8 @@ use crate::{experiments, plot, tables};
 
 pub const FILE: &str = "report.html";
 
-const METRICS: [(&str, &str); 5] = [
+const METRICS: [(&str, &str); 6] = [
+    ("relative_efficiency", "efficiency"),
     ("latency_p50_us", "p50 (µs)"),
     ("latency_p99_us", "p99 (µs)"),
     ("server_cpu_us_per_request", "CPU per request (µs)"),

@@ -1,7 +1,8 @@
 //! A run's results as tables.
 
-use hotcold_model::manifest::Resolved;
-use hotcold_model::metric::{Metric, Pooling, RELATIVE_THROUGHPUT, REQUESTS_PER_S};
+use hotcold_model::metric::{
+    Metric, Pooling, RELATIVE_EFFICIENCY, RELATIVE_THROUGHPUT, REQUESTS_PER_S, SERVER_CPU_US,
+};
 use hotcold_model::summary::{PointSummary, Run};
 use hotcold_model::table::Table;
 use hotcold_model::text;
@@ -25,8 +26,8 @@ fn value(point: &PointSummary, metric: &str) -> String {
 
 fn verdict(point: &PointSummary) -> String {
     match (point.verdict(REQUESTS_PER_S), point.verdict(RELATIVE_THROUGHPUT)) {
-        (own, paired) if own == paired => own.to_string(),
-        (own, paired) => format!("{own}, baseline {paired}"),
+        (own, paired) if own == paired => point.verdict_with_count(REQUESTS_PER_S),
+        (_, paired) => format!("{}, baseline {paired}", point.verdict_with_count(REQUESTS_PER_S)),
     }
 }
 
@@ -46,9 +47,34 @@ pub fn row_by_row(run: &Run, more: &[(&str, &str)]) -> Table {
     Table { words: vec![0, header.len() - 1], header, rows: run.summary.iter().map(row).collect() }
 }
 
-/// The backends beside each other, if that fits a terminal: the baseline's throughput, and the
-/// others as shares of it. A star marks a figure whose verdict is not `ok`.
-pub fn side_by_side(experiment: &Resolved, summary: &[PointSummary]) -> Option<Table> {
+/// Whether some ratio of throughputs shows the client or the offered rate, and not the server.
+pub fn needs_efficiency(summary: &[PointSummary]) -> bool {
+    summary.iter().filter(|point| !point.is_baseline()).any(|point| {
+        let is_capped = match point.mark(RELATIVE_THROUGHPUT) {
+            Verdict::ClientBound => true,
+            Verdict::Overloaded | Verdict::Invalid => false,
+            _ => point.at.get("rate").number().is_some(),
+        };
+        is_capped && point.estimate(RELATIVE_EFFICIENCY).is_some()
+    })
+}
+
+/// What a table shows of the baseline, in which unit, and what it shows of the others.
+pub struct Measure {
+    absolute: &'static str,
+    unit: &'static str,
+    relative: &'static str,
+}
+
+pub const THROUGHPUT: Measure =
+    Measure { absolute: REQUESTS_PER_S, unit: "req/s", relative: RELATIVE_THROUGHPUT };
+pub const EFFICIENCY: Measure =
+    Measure { absolute: SERVER_CPU_US, unit: "µs CPU", relative: RELATIVE_EFFICIENCY };
+
+/// The backends beside each other, if that fits a terminal: the baseline's own figure, and the
+/// others as shares of it. A star marks a figure whose trials are not `ok`.
+pub fn side_by_side(run: &Run, measure: &Measure) -> Option<Table> {
+    let (experiment, summary) = (&run.manifest.experiment, &run.summary);
     let baseline = experiment.baseline.get("backend").filter(|_| experiment.baseline.len() == 1)?;
     let mut keys = experiment.swept_beside_backend();
     // The lines above the table give each guest's release.
@@ -66,20 +92,27 @@ pub fn side_by_side(experiment: &Resolved, summary: &[PointSummary]) -> Option<T
         }
     }
     let cell = |setting: &Vec<String>, backend: &String| {
-        let metric = if backend == baseline { REQUESTS_PER_S } else { RELATIVE_THROUGHPUT };
+        let metric = if backend == baseline { measure.absolute } else { measure.relative };
         let is_wanted = |point: &&PointSummary| {
             point.at.get("backend").to_string() == *backend
                 && Table::cells(&point.at, &keys) == *setting
         };
-        let mark =
-            |point: &PointSummary| if point.verdict(metric) == Verdict::Ok { ' ' } else { '*' };
+        let mark = |point: &PointSummary| match point.mark(metric) {
+            Verdict::Ok => ' ',
+            Verdict::ClientBound if measure.relative == RELATIVE_EFFICIENCY => ' ',
+            _ => '*',
+        };
         summary
             .iter()
             .find(is_wanted)
             .map_or_else(|| "- ".into(), |point| format!("{}{}", value(point, metric), mark(point)))
     };
     let named = |backend: &String| {
-        if backend == baseline { format!("{backend} req/s ") } else { format!("{backend} ") }
+        if backend == baseline {
+            format!("{backend} {} ", measure.unit)
+        } else {
+            format!("{backend} ")
+        }
     };
     let fits =
         |table: &Table| terminal::lines(table).iter().all(|line| line.chars().count() <= MAX_WIDTH);

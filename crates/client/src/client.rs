@@ -5,8 +5,8 @@ use std::io::ErrorKind;
 use std::os::fd::BorrowedFd;
 use std::time::Duration;
 
-use hotcold_model::measurement::{Failure, PoolReport, Tally, Usage};
-use hotcold_model::message::{Load, PoolSpec, Window};
+use hotcold_model::measurement::{Failure, Pauses, PoolReport, Tally, Usage};
+use hotcold_model::message::{Load, Measured, PauseEdge, PoolSpec, Settled, Window};
 use hotcold_model::workers::SPARE_DESCRIPTORS;
 use hotcold_model::{Context, Problem, text};
 use hotcold_sys::clock::{cpu_ns, now_ns};
@@ -29,6 +29,10 @@ const BURST: usize = 32;
 
 const PULSE_NS: u64 = 500_000_000;
 
+/// Replies pile up while the client takes an order. It gets this long to catch up with them, or
+/// they would count in a window that opened after they came.
+const CATCH_UP_NS: u64 = 250_000;
+
 /// A pool of connections, and the loads that run on it.
 ///
 /// Each step ends early when the caller's descriptor becomes readable; see [`Self::is_called`].
@@ -41,6 +45,8 @@ pub struct Client {
     /// The id of the load that was started last.
     current: usize,
     paused: HashMap<usize, Job>,
+    /// Whether that load wants the client to poll instead of sleeping.
+    spins: bool,
     waiting: Usage,
     called: bool,
     pulse: Box<dyn FnMut()>,
@@ -66,6 +72,7 @@ impl Client {
             running: None,
             current: 0,
             paused: HashMap::new(),
+            spins: false,
             waiting: Usage::default(),
             called: false,
             pulse: Box::new(pulse),
@@ -85,19 +92,25 @@ impl Client {
 
     /// Keeps the pool watched, and any load going, until the caller's descriptor is readable.
     pub fn idle(&mut self) -> Result<(), Problem> {
+        let pauses = self.pauses();
         self.run(u64::MAX, false, |_| false)?;
+        // Between orders, a supervisor may take the server's core to read its CPU time.
+        self.with_job(|job| {
+            job.ledger.window.pauses = pauses;
+            job.ledger.window.skip_silence(now_ns());
+        });
         self.called = false;
         Ok(())
     }
 
-    /// Begins a slice and lets it settle. Returns how long a hot slot takes for one exchange.
-    pub fn start(&mut self, load: &Load) -> Result<Duration, Problem> {
+    /// Begins a slice and lets it settle.
+    pub fn start(&mut self, load: &Load) -> Result<Settled, Problem> {
         if load.hot < self.spec.connections {
             // What an earlier slice closed while it was hot has to be there to be cold.
             self.prove(|connection| connection.stream.is_none() && !connection.lost)?;
         }
         if load.hot == 0 {
-            return Ok(Duration::ZERO);
+            return Ok(Settled::default());
         }
         let job = self.paused.remove(&load.id).unwrap_or_else(|| {
             let schedule = Schedule::new(load, self.spec.connections);
@@ -108,60 +121,96 @@ impl Client {
         });
         let started_ns = now_ns();
         (self.current, self.running) = (load.id, Some(Driver::start(job, self.timeout_ns())));
+        self.spins = load.spins;
         let exchange = self.settle(load, started_ns)?;
         self.with_job(|job| job.ledger.settled_after(now_ns() - started_ns));
-        Ok(exchange)
+        Ok(Settled { exchange, pauses: self.pauses() })
     }
 
-    fn settle(&mut self, load: &Load, started_ns: u64) -> Result<Duration, Problem> {
+    /// Returns how long a hot slot takes for one exchange, if the server answers a closed loop.
+    fn settle(&mut self, load: &Load, started_ns: u64) -> Result<Option<Duration>, Problem> {
         self.run(started_ns + load.warmup.as_nanos() as u64, true, |_| false)?;
         // A stalled server must show in the counts, so settling cannot wait for it for ever.
         self.run(now_ns() + self.timeout_ns(), true, |driver| {
             driver.unsettled == 0 || driver.job.schedule.is_open_loop()
         })?;
-        let Some(driver) =
-            self.running.as_mut().filter(|driver| driver.unsettled == 0 && load.rate.is_none())
-        else {
-            return Ok(Duration::from_nanos(now_ns() - started_ns));
-        };
+        let answers =
+            |driver: &&mut Driver| driver.exchanges > 0 && !driver.deserted && load.rate.is_none();
+        let Some(driver) = self.running.as_mut().filter(answers) else { return Ok(None) };
         let exchange = Duration::from_nanos(now_ns() - started_ns)
             .mul_f64(f64::from(load.hot) / driver.exchanges as f64);
-        // Settling ends on a reply. A server that answers in bursts would then always have its
-        // window open just after one, and lose part of a burst at each close.
+        // Settling ends on a reply. Without a random delay, a server that answers in bursts would
+        // always have its window open at the same place in one.
         // The latest exchange gives the cycle; the mean is short, as the first met an idle server.
-        let pause =
+        let delay =
             Duration::from_nanos(driver.latest_ns).mul_f64(driver.job.schedule.random_share());
-        self.run(now_ns() + pause.as_nanos() as u64, true, |_| false)?;
-        Ok(exchange)
+        self.run(now_ns() + delay.as_nanos() as u64, true, |_| false)?;
+        Ok(Some(exchange))
     }
 
-    /// Opens a window on the running load. Returns when it has closed, with how late it opened.
-    pub fn measure(&mut self, Window { opens_ns, length }: Window) -> Result<Duration, Problem> {
-        let mut before = self.usage();
-        let meant_ns = opens_ns.unwrap_or(before.wall_ns);
-        let start_ns = meant_ns.max(before.wall_ns);
-        let window = start_ns..start_ns + length.as_nanos() as u64;
-        self.with_job(|job| job.ledger.open(window.clone()));
-        if start_ns > before.wall_ns {
-            self.with_job(|job| job.ledger.settled_after(start_ns - before.wall_ns));
-            self.run(start_ns, true, |_| false)?;
+    /// Opens a window on the running load, and returns when it has closed.
+    pub fn measure(&mut self, window: Window) -> Result<Measured, Problem> {
+        let (ordered_ns, length_ns) = (now_ns(), window.length.as_nanos() as u64);
+        let planned_ns = window.opens_ns.unwrap_or(ordered_ns + CATCH_UP_NS);
+        let earliest_ns = planned_ns.max(ordered_ns);
+        let is_open_loop = self.running.as_ref().is_some_and(|it| it.job.schedule.is_open_loop());
+        let (before, on_pauses);
+        if is_open_loop {
+            self.with_job(|job| job.ledger.window.fix(earliest_ns..earliest_ns + length_ns));
+            self.run(earliest_ns, true, |_| false)?;
+            (before, on_pauses) = (self.usage(), false);
+            self.run(earliest_ns + length_ns, true, |_| false)?;
+        } else {
+            let opened_on_pause = self.reach_edge(earliest_ns, window.pause)?;
             before = self.usage();
+            let pause = window.pause.filter(|_| opened_on_pause);
+            on_pauses = self.reach_edge(before.wall_ns + length_ns, pause)?;
         }
-        self.run(window.end, true, |_| false)?;
         let after = self.usage();
-        self.with_job(|job| job.ledger.close(after.wall_ns, after - before));
-        Ok(Duration::from_nanos(start_ns - meant_ns))
+        self.with_job(|job| {
+            job.ledger.settled_after(before.wall_ns - ordered_ns);
+            job.ledger.close(after.wall_ns, after - before);
+        });
+        let late = Duration::from_nanos(earliest_ns - planned_ns);
+        Ok(Measured { late, pauses: self.pauses(), on_pauses })
+    }
+
+    /// Runs until the window has its next end: on the first reply from `earliest_ns` on that ends a
+    /// `pause`, or on any reply if none comes in time. Returns whether it was a pause.
+    fn reach_edge(&mut self, earliest_ns: u64, pause: Option<PauseEdge>) -> Result<bool, Problem> {
+        let mut wait_for = |earliest_ns: u64, silence: Duration, deadline_ns: u64| {
+            let silence_ns = silence.as_nanos() as u64;
+            self.with_job(|job| job.ledger.window.await_edge(earliest_ns, silence_ns));
+            self.run(deadline_ns, true, |driver| !driver.job.ledger.window.awaits_edge())?;
+            Ok(self.running.as_ref().is_some_and(|it| !it.job.ledger.window.awaits_edge()))
+        };
+        if let Some(PauseEdge { shortest, wait_limit }) = pause
+            && wait_for(earliest_ns, shortest, earliest_ns + wait_limit.as_nanos() as u64)?
+        {
+            return Ok(true);
+        }
+        // Every request ends within the timeout, with its reply or without.
+        wait_for(earliest_ns, Duration::ZERO, u64::MAX).map(|_| false)
+    }
+
+    fn pauses(&self) -> Pauses {
+        self.running.as_ref().map(|driver| driver.job.ledger.window.pauses).unwrap_or_default()
     }
 
     /// Ends the slice. What is in flight, or queued from the window, gets the timeout to finish.
     pub fn stop(&mut self) -> Result<(), Problem> {
+        // The window's last requests have to meet the same load as the others.
+        self.run(u64::MAX, true, |driver| {
+            driver.job.ledger.is_balanced() || driver.job.schedule.is_open_loop()
+        })?;
         let stopped_ns = now_ns();
-        self.with_job(|job| job.schedule.stop_at(job.ledger.window().end.min(stopped_ns)));
+        self.with_job(|job| job.schedule.stop_at(job.ledger.window.span().end.min(stopped_ns)));
         self.run(stopped_ns + self.timeout_ns(), true, Driver::is_drained)?;
         if let Some(mut driver) = self.running.take() {
             driver.tick(&mut self.pool, now_ns());
             self.paused.insert(self.current, driver.finish(&mut self.pool));
         }
+        self.spins = false;
         Ok(())
     }
 
@@ -236,7 +285,7 @@ impl Client {
             return Ok(proof);
         }
         let mut job = self.job(Schedule::sweep(indices, self.spec.width as usize), 1);
-        job.ledger.open(0..u64::MAX);
+        job.ledger.window.fix(0..u64::MAX);
         self.running = Some(Driver::start(job, self.timeout_ns()));
         self.run(u64::MAX, true, |driver| driver.is_drained() || driver.deserted)?;
         if let Some(mut driver) = self.running.take() {
@@ -323,7 +372,11 @@ impl Client {
                 (self.pulse)();
                 next_pulse_ns = moment_ns + PULSE_NS;
             }
-            self.pool.wait(&mut self.events, moment_ns, wake_ns)?;
+            if self.spins {
+                self.waiting.spin_ns += self.pool.spin(&mut self.events, moment_ns, wake_ns)?;
+            } else {
+                self.pool.wait(&mut self.events, moment_ns, wake_ns)?;
+            }
             self.waiting.waits += 1;
             self.waiting.wait_ns += now_ns() - moment_ns;
             self.handle_events()?;

@@ -74,6 +74,7 @@ impl Driver {
     pub fn start(mut job: Job, timeout_ns: u64) -> Self {
         let slots = job.schedule.slots();
         job.schedule.resume(now_ns());
+        job.ledger.window.skip_silence(now_ns());
         Self {
             job,
             slots: (0..slots).map(|_| Slot::default()).collect(),
@@ -98,7 +99,7 @@ impl Driver {
                 pool.connections[index as usize].slot = None;
             }
         }
-        let unsent = self.job.schedule.discard_backlog(self.job.ledger.window().start);
+        let unsent = self.job.schedule.discard_backlog(self.job.ledger.window.span().start);
         self.job.ledger.settle_up(unsent);
         self.job
     }

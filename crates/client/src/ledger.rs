@@ -1,11 +1,10 @@
 //! The books of one load. Throughput counts the replies that arrive in a window; every other
 //! count follows the requests that began in it, to their end.
 
-use std::ops::Range;
-
 use hotcold_model::measurement::{Failure, Tally, Usage};
 
 use crate::schedule::Turn;
+use crate::window::Window;
 
 /// How a request ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -27,46 +26,42 @@ pub struct Ticket {
 
 pub struct Ledger {
     tally: Tally,
-    window: Range<u64>,
+    pub window: Window,
     served: Vec<bool>,
 }
 
-const NO_WINDOW: Range<u64> = u64::MAX..u64::MAX;
-
 impl Ledger {
     pub fn new(slots: usize) -> Self {
-        Self { tally: Tally::default(), window: NO_WINDOW, served: vec![false; slots] }
-    }
-
-    pub fn window(&self) -> &Range<u64> {
-        &self.window
+        Self { tally: Tally::default(), window: Window::default(), served: vec![false; slots] }
     }
 
     pub fn settled_after(&mut self, settling_ns: u64) {
         self.tally.settling_ns += settling_ns;
     }
 
-    pub fn open(&mut self, window: Range<u64>) {
-        self.window = window;
-    }
-
     /// Books the window, which an interruption may have cut short.
     pub fn close(&mut self, now_ns: u64, usage: Usage) {
-        self.window.end = now_ns.clamp(self.window.start, self.window.end);
-        self.tally.window_ns += self.window.end - self.window.start;
+        self.window.cut_off(now_ns);
+        self.tally.window_ns += self.window.span().end - self.window.span().start;
         self.tally.slices += 1;
         self.tally.usage = self.tally.usage + usage;
+    }
+
+    /// Whether every request that began in a window has ended.
+    pub fn is_balanced(&self) -> bool {
+        let Tally { sent, completed, failed, timed_out, unfinished, .. } = &self.tally;
+        *sent == completed + failed.iter().sum::<u64>() + timed_out + unfinished
     }
 
     /// Ends a slice in which nothing is in flight any more.
     pub fn settle_up(&mut self, unsent: u64) {
         self.tally.unsent += unsent;
-        self.window = NO_WINDOW;
+        self.window = Window::default();
     }
 
     #[inline]
     pub fn begin(&mut self, turn: &Turn, requests: u32, connects: bool, now_ns: u64) -> Ticket {
-        let counted = self.window.contains(&turn.due_ns);
+        let counted = self.window.span().contains(&turn.due_ns);
         if counted {
             self.tally.sent += u64::from(requests);
             self.tally.reconnects += u64::from(connects);
@@ -79,11 +74,11 @@ impl Ledger {
 
     #[inline]
     pub fn end(&mut self, slot: u32, ticket: &Ticket, outcome: Outcome, now_ns: u64) {
-        let tally = &mut self.tally;
-        tally.in_flight_ns +=
-            now_ns.min(self.window.end).saturating_sub(ticket.sent_ns.max(self.window.start));
+        self.window.note_reply(ticket.sent_ns, now_ns);
+        let (tally, span) = (&mut self.tally, self.window.span());
+        tally.in_flight_ns += now_ns.min(span.end).saturating_sub(ticket.sent_ns.max(span.start));
         if let Outcome::Completed(bytes) = outcome {
-            let arrived_within = self.window.contains(&now_ns);
+            let arrived_within = self.window.holds_reply(now_ns);
             self.served[slot as usize] |= arrived_within || ticket.counted;
             if arrived_within {
                 tally.replies += 1;
@@ -121,7 +116,7 @@ mod tests {
     #[test]
     fn throughput_follows_arrival_and_latency_follows_sending() {
         let mut ledger = Ledger::new(2);
-        ledger.open(100..200);
+        ledger.window.fix(100..200);
         for (sent_ns, ended_ns, outcome) in [
             (50, 110, Outcome::Completed(10)),
             (150, 350, Outcome::Completed(10)),

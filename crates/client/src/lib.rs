@@ -11,6 +11,7 @@ mod pool;
 mod reader;
 mod request;
 mod schedule;
+mod window;
 
 pub use client::Client;
 use hotcold_model::catalogue::{BLOCKING, GeneratorKind};

@@ -8,6 +8,7 @@ use hotcold_model::measurement::PoolReport;
 use hotcold_model::message::Route;
 use hotcold_model::{Context, Problem};
 use hotcold_sys::alarm::Alarm;
+use hotcold_sys::clock::{LONGEST_STEP_NS, now_ns};
 use hotcold_sys::net::Stream;
 use mio::unix::SourceFd;
 use mio::{Events, Interest, Poll, Token};
@@ -15,6 +16,9 @@ use mio::{Events, Interest, Poll, Token};
 /// The token of the descriptor that calls the client away. Connections go by their index.
 pub const CALLER: Token = Token(usize::MAX - 1);
 pub const ALARM: Token = Token(usize::MAX - 2);
+
+/// A spinning client that polls more often contends with the server for the poller's lock.
+const POLL_INTERVAL_NS: u64 = 5_000;
 
 #[derive(Default)]
 pub struct Connection {
@@ -61,18 +65,41 @@ impl Pool {
         })
     }
 
-    /// Waits for events, until `deadline_ns` at the latest.
+    /// Sleeps until there are events, or until `deadline_ns`.
     pub fn wait(
         &mut self,
         events: &mut Events,
         now_ns: u64,
         deadline_ns: u64,
     ) -> Result<(), Problem> {
-        match self
-            .alarm
-            .timeout(now_ns, deadline_ns)
-            .and_then(|timeout| self.poll.poll(events, timeout))
-        {
+        let timeout = self.alarm.timeout(now_ns, deadline_ns).cannot("set a timer")?;
+        self.poll(events, timeout)
+    }
+
+    /// The same without sleeping. Returns the CPU time that went to finding nothing.
+    pub fn spin(
+        &mut self,
+        events: &mut Events,
+        mut moment_ns: u64,
+        deadline_ns: u64,
+    ) -> Result<u64, Problem> {
+        let mut spun_ns = 0;
+        loop {
+            self.poll(events, Some(Duration::ZERO))?;
+            if !events.is_empty() || moment_ns >= deadline_ns {
+                return Ok(spun_ns);
+            }
+            let until_ns = deadline_ns.min(moment_ns + POLL_INTERVAL_NS);
+            // No pause instruction: a hypervisor takes a run of them as its cue to deschedule.
+            while moment_ns < until_ns {
+                let earlier_ns = std::mem::replace(&mut moment_ns, now_ns());
+                spun_ns += (moment_ns - earlier_ns).min(LONGEST_STEP_NS);
+            }
+        }
+    }
+
+    fn poll(&mut self, events: &mut Events, timeout: Option<Duration>) -> Result<(), Problem> {
+        match self.poll.poll(events, timeout) {
             Err(error) if error.kind() == io::ErrorKind::Interrupted => Ok(()),
             result => result.cannot("wait for events"),
         }

@@ -243,6 +243,7 @@ mod tests {
             requests_per_connection: None,
             pipeline: 1,
             blocking: false,
+            spins: false,
             seed: 1,
             warmup: Duration::ZERO,
         };

@@ -74,7 +74,7 @@ fn measure(connections: u32) -> (isize, u64, u64) {
     let mut client = Client::open(spec, caller.as_fd(), || ()).unwrap();
     client.start(&Load::new(&point, 0, 1, Duration::ZERO)).unwrap();
     let (bytes, allocations_before) = (LIVE_BYTES.get() - bytes_before, ALLOCATIONS.get());
-    client.measure(Window { opens_ns: None, length: Duration::from_millis(300) }).unwrap();
+    client.measure(Window::of(Duration::from_millis(300))).unwrap();
     let allocations = ALLOCATIONS.get() - allocations_before;
     client.stop().unwrap();
     (bytes, allocations, client.report(0).unwrap().completed)

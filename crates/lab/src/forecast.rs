@@ -7,7 +7,7 @@ use hotcold_model::host::Host;
 use hotcold_model::plan::{Plan, Planned};
 
 use crate::batch::Batch;
-use crate::slices;
+use crate::slices::{self, Pace};
 
 /// What a request costs beside its work, on a real processor and on an emulated one.
 const REQUEST: Duration = Duration::from_micros(10);
@@ -22,22 +22,26 @@ pub fn batch(experiment: &Experiment, plan: &Plan, batch: &Batch, host: &Host) -
         REQUEST
     };
     let request = |planned: &Planned| bare + planned.point.work.unwrap_or_default();
+    let rigs = batch.rigs(plan);
     let trial = |planned: &Planned| {
         let exchange = request(planned) * planned.point.hot_count();
+        let points_on_rig = (batch.points().count() / rigs.len()) as u32;
+        let pace = Pace { point: &planned.point, exchange, points_on_rig };
         let slices =
-            if slices::is_one_piece(planned) { 0 } else { slices::count(settings, exchange) + 1 };
+            if slices::is_one_piece(planned) { 1 } else { slices::count(settings, [pace]) };
         let is_tool =
             planned.external && !experiment.generators.contains_key(&planned.point.generator);
         let duration = if is_tool {
             Duration::from_secs_f64(settings.duration.as_secs_f64().ceil())
         } else {
-            settings.duration
+            pace.window(settings.duration, 1)
         };
-        settings.warmup + duration + (exchange * 11 / 2 + bare * 100).saturating_mul(slices)
+        let each = exchange * 13 / 2 + bare * 100 + pace.warming() / points_on_rig;
+        settings.warmup + duration + each.saturating_mul(slices + 1)
     };
     let rig = |planned: &Planned| bare * 1000 + request(planned) * 6 * planned.point.connections();
     let trials: Duration = batch.points().map(|index| trial(&plan.points[index])).sum();
-    trials + batch.rigs(plan).into_iter().map(rig).sum()
+    trials + rigs.into_iter().map(rig).sum()
 }
 
 /// What a guest takes to boot, in each repetition.

@@ -5,7 +5,7 @@ use std::time::Duration;
 use hotcold_model::Problem;
 use hotcold_model::experiment::{Experiment, Settings};
 use hotcold_model::measurement::per;
-use hotcold_model::message::Load;
+use hotcold_model::message::{Load, Window};
 use hotcold_model::parameter::{Point, Pool};
 use hotcold_model::plan::Planned;
 use hotcold_model::value::{Hot, Transport};
@@ -29,8 +29,9 @@ pub fn measure(site: &mut Site) -> Result<(), Problem> {
         let part =
             |other: usize| Load { id: client, hot: u32::from(other == client), ..load.clone() };
         let parts: Vec<Load> = (0..clients).map(part).collect();
-        let window = TRIP_WINDOW.max(rig.warm(&parts)? * 4);
-        rig.slice(&parts, window)?;
+        rig.slice(&parts, |settled| {
+            Window::of(TRIP_WINDOW.max(settled.exchange.unwrap_or_default() * 4))
+        })?;
         let median_us = rig.measurement(client)?.metric("latency_p50_us");
         let member = site.machines[site.clients[client]].host.cluster.get_or_insert_default();
         member.round_trip_ns = median_us.map(|median| (median * 1e3) as u64);
@@ -39,8 +40,9 @@ pub fn measure(site: &mut Site) -> Result<(), Problem> {
 
     let (mut rig, load) = open(site, BULK_CONNECTIONS, BULK_BYTES)?;
     let parts = rig.parts(&load);
-    let window = (rig.warm(&parts)? * 4).clamp(BULK_WINDOW, TIMEOUT);
-    rig.slice(&parts, window)?;
+    rig.slice(&parts, |settled| {
+        Window::of((settled.exchange.unwrap_or(TIMEOUT) * 4).clamp(BULK_WINDOW, TIMEOUT))
+    })?;
     let rate =
         rig.measurement(load.id)?.tally.and_then(|tally| per(tally.reply_bytes, tally.window_ns));
     let member = site.machines[0].host.cluster.get_or_insert_default();

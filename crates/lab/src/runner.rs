@@ -6,24 +6,22 @@ use std::time::Duration;
 use hotcold_model::coordinates::Coordinates;
 use hotcold_model::experiment::Experiment;
 use hotcold_model::host::Host;
-use hotcold_model::measurement::{Activity, Measurement, Noise};
-use hotcold_model::message::Load;
-use hotcold_model::metric::REQUESTS_PER_S;
-use hotcold_model::plan::{Plan, Planned};
+use hotcold_model::manifest::Isolation;
+use hotcold_model::measurement::Measurement;
+use hotcold_model::metric::{REQUESTS_PER_S, SERVER_CPU_US};
+use hotcold_model::plan::Plan;
 use hotcold_model::trial::Trial;
 use hotcold_model::verdict::Verdict;
-use hotcold_model::{Problem, precision};
+use hotcold_model::{Problem, group, precision};
 use rand::seq::SliceRandom;
 use rand::{RngExt, SeedableRng};
 use rand_xoshiro::Xoshiro256PlusPlus;
 
 use crate::batch::{self, Batch};
-use crate::noise::Snapshot;
-use crate::rig::Rig;
+use crate::session::{Habits, Session, Spot, Task, spots};
 use crate::site::Site;
 use crate::store::Writer;
-use crate::venue::generator_of;
-use crate::{Venue, forecast, slices};
+use crate::{Venue, forecast};
 
 /// How far a run has come.
 #[derive(Clone, Copy, Debug, Default)]
@@ -49,19 +47,20 @@ pub struct Runner<'a> {
     rig_numbers: Vec<usize>,
     /// The repetition that the guests were last booted for.
     booted_for: Option<u32>,
+    habits: Habits,
 }
-
-/// The live rigs of each site, by their numbers.
-type Rigs = Vec<BTreeMap<usize, Rig>>;
-
-/// A point on a site: the places of both.
-type Spot = (usize, usize);
 
 impl<'a> Runner<'a> {
     /// Divides the plan into batches.
     pub fn new(venue: &'a mut Venue, experiment: &'a Experiment, plan: &'a Plan) -> Self {
         let (batches, rig_numbers) = (venue.batches(plan, experiment), batch::rig_numbers(plan));
-        Self { venue, experiment, plan, batches, rig_numbers, booted_for: None }
+        let habits = Habits::default();
+        Self { venue, experiment, plan, batches, rig_numbers, booted_for: None, habits }
+    }
+
+    /// The servers that cannot simply take turns with others. A resumed run puts in those that it knows.
+    pub fn isolated(&mut self) -> &mut BTreeMap<String, Isolation> {
+        &mut self.habits.isolated
     }
 
     /// About how long the whole run takes.
@@ -138,7 +137,7 @@ impl<'a> Runner<'a> {
             let mut batches = self.batches.clone();
             batches.shuffle(&mut self.rng(repetition, 0));
             for batch in batches {
-                let spots = self.spots(batch.stored_points());
+                let spots = spots(self.venue.sites.len(), batch.stored_points());
                 let keys = || spots.iter().map(|spot| (self.coordinates(*spot), repetition));
                 if !keys().all(|key| have.contains(&key)) {
                     keys().for_each(|key| _ = have.remove(&key));
@@ -158,182 +157,69 @@ impl<'a> Runner<'a> {
         advance: &mut dyn FnMut(f64),
     ) -> Result<Vec<Trial>, Problem> {
         let mut rng = self.rng(repetition, 1 + batch.stored_points().sum::<usize>() as u64);
-        let at_start = self.venue.sites.iter_mut().map(|site| site.machines[0].activity());
-        let at_start: Vec<Activity> = at_start.collect::<Result<_, _>>()?;
-        let mut rigs = self.build(batch, writer, &mut rng)?;
-        let sites = 0..rigs.len();
-        let before: Vec<Snapshot> =
-            sites.clone().map(|site| self.snapshot(site, &mut rigs)).collect::<Result<_, _>>()?;
-        let own_noise = self.visit(batch, repetition, &mut rigs, &mut rng, advance)?;
-        let after: Vec<Snapshot> =
-            sites.clone().map(|site| self.snapshot(site, &mut rigs)).collect::<Result<_, _>>()?;
-        rigs.iter_mut().flat_map(BTreeMap::values_mut).try_for_each(Rig::verify)?;
-
-        let mut trials = Vec::new();
-        for site in sites {
-            let measure = |index: usize| {
-                let point = &self.plan.points[index].point;
-                Ok(Measurement {
-                    cold: point.cold_count(),
-                    offered_per_s: point.rate,
-                    noise: own_noise
-                        .get(&(site, index))
-                        .copied()
-                        .or_else(|| after[site].noise_since(&before[site])),
-                    listen_overflows: after[site].overflows_since(&at_start[site]),
-                    ..self.rig(&mut rigs, (site, index)).measurement(index)?
-                })
+        let task = Task {
+            experiment: self.experiment,
+            plan: self.plan,
+            rig_numbers: &self.rig_numbers,
+            writer,
+            load_seed: self.rng(repetition, u64::MAX).random(),
+        };
+        let sites = &mut self.venue.sites[..];
+        let whole =
+            self.experiment.settings.duration * (batch.points().count() * sites.len()) as u32;
+        let is_alone = |habits: &Habits, index: &usize| habits.is_alone(&self.plan.points[*index]);
+        let mut done = Duration::ZERO;
+        let mut run = |groups: &[Vec<usize>], habits: &mut Habits| {
+            Session::new(task, sites, habits, &mut rng).measure(groups, &mut |time| {
+                done += time;
+                advance(done.div_duration_f64(whole).min(1.0));
+            })
+        };
+        let mut measurements = loop {
+            let taking_turns = |group: &batch::Group| -> Vec<usize> {
+                group.points.iter().copied().filter(|it| !is_alone(&self.habits, it)).collect()
             };
-            trials.extend(self.collect(batch, site, repetition, measure)?);
-        }
-        rigs.iter_mut().flat_map(BTreeMap::values_mut).for_each(Rig::dismiss);
-        Ok(trials)
-    }
-
-    /// Starts all servers first: once the pools are open, there may be no free port left to listen on.
-    fn build(
-        &mut self,
-        batch: &Batch,
-        writer: &Writer,
-        rng: &mut Xoshiro256PlusPlus,
-    ) -> Result<Rigs, Problem> {
-        let members = self.members(batch);
-        let mut order = self.spots(members.keys().copied());
-        order.shuffle(rng);
-        let mut rigs: Rigs = self.venue.sites.iter().map(|_| BTreeMap::new()).collect();
-        for (site, number) in &order {
-            let rig = Rig::start(&self.venue.sites[*site], self.experiment, &members[number])?;
-            if let Some(configuration) = &rig.configuration {
-                writer.keep_configuration(&members[number][0].server, *number, configuration)?;
+            let groups: Vec<Vec<usize>> =
+                batch.groups.iter().map(taking_turns).filter(|group| !group.is_empty()).collect();
+            if let Some(measurements) = run(&groups, &mut self.habits)? {
+                break measurements;
             }
-            rigs[*site].insert(*number, rig);
+        };
+        let lone = batch.points().filter(|index| is_alone(&self.habits, index));
+        for points in group::in_order(lone, |index| self.rig_numbers[*index]) {
+            // A server that is alone is not watched, so its session never breaks off.
+            measurements.extend(run(&[points], &mut self.habits)?.into_iter().flatten());
         }
-        for (site, number) in order {
-            rigs[site]
-                .get_mut(&number)
-                .expect("it was just started")
-                .open(&mut self.venue.sites[site])?;
-        }
-        Ok(rigs)
-    }
-
-    /// Measures every slice, with the sites as part of each round. A trial in one piece meets its
-    /// own noise, not the batch's, so that is returned for it.
-    fn visit(
-        &mut self,
-        batch: &Batch,
-        repetition: u32,
-        rigs: &mut Rigs,
-        rng: &mut Xoshiro256PlusPlus,
-        advance: &mut dyn FnMut(f64),
-    ) -> Result<BTreeMap<Spot, Noise>, Problem> {
-        let settings = &self.experiment.settings;
-        let (mut groups, mut warmups) = (Vec::new(), Vec::new());
-        for group in &batch.groups {
-            let one_piece =
-                group.points.iter().any(|index| slices::is_one_piece(&self.plan.points[*index]));
-            let (spots, mut slowest) = (self.spots(group.points.iter().copied()), Duration::ZERO);
-            for spot in spots.iter().filter(|_| !one_piece) {
-                let rig = self.rig(rigs, *spot);
-                slowest = slowest.max(rig.warm(&rig.parts(&self.load(
-                    spot.1,
-                    repetition,
-                    settings.warmup,
-                )))?);
-            }
-            groups.push((spots, if one_piece { 1 } else { slices::count(settings, slowest) }));
-            warmups.push(if one_piece { settings.warmup } else { Duration::ZERO });
-        }
-        let windows: Vec<Duration> =
-            groups.iter().map(|(_, count)| settings.duration / *count).collect();
-        let whole = settings.duration * (batch.points().count() * rigs.len()) as u32;
-        let (mut measured, mut own_noise) = (Duration::ZERO, BTreeMap::new());
-        for (group, spot @ (site, index)) in slices::order(groups, rng) {
-            let before = (windows[group] == settings.duration)
-                .then(|| self.snapshot(site, rigs))
-                .transpose()?;
-            let (planned, rig) = (&self.plan.points[index], self.rig(rigs, spot));
-            let load = self.load(index, repetition, warmups[group]);
-            match planned.external {
-                true => {
-                    rig.generate(generator_of(planned, self.experiment), load, windows[group])?
-                }
-                false => rig.slice(&rig.parts(&load), windows[group])?,
-            }
-            if let Some(before) = before {
-                own_noise.extend(
-                    self.snapshot(site, rigs)?.noise_since(&before).map(|noise| (spot, noise)),
-                );
-            }
-            measured += windows[group];
-            advance(measured.div_duration_f64(whole));
-        }
-        Ok(own_noise)
+        let of_site = |site: usize| self.pair(batch, site, repetition, &measurements);
+        Ok((0..self.venue.sites.len()).flat_map(of_site).collect())
     }
 
     /// The trials of one site, each paired with the baseline of its group.
-    fn collect(
+    fn pair(
         &self,
         batch: &Batch,
         site: usize,
         repetition: u32,
-        mut measure: impl FnMut(usize) -> Result<Measurement, Problem>,
-    ) -> Result<Vec<Trial>, Problem> {
+        measurements: &BTreeMap<Spot, Measurement>,
+    ) -> Vec<Trial> {
         let mut trials = BTreeMap::new();
         for group in &batch.groups {
-            let mut baseline = None;
-            for (place, index) in group.points.iter().copied().enumerate() {
-                let mut measurement = measure(index)?;
-                let (per_s, verdict) = *baseline.get_or_insert_with(|| {
-                    (measurement.metric(REQUESTS_PER_S), Verdict::of(&measurement).0)
-                });
-                measurement.baseline_per_s = per_s;
-                if place > 0 || group.stores_baseline {
-                    trials.insert(
-                        index,
-                        Trial::new(
-                            self.coordinates((site, index)),
-                            repetition,
-                            &measurement,
-                            verdict,
-                        ),
-                    );
-                }
+            let baseline = &measurements[&(site, group.points[0])];
+            for index in group.points.iter().copied().skip(usize::from(!group.stores_baseline)) {
+                let measurement = Measurement {
+                    baseline_per_s: baseline.metric(REQUESTS_PER_S),
+                    baseline_cpu_us: baseline.metric(SERVER_CPU_US),
+                    ..measurements[&(site, index)].clone()
+                };
+                let (at, verdict) = (self.coordinates((site, index)), Verdict::of(baseline).0);
+                trials.insert(index, Trial::new(at, repetition, &measurement, verdict));
             }
         }
-        Ok(trials.into_values().collect())
-    }
-
-    fn snapshot(&mut self, site: usize, rigs: &mut Rigs) -> Result<Snapshot, Problem> {
-        Snapshot::take(&mut self.venue.sites[site], rigs[site].values_mut())
-    }
-
-    /// Each of these on each site.
-    fn spots(&self, indices: impl Iterator<Item = usize>) -> Vec<Spot> {
-        indices
-            .flat_map(|index| (0..self.venue.sites.len()).map(move |site| (site, index)))
-            .collect()
-    }
-
-    fn rig<'r>(&self, rigs: &'r mut Rigs, (site, index): Spot) -> &'r mut Rig {
-        rigs[site].get_mut(&self.rig_numbers[index]).expect("every point of the batch has its rig")
-    }
-
-    fn members(&self, batch: &Batch) -> BTreeMap<usize, Vec<&'a Planned>> {
-        let mut members: BTreeMap<usize, Vec<&Planned>> = BTreeMap::new();
-        batch.points().for_each(|index| {
-            members.entry(self.rig_numbers[index]).or_default().push(&self.plan.points[index])
-        });
-        members
+        trials.into_values().collect()
     }
 
     fn coordinates(&self, (site, index): Spot) -> Coordinates {
         Coordinates::on(&self.plan.points[index].point, self.venue.sites[site].server())
-    }
-
-    /// Points of one repetition share a seed, so that paired ones have the same hot set and arrivals.
-    fn load(&self, id: usize, repetition: u32, warmup: Duration) -> Load {
-        Load::new(&self.plan.points[id].point, id, self.rng(repetition, u64::MAX).random(), warmup)
     }
 
     /// A stream that depends on its arguments alone, so that a resumed run makes the same choices.

@@ -1,6 +1,6 @@
 //! Where a run is measured: on this machine, on a cluster, or in guests that take turns.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use hotcold_model::catalogue::Ground;
@@ -127,7 +127,13 @@ impl Venue {
         let site = &self.sites[0];
         let limits =
             site.clients.iter().map(|index| site.machines[*index].host.limit("descriptors"));
+        let metals: BTreeSet<usize> =
+            site.clients.iter().map(|index| site.machines[*index].metal).collect();
+        // Clients are dealt out to the hosts evenly, so the smallest host counts for all.
+        let hosts = metals.iter().map(|metal| &site.machines[*metal].host).chain(&self.hypervisor);
         Ground {
+            client_cores: (hosts.map(Host::full_cores).min().unwrap_or(0) * metals.len()) as u32,
+            shares_cores: metals.contains(&0),
             client_hosts: site.clients.len() as u32,
             client_descriptors: limits.min().unwrap_or(u64::MAX),
             network: site

@@ -71,8 +71,8 @@ impl Worker {
             | Order::Resolve(_) => "checking the machine",
             Order::Serve(_) => "starting",
             Order::Open(_) => "opening the pool",
-            Order::Start(_) => "settling",
-            Order::Sample | Order::Measure(_) | Order::Generate(_) => "measuring",
+            Order::Start(_) | Order::Resume => "settling",
+            Order::Sample | Order::Suspend | Order::Measure(_) | Order::Generate(_) => "measuring",
             Order::Stop => "draining",
             Order::Verify | Order::Report(_) => "verifying the pool",
         };

@@ -64,6 +64,10 @@ pub struct Ground {
     pub client_hosts: u32,
     /// The descriptors that a process can have on each of them.
     pub client_descriptors: u64,
+    /// The cores that clients can be pinned to, on all their hosts together.
+    pub client_cores: u32,
+    /// Whether the servers are pinned to those cores too.
+    pub shares_cores: bool,
     /// The one transport that joins the hosts, under `--hosts`.
     pub network: Option<Transport>,
     /// Whether the workers run in guests.
@@ -73,7 +77,14 @@ pub struct Ground {
 /// One machine with no limits.
 impl Default for Ground {
     fn default() -> Self {
-        Self { client_hosts: 1, client_descriptors: u64::MAX, network: None, is_guest: false }
+        Self {
+            client_hosts: 1,
+            client_descriptors: u64::MAX,
+            client_cores: u32::MAX,
+            shares_cores: true,
+            network: None,
+            is_guest: false,
+        }
     }
 }
 

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::host::Host;
 use crate::parameter::{PARAMETERS, Point};
-use crate::value::{self, Arrivals, Hot, Placement, Rotation, Transport};
+use crate::value::{self, Arrivals, Hot, Placement, Rotation, Transport, Wait};
 use crate::{Problem, text};
 
 /// One stored value.
@@ -100,7 +100,7 @@ macro_rules! text_cells {
         }
     )+};
 }
-text_cells!(String, &str, Hot, Rotation, Placement, Arrivals, Transport);
+text_cells!(String, &str, Hot, Rotation, Placement, Arrivals, Transport, Wait);
 
 /// A column that says where a row was measured.
 #[derive(Debug)]
@@ -168,6 +168,8 @@ impl Column {
             ("hot" | "hot_count", _) => format!("{shown} hot"),
             ("hot_ratio", Cell::Number(share)) => format!("{} hot", text::percent(*share)),
             ("generator", _) => format!("{shown} client"),
+            ("client_wait", _) if *cell == Wait::Spin.into() => "spinning client".into(),
+            ("client_wait", _) => "sleeping client".into(),
             ("response_bytes", _) => format!("{shown} B bodies"),
             ("work", _) => format!("{shown} µs of work"),
             ("rate", _) => format!("{shown} requests/s offered"),
@@ -199,10 +201,11 @@ impl Coordinates {
         Self::in_guest(point, host.guest.as_ref().map(|guest| guest.number), &host.kernel)
     }
 
-    /// Every parameter at its default, on one machine.
+    /// Every parameter at its default, and each `"auto"` as it was before there was a choice.
     pub fn defaults() -> &'static Self {
         static DEFAULTS: LazyLock<Coordinates> = LazyLock::new(|| {
-            Coordinates::new(&Point { client_workers: Some(1), ..Point::default() }, "")
+            let (client_workers, client_wait) = (Some(1), Some(Wait::Sleep));
+            Coordinates::new(&Point { client_workers, client_wait, ..Point::default() }, "")
         });
         &DEFAULTS
     }

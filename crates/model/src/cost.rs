@@ -20,6 +20,20 @@ const CAUGHT_UP: f64 = 0.9;
 /// The parameters along which a sweep changes the cold connections for each request.
 const POOL_KEYS: [&str; 3] = ["hot", "connections", "cold"];
 
+/// The scans for each request have to differ by this factor, or the slope is one through noise.
+const LEAST_SPREAD: f64 = 1.5;
+
+/// A wait call has a fixed cost, up to some microseconds if it sleeps. A scan that takes less than
+/// this cannot be told from it.
+const SHORTEST_SCAN_US: f64 = 10.0;
+
+/// A scan happens inside the wait call. One that is longer than the call by this factor is really
+/// something else that grows with the pool, such as cache misses under rotation.
+const MOST_OF_WAIT: f64 = 1.5;
+
+/// What stands in place of a cost that is not there.
+pub const NO_COST: &str = "none to explain: its waits show no scan of the cold connections";
+
 /// The fit for one mechanism.
 #[derive(Clone, Debug)]
 pub struct Cost {
@@ -27,10 +41,12 @@ pub struct Cost {
     pub at: Coordinates,
     /// The points behind the fit.
     pub points: usize,
-    /// Nanoseconds for each cold connection in each wait.
-    pub ns_per_cold_per_wait: Estimate,
-    /// The share of the variation between those points that the model explains.
-    pub r_squared: f64,
+    /// The repetitions behind it.
+    pub repetitions: usize,
+    /// Nanoseconds for each cold connection in each wait. Missing if the waits show no such cost.
+    pub ns_per_cold_per_wait: Option<Estimate>,
+    /// The share of the variation between three or more points that the cost explains.
+    pub r_squared: Option<f64>,
 }
 
 /// Where a backend's throughput comes within 10 % of the baseline's, and stays there.
@@ -62,10 +78,25 @@ fn observation(trial: &Trial) -> Option<(f64, f64)> {
     // The server's own count of requests, so that all three figures come from one window.
     let cpu_us = trial.value("server_cpu_us_per_request")?;
     let requests_per_s = trial.value("server_cpu")? * 1e6 / cpu_us;
-    let cold_for_each = trial.at.get("cold").number()? / trial.at.get("server_workers").number()?;
-    let scanned = cold_for_each * trial.value("waits_per_s")? / requests_per_s;
+    let scanned = cold_for_each_server(&trial.at)? * trial.value("waits_per_s")? / requests_per_s;
     Some((scanned, cpu_us * 1e3))
         .filter(|_| scanned.is_finite() && trial.value(REQUESTS_PER_S).is_some())
+}
+
+/// Whether the waits of the point with the most cold connections can hold a scan at this cost.
+fn shows_in_waits(curve: &[&PointSummary], cost: Estimate) -> bool {
+    let waits = curve.iter().filter_map(|point| {
+        Some((cold_for_each_server(&point.at)?, point.estimate("wait_us")?.value))
+    });
+    let is_certain = cost.interval.is_none_or(|(low, _)| low > 0.0);
+    waits.max_by(|a, b| a.0.total_cmp(&b.0)).is_some_and(|(cold, wait_us)| {
+        let scan_us = cost.value * cold / 1e3;
+        is_certain && scan_us >= SHORTEST_SCAN_US && scan_us <= wait_us * MOST_OF_WAIT
+    })
+}
+
+fn cold_for_each_server(at: &Coordinates) -> Option<f64> {
+    Some(at.get("cold").number()? / at.get("server_workers").number()?)
 }
 
 fn fit(curve: &[&PointSummary]) -> Option<Cost> {
@@ -85,18 +116,33 @@ fn fit(curve: &[&PointSummary]) -> Option<Cost> {
     }
     let slopes: Vec<f64> =
         repetitions.values().filter_map(|pairs| Some(Line::through(pairs)?.slope)).collect();
-    let r_squared = Line::through(&means)?.r_squared;
+    let scans = || means.iter().map(|(scanned, _)| *scanned);
+    if scans().reduce(f64::max)? <= scans().reduce(f64::min)? * LEAST_SPREAD {
+        return None;
+    }
+    let cost = Some(Estimate::mean(&slopes)?).filter(|cost| shows_in_waits(curve, *cost));
+    let line = Line::through(&means).filter(|_| cost.is_some() && means.len() > 2);
+    let varies = |key: &&str| curve.iter().any(|point| point.at.get(key) != curve[0].at.get(key));
+    let varying: Vec<&str> =
+        POOL_KEYS.into_iter().chain(["hot_count", "hot_ratio"]).filter(varies).collect();
     Some(Cost {
-        at: curve[0].at.without(&[&POOL_KEYS[..], &["hot_count", "hot_ratio"]].concat()),
+        at: curve[0].at.without(&varying),
         points: means.len(),
-        ns_per_cold_per_wait: Estimate::mean(&slopes)?,
-        r_squared,
+        repetitions: slopes.len(),
+        ns_per_cold_per_wait: cost,
+        r_squared: line.map(|line| line.r_squared),
     })
 }
 
-/// A fit for each event loop that was swept over three or more pools or hot sets.
+/// The keys that one fit spans. The cost rises with the pool, so pools are kept apart where the hot
+/// set gives each enough points.
+fn fitted_along(run: &Run) -> &'static [&'static str] {
+    if run.manifest.experiment.swept.iter().any(|key| key == "hot") { &["hot"] } else { &POOL_KEYS }
+}
+
+/// A fit for each event loop that was swept over hot sets, pool by pool, or else over pools.
 pub fn costs(run: &Run) -> Vec<Cost> {
-    curves(run, &POOL_KEYS).iter().filter_map(|curve| fit(curve)).collect()
+    curves(run, fitted_along(run)).iter().filter_map(|curve| fit(curve)).collect()
 }
 
 fn catch_up(curve: &[&PointSummary]) -> Option<CatchUp> {
@@ -145,10 +191,15 @@ pub fn tables(run: &Run) -> Vec<(String, Table)> {
         }
     };
     let cost = |cost: Cost| {
-        let Estimate { value, interval, .. } = cost.ns_per_cold_per_wait;
+        let Estimate { value, interval, .. } = cost.ns_per_cold_per_wait?;
         let interval =
             interval.map_or_else(|| "-".into(), |(low, high)| format!("{low:.1} to {high:.1}"));
-        (cost.at, vec![format!("{value:.1}"), interval, format!("{:.2}", cost.r_squared)])
+        let r_squared = cost.r_squared.map_or_else(|| "-".into(), |share| format!("{share:.2}"));
+        Some((cost.at, vec![format!("{value:.1}"), interval, r_squared]))
+    };
+    let cost = |fit: Cost| {
+        let none = ["none", "nothing to explain", "-"].map(String::from).into();
+        cost(fit.clone()).unwrap_or((fit.at, none))
     };
     let catch_up = |found: CatchUp| {
         // Two digits, since it is interpolated.
@@ -166,7 +217,7 @@ pub fn tables(run: &Run) -> Vec<(String, Table)> {
         (
             "Cost of a cold connection in each wait".to_owned(),
             table(
-                &POOL_KEYS,
+                fitted_along(run),
                 &["ns", "95% interval", "R²"],
                 costs(run).into_iter().map(cost).collect(),
             ),

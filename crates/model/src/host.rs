@@ -1,6 +1,6 @@
 //! The machines of a run, as run.json records them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::text;
 
 /// The facts of a machine that bear on its results. What the system does not tell is missing.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Host {
     /// `Linux`, `FreeBSD` or `Darwin`.
@@ -25,6 +25,8 @@ pub struct Host {
     pub cores: usize,
     /// The cores to pin workers to, the best first. Empty where the system cannot pin.
     pub core_order: Vec<usize>,
+    /// The CPU time that a cgroup allows all workers together, in cores.
+    pub cpu_quota_cores: Option<f64>,
     /// Physical memory.
     pub memory_bytes: Option<u64>,
     /// The state of each mitigation of a processor flaw.
@@ -110,6 +112,23 @@ impl Host {
         self.limits.get(name).copied().unwrap_or(u64::MAX)
     }
 
+    /// The cores that workers can be pinned to and keep busy. A quota has to leave some room beyond them.
+    pub fn full_cores(&self) -> usize {
+        let pinnable = self.core_order.len();
+        let binding = self.cpu_quota_cores.filter(|quota| *quota < pinnable as f64);
+        binding.map_or(pinnable, |quota| (quota.ceil() as usize).saturating_sub(1))
+    }
+
+    /// The quota, if it is less than the cores that the run's workers are pinned to. Before any
+    /// are, a server and a client are assumed.
+    pub fn short_quota(&self) -> Option<f64> {
+        let pinned = |pinning: &Pinning| {
+            pinning.server.iter().chain(&pinning.client).collect::<BTreeSet<_>>().len()
+        };
+        let needed = self.pinning.as_ref().map_or(self.core_order.len().min(2), pinned);
+        self.cpu_quota_cores.filter(|quota| *quota < needed as f64)
+    }
+
     /// The backend that is its system's own mechanism.
     pub fn native(&self) -> &'static str {
         if self.system == "Linux" { "epoll" } else { "kqueue" }
@@ -143,6 +162,7 @@ impl Host {
             ("QEMU", guest.map(Guest::machinery)),
             ("processor", self.cpu.clone().or_else(|| Some(self.architecture.clone()))),
             ("cores", Some(self.cores.to_string())),
+            ("CPU quota", self.cpu_quota_cores.map(text::cores)),
             ("pinning", self.pinning.as_ref().map(Pinning::phrase)),
             ("governor", self.governor.clone()),
             ("turbo", self.turbo.map(|on| if on { "on" } else { "off" }.to_owned())),

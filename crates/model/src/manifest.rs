@@ -1,6 +1,7 @@
 //! run.json: what was run, where, and how far it got.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
@@ -15,6 +16,36 @@ use crate::value::{self, Hot, words};
 
 /// The version of a run's files that this build writes, and the newest that it reads.
 pub const FORMAT: u32 = 1;
+
+/// The version of the way in which this build measures. Runs of different methods can differ by
+/// that alone; docs/method.md says how.
+pub const METHOD: u32 = 2;
+
+/// The method of runs that do not name theirs.
+fn first_method() -> u32 {
+    1
+}
+
+/// Why an outside server could not simply take turns with others.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Isolation {
+    /// It is busy all the time, so it was suspended between its slices.
+    Suspended,
+    /// It is busy now and then without load, so it was measured alone.
+    BackgroundWork,
+    /// It paused under load for this long, so it was measured alone.
+    Pauses(#[serde(with = "humantime_serde")] Duration),
+    /// It is busy all the time, and ended after it was suspended. So it was measured alone.
+    EndsWhenSuspended,
+}
+
+impl Isolation {
+    /// The length of its pauses, if those are the reason.
+    pub fn pause(self) -> Option<Duration> {
+        if let Self::Pauses(length) = self { Some(length) } else { None }
+    }
+}
 
 words! {
     /// How far a run got.
@@ -35,6 +66,9 @@ words! {
 pub struct Manifest {
     /// See [`FORMAT`].
     pub format: u32,
+    /// See [`METHOD`].
+    #[serde(default = "first_method")]
+    pub method: u32,
     /// How far the run got.
     pub state: State,
     /// The user's `--label`.
@@ -57,6 +91,9 @@ pub struct Manifest {
     pub programs: BTreeMap<String, Program>,
     /// Those that `skip_unavailable` left out, each with the reason.
     pub skipped: BTreeMap<String, String>,
+    /// The servers that could not simply take turns with others, by name.
+    #[serde(default)]
+    pub isolated: BTreeMap<String, Isolation>,
     /// The experiment, resolved.
     pub experiment: Resolved,
 }

@@ -23,6 +23,8 @@ pub struct Usage {
     pub events: u64,
     /// Time inside those calls, asleep or scanning.
     pub wait_ns: u64,
+    /// The part of the CPU time in which a spinning client found nothing to do.
+    pub spin_ns: u64,
 }
 
 impl Usage {
@@ -34,6 +36,7 @@ impl Usage {
             waits: operation(self.waits, other.waits),
             events: operation(self.events, other.events),
             wait_ns: operation(self.wait_ns, other.wait_ns),
+            spin_ns: operation(self.spin_ns, other.spin_ns),
         }
     }
 
@@ -51,9 +54,9 @@ impl Usage {
         Some((least, most.min(1.0).max(least)))
     }
 
-    /// CPU time as a share of one core.
+    /// CPU time as a share of one core. Spinning stands in for sleep, and does not count.
     pub fn cpu(&self) -> Option<f64> {
-        per(self.cpu_ns, self.wall_ns)
+        per(self.cpu_ns.saturating_sub(self.spin_ns), self.wall_ns)
     }
 
     /// The share of the time in which the worker had something to do.
@@ -62,7 +65,7 @@ impl Usage {
     /// Time outside the wait call alone is too low for select, which works inside it.
     pub fn busy(&self) -> Option<f64> {
         let awake_ns = if self.waits > 0 { self.wall_ns.saturating_sub(self.wait_ns) } else { 0 };
-        per(self.cpu_ns.max(awake_ns), self.wall_ns)
+        Some(self.cpu()?.max(per(awake_ns, self.wall_ns)?))
     }
 }
 
@@ -85,6 +88,30 @@ impl Sub for Usage {
 /// A quotient that is missing, not infinite, when there is nothing to divide by.
 pub fn per(amount: u64, of: u64) -> Option<f64> {
     (of > 0).then(|| amount as f64 / of as f64)
+}
+
+/// Gaps in a closed loop's replies that were much longer than a request takes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Pauses {
+    /// Their lengths together.
+    pub total_ns: u64,
+    /// The longest of them.
+    pub longest: Option<Duration>,
+}
+
+impl Add for Pauses {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        Self { total_ns: self.total_ns + other.total_ns, longest: self.longest.max(other.longest) }
+    }
+}
+
+impl Pauses {
+    /// A single pause.
+    pub fn of(length_ns: u64) -> Self {
+        Self { total_ns: length_ns, longest: Some(Duration::from_nanos(length_ns)) }
+    }
 }
 
 /// Why a request failed.
@@ -144,7 +171,8 @@ pub struct Tally {
 }
 
 impl Tally {
-    /// The counts of clients whose windows were open together.
+    /// The counts of clients whose windows were open together. Each window ends on a reply of its
+    /// own, so their common length is the one that makes the clients' rates add up.
     pub fn together(parts: &[Self]) -> Self {
         let sum = |field: &dyn Fn(&Self) -> u64| parts.iter().map(field).sum();
         let most = |field: fn(&Self) -> u64| parts.iter().map(field).max().unwrap_or(0);
@@ -153,14 +181,22 @@ impl Tally {
             parts.iter().for_each(|part| whole.merge(field(part)));
             whole
         };
+        let rate = |field: fn(&Self) -> u64| -> f64 {
+            parts.iter().filter_map(|part| per(field(part), part.window_ns)).sum()
+        };
+        let window_ns = match sum(&|part| part.replies) {
+            0 => most(|part| part.window_ns),
+            replies => (replies as f64 / rate(|part| part.replies)).round() as u64,
+        };
+        let over_window = |field| (rate(field) * window_ns as f64).round() as u64;
         Self {
-            window_ns: most(|part| part.window_ns),
+            window_ns,
             settling_ns: most(|part| part.settling_ns),
             slices: most(|part| part.slices),
             usage: Usage::together(&parts.iter().map(|part| part.usage).collect::<Vec<_>>()),
             replies: sum(&|part| part.replies),
-            reply_bytes: sum(&|part| part.reply_bytes),
-            in_flight_ns: sum(&|part| part.in_flight_ns),
+            reply_bytes: over_window(|part| part.reply_bytes),
+            in_flight_ns: over_window(|part| part.in_flight_ns),
             sent: sum(&|part| part.sent),
             completed: sum(&|part| part.completed),
             failed: std::array::from_fn(|cause| sum(&|part| part.failed[cause])),
@@ -262,6 +298,31 @@ pub struct Activity {
     pub cores: Vec<(usize, CoreTimes)>,
     /// Connections dropped from full accept queues.
     pub listen_overflows: Option<u64>,
+    /// Missing where no CPU quota applies.
+    pub throttling: Option<Throttling>,
+}
+
+/// How a cgroup's CPU quota has held its processes back: totals in a message, differences in a trial.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Throttling {
+    /// The quota, in cores.
+    pub quota_cores: f64,
+    /// The quota's periods in which anything ran.
+    pub periods: u64,
+    /// Those in which the quota ran out.
+    pub throttled_periods: u64,
+}
+
+impl Throttling {
+    /// What happened between two readings.
+    pub fn between(before: Option<Self>, after: Option<Self>) -> Option<Self> {
+        let (before, after) = (before.unwrap_or_default(), after?);
+        Some(Self {
+            periods: after.periods.saturating_sub(before.periods),
+            throttled_periods: after.throttled_periods.saturating_sub(before.throttled_periods),
+            ..after
+        })
+    }
 }
 
 /// What disturbed the measuring cores. Each share is that of the worse core.
@@ -342,6 +403,12 @@ pub struct Measurement {
     pub listen_overflows: Option<u64>,
     /// Whether a server and a client had to share a core.
     pub shared_core: bool,
+    /// Missing where no CPU quota applies.
+    pub throttling: Option<Throttling>,
+    /// The length of the server's pauses, if the window could not be fitted between two of them.
+    pub stray_pause: Option<Duration>,
     /// The throughput of the baseline in the same slices.
     pub baseline_per_s: Option<f64>,
+    /// The baseline's server CPU time for a request in the same slices, in microseconds.
+    pub baseline_cpu_us: Option<f64>,
 }

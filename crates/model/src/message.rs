@@ -14,9 +14,9 @@ use serde::{Deserialize, Serialize};
 use crate::catalogue::BLOCKING;
 use crate::host::Host;
 use crate::manifest::Program;
-use crate::measurement::{Activity, PoolReport, Resources, Tally, Usage};
+use crate::measurement::{Activity, Pauses, PoolReport, Resources, Tally, Usage};
 use crate::parameter::Point;
-use crate::value::{Arrivals, Placement, Rotation, Transport, words};
+use crate::value::{Arrivals, Placement, Rotation, Transport, Wait, words};
 use crate::{Problem, share};
 
 words! {
@@ -53,6 +53,10 @@ pub enum Order {
     Serve(ServerSpec),
     /// To a server or a client: your totals so far. Answered by [`Answer::Usage`].
     Sample,
+    /// To the supervisor of a server: stop all its processes. Answered by [`Answer::Usage`].
+    Suspend,
+    /// To the supervisor of a server: let them go on. Answered by [`Answer::Usage`].
+    Resume,
     /// To a client, first: open and prove a pool. Answered by [`Answer::Opened`].
     Open(PoolSpec),
     /// To a client: begin a slice. Answered by [`Answer::Settled`], with the load still on.
@@ -95,10 +99,10 @@ pub enum Answer {
     Usage(Usage),
     /// Every connection has answered a request.
     Opened,
-    /// The load is steady, and a hot slot takes about this long for one exchange.
-    Settled(Duration),
-    /// The window has closed. It opened this much later than it was meant to.
-    Measured(Duration),
+    /// The load is steady.
+    Settled(Settled),
+    /// The window has closed.
+    Measured(Measured),
     /// No request is in flight.
     Stopped,
     /// What became of the pool.
@@ -114,8 +118,46 @@ pub enum Answer {
 pub struct Window {
     /// When it opens by the client's own clock, so that several open together; or else at once.
     pub opens_ns: Option<u64>,
-    /// Its length.
+    /// Its least length. In a closed loop it lasts until the next reply.
     pub length: Duration,
+    /// Makes it open and close at the end of a pause, so that it holds whole cycles.
+    pub pause: Option<PauseEdge>,
+}
+
+impl Window {
+    /// A window that opens at once.
+    pub fn of(length: Duration) -> Self {
+        Self { opens_ns: None, length, pause: None }
+    }
+}
+
+/// The kind of pause that a window's ends wait for.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct PauseEdge {
+    /// The shortest gap between replies that counts.
+    pub shortest: Duration,
+    /// How long to wait for one. After that, any reply will do.
+    pub wait_limit: Duration,
+}
+
+/// What a client saw while its load settled.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Settled {
+    /// How long a hot slot takes for one exchange. Missing in an open loop, or if requests time out.
+    pub exchange: Option<Duration>,
+    /// The server's pauses so far in this slice.
+    pub pauses: Pauses,
+}
+
+/// What a client saw of a window.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Measured {
+    /// How long after the planned moment the client was ready to open it.
+    pub late: Duration,
+    /// The server's pauses in the whole slice.
+    pub pauses: Pauses,
+    /// Whether it opened and closed at the end of a pause.
+    pub on_pauses: bool,
 }
 
 /// A backend or generator to check.
@@ -298,6 +340,8 @@ pub struct Load {
     pub pipeline: u32,
     /// Whether to wait for each reply before any other connection may send.
     pub blocking: bool,
+    /// Whether the client polls for replies instead of sleeping.
+    pub spins: bool,
     /// Seeds the choice of connections and the arrivals.
     pub seed: u64,
     /// The least time to settle for.
@@ -317,6 +361,7 @@ impl Load {
             requests_per_connection: point.requests_per_connection,
             pipeline: point.pipeline,
             blocking: point.generator == BLOCKING,
+            spins: point.client_wait == Some(Wait::Spin),
             seed,
             warmup,
         }

@@ -3,7 +3,13 @@
 use crate::measurement::{Failure, Measurement, Tally, Usage, per};
 use crate::{Problem, value};
 
-/// The metric that is a ratio to the baseline.
+/// The metric that is the server's CPU time for a request.
+pub const SERVER_CPU_US: &str = "server_cpu_us_per_request";
+
+/// The metric that is the baseline's CPU time for a request over a point's own.
+pub const RELATIVE_EFFICIENCY: &str = "relative_efficiency";
+
+/// The metric that is throughput over the baseline's.
 pub const RELATIVE_THROUGHPUT: &str = "relative_throughput";
 
 /// The metric that is absolute throughput.
@@ -106,7 +112,7 @@ metrics! {
     latency_max_us: Load, "Longest latency", "µs", Lower, Maximum, |m| answered(m).map(|t| t.latency_max_ns as f64 / 1e3);
     /// The user and system time of all server workers: 1.0 is one core.
     server_cpu: Rig, "Server CPU", "share", Neither, Mean, |m| m.server?.cpu();
-    /// The user and system time of all client workers, or of the load tool: 1.0 is one core.
+    /// The user and system time of all client workers, or of the load tool: 1.0 is one core. Spinning does not count.
     client_cpu: Load, "Client CPU", "share", Neither, Mean, |m| m.tally.as_ref()?.usage.cpu();
     /// The server's CPU time for each request.
     server_cpu_us_per_request: Rig, "Server CPU per request", "µs", Lower, Mean, |m| cpu_us_per_request(m, m.server?);
@@ -191,6 +197,12 @@ metrics! {
     server_cores: Rig, "Server cores", "", Neither, Mean, |m| m.server_cores.count.map(|count| count as f64);
     /// The cores that the client workers are pinned to.
     client_cores: Rig, "Client cores", "", Neither, Mean, |m| m.client_cores.count.map(|count| count as f64);
+    /// The baseline's server CPU time for a request over this point's, in the same repetition: 1.0 is the baseline.
+    relative_efficiency: Rig, "Relative efficiency", "share", Higher, Geometric,
+        |m| Some(m.baseline_cpu_us? / m.metric(SERVER_CPU_US)?).filter(|ratio| *ratio > 0.0);
+    /// Under a cgroup's CPU quota, the share of its periods in which the quota ran out.
+    throttled_share: Rig, "Throttled periods", "share", Neither, Mean,
+        |m| per(m.throttling?.throttled_periods, m.throttling?.periods);
 }
 
 fn count(measurement: &Measurement, field: impl Fn(&Tally) -> u64) -> Option<f64> {
@@ -236,6 +248,11 @@ impl Metric {
         found.ok_or_else(|| {
             Problem::unknown("metric", typed, METRICS.iter().map(|metric| metric.name))
         })
+    }
+
+    /// Whether it is a ratio to the baseline.
+    pub fn is_relative(&self) -> bool {
+        self.pooling == Pooling::Geometric
     }
 
     /// Its value in a trial. Missing is never zero.

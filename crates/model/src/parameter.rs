@@ -4,7 +4,9 @@ use std::time::Duration;
 
 use crate::Problem;
 use crate::coordinates::Cell;
-use crate::value::{self, Arrivals, Hot, MAX_CONNECTIONS, Placement, Rotation, Transport, unless};
+use crate::value::{
+    self, Arrivals, Hot, MAX_CONNECTIONS, Placement, Rotation, Transport, Wait, unless,
+};
 
 /// The largest body that a server is asked for.
 pub const MAX_RESPONSE_BYTES: u32 = 64 << 20;
@@ -116,6 +118,8 @@ parameters! {
     /// Client processes, or `"auto"` for as many as the descriptor limit and the client hosts call for.
     client_workers: Option<u32> = "auto", "client_workers", "Client workers",
         |typed| unless("auto", typed, |typed| value::count(typed, 1..=MAX_WORKERS));
+    /// How hotcold's client waits for replies: `"sleep"`, `"spin"`, or `"auto"` to spin where it has a core to itself.
+    client_wait: Option<Wait> = "auto", "client_wait", "Client's wait", |typed| unless("auto", typed, Wait::parse);
 }
 
 const CONNECTIONS: Parameter = Parameter {

@@ -271,6 +271,8 @@ fn resolve(draft: &Draft<'_>, catalogue: &Catalogue) -> Result<Planned, Mistake>
     let (pool, ground) = (planned.pool_size(), &catalogue.ground);
     let automatic = workers::automatic_clients(&planned.point, pool, ground);
     planned.point.client_workers.get_or_insert(automatic);
+    let wait = planned.point.client_wait.unwrap_or(workers::automatic_wait(&planned.point, ground));
+    planned.point.client_wait = Some(wait).filter(|_| !generator.external);
     workers::check_ground(&planned.point, server, generator, ground)
         .and_then(|()| workers::check(&planned.point, pool, generator))
         .map_err(|(key, problem)| draft.blame(&[key, "generator"], problem))?;
@@ -353,6 +355,7 @@ fn check_something_applies(drafts: &[Draft<'_>], points: &[Planned]) -> Result<(
         ("open_files", "a built-in backend such as \"epoll\""),
         ("response_bytes", "a server whose command takes {response_bytes}"),
         ("arrivals", "a `rate`"),
+        ("client_wait", "hotcold's own client as the `generator`"),
     ];
     let default = Point::default();
     for (key, need) in needs {

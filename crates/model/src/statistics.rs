@@ -191,7 +191,7 @@ pub struct Line {
 }
 
 impl Line {
-    /// The line through three or more points that differ in x.
+    /// The line through two or more points that differ in x.
     pub fn through(points: &[(f64, f64)]) -> Option<Self> {
         let (xs, ys): (Vec<f64>, Vec<f64>) = points.iter().copied().unzip();
         let (x, y) = (average(&xs), average(&ys));
@@ -199,8 +199,7 @@ impl Line {
             points.iter().map(|point| term(point.0 - x, point.1 - y)).sum::<f64>()
         };
         let (xx, xy, yy) = (sum(&|x, _| x * x), sum(&|x, y| x * y), sum(&|_, y| y * y));
-        (points.len() > 2 && xx > 0.0 && yy > 0.0)
-            .then(|| Self { slope: xy / xx, r_squared: xy * xy / (xx * yy) })
+        (xx > 0.0 && yy > 0.0).then(|| Self { slope: xy / xx, r_squared: xy * xy / (xx * yy) })
     }
 }
 

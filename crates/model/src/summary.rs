@@ -7,10 +7,10 @@ use crate::catalogue::CONTROL;
 use crate::coordinates::Coordinates;
 use crate::latency::Histogram;
 use crate::manifest::{Manifest, Resolved};
-use crate::metric::{METRICS, Metric, Pooling, RELATIVE_THROUGHPUT};
+use crate::metric::{METRICS, Metric, Pooling};
 use crate::statistics::Estimate;
 use crate::trial::Trial;
-use crate::verdict::Verdict;
+use crate::verdict::{DISTURBED, Verdict};
 
 /// A stored run, summarised.
 #[derive(Clone, Debug)]
@@ -64,12 +64,39 @@ impl PointSummary {
         self.estimates[Metric::index(metric)?]
     }
 
+    /// The verdict that each trial has for this metric. A ratio carries its baseline's too.
+    fn verdicts(&self, metric: &str) -> impl Iterator<Item = Verdict> {
+        let is_relative = Metric::index(metric).is_some_and(|index| METRICS[index].is_relative());
+        let of = move |it: &Trial| if is_relative { it.relative_verdict } else { it.verdict };
+        self.trials.iter().map(of)
+    }
+
     /// The worst verdict among the trials behind this metric.
     pub fn verdict(&self, metric: &str) -> Verdict {
-        let of = |trial: &Trial| {
-            if metric == RELATIVE_THROUGHPUT { trial.relative_verdict } else { trial.verdict }
-        };
-        self.trials.iter().map(of).min().unwrap_or(Verdict::Invalid)
+        self.verdicts(metric).min().unwrap_or(Verdict::Invalid)
+    }
+
+    /// How many of those trials are not `ok`.
+    pub fn not_ok(&self, metric: &str) -> usize {
+        self.verdicts(metric).filter(|verdict| *verdict != Verdict::Ok).count()
+    }
+
+    /// The worst verdict, and how many trials are not `ok` if only some are: `noisy (1 of 20)`.
+    pub fn verdict_with_count(&self, metric: &str) -> String {
+        match (self.verdict(metric), self.not_ok(metric), self.trials.len()) {
+            (worst, count, all) if count == 0 || count == all => worst.to_string(),
+            (worst, count, all) => format!("{worst} ({count} of {all})"),
+        }
+    }
+
+    /// The verdict that tables and figures mark the estimate with. A few disturbed trials among
+    /// many leave it unmarked, unless one is invalid.
+    pub fn mark(&self, metric: &str) -> Verdict {
+        let are_few = self.not_ok(metric) as f64 <= self.trials.len() as f64 * DISTURBED;
+        match self.verdict(metric) {
+            worst if worst == Verdict::Invalid || !are_few => worst,
+            _ => Verdict::Ok,
+        }
     }
 
     /// Whether it is its own baseline.
@@ -117,6 +144,7 @@ pub fn summarise(experiment: &Resolved, trials: Vec<Trial>) -> Result<Vec<PointS
 mod tests {
     use super::*;
     use crate::measurement::{Measurement, Tally};
+    use crate::metric::RELATIVE_THROUGHPUT;
     use crate::parameter::Point;
 
     fn trial(repetition: u32, requests: u64, latency_ns: u64, baseline: Verdict) -> Trial {
@@ -155,6 +183,19 @@ mod tests {
         assert!((point.estimate(RELATIVE_THROUGHPUT).unwrap().value - 1.0).abs() < 1e-12);
         assert_eq!(point.verdict(RELATIVE_THROUGHPUT), Verdict::Noisy);
         assert_eq!(point.verdict("requests_per_s"), Verdict::Ok);
+    }
+
+    #[test]
+    fn one_disturbed_trial_in_twenty_is_counted_but_does_not_mark_the_point() {
+        let with = |disturbed: u32, verdict: Verdict| {
+            let of = |repetition| if repetition <= disturbed { verdict } else { Verdict::Ok };
+            let point = summary((1..=20).map(|it| trial(it, 50, 1000, of(it))).collect());
+            let metric = RELATIVE_THROUGHPUT;
+            (point.verdict(metric), point.not_ok(metric), point.mark(metric))
+        };
+        assert_eq!(with(1, Verdict::Noisy), (Verdict::Noisy, 1, Verdict::Ok));
+        assert_eq!(with(3, Verdict::Noisy), (Verdict::Noisy, 3, Verdict::Noisy));
+        assert_eq!(with(1, Verdict::Invalid), (Verdict::Invalid, 1, Verdict::Invalid));
     }
 
     #[test]

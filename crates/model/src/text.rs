@@ -97,6 +97,11 @@ pub fn counted(count: u64, noun: &str) -> String {
     format!("{} {noun}{}", grouped(count), if count == 1 { "" } else { "s" })
 }
 
+/// `1 core`, `0.5 cores`.
+pub fn cores(count: f64) -> String {
+    format!("{} core{}", rounded(count), if count == 1.0 { "" } else { "s" })
+}
+
 /// `a`, `a and b`, `a, b and c`.
 pub fn listed(items: &[String]) -> String {
     match items {

@@ -219,6 +219,16 @@ words! {
 }
 
 words! {
+    /// What a process does while it has nothing to do.
+    Wait "way of waiting" {
+        /// It sleeps in the kernel, and has to be woken.
+        Sleep = "sleep",
+        /// It polls.
+        Spin = "spin",
+    }
+}
+
+words! {
     /// What runs a guest's instructions.
     Accelerator "accelerator" {
         /// KVM where this user can have it, and otherwise emulation.

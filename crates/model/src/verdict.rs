@@ -1,5 +1,7 @@
 //! Whether a trial measured what it was meant to. Every threshold stands here.
 
+use std::time::Duration;
+
 use crate::measurement::Measurement;
 use crate::metric::REQUESTS_PER_S;
 use crate::text::{self, percent};
@@ -26,8 +28,11 @@ const RATE_SLACK_REQUESTS: f64 = 3.0;
 pub const NOISE: f64 = 0.10;
 /// How far `control` may be from its baseline before the run warns.
 pub const CONTROL_DRIFT: f64 = 0.05;
-/// How far throughput may be from what latency and concurrency imply before the run warns.
-pub(crate) const WINDOW_ERROR: f64 = 0.07;
+/// How far throughput may be from what latency and concurrency imply. It is also the most of a
+/// window that one stray pause, or one arrival, may stand for.
+pub(crate) const WINDOW_ERROR: f64 = 0.05;
+/// The share of a point's trials that may be disturbed before tables and figures mark it.
+pub(crate) const DISTURBED: f64 = 0.10;
 
 /// The share of a link's bulk rate at which it counts as full. Small replies carry more framing.
 pub(crate) const LINK_FULL: f64 = 0.80;
@@ -42,10 +47,14 @@ words! {
     Verdict "verdict" {
         /// Not the workload that was asked for.
         Invalid = "invalid",
+        /// A cgroup's CPU quota ran out.
+        Throttled = "throttled",
         /// The generator was the limit.
         ClientBound = "client-bound",
         /// The server missed the offered rate, or failed a notable share of requests.
         Overloaded = "overloaded",
+        /// The measured time was too short to show the steady state.
+        Unsteady = "unsteady",
         /// A closed loop in which neither side was near a full core.
         LatencyBound = "latency-bound",
         /// Steal or other processes took a notable share of the cores.
@@ -61,6 +70,12 @@ impl Verdict {
         match self {
             Self::Invalid => {
                 "Do not use these figures. Check the server's replies, its limits on idle connections, and that the duration is many round trips long."
+            }
+            Self::Throttled => {
+                "These figures show the CPU quota, not the server. Lift the quota, or raise it above the cores in use: `docker run --cpus`, systemd's `CPUQuota`, or the cgroup's cpu.max."
+            }
+            Self::Unsteady => {
+                "These figures are not those of a steady state. Measure for a longer duration."
             }
             Self::ClientBound => {
                 "The server could have done more, so its throughput is a lower bound. Give it more `work` per request or, in an open loop, a lower `rate`."
@@ -79,10 +94,12 @@ impl Verdict {
     /// The first verdict that applies, with its reason.
     pub fn of(measurement: &Measurement) -> (Self, String) {
         type Rule = fn(&Measurement) -> Option<String>;
-        let rules: [(Self, Rule); 5] = [
+        let rules: [(Self, Rule); 7] = [
             (Self::Invalid, invalid),
+            (Self::Throttled, throttled),
             (Self::ClientBound, client_bound),
             (Self::Overloaded, overloaded),
+            (Self::Unsteady, unsteady),
             (Self::LatencyBound, latency_bound),
             (Self::Noisy, noisy),
         ];
@@ -121,6 +138,46 @@ fn losses(m: &Measurement) -> String {
     };
     let losses: Vec<String> = kinds.into_iter().filter_map(counted).collect();
     if losses.is_empty() { String::new() } else { format!(" ({})", losses.join(", ")) }
+}
+
+fn throttled(m: &Measurement) -> Option<String> {
+    let throttling = m.throttling.filter(|throttling| throttling.throttled_periods > 0)?;
+    Some(format!(
+        "a cgroup's CPU quota of {} ran out in {} of {}",
+        text::cores(throttling.quota_cores),
+        text::grouped(throttling.throttled_periods),
+        text::counted(throttling.periods, "period")
+    ))
+}
+
+/// By Little's law, a closed loop's throughput times its mean latency is the number of requests in
+/// flight. Returns both, if they differ. Failed requests are in flight too, but have no latency.
+pub(crate) fn against_littles_law(metric: impl Fn(&str) -> Option<f64>) -> Option<(f64, f64)> {
+    let is_checkable =
+        metric("scheduled").is_none() && metric("completed")? >= metric("sent")? * (1.0 - FAILURES);
+    let implied = metric(REQUESTS_PER_S)? * metric("latency_mean_us")? / 1e6;
+    let counted = metric("concurrency")?;
+    (is_checkable && (implied / counted - 1.0).abs() > WINDOW_ERROR).then_some((implied, counted))
+}
+
+fn unsteady(m: &Measurement) -> Option<String> {
+    let measured = Duration::try_from_secs_f64(m.metric("measured_s")?).ok()?;
+    let window = text::duration(measured);
+    if let Some(pause) = m.stray_pause.filter(|pause| *pause > measured.mul_f64(WINDOW_ERROR)) {
+        let pause = text::duration(pause);
+        return Some(format!("the server pauses for {pause}, too rarely for a window of {window}"));
+    }
+    if let Some(arrivals) = m.offered_per_s.map(|rate| rate * measured.as_secs_f64()) {
+        let shown = text::rounded(arrivals);
+        return (arrivals * WINDOW_ERROR < 1.0)
+            .then(|| format!("a window of {window} holds only {shown} requests at this rate"));
+    }
+    let (implied, counted) = against_littles_law(|name| m.metric(name))?;
+    Some(format!(
+        "Little's law fails in {window}: throughput times mean latency is {}, but {} requests were in flight",
+        text::rounded(implied),
+        text::rounded(counted)
+    ))
 }
 
 fn client_busy(m: &Measurement) -> Option<f64> {
@@ -221,7 +278,7 @@ fn noisy(m: &Measurement) -> Option<String> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::measurement::{Noise, Tally, Usage};
+    use crate::measurement::{Noise, Tally, Throttling, Usage};
 
     fn trial(client_percent: u64, server_percent: u64) -> Measurement {
         let usage = |percent| Usage { wall_ns: 100, cpu_ns: percent, ..Usage::default() };
@@ -281,6 +338,47 @@ mod tests {
             verdict(trial(80, 99), |m| m.tally.as_mut().unwrap().timed_out = 20),
             Verdict::Overloaded
         );
+    }
+
+    #[test]
+    fn spinning_is_neither_cpu_time_nor_being_busy() {
+        let spinning = |spin_ns| {
+            let mut m = trial(100, 95);
+            let usage = &mut m.tally.as_mut().unwrap().usage;
+            *usage = Usage { spin_ns, waits: 1, wait_ns: spin_ns + 1, ..*usage };
+            (m.metric("client_cpu").unwrap(), Verdict::of(&m).0)
+        };
+        assert_eq!([spinning(40), spinning(0)], [(0.6, Verdict::Ok), (1.0, Verdict::ClientBound)]);
+    }
+
+    #[test]
+    fn one_throttled_period_outweighs_the_symptoms_that_it_causes() {
+        let under = |throttled_periods| {
+            let throttling = Throttling { quota_cores: 1.0, periods: 137, throttled_periods };
+            Verdict::of(&Measurement { throttling: Some(throttling), ..trial(50, 50) })
+        };
+        assert_eq!(under(0).0, Verdict::LatencyBound);
+        assert_eq!(under(1).1, "a cgroup's CPU quota of 1 core ran out in 1 of 137 periods");
+    }
+
+    #[test]
+    fn a_window_that_cannot_show_the_steady_state_is_unsteady() {
+        let with_latency = |latency_ms: u64| {
+            verdict(trial(80, 99), |m| {
+                let tally = m.tally.as_mut().unwrap();
+                (0..1000).for_each(|_| tally.latency.record(latency_ms * 1_000_000));
+                tally.latency_sum_ns = u128::from(latency_ms) * 1_000_000_000;
+                tally.in_flight_ns = 20 * tally.window_ns;
+            })
+        };
+        assert_eq!(
+            [18, 20, 35].map(with_latency),
+            [Verdict::Unsteady, Verdict::Ok, Verdict::Unsteady]
+        );
+        let with_pause =
+            |ms| verdict(trial(80, 99), |m| m.stray_pause = Some(Duration::from_millis(ms)));
+        assert_eq!([20, 300].map(with_pause), [Verdict::Ok, Verdict::Unsteady]);
+        assert_eq!(verdict(trial(10, 10), |m| m.offered_per_s = Some(7.0)), Verdict::Unsteady);
     }
 
     #[test]

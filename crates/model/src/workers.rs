@@ -3,6 +3,7 @@
 use crate::catalogue::{BLOCKING, GeneratorKind, Ground, ServerKind};
 use crate::parameter::{MAX_WORKERS, Point};
 use crate::text::{counted, grouped};
+use crate::value::Wait;
 use crate::{Problem, share};
 
 /// Descriptors beside the connections: standard streams, the listener, the poller, and
@@ -31,6 +32,13 @@ pub(crate) fn automatic_clients(point: &Point, pool: u32, ground: &Ground) -> u3
     let least = needed(point, pool, ground.client_descriptors, 0).unwrap_or(1);
     let hosts = if point.generator == BLOCKING { 1 } else { ground.client_hosts.max(1) };
     least.next_multiple_of(hosts).min(pool.max(1))
+}
+
+/// Clients spin if each has a core to itself. The two sides choose cores in turn, so the servers
+/// never take more of them than the clients before every client has one.
+pub(crate) fn automatic_wait(point: &Point, ground: &Ground) -> Wait {
+    let taken = if ground.shares_cores { point.server_workers.min(point.clients()) } else { 0 };
+    if point.clients() + taken <= ground.client_cores { Wait::Spin } else { Wait::Sleep }
 }
 
 /// Refuses counts of workers that would change the workload.

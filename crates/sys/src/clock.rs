@@ -5,6 +5,9 @@ use std::time::{Duration, Instant};
 
 use nix::time::ClockId;
 
+/// In a loop that only reads the clock, a longer step was spent off the core, and is no CPU time.
+pub const LONGEST_STEP_NS: u64 = 20_000;
+
 /// Monotonic nanoseconds since this process first asked. It makes no system call.
 #[inline]
 pub fn now_ns() -> u64 {

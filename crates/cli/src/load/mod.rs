@@ -8,12 +8,13 @@ use std::os::unix::net::UnixStream;
 use std::time::Duration;
 
 use hotcold_client::Client;
-use hotcold_model::measurement::Measurement;
+use hotcold_model::measurement::{Measurement, Throttling};
 use hotcold_model::message::{Load, PROOF_WIDTH, PoolSpec, Window};
 use hotcold_model::parameter::Point;
 use hotcold_model::value::{self, MAX_DURATION};
 use hotcold_model::verdict::Verdict;
 use hotcold_model::{Context, Problem, text};
+use hotcold_sys::host;
 use signal_hook::consts::{SIGINT, SIGTERM};
 use target::Target;
 
@@ -45,7 +46,9 @@ pub fn load(arguments: &args::Load) -> Result<(), Failure> {
     if client.is_called() {
         return Err(Failure::interrupted());
     }
-    client.measure(Window { opens_ns: None, length: duration })?;
+    let before = host::throttling();
+    client.measure(Window::of(duration))?;
+    let throttling = Throttling::between(before, host::throttling());
     client.stop()?;
     let (pool, tally) = (client.verify()?, client.report(0));
     let measurement = Measurement {
@@ -53,6 +56,7 @@ pub fn load(arguments: &args::Load) -> Result<(), Failure> {
         pool,
         cold: point.cold_count(),
         offered_per_s: point.rate,
+        throttling,
         ..Measurement::default()
     };
     let outcome = report::Outcome {
@@ -88,6 +92,7 @@ fn point(arguments: &args::Load) -> Result<Point, Failure> {
         ("rotation", arguments.rotation.as_ref()),
         ("placement", arguments.placement.as_ref()),
         ("pipeline", arguments.pipeline.as_ref()),
+        ("client_wait", arguments.client_wait.as_ref()),
         ("requests_per_connection", arguments.requests_per_connection.as_ref()),
     ])?;
     point.check_pool().map_err(Failure::bad_input)?;

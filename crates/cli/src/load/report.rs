@@ -7,7 +7,7 @@ use hotcold_model::metric::METRICS;
 use hotcold_model::metric::Topic;
 use hotcold_model::parameter::Point;
 use hotcold_model::verdict::Verdict;
-use hotcold_model::{Problem, text, warning};
+use hotcold_model::{Problem, text};
 use serde_json::{Map, Value, json};
 use url::Url;
 
@@ -57,9 +57,6 @@ impl Outcome<'_> {
                 self.latencies(),
             );
             section("Latency distribution", distribution(tally));
-        }
-        if let Some(warning) = warning::about_window(|name| self.measurement.metric(name)) {
-            say(&format!("{}\n", terminal::warning(&warning)));
         }
         match Verdict::of(self.measurement) {
             (Verdict::Ok, _) => say(&format!("{BOLD}Verdict{BOLD:#}: ok")),

@@ -12,12 +12,12 @@ use hotcold_lab::store::{self, Writer};
 use hotcold_lab::{Launcher, Runner, Venue};
 use hotcold_model::catalogue::Catalogue;
 use hotcold_model::experiment::Experiment;
-use hotcold_model::manifest::{FORMAT, Manifest, Placing, Resolved, Source, State};
+use hotcold_model::manifest::{FORMAT, METHOD, Manifest, Placing, Resolved, Source, State};
 use hotcold_model::metric::REQUESTS_PER_S;
 use hotcold_model::plan::Plan;
 use hotcold_model::summary::Run;
 use hotcold_model::verdict::Verdict;
-use hotcold_model::{Problem, text};
+use hotcold_model::{Problem, text, warning};
 use place::Place;
 use progress::Meter;
 use resume::Unfinished;
@@ -87,9 +87,14 @@ fn carry_out(arguments: &args::Run, launcher: &Launcher) -> Result<(), Failure> 
         ),
     };
     writer.write_manifest(&manifest)?;
+    for host in manifest.hosts.iter().chain(&manifest.hypervisor) {
+        warning::about_quota(host).iter().for_each(|it| terminal::progress(&terminal::warning(it)));
+    }
     let mut meter = Meter::new(&manifest.experiment);
+    runner.isolated().clone_from(&manifest.isolated);
     let measured = runner.measure(&mut writer, stored, &mut |progress| meter.show(progress));
     let saved = meter.finish();
+    manifest.isolated.clone_from(runner.isolated());
     drop(venue);
     manifest.state = match measured {
         Ok(_) => State::Complete,
@@ -158,6 +163,7 @@ fn prepare(
     venue.probe()?;
     let manifest = Manifest {
         format: FORMAT,
+        method: METHOD,
         state: State::Running,
         label: arguments.label.clone(),
         seed: experiment.settings.seed,
@@ -168,6 +174,7 @@ fn prepare(
         hypervisor: venue.hypervisor.clone(),
         programs: venue.programs.clone(),
         skipped: venue.skipped.clone(),
+        isolated: Default::default(),
         experiment: Resolved::new(source, &experiment, &plan, &venue.servers()),
     };
     Ok(Ready { venue, experiment, plan, manifest, writer, _scratch: scratch })

@@ -6,7 +6,7 @@ use std::time::Duration;
 use hotcold_lab::store::{COST, MANIFEST, SUMMARY, TRIALS};
 use hotcold_model::finding::finding;
 use hotcold_model::manifest::{Manifest, State};
-use hotcold_model::metric::RELATIVE_THROUGHPUT;
+use hotcold_model::metric::{RELATIVE_EFFICIENCY, RELATIVE_THROUGHPUT};
 use hotcold_model::summary::Run;
 use hotcold_model::table::Table;
 use hotcold_model::verdict::Verdict;
@@ -16,6 +16,9 @@ use hotcold_model::{cost, precision, text};
 use super::progress::rough;
 use crate::terminal::{self, BOLD, DIM, paragraph, say};
 use crate::{report, tables};
+
+const BY_EFFICIENCY: &str = "The server was not always the limit, so compare efficiency too: \
+                             requests for each second of the server's CPU time.";
 
 pub fn preview(manifest: &Manifest, expected: Duration) {
     let (experiment, settings) = (&manifest.experiment, &manifest.experiment.settings);
@@ -64,14 +67,24 @@ pub fn show(run: &Run, directory: &Path, figures: &[PathBuf]) {
     let machines = report::machines(&run.manifest);
     let joint = if machines.len() > 1 { "\n" } else { "; " };
     say(&format!("{DIM}{}{joint}95% intervals{DIM:#}\n", terminal::plain(&machines.join("\n"))));
-    match tables::side_by_side(experiment, summary) {
+    let needs_efficiency = tables::needs_efficiency(summary);
+    match tables::side_by_side(run, &tables::THROUGHPUT) {
         Some(table) => {
             terminal::say_table(&table);
-            if summary.iter().any(|point| point.verdict(RELATIVE_THROUGHPUT) != Verdict::Ok) {
-                say("  * a trial behind this figure is not ok: see the warnings");
+            if summary.iter().any(|point| point.mark(RELATIVE_THROUGHPUT) != Verdict::Ok) {
+                say("  * trials behind this figure are not ok: see the warnings");
+            }
+            let efficiency = tables::side_by_side(run, &tables::EFFICIENCY);
+            if let Some(table) = efficiency.filter(|_| needs_efficiency) {
+                say(&format!("\n{}", paragraph(BY_EFFICIENCY, "")));
+                terminal::say_table(&table);
             }
         }
-        None => terminal::say_start_of(tables::row_by_row(run, &[]), SUMMARY),
+        None => {
+            let more = [(RELATIVE_EFFICIENCY, "efficiency")];
+            let more = &more[..usize::from(needs_efficiency)];
+            terminal::say_start_of(tables::row_by_row(run, more), SUMMARY)
+        }
     }
     say(&format!("\n{}", paragraph(&finding(experiment, summary), "")));
     for (title, table) in cost::tables(run) {

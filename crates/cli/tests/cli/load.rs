@@ -58,9 +58,11 @@ fn wrks_flags_mean_what_they_mean_to_wrk() {
     let (_server, url) = desk.serve();
     let row = load(&url, "-c 7 -d 0.2 --timeout 20");
     assert_eq!(
-        ["hot_count", "connections_verified", "measured_s", "failed"].map(|key| row.number(key)),
-        [7.0, 7.0, 0.2, 0.0]
+        ["hot_count", "connections_verified", "failed"].map(|key| row.number(key)),
+        [7.0, 7.0, 0.0]
     );
+    // The window ends on the first reply after its time.
+    assert!((0.2..2.0).contains(&row.number("measured_s")));
     let summary = desk
         .hotcold(&["load", &url, "-c1k", "--hot", "1%", "-d", "100ms", "--timeout", "20"])
         .succeeds()
@@ -156,7 +158,10 @@ fn opening_the_pool_is_not_measured() {
         exchange.send(OK)
     });
     let row = load(&server.url, "-c 5 -d 300ms --timeout 20s");
-    assert!(row.number("latency_max_us") < 3e6 && row.number("measured_s") == 0.3, "{row:?}");
+    assert!(
+        row.number("latency_max_us") < 3e6 && (0.3..3.0).contains(&row.number("measured_s")),
+        "{row:?}"
+    );
 }
 
 #[test]

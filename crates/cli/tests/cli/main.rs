@@ -9,6 +9,7 @@ mod habits;
 #[cfg(target_os = "linux")]
 mod hosts;
 mod load;
+mod method;
 mod mistakes;
 mod mock;
 #[cfg(target_os = "linux")]

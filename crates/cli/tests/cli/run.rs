@@ -45,12 +45,12 @@ fn a_run_leaves_paired_trials_a_summary_and_figures() {
         assert!((trial.number("relative_throughput") / ratio - 1.0).abs() < 1e-6);
         assert_eq!(trial.number("hot_count"), if trial.text("hot") == "1%" { 11.0 } else { 55.0 });
         assert_eq!((trial.number("connections_verified"), trial.number("work_us")), (1100.0, 2.0));
-        assert!((trial.number("measured_s") - 0.06).abs() < 1e-6);
+        assert!(trial.number("measured_s") >= 0.06 - 1e-6);
         assert!(
             trial.number("events_per_wait") >= 1.0
                 && trial.number("server_cpu_us_per_request") > 2.0
         );
-        assert!(trial.number("concurrency") <= trial.number("hot_count"));
+        assert!(trial.number("concurrency") <= trial.number("hot_count") + 1e-6);
         assert_eq!(trial.text("scheduled"), "");
     }
 

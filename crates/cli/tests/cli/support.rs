@@ -239,6 +239,10 @@ pub mod processes {
         state_and_parent(pid).is_some_and(|(state, _)| state != "Z")
     }
 
+    pub fn is_stopped(pid: u32) -> bool {
+        state_and_parent(pid).is_some_and(|(state, _)| state == "T")
+    }
+
     /// Each descendant with its command line.
     pub fn descendants(ancestor: u32) -> Vec<(u32, String)> {
         let pids = fs::read_dir("/proc")

@@ -80,7 +80,12 @@ pub fn supervise(spec: &ServerSpec, control: &mut Control) -> Result<(), Problem
     control.answer(&Answer::Listening(listening))?;
 
     while let Some(order) = control.order()? {
-        let Order::Sample = order else { return Err(unexpected(&order)) };
+        match order {
+            Order::Sample => {}
+            Order::Suspend => family.suspend(),
+            Order::Resume => family.resume(),
+            other => return Err(unexpected(&other)),
+        }
         check(&mut family)?;
         let cpu_ns = family.cpu_ns();
         // The server cannot run while this process has its core.

@@ -10,8 +10,8 @@ use crew::{Clock, Crew};
 use hotcold_model::experiment::Experiment;
 use hotcold_model::measurement::{Measurement, Opening, PoolReport, Tally, Usage};
 use hotcold_model::message::{
-    Address, Answer, Behaviour, Generation, Listening, Load, Order, PROOF_WIDTH, PoolSpec, Request,
-    Role, ServerSpec, Subject, Window,
+    Address, Answer, Behaviour, Generation, Listening, Load, Measured, Order, PROOF_WIDTH,
+    PoolSpec, Request, Role, ServerSpec, Settled, Subject, Window,
 };
 use hotcold_model::plan::Planned;
 use hotcold_model::{Problem, share};
@@ -126,29 +126,34 @@ impl Rig {
         (0..self.pools.len()).map(|client| load.part(self.pools.len(), client)).collect()
     }
 
-    /// Starts each client's part of a load. Returns how long the slowest takes for one exchange.
-    fn settle(&mut self, parts: &[Load]) -> Result<Duration, Problem> {
+    /// Starts each client's part of a load. Returns the slowest exchange, and the most pauses.
+    fn settle(&mut self, parts: &[Load]) -> Result<Settled, Problem> {
         let settled = self.clients.ask_all(|number| Order::Start(parts[number].clone()));
-        Ok(unpack_all!(settled, Settled(exchange) => exchange)?
-            .into_iter()
-            .max()
-            .unwrap_or_default())
+        let settled = unpack_all!(settled, Settled(it) => it)?;
+        let pauses = settled.iter().map(|it| it.pauses).max_by_key(|pauses| pauses.total_ns);
+        let exchange = settled.iter().filter_map(|it| it.exchange).max();
+        Ok(Settled { exchange, pauses: pauses.unwrap_or_default() })
     }
 
-    /// Unmeasured load. Returns how long a hot slot takes for one exchange.
-    pub fn warm(&mut self, parts: &[Load]) -> Result<Duration, Problem> {
-        let exchange = self.settle(parts)?;
+    /// Unmeasured load.
+    pub fn warm(&mut self, parts: &[Load]) -> Result<Settled, Problem> {
+        let settled = self.settle(parts)?;
         self.clients.ask(&active(parts), |_| Order::Stop)?;
-        self.servers.sample().map(|_| exchange)
+        self.servers.sample().map(|_| settled)
     }
 
-    /// Settle, measure, drain. Every client keeps its load on until all windows have closed.
-    pub fn slice(&mut self, parts: &[Load], length: Duration) -> Result<(), Problem> {
+    /// Settles, measures the window that `choose` gives, and drains. Every client keeps its load on
+    /// until all windows have closed.
+    pub fn slice(
+        &mut self,
+        parts: &[Load],
+        choose: impl FnOnce(Settled) -> Window,
+    ) -> Result<Measured, Problem> {
         let active = active(parts);
         let clocks = if active.len() > 1 { self.clients.clocks()? } else { Vec::new() };
-        self.settle(parts)?;
-        let (before, skew) =
-            self.sample_then(|clients| measure(clients, &active, &clocks, length))?;
+        let window = choose(self.settle(parts)?);
+        let (before, measured) =
+            self.sample_then(|clients| measure(clients, &active, &clocks, window))?;
         let (after, _) = self.sample_then(|clients| clients.ask(&active, |_| Order::Stop))?;
 
         let account = self.accounts.entry(parts[0].id).or_default();
@@ -158,8 +163,22 @@ impl Rig {
         {
             *total = *total + (after - before);
         }
-        (account.active, account.skew) = (active, account.skew + skew);
-        Ok(())
+        (account.active, account.skew) = (active, account.skew + measured.late);
+        Ok(measured)
+    }
+
+    /// Stops all processes of an outside server.
+    pub fn suspend(&mut self) -> Result<(), Problem> {
+        self.servers.ask_all(|_| Order::Suspend).map(drop)
+    }
+
+    pub fn resume(&mut self) -> Result<(), Problem> {
+        self.servers.ask_all(|_| Order::Resume).map(drop)
+    }
+
+    /// The CPU time of all its servers so far. It fails if one has ended.
+    pub fn server_cpu(&mut self) -> Result<Duration, Problem> {
+        Ok(Duration::from_nanos(self.servers.sample()?.iter().map(|usage| usage.cpu_ns).sum()))
     }
 
     /// Samples the servers while the load is on. A quiet one answers between two requests, and its
@@ -259,7 +278,7 @@ fn active(parts: &[Load]) -> Vec<usize> {
     (0..parts.len()).filter(|number| parts[*number].hot > 0).collect()
 }
 
-/// Measures one window, and returns a bound on how far apart the clients opened it.
+/// Measures one window. What it returns as `late` is a bound on how far apart the clients were ready.
 ///
 /// Several clients are given one moment, each by its own clock. It lies ahead by twice the time
 /// that an exchange with all of them takes under this load.
@@ -267,8 +286,8 @@ fn measure(
     clients: &mut Crew,
     active: &[usize],
     clocks: &[Clock],
-    length: Duration,
-) -> Result<Duration, Problem> {
+    window: Window,
+) -> Result<Measured, Problem> {
     let began = Instant::now();
     if !clocks.is_empty() {
         clients.ask(active, |_| Order::Sample)?;
@@ -276,9 +295,13 @@ fn measure(
     let opens = Instant::now() + began.elapsed() * 2 + LEAST_NOTICE;
     let window = |number: usize| Window {
         opens_ns: clocks.get(number).map(|clock| clock.at(opens)),
-        length,
+        ..window
     };
-    let delays = unpack_all!(clients.ask(active, |number| Order::Measure(window(number))), Measured(late) => late)?;
+    let each = unpack_all!(clients.ask(active, |number| Order::Measure(window(number))), Measured(it) => it)?;
     let error = clocks.iter().map(|clock| clock.error).max().unwrap_or_default();
-    Ok(delays.into_iter().max().unwrap_or_default() + error * 2)
+    Ok(Measured {
+        late: each.iter().map(|it| it.late).max().unwrap_or_default() + error * 2,
+        pauses: each.iter().map(|it| it.pauses).max_by_key(|it| it.total_ns).unwrap_or_default(),
+        on_pauses: each.iter().all(|it| it.on_pauses),
+    })
 }

@@ -79,31 +79,27 @@ pub(super) fn summary(summary: &[PointSummary]) -> Vec<u8> {
             number(low),
             number(high),
             verdict,
+            point.not_ok(metric).to_string(),
         ])
     };
     let rows = summary.iter().flat_map(|point| {
         METRICS.iter().filter_map(move |metric| Some((&point.at, cells(point, metric.name)?)))
     });
-    table(Some(vec!["metric", "n", "estimate", "ci_low", "ci_high", "verdict"]), rows)
+    table(Some(vec!["metric", "n", "estimate", "ci_low", "ci_high", "verdict", "n_not_ok"]), rows)
 }
 
-/// A fit spans many pools and hot sets, so the columns of those are empty.
+/// The columns that a fit spans are empty. So is the cost, where there is none to explain.
 pub(super) fn costs(run: &Run) -> Vec<u8> {
     let cells = |cost: &Cost| {
         let estimate = cost.ns_per_cold_per_wait;
-        let (low, high) = estimate.interval.unzip();
-        [
-            Some(cost.points as f64),
-            Some(estimate.n as f64),
-            Some(estimate.value),
-            low,
-            high,
-            Some(cost.r_squared),
-        ]
-        .map(number)
-        .into()
+        let (low, high) = estimate.and_then(|estimate| estimate.interval).unzip();
+        let counts = [cost.points, cost.repetitions].map(|count| Some(count as f64));
+        let fit = [estimate.map(|estimate| estimate.value), low, high, cost.r_squared];
+        let note = if estimate.is_some() { "" } else { cost::NO_COST };
+        counts.into_iter().chain(fit).map(number).chain([note.to_owned()]).collect()
     };
-    let names = vec!["points", "n", "ns_per_cold_per_wait", "ci_low", "ci_high", "r_squared"];
+    let names =
+        vec!["points", "n", "ns_per_cold_per_wait", "ci_low", "ci_high", "r_squared", "note"];
     table(Some(names), cost::costs(run).iter().map(|cost| (&cost.at, cells(cost))))
 }
 

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::{Change, Comparison};
 use crate::coordinates::{COLUMNS, Cell};
 use crate::group;
-use crate::metric::Direction;
+use crate::metric::{Direction, RELATIVE_EFFICIENCY};
 use crate::parameter::OF_SOME_BACKENDS;
 use crate::statistics::{CONFIDENCE, Contrast, holm};
 use crate::value::words;
@@ -53,11 +53,17 @@ fn is_beyond(ratio: f64, bound: f64) -> bool {
     if bound < 1.0 { ratio < bound } else { ratio > bound }
 }
 
+/// The verdict that keeps a point from being judged at all, if it has one.
+fn flaw(change: &Change) -> Option<Verdict> {
+    let is_grave = matches!(change.verdict, Verdict::Invalid | Verdict::Throttled);
+    is_grave.then_some(change.verdict).or(change.is_unsteady.then_some(Verdict::Unsteady))
+}
+
 /// The evidence that the true ratio is beyond the bound.
 fn p_beyond(change: &Change, bound: f64) -> f64 {
     let beyond = change.deciding.filter(|contrast| is_beyond(contrast.ratio(), bound));
     beyond
-        .filter(|_| change.verdict != Verdict::Invalid)
+        .filter(|_| flaw(change).is_none())
         .and_then(|contrast| contrast.p_value(bound))
         .unwrap_or(1.0)
 }
@@ -65,6 +71,9 @@ fn p_beyond(change: &Change, bound: f64) -> f64 {
 pub(super) fn judge(comparison: &mut Comparison) {
     let bounds = Bounds::of(comparison);
     let can_decide = comparison.is_relative() || comparison.allows_for_drift();
+    let mixes_methods = comparison.mixes_methods();
+    // The server's CPU time for a request does not depend on which side is the limit.
+    let needs_full_server = comparison.metric.name != RELATIVE_EFFICIENCY;
     let mut judged: Vec<&mut Change> = comparison
         .changes
         .iter_mut()
@@ -82,12 +91,14 @@ pub(super) fn judge(comparison: &mut Comparison) {
         };
         let undecided = |reason: &str| (Outcome::Undecided, reason.to_owned());
         (change.outcome, change.reason) = match change.deciding {
-            _ if change.verdict == Verdict::Invalid => undecided("invalid"),
+            _ if let Some(flaw) = flaw(change) => undecided(flaw.name()),
             None => undecided("zero or missing"),
+            Some(_) if mixes_methods => undecided("method"),
             Some(_) if !can_decide => undecided("drift"),
             Some(_) if worse[index] => (Outcome::Regression, String::new()),
             Some(contrast)
                 if change.verdict == Verdict::ClientBound
+                    && needs_full_server
                     && !is_beyond(contrast.ratio(), bounds.worse) =>
             {
                 undecided("client-bound")

@@ -4,7 +4,7 @@ mod decide;
 mod side;
 mod words;
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 pub use decide::Outcome;
 pub use side::{Matching, Side, differences, guests};
@@ -33,6 +33,8 @@ pub struct Change {
     pub beside: Option<Contrast>,
     /// The worst verdict on either side.
     pub verdict: Verdict,
+    /// Whether either side failed to show a steady state.
+    pub is_unsteady: bool,
     /// What it comes to.
     pub outcome: Outcome,
     /// Why it is undecided, or nothing.
@@ -58,6 +60,8 @@ pub struct Comparison {
     pub is_interleaved: bool,
     /// Whether any side ran on an emulated processor.
     pub is_emulated: bool,
+    /// The methods that measured the sides, each once.
+    pub methods: BTreeSet<u32>,
     /// The baseline in words.
     pub baseline: String,
     /// The keys that tell the matched points apart, `backend` first.
@@ -141,6 +145,7 @@ impl Comparison {
                 .iter()
                 .flat_map(|side| &side.runs)
                 .any(|run| run.manifest.is_emulated()),
+            methods: sides.iter().flat_map(|it| &it.runs).map(|run| run.manifest.method).collect(),
             baseline: reference.baseline_phrase.clone(),
             // Guests match by number, and the sides may have booted different kernels as one.
             keys: reference
@@ -174,7 +179,12 @@ impl Comparison {
 
     /// Whether ratios to the baseline decide.
     pub fn is_relative(&self) -> bool {
-        self.metric.name == RELATIVE_THROUGHPUT
+        self.metric.is_relative()
+    }
+
+    /// Whether the sides were measured by different methods, which alone can move a point.
+    pub fn mixes_methods(&self) -> bool {
+        self.methods.len() > 1
     }
 
     /// Whether absolute values are free of the machine's drift, or their intervals include it.
@@ -203,8 +213,7 @@ impl Comparison {
                 continue;
             };
             let contrast = |metric: &Metric| {
-                let is_meaningless =
-                    metric.name == RELATIVE_THROUGHPUT && (ours.is_baseline() || !same_baseline);
+                let is_meaningless = metric.is_relative() && (ours.is_baseline() || !same_baseline);
                 let contrast = match self.is_interleaved {
                     true => Contrast::paired(&ours.ratios_of(&theirs, metric)),
                     false => Contrast::between(
@@ -226,6 +235,7 @@ impl Comparison {
                 deciding: contrast(self.metric),
                 beside: contrast(self.beside),
                 verdict: ours.verdict(self.metric).min(theirs.verdict(self.metric)),
+                is_unsteady: ours.is_unsteady(self.metric) || theirs.is_unsteady(self.metric),
                 outcome,
                 reason: String::new(),
                 needed: None,

@@ -14,6 +14,9 @@ use crate::verdict::Verdict;
 
 const CLIENTS: &str = "client_workers";
 
+/// The parameters that follow the machine unless they are set.
+const AUTOMATIC: [&str; 2] = [CLIENTS, "client_wait"];
+
 /// Runs of one label.
 #[derive(Clone, Debug)]
 pub struct Side<'a> {
@@ -23,23 +26,24 @@ pub struct Side<'a> {
     pub runs: Vec<&'a Run>,
 }
 
-/// What makes points of different runs the same. The count of clients follows the descriptor limit
-/// and the hosts, so it takes no part unless a run sweeps it.
+/// What makes points of different runs the same. The count of clients and their way of waiting
+/// follow the machines, so they take no part unless a run sweeps them.
 #[derive(Clone, Copy, Debug)]
 pub struct Matching {
-    ignored: &'static [&'static str],
+    ignores: [bool; AUTOMATIC.len()],
 }
 
 impl Matching {
     /// For the points of these experiments.
     pub fn among<'a>(experiments: impl IntoIterator<Item = &'a Resolved>) -> Self {
-        let mut swept = experiments.into_iter().flat_map(|experiment| &experiment.swept);
-        Self { ignored: if swept.any(|key| key == CLIENTS) { &[] } else { &[CLIENTS] } }
+        let swept: Vec<&String> = experiments.into_iter().flat_map(|it| &it.swept).collect();
+        Self { ignores: AUTOMATIC.map(|key| swept.iter().all(|swept| *swept != key)) }
     }
 
     /// Equal for points that match.
     pub fn key(self, at: &Coordinates) -> Vec<Cell> {
-        at.without(self.ignored).workload()
+        let ignored = AUTOMATIC.into_iter().zip(self.ignores).filter(|(_, ignores)| *ignores);
+        at.without(&ignored.map(|(key, _)| key).collect::<Vec<_>>()).workload()
     }
 }
 
@@ -111,6 +115,11 @@ impl Pooled<'_> {
             .unwrap_or(Verdict::Invalid)
     }
 
+    /// Whether so many trials of a run are unsteady that its estimate is marked for it.
+    pub fn is_unsteady(&self, metric: &Metric) -> bool {
+        self.in_runs.iter().any(|point| point.mark(metric.name) == Verdict::Unsteady)
+    }
+
     pub fn is_baseline(&self) -> bool {
         self.in_runs.iter().all(|point| point.is_baseline())
     }
@@ -160,6 +169,10 @@ fn facts(run: &Run, machines: usize) -> BTreeMap<String, String> {
     facts.extend(commands.map(|(name, words)| (name.clone(), words.join(" "))));
     let clients = manifest.experiment.points.iter().filter_map(|at| at.get(CLIENTS).number());
     facts.extend(clients.reduce(f64::max).map(|most| ("client workers".into(), most.to_string())));
+    let waits = manifest.experiment.points.iter().map(|at| at.get("client_wait").to_string());
+    let waits: BTreeSet<String> = waits.filter(|wait| !wait.is_empty()).collect();
+    facts.insert("client_wait".into(), Vec::from_iter(waits).join(" and "));
+    facts.insert("method".into(), manifest.method.to_string());
     facts.insert("machines".into(), manifest.hosts.len().to_string());
     facts.insert("hotcold build".into(), manifest.build.to_string());
     facts.insert("duration".into(), duration_text(settings.duration));

@@ -72,7 +72,11 @@ impl Comparison {
     /// What the table's changes are changes of.
     pub fn subject(&self) -> String {
         let metric = if self.is_relative() {
-            format!("throughput relative to {}", self.baseline)
+            format!(
+                "{} relative to {}",
+                self.metric.name.trim_start_matches("relative_"),
+                self.baseline
+            )
         } else {
             self.metric.name.into()
         };
@@ -126,6 +130,7 @@ impl Comparison {
                 format!("Clean: no point got worse by {threshold}, and {} got better by more.", count(Outcome::Improvement))
             }
             Outcome::Clean => format!("Clean: every interval rules out a loss of {threshold}."),
+            _ if self.mixes_methods() => "Undecided: the runs were measured by different methods, and that alone can move a point.".into(),
             _ if with(Outcome::Undecided).next().is_some() => {
                 let needed = with(Outcome::Undecided).filter_map(|change| change.needed).max();
                 let advice = needed.map(|needed| format!(" About {} a side (n) would decide those that can be.", counted(needed.into(), self.unit())));
@@ -140,6 +145,16 @@ impl Comparison {
     pub fn warnings(&self) -> Vec<Problem> {
         let alternate = "Run each side two or more times, alternating, with one `--label` for each side; absolute throughput then decides.";
         let mut warnings = Vec::from_iter(self.is_emulated.then(warning::emulated));
+        if self.mixes_methods() {
+            let methods: Vec<String> = self.methods.iter().map(u32::to_string).collect();
+            warnings.push(Problem::new(
+                format!(
+                    "the method differs between the runs ({}), so the changes may be its doing",
+                    listed(&methods)
+                ),
+                "Measure every side with one release of hotcold.",
+            ));
+        }
         if !self.suspect_baselines.is_empty() {
             let settings = Some(self.named(self.suspect_baselines.iter(), &self.keys[1..]))
                 .filter(|settings| !settings.is_empty());

@@ -1,18 +1,30 @@
 //! What a reader has to know before trusting a run, each with its remedy.
 
+mod method;
 mod spread;
 
 use crate::coordinates::Cell;
+use crate::host::Host;
 use crate::manifest::{Manifest, State};
-use crate::metric::{RELATIVE_THROUGHPUT, REQUESTS_PER_S};
+use crate::metric::RELATIVE_THROUGHPUT;
 use crate::parameter::OF_SOME_BACKENDS;
 use crate::summary::PointSummary;
 use crate::text::{self, counted, grouped};
-use crate::verdict::{CONTROL_DRIFT, OVERRUN, Verdict, WINDOW_ERROR};
+use crate::verdict::{CONTROL_DRIFT, Verdict};
 use crate::{Problem, precision};
 
 /// The command that keeps the clock from following the load.
 pub const SET_GOVERNOR: &str = "sudo cpupower frequency-set -g performance";
+
+/// The warning about a CPU quota that cannot keep a run's cores busy.
+pub fn about_quota(host: &Host) -> Option<Problem> {
+    let place = host.name().map_or_else(String::new, |name| format!("on {name}, "));
+    let quota = text::cores(host.short_quota()?);
+    Some(Problem::new(
+        format!("{place}a cgroup's CPU quota of {quota} is less than the cores that a run uses"),
+        "Lift or raise it: `docker run --cpus`, systemd's `CPUQuota`, or the cgroup's cpu.max.",
+    ))
+}
 
 /// What every figure and finding from an emulated guest says.
 pub const EMULATED: &str = "These figures are emulated, and no guide to real speed.";
@@ -36,9 +48,11 @@ pub fn warnings(manifest: &Manifest, summary: &[PointSummary]) -> Vec<Problem> {
         .chain(verdicts)
         .chain(spread::about_workers(manifest, summary))
         .chain(about_control(manifest, summary))
-        .chain(about_duration(manifest, summary))
+        .chain(method::about_isolation(manifest))
+        .chain(method::about_duration(manifest, summary))
+        .chain(method::about_slices(manifest, summary))
         .chain(about_precision(manifest, summary))
-        .chain(about_windows(manifest, summary))
+        .chain(method::about_first_method(manifest, summary))
         .chain(about_pairing(manifest, summary))
         .chain(about_overflows(summary))
         .chain(about_setup(manifest))
@@ -84,22 +98,6 @@ fn about_control(manifest: &Manifest, summary: &[PointSummary]) -> Option<Proble
     })
 }
 
-fn about_duration(manifest: &Manifest, summary: &[PointSummary]) -> Option<Problem> {
-    let asked = manifest.experiment.settings.duration;
-    let lengths =
-        summary.iter().filter_map(|point| Some((point, point.estimate("measured_s")?.value)));
-    let (point, seconds) = lengths
-        .max_by(|a, b| a.1.total_cmp(&b.1))
-        .filter(|(_, seconds)| *seconds > asked.as_secs_f64() * OVERRUN)?;
-    let cause = format!(
-        "{} measured for {} s, not {}",
-        point.at.get("generator"),
-        text::rounded(seconds),
-        text::duration(asked)
-    );
-    Some(Problem::new(cause, "ab and wrk take whole seconds: set `duration` to such."))
-}
-
 fn about_precision(manifest: &Manifest, summary: &[PointSummary]) -> Option<Problem> {
     let settings = &manifest.experiment.settings;
     let (asked, reached) = (settings.precision?, precision::reached(summary)?);
@@ -118,26 +116,6 @@ fn about_precision(manifest: &Manifest, summary: &[PointSummary]) -> Option<Prob
     }
     let remedy = "The pilot saw less noise than there was. Raise `repetitions`, which is its size.";
     (reached > asked).then(|| Problem::new(widths, remedy))
-}
-
-/// By Little's law, throughput times latency is concurrency. Where it is not, the edges of the
-/// window have cut into a few large bursts of replies.
-pub fn about_window(metric: impl Fn(&str) -> Option<f64>) -> Option<Problem> {
-    let (latency_s, measured_s) = (metric("latency_mean_us")? / 1e6, metric("measured_s")?);
-    let error = metric(REQUESTS_PER_S)? * latency_s / metric("concurrency")? - 1.0;
-    let is_steady = metric("scheduled").is_none() && metric("sent")? == metric("completed")?;
-    (is_steady && error.abs() > WINDOW_ERROR && latency_s > measured_s * WINDOW_ERROR / 2.0).then(|| {
-        let trips = text::rounded(measured_s / latency_s);
-        let cause = format!("the measured time is only {trips} round trips long, and throughput is off by about {:.0}%", error.abs() * 100.0);
-        Problem::new(cause, "Measure for a longer duration.")
-    })
-}
-
-fn about_windows(manifest: &Manifest, summary: &[PointSummary]) -> Option<Problem> {
-    summary.iter().find_map(|point| {
-        let warning = about_window(|name| Some(point.estimate(name)?.value))?;
-        Some(warning.within(format!("at {}", point.at.phrase(&manifest.experiment.keys()))))
-    })
 }
 
 /// A server that lacks a swept parameter is measured once, against the first of the baselines.
@@ -226,6 +204,7 @@ fn about_setup(manifest: &Manifest) -> Vec<Problem> {
                 "Expect wider intervals, and raise `repetitions`.",
             );
         }
+        about_quota(host).into_iter().for_each(|it| warn(it.cause, &it.remedy));
         if let Some(governor) = host.governor.as_ref().filter(|governor| *governor != "performance")
         {
             warn(

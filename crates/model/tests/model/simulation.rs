@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use hotcold_model::comparison::{Comparison, Outcome, Side};
 use hotcold_model::coordinates::Coordinates;
 use hotcold_model::experiment::Experiment;
-use hotcold_model::manifest::{Build, FORMAT, Manifest, Resolved, Source, State};
+use hotcold_model::manifest::{Build, FORMAT, METHOD, Manifest, Resolved, Source, State};
 use hotcold_model::metric::{METRICS, Metric, RELATIVE_THROUGHPUT, REQUESTS_PER_S};
 use hotcold_model::statistics::{Contrast, Estimate};
 use hotcold_model::summary::{Run, summarise};
@@ -61,6 +61,8 @@ fn trial(at: &Coordinates, repetition: u32, metrics: &[(&str, f64)]) -> Trial {
 fn run_of(experiment: &Resolved, label: &str, trials: Vec<Trial>) -> Run {
     let manifest = Manifest {
         format: FORMAT,
+        method: METHOD,
+        isolated: BTreeMap::new(),
         state: State::Complete,
         label: Some(label.into()),
         seed: 1,
@@ -266,6 +268,7 @@ fn the_cost_model_finds_a_planted_cost_and_where_it_stops_mattering() {
             ("server_cpu", 1.0),
             ("server_cpu_us_per_request", cpu_us),
             ("waits_per_s", 1e6 / cpu_us / hot),
+            ("wait_us", 3.0 + planted_us * cold),
         ];
         trials.push(trial(
             at,
@@ -279,8 +282,9 @@ fn the_cost_model_finds_a_planted_cost_and_where_it_stops_mattering() {
     }
     let run = run_of(&experiment, "", trials);
     let costs = cost::costs(&run);
-    assert!((costs[0].ns_per_cold_per_wait.value - 80.0).abs() < 2.0 && costs[0].r_squared > 0.99);
-    assert!(costs[1].ns_per_cold_per_wait.value.abs() < 2.0);
+    assert!((costs[0].ns_per_cold_per_wait.unwrap().value - 80.0).abs() < 2.0);
+    assert!(costs[0].r_squared > Some(0.99));
+    assert_eq!(costs[1].ns_per_cold_per_wait, None);
     // 10 / (10 + 0.08 cold / hot) is 0.9 at 6.7 % hot.
     assert!((0.06..0.08).contains(&cost::catch_ups(&run)[0].hot_ratio.unwrap()));
 }

@@ -38,17 +38,18 @@ pub fn curve(
 
 fn mark(x: f64, point: &PointSummary, metric: &Metric, name: &str) -> Option<Mark> {
     let estimate = point.estimate(metric.name).filter(|estimate| estimate.value.is_finite())?;
-    let verdict = point.verdict(metric.name);
+    let verdict = point.mark(metric.name);
     let shown = |value: f64| quantity(metric, value);
     let interval = estimate.interval.map_or("No interval".into(), |(low, high)| {
         let high = if high < 1e15 { shown(high) } else { "no useful bound".into() };
         format!("95% interval: {} to {high}", shown(low))
     });
     let tooltip = format!(
-        "{name}\n{}: {}\n{interval} ({})\nVerdict: {verdict}",
+        "{name}\n{}: {}\n{interval} ({})\nVerdict: {}",
         metric.label,
         shown(estimate.value),
         text::counted(estimate.n as u64, "repetition"),
+        point.verdict_with_count(metric.name),
     );
     let trials = point.trials.iter().filter_map(|trial| trial.value(metric.name));
     let trials = if estimate.n > 1 { trials.collect() } else { Vec::new() };
@@ -83,11 +84,11 @@ pub fn distribution(point: &PointSummary, metric: &Metric, name: &str) -> Result
     let steps = (0..).map(|step| 10f64.powf(f64::from(step) / f64::from(STEPS_PER_DECADE)));
     let steps = [2.0].into_iter().chain(steps.filter(|x| *x > 2.0));
     let line = steps.map_while(|x| Some((x, latency(x)?))).collect();
-    let verdict = point.verdict(metric.name);
+    let (verdict, counted) = (point.mark(metric.name), point.verdict_with_count(metric.name));
     let marks = percentiles().map_while(|(x, percentile)| {
         let y = latency(x)?;
         let value = quantity(metric, y);
-        let tooltip = format!("{name}\np{percentile} latency: {value}\nVerdict: {verdict}");
+        let tooltip = format!("{name}\np{percentile} latency: {value}\nVerdict: {counted}");
         Some(Mark { verdict, ..Mark::bare(x, y, tooltip) })
     });
     Ok(Trace { marks: marks.collect(), lines: vec![line], ..Trace::default() })

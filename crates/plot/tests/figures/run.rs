@@ -7,7 +7,7 @@ use hotcold_model::coordinates::Coordinates;
 use hotcold_model::experiment::Experiment;
 use hotcold_model::host::Host;
 use hotcold_model::latency::Histogram;
-use hotcold_model::manifest::{Build, FORMAT, Manifest, Resolved, State};
+use hotcold_model::manifest::{Build, FORMAT, METHOD, Manifest, Resolved, State};
 use hotcold_model::metric::{METRICS, Metric};
 use hotcold_model::plan::Plan;
 use hotcold_model::summary::summarise;
@@ -119,6 +119,8 @@ impl Run {
         };
         let manifest = Manifest {
             format: FORMAT,
+            method: METHOD,
+            isolated: Default::default(),
             state: State::Complete,
             label: None,
             seed: 1,

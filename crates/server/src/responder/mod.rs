@@ -13,10 +13,6 @@ use hotcold_sys::clock;
 use self::reply::Replies;
 pub use self::session::{Session, Step};
 
-/// A longer gap between two readings of the clock was spent off the core, and is no work. Without
-/// this, threads that take turns would all spin at once.
-const LONGEST_STEP_NS: u64 = 20_000;
-
 /// What the connections of one thread share.
 #[derive(Clone)]
 pub struct Responder {
@@ -45,7 +41,8 @@ impl Responder {
             // No pause instruction: a hypervisor takes a run of them as its cue to deschedule.
             while spun_ns < self.work_ns {
                 let now_ns = clock::now_ns();
-                spun_ns += (now_ns - last_ns).min(LONGEST_STEP_NS);
+                // Without the cap, threads that take turns would all spin at once.
+                spun_ns += (now_ns - last_ns).min(clock::LONGEST_STEP_NS);
                 last_ns = now_ns;
             }
         }

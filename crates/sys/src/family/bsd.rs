@@ -42,6 +42,10 @@ pub(super) fn processes() -> Vec<Process> {
 pub(super) struct Census {}
 
 impl Census {
+    pub(super) fn members(&mut self) -> Vec<Process> {
+        descendants()
+    }
+
     pub(super) fn cpu_ns(&mut self) -> u64 {
         descendants().iter().map(|process| process.booked_ns).sum()
     }

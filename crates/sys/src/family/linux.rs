@@ -38,18 +38,21 @@ pub(super) struct Census {
 }
 
 impl Census {
-    pub(super) fn cpu_ns(&mut self) -> u64 {
+    pub(super) fn members(&mut self) -> &[Process] {
         let newest_pid = fs::read_to_string("/proc/loadavg")
             .ok()
             .and_then(|line| Some(line.rsplit(' ').next()?.to_owned()));
-        if newest_pid.is_some()
-            && newest_pid == self.newest_pid
-            && let Some(total) = self.members.iter().map(cpu_ns).sum()
-        {
-            return total;
+        if newest_pid.is_none() || newest_pid != self.newest_pid {
+            *self = Self { members: descendants(), newest_pid };
         }
-        *self = Self { members: descendants(), newest_pid };
-        self.members.iter().filter_map(cpu_ns).sum()
+        &self.members
+    }
+
+    pub(super) fn cpu_ns(&mut self) -> u64 {
+        self.members().iter().map(cpu_ns).sum::<Option<u64>>().unwrap_or_else(|| {
+            self.members = descendants();
+            self.members.iter().filter_map(cpu_ns).sum()
+        })
     }
 }
 

@@ -51,10 +51,21 @@ impl Family {
         self.census.cpu_ns()
     }
 
-    fn signal(&self, signal: Signal) {
+    /// Stops every process until [`Self::resume`].
+    pub fn suspend(&mut self) {
+        self.signal(Signal::SIGSTOP);
+    }
+
+    /// Lets them go on.
+    pub fn resume(&mut self) {
+        self.signal(Signal::SIGCONT);
+    }
+
+    fn signal(&mut self, signal: Signal) {
         // Some of them may be gone already.
         let _ = killpg(Pid::from_raw(self.head.id() as i32), signal);
-        descendants().iter().for_each(|process| _ = kill(Pid::from_raw(process.pid), signal));
+        let members = self.census.members();
+        members.iter().for_each(|process| _ = kill(Pid::from_raw(process.pid), signal));
     }
 }
 
@@ -62,6 +73,8 @@ impl Drop for Family {
     fn drop(&mut self) {
         for signal in [Signal::SIGTERM, Signal::SIGKILL] {
             self.signal(signal);
+            // A suspended process cannot act on a signal.
+            self.signal(Signal::SIGCONT);
             let deadline = Instant::now() + GRACE;
             while Instant::now() < deadline {
                 match waitpid(None, Some(WaitPidFlag::WNOHANG)) {

@@ -7,7 +7,7 @@ use std::path::Path;
 use hotcold_model::host::Host;
 use hotcold_model::measurement::{CoreTimes, Resources};
 
-use super::Place;
+use super::{Place, cgroup};
 
 const CPUS: &str = "/sys/devices/system/cpu";
 const CLOCKS: &str = "/sys/devices/system/clocksource/clocksource0";
@@ -56,7 +56,10 @@ pub fn resources() -> Resources {
     let limit = |name: &str| Some((name.to_owned(), sysctl(name)?.parse().ok()?));
     Resources {
         boot_id: sysctl("kernel.random.boot_id"),
-        available_bytes: bytes(&memory, "MemAvailable").into_iter().chain(left_in_cgroups()).min(),
+        available_bytes: bytes(&memory, "MemAvailable")
+            .into_iter()
+            .chain(cgroup::memory_left())
+            .min(),
         used_bytes: kernel.zip(bytes(&memory, "AnonPages")),
         file_limits: ["fs.file-max", "fs.epoll.max_user_watches"]
             .into_iter()
@@ -69,32 +72,6 @@ fn socket_buffers() -> u64 {
     let table = read("/proc/net/sockstat").unwrap_or_default();
     let pages = field(&table, "TCP").and_then(|counts| numbers(counts).pop());
     pages.unwrap_or(0) * rustix::param::page_size() as u64
-}
-
-/// What is left under each memory limit of a container or a Slurm job. File caches give way.
-fn left_in_cgroups() -> Vec<u64> {
-    let mut left = Vec::new();
-    for line in read("/proc/self/cgroup").unwrap_or_default().lines() {
-        let (root, [limit, usage], prefix, path) = match line.splitn(3, ':').collect::<Vec<_>>()[..]
-        {
-            [_, "", path] => ("/sys/fs/cgroup", ["max", "current"], "", path),
-            [_, "memory", path] => {
-                ("/sys/fs/cgroup/memory", ["limit_in_bytes", "usage_in_bytes"], "total_", path)
-            }
-            _ => continue,
-        };
-        left.extend(Path::new(path).ancestors().filter_map(|group| {
-            let file = |name: &str| read(format!("{root}{}/memory.{name}", group.display()));
-            let number = |name: &str| file(name)?.parse::<u64>().ok();
-            let statistics = file("stat")?.replace(' ', ":");
-            let cached = |kind: &str| {
-                field(&statistics, &format!("{prefix}{kind}_file"))?.parse::<u64>().ok()
-            };
-            let taken = number(usage)?.saturating_sub(cached("active")? + cached("inactive")?);
-            Some(number(limit)?.saturating_sub(taken))
-        }));
-    }
-    left
 }
 
 pub(super) fn complete(host: &mut Host) {

@@ -1,5 +1,6 @@
 //! Facts about this machine.
 
+mod cgroup;
 #[cfg_attr(target_os = "linux", path = "linux.rs")]
 #[cfg_attr(not(target_os = "linux"), path = "bsd.rs")]
 mod system;
@@ -7,6 +8,7 @@ mod system;
 use std::cmp::Reverse;
 use std::net::{IpAddr, ToSocketAddrs};
 
+pub use cgroup::throttling;
 use hotcold_model::host::Host;
 use hotcold_model::measurement::Activity;
 use hotcold_model::{Context, Problem};
@@ -26,6 +28,7 @@ pub fn describe() -> Result<Host, Problem> {
         architecture: name.machine().to_string_lossy().into(),
         cores: std::thread::available_parallelism().cannot("count the cores")?.get(),
         limits: [("descriptors".to_owned(), limits::most_descriptors()?)].into(),
+        cpu_quota_cores: throttling().map(|throttling| throttling.quota_cores),
         core_order: order_cores(&allowed, system::place_of),
         ..Host::default()
     };
@@ -49,7 +52,8 @@ pub fn can_virtualise() -> bool {
 /// The machine's running totals.
 pub fn activity() -> Activity {
     let cores = system::core_times().into_iter().collect();
-    Activity { wall_ns: clock::now_ns(), cores, listen_overflows: system::listen_overflows() }
+    let (wall_ns, listen_overflows) = (clock::now_ns(), system::listen_overflows());
+    Activity { wall_ns, cores, listen_overflows, throttling: throttling() }
 }
 
 /// The address that this machine has for a name, IPv4 if there is one.

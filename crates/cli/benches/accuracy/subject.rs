@@ -1,0 +1,68 @@
+//! A small HTTP server with one habit, whose cost follows from arithmetic.
+
+use std::io::{ErrorKind, Read, Write};
+use std::time::{Duration, Instant};
+
+use mio::net::{TcpListener, TcpStream};
+use mio::{Events, Interest, Poll, Token};
+
+const REPLY: &[u8] = b"HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nok";
+const LISTENER: Token = Token(usize::MAX);
+
+/// `pausing` stops after every so many requests, as a garbage collector would.
+pub const REQUESTS_BETWEEN_PAUSES: u32 = 3000;
+pub const PAUSE: Duration = Duration::from_millis(50);
+
+/// `ticking` does a chore on a timer, with or without load.
+pub const TICK: Duration = Duration::from_millis(250);
+pub const CHORE: Duration = Duration::from_millis(75);
+
+fn spin(length: Duration) {
+    let began = Instant::now();
+    while began.elapsed() < length {}
+}
+
+/// Serves until it is killed. `spinning` never sleeps, and `threaded` has a thread that never does.
+pub fn serve(habit: &str, work: Duration, address: &str) -> std::io::Result<()> {
+    let (mut poll, mut events) = (Poll::new()?, Events::with_capacity(256));
+    let mut listener = TcpListener::bind(address.parse().map_err(std::io::Error::other)?)?;
+    poll.registry().register(&mut listener, LISTENER, Interest::READABLE)?;
+    if habit == "threaded" {
+        std::thread::spawn(|| spin(Duration::MAX));
+    }
+    let mut streams: Vec<TcpStream> = Vec::new();
+    let (mut answered, mut next_tick) = (0, Instant::now() + TICK);
+    loop {
+        let timeout = match habit {
+            "spinning" => Some(Duration::ZERO),
+            "ticking" => Some(next_tick.saturating_duration_since(Instant::now())),
+            _ => None,
+        };
+        match poll.poll(&mut events, timeout) {
+            Err(error) if error.kind() == ErrorKind::Interrupted => continue,
+            polled => polled?,
+        }
+        for event in &events {
+            if event.token() == LISTENER {
+                while let Ok((mut stream, _)) = listener.accept() {
+                    stream.set_nodelay(true)?;
+                    let token = Token(streams.len());
+                    poll.registry().register(&mut stream, token, Interest::READABLE)?;
+                    streams.push(stream);
+                }
+            } else if let Ok(1..) = streams[event.token().0].read(&mut [0; 512]) {
+                spin(work);
+                answered += 1;
+                if habit == "pausing" && answered % REQUESTS_BETWEEN_PAUSES == 0 {
+                    spin(PAUSE);
+                }
+                // A peer that has left needs no reply.
+                let _ = streams[event.token().0].write_all(REPLY);
+            }
+        }
+        if habit == "ticking" && Instant::now() >= next_tick {
+            spin(CHORE);
+            next_tick += TICK;
+        }
+    }
+}

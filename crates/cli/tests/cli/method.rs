@@ -1,0 +1,147 @@
+//! A sliced run gives what each rig does alone under steady load, or says why it cannot.
+
+use crate::promises::with_stored;
+use crate::support::{BRIEF, Desk, HOTCOLD};
+
+/// An experiment of the native backend beside `hotcold serve`, to which a shell script does things.
+fn beside(script: &str) -> Desk {
+    let script = format!("\"$0\" serve --listen \"$1\" & server=$!; {script}");
+    Desk::with(&format!(
+        "{BRIEF}backend = ['native', 'mine']\nconnections = 20\nhot = 4\n\
+         [server.mine]\ncommand = ['sh', '-c', {script:?}, {HOTCOLD:?}, '{{address}}']"
+    ))
+}
+
+fn flat(text: &str) -> String {
+    text.split_whitespace().collect::<Vec<_>>().join(" ")
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_server_with_a_busy_child_is_suspended_while_others_are_measured() {
+    use crate::support::processes::{descendants, is_alive, is_stopped};
+    let desk = beside("while :; do :; done");
+    let mut runner = desk.spawn(&["run", "e.toml", "--out", "out", "--set", "duration=300ms"]);
+    let stopped = crate::support::eventually(|| {
+        let processes = descendants(runner.pid()).into_iter().map(|(pid, _)| pid);
+        Some(processes.filter(|pid| is_stopped(*pid)).collect::<Vec<_>>())
+            .filter(|it| it.len() == 2)
+    });
+    assert!(
+        flat(&runner.end().succeeds().stdout).contains("mine was suspended between its slices")
+    );
+    assert_eq!(desk.manifest()["isolated"]["mine"], "suspended");
+    assert!(desk.trials().iter().all(|trial| trial.number("connections_verified") == 20.0));
+    assert!(stopped.into_iter().all(|pid| !is_alive(pid)));
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_busy_server_that_does_not_survive_being_suspended_is_measured_alone() {
+    let desk = beside("trap 'exit 1' CONT; while :; do :; done");
+    assert!(flat(&desk.run(&[]).succeeds().stdout).contains("mine was measured alone"));
+    assert_eq!(desk.manifest()["isolated"]["mine"], "ends_when_suspended");
+    assert_eq!(desk.trials().len(), 4);
+}
+
+#[test]
+fn a_server_with_work_on_a_timer_gets_one_window_of_whole_seconds() {
+    let desk = beside("while sleep 0.3; do i=0; while [ $i -lt 50000 ]; do i=$((i+1)); done; done");
+    assert!(flat(&desk.run(&[]).succeeds().stdout).contains("mine was measured alone"));
+    for trial in desk.trials().iter().filter(|trial| trial.text("backend") == "mine") {
+        assert!(trial.number("slices") == 1.0 && trial.number("measured_s") >= 1.0, "{trial:?}");
+        assert!(trial.number("relative_throughput") > 0.0);
+    }
+}
+
+#[test]
+fn a_window_shorter_than_a_request_is_lengthened_and_counts_no_more_than_fits() {
+    let desk = Desk::with(&format!("{BRIEF}backend = 'native'\nconnections = 1\nwork = '90ms'"));
+    let shown = flat(&desk.run(&["--set", "repetitions=1"]).succeeds().stdout);
+    assert!(shown.contains("the window was lengthened"), "{shown}");
+    let trial = &desk.trials()[0];
+    assert!(trial.number("requests_per_s") <= 1.01 / 0.09 && trial.number("completed") >= 2.0);
+}
+
+#[test]
+fn a_slice_too_short_for_the_pool_is_lengthened_and_a_rate_too_low_for_the_window_is_unsteady() {
+    let desk = Desk::with(&format!("{BRIEF}backend = 'native'\nconnections = 10\nslice = '1ms'"));
+    assert!(flat(&desk.run(&[]).succeeds().stdout).contains("the slices were lengthened"));
+
+    let sparse = "rate = 10\narrivals = 'uniform'\nbackend = 'native'\nconnections = 10";
+    let desk = Desk::with(&format!("{BRIEF}{sparse}"));
+    desk.run(&["--set", "duration=250ms"]).succeeds();
+    assert!(desk.trials().iter().all(|trial| trial.text("verdict") != "ok"));
+    for row in desk.rows("out/summary.csv") {
+        assert_eq!(row.number("n_not_ok"), 2.0);
+    }
+}
+
+#[test]
+fn the_clients_wait_is_stored_as_what_it_came_to_and_efficiency_is_paired() {
+    let desk = Desk::with(&format!(
+        "{BRIEF}backend = ['select', 'native']\nconnections = 20\nhot = 2\nclient_wait = ['auto', 'spin', 'sleep']"
+    ));
+    desk.run(&[]).succeeds();
+    let trials = desk.trials();
+    assert_eq!(trials.len(), 8);
+    for trial in &trials {
+        assert!(["spin", "sleep"].contains(&trial.text("client_wait")));
+        let baseline = trials.iter().find(|other| {
+            let same = |column| other.text(column) == trial.text(column);
+            other.text("backend") != "select" && same("client_wait") && same("repetition")
+        });
+        let cpu = "server_cpu_us_per_request";
+        let ratio = baseline.unwrap().number(cpu) / trial.number(cpu);
+        assert!((trial.number("relative_efficiency") / ratio - 1.0).abs() < 1e-6);
+    }
+}
+
+#[test]
+fn at_a_fixed_rate_the_closing_table_shows_efficiency() {
+    let desk = Desk::with(&format!("{BRIEF}connections = 20\nhot = 20\nrate = 1000"));
+    let shown = desk.run(&["--set", "duration=200ms"]).succeeds().stdout;
+    assert!(shown.contains("µs CPU") && flat(&shown).contains("compare efficiency"), "{shown}");
+}
+
+#[test]
+fn runs_of_different_methods_show_their_changes_but_cannot_pass_a_gate() {
+    let desk = with_stored("plain");
+    let gated = ["run", "--against", "old", "--out", "out", "--fail-on-regression", "99%"];
+    let shown = flat(&desk.hotcold(&gated).fails(125, &[]).stdout);
+    assert!(shown.contains("method: 1 -> 2") && shown.contains("the method differs"), "{shown}");
+    let rows = desk.rows("out/comparison/comparison.csv");
+    for row in rows.iter().filter(|row| row.text("backend") == "select") {
+        assert!(row.text("result") == "undecided" && row.number("change").is_finite());
+    }
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+#[ignore = "needs root, to make a cgroup"]
+fn under_a_cpu_quota_no_trial_is_ok_and_every_command_names_the_quota() {
+    struct Cgroup(String);
+    impl Drop for Cgroup {
+        fn drop(&mut self) {
+            crate::support::eventually(|| std::fs::remove_dir(&self.0).ok());
+        }
+    }
+    let is_version_1 = std::path::Path::new("/sys/fs/cgroup/cpu/cpu.cfs_quota_us").exists();
+    let (root, file) = if is_version_1 { ("/cpu", "cpu.cfs_quota_us") } else { ("", "cpu.max") };
+    let path = format!("/sys/fs/cgroup{root}/hotcold-test-{}", std::process::id());
+    std::fs::create_dir(&path).unwrap();
+    let cgroup = Cgroup(path);
+    std::fs::write(format!("{}/{file}", cgroup.0), "25000").unwrap();
+
+    let desk = Desk::with(&format!("{BRIEF}backend = 'native'\nconnections = 20\nhot = 10"));
+    let enter = format!("echo $$ > {}/cgroup.procs", cgroup.0);
+    let run = ["run", "e.toml", "--out", "out", "--set", "duration=500ms"];
+    for command in [&["doctor"][..], &[&run[..], &["--dry-run"]].concat(), &run] {
+        let shown = flat(&desk.limited(&enter, command).succeeds().stdout);
+        assert!(shown.contains("0.25 cores") && shown.contains("--cpus"), "{shown}");
+    }
+    for trial in desk.trials() {
+        assert_eq!((trial.text("verdict"), trial.text("client_wait")), ("throttled", "sleep"));
+        assert!(trial.number("throttled_share") > 0.0 && trial.text("reason").contains("quota"));
+    }
+}

@@ -1,0 +1,402 @@
+//! Rigs that are alive together: it builds them, visits them, and proves their pools again.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::{Duration, Instant};
+
+use hotcold_model::Problem;
+use hotcold_model::experiment::Experiment;
+use hotcold_model::manifest::Isolation;
+use hotcold_model::measurement::{Activity, Measurement, Noise, Pauses};
+use hotcold_model::message::{Load, Settled, Window};
+use hotcold_model::plan::{Plan, Planned};
+use rand::RngExt;
+use rand::seq::SliceRandom;
+use rand_xoshiro::Xoshiro256PlusPlus;
+
+use crate::isolation::{self, IDLE_STEP, IDLE_STEPS, Watch};
+use crate::noise::Snapshot;
+use crate::rig::Rig;
+use crate::site::Site;
+use crate::slices::{self, Pace, Slice};
+use crate::store::Writer;
+use crate::venue::generator_of;
+
+/// A point on a site: the index of each.
+pub type Spot = (usize, usize);
+
+/// A rig on a site: the site's index and the rig's number.
+type RigId = (usize, usize);
+
+/// What the sessions of one batch have in common.
+#[derive(Clone, Copy)]
+pub struct Task<'a> {
+    pub experiment: &'a Experiment,
+    pub plan: &'a Plan,
+    pub rig_numbers: &'a [usize],
+    pub writer: &'a Writer,
+    /// Points of one repetition share it, so that paired ones have the same hot set and arrivals.
+    pub load_seed: u64,
+}
+
+/// What a run has learnt of its outside servers, by name.
+#[derive(Default)]
+pub struct Habits {
+    pub isolated: BTreeMap<String, Isolation>,
+    watched: BTreeSet<String>,
+}
+
+impl Habits {
+    pub fn is_alone(&self, planned: &Planned) -> bool {
+        self.isolated.get(&planned.server).is_some_and(|why| *why != Isolation::Suspended)
+    }
+
+    /// Returns whether anything was new. A server that is measured alone stays so.
+    fn learn(&mut self, findings: impl IntoIterator<Item = (String, Isolation)>) -> bool {
+        let before = self.isolated.clone();
+        for (server, why) in findings {
+            if self.isolated.get(&server).is_none_or(|known| *known == Isolation::Suspended) {
+                self.isolated.insert(server, why);
+            }
+        }
+        self.isolated != before
+    }
+}
+
+/// A live rig.
+struct Member {
+    rig: Rig,
+    server: String,
+    isolation: Option<Isolation>,
+    /// For an outside server that takes turns with others.
+    watch: Option<Watch>,
+}
+
+pub struct Session<'a> {
+    task: Task<'a>,
+    sites: &'a mut [Site],
+    habits: &'a mut Habits,
+    rng: &'a mut Xoshiro256PlusPlus,
+    members: BTreeMap<RigId, Member>,
+    paces: BTreeMap<Spot, Pace<'a>>,
+    /// The point that was under load last.
+    latest: Option<Spot>,
+    /// A trial in one piece meets its own noise, not the session's.
+    own_noise: BTreeMap<Spot, Noise>,
+    stray_pauses: BTreeMap<Spot, Duration>,
+}
+
+impl<'a> Session<'a> {
+    pub fn new(
+        task: Task<'a>,
+        sites: &'a mut [Site],
+        habits: &'a mut Habits,
+        rng: &'a mut Xoshiro256PlusPlus,
+    ) -> Self {
+        let (members, paces, own_noise, stray_pauses) = Default::default();
+        Self { task, sites, habits, rng, members, paces, latest: None, own_noise, stray_pauses }
+    }
+
+    /// Measures these groups of points on every site, and tells `advance` the time of each slice.
+    /// Returns nothing if a server turned out to need isolating, so that all must be measured anew.
+    pub fn measure(
+        mut self,
+        groups: &[Vec<usize>],
+        advance: &mut dyn FnMut(Duration),
+    ) -> Result<Option<BTreeMap<Spot, Measurement>>, Problem> {
+        let measured = self.attempt(groups, advance);
+        let suspended =
+            self.members.values_mut().filter(|it| it.isolation == Some(Isolation::Suspended));
+        let ended = suspended.filter(|_| measured.is_err()).filter_map(|member| {
+            let has_ended = member.rig.server_cpu().is_err();
+            has_ended.then(|| (member.server.clone(), Isolation::EndsWhenSuspended))
+        });
+        let may_go_on = self.sites[0].machines[0].launcher.check().is_ok();
+        let begins_anew = may_go_on && self.habits.learn(ended);
+        self.members.values_mut().for_each(|member| member.rig.dismiss());
+        if begins_anew { Ok(None) } else { measured }
+    }
+
+    fn attempt(
+        &mut self,
+        groups: &[Vec<usize>],
+        advance: &mut dyn FnMut(Duration),
+    ) -> Result<Option<BTreeMap<Spot, Measurement>>, Problem> {
+        let at_start = self.sites.iter_mut().map(|site| site.machines[0].activity());
+        let at_start: Vec<Activity> = at_start.collect::<Result<_, _>>()?;
+        self.build(&groups.concat())?;
+        if self.watch_idle()? {
+            return Ok(None);
+        }
+        let before = self.snapshots()?;
+        if self.visit_all(groups, advance)? {
+            return Ok(None);
+        }
+        let after = self.snapshots()?;
+        self.members.values_mut().try_for_each(|member| member.awake(Rig::verify))?;
+
+        let measure = |spot @ (site, index): Spot| {
+            let (point, id) = (&self.task.plan.points[index].point, self.rig_id(spot));
+            let noise = self.own_noise.get(&spot).copied();
+            let measurement = Measurement {
+                cold: point.cold_count(),
+                offered_per_s: point.rate,
+                noise: noise.or_else(|| after[site].noise_since(&before[site])),
+                throttling: after[site].throttling_since(&before[site]),
+                listen_overflows: after[site].overflows_since(&at_start[site]),
+                stray_pause: self.stray_pauses.get(&spot).copied(),
+                ..self.member(id).rig.measurement(index)?
+            };
+            Ok((spot, measurement))
+        };
+        spots(at_start.len(), groups.concat())
+            .into_iter()
+            .map(measure)
+            .collect::<Result<_, _>>()
+            .map(Some)
+    }
+
+    /// Starts all servers first: once the pools are open, there may be no free port left to listen on.
+    fn build(&mut self, points: &[usize]) -> Result<(), Problem> {
+        let Task { experiment, plan, rig_numbers, writer, .. } = self.task;
+        let mut rigs: BTreeMap<usize, Vec<&Planned>> = BTreeMap::new();
+        for index in points {
+            rigs.entry(rig_numbers[*index]).or_default().push(&plan.points[*index]);
+        }
+        let mut order = spots(self.sites.len(), rigs.keys().copied());
+        order.shuffle(self.rng);
+        for id @ (site, number) in order.iter().copied() {
+            let planned = rigs[&number][0];
+            let mut rig = Rig::start(&self.sites[site], experiment, &rigs[&number])?;
+            if let Some(configuration) = &rig.configuration {
+                writer.keep_configuration(&planned.server, number, configuration)?;
+            }
+            let isolation = self.habits.isolated.get(&planned.server).copied();
+            if isolation == Some(Isolation::Suspended) {
+                rig.suspend()?;
+            }
+            let takes_turns = !planned.is_built_in() && !self.habits.is_alone(planned);
+            let watch = takes_turns.then(Watch::default);
+            self.members
+                .insert(id, Member { rig, server: planned.server.clone(), isolation, watch });
+        }
+        for id in order {
+            let member = self.members.get_mut(&id).expect("it was just started");
+            member.awake(|rig| rig.open(&mut self.sites[id.0]))?;
+        }
+        for spot @ (_, index) in spots(self.sites.len(), points.iter().copied()) {
+            let points_on_rig = rigs[&rig_numbers[index]].len() as u32;
+            let point = &plan.points[index].point;
+            self.paces.insert(spot, Pace { point, exchange: Duration::ZERO, points_on_rig });
+        }
+        Ok(())
+    }
+
+    /// Watches the outside servers that are new to the run, without load. Returns whether one needs isolating.
+    fn watch_idle(&mut self) -> Result<bool, Problem> {
+        let servers = self.watched_count();
+        let is_new = |member: &&mut Member| {
+            member.watch.is_some()
+                && member.isolation.is_none()
+                && self.habits.watched.insert(member.server.clone())
+        };
+        let mut new: Vec<(&mut Member, Vec<Duration>)> =
+            self.members.values_mut().filter(is_new).map(|member| (member, Vec::new())).collect();
+        let began = Instant::now();
+        for _ in 0..=if new.is_empty() { return Ok(false) } else { IDLE_STEPS } {
+            for (member, totals) in &mut new {
+                totals.push(member.rig.server_cpu()?);
+            }
+            std::thread::sleep(IDLE_STEP);
+        }
+        let finding = |(member, totals): (&mut Member, Vec<Duration>)| {
+            let steps: Vec<Duration> =
+                totals.windows(2).map(|pair| pair[1].saturating_sub(pair[0])).collect();
+            Some((
+                member.server.clone(),
+                isolation::after_idling(&steps, began.elapsed(), servers)?,
+            ))
+        };
+        Ok(self.habits.learn(new.into_iter().filter_map(finding)))
+    }
+
+    /// Measures every slice, with the sites as part of each round. Returns whether it broke off,
+    /// because a server needs isolating.
+    fn visit_all(
+        &mut self,
+        groups: &[Vec<usize>],
+        advance: &mut dyn FnMut(Duration),
+    ) -> Result<bool, Problem> {
+        let began = Instant::now();
+        let groups = groups.iter().map(|group| self.cut_into_slices(group));
+        let groups: Vec<_> = groups.collect::<Result<_, _>>()?;
+        let (paces, mut rng) = (self.paces.clone(), self.rng.clone());
+        self.rng.jump();
+        for visit in slices::order(groups, |spot| paces[&spot].exchanges_per_s(), &mut rng) {
+            self.visit(visit[0].rig, |session| {
+                visit.iter().try_fold(Pauses::default(), |pauses, slice| {
+                    let more = session.slice(slice.point, slice.count)?;
+                    advance(session.task.experiment.settings.duration / slice.count);
+                    Ok(pauses + more)
+                })
+            })?;
+            if self.learn_from_watches(began) {
+                return Ok(true);
+            }
+        }
+        for Member { rig, watch, .. } in self.members.values_mut() {
+            if let Some(watch) = watch {
+                watch.idled(rig.server_cpu()?);
+            }
+        }
+        Ok(self.learn_from_watches(began))
+    }
+
+    /// Gives each closed loop of a group its `warmup`, which shows how fast it runs.
+    fn cut_into_slices(&mut self, group: &[usize]) -> Result<Vec<Slice<Spot, RigId>>, Problem> {
+        let (Task { experiment, plan, .. }, sites) = (self.task, self.sites.len());
+        let spots = spots(sites, group.iter().copied());
+        for spot in spots.iter().filter(|(_, index)| !slices::is_one_piece(&plan.points[*index])) {
+            let (id, load) = (self.rig_id(*spot), self.load(spot.1, experiment.settings.warmup));
+            self.visit(id, |session| {
+                let rig = &mut session.member(id).rig;
+                let Settled { exchange, pauses } = rig.warm(&rig.parts(&load))?;
+                session
+                    .paces
+                    .entry(*spot)
+                    .and_modify(|it| it.exchange = exchange.unwrap_or_default());
+                Ok(pauses)
+            })?;
+        }
+        let is_whole = |index: &usize| {
+            slices::is_one_piece(&plan.points[*index]) || self.habits.is_alone(&plan.points[*index])
+        };
+        let count = match group.iter().any(is_whole) {
+            true => 1,
+            false => slices::count(&experiment.settings, spots.iter().map(|spot| self.paces[spot])),
+        };
+        Ok(spots.into_iter().map(|point| Slice { point, rig: self.rig_id(point), count }).collect())
+    }
+
+    /// Puts `load` on one rig, and keeps watch on an outside server before and during it.
+    fn visit(
+        &mut self,
+        id: RigId,
+        load: impl FnOnce(&mut Self) -> Result<Pauses, Problem>,
+    ) -> Result<(), Problem> {
+        let Some(mut watch) = self.member(id).watch.take() else { return load(self).map(drop) };
+        watch.idled(self.member(id).rig.server_cpu()?);
+        self.member(id).wake()?;
+        let (before, began) = (self.snapshot(id.0, |rig| rig == id)?, Instant::now());
+        let pauses = load(self)?;
+        let (time, after) = (began.elapsed(), self.snapshot(id.0, |rig| rig == id)?);
+        let member = self.member(id);
+        member.rest()?;
+        watch.visited(
+            member.rig.server_cpu()?,
+            time,
+            pauses,
+            time.mul_f64(after.lost_since(&before)),
+        );
+        member.watch = Some(watch);
+        Ok(())
+    }
+
+    /// One of a trial's `count` slices. Returns the server's pauses in it.
+    fn slice(&mut self, spot: Spot, count: u32) -> Result<Pauses, Problem> {
+        let Task { experiment, plan, .. } = self.task;
+        let (planned, pace, id) = (&plan.points[spot.1], self.paces[&spot], self.rig_id(spot));
+        let latest = self.latest.replace(spot).filter(|latest| self.rig_id(*latest) == id);
+        let mut warmup = match latest {
+            _ if planned.external => experiment.settings.warmup,
+            _ if planned.point.rate.is_some() => pace.warming().max(experiment.settings.warmup),
+            Some(latest) if pace.is_warmed_by(&self.paces[&latest]) => Duration::ZERO,
+            _ => pace.warming(),
+        };
+        let mut length = pace.window(experiment.settings.duration, count);
+        let is_alone = self.habits.is_alone(planned);
+        if is_alone {
+            warmup = warmup.max(isolation::survey(self.rng.random()));
+            length = isolation::lone_window(length);
+        }
+
+        let before = (count == 1).then(|| self.snapshot(spot.0, |_| true)).transpose()?;
+        let load = self.load(spot.1, warmup);
+        let Member { rig, isolation, .. } = self.member(id);
+        let mut pauses = Pauses::default();
+        if planned.external {
+            rig.generate(generator_of(planned, experiment), load, length)?;
+        } else {
+            let mut pause = isolation.and_then(Isolation::pause).filter(|_| load.rate.is_none());
+            let measured = rig.slice(&rig.parts(&load), |settled| {
+                pause = isolation::notable(settled.pauses, warmup).or(pause).filter(|_| is_alone);
+                Window { pause: pause.map(|it| isolation::edge(it, length)), ..Window::of(length) }
+            })?;
+            pauses = measured.pauses;
+            let stray = pause.max(pauses.longest).filter(|_| is_alone && !measured.on_pauses);
+            self.stray_pauses.extend(stray.map(|pause| (spot, pause)));
+        }
+        if let Some(before) = before {
+            let noise = self.snapshot(spot.0, |_| true)?.noise_since(&before);
+            self.own_noise.extend(noise.map(|noise| (spot, noise)));
+        }
+        Ok(pauses)
+    }
+
+    fn watched_count(&self) -> usize {
+        self.members.values().filter(|member| member.watch.is_some()).count()
+    }
+
+    fn learn_from_watches(&mut self, began: Instant) -> bool {
+        let servers = self.watched_count();
+        self.habits.learn(self.members.values().filter_map(|member| {
+            Some((member.server.clone(), member.watch.as_ref()?.finding(began.elapsed(), servers)?))
+        }))
+    }
+
+    /// With the chosen rigs of the site as hotcold's own.
+    fn snapshot(
+        &mut self,
+        site: usize,
+        chosen: impl Fn(RigId) -> bool,
+    ) -> Result<Snapshot, Problem> {
+        let members = self.members.iter_mut().filter(|(id, _)| id.0 == site && chosen(**id));
+        Snapshot::take(&mut self.sites[site], members.map(|(_, member)| &mut member.rig))
+    }
+
+    fn snapshots(&mut self) -> Result<Vec<Snapshot>, Problem> {
+        (0..self.sites.len()).map(|site| self.snapshot(site, |_| true)).collect()
+    }
+
+    fn rig_id(&self, (site, index): Spot) -> RigId {
+        (site, self.task.rig_numbers[index])
+    }
+
+    fn member(&mut self, id: RigId) -> &mut Member {
+        self.members.get_mut(&id).expect("every point of the session has its rig")
+    }
+
+    fn load(&self, index: usize, warmup: Duration) -> Load {
+        Load::new(&self.task.plan.points[index].point, index, self.task.load_seed, warmup)
+    }
+}
+
+impl Member {
+    fn wake(&mut self) -> Result<(), Problem> {
+        if self.isolation == Some(Isolation::Suspended) { self.rig.resume() } else { Ok(()) }
+    }
+
+    fn rest(&mut self) -> Result<(), Problem> {
+        if self.isolation == Some(Isolation::Suspended) { self.rig.suspend() } else { Ok(()) }
+    }
+
+    fn awake(&mut self, step: impl FnOnce(&mut Rig) -> Result<(), Problem>) -> Result<(), Problem> {
+        self.wake()?;
+        step(&mut self.rig)?;
+        self.rest()
+    }
+}
+
+/// Each of these points, or rigs, on each of so many sites.
+pub fn spots(sites: usize, indices: impl IntoIterator<Item = usize>) -> Vec<Spot> {
+    indices.into_iter().flat_map(|index| (0..sites).map(move |site| (site, index))).collect()
+}
