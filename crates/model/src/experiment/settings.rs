@@ -60,7 +60,7 @@ settings! {
     /// How long a request may take.
     #[serde(with = "humantime_serde")]
     timeout: Duration = "2s", span;
-    /// The measured length of a slice, or `"auto"` to follow the hot count and the round trip.
+    /// The measured length of a slice, or `"auto"` to follow the pool, the hot count and the round trip.
     #[serde(with = "humantime_serde")]
     slice: Option<Duration> = "auto", |typed| unless_auto(typed, span);
     /// Add repetitions until every ratio's interval is about this tight, such as `"2%"`; or `"off"`.

@@ -1,7 +1,7 @@
 //! A y axis: its title, and the unit that keeps its numbers short.
 
 use hotcold_model::figure::Scale;
-use hotcold_model::metric::{Metric, RELATIVE_THROUGHPUT};
+use hotcold_model::metric::Metric;
 use hotcold_model::text;
 
 use crate::chart::{Row, Trace};
@@ -30,14 +30,14 @@ pub fn row(metric: &Metric, label: &str, scale: Scale, panels: Vec<Vec<Trace>>) 
     row.title =
         if has_unit || unit.is_empty() { label.into() } else { format!("{label} ({unit})") };
     row.reference =
-        matches!(metric.name, RELATIVE_THROUGHPUT | "server_cpu" | "client_cpu").then_some(100.0);
+        (metric.is_relative() || matches!(metric.name, "server_cpu" | "client_cpu")).then_some(100.0);
     row
 }
 
 fn unit(metric: &Metric, size: f64) -> (f64, String) {
     let (divisor, name) = match (metric.unit, size) {
-        ("share", _) if metric.name == RELATIVE_THROUGHPUT => (0.01, "%"),
-        ("share", _) => (0.01, "% of a core"),
+        ("share", _) if metric.name.ends_with("_cpu") => (0.01, "% of a core"),
+        ("share", _) => (0.01, "%"),
         ("bytes/s", 1e10..) => (1e9, "GB/s"),
         ("bytes/s", 1e7..) => (1e6, "MB/s"),
         ("bytes/s", 1e4..) => (1e3, "kB/s"),

@@ -58,7 +58,7 @@ impl<'a> Picture<'a> {
         };
         declutter(&mut chart);
         chart.caption = caption::caption(run, roles, points, &chart);
-        if metrics.iter().any(|(_, metric)| metric.name == RELATIVE_THROUGHPUT) {
+        if metrics.iter().any(|(_, metric)| metric.is_relative()) {
             chart.caption.extend(caption::unlike_baseline(run, points));
         }
         Ok(chart)
@@ -144,6 +144,7 @@ impl<'a> Picture<'a> {
             None if metric.name == RELATIVE_THROUGHPUT => {
                 format!("Throughput relative to {baseline}")
             }
+            None if metric.is_relative() => format!("Efficiency relative to {baseline}"),
             None => metric.label.into(),
         };
         ordinate::row(metric, &label, scale, panels)
