@@ -84,7 +84,8 @@ impl Window {
     /// Takes note that a request has ended, with or without its reply.
     #[inline]
     pub fn note_reply(&mut self, sent_ns: u64, now_ns: u64) {
-        let gap_ns = now_ns.saturating_sub(self.last_reply_ns);
+        // An open loop may have had nothing in flight since the last reply.
+        let gap_ns = now_ns.saturating_sub(self.last_reply_ns.max(sent_ns));
         if gap_ns >= SHORTEST_PAUSE_NS && gap_ns / PAUSE_EXCHANGES >= self.last_latency_ns {
             self.pauses = self.pauses + Pauses::of(gap_ns);
         }
@@ -129,6 +130,13 @@ mod tests {
         let (window, replies) = measure(MS, 50 * MS, 90 * MS..100 * MS, 0);
         assert_eq!((window.span().clone(), replies), (90 * MS..150 * MS, 10));
         assert_eq!(window.pauses, Pauses::of(51 * MS));
+    }
+
+    #[test]
+    fn the_gap_between_two_arrivals_is_no_pause() {
+        let mut window = Window::default();
+        [0, 80 * MS].into_iter().for_each(|sent_ns| window.note_reply(sent_ns, sent_ns + MS));
+        assert_eq!(window.pauses, Pauses::default());
     }
 
     proptest! {

@@ -26,6 +26,9 @@ const NEARLY_EVERY: f64 = 0.9;
 /// The share of its time under load that a server may spend in pauses.
 const PAUSED_SHARE: f64 = 0.02;
 
+/// The same for pauses in a single visit, which may be a hiccup and no habit.
+const ONCE_PAUSED_SHARE: f64 = 0.05;
+
 /// A server that is measured alone is loaded for this long first, to see its pauses. Up to a second
 /// more is added at random, so that its timers are at another phase in every trial.
 const SURVEY: Duration = Duration::from_millis(500);
@@ -53,14 +56,18 @@ pub fn after_idling(steps: &[Duration], time: Duration, servers: usize) -> Optio
 pub struct Watch {
     cpu_after_visit: Option<Duration>,
     idle_cpu: Duration,
+    /// The most of it between two visits.
+    longest_work: Duration,
     loaded: Duration,
     pauses: Pauses,
+    visits_with_pauses: u32,
 }
 
 impl Watch {
     /// Takes the servers' CPU time at the end of a stretch without load.
     pub fn idled(&mut self, cpu: Duration) {
-        self.idle_cpu += cpu.saturating_sub(self.cpu_after_visit.replace(cpu).unwrap_or(cpu));
+        let work = cpu.saturating_sub(self.cpu_after_visit.replace(cpu).unwrap_or(cpu));
+        (self.idle_cpu, self.longest_work) = (self.idle_cpu + work, self.longest_work.max(work));
     }
 
     /// Takes it after a visit. The pauses count only if the time `lost` to steal and to other
@@ -69,14 +76,19 @@ impl Watch {
         (self.cpu_after_visit, self.loaded) = (Some(cpu), self.loaded + time);
         if Duration::from_nanos(pauses.total_ns) > lost * 2 + TICK {
             self.pauses = self.pauses + pauses;
+            self.visits_with_pauses += 1;
         }
     }
 
-    /// Why it has to be measured alone, if it has, after `time` as one of so many servers.
-    pub fn finding(&self, time: Duration, servers: usize) -> Option<Isolation> {
-        let idle =
-            takes_too_much(self.idle_cpu, time, servers).then_some(Isolation::BackgroundWork);
-        notable(self.pauses, self.loaded).map(Isolation::Pauses).or(idle)
+    /// Why it has to be measured alone, if it has, after `time` as one of so many servers. Pauses in
+    /// a single visit are judged only once the batch `is_over`.
+    pub fn finding(&self, time: Duration, servers: usize, is_over: bool) -> Option<Isolation> {
+        let paused = Duration::from_nanos(self.pauses.total_ns);
+        let is_habit = self.visits_with_pauses > 1
+            || (is_over && paused > self.loaded.mul_f64(ONCE_PAUSED_SHARE));
+        let idle = takes_too_much(self.idle_cpu, time, servers)
+            .then_some(Isolation::RareWork(self.longest_work));
+        notable(self.pauses, self.loaded).filter(|_| is_habit).map(Isolation::Pauses).or(idle)
     }
 }
 
@@ -127,9 +139,20 @@ mod tests {
         watch.idled(ms(500));
         watch.visited(ms(600), ms(100), Pauses::default(), ms(0));
         watch.idled(ms(601));
-        assert_eq!(watch.finding(ms(1000), 1), None);
+        assert_eq!(watch.finding(ms(1000), 1, false), None);
         watch.idled(ms(650));
-        assert_eq!(watch.finding(ms(1000), 1), Some(Isolation::BackgroundWork));
+        assert_eq!(watch.finding(ms(1000), 1, false), Some(Isolation::RareWork(ms(49))));
+    }
+
+    #[test]
+    fn one_early_hiccup_is_no_habit() {
+        let mut watch = Watch::default();
+        watch.visited(ms(0), ms(100), Pauses::of(30_000_000), ms(0));
+        assert_eq!(watch.finding(ms(200), 1, false), None);
+        watch.visited(ms(0), ms(900), Pauses::default(), ms(0));
+        assert_eq!(watch.finding(ms(2000), 1, true), None);
+        watch.visited(ms(0), ms(100), Pauses::of(30_000_000), ms(0));
+        assert_eq!(watch.finding(ms(2200), 1, false), Some(Isolation::Pauses(ms(30))));
     }
 
     #[test]
@@ -137,7 +160,7 @@ mod tests {
         let finding = |lost_ms| {
             let mut watch = Watch::default();
             watch.visited(ms(0), ms(150), Pauses::of(50_000_000), ms(lost_ms));
-            watch.finding(ms(300), 1)
+            watch.finding(ms(300), 1, true)
         };
         assert_eq!([finding(0), finding(40)], [Some(Isolation::Pauses(ms(50))), None]);
     }

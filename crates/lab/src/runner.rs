@@ -107,7 +107,8 @@ impl<'a> Runner<'a> {
     ) -> Result<Vec<Trial>, Problem> {
         let (pending, mut trials) = self.pending(stored, progress.repetitions);
         writer.restart(&trials)?;
-        progress.total += pending.iter().map(|(_, batch)| self.expected_for(batch)).sum();
+        progress.total =
+            progress.done + pending.iter().map(|(_, batch)| self.expected_for(batch)).sum();
         for (repetition, batch) in pending {
             (progress.repetition, progress.saved) = (repetition, trials.len());
             report(*progress);
@@ -118,13 +119,33 @@ impl<'a> Runner<'a> {
             let mut advance = |share: f64| {
                 report(Progress { done: progress.done + expected.mul_f64(share), ..*progress })
             };
+            let known = self.habits.isolated.clone();
             let measured = self.measure_batch(&batch, repetition, writer, &mut advance)?;
+            let has_outdated = self.drop_outdated(&mut trials, &known);
             writer.append(&measured)?;
             trials.extend(measured);
             (progress.saved, progress.done) = (trials.len(), progress.done + expected);
+            if has_outdated {
+                return self.complete(writer, trials, progress, report);
+            }
             report(*progress);
         }
         Ok(trials)
+    }
+
+    /// Drops the trials of each server whose isolation is no longer the `known` one, so that their
+    /// batches are measured again. Returns whether there were any.
+    fn drop_outdated(&self, trials: &mut Vec<Trial>, known: &BTreeMap<String, Isolation>) -> bool {
+        let has_changed = |index: &usize| {
+            let server = &self.plan.points[*index].server;
+            self.habits.isolated.get(server) != known.get(server)
+        };
+        let changed = (0..self.plan.points.len()).filter(has_changed);
+        let outdated: HashSet<Coordinates> = spots(self.venue.sites.len(), changed)
+            .into_iter()
+            .map(|spot| self.coordinates(spot))
+            .collect();
+        trials.extract_if(.., |trial| outdated.contains(&trial.at)).count() > 0
     }
 
     /// The batches still to measure, and the stored trials that stay: ratios are paired, so a

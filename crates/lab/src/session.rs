@@ -7,7 +7,7 @@ use hotcold_model::Problem;
 use hotcold_model::experiment::Experiment;
 use hotcold_model::manifest::Isolation;
 use hotcold_model::measurement::{Activity, Measurement, Noise, Pauses};
-use hotcold_model::message::{Load, Settled, Window};
+use hotcold_model::message::{Load, Window};
 use hotcold_model::plan::{Plan, Planned};
 use rand::RngExt;
 use rand::seq::SliceRandom;
@@ -239,7 +239,7 @@ impl<'a> Session<'a> {
                     Ok(pauses + more)
                 })
             })?;
-            if self.learn_from_watches(began) {
+            if self.learn_from_watches(began, false) {
                 return Ok(true);
             }
         }
@@ -248,7 +248,7 @@ impl<'a> Session<'a> {
                 watch.idled(rig.server_cpu()?);
             }
         }
-        Ok(self.learn_from_watches(began))
+        Ok(self.learn_from_watches(began, true))
     }
 
     /// Gives each closed loop of a group its `warmup`, which shows how fast it runs.
@@ -259,18 +259,22 @@ impl<'a> Session<'a> {
             let (id, load) = (self.rig_id(*spot), self.load(spot.1, experiment.settings.warmup));
             self.visit(id, |session| {
                 let rig = &mut session.member(id).rig;
-                let Settled { exchange, pauses } = rig.warm(&rig.parts(&load))?;
+                let exchange = rig.warm(&rig.parts(&load))?;
                 session
                     .paces
                     .entry(*spot)
                     .and_modify(|it| it.exchange = exchange.unwrap_or_default());
-                Ok(pauses)
+                // A server's first requests are often slow, which is no habit.
+                Ok(Pauses::default())
             })?;
         }
-        let is_whole = |index: &usize| {
-            slices::is_one_piece(&plan.points[*index]) || self.habits.is_alone(&plan.points[*index])
+        // Where requests time out, every further slice would wait for the timeout again.
+        let is_whole = |spot: &Spot| {
+            let planned = &plan.points[spot.1];
+            let is_unanswered = self.paces[spot].exchange.is_zero();
+            slices::is_one_piece(planned) || self.habits.is_alone(planned) || is_unanswered
         };
-        let count = match group.iter().any(is_whole) {
+        let count = match spots.iter().any(is_whole) {
             true => 1,
             false => slices::count(&experiment.settings, spots.iter().map(|spot| self.paces[spot])),
         };
@@ -346,10 +350,11 @@ impl<'a> Session<'a> {
         self.members.values().filter(|member| member.watch.is_some()).count()
     }
 
-    fn learn_from_watches(&mut self, began: Instant) -> bool {
+    fn learn_from_watches(&mut self, began: Instant, is_over: bool) -> bool {
         let servers = self.watched_count();
         self.habits.learn(self.members.values().filter_map(|member| {
-            Some((member.server.clone(), member.watch.as_ref()?.finding(began.elapsed(), servers)?))
+            let why = member.watch.as_ref()?.finding(began.elapsed(), servers, is_over)?;
+            Some((member.server.clone(), why))
         }))
     }
 

@@ -11,7 +11,6 @@ use crate::statistics::{Estimate, Line};
 use crate::summary::{PointSummary, Run};
 use crate::table::Table;
 use crate::trial::Trial;
-use crate::verdict::Verdict;
 use crate::{group, text};
 
 /// The share of the baseline that counts as having caught up with it.
@@ -31,8 +30,24 @@ const SHORTEST_SCAN_US: f64 = 10.0;
 /// something else that grows with the pool, such as cache misses under rotation.
 const MOST_OF_WAIT: f64 = 1.5;
 
-/// What stands in place of a cost that is not there.
-pub const NO_COST: &str = "none to explain: its waits show no scan of the cold connections";
+/// Why a fit gives no cost.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum NoCost {
+    /// The waits cannot hold a notable scan of this pool.
+    NoScan,
+    /// They can, but the cost's interval reaches zero.
+    Uncertain,
+}
+
+impl NoCost {
+    /// What stands in place of the cost.
+    pub fn words(self) -> &'static str {
+        match self {
+            Self::NoScan => "nothing to explain at this pool size",
+            Self::Uncertain => "too uncertain: add repetitions",
+        }
+    }
+}
 
 /// The fit for one mechanism.
 #[derive(Clone, Debug)]
@@ -43,8 +58,8 @@ pub struct Cost {
     pub points: usize,
     /// The repetitions behind it.
     pub repetitions: usize,
-    /// Nanoseconds for each cold connection in each wait. Missing if the waits show no such cost.
-    pub ns_per_cold_per_wait: Option<Estimate>,
+    /// Nanoseconds for each cold connection in each wait.
+    pub ns_per_cold_per_wait: Result<Estimate, NoCost>,
     /// The share of the variation between three or more points that the cost explains.
     pub r_squared: Option<f64>,
 }
@@ -63,9 +78,10 @@ pub struct CatchUp {
 /// The points that agree in all swept keys but these, in the order of the run.
 fn curves<'a>(run: &'a Run, along: &[&str]) -> Vec<Vec<&'a PointSummary>> {
     let keys = keys_beside(run, along);
-    let points = run.summary.iter().filter(|point| {
-        !point.is_control() && point.verdict(RELATIVE_THROUGHPUT) != Verdict::Invalid
-    });
+    let points = run
+        .summary
+        .iter()
+        .filter(|point| !point.is_control() && point.is_usable(RELATIVE_THROUGHPUT));
     group::in_order(points, |point| point.at.select(&keys))
 }
 
@@ -83,16 +99,16 @@ fn observation(trial: &Trial) -> Option<(f64, f64)> {
         .filter(|_| scanned.is_finite() && trial.value(REQUESTS_PER_S).is_some())
 }
 
-/// Whether the waits of the point with the most cold connections can hold a scan at this cost.
-fn shows_in_waits(curve: &[&PointSummary], cost: Estimate) -> bool {
+/// The cost, if it is certain and the waits of the point with the most cold connections can hold it.
+fn checked(curve: &[&PointSummary], cost: Estimate) -> Result<Estimate, NoCost> {
     let waits = curve.iter().filter_map(|point| {
         Some((cold_for_each_server(&point.at)?, point.estimate("wait_us")?.value))
     });
-    let is_certain = cost.interval.is_none_or(|(low, _)| low > 0.0);
-    waits.max_by(|a, b| a.0.total_cmp(&b.0)).is_some_and(|(cold, wait_us)| {
-        let scan_us = cost.value * cold / 1e3;
-        is_certain && scan_us >= SHORTEST_SCAN_US && scan_us <= wait_us * MOST_OF_WAIT
-    })
+    let (cold, wait_us) = waits.max_by(|a, b| a.0.total_cmp(&b.0)).ok_or(NoCost::NoScan)?;
+    if !(SHORTEST_SCAN_US..=wait_us * MOST_OF_WAIT).contains(&(cost.value * cold / 1e3)) {
+        return Err(NoCost::NoScan);
+    }
+    if cost.interval.is_some_and(|(low, _)| low <= 0.0) { Err(NoCost::Uncertain) } else { Ok(cost) }
 }
 
 fn cold_for_each_server(at: &Coordinates) -> Option<f64> {
@@ -120,8 +136,8 @@ fn fit(curve: &[&PointSummary]) -> Option<Cost> {
     if scans().reduce(f64::max)? <= scans().reduce(f64::min)? * LEAST_SPREAD {
         return None;
     }
-    let cost = Some(Estimate::mean(&slopes)?).filter(|cost| shows_in_waits(curve, *cost));
-    let line = Line::through(&means).filter(|_| cost.is_some() && means.len() > 2);
+    let cost = checked(curve, Estimate::mean(&slopes)?);
+    let line = Line::through(&means).filter(|_| cost.is_ok() && means.len() > 2);
     let varies = |key: &&str| curve.iter().any(|point| point.at.get(key) != curve[0].at.get(key));
     let varying: Vec<&str> =
         POOL_KEYS.into_iter().chain(["hot_count", "hot_ratio"]).filter(varies).collect();
@@ -191,15 +207,14 @@ pub fn tables(run: &Run) -> Vec<(String, Table)> {
         }
     };
     let cost = |cost: Cost| {
-        let Estimate { value, interval, .. } = cost.ns_per_cold_per_wait?;
+        let Estimate { value, interval, .. } = match cost.ns_per_cold_per_wait {
+            Ok(estimate) => estimate,
+            Err(why) => return (cost.at, ["none", why.words(), "-"].map(String::from).into()),
+        };
         let interval =
             interval.map_or_else(|| "-".into(), |(low, high)| format!("{low:.1} to {high:.1}"));
         let r_squared = cost.r_squared.map_or_else(|| "-".into(), |share| format!("{share:.2}"));
-        Some((cost.at, vec![format!("{value:.1}"), interval, r_squared]))
-    };
-    let cost = |fit: Cost| {
-        let none = ["none", "nothing to explain", "-"].map(String::from).into();
-        cost(fit.clone()).unwrap_or((fit.at, none))
+        (cost.at, vec![format!("{value:.1}"), interval, r_squared])
     };
     let catch_up = |found: CatchUp| {
         // Two digits, since it is interpolated.

@@ -5,7 +5,6 @@ use crate::metric::{RELATIVE_THROUGHPUT, REQUESTS_PER_S};
 use crate::statistics::Estimate;
 use crate::summary::PointSummary;
 use crate::text::{self, listed, ratio_with_interval};
-use crate::verdict::Verdict;
 
 /// The most backends that one sentence names.
 const NAMED: usize = 4;
@@ -33,7 +32,7 @@ impl Ratio<'_> {
 /// The largest gap to the baseline, and how far the rest of the sweep closes it.
 pub fn finding(experiment: &Resolved, summary: &[PointSummary]) -> String {
     let compared = summary.iter().filter(|point| !point.is_baseline() && !point.is_control());
-    let valid = compared.filter(|point| point.verdict(RELATIVE_THROUGHPUT) != Verdict::Invalid);
+    let valid = compared.filter(|point| point.is_usable(RELATIVE_THROUGHPUT));
     let mut ratios: Vec<Ratio<'_>> = valid
         .filter_map(|point| Some(Ratio { point, estimate: point.estimate(RELATIVE_THROUGHPUT)? }))
         .collect();
@@ -95,9 +94,8 @@ pub fn finding(experiment: &Resolved, summary: &[PointSummary]) -> String {
 
 /// For a run with nothing to compare.
 fn fastest(experiment: &Resolved, summary: &[PointSummary]) -> String {
-    let valid = summary
-        .iter()
-        .filter(|point| point.verdict(REQUESTS_PER_S) != Verdict::Invalid && !point.is_control());
+    let valid =
+        summary.iter().filter(|point| point.is_usable(REQUESTS_PER_S) && !point.is_control());
     let rates = valid.filter_map(|point| Some((point, point.estimate(REQUESTS_PER_S)?)));
     let Some((point, rate)) = rates.max_by(|a, b| a.1.value.total_cmp(&b.1.value)) else {
         return "No point was measured validly, so this run has no finding.".into();

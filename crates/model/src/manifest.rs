@@ -34,6 +34,8 @@ pub enum Isolation {
     Suspended,
     /// It is busy now and then without load, so it was measured alone.
     BackgroundWork,
+    /// It was busy for this long without load, though not in its first second. So it was measured alone.
+    RareWork(#[serde(with = "humantime_serde")] Duration),
     /// It paused under load for this long, so it was measured alone.
     Pauses(#[serde(with = "humantime_serde")] Duration),
     /// It is busy all the time, and ended after it was suspended. So it was measured alone.
@@ -41,9 +43,9 @@ pub enum Isolation {
 }
 
 impl Isolation {
-    /// The length of its pauses, if those are the reason.
+    /// The length of the pauses to expect under load, if it is known.
     pub fn pause(self) -> Option<Duration> {
-        if let Self::Pauses(length) = self { Some(length) } else { None }
+        if let Self::Pauses(length) | Self::RareWork(length) = self { Some(length) } else { None }
     }
 }
 

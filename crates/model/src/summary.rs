@@ -99,6 +99,20 @@ impl PointSummary {
         }
     }
 
+    /// The share of the trials behind this metric that have this verdict.
+    pub fn share_with(&self, metric: &str, verdict: Verdict) -> f64 {
+        self.verdicts(metric).filter(|own| *own == verdict).count() as f64
+            / self.trials.len() as f64
+    }
+
+    /// Whether findings and fits may rest on this metric. They may not if a trial is invalid, or if
+    /// most trials show a quota or too short a window instead of the server.
+    pub fn is_usable(&self, metric: &str) -> bool {
+        let share = |verdict| self.share_with(metric, verdict);
+        share(Verdict::Invalid) == 0.0
+            && share(Verdict::Throttled) + share(Verdict::Unsteady) <= 0.5
+    }
+
     /// Whether it is its own baseline.
     pub fn is_baseline(&self) -> bool {
         self.is_baseline
@@ -196,6 +210,14 @@ mod tests {
         assert_eq!(with(1, Verdict::Noisy), (Verdict::Noisy, 1, Verdict::Ok));
         assert_eq!(with(3, Verdict::Noisy), (Verdict::Noisy, 3, Verdict::Noisy));
         assert_eq!(with(1, Verdict::Invalid), (Verdict::Invalid, 1, Verdict::Invalid));
+    }
+
+    #[test]
+    fn findings_do_not_rest_on_a_throttled_or_unsteady_point() {
+        let is_usable =
+            |verdict| summary(vec![trial(1, 50, 1000, verdict)]).is_usable(RELATIVE_THROUGHPUT);
+        let verdicts = [Verdict::Throttled, Verdict::Unsteady, Verdict::Noisy];
+        assert_eq!(verdicts.map(is_usable), [false, false, true]);
     }
 
     #[test]

@@ -104,7 +104,13 @@ impl Verdict {
             (Self::Noisy, noisy),
         ];
         let applies = |(verdict, rule): (Self, Rule)| Some((verdict, rule(measurement)?));
-        rules.into_iter().find_map(applies).unwrap_or((Self::Ok, String::new()))
+        let (verdict, mut reason) =
+            rules.into_iter().find_map(applies).unwrap_or((Self::Ok, String::new()));
+        // More `work` would cure the first fault, but not the second.
+        if verdict == Self::ClientBound {
+            reason.extend(unsteady(measurement).map(|second| format!("; also, {second}")));
+        }
+        (verdict, reason)
     }
 }
 

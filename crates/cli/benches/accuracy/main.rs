@@ -66,18 +66,26 @@ fn check(subject: &str, unit: &'static str, truth: f64, measured: f64) -> Check 
 }
 
 fn added_work() -> Vec<Check> {
-    let run = Summary::of(
-        "backend = 'native'; connections = 2000; hot = '1%'; work = ['2us', '4us', '22us']; \
-         baseline = { work = '2us' }; repetitions = 16; duration = '800ms'",
-        &[],
-        "",
-    );
-    let cpu_us = |work| run.get("server_cpu_us_per_request", &[("work_us", work)]);
-    let small = check("CPU time added by 2 µs of work", "µs", 2.0, cpu_us("4") - cpu_us("2"));
+    let added_us = |more_us: &str, rotation: &str| {
+        let experiment = format!(
+            "backend = 'native'; connections = 2000; hot = '1%'; rotation = '{rotation}'; \
+             work = ['2us', '{more_us}us']; baseline = {{ work = '2us' }}; repetitions = 16; duration = '800ms'"
+        );
+        let run = Summary::of(&experiment, &[], "");
+        let cpu_us = |work| run.get("server_cpu_us_per_request", &[("work_us", work)]);
+        cpu_us(more_us) - cpu_us("2")
+    };
+    let small = check("CPU time added by 2 µs of work", "µs", 2.0, added_us("4", "request"));
     vec![
         // It is the difference of two figures that are seven times as large.
         Check { tolerance: 0.2, ..small },
-        check("CPU time added by 20 µs of work", "µs", 20.0, cpu_us("22") - cpu_us("2")),
+        // A much slower rotation would leave each socket colder, which really costs more.
+        check(
+            "CPU time added by 20 µs of work, without rotation",
+            "µs",
+            20.0,
+            added_us("22", "never"),
+        ),
     ]
 }
 

@@ -55,6 +55,21 @@ fn a_server_with_work_on_a_timer_gets_one_window_of_whole_seconds() {
 }
 
 #[test]
+fn a_habit_that_shows_only_in_a_later_repetition_has_the_earlier_ones_measured_again() {
+    let desk = beside(
+        "if mkdir started; then wait; fi; \
+         while :; do i=0; while [ $i -lt 5000 ]; do i=$((i+1)); done; sleep 0.01; done",
+    );
+    let shown = flat(&desk.run(&["--set", "duration=200ms"]).succeeds().stdout);
+    assert!(shown.contains("mine was measured alone"), "{shown}");
+    let trials = desk.trials();
+    assert_eq!(trials.len(), 4);
+    for trial in trials.iter().filter(|trial| trial.text("backend") == "mine") {
+        assert!(trial.number("measured_s") >= 1.0, "{trial:?}");
+    }
+}
+
+#[test]
 fn a_window_shorter_than_a_request_is_lengthened_and_counts_no_more_than_fits() {
     let desk = Desk::with(&format!("{BRIEF}backend = 'native'\nconnections = 1\nwork = '90ms'"));
     let shown = flat(&desk.run(&["--set", "repetitions=1"]).succeeds().stdout);

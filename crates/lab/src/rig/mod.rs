@@ -135,11 +135,11 @@ impl Rig {
         Ok(Settled { exchange, pauses: pauses.unwrap_or_default() })
     }
 
-    /// Unmeasured load.
-    pub fn warm(&mut self, parts: &[Load]) -> Result<Settled, Problem> {
+    /// Unmeasured load. Returns how long an exchange took, if the server answered.
+    pub fn warm(&mut self, parts: &[Load]) -> Result<Option<Duration>, Problem> {
         let settled = self.settle(parts)?;
         self.clients.ask(&active(parts), |_| Order::Stop)?;
-        self.servers.sample().map(|_| settled)
+        self.servers.sample().map(|_| settled.exchange)
     }
 
     /// Settles, measures the window that `choose` gives, and drains. Every client keeps its load on

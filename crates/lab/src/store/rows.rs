@@ -91,11 +91,11 @@ pub(super) fn summary(summary: &[PointSummary]) -> Vec<u8> {
 /// The columns that a fit spans are empty. So is the cost, where there is none to explain.
 pub(super) fn costs(run: &Run) -> Vec<u8> {
     let cells = |cost: &Cost| {
-        let estimate = cost.ns_per_cold_per_wait;
+        let estimate = cost.ns_per_cold_per_wait.ok();
         let (low, high) = estimate.and_then(|estimate| estimate.interval).unzip();
         let counts = [cost.points, cost.repetitions].map(|count| Some(count as f64));
         let fit = [estimate.map(|estimate| estimate.value), low, high, cost.r_squared];
-        let note = if estimate.is_some() { "" } else { cost::NO_COST };
+        let note = cost.ns_per_cold_per_wait.err().map_or("", cost::NoCost::words);
         counts.into_iter().chain(fit).map(number).chain([note.to_owned()]).collect()
     };
     let names =

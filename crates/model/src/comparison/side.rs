@@ -10,7 +10,7 @@ use crate::metric::Metric;
 use crate::summary::{PointSummary, Run};
 use crate::trial::Trial;
 use crate::value::duration_text;
-use crate::verdict::Verdict;
+use crate::verdict::{DISTURBED, Verdict};
 
 const CLIENTS: &str = "client_workers";
 
@@ -117,7 +117,9 @@ impl Pooled<'_> {
 
     /// Whether so many trials of a run are unsteady that its estimate is marked for it.
     pub fn is_unsteady(&self, metric: &Metric) -> bool {
-        self.in_runs.iter().any(|point| point.mark(metric.name) == Verdict::Unsteady)
+        self.in_runs
+            .iter()
+            .any(|point| point.share_with(metric.name, Verdict::Unsteady) > DISTURBED)
     }
 
     pub fn is_baseline(&self) -> bool {

@@ -7,6 +7,7 @@ use crate::coordinates::Cell;
 use crate::manifest::{Isolation, METHOD, Manifest};
 use crate::summary::PointSummary;
 use crate::text;
+use crate::value::Wait;
 use crate::verdict::{OVERRUN, against_littles_law};
 
 fn value(point: &PointSummary, metric: &str) -> Option<f64> {
@@ -27,6 +28,10 @@ pub(super) fn about_isolation(manifest: &Manifest) -> impl Iterator<Item = Probl
             ),
             Isolation::BackgroundWork => {
                 ("was measured alone, because it uses CPU time without load".into(), alone)
+            }
+            Isolation::RareWork(work) => {
+                let work = text::duration(*work);
+                (format!("was measured alone, because it was once busy for {work} without load"), alone)
             }
             Isolation::Pauses(pause) => {
                 let pause = text::duration(*pause);
@@ -94,6 +99,19 @@ pub(super) fn about_slices(manifest: &Manifest, summary: &[PointSummary]) -> Opt
         ),
         "A slice has to hold four round trips, and an eighth of the time that its pool takes to warm up.",
     ))
+}
+
+pub(super) fn about_client_wait(manifest: &Manifest) -> Option<Problem> {
+    let experiment = &manifest.experiment;
+    let is_used =
+        |wait: Wait| experiment.points.iter().any(|at| *at.get("client_wait") == wait.into());
+    let is_swept = experiment.swept.iter().any(|key| key == "client_wait");
+    (!is_swept && is_used(Wait::Spin) && is_used(Wait::Sleep)).then(|| {
+        Problem::new(
+            "the clients spun at some points, and slept where they had too few cores",
+            "A server pays for waking a client. To treat all points alike, add `--set client_wait=sleep`.",
+        )
+    })
 }
 
 /// The first method had no verdict for a trial that fails Little's law.

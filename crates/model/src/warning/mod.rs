@@ -51,6 +51,7 @@ pub fn warnings(manifest: &Manifest, summary: &[PointSummary]) -> Vec<Problem> {
         .chain(method::about_isolation(manifest))
         .chain(method::about_duration(manifest, summary))
         .chain(method::about_slices(manifest, summary))
+        .chain(method::about_client_wait(manifest))
         .chain(about_precision(manifest, summary))
         .chain(method::about_first_method(manifest, summary))
         .chain(about_pairing(manifest, summary))

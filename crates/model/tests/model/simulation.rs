@@ -284,7 +284,7 @@ fn the_cost_model_finds_a_planted_cost_and_where_it_stops_mattering() {
     let costs = cost::costs(&run);
     assert!((costs[0].ns_per_cold_per_wait.unwrap().value - 80.0).abs() < 2.0);
     assert!(costs[0].r_squared > Some(0.99));
-    assert_eq!(costs[1].ns_per_cold_per_wait, None);
+    assert_eq!(costs[1].ns_per_cold_per_wait, Err(cost::NoCost::NoScan));
     // 10 / (10 + 0.08 cold / hot) is 0.9 at 6.7 % hot.
     assert!((0.06..0.08).contains(&cost::catch_ups(&run)[0].hot_ratio.unwrap()));
 }

@@ -29,8 +29,8 @@ pub fn row(metric: &Metric, label: &str, scale: Scale, panels: Vec<Vec<Trace>>) 
     let unit = unit.replace(' ', "\u{a0}");
     row.title =
         if has_unit || unit.is_empty() { label.into() } else { format!("{label} ({unit})") };
-    row.reference =
-        (metric.is_relative() || matches!(metric.name, "server_cpu" | "client_cpu")).then_some(100.0);
+    row.reference = (metric.is_relative() || matches!(metric.name, "server_cpu" | "client_cpu"))
+        .then_some(100.0);
     row
 }
 
