@@ -140,7 +140,7 @@ impl Reference {
 /// Compares the guests of one run with its first.
 pub fn judge_guests(
     run: &Run,
-    metric: Option<&'static Metric>,
+    metric: Option<Metric>,
     gate: Option<f64>,
     out: &Path,
 ) -> Result<(), Failure> {

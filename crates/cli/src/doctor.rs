@@ -7,7 +7,8 @@ use hotcold_model::catalogue::CONTROL;
 use hotcold_model::host::Host;
 use hotcold_model::manifest::Program;
 use hotcold_model::message::Subject;
-use hotcold_model::metric::RELATIVE_THROUGHPUT;
+use hotcold_model::metric::Metric;
+use hotcold_model::parameter::Param;
 use hotcold_model::statistics::Estimate;
 use hotcold_model::value::Accelerator;
 use hotcold_model::verdict::{CONTROL_DRIFT, NOISE};
@@ -251,14 +252,14 @@ fn against_itself(venue: &mut Venue) -> Result<Vec<Finding>, Failure> {
         &mut |_| (),
     )?;
 
-    let of_control = |metric: &str| -> Vec<f64> {
+    let of_control = |metric: Metric| -> Vec<f64> {
         trials
             .iter()
-            .filter(|trial| *trial.at.get("backend") == CONTROL.into())
+            .filter(|trial| *trial.at.get(Param::Backend) == CONTROL.into())
             .filter_map(|trial| trial.value(metric))
             .collect()
     };
-    let ratio = Estimate::geometric_mean(&of_control(RELATIVE_THROUGHPUT)).map(|ratio| {
+    let ratio = Estimate::geometric_mean(&of_control(Metric::RelativeThroughput)).map(|ratio| {
         let is_wide = ratio.interval.is_none_or(|(low, high)| (high - low) / 2.0 > CONTROL_DRIFT);
         let state = format!(
             "{} against itself: {}",
@@ -267,7 +268,7 @@ fn against_itself(venue: &mut Venue) -> Result<Vec<Finding>, Failure> {
         );
         finding("control", state, is_wide.then_some("hotcold run --set precision=2%"))
     });
-    let taken = |name: &str, metric: &str, remedy: &str| {
+    let taken = |name: &str, metric: Metric, remedy: &str| {
         let share = Estimate::mean(&of_control(metric))?.value;
         Some(finding(
             name,
@@ -275,8 +276,8 @@ fn against_itself(venue: &mut Venue) -> Result<Vec<Finding>, Failure> {
             (share > NOISE).then_some(remedy),
         ))
     };
-    let others = taken("other programs", "other_cpu", "find them with `top`, and stop them");
-    let throttled = Estimate::mean(&of_control("throttled_share")).map(|share| {
+    let others = taken("other programs", Metric::OtherCpu, "find them with `top`, and stop them");
+    let throttled = Estimate::mean(&of_control(Metric::ThrottledShare)).map(|share| {
         let state = format!("in {:.0}% of the quota's periods", share.value * 100.0);
         finding("throttled", state, (share.value > 0.0).then_some("lift or raise the CPU quota"))
     });
@@ -284,7 +285,7 @@ fn against_itself(venue: &mut Venue) -> Result<Vec<Finding>, Failure> {
         ratio,
         throttled,
         others,
-        taken("steal", "steal_cpu", "move to a machine with cores of its own"),
+        taken("steal", Metric::StealCpu, "move to a machine with cores of its own"),
     ]
     .into_iter()
     .flatten()

@@ -8,7 +8,7 @@ use hotcold_lab::Venue;
 use hotcold_model::catalogue::{Catalogue, Ground};
 use hotcold_model::experiment::{Experiment, MAX_SOURCE_BYTES};
 use hotcold_model::manifest::Source;
-use hotcold_model::parameter::{Parameter, Point};
+use hotcold_model::parameter::{Param, Point};
 use hotcold_model::plan::Plan;
 use hotcold_model::table::Table;
 use hotcold_model::{Context, Problem, value};
@@ -153,13 +153,12 @@ pub fn plan(
     plan.map_err(|mistake| Failure::mistake(source, mistake))
 }
 
-/// A point with the parameters that were given as flags, each named by its key.
-pub fn point_from_flags(flags: &[(&str, Option<&String>)]) -> Result<Point, Failure> {
+/// A point with the parameters that were given as flags.
+pub fn point_from_flags(flags: &[(Param, Option<&String>)]) -> Result<Point, Failure> {
     let mut point = Point::default();
-    for (key, typed) in flags.iter().filter_map(|(key, typed)| Some((key, (*typed)?))) {
-        let parameter = Parameter::find(key).expect("flags are named after parameters");
-        (parameter.set)(&mut point, typed).map_err(|problem| {
-            Failure::bad_input(problem.within(format!("--{}", key.replace('_', "-"))))
+    for (parameter, typed) in flags.iter().filter_map(|(key, typed)| Some((key, (*typed)?))) {
+        parameter.set(&mut point, typed).map_err(|problem| {
+            Failure::bad_input(problem.within(format!("--{}", parameter.key().replace('_', "-"))))
         })?;
     }
     Ok(point)

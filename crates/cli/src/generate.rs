@@ -4,8 +4,8 @@ use clap::CommandFactory;
 use hotcold_model::Context;
 use hotcold_model::catalogue::{CONTROL, NATIVE};
 use hotcold_model::experiment::{FIGURE_KEYS, SETTINGS};
-use hotcold_model::metric::METRICS;
-use hotcold_model::parameter::{PARAMETERS, Parameter};
+use hotcold_model::metric::Metric;
+use hotcold_model::parameter::Param;
 use serde_json::{Map, Value, json};
 
 use crate::args::Arguments;
@@ -56,9 +56,9 @@ pub fn schema() -> Result<(), Failure> {
     let catalogue = experiments::known_catalogue();
     let scalar = || json!({"type": ["string", "number", "boolean"]});
     let offering = |names: Vec<&str>| json!({"anyOf": [{"enum": names}, {"type": "string"}]});
-    let parameter = |parameter: &Parameter| {
-        let value = match parameter.key {
-            "backend" => offering(
+    let parameter = |parameter: Param| {
+        let value = match parameter {
+            Param::Backend => offering(
                 catalogue
                     .servers
                     .iter()
@@ -66,18 +66,22 @@ pub fn schema() -> Result<(), Failure> {
                     .chain([NATIVE, CONTROL])
                     .collect(),
             ),
-            "generator" => {
+            Param::Generator => {
                 offering(catalogue.generators.iter().map(|kind| kind.name.as_str()).collect())
             }
             _ => scalar(),
         };
-        (parameter.key.to_owned(), described(one_or_many(value), parameter.help, parameter.default))
+        (
+            parameter.key().to_owned(),
+            described(one_or_many(value), parameter.help(), parameter.default_text()),
+        )
     };
-    let parameters: Map<String, Value> = PARAMETERS.iter().map(parameter).collect();
+    let parameters: Map<String, Value> = Param::settable().map(parameter).collect();
     let mut figure: Map<String, Value> =
         FIGURE_KEYS.iter().map(|key| ((*key).to_owned(), json!({}))).collect();
-    figure["y"] =
-        one_or_many(json!({"enum": METRICS.iter().map(|metric| metric.name).collect::<Vec<_>>()}));
+    figure["y"] = one_or_many(
+        json!({"enum": Metric::ALL.iter().copied().map(|metric| metric.name()).collect::<Vec<_>>()}),
+    );
     let command = Map::from_iter([(
         "command".to_owned(),
         json!({"type": "array", "minItems": 1, "items": scalar()}),

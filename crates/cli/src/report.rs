@@ -7,6 +7,7 @@ use hotcold_model::comparison::{self, Comparison, DEFAULT_THRESHOLD, Side};
 use hotcold_model::finding::finding;
 use hotcold_model::host::Host;
 use hotcold_model::manifest::Manifest;
+use hotcold_model::metric::Metric;
 use hotcold_model::summary::Run;
 use hotcold_model::table::Table;
 use hotcold_model::warning::warnings;
@@ -19,13 +20,13 @@ use crate::{experiments, plot, tables};
 
 pub const FILE: &str = "report.html";
 
-const METRICS: [(&str, &str); 6] = [
-    ("relative_efficiency", "efficiency"),
-    ("latency_p50_us", "p50 (µs)"),
-    ("latency_p99_us", "p99 (µs)"),
-    ("server_cpu_us_per_request", "CPU per request (µs)"),
-    ("server_cpu", "server CPU"),
-    ("client_cpu", "client CPU"),
+const METRICS: [(Metric, &str); 6] = [
+    (Metric::RelativeEfficiency, "efficiency"),
+    (Metric::LatencyP50Us, "p50 (µs)"),
+    (Metric::LatencyP99Us, "p99 (µs)"),
+    (Metric::ServerCpuUsPerRequest, "CPU per request (µs)"),
+    (Metric::ServerCpu, "server CPU"),
+    (Metric::ClientCpu, "client CPU"),
 ];
 
 pub fn report(directory: &Path) -> Result<(), Failure> {

@@ -3,7 +3,8 @@
 use std::net::{Ipv4Addr, SocketAddr, ToSocketAddrs};
 
 use hotcold_model::catalogue::{CONTROL, NATIVE};
-use hotcold_model::message::{Address, Behaviour};
+use hotcold_model::message::Address;
+use hotcold_model::parameter::Param;
 use hotcold_model::workers::SPARE_DESCRIPTORS;
 use hotcold_model::{Context, Problem, value};
 use hotcold_sys::limits::reserve_descriptors;
@@ -14,11 +15,11 @@ use crate::{args, experiments, terminal};
 
 pub fn serve(arguments: &args::Serve) -> Result<(), Failure> {
     let point = experiments::point_from_flags(&[
-        ("response_bytes", arguments.response_bytes.as_ref()),
-        ("work", arguments.work.as_ref()),
-        ("open_files", arguments.open_files.as_ref()),
+        (Param::ResponseBytes, arguments.response_bytes.as_ref()),
+        (Param::Work, arguments.work.as_ref()),
+        (Param::OpenFiles, arguments.open_files.as_ref()),
     ])?;
-    let behaviour = Behaviour::of(&point);
+    let behaviour = point.behaviour();
     // With no experiment around it, `control` copies the default baseline.
     let name = if value::word(&arguments.backend) == CONTROL { NATIVE } else { &arguments.backend };
     let catalogue = experiments::own_catalogue();

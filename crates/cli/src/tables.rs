@@ -1,8 +1,7 @@
 //! A run's results as tables.
 
-use hotcold_model::metric::{
-    Metric, Pooling, RELATIVE_EFFICIENCY, RELATIVE_THROUGHPUT, REQUESTS_PER_S, SERVER_CPU_US,
-};
+use hotcold_model::metric::{Metric, Pooling};
+use hotcold_model::parameter::Param;
 use hotcold_model::summary::{PointSummary, Run};
 use hotcold_model::table::Table;
 use hotcold_model::text;
@@ -12,11 +11,11 @@ use crate::terminal::{self, MAX_ROWS};
 
 const MAX_WIDTH: usize = 100;
 
-fn value(point: &PointSummary, metric: &str) -> String {
-    let Some((estimate, metric)) = point.estimate(metric).zip(Metric::parse(metric).ok()) else {
+fn value(point: &PointSummary, metric: Metric) -> String {
+    let Some(estimate) = point.estimate(metric) else {
         return "-".into();
     };
-    match (metric.pooling, metric.unit) {
+    match (metric.pooling(), metric.unit()) {
         (Pooling::Geometric, _) if point.is_baseline() => "100%".into(),
         (Pooling::Geometric, _) => text::ratio_with_interval(estimate),
         (_, "share") => format!("{:.0}%", estimate.value * 100.0),
@@ -25,64 +24,73 @@ fn value(point: &PointSummary, metric: &str) -> String {
 }
 
 fn verdict(point: &PointSummary) -> String {
-    match (point.verdict(REQUESTS_PER_S), point.verdict(RELATIVE_THROUGHPUT)) {
-        (own, paired) if own == paired => point.verdict_with_count(REQUESTS_PER_S),
-        (_, paired) => format!("{}, baseline {paired}", point.verdict_with_count(REQUESTS_PER_S)),
+    match (point.verdict(Metric::RequestsPerS), point.verdict(Metric::RelativeThroughput)) {
+        (own, paired) if own == paired => point.verdict_with_count(Metric::RequestsPerS),
+        (_, paired) => {
+            format!("{}, baseline {paired}", point.verdict_with_count(Metric::RequestsPerS))
+        }
     }
 }
 
 /// A row for each point: its throughput, its ratio, further metrics under their headings, and its verdict.
-pub fn row_by_row(run: &Run, more: &[(&str, &str)]) -> Table {
+pub fn row_by_row(run: &Run, more: &[(Metric, &str)]) -> Table {
     let experiment = &run.manifest.experiment;
     let keys = experiment.keys();
     let relative = format!("of {}", experiment.baseline_phrase);
-    let metrics = [&[(REQUESTS_PER_S, "req/s"), (RELATIVE_THROUGHPUT, &relative)], more].concat();
+    let metrics =
+        [&[(Metric::RequestsPerS, "req/s"), (Metric::RelativeThroughput, &relative)], more]
+            .concat();
     let headings =
         metrics.iter().map(|(_, heading)| *heading).chain(["verdict"]).map(str::to_owned);
     let header: Vec<String> = Table::headings(&keys).into_iter().chain(headings).collect();
     let row = |point: &PointSummary| {
-        let values = metrics.iter().map(|(metric, _)| value(point, metric));
+        let values = metrics.iter().map(|(metric, _)| value(point, *metric));
         Table::cells(&point.at, &keys).into_iter().chain(values).chain([verdict(point)]).collect()
     };
-    Table { words: vec![0, header.len() - 1], header, rows: run.summary.iter().map(row).collect() }
+    let rows = run.summary.iter().map(row).collect();
+    Table { words: vec![0, header.len() - 1], header, rows }
+        .with_kernels(&run.manifest, run.summary.iter().map(|point| &point.at))
 }
 
 /// Whether some ratio of throughputs shows the client or the offered rate, and not the server.
 pub fn needs_efficiency(summary: &[PointSummary]) -> bool {
     summary.iter().filter(|point| !point.is_baseline()).any(|point| {
-        let is_capped = match point.mark(RELATIVE_THROUGHPUT) {
+        let is_capped = match point.mark(Metric::RelativeThroughput) {
             Verdict::ClientBound => true,
             Verdict::Overloaded | Verdict::Invalid => false,
-            _ => point.at.get("rate").number().is_some(),
+            _ => point.at.get(Param::Rate).number().is_some(),
         };
-        is_capped && point.estimate(RELATIVE_EFFICIENCY).is_some()
+        is_capped && point.estimate(Metric::RelativeEfficiency).is_some()
     })
 }
 
 /// What a table shows of the baseline, in which unit, and what it shows of the others.
 pub struct Measure {
-    absolute: &'static str,
+    absolute: Metric,
     unit: &'static str,
-    relative: &'static str,
+    relative: Metric,
 }
 
 pub const THROUGHPUT: Measure =
-    Measure { absolute: REQUESTS_PER_S, unit: "req/s", relative: RELATIVE_THROUGHPUT };
-pub const EFFICIENCY: Measure =
-    Measure { absolute: SERVER_CPU_US, unit: "µs CPU", relative: RELATIVE_EFFICIENCY };
+    Measure { absolute: Metric::RequestsPerS, unit: "req/s", relative: Metric::RelativeThroughput };
+pub const EFFICIENCY: Measure = Measure {
+    absolute: Metric::ServerCpuUsPerRequest,
+    unit: "µs CPU",
+    relative: Metric::RelativeEfficiency,
+};
 
 /// The backends beside each other, if that fits a terminal: the baseline's own figure, and the
 /// others as shares of it. A star marks a figure whose trials are not `ok`.
 pub fn side_by_side(run: &Run, measure: &Measure) -> Option<Table> {
     let (experiment, summary) = (&run.manifest.experiment, &run.summary);
-    let baseline = experiment.baseline.get("backend").filter(|_| experiment.baseline.len() == 1)?;
-    let mut keys = experiment.swept_beside_backend();
-    // The lines above the table give each guest's release.
-    keys.retain(|key| *key != "kernel");
+    let baseline =
+        experiment.baseline.get(&Param::Backend).filter(|_| experiment.baseline.len() == 1)?;
+    let keys = experiment.swept_beside_backend();
     let (mut backends, mut settings) = (vec![baseline.clone()], Vec::new());
     for point in summary {
         backends.extend(
-            Some(point.at.get("backend").to_string()).filter(|backend| !backends.contains(backend)),
+            Some(point.at.get(Param::Backend).to_string())
+                .filter(|backend| !backends.contains(backend)),
         );
         settings.extend(
             Some(Table::cells(&point.at, &keys)).filter(|setting| !settings.contains(setting)),
@@ -94,12 +102,12 @@ pub fn side_by_side(run: &Run, measure: &Measure) -> Option<Table> {
     let cell = |setting: &Vec<String>, backend: &String| {
         let metric = if backend == baseline { measure.absolute } else { measure.relative };
         let is_wanted = |point: &&PointSummary| {
-            point.at.get("backend").to_string() == *backend
+            point.at.get(Param::Backend).to_string() == *backend
                 && Table::cells(&point.at, &keys) == *setting
         };
         let mark = |point: &PointSummary| match point.mark(metric) {
             Verdict::Ok => ' ',
-            Verdict::ClientBound if measure.relative == RELATIVE_EFFICIENCY => ' ',
+            Verdict::ClientBound if measure.relative == Metric::RelativeEfficiency => ' ',
             _ => '*',
         };
         summary

@@ -9,7 +9,7 @@ use std::os::fd::AsFd;
 use std::time::Duration;
 
 use hotcold_client::Client;
-use hotcold_model::message::{Address, Load, PoolSpec, Request, Window};
+use hotcold_model::message::{Address, PoolSpec, Request, Window};
 use hotcold_model::parameter::{Point, Pool};
 use hotcold_model::value::Hot;
 
@@ -72,7 +72,7 @@ fn measure(connections: u32) -> (isize, u64, u64) {
         Point { pool: Pool::Connections(connections), hot: Hot::Count(5), ..Point::default() };
     let bytes_before = LIVE_BYTES.get();
     let mut client = Client::open(spec, caller.as_fd(), || ()).unwrap();
-    client.start(&Load::new(&point, 0, 1, Duration::ZERO)).unwrap();
+    client.start(&point.load(0, 1, Duration::ZERO)).unwrap();
     let (bytes, allocations_before) = (LIVE_BYTES.get() - bytes_before, ALLOCATIONS.get());
     client.measure(Window::of(Duration::from_millis(300))).unwrap();
     let allocations = ALLOCATIONS.get() - allocations_before;

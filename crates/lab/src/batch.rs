@@ -1,7 +1,6 @@
 //! Divides a plan into batches: the points that are measured with their rigs alive together.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
-use std::hash::Hash;
 use std::time::Duration;
 
 use hotcold_model::plan::{Plan, Planned};
@@ -37,7 +36,7 @@ impl Batch {
         let mut seen = HashSet::new();
         self.points()
             .map(|index| &plan.points[index])
-            .filter(|planned| seen.insert(rig_of(planned)))
+            .filter(|planned| seen.insert(planned.rig()))
             .collect()
     }
 
@@ -48,21 +47,12 @@ impl Batch {
     }
 }
 
-/// What points have in common if they differ only in load, and so share a rig.
-fn rig_of(planned: &Planned) -> impl Eq + Hash {
-    let point = &planned.point;
-    let server =
-        (&point.backend, &planned.server, point.response_bytes, point.work, point.open_files);
-    let workers = (point.server_workers, point.clients(), planned.external);
-    (server, workers, point.transport, point.connections(), planned.pool_size())
-}
-
 /// A number for each point's rig.
 pub fn rig_numbers(plan: &Plan) -> Vec<usize> {
     let mut numbers = HashMap::new();
-    let number = |planned| {
+    let number = |planned: &Planned| {
         let next = numbers.len();
-        *numbers.entry(rig_of(planned)).or_insert(next)
+        *numbers.entry(planned.rig()).or_insert(next)
     };
     plan.points.iter().map(number).collect()
 }

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use hotcold_model::catalogue::BLOCKING;
+use hotcold_model::parameter::Param;
 use hotcold_model::plan::{Plan, Planned};
 use hotcold_model::text::{self, counted, grouped};
 use hotcold_model::workers::{self, SPARE_DESCRIPTORS};
@@ -99,8 +100,8 @@ fn place(machine: &Machine) -> String {
 pub fn check_rig(site: &Site, planned: &Planned) -> Result<(), Problem> {
     let (point, layout) = (&planned.point, site.layout(planned));
     let others = u64::from(point.open_files.unwrap_or(0) + layout.ports - 1);
-    let server = ("server_workers", point.server_workers, point.connections(), others);
-    let client = ("client_workers", point.clients(), planned.pool_size(), 0);
+    let server = (Param::ServerWorkers, point.server_workers, point.connections(), others);
+    let client = (Param::ClientWorkers, point.clients(), planned.pool_size(), 0);
     let is_capped = site.server().system == "Darwin" && planned.server == "poll";
     let checked = check_descriptors(
         &site.machines[0],
@@ -123,7 +124,7 @@ pub fn check_rig(site: &Site, planned: &Planned) -> Result<(), Problem> {
 fn check_descriptors(
     machine: &Machine,
     planned: &Planned,
-    (key, workers, pool, others): (&str, u32, u32, u64),
+    (key, workers, pool, others): (Param, u32, u32, u64),
     cap: u64,
 ) -> Result<(), Problem> {
     let (needed, hard) = (
@@ -137,13 +138,13 @@ fn check_descriptors(
     let cause = format!(
         "{} descriptors are needed in one {}, but {limit}{} is {}",
         grouped(needed),
-        key.replace("_workers", " process"),
+        if key == Param::ServerWorkers { "server process" } else { "client process" },
         place(machine),
         grouped(hard.min(cap))
     );
     let enough = workers::needed(&planned.point, pool, hard.min(cap), others);
     // Some generators take only one server or one client.
-    let is_fixed = if key == "server_workers" {
+    let is_fixed = if key == Param::ServerWorkers {
         planned.external
     } else {
         planned.point.generator == BLOCKING

@@ -6,6 +6,7 @@ use hotcold_model::Problem;
 use hotcold_model::experiment::{Experiment, Settings};
 use hotcold_model::measurement::per;
 use hotcold_model::message::{Load, Window};
+use hotcold_model::metric::Metric;
 use hotcold_model::parameter::{Point, Pool};
 use hotcold_model::plan::Planned;
 use hotcold_model::value::{Hot, Transport};
@@ -32,7 +33,7 @@ pub fn measure(site: &mut Site) -> Result<(), Problem> {
         rig.slice(&parts, |settled| {
             Window::of(TRIP_WINDOW.max(settled.exchange.unwrap_or_default() * 4))
         })?;
-        let median_us = rig.measurement(client)?.metric("latency_p50_us");
+        let median_us = rig.measurement(client)?.metric(Metric::LatencyP50Us);
         let member = site.machines[site.clients[client]].host.cluster.get_or_insert_default();
         member.round_trip_ns = median_us.map(|median| (median * 1e3) as u64);
     }
@@ -66,7 +67,7 @@ fn open(site: &mut Site, each: u32, response_bytes: u32) -> Result<(Rig, Load), 
         },
         ..Point::default()
     };
-    let load = Load::new(&point, 0, 0, Duration::ZERO);
+    let load = point.load(0, 0, Duration::ZERO);
     let planned =
         Planned { point, server: site.server().native().into(), external: false, baseline: 0 };
     let experiment = Experiment {

@@ -8,7 +8,7 @@ use hotcold_model::experiment::Experiment;
 use hotcold_model::host::Host;
 use hotcold_model::manifest::Isolation;
 use hotcold_model::measurement::Measurement;
-use hotcold_model::metric::{REQUESTS_PER_S, SERVER_CPU_US};
+use hotcold_model::metric::Metric;
 use hotcold_model::plan::Plan;
 use hotcold_model::trial::Trial;
 use hotcold_model::verdict::Verdict;
@@ -106,7 +106,8 @@ impl<'a> Runner<'a> {
         report: &mut dyn FnMut(Progress),
     ) -> Result<Vec<Trial>, Problem> {
         let (pending, mut trials) = self.pending(stored, progress.repetitions);
-        writer.restart(&trials)?;
+        let hosts = self.venue.hosts();
+        writer.restart(&trials, &hosts)?;
         progress.total =
             progress.done + pending.iter().map(|(_, batch)| self.expected_for(batch)).sum();
         for (repetition, batch) in pending {
@@ -122,7 +123,7 @@ impl<'a> Runner<'a> {
             let known = self.habits.isolated.clone();
             let measured = self.measure_batch(&batch, repetition, writer, &mut advance)?;
             let has_outdated = self.drop_outdated(&mut trials, &known);
-            writer.append(&measured)?;
+            writer.append(&measured, &hosts)?;
             trials.extend(measured);
             (progress.saved, progress.done) = (trials.len(), progress.done + expected);
             if has_outdated {
@@ -228,8 +229,8 @@ impl<'a> Runner<'a> {
             let baseline = &measurements[&(site, group.points[0])];
             for index in group.points.iter().copied().skip(usize::from(!group.stores_baseline)) {
                 let measurement = Measurement {
-                    baseline_per_s: baseline.metric(REQUESTS_PER_S),
-                    baseline_cpu_us: baseline.metric(SERVER_CPU_US),
+                    baseline_per_s: baseline.metric(Metric::RequestsPerS),
+                    baseline_cpu_us: baseline.metric(Metric::ServerCpuUsPerRequest),
                     ..measurements[&(site, index)].clone()
                 };
                 let (at, verdict) = (self.coordinates((site, index)), Verdict::of(baseline).0);

@@ -381,7 +381,7 @@ impl<'a> Session<'a> {
     }
 
     fn load(&self, index: usize, warmup: Duration) -> Load {
-        Load::new(&self.task.plan.points[index].point, index, self.task.load_seed, warmup)
+        self.task.plan.points[index].point.load(index, self.task.load_seed, warmup)
     }
 }
 

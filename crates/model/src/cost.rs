@@ -6,7 +6,8 @@
 use std::collections::BTreeMap;
 
 use crate::coordinates::Coordinates;
-use crate::metric::{RELATIVE_THROUGHPUT, REQUESTS_PER_S};
+use crate::metric::Metric;
+use crate::parameter::Param;
 use crate::statistics::{Estimate, Line};
 use crate::summary::{PointSummary, Run};
 use crate::table::Table;
@@ -15,9 +16,6 @@ use crate::{group, text};
 
 /// The share of the baseline that counts as having caught up with it.
 const CAUGHT_UP: f64 = 0.9;
-
-/// The parameters along which a sweep changes the cold connections for each request.
-const POOL_KEYS: [&str; 3] = ["hot", "connections", "cold"];
 
 /// The scans for each request have to differ by this factor, or the slope is one through noise.
 const LEAST_SPREAD: f64 = 1.5;
@@ -49,6 +47,15 @@ impl NoCost {
     }
 }
 
+/// What varies along one curve.
+#[derive(Clone, Copy, Debug)]
+pub enum Along {
+    /// The hot set alone.
+    Hot,
+    /// The pool's size too.
+    Pool,
+}
+
 /// The fit for one mechanism.
 #[derive(Clone, Debug)]
 pub struct Cost {
@@ -76,33 +83,39 @@ pub struct CatchUp {
 }
 
 /// The points that agree in all swept keys but these, in the order of the run.
-fn curves<'a>(run: &'a Run, along: &[&str]) -> Vec<Vec<&'a PointSummary>> {
+fn curves(run: &Run, along: Along) -> Vec<Vec<&PointSummary>> {
     let keys = keys_beside(run, along);
     let points = run
         .summary
         .iter()
-        .filter(|point| !point.is_control() && point.is_usable(RELATIVE_THROUGHPUT));
+        .filter(|point| !point.is_control() && point.is_usable(Metric::RelativeThroughput));
     group::in_order(points, |point| point.at.select(&keys))
 }
 
-fn keys_beside<'a>(run: &'a Run, along: &[&str]) -> Vec<&'a str> {
-    run.manifest.experiment.keys().into_iter().filter(|key| !along.contains(key)).collect()
+/// The parameters that tell the curves of a run apart.
+pub fn keys_beside(run: &Run, along: Along) -> Vec<Param> {
+    let varies = |key: Param| match along {
+        Along::Hot => key == Param::Hot,
+        Along::Pool => key.describes_pool(),
+    };
+    run.manifest.experiment.keys().into_iter().filter(|key| !varies(*key)).collect()
 }
 
 /// Cold connections scanned for each request, and nanoseconds of CPU for each.
 fn observation(trial: &Trial) -> Option<(f64, f64)> {
     // The server's own count of requests, so that all three figures come from one window.
-    let cpu_us = trial.value("server_cpu_us_per_request")?;
-    let requests_per_s = trial.value("server_cpu")? * 1e6 / cpu_us;
-    let scanned = cold_for_each_server(&trial.at)? * trial.value("waits_per_s")? / requests_per_s;
+    let cpu_us = trial.value(Metric::ServerCpuUsPerRequest)?;
+    let requests_per_s = trial.value(Metric::ServerCpu)? * 1e6 / cpu_us;
+    let scanned =
+        cold_for_each_server(&trial.at)? * trial.value(Metric::WaitsPerS)? / requests_per_s;
     Some((scanned, cpu_us * 1e3))
-        .filter(|_| scanned.is_finite() && trial.value(REQUESTS_PER_S).is_some())
+        .filter(|_| scanned.is_finite() && trial.value(Metric::RequestsPerS).is_some())
 }
 
 /// The cost, if it is certain and the waits of the point with the most cold connections can hold it.
 fn checked(curve: &[&PointSummary], cost: Estimate) -> Result<Estimate, NoCost> {
     let waits = curve.iter().filter_map(|point| {
-        Some((cold_for_each_server(&point.at)?, point.estimate("wait_us")?.value))
+        Some((cold_for_each_server(&point.at)?, point.estimate(Metric::WaitUs)?.value))
     });
     let (cold, wait_us) = waits.max_by(|a, b| a.0.total_cmp(&b.0)).ok_or(NoCost::NoScan)?;
     if !(SHORTEST_SCAN_US..=wait_us * MOST_OF_WAIT).contains(&(cost.value * cold / 1e3)) {
@@ -112,7 +125,7 @@ fn checked(curve: &[&PointSummary], cost: Estimate) -> Result<Estimate, NoCost> 
 }
 
 fn cold_for_each_server(at: &Coordinates) -> Option<f64> {
-    Some(at.get("cold").number()? / at.get("server_workers").number()?)
+    Some(at.get(Param::Cold).number()? / at.get(Param::ServerWorkers).number()?)
 }
 
 fn fit(curve: &[&PointSummary]) -> Option<Cost> {
@@ -138,9 +151,10 @@ fn fit(curve: &[&PointSummary]) -> Option<Cost> {
     }
     let cost = checked(curve, Estimate::mean(&slopes)?);
     let line = Line::through(&means).filter(|_| cost.is_ok() && means.len() > 2);
-    let varies = |key: &&str| curve.iter().any(|point| point.at.get(key) != curve[0].at.get(key));
-    let varying: Vec<&str> =
-        POOL_KEYS.into_iter().chain(["hot_count", "hot_ratio"]).filter(varies).collect();
+    let varies =
+        |key: &Param| curve.iter().any(|point| point.at.get(*key) != curve[0].at.get(*key));
+    let varying: Vec<Param> =
+        Param::all().filter(|key| key.describes_pool()).filter(varies).collect();
     Some(Cost {
         at: curve[0].at.without(&varying),
         points: means.len(),
@@ -150,10 +164,9 @@ fn fit(curve: &[&PointSummary]) -> Option<Cost> {
     })
 }
 
-/// The keys that one fit spans. The cost rises with the pool, so pools are kept apart where the hot
-/// set gives each enough points.
-fn fitted_along(run: &Run) -> &'static [&'static str] {
-    if run.manifest.experiment.swept.iter().any(|key| key == "hot") { &["hot"] } else { &POOL_KEYS }
+/// What one fit spans. The cost rises with the pool, so each pool gets its own fit if `hot` is swept.
+pub fn fitted_along(run: &Run) -> Along {
+    if run.manifest.experiment.swept.contains(&Param::Hot) { Along::Hot } else { Along::Pool }
 }
 
 /// A fit for each event loop that was swept over hot sets, pool by pool, or else over pools.
@@ -163,7 +176,10 @@ pub fn costs(run: &Run) -> Vec<Cost> {
 
 fn catch_up(curve: &[&PointSummary]) -> Option<CatchUp> {
     let step = |point: &&PointSummary| {
-        Some((point.at.get("hot_ratio").number()?, point.estimate(RELATIVE_THROUGHPUT)?.value))
+        Some((
+            point.at.get(Param::HotRatio).number()?,
+            point.estimate(Metric::RelativeThroughput)?.value,
+        ))
     };
     let mut steps: Vec<(f64, f64)> =
         curve.iter().filter(|point| !point.is_baseline()).filter_map(step).collect();
@@ -183,15 +199,15 @@ fn catch_up(curve: &[&PointSummary]) -> Option<CatchUp> {
 
 /// Where each backend catches up, in a run that sweeps `hot` against a baseline backend.
 pub fn catch_ups(run: &Run) -> Vec<CatchUp> {
-    if run.manifest.experiment.baseline.keys().any(|key| key != "backend") {
+    if run.manifest.experiment.baseline.keys().any(|key| *key != Param::Backend) {
         return Vec::new();
     }
-    curves(run, &["hot"]).iter().filter_map(|curve| catch_up(curve)).collect()
+    curves(run, Along::Hot).iter().filter_map(|curve| catch_up(curve)).collect()
 }
 
 /// Both as tables, each under its title. A run that allows neither has none.
 pub fn tables(run: &Run) -> Vec<(String, Table)> {
-    let table = |along: &[&str], header: &[&str], rows: Vec<(Coordinates, Vec<String>)>| {
+    let table = |along: Along, header: &[&str], rows: Vec<(Coordinates, Vec<String>)>| {
         let keys = keys_beside(run, along);
         let header = Table::headings(&keys)
             .into_iter()
@@ -239,7 +255,7 @@ pub fn tables(run: &Run) -> Vec<(String, Table)> {
         ),
         (
             within,
-            table(&["hot"], &["hot ratio"], catch_ups(run).into_iter().map(catch_up).collect()),
+            table(Along::Hot, &["hot ratio"], catch_ups(run).into_iter().map(catch_up).collect()),
         ),
     ];
     tables.into_iter().filter(|(_, table)| !table.rows.is_empty()).collect()

@@ -4,11 +4,52 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::coordinates::Cell;
+use crate::cell::Cell;
+use crate::column::Column;
+use crate::metric::Metric;
 use crate::value::words;
+use crate::{Problem, value};
 
-/// The `x` of a figure that draws latency against percentile, from the stored histograms.
-pub const PERCENTILE: &str = "percentile";
+const PERCENTILE: &str = "percentile";
+
+/// What a figure's x axis shows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(into = "&'static str", try_from = "String")]
+pub enum Across {
+    /// The values of a column.
+    Column(Column),
+    /// The percentiles of latency, from the stored histograms.
+    Percentile,
+}
+
+impl Across {
+    /// Reads `percentile`, or the name of a column.
+    pub fn parse(typed: &str) -> Result<Self, Problem> {
+        if value::word(typed) == PERCENTILE {
+            return Ok(Self::Percentile);
+        }
+        Column::parse(typed).map(Self::Column)
+    }
+
+    /// Its column, if it shows one.
+    pub fn column(self) -> Option<Column> {
+        if let Self::Column(column) = self { Some(column) } else { None }
+    }
+}
+
+impl From<Across> for &'static str {
+    fn from(x: Across) -> Self {
+        x.column().map_or(PERCENTILE, Column::key)
+    }
+}
+
+impl TryFrom<String> for Across {
+    type Error = Problem;
+
+    fn try_from(key: String) -> Result<Self, Problem> {
+        Self::parse(&key)
+    }
+}
 
 words! {
     /// How an axis spaces its values.
@@ -22,8 +63,8 @@ words! {
     }
 }
 
-/// For each column's key, the values that a row may have.
-pub type Filter = BTreeMap<String, Vec<Cell>>;
+/// For each column, the values that a row may have.
+pub type Filter = BTreeMap<Column, Vec<Cell>>;
 
 /// One figure. Whatever is left open follows from what the run swept.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -33,14 +74,14 @@ pub struct Figure {
     pub name: Option<String>,
     /// The heading.
     pub title: Option<String>,
-    /// A column's key, or [`PERCENTILE`].
-    pub x: Option<String>,
+    /// What the x axis shows.
+    pub x: Option<Across>,
     /// Metrics, one panel each.
-    pub y: Vec<String>,
+    pub y: Vec<Metric>,
     /// The column with one curve for each value.
-    pub series: Option<String>,
+    pub series: Option<Column>,
     /// The column with one panel for each value.
-    pub facet: Option<String>,
+    pub facet: Option<Column>,
     /// The rows to draw.
     #[serde(rename = "where")]
     pub filter: Filter,
@@ -61,13 +102,12 @@ pub struct Figure {
 }
 
 /// A published series.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Published {
     /// The legend's entry, which gives the credit.
     pub label: String,
     /// The metric whose panel it belongs in.
-    pub y: String,
+    pub y: Metric,
     /// The value of the figure's `series` that it corresponds to, and whose colour it borrows.
     pub series: Option<Cell>,
     /// The panels that it belongs in: all of them if empty.

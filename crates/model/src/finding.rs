@@ -1,7 +1,8 @@
 //! What a run found, in one or two sentences.
 
 use crate::manifest::Resolved;
-use crate::metric::{RELATIVE_THROUGHPUT, REQUESTS_PER_S};
+use crate::metric::Metric;
+use crate::parameter::Param;
 use crate::statistics::Estimate;
 use crate::summary::PointSummary;
 use crate::text::{self, listed, ratio_with_interval};
@@ -25,16 +26,18 @@ impl Ratio<'_> {
     }
 
     fn backend(&self) -> String {
-        self.point.at.get("backend").to_string()
+        self.point.at.get(Param::Backend).to_string()
     }
 }
 
 /// The largest gap to the baseline, and how far the rest of the sweep closes it.
 pub fn finding(experiment: &Resolved, summary: &[PointSummary]) -> String {
     let compared = summary.iter().filter(|point| !point.is_baseline() && !point.is_control());
-    let valid = compared.filter(|point| point.is_usable(RELATIVE_THROUGHPUT));
+    let valid = compared.filter(|point| point.is_usable(Metric::RelativeThroughput));
     let mut ratios: Vec<Ratio<'_>> = valid
-        .filter_map(|point| Some(Ratio { point, estimate: point.estimate(RELATIVE_THROUGHPUT)? }))
+        .filter_map(|point| {
+            Some(Ratio { point, estimate: point.estimate(Metric::RelativeThroughput)? })
+        })
         .collect();
     ratios.sort_by(|a, b| b.distance().total_cmp(&a.distance()));
     let keys = experiment.swept_beside_backend();
@@ -53,7 +56,7 @@ pub fn finding(experiment: &Resolved, summary: &[PointSummary]) -> String {
     };
     let (place, of) = (
         setting(widest),
-        match (experiment.baseline.contains_key("backend"), experiment.baseline.len()) {
+        match (experiment.baseline.contains_key(&Param::Backend), experiment.baseline.len()) {
             (true, 1) => format!("{baseline}'s throughput"),
             (true, _) => format!("the baseline's throughput ({baseline})"),
             (false, _) => format!("its throughput with {baseline}"),
@@ -95,13 +98,17 @@ pub fn finding(experiment: &Resolved, summary: &[PointSummary]) -> String {
 /// For a run with nothing to compare.
 fn fastest(experiment: &Resolved, summary: &[PointSummary]) -> String {
     let valid =
-        summary.iter().filter(|point| point.is_usable(REQUESTS_PER_S) && !point.is_control());
-    let rates = valid.filter_map(|point| Some((point, point.estimate(REQUESTS_PER_S)?)));
+        summary.iter().filter(|point| point.is_usable(Metric::RequestsPerS) && !point.is_control());
+    let rates = valid.filter_map(|point| Some((point, point.estimate(Metric::RequestsPerS)?)));
     let Some((point, rate)) = rates.max_by(|a, b| a.1.value.total_cmp(&b.1.value)) else {
         return "No point was measured validly, so this run has no finding.".into();
     };
     let place =
         Some(point.at.phrase(&experiment.swept_beside_backend())).filter(|place| !place.is_empty());
     let best = place.map_or_else(String::new, |place| format!(" at its best, with {place}"));
-    format!("{} answers {} requests/s{best}.", point.at.get("backend"), text::with_interval(rate))
+    format!(
+        "{} answers {} requests/s{best}.",
+        point.at.get(Param::Backend),
+        text::with_interval(rate)
+    )
 }

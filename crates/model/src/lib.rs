@@ -6,7 +6,9 @@
 #![forbid(unsafe_code)]
 
 pub mod catalogue;
+pub mod cell;
 pub mod cluster;
+pub mod column;
 pub mod comparison;
 pub mod coordinates;
 pub mod cost;

@@ -5,14 +5,14 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::catalogue::CONTROL;
-use crate::coordinates::{Cell, Column, Coordinates};
+use crate::coordinates::Coordinates;
 use crate::experiment::{Command, Experiment, Settings};
 use crate::figure::Figure;
 use crate::host::{Guest, Host};
-use crate::parameter::OF_SOME_BACKENDS;
+use crate::parameter::Param;
 use crate::plan::Plan;
-use crate::value::{self, Hot, words};
+use crate::value;
+use crate::value::words;
 
 /// The version of a run's files that this build writes, and the newest that it reads.
 pub const FORMAT: u32 = 1;
@@ -106,6 +106,11 @@ impl Manifest {
         self.hosts.iter().filter_map(|host| host.guest.as_ref())
     }
 
+    /// Whether its guests ran different releases of the kernel.
+    pub fn kernels_differ(&self) -> bool {
+        self.hosts.iter().any(|host| host.guest.is_some() && host.kernel != self.hosts[0].kernel)
+    }
+
     /// Whether it ran on an emulated processor.
     pub fn is_emulated(&self) -> bool {
         self.guests().any(|guest| guest.emulated)
@@ -151,11 +156,11 @@ pub struct Resolved {
     #[serde(flatten)]
     pub settings: Settings,
     /// The keys and typed values that turn a point into its baseline.
-    pub baseline: BTreeMap<String, String>,
+    pub baseline: BTreeMap<Param, String>,
     /// The baseline in words: `epoll`, or `0 cold`.
     pub baseline_phrase: String,
-    /// The keys of the parameters that take more than one value.
-    pub swept: Vec<String>,
+    /// The parameters that take more than one value.
+    pub swept: Vec<Param>,
     /// The command line of each `[server.NAME]`.
     pub servers: BTreeMap<String, Vec<String>>,
     /// The command line of each `[generator.NAME]`.
@@ -168,6 +173,10 @@ pub struct Resolved {
     pub overrides: Vec<String>,
     /// Every point.
     pub points: Vec<Coordinates>,
+    /// For each point, the index of its baseline among the points, as the plan decided it. The
+    /// first release did not store this, so in its runs only the baselines themselves have one.
+    #[serde(default)]
+    pub baselines: Vec<Option<usize>>,
 }
 
 impl Resolved {
@@ -176,9 +185,9 @@ impl Resolved {
         let points = |host: &&Host| -> Vec<Coordinates> {
             plan.points.iter().map(|planned| Coordinates::on(&planned.point, host)).collect()
         };
-        let kernels_differ = servers.iter().any(|host| host.kernel != servers[0].kernel);
-        let of_guests =
-            [(servers.len() > 1).then_some("guest"), kernels_differ.then_some("kernel")];
+        let baselines = |server: usize| {
+            plan.points.iter().map(move |it| Some(server * plan.points.len() + it.baseline))
+        };
         let words = |commands: &BTreeMap<String, Command>| {
             commands.iter().map(|(name, command)| (name.clone(), command.words.clone())).collect()
         };
@@ -190,9 +199,8 @@ impl Resolved {
             swept: plan
                 .swept
                 .iter()
-                .map(String::as_str)
-                .chain(of_guests.into_iter().flatten())
-                .map(str::to_owned)
+                .copied()
+                .chain((servers.len() > 1).then_some(Param::Guest))
                 .collect(),
             servers: words(&experiment.servers),
             generators: words(&experiment.generators),
@@ -200,6 +208,7 @@ impl Resolved {
             source: source.text,
             overrides: source.overrides,
             points: servers.iter().flat_map(points).collect(),
+            baselines: (0..servers.len()).flat_map(baselines).collect(),
         }
     }
 
@@ -217,44 +226,25 @@ impl Resolved {
     /// so a `--set` that changed it is added.
     pub fn heading(&self) -> String {
         let title = if self.settings.title.is_empty() { &self.name } else { &self.settings.title };
-        let last = |keys: &[&str]| {
+        let last = |is_wanted: fn(&str) -> bool| {
             let key_of = |assignment: &str| Some(value::key(assignment.split_once('=')?.0));
-            self.overrides
-                .iter()
-                .rfind(|each| key_of(each).is_some_and(|key| keys.contains(&key.as_str())))
+            self.overrides.iter().rfind(|each| key_of(each).is_some_and(|key| is_wanted(&key)))
         };
-        match (last(&["connections", "cold"]), last(&["title"])) {
+        let pool = last(|key| Param::find(key).is_some_and(Param::sizes_pool));
+        match (pool, last(|key| key == "title")) {
             (Some(pool), None) => format!("{title} (run with {pool})"),
             _ => title.clone(),
         }
     }
 
-    /// Whether the point is the baseline of those around it.
-    pub fn is_baseline(&self, at: &Coordinates) -> bool {
-        let holds = |(key, typed): (&String, &String)| match (
-            Hot::parse(typed),
-            at.get("connections").number(),
-        ) {
-            // A share may be stored as the count that it comes to.
-            (Ok(hot), Some(pool)) if key == "hot" => {
-                *at.get("hot_count") == hot.of(pool as u32).into()
-            }
-            _ if OF_SOME_BACKENDS.contains(&key.as_str()) && *at.get(key) == Cell::Missing => true,
-            _ => Column::parse(key)
-                .and_then(|column| column.read(typed))
-                .is_ok_and(|cell| cell == *at.get(key)),
-        };
-        *at.get("backend") != CONTROL.into() && self.baseline.iter().all(holds)
+    /// The parameters that tell its points apart, `backend` first.
+    pub fn keys(&self) -> Vec<Param> {
+        [vec![Param::Backend], self.swept_beside_backend()].concat()
     }
 
-    /// The keys that tell its points apart, `backend` first.
-    pub fn keys(&self) -> Vec<&str> {
-        [&["backend"], &self.swept_beside_backend()[..]].concat()
-    }
-
-    /// The swept keys that set the scene in which the backends meet.
-    pub fn swept_beside_backend(&self) -> Vec<&str> {
-        self.swept.iter().map(String::as_str).filter(|key| *key != "backend").collect()
+    /// The swept parameters other than `backend`.
+    pub fn swept_beside_backend(&self) -> Vec<Param> {
+        self.swept.iter().copied().filter(|key| *key != Param::Backend).collect()
     }
 }
 

@@ -11,12 +11,10 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::catalogue::BLOCKING;
 use crate::host::Host;
 use crate::manifest::Program;
 use crate::measurement::{Activity, Pauses, PoolReport, Resources, Tally, Usage};
-use crate::parameter::Point;
-use crate::value::{Arrivals, Placement, Rotation, Transport, Wait, words};
+use crate::value::{Arrivals, Placement, Rotation, Transport, words};
 use crate::{Problem, share};
 
 words! {
@@ -236,17 +234,6 @@ pub struct Behaviour {
     pub open_files: u32,
 }
 
-impl Behaviour {
-    /// What a point asks of its server.
-    pub fn of(point: &Point) -> Self {
-        Self {
-            response_bytes: point.response_bytes.unwrap_or(0),
-            work: point.work.unwrap_or_default(),
-            open_files: point.open_files.unwrap_or(0),
-        }
-    }
-}
-
 /// A server to start.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct ServerSpec {
@@ -349,24 +336,6 @@ pub struct Load {
 }
 
 impl Load {
-    /// The load of a point.
-    pub fn new(point: &Point, id: usize, seed: u64, warmup: Duration) -> Self {
-        Self {
-            id,
-            hot: point.hot_count(),
-            rotation: point.rotation,
-            placement: point.placement,
-            rate: point.rate.zip(point.arrivals),
-            phase: 0.0,
-            requests_per_connection: point.requests_per_connection,
-            pipeline: point.pipeline,
-            blocking: point.generator == BLOCKING,
-            spins: point.client_wait == Some(Wait::Spin),
-            seed,
-            warmup,
-        }
-    }
-
     /// The clients that get a hot slot, out of so many. They are the first ones.
     pub fn active(&self, clients: usize) -> usize {
         clients.min(self.hot as usize)
@@ -401,25 +370,4 @@ pub struct Generation {
     pub duration: Duration,
     /// How long a request may take.
     pub timeout: Duration,
-}
-
-#[cfg(test)]
-mod tests {
-    use proptest::prelude::*;
-
-    use super::*;
-
-    proptest! {
-        #[test]
-        fn the_parts_of_a_load_add_up_and_offer_each_slot_the_same(hot in 1u32..50, clients in 1usize..9) {
-            let rate = Some((1000.0, Arrivals::Poisson));
-            let load = Load { hot, rate, ..Load::new(&Point::default(), 0, 1, Duration::ZERO) };
-            let parts: Vec<Load> = (0..clients).map(|client| load.part(clients, client)).collect();
-            prop_assert_eq!(parts.iter().map(|part| part.hot).sum::<u32>(), hot);
-            for part in parts {
-                let offered = part.rate.map_or(0.0, |(rate, _)| rate);
-                prop_assert!((offered - 1000.0 * f64::from(part.hot) / f64::from(hot)).abs() < 1e-9);
-            }
-        }
-    }
 }

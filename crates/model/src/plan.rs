@@ -1,11 +1,13 @@
 //! From an experiment to its points, each checked and paired with its baseline.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
+use std::hash::Hash;
 
 use crate::catalogue::{CONTROL, Catalogue, GeneratorKind, NATIVE, ServerKind};
-use crate::coordinates::{Cell, Coordinates};
+use crate::cell::Cell;
+use crate::coordinates::Coordinates;
 use crate::experiment::{Experiment, Mistake, Origin, Sweep, Typed};
-use crate::parameter::{PARAMETERS, Parameter, Point};
+use crate::parameter::{Param, Point, Requirement, Scope};
 use crate::value::{self, Placement, Rotation, Transport};
 use crate::{Problem, text, workers};
 
@@ -31,6 +33,13 @@ impl Planned {
         self.point.work.is_some()
     }
 
+    /// A key that is equal for points that can share a rig.
+    pub fn rig(&self) -> impl Eq + Hash + use<> {
+        let of_rig = Param::all().filter(|param| param.scope() == Scope::Rig);
+        let cells: Vec<Cell> = of_rig.map(|param| param.cell(&self.point)).collect();
+        (cells, self.server.clone(), self.external, self.pool_size())
+    }
+
     /// The connections of hotcold's own pool. An outside load tool opens the hot ones itself.
     pub fn pool_size(&self) -> u32 {
         if self.external { self.point.cold_count() } else { self.point.connections() }
@@ -43,25 +52,25 @@ pub struct Plan {
     /// The points, each once, in the order of the file.
     pub points: Vec<Planned>,
     /// The keys and typed values that turn a point into its baseline.
-    pub baseline: BTreeMap<String, String>,
+    pub baseline: BTreeMap<Param, String>,
     /// The baseline in words.
     pub baseline_phrase: String,
-    /// The keys of the parameters that take more than one value.
-    pub swept: Vec<String>,
+    /// The parameters that take more than one value.
+    pub swept: Vec<Param>,
 }
 
 /// A point as it was written, which remembers where its values stand.
 #[derive(Clone)]
 struct Draft<'a> {
     point: Point,
-    given: Vec<(&'static Parameter, &'a Typed)>,
+    given: Vec<(Param, &'a Typed)>,
 }
 
 impl<'a> Draft<'a> {
-    fn with(&self, parameter: &'static Parameter, value: &'a Typed) -> Result<Self, Mistake> {
+    fn with(&self, parameter: Param, value: &'a Typed) -> Result<Self, Mistake> {
         let mut draft = self.clone();
-        value.read(|typed| (parameter.set)(&mut draft.point, typed))?;
-        draft.given.retain(|(other, _)| !parameter.replaces(other));
+        value.read(|typed| parameter.set(&mut draft.point, typed))?;
+        draft.given.retain(|(other, _)| !parameter.replaces(*other));
         draft.given.push((parameter, value));
         Ok(draft)
     }
@@ -73,10 +82,9 @@ impl<'a> Draft<'a> {
     }
 
     /// Blames the first of these keys that the user wrote.
-    fn blame(&self, keys: &[&str], problem: Problem) -> Mistake {
-        let written = keys
-            .iter()
-            .find_map(|key| self.given.iter().find(|(parameter, _)| parameter.key == *key));
+    fn blame(&self, keys: &[Param], problem: Problem) -> Mistake {
+        let written =
+            keys.iter().find_map(|key| self.given.iter().find(|(parameter, _)| parameter == key));
         written.map_or(&Origin::Default, |(_, value)| &value.origin).blame(problem)
     }
 
@@ -118,11 +126,11 @@ impl Plan {
         }
         check_something_applies(&drafts, &points)?;
 
-        let first = Coordinates::new(&points[points[0].baseline].point, "");
-        let keys: Vec<&str> = baseline.iter().map(|sweep| sweep.parameter.key).collect();
-        let typed = |sweep: &Sweep| match sweep.parameter.key {
-            key @ ("backend" | "generator") => (key.to_owned(), first.get(key).to_string()),
-            key => (key.to_owned(), sweep.values[0].text.clone()),
+        let first = Coordinates::new(&points[points[0].baseline].point);
+        let keys: Vec<Param> = baseline.iter().map(|sweep| sweep.parameter).collect();
+        let typed = |sweep: &Sweep| match sweep.parameter {
+            key @ (Param::Backend | Param::Generator) => (key, first.get(key).to_string()),
+            key => (key, sweep.values[0].text.clone()),
         };
         Ok(Self {
             baseline: baseline.iter().map(typed).collect(),
@@ -158,11 +166,11 @@ fn backends(names: &[&str]) -> Sweep {
         .iter()
         .map(|name| Typed { text: (*name).to_owned(), origin: Origin::Default })
         .collect();
-    Sweep { parameter: Parameter::find("backend").expect("backend is a parameter"), values }
+    Sweep { parameter: Param::Backend, values }
 }
 
 fn workload(point: &Point) -> Vec<Cell> {
-    Coordinates::new(point, "").workload()
+    Coordinates::new(point).workload()
 }
 
 /// Lists multiply and cases add. The count is checked before anything is expanded.
@@ -216,7 +224,8 @@ fn reference_backend(
     drafts: &[Draft<'_>],
     catalogue: &Catalogue,
 ) -> Result<String, Mistake> {
-    if let Some(sweep) = experiment.baseline.iter().find(|sweep| sweep.parameter.key == "backend") {
+    if let Some(sweep) = experiment.baseline.iter().find(|sweep| sweep.parameter == Param::Backend)
+    {
         return sweep.values[0].read(|typed| match value::word(typed).as_str() {
             CONTROL => Err(Problem::new(
                 "`control` is a copy of the baseline",
@@ -231,7 +240,7 @@ fn reference_backend(
     let chosen = listed.iter().find(|kind| kind.name == catalogue.native).or(listed.first());
     chosen.map(|kind| kind.name.clone()).ok_or_else(|| {
         drafts[0].blame(
-            &["backend"],
+            &[Param::Backend],
             Problem::new(
                 "`control` has no backend to copy",
                 "list one beside it, such as \"native\"",
@@ -241,7 +250,9 @@ fn reference_backend(
 }
 
 fn server_of<'c>(draft: &Draft<'_>, catalogue: &'c Catalogue) -> Result<&'c ServerKind, Mistake> {
-    catalogue.server(&draft.point.backend).map_err(|problem| draft.blame(&["backend"], problem))
+    catalogue
+        .server(&draft.point.backend)
+        .map_err(|problem| draft.blame(&[Param::Backend], problem))
 }
 
 /// Spells the names, empties what does not apply, and refuses what cannot be done.
@@ -249,8 +260,8 @@ fn resolve(draft: &Draft<'_>, catalogue: &Catalogue) -> Result<Planned, Mistake>
     let server = server_of(draft, catalogue)?;
     let generator = catalogue
         .generator(&draft.point.generator)
-        .map_err(|problem| draft.blame(&["generator"], problem))?;
-    draft.point.check_pool().map_err(|problem| draft.blame(&["hot", "cold"], problem))?;
+        .map_err(|problem| draft.blame(&[Param::Generator], problem))?;
+    draft.point.check_pool().map_err(|problem| draft.blame(&[Param::Hot, Param::Cold], problem))?;
     check_support(draft, server, generator)?;
 
     let mut point = Point {
@@ -258,10 +269,13 @@ fn resolve(draft: &Draft<'_>, catalogue: &Catalogue) -> Result<Planned, Mistake>
         generator: generator.name.clone(),
         ..draft.point.clone()
     };
-    point.work = point.work.filter(|_| server.built_in);
-    point.open_files = point.open_files.filter(|_| server.built_in);
-    point.response_bytes = point.response_bytes.filter(|_| server.sizes_replies);
-    point.arrivals = point.arrivals.filter(|_| point.rate.is_some());
+    let has_rate = point.rate.is_some();
+    let is_met = |requirement| match requirement {
+        Requirement::BuiltInServer => server.built_in,
+        Requirement::SizedReplies => server.sizes_replies,
+        Requirement::OpenLoop => has_rate,
+        Requirement::OwnClient => !generator.external,
+    };
     if generator.external {
         // An outside tool opens its own connections, after the pool, and keeps to them.
         (point.rotation, point.placement) = (Rotation::Never, Placement::Last);
@@ -272,10 +286,11 @@ fn resolve(draft: &Draft<'_>, catalogue: &Catalogue) -> Result<Planned, Mistake>
     let automatic = workers::automatic_clients(&planned.point, pool, ground);
     planned.point.client_workers.get_or_insert(automatic);
     let wait = planned.point.client_wait.unwrap_or(workers::automatic_wait(&planned.point, ground));
-    planned.point.client_wait = Some(wait).filter(|_| !generator.external);
+    planned.point.client_wait = Some(wait);
+    planned.point.keep_applicable(is_met);
     workers::check_ground(&planned.point, server, generator, ground)
         .and_then(|()| workers::check(&planned.point, pool, generator))
-        .map_err(|(key, problem)| draft.blame(&[key, "generator"], problem))?;
+        .map_err(|(key, problem)| draft.blame(&[key, Param::Generator], problem))?;
     Ok(planned)
 }
 
@@ -285,32 +300,32 @@ fn check_support(
     generator: &GeneratorKind,
 ) -> Result<(), Mistake> {
     let point = &draft.point;
-    let refuse = |key: &str, cause: String| {
+    let refuse = |key: Param, cause: String| {
         let remedy = format!("change `{key}`, or keep the two apart with [[case]]");
-        Err(draft.blame(&[key, "generator", "backend"], Problem::new(cause, remedy)))
+        Err(draft.blame(&[key, Param::Generator, Param::Backend], Problem::new(cause, remedy)))
     };
     let (tool, transport) = (&generator.name, point.transport);
-    let written = |key: &str| draft.given.iter().any(|(parameter, _)| parameter.key == key);
+    let written = |key: Param| draft.given.iter().any(|(parameter, _)| *parameter == key);
     if !server.transports.contains(&transport) {
-        return refuse("transport", format!("{} cannot serve over {transport}", server.name));
+        return refuse(Param::Transport, format!("{} cannot serve over {transport}", server.name));
     }
     if !generator.transports.contains(&transport) {
-        return refuse("transport", format!("{tool} cannot connect over {transport}"));
+        return refuse(Param::Transport, format!("{tool} cannot connect over {transport}"));
     }
     if point.rate.is_some() && !generator.rate {
-        return refuse("rate", format!("{tool} cannot offer a rate"));
+        return refuse(Param::Rate, format!("{tool} cannot offer a rate"));
     }
     if point.pipeline > 1 && !generator.pipeline {
-        return refuse("pipeline", format!("{tool} cannot pipeline"));
+        return refuse(Param::Pipeline, format!("{tool} cannot pipeline"));
     }
     if point.pipeline > 1 && point.rate.is_some() {
         return refuse(
-            "pipeline",
+            Param::Pipeline,
             "an open loop sends each request at its own moment, so it cannot pipeline".into(),
         );
     }
     if let Some(limit) = point.requests_per_connection {
-        let key = "requests_per_connection";
+        let key = Param::RequestsPerConnection;
         if limit > generator.requests_per_connection {
             return refuse(
                 key,
@@ -333,15 +348,15 @@ fn check_support(
             return refuse(key, "pipes have no connect to measure".into());
         }
     }
-    if generator.external && written("rotation") && point.rotation != Rotation::Never {
+    if generator.external && written(Param::Rotation) && point.rotation != Rotation::Never {
         return refuse(
-            "rotation",
+            Param::Rotation,
             format!("{tool} keeps to its own connections, so its rotation is \"never\""),
         );
     }
-    if generator.external && written("placement") && point.placement != Placement::Last {
+    if generator.external && written(Param::Placement) && point.placement != Placement::Last {
         return refuse(
-            "placement",
+            Param::Placement,
             format!("{tool} connects after the cold pool, so its placement is \"last\""),
         );
     }
@@ -350,17 +365,9 @@ fn check_support(
 
 /// A value that no point can use is a misunderstanding, not something to drop in silence.
 fn check_something_applies(drafts: &[Draft<'_>], points: &[Planned]) -> Result<(), Mistake> {
-    let needs = [
-        ("work", "a built-in backend such as \"epoll\""),
-        ("open_files", "a built-in backend such as \"epoll\""),
-        ("response_bytes", "a server whose command takes {response_bytes}"),
-        ("arrivals", "a `rate`"),
-        ("client_wait", "hotcold's own client as the `generator`"),
-    ];
     let default = Point::default();
-    for (key, need) in needs {
-        let parameter = Parameter::find(key).expect("these are parameters");
-        let cell = parameter.cell;
+    for (key, requirement) in Param::all().filter_map(|key| Some((key, key.requirement()?))) {
+        let (cell, need) = (|point: &Point| key.cell(point), requirement.phrase());
         let asking = drafts.iter().find(|draft| cell(&draft.point) != cell(&default));
         if let Some(draft) =
             asking.filter(|_| points.iter().all(|planned| cell(&planned.point) == Cell::Missing))
@@ -372,7 +379,7 @@ fn check_something_applies(drafts: &[Draft<'_>], points: &[Planned]) -> Result<(
                     cause,
                     format!(
                         "it needs {need}; add that, or set it back with `--set {key}={}`",
-                        parameter.default
+                        key.default_text()
                     ),
                 ),
             ));
@@ -382,28 +389,27 @@ fn check_something_applies(drafts: &[Draft<'_>], points: &[Planned]) -> Result<(
 }
 
 /// The parameters that the user varied and that still differ between the points.
-fn swept(drafts: &[Draft<'_>], points: &[Planned]) -> Vec<String> {
-    let is_swept = |parameter: &&Parameter| {
-        let written = drafts
-            .iter()
-            .any(|draft| draft.given.iter().any(|(given, _)| given.key == parameter.key));
+fn swept(drafts: &[Draft<'_>], points: &[Planned]) -> Vec<Param> {
+    let is_swept = |parameter: &Param| {
+        let written =
+            drafts.iter().any(|draft| draft.given.iter().any(|(given, _)| given == parameter));
         let asked: HashSet<Cell> =
-            drafts.iter().map(|draft| (parameter.cell)(&draft.point)).collect();
+            drafts.iter().map(|draft| parameter.cell(&draft.point)).collect();
         let kept: HashSet<Cell> =
-            points.iter().map(|planned| (parameter.cell)(&planned.point)).collect();
+            points.iter().map(|planned| parameter.cell(&planned.point)).collect();
         written && asked.len() > 1 && kept.len() > 1
     };
-    PARAMETERS.iter().filter(is_swept).map(|parameter| parameter.key.to_owned()).collect()
+    Param::settable().filter(is_swept).collect()
 }
 
-fn unmeasured(baseline: &[Sweep], point: &Point, swept: &[String]) -> Mistake {
+fn unmeasured(baseline: &[Sweep], point: &Point, swept: &[Param]) -> Mistake {
     let wanted: Vec<String> = baseline
         .iter()
-        .map(|sweep| format!("{} = {}", sweep.parameter.key, sweep.values[0].text))
+        .map(|sweep| format!("{} = {}", sweep.parameter.key(), sweep.values[0].text))
         .collect();
-    let keys: Vec<&str> =
-        swept.iter().map(String::as_str).filter(|key| *key != "backend").collect();
-    let beside = Coordinates::new(point, "").phrase(&[&["backend"], &keys[..]].concat());
+    let others = swept.iter().copied().filter(|key| *key != Param::Backend);
+    let keys: Vec<Param> = [Param::Backend].into_iter().chain(others).collect();
+    let beside = Coordinates::new(point).phrase(&keys);
     baseline[0].values[0].origin.blame(Problem::new(
         format!("the baseline ({}) is not measured beside {beside}", wanted.join(", ")),
         "add it to the sweep, or name a `baseline` that every point has",

@@ -7,7 +7,7 @@ use std::collections::HashMap;
 
 use crate::coordinates::Coordinates;
 use crate::experiment::Settings;
-use crate::metric::{RELATIVE_THROUGHPUT, REQUESTS_PER_S};
+use crate::metric::Metric;
 use crate::statistics::Estimate;
 use crate::summary::PointSummary;
 use crate::trial::Trial;
@@ -34,7 +34,7 @@ fn half_width(values: &[f64]) -> Option<f64> {
 
 /// The widest interval among the ratios or, in a run with none, among the throughputs.
 fn widest<'a>(points: impl Iterator<Item = Vec<&'a Trial>> + Clone) -> Option<f64> {
-    let of = |metric: &str| {
+    let of = |metric: Metric| {
         let values = points.clone().map(|trials| {
             trials.iter().filter_map(|trial| trial.value(metric)).collect::<Vec<f64>>()
         });
@@ -43,7 +43,7 @@ fn widest<'a>(points: impl Iterator<Item = Vec<&'a Trial>> + Clone) -> Option<f6
             .filter(|width| *width > 0.0)
             .reduce(f64::max)
     };
-    of(RELATIVE_THROUGHPUT).or_else(|| of(REQUESTS_PER_S))
+    of(Metric::RelativeThroughput).or_else(|| of(Metric::RequestsPerS))
 }
 
 /// The repetitions that the pilot's trials call for, before the cap.

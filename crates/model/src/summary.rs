@@ -4,10 +4,13 @@ use std::collections::HashMap;
 
 use crate::Problem;
 use crate::catalogue::CONTROL;
+use crate::cell::Cell;
+use crate::column::Column;
 use crate::coordinates::Coordinates;
 use crate::latency::Histogram;
-use crate::manifest::{Manifest, Resolved};
-use crate::metric::{METRICS, Metric, Pooling};
+use crate::manifest::Manifest;
+use crate::metric::{Metric, Pooling};
+use crate::parameter::Param;
 use crate::statistics::Estimate;
 use crate::trial::Trial;
 use crate::verdict::{DISTURBED, Verdict};
@@ -26,6 +29,8 @@ pub struct Run {
 pub struct PointSummary {
     /// The point.
     pub at: Coordinates,
+    /// The release of the kernel that served it.
+    pub kernel: Cell,
     /// Its trials, by repetition. Never empty.
     pub trials: Vec<Trial>,
     estimates: Vec<Option<Estimate>>,
@@ -33,14 +38,14 @@ pub struct PointSummary {
 }
 
 impl PointSummary {
-    fn new(mut trials: Vec<Trial>, is_baseline: bool) -> Result<Self, Problem> {
+    fn new(mut trials: Vec<Trial>, kernel: Cell, is_baseline: bool) -> Result<Self, Problem> {
         trials.sort_by_key(|trial| trial.repetition);
         let histograms = histograms(&trials)?;
         let whole = merged(&histograms);
         let left_out: Vec<Histogram> = histograms.iter().map(|part| whole.without(part)).collect();
-        let estimate = |(index, metric): (usize, &Metric)| {
-            let values: Vec<f64> = trials.iter().filter_map(|trial| trial.values[index]).collect();
-            match metric.pooling {
+        let estimate = |metric: Metric| {
+            let values: Vec<f64> = trials.iter().filter_map(|trial| trial.value(metric)).collect();
+            match metric.pooling() {
                 // No metric can be negative, so neither can the end of an interval.
                 Pooling::Mean => {
                     Estimate::mean(&values).map(|estimate| estimate.map(|value| value.max(0.0)))
@@ -55,34 +60,39 @@ impl PointSummary {
                 }
             }
         };
-        let estimates = METRICS.iter().enumerate().map(estimate).collect();
-        Ok(Self { at: trials[0].at.clone(), trials, estimates, is_baseline })
+        let estimates = Metric::ALL.iter().copied().map(estimate).collect();
+        Ok(Self { at: trials[0].at.clone(), kernel, trials, estimates, is_baseline })
     }
 
-    /// The estimate of the metric with this name, unless no trial has it.
-    pub fn estimate(&self, metric: &str) -> Option<Estimate> {
-        self.estimates[Metric::index(metric)?]
+    /// Its cell in one of the columns that say where it was measured.
+    pub fn get(&self, column: Column) -> &Cell {
+        column.param().map_or(&self.kernel, |param| self.at.get(param))
+    }
+
+    /// The estimate of a metric, unless no trial has it.
+    pub fn estimate(&self, metric: Metric) -> Option<Estimate> {
+        self.estimates[metric as usize]
     }
 
     /// The verdict that each trial has for this metric. A ratio carries its baseline's too.
-    fn verdicts(&self, metric: &str) -> impl Iterator<Item = Verdict> {
-        let is_relative = Metric::index(metric).is_some_and(|index| METRICS[index].is_relative());
+    fn verdicts(&self, metric: Metric) -> impl Iterator<Item = Verdict> {
+        let is_relative = metric.is_relative();
         let of = move |it: &Trial| if is_relative { it.relative_verdict } else { it.verdict };
         self.trials.iter().map(of)
     }
 
     /// The worst verdict among the trials behind this metric.
-    pub fn verdict(&self, metric: &str) -> Verdict {
+    pub fn verdict(&self, metric: Metric) -> Verdict {
         self.verdicts(metric).min().unwrap_or(Verdict::Invalid)
     }
 
     /// How many of those trials are not `ok`.
-    pub fn not_ok(&self, metric: &str) -> usize {
+    pub fn not_ok(&self, metric: Metric) -> usize {
         self.verdicts(metric).filter(|verdict| *verdict != Verdict::Ok).count()
     }
 
     /// The worst verdict, and how many trials are not `ok` if only some are: `noisy (1 of 20)`.
-    pub fn verdict_with_count(&self, metric: &str) -> String {
+    pub fn verdict_with_count(&self, metric: Metric) -> String {
         match (self.verdict(metric), self.not_ok(metric), self.trials.len()) {
             (worst, count, all) if count == 0 || count == all => worst.to_string(),
             (worst, count, all) => format!("{worst} ({count} of {all})"),
@@ -91,7 +101,7 @@ impl PointSummary {
 
     /// The verdict that tables and figures mark the estimate with. A few disturbed trials among
     /// many leave it unmarked, unless one is invalid.
-    pub fn mark(&self, metric: &str) -> Verdict {
+    pub fn mark(&self, metric: Metric) -> Verdict {
         let are_few = self.not_ok(metric) as f64 <= self.trials.len() as f64 * DISTURBED;
         match self.verdict(metric) {
             worst if worst == Verdict::Invalid || !are_few => worst,
@@ -100,14 +110,14 @@ impl PointSummary {
     }
 
     /// The share of the trials behind this metric that have this verdict.
-    pub fn share_with(&self, metric: &str, verdict: Verdict) -> f64 {
+    pub fn share_with(&self, metric: Metric, verdict: Verdict) -> f64 {
         self.verdicts(metric).filter(|own| *own == verdict).count() as f64
             / self.trials.len() as f64
     }
 
     /// Whether findings and fits may rest on this metric. They may not if a trial is invalid, or if
     /// most trials show a quota or too short a window instead of the server.
-    pub fn is_usable(&self, metric: &str) -> bool {
+    pub fn is_usable(&self, metric: Metric) -> bool {
         let share = |verdict| self.share_with(metric, verdict);
         share(Verdict::Invalid) == 0.0
             && share(Verdict::Throttled) + share(Verdict::Unsteady) <= 0.5
@@ -120,7 +130,7 @@ impl PointSummary {
 
     /// Whether it is the second copy of a baseline.
     pub fn is_control(&self) -> bool {
-        *self.at.get("backend") == CONTROL.into()
+        *self.at.get(Param::Backend) == CONTROL.into()
     }
 
     /// The latencies of all trials together. Empty under an outside load tool.
@@ -131,7 +141,7 @@ impl PointSummary {
 
 /// The histogram of each trial that has latencies, or none if one of them lacks its histogram.
 fn histograms(trials: &[Trial]) -> Result<Vec<Histogram>, Problem> {
-    let answered = trials.iter().filter(|trial| trial.value("latency_p50_us").is_some());
+    let answered = trials.iter().filter(|trial| trial.value(Metric::LatencyP50Us).is_some());
     let encoded: Option<Vec<&str>> = answered.map(|trial| trial.latency.as_deref()).collect();
     encoded.unwrap_or_default().into_iter().map(Histogram::decode).collect()
 }
@@ -143,22 +153,24 @@ fn merged(histograms: &[Histogram]) -> Histogram {
 }
 
 /// Summarises trials point by point, in the experiment's order. Points with no trial are left out.
-pub fn summarise(experiment: &Resolved, trials: Vec<Trial>) -> Result<Vec<PointSummary>, Problem> {
+pub fn summarise(manifest: &Manifest, trials: Vec<Trial>) -> Result<Vec<PointSummary>, Problem> {
+    let experiment = &manifest.experiment;
     let mut by_point: HashMap<Coordinates, Vec<Trial>> = HashMap::new();
     for trial in trials {
         by_point.entry(trial.at.clone()).or_default().push(trial);
     }
-    let point = |at: &Coordinates| {
-        Some(PointSummary::new(by_point.remove(at)?, experiment.is_baseline(at)))
+    let point = |(index, at): (usize, &Coordinates)| {
+        let is_baseline = experiment.baselines.get(index) == Some(&Some(index));
+        Some(PointSummary::new(by_point.remove(at)?, at.kernel(&manifest.hosts), is_baseline))
     };
-    experiment.points.iter().filter_map(point).collect()
+    experiment.points.iter().enumerate().filter_map(point).collect()
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
     use crate::measurement::{Measurement, Tally};
-    use crate::metric::RELATIVE_THROUGHPUT;
+    use crate::metric::Metric;
     use crate::parameter::Point;
 
     fn trial(repetition: u32, requests: u64, latency_ns: u64, baseline: Verdict) -> Trial {
@@ -175,28 +187,28 @@ mod tests {
             baseline_per_s: Some(100.0),
             ..Measurement::default()
         };
-        Trial::new(Coordinates::new(&Point::default(), "k"), repetition, &measurement, baseline)
+        Trial::new(Coordinates::new(&Point::default()), repetition, &measurement, baseline)
     }
 
     fn summary(trials: Vec<Trial>) -> PointSummary {
-        PointSummary::new(trials, false).unwrap()
+        PointSummary::new(trials, Cell::Missing, false).unwrap()
     }
 
     #[test]
     fn percentiles_come_from_merged_histograms() {
         let point =
             summary(vec![trial(1, 1000, 10_000, Verdict::Ok), trial(2, 5, 900_000, Verdict::Ok)]);
-        assert!((point.estimate("latency_p99_us").unwrap().value - 10.0).abs() < 0.1);
-        assert_eq!(point.estimate("latency_max_us").unwrap().value, 900.0);
+        assert!((point.estimate(Metric::LatencyP99Us).unwrap().value - 10.0).abs() < 0.1);
+        assert_eq!(point.estimate(Metric::LatencyMaxUs).unwrap().value, 900.0);
     }
 
     #[test]
     fn ratios_pool_on_a_log_scale_and_carry_the_baselines_verdict() {
         let point =
             summary(vec![trial(1, 50, 1000, Verdict::Ok), trial(2, 200, 1000, Verdict::Noisy)]);
-        assert!((point.estimate(RELATIVE_THROUGHPUT).unwrap().value - 1.0).abs() < 1e-12);
-        assert_eq!(point.verdict(RELATIVE_THROUGHPUT), Verdict::Noisy);
-        assert_eq!(point.verdict("requests_per_s"), Verdict::Ok);
+        assert!((point.estimate(Metric::RelativeThroughput).unwrap().value - 1.0).abs() < 1e-12);
+        assert_eq!(point.verdict(Metric::RelativeThroughput), Verdict::Noisy);
+        assert_eq!(point.verdict(Metric::RequestsPerS), Verdict::Ok);
     }
 
     #[test]
@@ -204,7 +216,7 @@ mod tests {
         let with = |disturbed: u32, verdict: Verdict| {
             let of = |repetition| if repetition <= disturbed { verdict } else { Verdict::Ok };
             let point = summary((1..=20).map(|it| trial(it, 50, 1000, of(it))).collect());
-            let metric = RELATIVE_THROUGHPUT;
+            let metric = Metric::RelativeThroughput;
             (point.verdict(metric), point.not_ok(metric), point.mark(metric))
         };
         assert_eq!(with(1, Verdict::Noisy), (Verdict::Noisy, 1, Verdict::Ok));
@@ -214,8 +226,9 @@ mod tests {
 
     #[test]
     fn findings_do_not_rest_on_a_throttled_or_unsteady_point() {
-        let is_usable =
-            |verdict| summary(vec![trial(1, 50, 1000, verdict)]).is_usable(RELATIVE_THROUGHPUT);
+        let is_usable = |verdict| {
+            summary(vec![trial(1, 50, 1000, verdict)]).is_usable(Metric::RelativeThroughput)
+        };
         let verdicts = [Verdict::Throttled, Verdict::Unsteady, Verdict::Noisy];
         assert_eq!(verdicts.map(is_usable), [false, false, true]);
     }
@@ -223,7 +236,7 @@ mod tests {
     #[test]
     fn missing_is_not_zero() {
         let point = summary(vec![trial(1, 0, 0, Verdict::Ok)]);
-        assert_eq!(point.estimate("latency_p50_us"), None);
-        assert_eq!(point.estimate("server_cpu"), None);
+        assert_eq!(point.estimate(Metric::LatencyP50Us), None);
+        assert_eq!(point.estimate(Metric::ServerCpu), None);
     }
 }

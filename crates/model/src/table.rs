@@ -1,6 +1,10 @@
 //! A table of text, for the terminal and the report alike.
 
-use crate::coordinates::{Column, Coordinates};
+use crate::cell::Cell;
+use crate::column::Column;
+use crate::coordinates::Coordinates;
+use crate::manifest::Manifest;
+use crate::parameter::Param;
 use crate::text;
 
 /// Rows under a header.
@@ -15,23 +19,35 @@ pub struct Table {
 }
 
 impl Table {
-    /// The headings of the columns with these keys, which name their units.
-    pub fn headings<S: AsRef<str>>(keys: &[S]) -> Vec<String> {
-        keys.iter()
-            .map(|key| {
-                Column::parse(key.as_ref()).map_or(key.as_ref(), |column| column.name).to_owned()
-            })
-            .collect()
+    /// The headings of the columns for these parameters, which name their units.
+    pub fn headings(params: &[Param]) -> Vec<String> {
+        params.iter().map(|param| param.column().to_owned()).collect()
     }
 
     /// A point's cells in those columns.
-    pub fn cells<S: AsRef<str>>(at: &Coordinates, keys: &[S]) -> Vec<String> {
-        let shown =
-            |key: &S| match (at.get(key.as_ref()).number(), at.get(key.as_ref()).to_string()) {
-                (Some(number), _) => text::rounded(number),
-                (None, name) if name.is_empty() => "-".into(),
-                (None, name) => name,
-            };
-        keys.iter().map(shown).collect()
+    pub fn cells(at: &Coordinates, params: &[Param]) -> Vec<String> {
+        let shown = |cell: &Cell| match cell {
+            Cell::Number(number) => text::rounded(*number),
+            Cell::Text(name) if !name.is_empty() => name.clone(),
+            _ => "-".into(),
+        };
+        at.select(params).into_iter().map(shown).collect()
+    }
+
+    /// Where guests ran different kernels, adds each row's kernel after its guest.
+    pub fn with_kernels<'a>(
+        mut self,
+        manifest: &Manifest,
+        rows: impl Iterator<Item = &'a Coordinates>,
+    ) -> Self {
+        let guest = self.header.iter().position(|heading| heading == Param::Guest.column());
+        if let Some(index) = guest.filter(|_| manifest.kernels_differ()).map(|guest| guest + 1) {
+            self.header.insert(index, Column::Kernel.name().into());
+            for (row, at) in self.rows.iter_mut().zip(rows) {
+                row.insert(index, at.kernel(&manifest.hosts).to_string());
+            }
+            self.words.iter_mut().filter(|word| **word >= index).for_each(|word| *word += 1);
+        }
+        self
     }
 }

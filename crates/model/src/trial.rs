@@ -2,7 +2,7 @@
 
 use crate::coordinates::Coordinates;
 use crate::measurement::Measurement;
-use crate::metric::{METRICS, Metric};
+use crate::metric::Metric;
 use crate::verdict::Verdict;
 
 /// A row of trials.csv.
@@ -12,7 +12,7 @@ pub struct Trial {
     pub at: Coordinates,
     /// The repetition, from 1.
     pub repetition: u32,
-    /// A value for each of [`METRICS`].
+    /// A value for each of [`Metric::ALL`].
     pub values: Vec<Option<f64>>,
     /// Whether it measured what it was meant to.
     pub verdict: Verdict,
@@ -36,7 +36,7 @@ impl Trial {
         Self {
             at,
             repetition,
-            values: METRICS.iter().map(|metric| metric.of(measurement)).collect(),
+            values: Metric::ALL.iter().copied().map(|metric| measurement.metric(metric)).collect(),
             verdict,
             reason,
             relative_verdict: verdict.min(baseline),
@@ -44,8 +44,8 @@ impl Trial {
         }
     }
 
-    /// The value of the metric with this name.
-    pub fn value(&self, metric: &str) -> Option<f64> {
-        self.values[Metric::index(metric)?]
+    /// The value of a metric.
+    pub fn value(&self, metric: Metric) -> Option<f64> {
+        self.values[metric as usize]
     }
 }

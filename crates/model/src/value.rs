@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use crate::cell::Cell;
 use crate::{Problem, text};
 
 /// The most connections in one pool.
@@ -187,6 +188,12 @@ macro_rules! words {
             }
         }
 
+        impl From<$name> for $crate::cell::Cell {
+            fn from(word: $name) -> Self {
+                word.name().into()
+            }
+        }
+
         impl std::fmt::Display for $name {
             fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
                 f.pad(self.name())
@@ -195,6 +202,17 @@ macro_rules! words {
     };
 }
 pub(crate) use words;
+
+macro_rules! stored_as_text {
+    ($($type:ty),+) => {$(
+        impl From<$type> for Cell {
+            fn from(value: $type) -> Self {
+                Self::Text(value.to_string())
+            }
+        }
+    )+};
+}
+stored_as_text!(Hot, Rotation);
 
 words! {
     /// Where the hot set starts, in order of opening.

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use crate::measurement::Measurement;
-use crate::metric::REQUESTS_PER_S;
+use crate::metric::Metric;
 use crate::text::{self, percent};
 use crate::value::words;
 
@@ -124,22 +124,22 @@ fn invalid(m: &Measurement) -> Option<String> {
             None => format!("{lost} did not answer at the end"),
         });
     }
-    let nothing = m.metric(REQUESTS_PER_S).is_none_or(|rate| rate <= 0.0);
+    let nothing = m.metric(Metric::RequestsPerS).is_none_or(|rate| rate <= 0.0);
     nothing.then(|| format!("no request was completed in the measured time{}", losses(m)))
 }
 
 /// What became of the requests that were not completed, in brackets.
 fn losses(m: &Measurement) -> String {
     let kinds = [
-        ("failed_status", "got a 4xx or 5xx"),
-        ("failed_closed", "cut off"),
-        ("failed_connect", "could not connect"),
-        ("failed_malformed", "not HTTP"),
-        ("timed_out", "timed out"),
-        ("unfinished", "unfinished"),
-        ("unsent", "never sent"),
+        (Metric::FailedStatus, "got a 4xx or 5xx"),
+        (Metric::FailedClosed, "cut off"),
+        (Metric::FailedConnect, "could not connect"),
+        (Metric::FailedMalformed, "not HTTP"),
+        (Metric::TimedOut, "timed out"),
+        (Metric::Unfinished, "unfinished"),
+        (Metric::Unsent, "never sent"),
     ];
-    let counted = |(metric, what): (&str, &str)| {
+    let counted = |(metric, what): (Metric, &str)| {
         Some(format!("{} {what}", text::rounded(m.metric(metric).filter(|count| *count > 0.0)?)))
     };
     let losses: Vec<String> = kinds.into_iter().filter_map(counted).collect();
@@ -158,16 +158,16 @@ fn throttled(m: &Measurement) -> Option<String> {
 
 /// By Little's law, a closed loop's throughput times its mean latency is the number of requests in
 /// flight. Returns both, if they differ. Failed requests are in flight too, but have no latency.
-pub(crate) fn against_littles_law(metric: impl Fn(&str) -> Option<f64>) -> Option<(f64, f64)> {
-    let is_checkable =
-        metric("scheduled").is_none() && metric("completed")? >= metric("sent")? * (1.0 - FAILURES);
-    let implied = metric(REQUESTS_PER_S)? * metric("latency_mean_us")? / 1e6;
-    let counted = metric("concurrency")?;
+pub(crate) fn against_littles_law(metric: impl Fn(Metric) -> Option<f64>) -> Option<(f64, f64)> {
+    let is_checkable = metric(Metric::Scheduled).is_none()
+        && metric(Metric::Completed)? >= metric(Metric::Sent)? * (1.0 - FAILURES);
+    let implied = metric(Metric::RequestsPerS)? * metric(Metric::LatencyMeanUs)? / 1e6;
+    let counted = metric(Metric::Concurrency)?;
     (is_checkable && (implied / counted - 1.0).abs() > WINDOW_ERROR).then_some((implied, counted))
 }
 
 fn unsteady(m: &Measurement) -> Option<String> {
-    let measured = Duration::try_from_secs_f64(m.metric("measured_s")?).ok()?;
+    let measured = Duration::try_from_secs_f64(m.metric(Metric::MeasuredS)?).ok()?;
     let window = text::duration(measured);
     if let Some(pause) = m.stray_pause.filter(|pause| *pause > measured.mul_f64(WINDOW_ERROR)) {
         let pause = text::duration(pause);
@@ -188,7 +188,7 @@ fn unsteady(m: &Measurement) -> Option<String> {
 
 fn client_busy(m: &Measurement) -> Option<f64> {
     let whole = || m.tally.as_ref().and_then(|tally| tally.usage.busy());
-    m.client_cores.busy(m.noise).or_else(whole).or_else(|| m.metric("client_cpu"))
+    m.client_cores.busy(m.noise).or_else(whole).or_else(|| m.metric(Metric::ClientCpu))
 }
 
 fn server_busy(m: &Measurement) -> Option<f64> {
@@ -196,14 +196,15 @@ fn server_busy(m: &Measurement) -> Option<f64> {
 }
 
 fn client_bound(m: &Measurement) -> Option<String> {
-    if let Some(lag_us) = m.metric("send_lag_p50_us").filter(|lag_us| *lag_us > SEND_LAG_US) {
+    if let Some(lag_us) = m.metric(Metric::SendLagP50Us).filter(|lag_us| *lag_us > SEND_LAG_US) {
         return Some(format!(
             "the client sent half of its requests at least {} ms late",
             text::rounded(lag_us / 1e3)
         ));
     }
-    let tolerated_us = STALL_US.max(m.metric("measured_s").unwrap_or(0.0) * 1e6 * STALL_SHARE);
-    if let Some(stall_us) = m.metric("send_lag_max_us").filter(|stall_us| *stall_us > tolerated_us)
+    let tolerated_us = STALL_US.max(m.metric(Metric::MeasuredS).unwrap_or(0.0) * 1e6 * STALL_SHARE);
+    if let Some(stall_us) =
+        m.metric(Metric::SendLagMaxUs).filter(|stall_us| *stall_us > tolerated_us)
     {
         return Some(format!(
             "the client stalled for {} ms, which the latencies include",
@@ -230,9 +231,9 @@ fn client_bound(m: &Measurement) -> Option<String> {
 
 fn missed_rate(m: &Measurement) -> Option<String> {
     // Poisson arrivals stray from their mean, so the server answers for those really scheduled.
-    let offered = m.metric("offered_per_s").or(m.offered_per_s)?;
-    let achieved = m.metric(REQUESTS_PER_S)?;
-    let slack = m.metric("measured_s").map_or(0.0, |seconds| RATE_SLACK_REQUESTS / seconds);
+    let offered = m.metric(Metric::OfferedPerS).or(m.offered_per_s)?;
+    let achieved = m.metric(Metric::RequestsPerS)?;
+    let slack = m.metric(Metric::MeasuredS).map_or(0.0, |seconds| RATE_SLACK_REQUESTS / seconds);
     (achieved + slack < offered * RATE_ACHIEVED).then(|| {
         format!(
             "{} of {} requests/s offered were answered",
@@ -243,10 +244,13 @@ fn missed_rate(m: &Measurement) -> Option<String> {
 }
 
 fn overloaded(m: &Measurement) -> Option<String> {
-    let count = |name: &str| m.metric(name).unwrap_or(0.0);
-    let bad = count("failed") + count("timed_out") + count("unfinished") + count("unsent");
-    let share = bad / (bad + count("completed"));
-    let starved = count("hot_starved") > 0.0;
+    let count = |name: Metric| m.metric(name).unwrap_or(0.0);
+    let bad = count(Metric::Failed)
+        + count(Metric::TimedOut)
+        + count(Metric::Unfinished)
+        + count(Metric::Unsent);
+    let share = bad / (bad + count(Metric::Completed));
+    let starved = count(Metric::HotStarved) > 0.0;
     missed_rate(m)
         .or_else(|| {
             (share > FAILURES).then(|| {
@@ -257,7 +261,7 @@ fn overloaded(m: &Measurement) -> Option<String> {
             starved.then(|| {
                 format!(
                     "{} got no reply in the measured time",
-                    text::counted(count("hot_starved") as u64, "hot connection")
+                    text::counted(count(Metric::HotStarved) as u64, "hot connection")
                 )
             })
         })
@@ -352,7 +356,7 @@ mod tests {
             let mut m = trial(100, 95);
             let usage = &mut m.tally.as_mut().unwrap().usage;
             *usage = Usage { spin_ns, waits: 1, wait_ns: spin_ns + 1, ..*usage };
-            (m.metric("client_cpu").unwrap(), Verdict::of(&m).0)
+            (m.metric(Metric::ClientCpu).unwrap(), Verdict::of(&m).0)
         };
         assert_eq!([spinning(40), spinning(0)], [(0.6, Verdict::Ok), (1.0, Verdict::ClientBound)]);
     }

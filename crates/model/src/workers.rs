@@ -1,7 +1,7 @@
 //! How many processes a point takes, and what the place of a run rules out.
 
 use crate::catalogue::{BLOCKING, GeneratorKind, Ground, ServerKind};
-use crate::parameter::{MAX_WORKERS, Point};
+use crate::parameter::{MAX_WORKERS, Param, Point};
 use crate::text::{counted, grouped};
 use crate::value::Wait;
 use crate::{Problem, share};
@@ -11,7 +11,7 @@ use crate::{Problem, share};
 pub const SPARE_DESCRIPTORS: u64 = 32;
 
 /// A problem, with the key to blame for it.
-pub(crate) type Refusal = (&'static str, Problem);
+pub(crate) type Refusal = (Param, Problem);
 
 /// The fewest processes that hold this pool, if each has `descriptors` and needs `others` of them for more.
 pub fn needed(point: &Point, pool: u32, descriptors: u64, others: u64) -> Option<u32> {
@@ -44,27 +44,27 @@ pub(crate) fn automatic_wait(point: &Point, ground: &Ground) -> Wait {
 /// Refuses counts of workers that would change the workload.
 pub(crate) fn check(point: &Point, pool: u32, generator: &GeneratorKind) -> Result<(), Refusal> {
     let (servers, clients) = (point.server_workers, point.clients());
-    let too_many = |key: &'static str, count: u32, pool: u32| {
+    let too_many = |key: Param, count: u32, pool: u32| {
         let (count, pool) = (grouped(count.into()), counted(pool.into(), "connection"));
         let cause = format!("{count} workers cannot share {pool}");
         Err((key, Problem::new(cause, format!("lower `{key}`, or use more connections"))))
     };
     if servers > point.connections() {
-        return too_many("server_workers", servers, point.connections());
+        return too_many(Param::ServerWorkers, servers, point.connections());
     }
     if clients > pool.max(1) {
-        return too_many("client_workers", clients, pool);
+        return too_many(Param::ClientWorkers, clients, pool);
     }
     if generator.external && servers > 1 {
         let cause =
             format!("{} loads one address, and each server worker has its own", generator.name);
         let remedy = "set `server_workers` to 1, or keep the two apart with [[case]]";
-        return Err(("server_workers", Problem::new(cause, remedy)));
+        return Err((Param::ServerWorkers, Problem::new(cause, remedy)));
     }
     if generator.name == BLOCKING && clients > 1 {
         let cause = format!("{clients} blocking clients would have {clients} requests in flight");
         let remedy = "use a pool that fits one process, with `client_workers` at 1";
-        return Err(("client_workers", Problem::new(cause, remedy)));
+        return Err((Param::ClientWorkers, Problem::new(cause, remedy)));
     }
     Ok(())
 }
@@ -76,23 +76,25 @@ pub(crate) fn check_ground(
     generator: &GeneratorKind,
     ground: &Ground,
 ) -> Result<(), Refusal> {
-    let not_in_guest = |key: &'static str, name: &str| {
+    let not_in_guest = |key: Param, name: &str| {
         let cause = format!("{name} cannot run in a guest, which holds no program but hotcold");
         let remedy =
             format!("choose a built-in `{key}`, or boot each kernel and use `hotcold compare`");
         Err((key, Problem::new(cause, remedy)))
     };
     match ground.network {
-        _ if ground.is_guest && !server.built_in => not_in_guest("backend", &server.name),
-        _ if ground.is_guest && generator.external => not_in_guest("generator", &generator.name),
+        _ if ground.is_guest && !server.built_in => not_in_guest(Param::Backend, &server.name),
+        _ if ground.is_guest && generator.external => {
+            not_in_guest(Param::Generator, &generator.name)
+        }
         Some(network) if network != point.transport => {
             let cause = format!("the hosts' data address takes {network}, not {}", point.transport);
-            Err(("transport", Problem::new(cause, format!("add `--set transport={network}`"))))
+            Err((Param::Transport, Problem::new(cause, format!("add `--set transport={network}`"))))
         }
         Some(_) if !server.takes_host => {
             let cause = format!("{} is not told which address to listen on", server.name);
             Err((
-                "backend",
+                Param::Backend,
                 Problem::new(cause, "put {address}, or {host} and {port}, in its command"),
             ))
         }

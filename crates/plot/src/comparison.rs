@@ -1,11 +1,11 @@
 //! A comparison as figures: each point's change from the reference side.
 
-use hotcold_model::Problem;
 use hotcold_model::comparison::{Change, Comparison};
 use hotcold_model::figure::Scale;
 use hotcold_model::metric::Direction;
-use hotcold_model::text;
+use hotcold_model::parameter::Param;
 use hotcold_model::warning::EMULATED;
+use hotcold_model::{Problem, text};
 
 use crate::Drawn;
 use crate::chart::{Chart, Mark, Row, Series, Trace, XAxis};
@@ -61,7 +61,7 @@ fn chart(
     settings: &[String],
     changes: &[(f64, Change)],
 ) -> Chart {
-    let backend = |change: &Change| change.at.get("backend").to_string();
+    let backend = |change: &Change| change.at.get(Param::Backend).to_string();
     let backends = distinct(changes.iter().map(|(_, change)| backend(change)), usize::MAX);
     let (reference, other) = (&comparison.sides[0], &comparison.sides[side]);
     let row = |deciding: bool| {
@@ -86,7 +86,7 @@ fn chart(
             Trace { series, marks, lines: Vec::new() }
         };
         let metric = if deciding { comparison.metric } else { comparison.beside };
-        let title = format!("Change in {} (%)", metric.label.to_lowercase());
+        let title = format!("Change in {} (%)", metric.label().to_lowercase());
         Row {
             title,
             scale: Scale::Linear,
@@ -94,7 +94,7 @@ fn chart(
             panels: vec![backends.iter().enumerate().map(trace).collect()],
         }
     };
-    let bound = if comparison.metric.direction == Direction::Lower {
+    let bound = if comparison.metric.direction() == Direction::Lower {
         ("above +", comparison.threshold)
     } else {
         ("below -", comparison.threshold)

@@ -1,11 +1,10 @@
 //! A blocking thread for each connection: the model that event loops replaced.
 
-use std::io;
-use std::mem;
 use std::os::fd::AsFd;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::thread;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+use std::{io, mem, thread};
 
 use hotcold_model::manifest::Program;
 use hotcold_model::{Context, Problem};

@@ -9,8 +9,8 @@ use std::time::Duration;
 
 use hotcold_client::Client;
 use hotcold_model::measurement::{Measurement, Throttling};
-use hotcold_model::message::{Load, PROOF_WIDTH, PoolSpec, Window};
-use hotcold_model::parameter::Point;
+use hotcold_model::message::{PROOF_WIDTH, PoolSpec, Window};
+use hotcold_model::parameter::{Param, Point};
 use hotcold_model::value::{self, MAX_DURATION};
 use hotcold_model::verdict::Verdict;
 use hotcold_model::{Context, Problem, text};
@@ -41,7 +41,7 @@ pub fn load(arguments: &args::Load) -> Result<(), Failure> {
             target.url,
             text::duration(duration)
         ));
-        client.start(&Load::new(&point, 0, arguments.seed, warmup))?;
+        client.start(&point.load(0, arguments.seed, warmup))?;
     }
     if client.is_called() {
         return Err(Failure::interrupted());
@@ -85,15 +85,15 @@ fn point(arguments: &args::Load) -> Result<Point, Failure> {
         return Err(Failure::bad_input(Problem::new("the client is a single thread", remedy)));
     }
     let point = experiments::point_from_flags(&[
-        ("connections", Some(&arguments.connections)),
-        ("hot", Some(&arguments.hot)),
-        ("rate", arguments.rate.as_ref()),
-        ("arrivals", arguments.arrivals.as_ref()),
-        ("rotation", arguments.rotation.as_ref()),
-        ("placement", arguments.placement.as_ref()),
-        ("pipeline", arguments.pipeline.as_ref()),
-        ("client_wait", arguments.client_wait.as_ref()),
-        ("requests_per_connection", arguments.requests_per_connection.as_ref()),
+        (Param::Connections, Some(&arguments.connections)),
+        (Param::Hot, Some(&arguments.hot)),
+        (Param::Rate, arguments.rate.as_ref()),
+        (Param::Arrivals, arguments.arrivals.as_ref()),
+        (Param::Rotation, arguments.rotation.as_ref()),
+        (Param::Placement, arguments.placement.as_ref()),
+        (Param::Pipeline, arguments.pipeline.as_ref()),
+        (Param::ClientWait, arguments.client_wait.as_ref()),
+        (Param::RequestsPerConnection, arguments.requests_per_connection.as_ref()),
     ])?;
     point.check_pool().map_err(Failure::bad_input)?;
     Ok(point)

@@ -3,8 +3,7 @@
 use std::time::Duration;
 
 use hotcold_model::measurement::{Measurement, Tally};
-use hotcold_model::metric::METRICS;
-use hotcold_model::metric::Topic;
+use hotcold_model::metric::{Metric, Topic};
 use hotcold_model::parameter::Point;
 use hotcold_model::verdict::Verdict;
 use hotcold_model::{Problem, text};
@@ -31,12 +30,12 @@ impl Outcome<'_> {
         put("url", json!(self.url.as_str()));
         put("connections", json!(point.connections()));
         put("hot_count", json!(point.hot_count()));
-        put("hot_ratio", json!(f64::from(point.hot_count()) / f64::from(point.connections())));
+        put("hot_ratio", json!(point.hot_ratio()));
         put("rate_per_s", json!(point.rate));
-        for metric in METRICS.iter().filter(|metric| metric.topic != Topic::Rig) {
+        for metric in Metric::ALL.iter().copied().filter(|metric| metric.topic() != Topic::Rig) {
             let whole =
                 |value: f64| if value.fract() == 0.0 { json!(value as u64) } else { json!(value) };
-            put(metric.name, metric.of(self.measurement).map_or(Value::Null, whole));
+            put(metric.name(), self.measurement.metric(metric).map_or(Value::Null, whole));
         }
         put("completed_with_unmeasured", json!(self.replies));
         put("verdict", json!(verdict));
@@ -70,7 +69,7 @@ impl Outcome<'_> {
     fn row(
         &self,
         label: &str,
-        metric: &str,
+        metric: Metric,
         show: impl Fn(f64) -> String,
     ) -> Option<(String, String)> {
         self.measurement.metric(metric).map(|value| (label.to_owned(), show(value)))
@@ -89,49 +88,49 @@ impl Outcome<'_> {
             .map(|idle| format!(", the first after {} idle", text::duration(idle)))
             .unwrap_or_default();
         let rows = [
-            self.row("Throughput", "requests_per_s", rate),
-            self.row("Offered", "offered_per_s", rate),
-            self.row("Bandwidth", "bytes_per_s", |bytes| {
+            self.row("Throughput", Metric::RequestsPerS, rate),
+            self.row("Offered", Metric::OfferedPerS, rate),
+            self.row("Bandwidth", Metric::BytesPerS, |bytes| {
                 format!("{} MB/s", text::rounded(bytes / 1e6))
             }),
-            self.row("Measured", "measured_s", |seconds| micros(seconds * 1e6)),
+            self.row("Measured", Metric::MeasuredS, |seconds| micros(seconds * 1e6)),
             Some((
                 "Connections".into(),
                 format!("{all}, of which {hot} hot{}", verified.unwrap_or_default()),
             )),
             (pool.cold_lost > 0)
                 .then(|| ("Cold lost".into(), format!("{}{lost}", text::grouped(pool.cold_lost)))),
-            self.row("In flight", "concurrency", |mean| {
+            self.row("In flight", Metric::Concurrency, |mean| {
                 format!("{} on average", text::rounded(mean))
             }),
-            self.row("Client CPU", "client_cpu", |share| {
+            self.row("Client CPU", Metric::ClientCpu, |share| {
                 format!("{} of a core", text::percent(share))
             }),
-            self.row("Send lag, p50", "send_lag_p50_us", micros),
-            self.row("Send lag, p99", "send_lag_p99_us", micros),
-            self.row("Send lag, max", "send_lag_max_us", micros),
+            self.row("Send lag, p50", Metric::SendLagP50Us, micros),
+            self.row("Send lag, p99", Metric::SendLagP99Us, micros),
+            self.row("Send lag, max", Metric::SendLagMaxUs, micros),
         ];
         rows.into_iter().flatten().collect()
     }
 
     fn requests(&self) -> Vec<(String, String)> {
         let counts = [
-            ("Scheduled", "scheduled", true),
-            ("Never sent", "unsent", false),
-            ("Sent", "sent", true),
-            ("Completed", "completed", true),
-            ("Failed", "failed", true),
-            ("  no connection", "failed_connect", false),
-            ("  cut off", "failed_closed", false),
-            ("  not HTTP", "failed_malformed", false),
-            ("  4xx or 5xx", "failed_status", false),
-            ("Timed out", "timed_out", true),
-            ("Unfinished", "unfinished", false),
-            ("Reconnects", "reconnects", false),
-            ("Hot, unanswered", "hot_starved", false),
+            ("Scheduled", Metric::Scheduled, true),
+            ("Never sent", Metric::Unsent, false),
+            ("Sent", Metric::Sent, true),
+            ("Completed", Metric::Completed, true),
+            ("Failed", Metric::Failed, true),
+            ("  no connection", Metric::FailedConnect, false),
+            ("  cut off", Metric::FailedClosed, false),
+            ("  not HTTP", Metric::FailedMalformed, false),
+            ("  4xx or 5xx", Metric::FailedStatus, false),
+            ("Timed out", Metric::TimedOut, true),
+            ("Unfinished", Metric::Unfinished, false),
+            ("Reconnects", Metric::Reconnects, false),
+            ("Hot, unanswered", Metric::HotStarved, false),
         ];
-        let is_shown = |(_, metric, always): &(&str, &str, bool)| {
-            *always || self.measurement.metric(metric) != Some(0.0)
+        let is_shown = |(_, metric, always): &(&str, Metric, bool)| {
+            *always || self.measurement.metric(*metric) != Some(0.0)
         };
         counts
             .into_iter()
@@ -141,18 +140,15 @@ impl Outcome<'_> {
     }
 
     fn latencies(&self) -> Vec<(String, String)> {
-        let names = [
-            ("mean", "mean"),
-            ("p50", "p50"),
-            ("p90", "p90"),
-            ("p99", "p99"),
-            ("p99.9", "p999"),
-            ("max", "max"),
+        let rows = [
+            ("mean", Metric::LatencyMeanUs),
+            ("p50", Metric::LatencyP50Us),
+            ("p90", Metric::LatencyP90Us),
+            ("p99", Metric::LatencyP99Us),
+            ("p99.9", Metric::LatencyP999Us),
+            ("max", Metric::LatencyMaxUs),
         ];
-        names
-            .into_iter()
-            .filter_map(|(label, name)| self.row(label, &format!("latency_{name}_us"), micros))
-            .collect()
+        rows.into_iter().filter_map(|(label, metric)| self.row(label, metric, micros)).collect()
     }
 }
 

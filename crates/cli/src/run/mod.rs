@@ -13,7 +13,7 @@ use hotcold_lab::{Launcher, Runner, Venue};
 use hotcold_model::catalogue::Catalogue;
 use hotcold_model::experiment::Experiment;
 use hotcold_model::manifest::{FORMAT, METHOD, Manifest, Placing, Resolved, Source, State};
-use hotcold_model::metric::REQUESTS_PER_S;
+use hotcold_model::metric::Metric;
 use hotcold_model::plan::Plan;
 use hotcold_model::summary::Run;
 use hotcold_model::verdict::Verdict;
@@ -116,7 +116,7 @@ fn carry_out(arguments: &args::Run, launcher: &Launcher) -> Result<(), Failure> 
         }
         None => {}
     }
-    if run.summary.iter().any(|point| point.verdict(REQUESTS_PER_S) == Verdict::Invalid) {
+    if run.summary.iter().any(|point| point.verdict(Metric::RequestsPerS) == Verdict::Invalid) {
         return Err(Problem::new(
             "some trials are invalid",
             format!("the column `reason` in {} says why", store::TRIALS),

@@ -6,7 +6,8 @@ use std::time::Duration;
 use hotcold_lab::store::{COST, MANIFEST, SUMMARY, TRIALS};
 use hotcold_model::finding::finding;
 use hotcold_model::manifest::{Manifest, State};
-use hotcold_model::metric::{RELATIVE_EFFICIENCY, RELATIVE_THROUGHPUT};
+use hotcold_model::metric::Metric;
+use hotcold_model::parameter::Param;
 use hotcold_model::summary::Run;
 use hotcold_model::table::Table;
 use hotcold_model::verdict::Verdict;
@@ -22,27 +23,21 @@ const BY_EFFICIENCY: &str = "The server was not always the limit, so compare eff
 
 pub fn preview(manifest: &Manifest, expected: Duration) {
     let (experiment, settings) = (&manifest.experiment, &manifest.experiment.settings);
-    let mut keys = vec!["backend", "connections", "hot", "hot_count"];
-    keys.extend(
-        experiment
-            .swept_beside_backend()
-            .into_iter()
-            .filter(|key| !["connections", "hot"].contains(key)),
-    );
-    for key in ["server_workers", "client_workers"] {
-        if !keys.contains(&key)
-            && experiment.points.iter().any(|at| at.get(key).number() > Some(1.0))
-        {
+    let mut keys = vec![Param::Backend, Param::Connections, Param::Hot, Param::HotCount];
+    let is_several =
+        |key: &Param| experiment.points.iter().any(|at| at.get(*key).number() > Some(1.0));
+    let workers = [Param::ServerWorkers, Param::ClientWorkers].into_iter().filter(is_several);
+    let generator = (!experiment.generators.is_empty()).then_some(Param::Generator);
+    for key in experiment.swept.iter().copied().chain(workers).chain(generator) {
+        if !keys.contains(&key) {
             keys.push(key);
         }
-    }
-    if !keys.contains(&"generator") && !experiment.generators.is_empty() {
-        keys.push("generator");
     }
     say(&format!("{BOLD}{}{BOLD:#}", paragraph(&experiment.heading(), "")));
     say(&format!("{DIM}{}{DIM:#}\n", terminal::plain(&report::machines(manifest).join("\n"))));
     let rows = experiment.points.iter().map(|at| Table::cells(at, &keys)).collect();
-    terminal::say_table(&Table { header: Table::headings(&keys), rows, words: vec![0] });
+    let table = Table { header: Table::headings(&keys), rows, words: vec![0] };
+    terminal::say_table(&table.with_kernels(manifest, experiment.points.iter()));
     say(&format!(
         "\n{} x {} of {}, against {}: about {}",
         text::counted(experiment.points.len() as u64, "point"),
@@ -71,7 +66,7 @@ pub fn show(run: &Run, directory: &Path, figures: &[PathBuf]) {
     match tables::side_by_side(run, &tables::THROUGHPUT) {
         Some(table) => {
             terminal::say_table(&table);
-            if summary.iter().any(|point| point.mark(RELATIVE_THROUGHPUT) != Verdict::Ok) {
+            if summary.iter().any(|point| point.mark(Metric::RelativeThroughput) != Verdict::Ok) {
                 say("  * trials behind this figure are not ok: see the warnings");
             }
             let efficiency = tables::side_by_side(run, &tables::EFFICIENCY);
@@ -81,7 +76,7 @@ pub fn show(run: &Run, directory: &Path, figures: &[PathBuf]) {
             }
         }
         None => {
-            let more = [(RELATIVE_EFFICIENCY, "efficiency")];
+            let more = [(Metric::RelativeEfficiency, "efficiency")];
             let more = &more[..usize::from(needs_efficiency)];
             terminal::say_start_of(tables::row_by_row(run, more), SUMMARY)
         }

@@ -3,6 +3,8 @@
 use std::fs;
 use std::path::Path;
 
+use hotcold_model::column::Column;
+use hotcold_model::metric::Metric;
 use serde_json::Value;
 
 use crate::support::{Desk, Ended, eventually, signal};
@@ -46,11 +48,15 @@ fn stored_runs_open_with_every_estimate_that_the_release_gave() {
         assert!(trials.clone().all(|trial| trial.latency.is_some()));
         for row in desk.rows("old/summary.csv") {
             let point = run.summary.iter().find(|point| {
-                ["backend", "hot", "guest"]
+                let columns =
+                    ["backend", "hot", "guest", "kernel"].map(|key| Column::parse(key).unwrap());
+                columns
                     .iter()
-                    .all(|key| point.at.get(key).to_string() == row.text(key))
+                    .all(|column| point.get(*column).to_string() == row.text(column.name()))
             });
-            let (point, metric) = (point.unwrap(), row.text("metric"));
+            let (point, metric) = (point.unwrap(), Metric::parse(row.text("metric")).unwrap());
+            let is_baseline = row.text("backend") == run.manifest.experiment.baseline_phrase;
+            assert_eq!(point.is_baseline(), is_baseline);
             let estimate = point.estimate(metric).unwrap();
             let stored = row.number("estimate");
             assert!((estimate.value - stored).abs() <= stored * 1e-8, "{row:?}");

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use hotcold_model::measurement::Usage;
 use hotcold_model::message::{Answer, Generation, Order};
-use hotcold_model::metric::{Metric, REQUESTS_PER_S, Topic};
+use hotcold_model::metric::{Metric, Topic};
 use hotcold_model::workers::SPARE_DESCRIPTORS;
 use hotcold_model::{Problem, text};
 use hotcold_sys::channel::{Control, unexpected};
@@ -72,11 +72,11 @@ fn run(generation: &Generation, control: &mut Control) -> Result<Metrics, Proble
         Some(_) => {}
     }
     let read = tool.map_or(last_line as fn(&Scratch) -> Option<Metrics>, |tool| tool.read);
-    let mut metrics = read(&scratch).filter(|metrics| metrics.contains_key(REQUESTS_PER_S)).ok_or_else(|| {
+    let mut metrics = read(&scratch).filter(|metrics| metrics.contains_key(Metric::RequestsPerS.name())).ok_or_else(|| {
         let remedy = "the last line of a generator's output has to be a JSON object of metrics, such as {\"requests_per_s\": 1000}";
-        scratch.failure(&format!("{name} reported no {REQUESTS_PER_S}"), remedy)
+        scratch.failure(&format!("{name} reported no requests_per_s"), remedy)
     })?;
-    metrics.insert("client_cpu".into(), cpu);
+    metrics.insert(Metric::ClientCpu.to_string(), cpu);
     Ok(metrics)
 }
 
@@ -108,8 +108,8 @@ pub fn last_line(scratch: &Scratch) -> Option<Metrics> {
     let line = output.lines().rfind(|line| !line.trim().is_empty())?;
     let object: serde_json::Map<String, serde_json::Value> = serde_json::from_str(line).ok()?;
     let metric = |(key, value): (&String, &serde_json::Value)| {
-        let metric = Metric::parse(key).ok().filter(|metric| metric.topic == Topic::Load)?;
-        Some((metric.name.to_owned(), value.as_f64().filter(|value| *value >= 0.0)?))
+        let metric = Metric::parse(key).ok().filter(|metric| metric.topic() == Topic::Load)?;
+        Some((metric.name().to_owned(), value.as_f64().filter(|value| *value >= 0.0)?))
     };
     Some(object.iter().filter_map(metric).collect())
 }

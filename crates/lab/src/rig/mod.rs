@@ -10,9 +10,10 @@ use crew::{Clock, Crew};
 use hotcold_model::experiment::Experiment;
 use hotcold_model::measurement::{Measurement, Opening, PoolReport, Tally, Usage};
 use hotcold_model::message::{
-    Address, Answer, Behaviour, Generation, Listening, Load, Measured, Order, PROOF_WIDTH,
-    PoolSpec, Request, Role, ServerSpec, Settled, Subject, Window,
+    Address, Answer, Generation, Listening, Load, Measured, Order, PROOF_WIDTH, PoolSpec, Request,
+    Role, ServerSpec, Settled, Subject, Window,
 };
+use hotcold_model::metric::Metric;
 use hotcold_model::plan::Planned;
 use hotcold_model::{Problem, share};
 
@@ -72,7 +73,7 @@ impl Rig {
         points: &[&Planned],
     ) -> Result<Self, Problem> {
         let (planned, point, timeout) = (points[0], &points[0].point, experiment.settings.timeout);
-        let (layout, behaviour) = (site.layout(planned), Behaviour::of(point));
+        let (layout, behaviour) = (site.layout(planned), point.behaviour());
         let hot = points.iter().map(|planned| planned.point.hot_count()).max().unwrap_or(1);
         let mut servers = Crew::start(site, Role::Server, &layout.servers, &point.backend)?;
         // A server reads an order only between requests.
@@ -213,7 +214,9 @@ impl Rig {
         let mut used = self.servers.sample()?[0] - before;
         let reported = unpack!(generated, Generated(metrics) => metrics)?;
         // The server was idle while the tool started and wrote its report.
-        if let Some(seconds) = reported.get("measured_s").filter(|seconds| **seconds > 0.0) {
+        if let Some(seconds) =
+            reported.get(Metric::MeasuredS.name()).filter(|seconds| **seconds > 0.0)
+        {
             let idle_ns = used.wall_ns.saturating_sub((seconds * 1e9) as u64);
             (used.wall_ns, used.wait_ns) =
                 (used.wall_ns - idle_ns, used.wait_ns.saturating_sub(idle_ns));

@@ -1,5 +1,6 @@
 //! A run's directory: writing it as trials are measured, and reading it back.
 
+mod json;
 mod read;
 mod rows;
 
@@ -8,6 +9,7 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use hotcold_model::comparison::Comparison;
+use hotcold_model::host::Host;
 use hotcold_model::manifest::Manifest;
 use hotcold_model::summary::Run;
 use hotcold_model::trial::Trial;
@@ -68,26 +70,26 @@ impl Writer {
 
     /// Replaces run.json.
     pub fn write_manifest(&self, manifest: &Manifest) -> Result<(), Problem> {
-        let json = serde_json::to_string_pretty(manifest).cannot("encode the run")?;
+        let json = json::encode(manifest).cannot("encode the run")?;
         replace(&self.directory.join(MANIFEST), format!("{json}\n").as_bytes())
     }
 
     /// Replaces summary.csv and cost.csv.
     pub fn write_summary(&self, run: &Run) -> Result<(), Problem> {
-        replace(&self.directory.join(SUMMARY), &rows::summary(&run.summary))?;
+        replace(&self.directory.join(SUMMARY), &rows::summary(run))?;
         replace(&self.directory.join(COST), &rows::costs(run))
     }
 
     /// Makes these trials all that the run holds.
-    pub(crate) fn restart(&mut self, trials: &[Trial]) -> Result<(), Problem> {
-        replace(&self.directory.join(TRIALS), &rows::trials(trials, true))?;
-        replace(&self.directory.join(LATENCY), &rows::latencies(trials, true))
+    pub(crate) fn restart(&mut self, trials: &[Trial], hosts: &[Host]) -> Result<(), Problem> {
+        replace(&self.directory.join(TRIALS), &rows::trials(trials, hosts, true))?;
+        replace(&self.directory.join(LATENCY), &rows::latencies(trials, hosts, true))
     }
 
     /// Adds trials, whole or not at all. Histograms go first, so that no saved trial lacks its own.
-    pub(crate) fn append(&mut self, trials: &[Trial]) -> Result<(), Problem> {
-        append(&self.directory.join(LATENCY), &rows::latencies(trials, false))?;
-        append(&self.directory.join(TRIALS), &rows::trials(trials, false))
+    pub(crate) fn append(&mut self, trials: &[Trial], hosts: &[Host]) -> Result<(), Problem> {
+        append(&self.directory.join(LATENCY), &rows::latencies(trials, hosts, false))?;
+        append(&self.directory.join(TRIALS), &rows::trials(trials, hosts, false))
     }
 
     /// Keeps the configuration of a real server, one for each of its rigs.

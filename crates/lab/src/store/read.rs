@@ -5,9 +5,10 @@ use std::fs;
 use std::path::Path;
 
 use csv::{ReaderBuilder, StringRecord, Trim};
-use hotcold_model::coordinates::{COLUMNS, Column, Coordinates};
+use hotcold_model::coordinates::Coordinates;
 use hotcold_model::manifest::{FORMAT, Manifest, State};
-use hotcold_model::metric::{METRICS, RELATIVE_THROUGHPUT, REQUESTS_PER_S};
+use hotcold_model::metric::Metric;
+use hotcold_model::parameter::Param;
 use hotcold_model::summary::{Run, summarise};
 use hotcold_model::trial::Trial;
 use hotcold_model::verdict::Verdict;
@@ -49,14 +50,14 @@ pub fn read_manifest(directory: &Path) -> Result<Manifest, Problem> {
         );
         return Err(Problem::new(cause, "update hotcold"));
     }
-    serde_json::from_str(json).cannot_so(&action, remedy)
+    super::json::decode(json).cannot_so(&action, remedy)
 }
 
 /// Reads a run, finished or not, and summarises its trials.
 pub fn read_run(directory: &Path) -> Result<Run, Problem> {
     let manifest = read_manifest(directory)?;
     let trials = read_trials(directory, &manifest, manifest.state != State::Complete)?;
-    let summary = summarise(&manifest.experiment, trials);
+    let summary = summarise(&manifest, trials);
     Ok(Run {
         summary: summary.map_err(|problem| problem.within(directory.join(LATENCY).display()))?,
         manifest,
@@ -83,7 +84,7 @@ pub fn read_trials(
     each_row(
         &directory.join(TRIALS),
         points,
-        &[REQUESTS_PER_S, RELATIVE_THROUGHPUT, "verdict"],
+        &[Metric::RequestsPerS.name(), Metric::RelativeThroughput.name(), "verdict"],
         unfinished,
         |row, key| {
             if !seen.insert(key) {
@@ -94,9 +95,9 @@ pub fn read_trials(
             trials.push(Trial {
                 at: points[key.0].clone(),
                 repetition: key.1,
-                values: METRICS
+                values: Metric::ALL
                     .iter()
-                    .map(|metric| row.number(metric.name))
+                    .map(|metric| row.number(metric.name()))
                     .collect::<Result<_, _>>()?,
                 verdict,
                 reason: row.text("reason").to_owned(),
@@ -169,12 +170,11 @@ fn each_row(
             RESTORE,
         ));
     }
-    let naming: Vec<&Column> = COLUMNS
-        .iter()
-        .filter(|column| column.is_workload() && places.contains_key(column.name))
+    let naming: Vec<Param> = Param::all()
+        .filter(|param| param.is_workload() && places.contains_key(param.column()))
         .collect();
     let name = |at: &Coordinates| {
-        naming.iter().map(|column| spelling(&rows::cell(at.get(column.key)))).collect()
+        naming.iter().map(|param| spelling(&rows::cell(at.get(*param)))).collect()
     };
     let known: HashMap<Vec<String>, usize> = points.iter().map(name).zip(0..).collect();
     if known.len() < points.len() {
@@ -201,7 +201,7 @@ fn each_row(
                 ));
             }
             let name: Vec<String> =
-                naming.iter().map(|column| spelling(row.text(column.name))).collect();
+                naming.iter().map(|param| spelling(row.text(param.column()))).collect();
             let point = known.get(&name).ok_or_else(|| {
                 Problem::new(format!("the row's parameters are no point of {MANIFEST}"), RESTORE)
             })?;

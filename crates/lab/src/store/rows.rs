@@ -1,9 +1,12 @@
 //! Trials and summaries as CSV. The columns follow from the tables of parameters and metrics.
 
+use hotcold_model::cell::Cell;
+use hotcold_model::column::Column;
 use hotcold_model::comparison::{Change, Comparison};
-use hotcold_model::coordinates::{COLUMNS, Cell, Coordinates};
+use hotcold_model::coordinates::Coordinates;
 use hotcold_model::cost::{self, Cost};
-use hotcold_model::metric::METRICS;
+use hotcold_model::host::Host;
+use hotcold_model::metric::Metric;
 use hotcold_model::statistics::Contrast;
 use hotcold_model::summary::{PointSummary, Run};
 use hotcold_model::trial::Trial;
@@ -32,14 +35,16 @@ pub(super) fn cell(cell: &Cell) -> String {
 
 /// Rows that start with a point's columns, under a header if there are `names` for the rest.
 fn table<'a>(
-    names: Option<Vec<&str>>,
-    rows: impl Iterator<Item = (&'a Coordinates, Vec<String>)>,
+    names: Option<Vec<&'static str>>,
+    rows: impl Iterator<Item = (&'a Coordinates, Cell, Vec<String>)>,
 ) -> Vec<u8> {
-    let header = names.map(|names| {
-        COLUMNS.iter().map(|column| column.name).chain(names).map(str::to_owned).collect()
+    let header = names
+        .map(|names| Column::all().map(Column::name).chain(names).map(str::to_owned).collect());
+    let rows = rows.map(|(at, kernel, rest)| {
+        let cells =
+            Column::all().map(|column| column.param().map_or(&kernel, |param| at.get(param)));
+        cells.map(cell).chain(rest).collect::<Vec<String>>()
     });
-    let rows =
-        rows.map(|(at, rest)| at.cells().iter().map(cell).chain(rest).collect::<Vec<String>>());
     let mut writer = csv::Writer::from_writer(Vec::new());
     for row in header.into_iter().chain(rows) {
         writer.write_record(row).expect("rows are equally long, and a vector takes any write");
@@ -47,8 +52,8 @@ fn table<'a>(
     writer.into_inner().expect("a vector takes any write")
 }
 
-pub(super) fn trials(trials: &[Trial], header: bool) -> Vec<u8> {
-    let metrics = METRICS.iter().map(|metric| metric.name);
+pub(super) fn trials(trials: &[Trial], hosts: &[Host], header: bool) -> Vec<u8> {
+    let metrics = Metric::ALL.iter().copied().map(|metric| metric.name());
     let names =
         ["repetition"].into_iter().chain(metrics).chain(["relative_verdict", "verdict", "reason"]);
     let cells = |trial: &Trial| {
@@ -57,23 +62,30 @@ pub(super) fn trials(trials: &[Trial], header: bool) -> Vec<u8> {
             [trial.relative_verdict.to_string(), trial.verdict.to_string(), text(&trial.reason)];
         [trial.repetition.to_string()].into_iter().chain(values).chain(verdicts).collect()
     };
-    table(header.then(|| names.collect()), trials.iter().map(|trial| (&trial.at, cells(trial))))
+    table(
+        header.then(|| names.collect()),
+        trials.iter().map(|trial| (&trial.at, trial.at.kernel(hosts), cells(trial))),
+    )
 }
 
-pub(super) fn latencies(trials: &[Trial], header: bool) -> Vec<u8> {
+pub(super) fn latencies(trials: &[Trial], hosts: &[Host], header: bool) -> Vec<u8> {
     let rows = trials.iter().filter_map(|trial| {
-        Some((&trial.at, vec![trial.repetition.to_string(), trial.latency.clone()?]))
+        Some((
+            &trial.at,
+            trial.at.kernel(hosts),
+            vec![trial.repetition.to_string(), trial.latency.clone()?],
+        ))
     });
     table(header.then(|| vec!["repetition", "histogram_ns"]), rows)
 }
 
-pub(super) fn summary(summary: &[PointSummary]) -> Vec<u8> {
-    let cells = |point: &PointSummary, metric: &str| {
+pub(super) fn summary(run: &Run) -> Vec<u8> {
+    let cells = |point: &PointSummary, metric: Metric| {
         let estimate = point.estimate(metric)?;
         let (low, high) = estimate.interval.unzip();
         let (n, verdict) = (estimate.n.to_string(), point.verdict(metric).to_string());
         Some(vec![
-            metric.to_owned(),
+            metric.to_string(),
             n,
             number(Some(estimate.value)),
             number(low),
@@ -82,8 +94,10 @@ pub(super) fn summary(summary: &[PointSummary]) -> Vec<u8> {
             point.not_ok(metric).to_string(),
         ])
     };
-    let rows = summary.iter().flat_map(|point| {
-        METRICS.iter().filter_map(move |metric| Some((&point.at, cells(point, metric.name)?)))
+    let rows = run.summary.iter().flat_map(|point| {
+        Metric::ALL.iter().copied().filter_map(move |metric| {
+            Some((&point.at, point.kernel.clone(), cells(point, metric)?))
+        })
     });
     table(Some(vec!["metric", "n", "estimate", "ci_low", "ci_high", "verdict", "n_not_ok"]), rows)
 }
@@ -100,7 +114,12 @@ pub(super) fn costs(run: &Run) -> Vec<u8> {
     };
     let names =
         vec!["points", "n", "ns_per_cold_per_wait", "ci_low", "ci_high", "r_squared", "note"];
-    table(Some(names), cost::costs(run).iter().map(|cost| (&cost.at, cells(cost))))
+    table(
+        Some(names),
+        cost::costs(run)
+            .iter()
+            .map(|cost| (&cost.at, cost.at.kernel(&run.manifest.hosts), cells(cost))),
+    )
 }
 
 pub(super) fn comparison(comparison: &Comparison) -> Vec<u8> {
@@ -112,7 +131,7 @@ pub(super) fn comparison(comparison: &Comparison) -> Vec<u8> {
     let cells = |change: &Change| {
         let unit = if comparison.by_run { "run" } else { "repetition" };
         let about =
-            [&comparison.sides[0], &comparison.sides[change.side], unit, comparison.metric.name]
+            [&comparison.sides[0], &comparison.sides[change.side], unit, comparison.metric.name()]
                 .map(text);
         let judged = [
             change.outcome.to_string(),
@@ -124,9 +143,9 @@ pub(super) fn comparison(comparison: &Comparison) -> Vec<u8> {
             &about[..],
             &changed(change.deciding),
             &judged,
-            &[comparison.beside.name.into()],
+            &[comparison.beside.name().into()],
             &changed(change.beside),
-            &[cell(&change.kernel)],
+            &[cell(&change.kernels[1])],
         ]
         .concat()
     };
@@ -134,6 +153,9 @@ pub(super) fn comparison(comparison: &Comparison) -> Vec<u8> {
                  beside_metric beside_change beside_ci_low beside_ci_high side_kernel";
     table(
         Some(names.split(' ').collect()),
-        comparison.changes.iter().map(|change| (&change.at, cells(change))),
+        comparison
+            .changes
+            .iter()
+            .map(|change| (&change.at, change.kernels[0].clone(), cells(change))),
     )
 }

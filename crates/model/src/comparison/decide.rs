@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 
 use super::{Change, Comparison};
-use crate::coordinates::{COLUMNS, Cell};
+use crate::cell::Cell;
 use crate::group;
-use crate::metric::{Direction, RELATIVE_EFFICIENCY};
-use crate::parameter::OF_SOME_BACKENDS;
+use crate::metric::{Direction, Metric};
+use crate::parameter::Param;
 use crate::statistics::{CONFIDENCE, Contrast, holm};
 use crate::value::words;
 use crate::verdict::Verdict;
@@ -41,7 +41,7 @@ struct Bounds {
 impl Bounds {
     fn of(comparison: &Comparison) -> Self {
         let (down, up) = (1.0 - comparison.threshold, 1.0 + comparison.threshold);
-        match comparison.metric.direction {
+        match comparison.metric.direction() {
             Direction::Lower => Self { worse: up, better: down },
             _ => Self { worse: down, better: up },
         }
@@ -73,7 +73,7 @@ pub(super) fn judge(comparison: &mut Comparison) {
     let can_decide = comparison.is_relative() || comparison.allows_for_drift();
     let mixes_methods = comparison.mixes_methods();
     // The server's CPU time for a request does not depend on which side is the limit.
-    let needs_full_server = comparison.metric.name != RELATIVE_EFFICIENCY;
+    let needs_full_server = comparison.metric != Metric::RelativeEfficiency;
     let mut judged: Vec<&mut Change> = comparison
         .changes
         .iter_mut()
@@ -125,20 +125,17 @@ pub(super) fn judge(comparison: &mut Comparison) {
 /// A slower baseline looks like a gain for every other backend. Where there are two or more, and
 /// none of them rules that out, the comparison cannot be clean. Nor can it where two clearly gain
 /// and the rest do not, since the rest may be built on the baseline, as `mio` is on epoll.
-pub(super) fn watch_baseline(comparison: &mut Comparison, baseline: &BTreeMap<String, String>) {
-    let sizes_pool = |key: &str| ["connections", "cold", "hot_count"].contains(&key);
-    let pool_varies = baseline.keys().any(|key| sizes_pool(key) || key == "hot");
-    let is_shared = |key: &str| !(baseline.contains_key(key) || (pool_varies && sizes_pool(key)));
+pub(super) fn watch_baseline(comparison: &mut Comparison, baseline: &BTreeMap<Param, String>) {
+    let pool_varies = baseline.keys().any(|key| key.describes_pool());
+    let is_shared =
+        |key: Param| !(baseline.contains_key(&key) || (pool_varies && key.describes_pool()));
     // Real servers lack some parameters, and still share their baseline with the built-in ones.
-    let is_universal = |key: &str| {
-        !OF_SOME_BACKENDS.contains(&key)
+    let is_universal = |key: Param| {
+        !key.is_of_some_servers()
             || comparison.changes.iter().all(|change| *change.at.get(key) != Cell::Missing)
     };
-    let keys: Vec<&str> = COLUMNS
-        .iter()
-        .filter(|column| column.is_workload())
-        .map(|column| column.key)
-        .filter(|key| is_shared(key) && is_universal(key))
+    let keys: Vec<Param> = Param::all()
+        .filter(|key| key.is_workload() && is_shared(*key) && is_universal(*key))
         .collect();
 
     let others = comparison

@@ -10,8 +10,10 @@ pub use decide::Outcome;
 pub use side::{Matching, Side, differences, guests};
 
 use crate::Problem;
-use crate::coordinates::{Cell, Coordinates};
-use crate::metric::{Direction, Metric, RELATIVE_THROUGHPUT, REQUESTS_PER_S};
+use crate::cell::Cell;
+use crate::coordinates::Coordinates;
+use crate::metric::{Direction, Metric};
+use crate::parameter::Param;
 use crate::statistics::Contrast;
 use crate::verdict::Verdict;
 
@@ -25,8 +27,8 @@ pub struct Change {
     pub side: usize,
     /// The point, as the reference side has it.
     pub at: Coordinates,
-    /// The release of the other side's kernel.
-    pub kernel: Cell,
+    /// The releases of the reference's kernel and of the other side's.
+    pub kernels: [Cell; 2],
     /// The other side over the reference, in the metric that decides.
     pub deciding: Option<Contrast>,
     /// The same in absolute throughput, or in relative throughput if that is not what decides.
@@ -49,9 +51,9 @@ pub struct Comparison {
     /// The sides' names. The first is the reference.
     pub sides: Vec<String>,
     /// The metric that decides.
-    pub metric: &'static Metric,
+    pub metric: Metric,
     /// The metric that is shown beside it.
-    pub beside: &'static Metric,
+    pub beside: Metric,
     /// The least change that matters, as a share.
     pub threshold: f64,
     /// Whether the unit of statistics is the run, because every side has several.
@@ -65,7 +67,7 @@ pub struct Comparison {
     /// The baseline in words.
     pub baseline: String,
     /// The keys that tell the matched points apart, `backend` first.
-    pub keys: Vec<String>,
+    pub keys: Vec<Param>,
     /// The matched points.
     pub changes: Vec<Change>,
     /// Each point that only some sides have, with the name of one that has it.
@@ -81,7 +83,7 @@ impl Comparison {
     /// every side has several runs.
     pub fn new(
         sides: &[Side<'_>],
-        metric: Option<&'static Metric>,
+        metric: Option<Metric>,
         threshold: f64,
     ) -> Result<Self, Problem> {
         Self::of(sides, metric, threshold, false)
@@ -90,7 +92,7 @@ impl Comparison {
     /// Compares the guests of one run. They met the same drift, so absolute throughput decides.
     pub fn interleaved(
         sides: &[Side<'_>],
-        metric: Option<&'static Metric>,
+        metric: Option<Metric>,
         threshold: f64,
     ) -> Result<Self, Problem> {
         Self::of(sides, metric, threshold, true)
@@ -98,7 +100,7 @@ impl Comparison {
 
     fn of(
         sides: &[Side<'_>],
-        metric: Option<&'static Metric>,
+        metric: Option<Metric>,
         threshold: f64,
         is_interleaved: bool,
     ) -> Result<Self, Problem> {
@@ -112,18 +114,14 @@ impl Comparison {
                 "run it again with the same `--label`, or compare it by itself",
             ));
         }
-        let metric = metric.map_or_else(
-            || {
-                Metric::parse(if by_run || is_interleaved {
-                    REQUESTS_PER_S
-                } else {
-                    RELATIVE_THROUGHPUT
-                })
-            },
-            Ok,
-        )?;
-        if metric.direction == Direction::Neither {
-            let cause = format!("more {} is neither better nor worse", metric.name);
+        let is_absolute = by_run || is_interleaved;
+        let metric = metric.unwrap_or(if is_absolute {
+            Metric::RequestsPerS
+        } else {
+            Metric::RelativeThroughput
+        });
+        if metric.direction() == Direction::Neither {
+            let cause = format!("more {} is neither better nor worse", metric.name());
             return Err(Problem::new(
                 cause,
                 "choose a metric such as requests_per_s or latency_p99_us",
@@ -133,11 +131,10 @@ impl Comparison {
         let mut comparison = Self {
             sides: sides.iter().map(|side| side.name.clone()).collect(),
             metric,
-            beside: Metric::parse(if metric.name == REQUESTS_PER_S {
-                RELATIVE_THROUGHPUT
-            } else {
-                REQUESTS_PER_S
-            })?,
+            beside: match metric {
+                Metric::RequestsPerS => Metric::RelativeThroughput,
+                _ => Metric::RequestsPerS,
+            },
             threshold,
             by_run,
             is_interleaved,
@@ -147,13 +144,7 @@ impl Comparison {
                 .any(|run| run.manifest.is_emulated()),
             methods: sides.iter().flat_map(|it| &it.runs).map(|run| run.manifest.method).collect(),
             baseline: reference.baseline_phrase.clone(),
-            // Guests match by number, and the sides may have booted different kernels as one.
-            keys: reference
-                .keys()
-                .into_iter()
-                .filter(|key| *key != "kernel")
-                .map(str::to_owned)
-                .collect(),
+            keys: reference.keys(),
             changes: Vec::new(),
             unmatched: Vec::new(),
             suspect_baselines: Vec::new(),
@@ -202,17 +193,17 @@ impl Comparison {
         let runs = reference.runs.iter().chain(&other.runs);
         let matching = Matching::among(runs.map(|run| &run.manifest.experiment));
         let mut theirs: HashMap<Vec<Cell>, side::Pooled<'_>> = other
-            .points(matching)
+            .points(&matching)
             .into_iter()
             .map(|point| (matching.key(point.at), point))
             .collect();
         let matched_before = self.changes.len();
-        for ours in reference.points(matching) {
+        for ours in reference.points(&matching) {
             let Some(theirs) = theirs.remove(&matching.key(ours.at)) else {
                 self.unmatched.push((reference.name.clone(), ours.at.clone()));
                 continue;
             };
-            let contrast = |metric: &Metric| {
+            let contrast = |metric: Metric| {
                 let is_meaningless = metric.is_relative() && (ours.is_baseline() || !same_baseline);
                 let contrast = match self.is_interleaved {
                     true => Contrast::paired(&ours.ratios_of(&theirs, metric)),
@@ -231,7 +222,7 @@ impl Comparison {
             self.changes.push(Change {
                 side,
                 at: ours.at.clone(),
-                kernel: theirs.at.get("kernel").clone(),
+                kernels: [ours.kernel(), theirs.kernel()],
                 deciding: contrast(self.metric),
                 beside: contrast(self.beside),
                 verdict: ours.verdict(self.metric).min(theirs.verdict(self.metric)),
@@ -242,11 +233,11 @@ impl Comparison {
             });
         }
         if self.changes.len() == matched_before {
-            let (ours, theirs) = (&reference.points(matching)[0], &other.points(matching)[0]);
+            let (ours, theirs) = (&reference.points(&matching)[0], &other.points(&matching)[0]);
             return Err(no_common_point((&reference.name, ours.at), (&other.name, theirs.at)));
         }
         let left = other
-            .points(matching)
+            .points(&matching)
             .into_iter()
             .filter(|point| theirs.contains_key(&matching.key(point.at)));
         self.unmatched.extend(left.map(|point| (other.name.clone(), point.at.clone())));
@@ -272,11 +263,8 @@ impl Comparison {
 
 /// The error for two runs that cannot be compared, given each one's name and first point.
 pub fn no_common_point(ours: (&str, &Coordinates), theirs: (&str, &Coordinates)) -> Problem {
-    let columns = crate::coordinates::COLUMNS.iter().filter(|column| column.is_workload());
-    let differing: Vec<&str> = columns
-        .map(|column| column.key)
-        .filter(|key| ours.1.get(key) != theirs.1.get(key))
-        .collect();
+    let differs = |key: &Param| key.is_workload() && ours.1.get(*key) != theirs.1.get(*key);
+    let differing: Vec<Param> = Param::all().filter(differs).collect();
     let (first, second) = (ours.1.phrase(&differing), theirs.1.phrase(&differing));
     Problem::new(
         format!(

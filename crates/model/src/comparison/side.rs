@@ -2,20 +2,17 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::coordinates::{Cell, Coordinates};
+use crate::cell::Cell;
+use crate::coordinates::Coordinates;
 use crate::group;
 use crate::host::Host;
 use crate::manifest::{Manifest, Resolved};
 use crate::metric::Metric;
+use crate::parameter::Param;
 use crate::summary::{PointSummary, Run};
 use crate::trial::Trial;
 use crate::value::duration_text;
 use crate::verdict::{DISTURBED, Verdict};
-
-const CLIENTS: &str = "client_workers";
-
-/// The parameters that follow the machine unless they are set.
-const AUTOMATIC: [&str; 2] = [CLIENTS, "client_wait"];
 
 /// Runs of one label.
 #[derive(Clone, Debug)]
@@ -28,22 +25,25 @@ pub struct Side<'a> {
 
 /// What makes points of different runs the same. The count of clients and their way of waiting
 /// follow the machines, so they take no part unless a run sweeps them.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub struct Matching {
-    ignores: [bool; AUTOMATIC.len()],
+    ignored: Vec<Param>,
 }
 
 impl Matching {
     /// For the points of these experiments.
     pub fn among<'a>(experiments: impl IntoIterator<Item = &'a Resolved>) -> Self {
-        let swept: Vec<&String> = experiments.into_iter().flat_map(|it| &it.swept).collect();
-        Self { ignores: AUTOMATIC.map(|key| swept.iter().all(|swept| *swept != key)) }
+        let swept: Vec<&Param> = experiments.into_iter().flat_map(|it| &it.swept).collect();
+        Self {
+            ignored: Param::all()
+                .filter(|key| key.is_automatic() && !swept.contains(&key))
+                .collect(),
+        }
     }
 
     /// Equal for points that match.
-    pub fn key(self, at: &Coordinates) -> Vec<Cell> {
-        let ignored = AUTOMATIC.into_iter().zip(self.ignores).filter(|(_, ignores)| *ignores);
-        at.without(&ignored.map(|(key, _)| key).collect::<Vec<_>>()).workload()
+    pub fn key(&self, at: &Coordinates) -> Vec<Cell> {
+        at.without(&self.ignored).workload()
     }
 }
 
@@ -75,7 +75,7 @@ impl<'a> Side<'a> {
         runs.iter().map(|(name, run)| Self { name: name.clone(), runs: vec![run] }).collect()
     }
 
-    pub(super) fn points(&self, matching: Matching) -> Vec<Pooled<'a>> {
+    pub(super) fn points(&self, matching: &Matching) -> Vec<Pooled<'a>> {
         let points = group::in_order(self.runs.iter().flat_map(|run| &run.summary), |point| {
             matching.key(&point.at)
         });
@@ -85,41 +85,37 @@ impl<'a> Side<'a> {
 
 impl Pooled<'_> {
     /// A value for each run, or else for each trial.
-    pub fn values(&self, metric: &Metric, by_run: bool) -> Vec<f64> {
+    pub fn values(&self, metric: Metric, by_run: bool) -> Vec<f64> {
         let points = self.in_runs.iter();
         match by_run {
-            true => points.filter_map(|point| Some(point.estimate(metric.name)?.value)).collect(),
+            true => points.filter_map(|point| Some(point.estimate(metric)?.value)).collect(),
             false => points
                 .flat_map(|point| &point.trials)
-                .filter_map(|trial| trial.value(metric.name))
+                .filter_map(|trial| trial.value(metric))
                 .collect(),
         }
     }
 
     /// The other's value over this one's, in each repetition that has both.
-    pub fn ratios_of(&self, other: &Self, metric: &Metric) -> Vec<f64> {
+    pub fn ratios_of(&self, other: &Self, metric: Metric) -> Vec<f64> {
         let theirs = other.in_runs[0].trials.iter();
-        let theirs: BTreeMap<u32, f64> = theirs
-            .filter_map(|trial| Some((trial.repetition, trial.value(metric.name)?)))
-            .collect();
-        let ratio =
-            |trial: &Trial| Some(theirs.get(&trial.repetition)? / trial.value(metric.name)?);
+        let theirs: BTreeMap<u32, f64> =
+            theirs.filter_map(|trial| Some((trial.repetition, trial.value(metric)?))).collect();
+        let ratio = |trial: &Trial| Some(theirs.get(&trial.repetition)? / trial.value(metric)?);
         self.in_runs[0].trials.iter().filter_map(ratio).collect()
     }
 
-    pub fn verdict(&self, metric: &Metric) -> Verdict {
-        self.in_runs
-            .iter()
-            .map(|point| point.verdict(metric.name))
-            .min()
-            .unwrap_or(Verdict::Invalid)
+    pub fn verdict(&self, metric: Metric) -> Verdict {
+        self.in_runs.iter().map(|point| point.verdict(metric)).min().unwrap_or(Verdict::Invalid)
     }
 
     /// Whether so many trials of a run are unsteady that its estimate is marked for it.
-    pub fn is_unsteady(&self, metric: &Metric) -> bool {
-        self.in_runs
-            .iter()
-            .any(|point| point.share_with(metric.name, Verdict::Unsteady) > DISTURBED)
+    pub fn is_unsteady(&self, metric: Metric) -> bool {
+        self.in_runs.iter().any(|point| point.share_with(metric, Verdict::Unsteady) > DISTURBED)
+    }
+
+    pub fn kernel(&self) -> Cell {
+        self.in_runs[0].kernel.clone()
     }
 
     pub fn is_baseline(&self) -> bool {
@@ -137,14 +133,14 @@ pub fn guests(run: &Run) -> Vec<(String, Run)> {
     let alone = |host: &Host| {
         let number = host.guest.as_ref()?.number;
         let mut manifest = Manifest { hosts: vec![host.clone()], ..run.manifest.clone() };
-        manifest.experiment.swept.retain(|key| key != "guest" && key != "kernel");
+        manifest.experiment.swept.retain(|key| *key != Param::Guest);
         let mut summary: Vec<PointSummary> = run
             .summary
             .iter()
-            .filter(|point| *point.at.get("guest") == number.into())
+            .filter(|point| *point.at.get(Param::Guest) == number.into())
             .cloned()
             .collect();
-        summary.iter_mut().for_each(|point| point.at = point.at.without(&["guest"]));
+        summary.iter_mut().for_each(|point| point.at = point.at.without(&[Param::Guest]));
         let name = host.kernel_and_options();
         let is_shared = hosts.iter().filter(|other| other.kernel_and_options() == name).count() > 1;
         let name = if is_shared { format!("{name} (guest {number})") } else { name };
@@ -169,9 +165,10 @@ fn facts(run: &Run, machines: usize) -> BTreeMap<String, String> {
     );
     let commands = manifest.experiment.servers.iter().chain(&manifest.experiment.generators);
     facts.extend(commands.map(|(name, words)| (name.clone(), words.join(" "))));
-    let clients = manifest.experiment.points.iter().filter_map(|at| at.get(CLIENTS).number());
+    let clients =
+        manifest.experiment.points.iter().filter_map(|at| at.get(Param::ClientWorkers).number());
     facts.extend(clients.reduce(f64::max).map(|most| ("client workers".into(), most.to_string())));
-    let waits = manifest.experiment.points.iter().map(|at| at.get("client_wait").to_string());
+    let waits = manifest.experiment.points.iter().map(|at| at.get(Param::ClientWait).to_string());
     let waits: BTreeSet<String> = waits.filter(|wait| !wait.is_empty()).collect();
     facts.insert("client_wait".into(), Vec::from_iter(waits).join(" and "));
     facts.insert("method".into(), manifest.method.to_string());

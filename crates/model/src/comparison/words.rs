@@ -2,6 +2,7 @@
 
 use super::{Change, Comparison, Outcome};
 use crate::coordinates::Coordinates;
+use crate::parameter::Param;
 use crate::statistics::Contrast;
 use crate::table::Table;
 use crate::text::{self, counted, listed};
@@ -32,7 +33,7 @@ impl Comparison {
         if self.by_run { "run" } else { "repetition" }
     }
 
-    fn named<'a>(&self, points: impl Iterator<Item = &'a Coordinates>, keys: &[String]) -> String {
+    fn named<'a>(&self, points: impl Iterator<Item = &'a Coordinates>, keys: &[Param]) -> String {
         let mut names: Vec<String> = points.map(|at| at.phrase(keys)).collect();
         names.dedup();
         let more = names.split_off(names.len().min(NAMED)).len();
@@ -55,7 +56,7 @@ impl Comparison {
             [Table::cells(&change.at, &self.keys), vec![deciding, beside, result]].concat()
         };
         let beside =
-            if self.is_relative() || self.beside.unit != "share" { "req/s" } else { "ratio" };
+            if self.is_relative() || self.beside.unit() != "share" { "req/s" } else { "ratio" };
         let header = [
             Table::headings(&self.keys),
             ["change (95% CI)", beside, "result"].map(String::from).into(),
@@ -74,11 +75,11 @@ impl Comparison {
         let metric = if self.is_relative() {
             format!(
                 "{} relative to {}",
-                self.metric.name.trim_start_matches("relative_"),
+                self.metric.name().trim_start_matches("relative_"),
                 self.baseline
             )
         } else {
-            self.metric.name.into()
+            self.metric.name().into()
         };
         format!(
             "Change in {metric}, over {}{}s; threshold {}",
@@ -186,7 +187,7 @@ impl Comparison {
         if !self.allows_for_drift() && !self.is_relative() {
             let cause = format!(
                 "{} cannot decide between single runs, which differ by the machine's drift",
-                self.metric.name
+                self.metric.name()
             );
             warnings.push(Problem::new(cause, alternate));
         } else if self
@@ -215,20 +216,13 @@ impl Comparison {
             let alone = || self.unmatched.iter().filter(|(name, _)| name == side).map(|(_, at)| at);
             let Some(first) = alone().next() else { continue };
             let like = &self.changes[0].at;
-            let differing = [
-                "connections",
-                "hot",
-                "work",
-                "response_bytes",
-                "rate",
-                "generator",
-                "server_workers",
-            ]
-            .map(String::from)
-            .into_iter()
-            .filter(|key| first.get(key) != like.get(key));
-            let mut keys = self.keys.clone();
-            keys.extend(differing.filter(|key| !self.keys.contains(key)));
+            // `cold` would only repeat what `hot` and `connections` say.
+            let is_telling = |key: &Param| {
+                !key.is_automatic() && *key != Param::Cold && !self.keys.contains(key)
+            };
+            let differing = Param::settable().filter(|key| first.get(*key) != like.get(*key));
+            let keys: Vec<Param> =
+                self.keys.iter().copied().chain(differing.filter(is_telling)).collect();
             let cause = format!(
                 "{} of {side} could not be matched: {}",
                 counted(alone().count() as u64, "point"),

@@ -4,9 +4,11 @@ use std::collections::HashSet;
 
 use super::Mistake;
 use super::node::{Node, misplaced};
-use crate::coordinates::{Cell, Column};
-use crate::figure::{Figure, Filter, PERCENTILE, Published, Scale};
-use crate::metric::{Metric, REQUESTS_PER_S};
+use crate::cell::Cell;
+use crate::column::Column;
+use crate::figure::{Across, Figure, Filter, Published, Scale};
+use crate::metric::Metric;
+use crate::parameter::Param;
 use crate::{Problem, value};
 
 const MAX_FIGURES: usize = 100;
@@ -57,13 +59,10 @@ fn figure(table: &Node) -> Result<Figure, Mistake> {
         match key.text.as_str() {
             "name" => figure.name = Some(node.value()?.read(file_name)?),
             "title" => figure.title = Some(node.value()?.text),
-            "x" if value::word(&node.value()?.text) == PERCENTILE => {
-                figure.x = Some(PERCENTILE.into())
-            }
-            "x" => figure.x = Some(node.value()?.read(column)?),
-            "y" => figure.y = each(node, metric)?,
-            "series" => figure.series = Some(node.value()?.read(column)?),
-            "facet" => figure.facet = Some(node.value()?.read(column)?),
+            "x" => figure.x = Some(node.value()?.read(Across::parse)?),
+            "y" => figure.y = each(node, Metric::parse)?,
+            "series" => figure.series = Some(node.value()?.read(Column::parse)?),
+            "facet" => figure.facet = Some(node.value()?.read(Column::parse)?),
             "where" => figure.filter = filter(node)?,
             "x_scale" => figure.x_scale = Some(node.value()?.read(Scale::parse)?),
             "y_scale" => figure.y_scale = each(node, y_scale)?,
@@ -84,8 +83,8 @@ fn figure(table: &Node) -> Result<Figure, Mistake> {
             "give one value for each metric in `y`",
         ));
     }
-    let roles: Vec<&String> =
-        [&figure.x, &figure.series, &figure.facet].into_iter().flatten().collect();
+    let roles = [figure.x.and_then(Across::column), figure.series, figure.facet];
+    let roles: Vec<Column> = roles.into_iter().flatten().collect();
     if roles.iter().collect::<HashSet<_>>().len() < roles.len() {
         return Err(table.mistake(
             "one parameter has two roles in this figure",
@@ -106,14 +105,6 @@ fn each<T>(node: &Node, parse: impl Fn(&str) -> Result<T, Problem>) -> Result<Ve
             .mistake(&format!("a figure holds at most {MAX_PANELS} metrics"), "split it in two"));
     }
     values.iter().map(|value| value.read(&parse)).collect()
-}
-
-fn column(typed: &str) -> Result<String, Problem> {
-    Column::parse(typed).map(|column| column.key.to_owned())
-}
-
-fn metric(typed: &str) -> Result<String, Problem> {
-    Metric::parse(typed).map(|metric| metric.name.to_owned())
 }
 
 fn y_scale(typed: &str) -> Result<Scale, Problem> {
@@ -156,27 +147,33 @@ fn filter(table: &Node) -> Result<Filter, Mistake> {
             .iter()
             .map(|value| value.read(|typed| column.read(typed)))
             .collect::<Result<_, _>>()?;
-        filter.insert(column.key.to_owned(), cells);
+        filter.insert(column, cells);
     }
     Ok(filter)
 }
 
 fn read_published(table: &Node, figure: &Figure) -> Result<Published, Mistake> {
-    let cell = |key: &str, node: &Node| node.value()?.read(|typed| Column::parse(key)?.read(typed));
-    let Some(x) = figure.x.as_deref().filter(|x| *x != PERCENTILE) else {
+    let cell = |column: Column, node: &Node| node.value()?.read(|typed| column.read(typed));
+    let Some(x) = figure.x.and_then(Across::column) else {
         return Err(table.mistake(
             "published points need a parameter as the figure's `x`",
             "add one, as in `x = \"hot\"`",
         ));
     };
-    let first_metric = figure.y.first().map_or(REQUESTS_PER_S, String::as_str);
-    let mut published = Published { y: first_metric.to_owned(), ..Published::default() };
+    let first_metric = figure.y.first().copied().unwrap_or(Metric::RequestsPerS);
+    let mut published = Published {
+        label: String::new(),
+        y: first_metric,
+        series: None,
+        filter: Filter::new(),
+        points: Vec::new(),
+    };
     for (key, node) in table.entries()? {
         match key.text.as_str() {
             "label" => published.label = node.value()?.text,
-            "y" => published.y = node.value()?.read(metric)?,
+            "y" => published.y = node.value()?.read(Metric::parse)?,
             "series" => {
-                published.series = Some(cell(figure.series.as_deref().unwrap_or("backend"), node)?)
+                published.series = Some(cell(figure.series.unwrap_or(Param::Backend.into()), node)?)
             }
             "where" => published.filter = filter(node)?,
             "points" => {

@@ -12,7 +12,7 @@ use node::Node;
 pub use settings::{SETTINGS, Setting, Settings};
 
 use crate::figure::Figure;
-use crate::parameter::{PARAMETERS, Parameter, Point};
+use crate::parameter::{Param, Point};
 use crate::{Problem, value};
 
 /// The largest experiment file.
@@ -67,7 +67,7 @@ impl Typed {
 #[derive(Clone, Debug)]
 pub struct Sweep {
     /// The parameter.
-    pub parameter: &'static Parameter,
+    pub parameter: Param,
     /// Its values, each of which parses. Never empty.
     pub values: Vec<Typed>,
 }
@@ -136,7 +136,7 @@ impl Experiment {
     /// TOML lets `generator` be a value or a table but not both, so a file that defines its own
     /// generators uses them all, unless its cases choose.
     fn use_own_generators(&mut self) {
-        let parameter = Parameter::find("generator").expect("generator is a parameter");
+        let parameter = Param::Generator;
         let chosen = self.cases.iter().flatten().any(|sweep| sweep.parameter.replaces(parameter));
         if !chosen && !self.generators.is_empty() {
             let name = |(name, command): (&String, &Command)| Typed {
@@ -150,7 +150,7 @@ impl Experiment {
 
     /// Takes a setting or a baseline in, or returns a parameter's sweep for the caller to place.
     fn assign(&mut self, key: &Typed, node: &Node) -> Result<Option<Sweep>, Mistake> {
-        if let Some(parameter) = Parameter::find(&key.text) {
+        if let Some(parameter) = Param::find(&key.text) {
             return sweep(parameter, node.values()?).map(Some);
         }
         if let Some(setting) = SETTINGS.iter().find(|setting| setting.key == key.text) {
@@ -163,7 +163,7 @@ impl Experiment {
         } else {
             let settings = SETTINGS.iter().map(|setting| setting.key);
             let known =
-                PARAMETERS.iter().map(|parameter| parameter.key).chain(settings).chain(SECTIONS);
+                Param::settable().map(|parameter| parameter.key()).chain(settings).chain(SECTIONS);
             let known = known.filter(|known| *known != key.text);
             return Err(key.origin.blame(Problem::unknown("key", &key.text, known)));
         }
@@ -180,7 +180,7 @@ impl Experiment {
             ))
         })?;
         let key = Typed { text: value::key(key), origin: origin.clone() };
-        let node = Node::from_override(text, Parameter::find(&key.text).is_some(), &origin)?;
+        let node = Node::from_override(text, Param::find(&key.text).is_some(), &origin)?;
         if let Some(sweep) = self.assign(&key, &node)? {
             for sweeps in self.cases.iter_mut().chain([&mut self.sweeps]) {
                 sweeps.retain(|other| !sweep.parameter.replaces(other.parameter));
@@ -191,11 +191,11 @@ impl Experiment {
     }
 }
 
-fn sweep(parameter: &'static Parameter, values: Vec<Typed>) -> Result<Sweep, Mistake> {
+fn sweep(parameter: Param, values: Vec<Typed>) -> Result<Sweep, Mistake> {
     let mut scratch = Point::default();
     for value in &values {
         value.read(|typed| {
-            (parameter.set)(&mut scratch, typed).map_err(|problem| problem.within(parameter.key))
+            parameter.set(&mut scratch, typed).map_err(|problem| problem.within(parameter.key()))
         })?;
     }
     Ok(Sweep { parameter, values })
@@ -215,9 +215,9 @@ fn add(sweeps: &mut Vec<Sweep>, sweep: Sweep) -> Result<(), Mistake> {
 fn sweeps(table: &Node) -> Result<Vec<Sweep>, Mistake> {
     let mut sweeps = Vec::new();
     for (key, node) in table.entries()? {
-        let known = PARAMETERS.iter().map(|parameter| parameter.key);
+        let known = Param::settable().map(|parameter| parameter.key());
         let parameter =
-            Parameter::find(&key.text).ok_or_else(|| node::misplaced(&key, "parameter", known))?;
+            Param::find(&key.text).ok_or_else(|| node::misplaced(&key, "parameter", known))?;
         add(&mut sweeps, sweep(parameter, node.values()?)?)?;
     }
     Ok(sweeps)

@@ -6,7 +6,7 @@ use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
 use super::{Mistake, Origin, SETTINGS, Typed};
-use crate::parameter::Parameter;
+use crate::parameter::Param;
 use crate::{Problem, value};
 
 pub(crate) struct Node {
@@ -183,7 +183,7 @@ pub(super) fn misplaced<'a>(
 ) -> Mistake {
     let name = key.text.as_str();
     let is_top_level = name == "baseline"
-        || Parameter::find(name).is_some()
+        || Param::find(name).is_some()
         || SETTINGS.iter().any(|setting| setting.key == name);
     key.origin.blame(if is_top_level {
         Problem::new(

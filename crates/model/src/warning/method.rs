@@ -2,15 +2,16 @@
 
 use std::time::Duration;
 
-use crate::Problem;
-use crate::coordinates::Cell;
+use crate::cell::Cell;
 use crate::manifest::{Isolation, METHOD, Manifest};
+use crate::metric::Metric;
+use crate::parameter::Param;
 use crate::summary::PointSummary;
-use crate::text;
 use crate::value::Wait;
 use crate::verdict::{OVERRUN, against_littles_law};
+use crate::{Problem, text};
 
-fn value(point: &PointSummary, metric: &str) -> Option<f64> {
+fn value(point: &PointSummary, metric: Metric) -> Option<f64> {
     point.estimate(metric).map(|estimate| estimate.value)
 }
 
@@ -52,22 +53,24 @@ fn taking_turns<'a>(
     summary: &'a [PointSummary],
 ) -> impl Iterator<Item = &'a PointSummary> {
     summary.iter().filter(|point| {
-        let copied = manifest.experiment.baseline.get("backend").filter(|_| point.is_control());
-        let server = copied.cloned().unwrap_or_else(|| point.at.get("backend").to_string());
+        let copied =
+            manifest.experiment.baseline.get(&Param::Backend).filter(|_| point.is_control());
+        let server = copied.cloned().unwrap_or_else(|| point.at.get(Param::Backend).to_string());
         manifest.isolated.get(&server).is_none_or(|why| *why == Isolation::Suspended)
     })
 }
 
 pub(super) fn about_duration(manifest: &Manifest, summary: &[PointSummary]) -> Option<Problem> {
     let asked = manifest.experiment.settings.duration;
-    let whole =
-        taking_turns(manifest, summary).filter(|it| value(it, "slices").is_none_or(|n| n == 1.0));
+    let whole = taking_turns(manifest, summary)
+        .filter(|it| value(it, Metric::Slices).is_none_or(|n| n == 1.0));
     let (point, measured_s) = whole
-        .filter_map(|point| Some((point, value(point, "measured_s")?)))
+        .filter_map(|point| Some((point, value(point, Metric::MeasuredS)?)))
         .max_by(|a, b| a.1.total_cmp(&b.1))
         .filter(|(_, measured_s)| *measured_s > asked.as_secs_f64() * OVERRUN)?;
     let lengths = format!("{}, not {}", seconds(measured_s), text::duration(asked));
-    let is_own_client = *point.at.get("client_wait") != Cell::Missing && manifest.method >= METHOD;
+    let is_own_client =
+        *point.at.get(Param::ClientWait) != Cell::Missing && manifest.method >= METHOD;
     Some(if is_own_client {
         let place = point.at.phrase(&manifest.experiment.keys());
         Problem::new(
@@ -76,7 +79,7 @@ pub(super) fn about_duration(manifest: &Manifest, summary: &[PointSummary]) -> O
         )
     } else {
         Problem::new(
-            format!("{} measured for {lengths}", point.at.get("generator")),
+            format!("{} measured for {lengths}", point.at.get(Param::Generator)),
             "ab and wrk take whole seconds: set `duration` to such.",
         )
     })
@@ -85,16 +88,17 @@ pub(super) fn about_duration(manifest: &Manifest, summary: &[PointSummary]) -> O
 pub(super) fn about_slices(manifest: &Manifest, summary: &[PointSummary]) -> Option<Problem> {
     let settings = &manifest.experiment.settings;
     let asked = settings.duration.div_duration_f64(settings.slice?).round();
-    let closed = taking_turns(manifest, summary).filter(|it| *it.at.get("rate") == Cell::Missing);
+    let closed =
+        taking_turns(manifest, summary).filter(|it| *it.at.get(Param::Rate) == Cell::Missing);
     let (point, slices) = closed
-        .filter_map(|point| Some((point, value(point, "slices")?)))
+        .filter_map(|point| Some((point, value(point, Metric::Slices)?)))
         .min_by(|a, b| a.1.total_cmp(&b.1))
         .filter(|(_, slices)| *slices < asked)?;
     Some(Problem::new(
         format!(
             "at {} the slices were lengthened to {}, not {}",
             point.at.phrase(&manifest.experiment.keys()),
-            seconds(value(point, "measured_s")? / slices),
+            seconds(value(point, Metric::MeasuredS)? / slices),
             text::duration(settings.slice?)
         ),
         "A slice has to hold four round trips, and an eighth of the time that its pool takes to warm up.",
@@ -104,8 +108,8 @@ pub(super) fn about_slices(manifest: &Manifest, summary: &[PointSummary]) -> Opt
 pub(super) fn about_client_wait(manifest: &Manifest) -> Option<Problem> {
     let experiment = &manifest.experiment;
     let is_used =
-        |wait: Wait| experiment.points.iter().any(|at| *at.get("client_wait") == wait.into());
-    let is_swept = experiment.swept.iter().any(|key| key == "client_wait");
+        |wait: Wait| experiment.points.iter().any(|at| *at.get(Param::ClientWait) == wait.into());
+    let is_swept = experiment.swept.contains(&Param::ClientWait);
     (!is_swept && is_used(Wait::Spin) && is_used(Wait::Sleep)).then(|| {
         Problem::new(
             "the clients spun at some points, and slept where they had too few cores",

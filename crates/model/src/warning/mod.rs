@@ -3,11 +3,11 @@
 mod method;
 mod spread;
 
-use crate::coordinates::Cell;
+use crate::cell::Cell;
 use crate::host::Host;
 use crate::manifest::{Manifest, State};
-use crate::metric::RELATIVE_THROUGHPUT;
-use crate::parameter::OF_SOME_BACKENDS;
+use crate::metric::Metric;
+use crate::parameter::Param;
 use crate::summary::PointSummary;
 use crate::text::{self, counted, grouped};
 use crate::verdict::{CONTROL_DRIFT, Verdict};
@@ -83,7 +83,8 @@ fn about_verdict(
 
 fn about_control(manifest: &Manifest, summary: &[PointSummary]) -> Option<Problem> {
     let controls = summary.iter().filter(|point| point.is_control());
-    let ratios = controls.filter_map(|point| Some((point, point.estimate(RELATIVE_THROUGHPUT)?)));
+    let ratios =
+        controls.filter_map(|point| Some((point, point.estimate(Metric::RelativeThroughput)?)));
     let (point, ratio) =
         ratios.max_by(|a, b| (a.1.value - 1.0).abs().total_cmp(&(b.1.value - 1.0).abs()))?;
     ((ratio.value - 1.0).abs() > CONTROL_DRIFT).then(|| {
@@ -121,12 +122,8 @@ fn about_precision(manifest: &Manifest, summary: &[PointSummary]) -> Option<Prob
 
 /// A server that lacks a swept parameter is measured once, against the first of the baselines.
 fn about_pairing(manifest: &Manifest, summary: &[PointSummary]) -> Option<Problem> {
-    manifest
-        .experiment
-        .swept
-        .iter()
-        .filter(|key| OF_SOME_BACKENDS.contains(&key.as_str()))
-        .find_map(|key| {
+    manifest.experiment.swept.iter().copied().filter(|key| key.is_of_some_servers()).find_map(
+        |key| {
             let lacking = summary
                 .iter()
                 .find(|point| *point.at.get(key) == Cell::Missing && !point.is_baseline())?;
@@ -135,20 +132,25 @@ fn about_pairing(manifest: &Manifest, summary: &[PointSummary]) -> Option<Proble
             baselines.find(|other| other.at.get(key) != first.at.get(key))?;
             let cause = format!(
                 "{} has no `{key}`, so its ratio is to the baseline with {}",
-                lacking.at.get("backend"),
+                lacking.at.get(Param::Backend),
                 first.at.phrase(&[key])
             );
             Some(Problem::new(
                 cause,
-                if key == "response_bytes" { "Put {response_bytes} in its command." } else { "" },
+                if key == Param::ResponseBytes {
+                    "Put {response_bytes} in its command."
+                } else {
+                    ""
+                },
             ))
-        })
+        },
+    )
 }
 
 fn about_overflows(summary: &[PointSummary]) -> Option<Problem> {
     let trials = summary.iter().flat_map(|point| &point.trials);
     let most = trials
-        .filter_map(|trial| trial.value("listen_overflows"))
+        .filter_map(|trial| trial.value(Metric::ListenOverflows))
         .reduce(f64::max)
         .filter(|most| *most > 0.0)?;
     let cause = format!(

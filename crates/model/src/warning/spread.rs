@@ -4,12 +4,13 @@ use std::time::Duration;
 
 use crate::Problem;
 use crate::manifest::Manifest;
-use crate::metric::REQUESTS_PER_S;
+use crate::metric::Metric;
+use crate::parameter::Param;
 use crate::summary::PointSummary;
 use crate::text::{self, bit_rate, counted};
 use crate::verdict::{LINK_FULL, SATURATED, Verdict, WINDOW_SKEW};
 
-fn value(point: &PointSummary, metric: &str) -> Option<f64> {
+fn value(point: &PointSummary, metric: Metric) -> Option<f64> {
     point.estimate(metric).map(|estimate| estimate.value)
 }
 
@@ -18,15 +19,15 @@ pub(super) fn about_link(manifest: &Manifest, summary: &[PointSummary]) -> Vec<P
     let members = || manifest.hosts.iter().filter_map(|host| host.cluster.as_ref());
     let place = |point: &PointSummary| point.at.phrase(&manifest.experiment.keys());
     let had_time = |point: &&PointSummary| {
-        let cores = value(point, "server_cores").unwrap_or(1.0);
-        matches!(point.verdict(REQUESTS_PER_S), Verdict::LatencyBound | Verdict::Overloaded)
-            && value(point, "server_cpu").is_some_and(|cpu| cpu < cores * SATURATED)
+        let cores = value(point, Metric::ServerCores).unwrap_or(1.0);
+        matches!(point.verdict(Metric::RequestsPerS), Verdict::LatencyBound | Verdict::Overloaded)
+            && value(point, Metric::ServerCpu).is_some_and(|cpu| cpu < cores * SATURATED)
     };
     let waiting = || summary.iter().filter(had_time);
 
     let bulk = members().find_map(|member| member.link_bytes_per_s).map(|bytes| bytes as f64);
     let full = waiting().find_map(|point| {
-        let (carried, bulk) = (value(point, "bytes_per_s")?, bulk?);
+        let (carried, bulk) = (value(point, Metric::BytesPerS)?, bulk?);
         let cause = format!(
             "the link is the limit: {} drew {}, and a bulk transfer {}",
             place(point),
@@ -39,8 +40,8 @@ pub(super) fn about_link(manifest: &Manifest, summary: &[PointSummary]) -> Vec<P
     });
     let trip_us =
         members().filter_map(|member| member.round_trip_ns).min().map(|ns| ns as f64 / 1e3);
-    let long = waiting().filter(|point| value(point, "offered_per_s").is_none()).find_map(|point| {
-        let (latency_us, trip_us) = (value(point, "latency_p50_us")?, trip_us?);
+    let long = waiting().filter(|point| value(point, Metric::OfferedPerS).is_none()).find_map(|point| {
+        let (latency_us, trip_us) = (value(point, Metric::LatencyP50Us)?, trip_us?);
         let [latency, trip] = [latency_us, trip_us].map(|us| text::duration(Duration::from_secs_f64(us / 1e6)));
         let cause = format!("the link is the limit: at {} a request takes {latency}, of which the round trip is {trip}", place(point));
         (trip_us >= latency_us / 2.0).then(|| Problem::new(cause, "Raise `hot` or `pipeline`, or use hosts that are closer."))
@@ -58,7 +59,7 @@ pub(super) fn about_link(manifest: &Manifest, summary: &[PointSummary]) -> Vec<P
     });
     let hosts = members().filter(|member| member.round_trip_ns.is_some()).count() as u64;
     let uneven = manifest.experiment.points.iter().find_map(|at| {
-        let clients = at.get("client_workers").number()? as u64;
+        let clients = at.get(Param::ClientWorkers).number()? as u64;
         let cause = format!(
             "{} cannot be spread evenly over {hosts} client hosts",
             counted(clients, "client worker")
@@ -75,15 +76,15 @@ pub(super) fn about_link(manifest: &Manifest, summary: &[PointSummary]) -> Vec<P
 
 pub(super) fn about_workers(manifest: &Manifest, summary: &[PointSummary]) -> Vec<Problem> {
     let crowded = summary.iter().find_map(|point| {
-        let (workers, cores) = (point.at.get("server_workers").number()?, value(point, "server_cores")?);
+        let (workers, cores) = (point.at.get(Param::ServerWorkers).number()?, value(point, Metric::ServerCores)?);
         let cause = format!("{} shared {}", counted(workers as u64, "server worker"), counted(cores as u64, "core"));
         let remedy = "The figures include their switching, and each one's wait for its turn. Use a machine with more cores, or a higher descriptor limit and fewer workers.";
         (workers > cores).then(|| Problem::new(cause, remedy))
     });
     let skewed = summary.iter().find_map(|point| {
         let (skew_s, slice_s) = (
-            value(point, "window_skew_us")? / 1e6,
-            value(point, "measured_s")? / value(point, "slices")?,
+            value(point, Metric::WindowSkewUs)? / 1e6,
+            value(point, Metric::MeasuredS)? / value(point, Metric::Slices)?,
         );
         let [skew, slice] =
             [skew_s, slice_s].map(|seconds| text::duration(Duration::from_secs_f64(seconds)));

@@ -9,7 +9,7 @@ use crate::plan;
 /// Each point by its swept values, with its baseline.
 fn pairs(source: &str, overrides: &[&str]) -> Vec<String> {
     let plan = plan(source, overrides).unwrap();
-    let name = |index: usize| Coordinates::new(&plan.points[index].point, "").phrase(&plan.swept);
+    let name = |index: usize| Coordinates::new(&plan.points[index].point).phrase(&plan.swept);
     (0..plan.points.len())
         .map(|index| format!("{} / {}", name(index), name(plan.points[index].baseline)))
         .collect()

@@ -1,8 +1,8 @@
 //! docs/reference.md follows from the tables of parameters, settings and metrics.
 
 use hotcold_model::experiment::SETTINGS;
-use hotcold_model::metric::{Direction, METRICS, Pooling};
-use hotcold_model::parameter::PARAMETERS;
+use hotcold_model::metric::{Direction, Metric, Pooling};
+use hotcold_model::parameter::Param;
 
 fn page() -> String {
     let typed =
@@ -11,15 +11,17 @@ fn page() -> String {
         "# Reference\n\n<!-- Generated: UPDATE_DOCS=1 cargo test -p hotcold-model reference -->\n\n## Parameters\n\n\
          Each takes one value, or a list to sweep.\n\n| Key | CSV column | Default | Meaning |\n|---|---|---|---|\n",
     );
-    for parameter in PARAMETERS {
-        let default = if parameter.key == "backend" {
+    for parameter in Param::settable() {
+        let default = if parameter.key() == "backend" {
             "`select`, `poll`, `native`".into()
         } else {
-            typed(parameter.default)
+            typed(parameter.default_text())
         };
         page += &format!(
             "| `{}` | `{}` | {default} | {} |\n",
-            parameter.key, parameter.column, parameter.help
+            parameter.key(),
+            parameter.column(),
+            parameter.help()
         );
     }
     page += "\n## Settings\n\nEach takes one value. For `baseline` see [Experiments](experiments.md#the-baseline).\n\n";
@@ -29,19 +31,19 @@ fn page() -> String {
     }
     page += "\n## Metrics\n\nA metric has one name in CSV, JSON and figures. Counts are for one trial.\n\n";
     page += "| Name | Better | Over repetitions | Meaning |\n|---|---|---|---|\n";
-    for metric in METRICS {
-        let better = match metric.direction {
+    for metric in Metric::ALL {
+        let better = match metric.direction() {
             Direction::Higher => "higher",
             Direction::Lower => "lower",
             Direction::Neither => "",
         };
-        let pooling = match metric.pooling {
+        let pooling = match metric.pooling() {
             Pooling::Mean => "mean",
             Pooling::Geometric => "geometric mean",
             Pooling::Quantile(_) => "merged histograms",
             Pooling::Maximum => "maximum",
         };
-        page += &format!("| `{}` | {better} | {pooling} | {} |\n", metric.name, metric.help);
+        page += &format!("| `{}` | {better} | {pooling} | {} |\n", metric.name(), metric.help());
     }
     page
 }

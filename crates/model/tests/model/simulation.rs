@@ -6,7 +6,8 @@ use hotcold_model::comparison::{Comparison, Outcome, Side};
 use hotcold_model::coordinates::Coordinates;
 use hotcold_model::experiment::Experiment;
 use hotcold_model::manifest::{Build, FORMAT, METHOD, Manifest, Resolved, Source, State};
-use hotcold_model::metric::{METRICS, Metric, RELATIVE_THROUGHPUT, REQUESTS_PER_S};
+use hotcold_model::metric::Metric;
+use hotcold_model::parameter::Param;
 use hotcold_model::statistics::{Contrast, Estimate};
 use hotcold_model::summary::{Run, summarise};
 use hotcold_model::trial::Trial;
@@ -44,9 +45,9 @@ fn resolved(text: &str) -> Resolved {
     )
 }
 
-fn trial(at: &Coordinates, repetition: u32, metrics: &[(&str, f64)]) -> Trial {
-    let mut values = vec![None; METRICS.len()];
-    metrics.iter().for_each(|(name, value)| values[Metric::index(name).unwrap()] = Some(*value));
+fn trial(at: &Coordinates, repetition: u32, metrics: &[(Metric, f64)]) -> Trial {
+    let mut values = vec![None; Metric::ALL.len()];
+    metrics.iter().for_each(|(metric, value)| values[*metric as usize] = Some(*value));
     Trial {
         at: at.clone(),
         repetition,
@@ -80,7 +81,7 @@ fn run_of(experiment: &Resolved, label: &str, trials: Vec<Trial>) -> Run {
         skipped: BTreeMap::new(),
         experiment: experiment.clone(),
     };
-    Run { summary: summarise(experiment, trials).unwrap(), manifest }
+    Run { summary: summarise(&manifest, trials).unwrap(), manifest }
 }
 
 /// A run against epoll in which each trial's throughput is what `rate` says for its backend.
@@ -89,23 +90,23 @@ fn run(experiment: &Resolved, label: &str, mut rate: impl FnMut(&str) -> f64) ->
     for repetition in 1..=experiment.settings.repetitions {
         let mut baselines = BTreeMap::new();
         for at in &experiment.points {
-            let backend = at.get("backend").to_string();
+            let backend = at.get(Param::Backend).to_string();
             let baseline =
-                *baselines.entry(at.get("hot").to_string()).or_insert_with(|| rate("epoll"));
+                *baselines.entry(at.get(Param::Hot).to_string()).or_insert_with(|| rate("epoll"));
             let own = if backend == "epoll" { baseline } else { rate(&backend) };
             trials.push(trial(
                 at,
                 repetition,
-                &[(REQUESTS_PER_S, own), (RELATIVE_THROUGHPUT, own / baseline)],
+                &[(Metric::RequestsPerS, own), (Metric::RelativeThroughput, own / baseline)],
             ));
         }
     }
     run_of(experiment, label, trials)
 }
 
-fn compare(runs: &[Run], metric: Option<&str>, threshold: f64) -> Comparison {
+fn compare(runs: &[Run], metric: Option<Metric>, threshold: f64) -> Comparison {
     let sides = Side::group(runs.iter().map(|run| (String::new(), run)));
-    Comparison::new(&sides, metric.map(|name| Metric::parse(name).unwrap()), threshold).unwrap()
+    Comparison::new(&sides, metric, threshold).unwrap()
 }
 
 #[track_caller]
@@ -142,7 +143,9 @@ fn they_still_do_when_a_precision_chooses_the_repetitions() {
             let pilot: Vec<Trial> = ratios
                 .iter()
                 .zip(1..)
-                .map(|(ratio, n)| trial(&experiment.points[0], n, &[(RELATIVE_THROUGHPUT, *ratio)]))
+                .map(|(ratio, n)| {
+                    trial(&experiment.points[0], n, &[(Metric::RelativeThroughput, *ratio)])
+                })
                 .collect();
             let repetitions = precision::repetitions(&experiment.settings, &pilot) as usize;
             assert!(repetitions <= 60);
@@ -227,11 +230,11 @@ fn absolute_metrics_decide_only_with_several_runs_a_side() {
     let runs =
         [("old", 1.0), ("new", 0.8), ("old", 1.01), ("new", 0.81), ("old", 0.99), ("new", 0.79)];
     let runs = runs.map(|(label, speed)| run(&experiment, label, |_| speed * dice.noise(0.005)));
-    assert_eq!(compare(&runs[..2], Some(REQUESTS_PER_S), 0.05).outcome(), Outcome::Undecided);
+    assert_eq!(compare(&runs[..2], Some(Metric::RequestsPerS), 0.05).outcome(), Outcome::Undecided);
     let pooled = compare(&runs, None, 0.05);
     assert_eq!(
-        (pooled.outcome(), pooled.metric.name, pooled.changes[0].deciding.unwrap().estimate().n),
-        (Outcome::Regression, REQUESTS_PER_S, 3)
+        (pooled.outcome(), pooled.metric, pooled.changes[0].deciding.unwrap().estimate().n),
+        (Outcome::Regression, Metric::RequestsPerS, 3)
     );
 }
 
@@ -261,21 +264,24 @@ fn the_cost_model_finds_a_planted_cost_and_where_it_stops_mattering() {
     for (repetition, at) in
         (1..=5).flat_map(|repetition| experiment.points.iter().map(move |at| (repetition, at)))
     {
-        let [cold, hot] = ["cold", "hot_count"].map(|key| at.get(key).number().unwrap());
-        let planted_us = if at.get("backend").to_string() == "select" { 0.08 } else { 0.0 };
+        let [cold, hot] = [Param::Cold, Param::HotCount].map(|key| at.get(key).number().unwrap());
+        let planted_us = if at.get(Param::Backend).to_string() == "select" { 0.08 } else { 0.0 };
         let cpu_us = (10.0 + planted_us * cold / hot) * dice.noise(0.005);
         let metrics = [
-            ("server_cpu", 1.0),
-            ("server_cpu_us_per_request", cpu_us),
-            ("waits_per_s", 1e6 / cpu_us / hot),
-            ("wait_us", 3.0 + planted_us * cold),
+            (Metric::ServerCpu, 1.0),
+            (Metric::ServerCpuUsPerRequest, cpu_us),
+            (Metric::WaitsPerS, 1e6 / cpu_us / hot),
+            (Metric::WaitUs, 3.0 + planted_us * cold),
         ];
         trials.push(trial(
             at,
             repetition,
             &[
                 &metrics[..],
-                &[(REQUESTS_PER_S, 1e6 / cpu_us), (RELATIVE_THROUGHPUT, 10.0 / cpu_us)],
+                &[
+                    (Metric::RequestsPerS, 1e6 / cpu_us),
+                    (Metric::RelativeThroughput, 10.0 / cpu_us),
+                ],
             ]
             .concat(),
         ));
@@ -287,4 +293,17 @@ fn the_cost_model_finds_a_planted_cost_and_where_it_stops_mattering() {
     assert_eq!(costs[1].ns_per_cold_per_wait, Err(cost::NoCost::NoScan));
     // 10 / (10 + 0.08 cold / hot) is 0.9 at 6.7 % hot.
     assert!((0.06..0.08).contains(&cost::catch_ups(&run)[0].hot_ratio.unwrap()));
+}
+
+#[test]
+fn a_closed_loop_is_its_own_baseline_where_the_baseline_names_a_kind_of_arrivals() {
+    let experiment = resolved(
+        "backend = 'epoll'\nrate = ['closed', 1000]\narrivals = ['poisson', 'uniform']\nbaseline = { arrivals = 'uniform' }",
+    );
+    assert_eq!(experiment.baselines, [Some(0), Some(2), Some(2)]);
+    let summary = run(&experiment, "", |_| 1.0).summary;
+    assert_eq!(
+        summary.iter().map(|point| point.is_baseline()).collect::<Vec<_>>(),
+        [true, false, true]
+    );
 }

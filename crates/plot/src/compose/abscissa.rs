@@ -1,12 +1,17 @@
 //! The x axis: its title, scale and ticks, and where a point stands on it.
 
-use hotcold_model::coordinates::{Cell, Column, Coordinates};
+use hotcold_model::cell::Cell;
+use hotcold_model::column::Column;
 use hotcold_model::figure::{Figure, Scale};
+use hotcold_model::parameter::Param;
+use hotcold_model::summary::PointSummary;
 use hotcold_model::text;
 use hotcold_model::value::{self, Hot};
 
 use super::roles::{Roles, measure};
-use super::run::{BACKEND, GUEST, Points, Run, groups, hot_count, values};
+use super::run::{
+    BACKEND, CONNECTIONS, GUEST, HOT, HOT_RATIO, Points, Run, groups, hot_count, values,
+};
 use crate::chart::XAxis;
 
 /// Beyond this many measured values, round numbers make better ticks.
@@ -14,34 +19,33 @@ const MAX_MEASURED_TICKS: usize = 12;
 
 pub struct Abscissa<'a> {
     run: Run<'a>,
-    key: &'a str,
+    key: Column,
     /// The column that holds the positions.
-    measure: &'a str,
+    measure: Column,
     /// For bars, the cell and the label of each group.
     categories: Option<Vec<(Cell, String)>>,
 }
 
 impl<'a> Abscissa<'a> {
     /// Nothing for a distribution, whose x is no parameter.
-    pub fn new(run: Run<'a>, roles: &Roles<'a>, points: &Points<'_>) -> Option<Self> {
-        let (key, followers) = roles.x.split_first()?;
+    pub fn new(run: Run<'a>, roles: &Roles, points: &Points<'_>) -> Option<Self> {
+        let (&key, followers) = roles.x.split_first()?;
         let mut x = Self { run, key, measure: measure(key, points), categories: None };
-        let category = |at: &Coordinates| {
-            let cell = at.get(x.measure);
+        let category = |point: &PointSummary| {
+            let cell = point.get(x.measure);
             let mut label = x.label(cell);
             if !followers.is_empty() {
-                label = format!("{label}, {}", run.phrases(followers, at));
+                label = format!("{label}, {}", run.phrases(followers, point));
             }
             (cell.clone(), label)
         };
-        let all = || groups(points, &[x.measure]).iter().map(|g| category(&g[0].at)).collect();
+        let all = || groups(points, &[x.measure]).iter().map(|g| category(g[0])).collect();
         x.categories = roles.bars.then(all);
         Some(x)
     }
 
     fn shown(&self, cell: &Cell) -> Option<f64> {
-        cell.number()
-            .map(|number| if self.measure == "hot_ratio" { number * 100.0 } else { number })
+        cell.number().map(|number| if self.measure == HOT_RATIO { number * 100.0 } else { number })
     }
 
     fn label(&self, cell: &Cell) -> String {
@@ -52,8 +56,8 @@ impl<'a> Abscissa<'a> {
         }
     }
 
-    pub fn position(&self, at: &Coordinates) -> Option<f64> {
-        let cell = at.get(self.measure);
+    pub fn position(&self, point: &PointSummary) -> Option<f64> {
+        let cell = point.get(self.measure);
         match &self.categories {
             Some(all) => all.iter().position(|(other, _)| other == cell).map(|place| place as f64),
             None => self.shown(cell),
@@ -64,11 +68,11 @@ impl<'a> Abscissa<'a> {
     pub fn admit(&mut self, typed: &Cell, beside: &Points<'_>) -> Option<f64> {
         let at = &beside.first()?.at;
         let cell = match (self.key, self.measure, Hot::parse(&typed.to_string())) {
-            ("hot", "hot_ratio", Ok(Hot::Percent(percent))) => (percent / 100.0).into(),
-            ("hot", "hot_ratio", _) => {
-                (hot_count(typed, at)? / at.get("connections").number()?).into()
+            (HOT, HOT_RATIO, Ok(Hot::Percent(percent))) => (percent / 100.0).into(),
+            (HOT, HOT_RATIO, _) => {
+                (hot_count(typed, at)? / at.get(Param::Connections).number()?).into()
             }
-            ("hot", ..) => hot_count(typed, at).into(),
+            (HOT, ..) => hot_count(typed, at).into(),
             _ => self.run.spelled(self.key, typed),
         };
         let (label, shown) = (self.label(&cell), self.shown(&cell));
@@ -96,7 +100,7 @@ impl<'a> Abscissa<'a> {
         }
         positions.sort_by(f64::total_cmp);
         positions.dedup_by(|a, b| (*a - *b).abs() <= *b * 1e-9);
-        let is_hot = self.key == "hot" || self.key == "hot_ratio";
+        let is_hot = self.key == HOT || self.key == HOT_RATIO;
         let natural = if is_hot || suits_log(&positions) { Scale::Log } else { Scale::Linear };
         let scale = figure.x_scale.unwrap_or(natural);
         let are_round = is_hot || positions.iter().all(|x| is_round(*x));
@@ -107,12 +111,12 @@ impl<'a> Abscissa<'a> {
     }
 
     fn title(&self, points: &Points<'_>) -> String {
-        match (self.measure, &values(points, "connections")[..]) {
-            ("hot_ratio", [Cell::Number(pool)]) => {
+        match (self.measure, &values(points, CONNECTIONS)[..]) {
+            (HOT_RATIO, [Cell::Number(pool)]) => {
                 format!("Hot share of {} (%)", text::counted(*pool as u64, "connection"))
             }
-            ("hot_ratio", _) => "Hot share of the connections (%)".into(),
-            (key, _) => Column::parse(key).map_or(key, |column| column.label).into(),
+            (HOT_RATIO, _) => "Hot share of the connections (%)".into(),
+            (key, _) => key.label().into(),
         }
     }
 }

@@ -1,20 +1,19 @@
 //! The words under a figure: the workload, the machine, and how to read the marks.
 
 use hotcold_model::catalogue::CONTROL;
-use hotcold_model::coordinates::{Cell, Coordinates};
+use hotcold_model::cell::Cell;
+use hotcold_model::column::Column;
+use hotcold_model::coordinates::Coordinates;
 use hotcold_model::figure::Scale;
 use hotcold_model::host::Host;
 use hotcold_model::manifest::{Manifest, State};
-use hotcold_model::parameter::{OF_SOME_BACKENDS, PARAMETERS};
+use hotcold_model::parameter::{Param, Requirement};
 use hotcold_model::text;
 use hotcold_model::warning::EMULATED;
 
 use super::roles::Roles;
-use super::run::{BACKEND, Points, Run, settings, values};
+use super::run::{BACKEND, CONNECTIONS, HOT, HOT_COUNT, Points, Run, settings, values};
 use crate::chart::Chart;
-
-/// Stated even at their defaults, because no result means much without them.
-const ALWAYS: [&str; 5] = ["connections", "hot", "work", "response_bytes", "rate"];
 
 pub fn warnings(manifest: &Manifest) -> Vec<String> {
     let unfinished = match manifest.state {
@@ -31,7 +30,7 @@ pub fn warnings(manifest: &Manifest) -> Vec<String> {
         .collect()
 }
 
-pub fn caption(run: Run<'_>, roles: &Roles<'_>, points: &Points<'_>, chart: &Chart) -> Vec<String> {
+pub fn caption(run: Run<'_>, roles: &Roles, points: &Points<'_>, chart: &Chart) -> Vec<String> {
     let manifest = run.manifest;
     let skipped: Vec<String> = manifest.skipped.keys().cloned().collect();
     let setting = [
@@ -48,9 +47,10 @@ pub fn caption(run: Run<'_>, roles: &Roles<'_>, points: &Points<'_>, chart: &Cha
 /// A server that lacks a swept setting is measured once, so its ratio is to one baseline only.
 pub fn unlike_baseline(run: Run<'_>, points: &Points<'_>) -> Option<String> {
     let all: Vec<_> = run.summary.iter().collect();
-    let is_lacking = |key: &str| values(points, key).contains(&&Cell::Missing);
-    let key =
-        OF_SOME_BACKENDS.iter().find(|key| is_lacking(key) && settings(&all, key).len() > 1)?;
+    let is_lacking = |key: Column| values(points, key).contains(&&Cell::Missing);
+    let key = Column::all()
+        .filter(|key| key.is(Param::is_of_some_servers))
+        .find(|key| is_lacking(*key) && settings(&all, *key).len() > 1)?;
     Some(format!("Servers with no {key} setting are relative to the baseline at its first value."))
 }
 
@@ -70,30 +70,32 @@ fn shortened(text: &str, most: usize) -> String {
 }
 
 /// The parameters that stand still and that no axis, legend or heading gives.
-fn workload(run: Run<'_>, roles: &Roles<'_>, points: &Points<'_>) -> String {
+fn workload(run: Run<'_>, roles: &Roles, points: &Points<'_>) -> String {
     let (defaults, shown) = (Coordinates::defaults(), roles.all());
-    let is_fixed = |key: &str| settings(points, key).len() == 1;
+    let is_fixed = |key: Column| settings(points, key).len() == 1;
+    let mut always: Vec<Param> = Param::all().filter(|key| key.caption_rank().is_some()).collect();
+    always.sort_by_key(|key| key.caption_rank());
     // Where the pool or the hot share varies, the count that does not takes its place.
-    let keys = ALWAYS.map(|key| match key {
-        "connections" if !is_fixed(key) => "cold",
-        "hot" if !is_fixed(key) => "hot_count",
-        _ => key,
+    let keys = always.into_iter().map(|key| match key.into() {
+        CONNECTIONS if !is_fixed(CONNECTIONS) => Param::Cold.into(),
+        HOT if !is_fixed(HOT) => HOT_COUNT,
+        column => column,
     });
-    let others = PARAMETERS.iter().map(|parameter| parameter.key).filter(|key| {
-        let is_default = settings(points, key) == [defaults.get(key)];
-        !ALWAYS.contains(key) && ![BACKEND, "cold"].contains(key) && !is_default
+    let others = Param::settable().filter(|key| {
+        let is_default = settings(points, (*key).into()) == [defaults.get(*key)];
+        key.caption_rank().is_none() && *key != Param::Backend && !key.sizes_pool() && !is_default
     });
-    let phrase = |key: &str| {
+    let phrase = |key: Column| {
         let phrase = run.phrase(key, settings(points, key)[0]);
-        let partly = OF_SOME_BACKENDS.contains(&key) && values(points, key).len() > 1;
-        match key {
-            "response_bytes" if partly => format!("{phrase} (where the server can be told)"),
-            _ if partly => format!("{phrase} (built-in backends only)"),
-            _ => phrase,
+        match key.param().and_then(Param::requirement).filter(|_| values(points, key).len() > 1) {
+            Some(Requirement::SizedReplies) => format!("{phrase} (where the server can be told)"),
+            Some(Requirement::BuiltInServer) => format!("{phrase} (built-in backends only)"),
+            Some(Requirement::OwnClient) => format!("{phrase} (hotcold's client only)"),
+            Some(Requirement::OpenLoop) | None => phrase,
         }
     };
-    let keys = [BACKEND].into_iter().chain(keys).chain(others);
-    let stated = keys.filter(|key| is_fixed(key) && !shown.contains(key));
+    let keys = [BACKEND].into_iter().chain(keys).chain(others.map(Column::from));
+    let stated = keys.filter(|key| is_fixed(*key) && !shown.contains(key));
     stated.map(phrase).collect::<Vec<_>>().join(", ")
 }
 
@@ -156,16 +158,11 @@ fn versions(manifest: &Manifest, points: &Points<'_>) -> String {
         let version = manifest.programs.get(&name.to_string())?.version.as_ref()?;
         Some(format!("{}: {}", shortened(&name.to_string(), 40), shortened(version, 40)))
     };
-    let names = [values(points, BACKEND), values(points, "generator")].concat();
+    let names = [values(points, BACKEND), values(points, Param::Generator.into())].concat();
     names.into_iter().filter_map(version).collect::<Vec<_>>().join("; ")
 }
 
-fn method(
-    run: Run<'_>,
-    roles: &Roles<'_>,
-    points: &Points<'_>,
-    chart: &Chart,
-) -> [Option<String>; 6] {
+fn method(run: Run<'_>, roles: &Roles, points: &Points<'_>, chart: &Chart) -> [Option<String>; 6] {
     let counts = || points.iter().map(|point| point.trials.len() as u64);
     let (least, most) = (counts().min().unwrap_or(0), counts().max().unwrap_or(0));
     let repetitions = format!(

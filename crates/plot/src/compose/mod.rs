@@ -8,9 +8,9 @@ mod roles;
 mod run;
 mod traces;
 
-use hotcold_model::figure::{Figure, PERCENTILE, Published, Scale};
+use hotcold_model::figure::{Across, Figure, Published, Scale};
 use hotcold_model::manifest::Manifest;
-use hotcold_model::metric::{Metric, RELATIVE_THROUGHPUT, REQUESTS_PER_S};
+use hotcold_model::metric::Metric;
 use hotcold_model::summary::PointSummary;
 use hotcold_model::{Problem, text};
 
@@ -24,7 +24,7 @@ use crate::chart::Chart;
 const MAX_FILES: usize = 24;
 const MAX_BARS: usize = 120;
 /// A point has a distribution if it has this metric, whose unit and verdict it shares.
-const MEDIAN_LATENCY: &str = "latency_p50_us";
+const MEDIAN_LATENCY: Metric = Metric::LatencyP50Us;
 
 pub fn charts(
     manifest: &Manifest,
@@ -56,40 +56,47 @@ pub fn charts(
 
 /// Throughput, its cost and latency, as far as the run has something to say about each.
 fn defaults(summary: &[PointSummary]) -> Vec<Figure> {
-    let says_something = |metric: &&&str| {
-        let mut estimates = summary.iter().filter_map(|point| point.estimate(metric));
-        estimates.any(|estimate| **metric != RELATIVE_THROUGHPUT || estimate.value != 1.0)
+    let says_something = |metric: &Metric| {
+        let mut estimates = summary.iter().filter_map(|point| point.estimate(*metric));
+        estimates.any(|estimate| *metric != Metric::RelativeThroughput || estimate.value != 1.0)
     };
-    let figure = |name: &str, metrics: &[&str]| {
-        let y: Vec<String> = metrics.iter().filter(says_something).map(|m| m.to_string()).collect();
+    let figure = |name: &str, metrics: &[Metric]| {
+        let y: Vec<Metric> = metrics.iter().copied().filter(says_something).collect();
         // These grow in step with the hot count, over orders of magnitude.
-        let is_log = |metric: &str| metric.starts_with("latency") || metric == "events_per_wait";
-        let y_scale =
-            y.iter().map(|y| if is_log(y) { Scale::Log } else { Scale::Linear }).collect();
+        let scale = |metric: &Metric| match metric {
+            Metric::LatencyP50Us | Metric::LatencyP99Us | Metric::EventsPerWait => Scale::Log,
+            _ => Scale::Linear,
+        };
+        let y_scale = y.iter().map(scale).collect();
         Figure { name: Some(name.into()), y, y_scale, ..Figure::default() }
     };
-    let cpu = ["server_cpu", "client_cpu", "server_cpu_us_per_request", "events_per_wait"];
+    let cpu = [
+        Metric::ServerCpu,
+        Metric::ClientCpu,
+        Metric::ServerCpuUsPerRequest,
+        Metric::EventsPerWait,
+    ];
     let figures = [
-        figure("throughput", &[REQUESTS_PER_S, RELATIVE_THROUGHPUT]),
+        figure("throughput", &[Metric::RequestsPerS, Metric::RelativeThroughput]),
         figure("cpu", &cpu),
-        figure("latency", &[MEDIAN_LATENCY, "latency_p99_us"]),
+        figure("latency", &[MEDIAN_LATENCY, Metric::LatencyP99Us]),
     ];
     figures.into_iter().filter(|figure| !figure.y.is_empty()).collect()
 }
 
-fn metrics(figure: &Figure) -> Vec<&str> {
-    match (figure.x.as_deref(), &figure.y[..]) {
-        (Some(PERCENTILE), _) => vec![MEDIAN_LATENCY],
-        (_, []) => vec![REQUESTS_PER_S],
-        (_, named) => named.iter().map(String::as_str).collect(),
+fn metrics(figure: &Figure) -> Vec<Metric> {
+    match (figure.x, &figure.y[..]) {
+        (Some(Across::Percentile), _) => vec![MEDIAN_LATENCY],
+        (_, []) => vec![Metric::RequestsPerS],
+        (_, named) => named.to_vec(),
     }
 }
 
 fn name(figure: &Figure) -> String {
-    figure.name.clone().unwrap_or_else(|| match figure.x.as_deref() {
-        Some(PERCENTILE) => "latency-by-percentile".into(),
-        Some(x) => format!("{}-by-{x}", metrics(figure)[0]),
-        None => metrics(figure)[0].into(),
+    figure.name.clone().unwrap_or_else(|| match figure.x {
+        Some(Across::Percentile) => "latency-by-percentile".into(),
+        Some(Across::Column(x)) => format!("{}-by-{x}", metrics(figure)[0]),
+        None => metrics(figure)[0].to_string(),
     })
 }
 
@@ -101,7 +108,7 @@ fn split(
     note: &mut impl FnMut(String),
 ) -> Result<Vec<Chart>, Problem> {
     let mut points: Vec<&PointSummary> =
-        run.summary.iter().filter(|point| run.passes(&point.at, &figure.filter)).collect();
+        run.summary.iter().filter(|point| run.passes(point, &figure.filter)).collect();
     if points.is_empty() {
         note("its `where` matches no point of this run".into());
         return Ok(Vec::new());
@@ -109,7 +116,7 @@ fn split(
     let mut drawable = Vec::new();
     for (place, metric) in metrics(figure).into_iter().enumerate() {
         if has(&points, metric) {
-            drawable.push((place, Metric::parse(metric)?));
+            drawable.push((place, metric));
         } else {
             note(format!("no point has `{metric}`"));
         }
@@ -117,7 +124,7 @@ fn split(
     let roles = Roles::new(run, figure, &points);
     if let Some(x) = Abscissa::new(run, &roles, &points).filter(|_| !roles.bars) {
         let all = points.len();
-        points.retain(|point| x.position(&point.at).is_some());
+        points.retain(|point| x.position(point).is_some());
         if points.len() < all {
             let lacking = text::counted((all - points.len()) as u64, "point");
             note(format!("left out {lacking} with no `{}` to stand at", roles.x[0]));
@@ -125,12 +132,15 @@ fn split(
     }
     let files = groups(&points, &roles.files);
     if files.len() > MAX_FILES {
-        let (count, keys) = (files.len(), roles.files.join("` and `"));
+        let (count, keys) = (
+            files.len(),
+            roles.files.iter().map(|key| key.key()).collect::<Vec<_>>().join("` and `"),
+        );
         note(format!("drew {MAX_FILES} of {count} pictures; fix `{keys}` with `where` for others"));
     }
     let mut charts = Vec::new();
     for points in files.iter().take(MAX_FILES) {
-        let metrics: Vec<_> = drawable.iter().copied().filter(|m| has(points, m.1.name)).collect();
+        let metrics: Vec<_> = drawable.iter().copied().filter(|m| has(points, m.1)).collect();
         if let Some(excess) = excess(&roles, points) {
             note(format!("{excess} are too many to read; pick some with `where`"));
         } else if !metrics.is_empty() {
@@ -145,11 +155,11 @@ fn split(
     Ok(charts)
 }
 
-fn has(points: &Points<'_>, metric: &str) -> bool {
+fn has(points: &Points<'_>, metric: Metric) -> bool {
     points.iter().any(|point| point.estimate(metric).is_some())
 }
 
-fn excess(roles: &Roles<'_>, points: &Points<'_>) -> Option<String> {
+fn excess(roles: &Roles, points: &Points<'_>) -> Option<String> {
     let series = groups(points, &roles.series).len();
     let bars = groups(points, &roles.facet).iter().map(Vec::len).max().unwrap_or(0);
     (series > MAX_SERIES)

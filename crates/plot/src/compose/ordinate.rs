@@ -10,7 +10,7 @@ use crate::chart::{Row, Trace};
 ///
 /// A label that ends in brackets states its own unit, so its numbers are not scaled. Any other
 /// label gets the unit that is chosen here.
-pub fn row(metric: &Metric, label: &str, scale: Scale, panels: Vec<Vec<Trace>>) -> Row {
+pub fn row(metric: Metric, label: &str, scale: Scale, panels: Vec<Vec<Trace>>) -> Row {
     let mut row = Row { title: String::new(), scale, reference: None, panels };
     let positive = row.marks().map(|mark| mark.y).filter(|y| *y > 0.0);
     // A log axis takes the unit of its low end, so that no tick is a long fraction.
@@ -29,14 +29,15 @@ pub fn row(metric: &Metric, label: &str, scale: Scale, panels: Vec<Vec<Trace>>) 
     let unit = unit.replace(' ', "\u{a0}");
     row.title =
         if has_unit || unit.is_empty() { label.into() } else { format!("{label} ({unit})") };
-    row.reference = (metric.is_relative() || matches!(metric.name, "server_cpu" | "client_cpu"))
-        .then_some(100.0);
+    row.reference = (metric.is_relative()
+        || matches!(metric, Metric::ServerCpu | Metric::ClientCpu))
+    .then_some(100.0);
     row
 }
 
-fn unit(metric: &Metric, size: f64) -> (f64, String) {
-    let (divisor, name) = match (metric.unit, size) {
-        ("share", _) if metric.name.ends_with("_cpu") => (0.01, "% of a core"),
+fn unit(metric: Metric, size: f64) -> (f64, String) {
+    let (divisor, name) = match (metric.unit(), size) {
+        ("share", _) if metric.name().ends_with("_cpu") => (0.01, "% of a core"),
         ("share", _) => (0.01, "%"),
         ("bytes/s", 1e10..) => (1e9, "GB/s"),
         ("bytes/s", 1e7..) => (1e6, "MB/s"),
@@ -60,8 +61,8 @@ fn divide(trace: &mut Trace, divisor: f64) {
 }
 
 /// A value with the metric's own unit, for a tooltip.
-pub fn quantity(metric: &Metric, value: f64) -> String {
-    match metric.unit {
+pub fn quantity(metric: Metric, value: f64) -> String {
+    match metric.unit() {
         "share" => text::percent(value),
         unit => format!("{} {unit}", text::rounded(value)).trim_end().into(),
     }

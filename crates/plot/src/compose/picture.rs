@@ -1,9 +1,10 @@
 //! One chart, from the points that belong in one file.
 
 use hotcold_model::Problem;
-use hotcold_model::coordinates::Cell;
+use hotcold_model::cell::Cell;
+use hotcold_model::column::Column;
 use hotcold_model::figure::{Figure, Published, Scale};
-use hotcold_model::metric::{Metric, RELATIVE_THROUGHPUT};
+use hotcold_model::metric::Metric;
 use hotcold_model::summary::PointSummary;
 
 use super::abscissa::Abscissa;
@@ -20,20 +21,20 @@ const UNCLUTTERED: (usize, usize) = (5, 48);
 pub struct Picture<'a> {
     pub run: Run<'a>,
     pub figure: &'a Figure,
-    pub roles: &'a Roles<'a>,
+    pub roles: &'a Roles,
     pub points: &'a Points<'a>,
 }
 
 impl<'a> Picture<'a> {
     /// The chart of these metrics, each with its place in the figure's `y`.
-    pub fn chart(&self, name: &str, metrics: &[(usize, &Metric)]) -> Result<Chart, Problem> {
+    pub fn chart(&self, name: &str, metrics: &[(usize, Metric)]) -> Result<Chart, Problem> {
         let Self { run, figure, roles, points } = *self;
         let facets = groups(points, &roles.facet);
         let mut x = Abscissa::new(run, roles, points);
         let mut rows = Vec::new();
         for (place, metric) in metrics {
-            let panels = facets.iter().map(|facet| self.panel(facet, metric, x.as_mut()));
-            rows.push(self.row(*place, metric, panels.collect::<Result<_, _>>()?));
+            let panels = facets.iter().map(|facet| self.panel(facet, *metric, x.as_mut()));
+            rows.push(self.row(*place, *metric, panels.collect::<Result<_, _>>()?));
         }
         let positions = rows.iter().flat_map(Row::marks).map(|mark| mark.x);
         let x = match x {
@@ -42,7 +43,7 @@ impl<'a> Picture<'a> {
                 traces::percentile_axis(figure.x_label.as_deref(), positions.fold(0.0, f64::max))
             }
         };
-        let subtitle = run.phrases(&roles.files, &points[0].at);
+        let subtitle = run.phrases(&roles.files, points[0]);
         let mut chart = Chart {
             name: format!("{name} {}", subtitle.replace(',', "").replace('µ', "u")),
             title: figure.title.clone().unwrap_or_else(|| run.manifest.experiment.heading()),
@@ -52,7 +53,7 @@ impl<'a> Picture<'a> {
             width_cm: figure.width_cm.unwrap_or(DEFAULT_WIDTH_CM),
             height_cm: figure.height_cm,
             x,
-            facets: facets.iter().map(|facet| run.phrases(&roles.facet, &facet[0].at)).collect(),
+            facets: facets.iter().map(|facet| run.phrases(&roles.facet, facet[0])).collect(),
             series: self.series(),
             rows,
         };
@@ -65,7 +66,7 @@ impl<'a> Picture<'a> {
     }
 
     /// Bars over backends take their backends' colours, unless something else is the series.
-    fn series_key(&self) -> &'a str {
+    fn series_key(&self) -> Column {
         self.roles.series.first().copied().unwrap_or(BACKEND)
     }
 
@@ -78,18 +79,18 @@ impl<'a> Picture<'a> {
             _ => (0..all.len()).map(Style::nth).collect(),
         };
         let style = |point: &PointSummary| {
-            styles[all.iter().position(|cell| *cell == point.at.get(key)).unwrap_or(0)]
+            styles[all.iter().position(|cell| *cell == point.get(key)).unwrap_or(0)]
         };
         let named = self.roles.x.first() != Some(&key);
         let keys = if named { &self.roles.series[..] } else { &[] };
         let ours = groups(self.points, &[key]).into_iter().map(|group| Series {
-            label: self.run.phrases(keys, &group[0].at),
+            label: self.run.phrases(keys, group[0]),
             style: style(group[0]),
         });
         let theirs = self.figure.published.iter().enumerate().map(|(place, source)| {
-            let key_typed = self.figure.series.as_deref().unwrap_or(BACKEND);
+            let key_typed = self.figure.series.unwrap_or(BACKEND);
             let twin = source.series.as_ref().and_then(|typed| {
-                self.run.summary.iter().find(|point| self.run.has(&point.at, key_typed, typed))
+                self.run.summary.iter().find(|point| self.run.has(point, key_typed, typed))
             });
             let borrowed = twin.filter(|_| key_typed == key).map(style);
             Series { label: source.label.clone(), style: Style::published(place, borrowed) }
@@ -100,26 +101,26 @@ impl<'a> Picture<'a> {
     fn panel(
         &self,
         facet: &Points<'_>,
-        metric: &Metric,
+        metric: Metric,
         x: Option<&mut Abscissa<'_>>,
     ) -> Result<Vec<Trace>, Problem> {
         let key = self.series_key();
         let order: Vec<&Cell> = values(self.points, key);
         let keys = self.roles.identity(self.points);
-        let name = |point: &PointSummary| self.run.phrases(&keys, &point.at);
+        let name = |point: &PointSummary| self.run.phrases(&keys, point);
         let mut panel = Vec::new();
         for group in groups(facet, &[key]) {
             let trace = match &x {
                 Some(x) => traces::curve(&group, x, metric, name),
                 None => traces::distribution(group[0], metric, &name(group[0]))?,
             };
-            let series = order.iter().position(|cell| *cell == group[0].at.get(key));
+            let series = order.iter().position(|cell| *cell == group[0].get(key));
             panel.push(Trace { series: series.unwrap_or(0), ..trace });
         }
         if let Some(x) = x {
             let belongs = |source: &Published| {
-                let passes = |point: &&PointSummary| self.run.passes(&point.at, &source.filter);
-                source.y == metric.name && facet.iter().any(passes)
+                let passes = |point: &&PointSummary| self.run.passes(point, &source.filter);
+                source.y == metric && facet.iter().any(passes)
             };
             let sources = &self.figure.published;
             for source in sources.iter().filter(|source| belongs(source)) {
@@ -133,7 +134,7 @@ impl<'a> Picture<'a> {
         Ok(panel)
     }
 
-    fn row(&self, place: usize, metric: &Metric, panels: Vec<Vec<Trace>>) -> Row {
+    fn row(&self, place: usize, metric: Metric, panels: Vec<Vec<Trace>>) -> Row {
         let is_distribution = self.roles.x.is_empty();
         let asked = self.figure.y_scale.get(place).or(self.figure.y_scale.first());
         let scale = *asked.unwrap_or(if is_distribution { &Scale::Log } else { &Scale::Linear });
@@ -141,11 +142,11 @@ impl<'a> Picture<'a> {
         let label = match self.figure.y_label.get(place) {
             Some(label) => label.clone(),
             None if is_distribution => "Latency".into(),
-            None if metric.name == RELATIVE_THROUGHPUT => {
+            None if metric == Metric::RelativeThroughput => {
                 format!("Throughput relative to {baseline}")
             }
             None if metric.is_relative() => format!("Efficiency relative to {baseline}"),
-            None => metric.label.into(),
+            None => metric.label().into(),
         };
         ordinate::row(metric, &label, scale, panels)
     }

@@ -1,14 +1,14 @@
 //! Gives every parameter that varies a role, so that no curve mixes distinct workloads.
 
-use hotcold_model::coordinates::{COLUMNS, Cell};
-use hotcold_model::figure::{Figure, PERCENTILE, Scale};
+use hotcold_model::cell::Cell;
+use hotcold_model::column::Column;
+use hotcold_model::figure::{Across, Figure, Scale};
+use hotcold_model::parameter::Param;
 
-use super::run::{BACKEND, GUEST, Points, Run, groups, settings, values};
+use super::run::{
+    BACKEND, GUEST, HOT, HOT_COUNT, HOT_RATIO, Points, Run, groups, settings, values,
+};
 
-/// Columns of which any two fix the rest.
-const POOL: [&str; 5] = ["hot", "connections", "cold", "hot_count", "hot_ratio"];
-/// Among sweeps of one length, the earlier makes the better x axis.
-const FAVOURITES: [&str; 5] = ["hot", "rate", "cold", "connections", "open_files"];
 /// The most facets that a figure gets without asking.
 const UNASKED_FACETS: usize = 4;
 const MAX_FACETS: usize = 12;
@@ -18,34 +18,30 @@ const FEW: usize = 6;
 
 /// The columns in each role. The first one tells points apart; the rest follow from it.
 #[derive(Debug, Default)]
-pub struct Roles<'a> {
+pub struct Roles {
     /// Empty for a distribution, where each point is a whole curve.
-    pub x: Vec<&'a str>,
-    pub series: Vec<&'a str>,
-    pub facet: Vec<&'a str>,
+    pub x: Vec<Column>,
+    pub series: Vec<Column>,
+    pub facet: Vec<Column>,
     /// One picture for each combination of these.
-    pub files: Vec<&'a str>,
+    pub files: Vec<Column>,
     pub bars: bool,
 }
 
-impl<'a> Roles<'a> {
-    pub fn new(run: Run<'a>, figure: &'a Figure, points: &Points<'_>) -> Self {
-        let swept = run.manifest.experiment.swept.iter().map(String::as_str).chain(["kernel"]);
-        let mut varied: Vec<&str> = swept.filter(|key| settings(points, key).len() > 1).collect();
-        // A guest's name has its kernel in it.
-        if varied.contains(&GUEST) {
-            varied.retain(|key| *key != "kernel");
-        }
+impl Roles {
+    pub fn new(run: Run<'_>, figure: &Figure, points: &Points<'_>) -> Self {
+        let swept = run.manifest.experiment.swept.iter().copied().map(Column::from);
+        let varied: Vec<Column> = swept.filter(|key| settings(points, *key).len() > 1).collect();
         let mut roles = Self {
-            series: figure.series.as_deref().into_iter().collect(),
-            facet: figure.facet.as_deref().into_iter().collect(),
+            series: figure.series.into_iter().collect(),
+            facet: figure.facet.into_iter().collect(),
             ..Self::default()
         };
         if groups(points, &roles.facet).len() > MAX_FACETS {
             roles.files.append(&mut roles.facet);
         }
-        let x = figure.x.as_deref().unwrap_or_else(|| roles.best_x(run, &varied, points));
-        if x != PERCENTILE {
+        let x = figure.x.map_or_else(|| Some(roles.best_x(run, &varied, points)), Across::column);
+        if let Some(x) = x {
             roles.x.push(x);
             roles.bars = is_category(x, figure.x_scale, points);
         }
@@ -55,9 +51,9 @@ impl<'a> Roles<'a> {
             }
         }
         // Whatever the rules above overlooked, two points never share a mark.
-        for column in COLUMNS.iter() {
-            if !decides(&roles.identity(points), column.key, points) {
-                roles.files.push(column.key);
+        for column in Column::all() {
+            if !decides(&roles.identity(points), column, points) {
+                roles.files.push(column);
             }
         }
         if roles.series.is_empty() && values(points, BACKEND).len() == 1 {
@@ -66,46 +62,50 @@ impl<'a> Roles<'a> {
         roles
     }
 
-    pub fn all(&self) -> Vec<&'a str> {
+    pub fn all(&self) -> Vec<Column> {
         [&self.series[..], &self.x, &self.facet, &self.files].concat()
     }
 
     /// The columns that fix where a point is drawn.
-    pub fn identity(&self, points: &Points<'_>) -> Vec<&'a str> {
-        let x: Vec<&str> = self.x.iter().map(|key| measure(key, points)).collect();
+    pub fn identity(&self, points: &Points<'_>) -> Vec<Column> {
+        let x: Vec<Column> = self.x.iter().map(|key| measure(*key, points)).collect();
         [&self.series[..], &x, &self.facet, &self.files].concat()
     }
 
     /// The baseline's parameter, else the longest sweep of numbers, else the backends.
-    fn best_x(&self, run: Run<'_>, varied: &[&'a str], points: &Points<'_>) -> &'a str {
+    fn best_x(&self, run: Run<'_>, varied: &[Column], points: &Points<'_>) -> Column {
         let taken = self.all();
         let free = || varied.iter().copied().filter(|key| !taken.contains(key));
-        let merit = |key: &&str| {
-            let rank = FAVOURITES.iter().rev().position(|favourite| favourite == key);
-            (run.manifest.experiment.baseline.contains_key(*key), values(points, key).len(), rank)
+        let merit = |key: &Column| {
+            let baseline = &run.manifest.experiment.baseline;
+            let is_of_baseline = key.param().is_some_and(|param| baseline.contains_key(&param));
+            let rank = key.param().and_then(Param::axis_rank).map(std::cmp::Reverse);
+            (is_of_baseline, values(points, *key).len(), rank)
         };
-        let numbers = free().filter(|key| !is_category(key, None, points)).max_by_key(merit);
-        let fallback = if taken.contains(&BACKEND) { "hot" } else { BACKEND };
+        let numbers = free().filter(|key| !is_category(*key, None, points)).max_by_key(merit);
+        let fallback = if taken.contains(&BACKEND) { HOT } else { BACKEND };
         numbers.or_else(|| free().next()).unwrap_or(fallback)
     }
 
     /// Along a curve over one of the pool's columns, it is enough that another stands still.
-    fn pool_is_settled(&self, key: &str, points: &Points<'_>) -> bool {
-        let Some(x) = self.x.first().filter(|x| POOL.contains(x) && POOL.contains(&key)) else {
+    fn pool_is_settled(&self, key: Column, points: &Points<'_>) -> bool {
+        let is_of_pool = |column: &Column| column.is(Param::describes_pool);
+        let Some(x) = self.x.first().copied().filter(|x| is_of_pool(x) && is_of_pool(&key)) else {
             return false;
         };
-        if key == "hot" && x.starts_with("hot_") && decides(&[x], key, points) {
+        if key == HOT && matches!(x, HOT_COUNT | HOT_RATIO) && decides(&[x], key, points) {
             return true;
         }
         let curve = [&self.series[..], &self.facet, &self.files].concat();
         let identity = self.identity(points);
-        let is_still = |other: &&str| values(points, other).len() == 1 || curve.contains(other);
-        POOL.iter().filter(|other| *other != x).any(is_still) && decides(&identity, key, points)
+        let is_still = |other: Column| values(points, other).len() == 1 || curve.contains(&other);
+        Column::all().filter(|other| is_of_pool(other) && *other != x).any(is_still)
+            && decides(&identity, key, points)
     }
 
-    fn place(&mut self, key: &'a str, points: &Points<'_>) {
+    fn place(&mut self, key: Column, points: &Points<'_>) {
         let count = values(points, key).len();
-        let follows = |role: &[&str]| !role.is_empty() && decides(role, key, points);
+        let follows = |role: &[Column]| !role.is_empty() && decides(role, key, points);
         let role = if self.series.is_empty() && key == BACKEND {
             &mut self.series
         } else if follows(&self.facet) {
@@ -126,22 +126,22 @@ impl<'a> Roles<'a> {
 }
 
 /// Whether points that agree in `keys` also agree in `key`.
-fn decides(keys: &[&str], key: &str, points: &Points<'_>) -> bool {
+fn decides(keys: &[Column], key: Column, points: &Points<'_>) -> bool {
     let same = |group: &Vec<_>| values(group, key).len() == 1;
     values(points, key).len() == 1 || groups(points, keys).iter().all(same)
 }
 
 /// The column that holds the numbers behind `key`: `hot` itself is text.
-pub fn measure<'a>(key: &'a str, points: &Points<'_>) -> &'a str {
+pub fn measure(key: Column, points: &Points<'_>) -> Column {
     let is_share = |cell: &&Cell| cell.to_string().ends_with('%');
     match key {
-        "hot" if values(points, key).iter().any(is_share) => "hot_ratio",
-        "hot" => "hot_count",
+        HOT if values(points, key).iter().any(is_share) => HOT_RATIO,
+        HOT => HOT_COUNT,
         _ => key,
     }
 }
 
-fn is_category(key: &str, asked: Option<Scale>, points: &Points<'_>) -> bool {
+fn is_category(key: Column, asked: Option<Scale>, points: &Points<'_>) -> bool {
     let cells = values(points, measure(key, points));
     let numbers = cells.iter().filter_map(|cell| cell.number()).count();
     let has_text = cells.iter().any(|cell| matches!(cell, Cell::Text(_)));

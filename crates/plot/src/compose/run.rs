@@ -3,17 +3,23 @@
 use std::collections::HashSet;
 
 use hotcold_model::catalogue::NATIVE;
-use hotcold_model::coordinates::{Cell, Column, Coordinates};
+use hotcold_model::cell::Cell;
+use hotcold_model::column::Column;
+use hotcold_model::coordinates::Coordinates;
 use hotcold_model::figure::Filter;
 use hotcold_model::group;
 use hotcold_model::host::Host;
 use hotcold_model::manifest::Manifest;
-use hotcold_model::parameter::OF_SOME_BACKENDS;
+use hotcold_model::parameter::Param;
 use hotcold_model::summary::PointSummary;
 use hotcold_model::value::{self, Hot};
 
-pub const BACKEND: &str = "backend";
-pub const GUEST: &str = "guest";
+pub const BACKEND: Column = Column::Param(Param::Backend);
+pub const GUEST: Column = Column::Param(Param::Guest);
+pub const CONNECTIONS: Column = Column::Param(Param::Connections);
+pub const HOT: Column = Column::Param(Param::Hot);
+pub const HOT_COUNT: Column = Column::Param(Param::HotCount);
+pub const HOT_RATIO: Column = Column::Param(Param::HotRatio);
 
 pub type Points<'a> = [&'a PointSummary];
 
@@ -25,17 +31,17 @@ pub struct Run<'a> {
 
 impl Run<'_> {
     /// Whether a point passes a `where`. One that lacks a setting passes any value of it.
-    pub fn passes(&self, at: &Coordinates, filter: &Filter) -> bool {
+    pub fn passes(&self, point: &PointSummary, filter: &Filter) -> bool {
         filter.iter().all(|(key, wanted)| {
-            let exempt = OF_SOME_BACKENDS.contains(&key.as_str()) && *at.get(key) == Cell::Missing;
-            exempt || wanted.iter().any(|typed| self.has(at, key, typed))
+            let exempt = key.is(Param::is_of_some_servers) && *point.get(*key) == Cell::Missing;
+            exempt || wanted.iter().any(|typed| self.has(point, *key, typed))
         })
     }
 
     /// Whether a point has the value that a user means.
-    pub fn has(&self, at: &Coordinates, key: &str, typed: &Cell) -> bool {
-        match (at.get(key), self.spelled(key, typed)) {
-            _ if key == "hot" => hot_count(typed, at) == at.get("hot_count").number(),
+    pub fn has(&self, point: &PointSummary, key: Column, typed: &Cell) -> bool {
+        match (point.get(key), self.spelled(key, typed)) {
+            _ if key == HOT => hot_count(typed, &point.at) == point.get(HOT_COUNT).number(),
             (Cell::Text(text), Cell::Text(typed)) => value::key(text) == value::key(&typed),
             (Cell::Number(number), Cell::Number(typed)) => (number - typed).abs() <= typed * 1e-9,
             (cell, typed) => *cell == typed,
@@ -43,7 +49,7 @@ impl Run<'_> {
     }
 
     /// A typed cell, with `native` resolved for the system that served.
-    pub fn spelled(&self, key: &str, typed: &Cell) -> Cell {
+    pub fn spelled(&self, key: Column, typed: &Cell) -> Cell {
         if key != BACKEND || value::word(&typed.to_string()) != NATIVE {
             return typed.clone();
         }
@@ -51,7 +57,7 @@ impl Run<'_> {
     }
 
     /// A cell as a phrase that stands alone, and that owns up to an emulation.
-    pub fn phrase(&self, key: &str, cell: &Cell) -> String {
+    pub fn phrase(&self, key: Column, cell: &Cell) -> String {
         let is_meant =
             |host: &&Host| host.guest.as_ref().is_some_and(|guest| *cell == guest.number.into());
         if let Some(host) = self.manifest.hosts.iter().find(is_meant).filter(|_| key == GUEST) {
@@ -60,37 +66,39 @@ impl Run<'_> {
         let program = self.manifest.programs.get(&cell.to_string()).filter(|_| key == BACKEND);
         match program.and_then(|program| program.emulated_over.as_ref()) {
             Some(real) => format!("{cell} (emulated over {real})"),
-            None if *cell == Cell::Missing && OF_SOME_BACKENDS.contains(&key) => {
+            None if *cell == Cell::Missing && key.is(Param::is_of_some_servers) => {
                 format!("no {key} setting")
             }
-            None => Column::parse(key).map_or_else(|_| cell.to_string(), |c| c.phrase(cell)),
+            None => key.phrase(cell),
         }
     }
 
-    pub fn phrases(&self, keys: &[&str], at: &Coordinates) -> String {
-        keys.iter().map(|key| self.phrase(key, at.get(key))).collect::<Vec<_>>().join(", ")
+    pub fn phrases(&self, keys: &[Column], point: &PointSummary) -> String {
+        keys.iter().map(|key| self.phrase(*key, point.get(*key))).collect::<Vec<_>>().join(", ")
     }
 }
 
 /// The connections that a typed `hot` would come to in this point's pool.
 pub fn hot_count(typed: &Cell, at: &Coordinates) -> Option<f64> {
-    let pool = at.get("connections").number()?;
+    let pool = at.get(Param::Connections).number()?;
     Some(Hot::parse(&typed.to_string()).ok()?.of(pool as u32).into())
 }
 
 /// The distinct cells of a column, in the order of the experiment.
-pub fn values<'a>(points: &Points<'a>, key: &str) -> Vec<&'a Cell> {
+pub fn values<'a>(points: &Points<'a>, key: Column) -> Vec<&'a Cell> {
     let mut seen = HashSet::new();
-    points.iter().map(|point| point.at.get(key)).filter(|cell| seen.insert(*cell)).collect()
+    points.iter().map(|point| point.get(key)).filter(|cell| seen.insert(*cell)).collect()
 }
 
 /// The same, without the gaps where the parameter does not apply.
-pub fn settings<'a>(points: &Points<'a>, key: &str) -> Vec<&'a Cell> {
-    let optional = OF_SOME_BACKENDS.contains(&key) || key == "arrivals";
+pub fn settings<'a>(points: &Points<'a>, key: Column) -> Vec<&'a Cell> {
+    let optional = key.is(|param| param.requirement().is_some());
     values(points, key).into_iter().filter(|cell| !optional || **cell != Cell::Missing).collect()
 }
 
 /// The points that agree in these columns, group by group in the order of the experiment.
-pub fn groups<'a>(points: &Points<'a>, keys: &[&str]) -> Vec<Vec<&'a PointSummary>> {
-    group::in_order(points.iter().copied(), |point| point.at.select(keys))
+pub fn groups<'a>(points: &Points<'a>, keys: &[Column]) -> Vec<Vec<&'a PointSummary>> {
+    group::in_order(points.iter().copied(), |point| {
+        keys.iter().map(|key| point.get(*key)).collect::<Vec<_>>()
+    })
 }

@@ -1,11 +1,10 @@
 //! The marks and lines of one series in one panel.
 
-use hotcold_model::Problem;
 use hotcold_model::figure::{Published, Scale};
 use hotcold_model::metric::Metric;
 use hotcold_model::summary::PointSummary;
-use hotcold_model::text;
 use hotcold_model::verdict::Verdict;
+use hotcold_model::{Problem, text};
 
 use super::abscissa::Abscissa;
 use super::ordinate::quantity;
@@ -21,11 +20,11 @@ const PERCENTILES: [&str; 7] = ["50", "90", "99", "99.9", "99.99", "99.999", "99
 pub fn curve(
     points: &Points<'_>,
     x: &Abscissa<'_>,
-    metric: &Metric,
+    metric: Metric,
     name: impl Fn(&PointSummary) -> String,
 ) -> Trace {
     let mut placed: Vec<(f64, &PointSummary)> =
-        points.iter().filter_map(|point| Some((x.position(&point.at)?, *point))).collect();
+        points.iter().filter_map(|point| Some((x.position(point)?, *point))).collect();
     placed.sort_by(|a, b| a.0.total_cmp(&b.0));
     let marks: Vec<Option<Mark>> =
         placed.iter().map(|(x, point)| mark(*x, point, metric, &name(point))).collect();
@@ -36,9 +35,9 @@ pub fn curve(
     Trace { lines, marks: marks.into_iter().flatten().collect(), ..Trace::default() }
 }
 
-fn mark(x: f64, point: &PointSummary, metric: &Metric, name: &str) -> Option<Mark> {
-    let estimate = point.estimate(metric.name).filter(|estimate| estimate.value.is_finite())?;
-    let verdict = point.mark(metric.name);
+fn mark(x: f64, point: &PointSummary, metric: Metric, name: &str) -> Option<Mark> {
+    let estimate = point.estimate(metric).filter(|estimate| estimate.value.is_finite())?;
+    let verdict = point.mark(metric);
     let shown = |value: f64| quantity(metric, value);
     let interval = estimate.interval.map_or("No interval".into(), |(low, high)| {
         let high = if high < 1e15 { shown(high) } else { "no useful bound".into() };
@@ -46,12 +45,12 @@ fn mark(x: f64, point: &PointSummary, metric: &Metric, name: &str) -> Option<Mar
     });
     let tooltip = format!(
         "{name}\n{}: {}\n{interval} ({})\nVerdict: {}",
-        metric.label,
+        metric.label(),
         shown(estimate.value),
         text::counted(estimate.n as u64, "repetition"),
-        point.verdict_with_count(metric.name),
+        point.verdict_with_count(metric),
     );
-    let trials = point.trials.iter().filter_map(|trial| trial.value(metric.name));
+    let trials = point.trials.iter().filter_map(|trial| trial.value(metric));
     let trials = if estimate.n > 1 { trials.collect() } else { Vec::new() };
     Some(Mark { x, y: estimate.value, interval: estimate.interval, trials, verdict, tooltip })
 }
@@ -60,12 +59,13 @@ fn mark(x: f64, point: &PointSummary, metric: &Metric, name: &str) -> Option<Mar
 pub fn published(
     source: &Published,
     x: &mut Abscissa<'_>,
-    metric: &Metric,
+    metric: Metric,
     beside: &Points<'_>,
 ) -> Trace {
     let marks = source.points.iter().filter_map(|(cell, y)| {
         let value = quantity(metric, *y);
-        let tooltip = format!("{}, at {cell}\n{}: {value}\nPublished", source.label, metric.label);
+        let tooltip =
+            format!("{}, at {cell}\n{}: {value}\nPublished", source.label, metric.label());
         Some(Mark::bare(x.admit(cell, beside)?, *y, tooltip))
     });
     Trace { marks: marks.collect(), ..Trace::default() }
@@ -77,14 +77,14 @@ fn percentiles() -> impl Iterator<Item = (f64, &'static str)> {
 }
 
 /// Latency against percentile, from all repetitions together.
-pub fn distribution(point: &PointSummary, metric: &Metric, name: &str) -> Result<Trace, Problem> {
+pub fn distribution(point: &PointSummary, metric: Metric, name: &str) -> Result<Trace, Problem> {
     let histogram = point.latency()?;
     let last = (histogram.count() as f64 / TAIL_REQUESTS).clamp(2.0, 1e6);
     let latency = |x: f64| histogram.quantile_us(1.0 - 1.0 / x).filter(|_| x <= last);
     let steps = (0..).map(|step| 10f64.powf(f64::from(step) / f64::from(STEPS_PER_DECADE)));
     let steps = [2.0].into_iter().chain(steps.filter(|x| *x > 2.0));
     let line = steps.map_while(|x| Some((x, latency(x)?))).collect();
-    let (verdict, counted) = (point.mark(metric.name), point.verdict_with_count(metric.name));
+    let (verdict, counted) = (point.mark(metric), point.verdict_with_count(metric));
     let marks = percentiles().map_while(|(x, percentile)| {
         let y = latency(x)?;
         let value = quantity(metric, y);

@@ -67,7 +67,7 @@ fn reasons_for_doubt_are_on_the_page() {
 #[test]
 fn a_missing_value_breaks_the_line_and_a_huge_interval_does_not_flatten_the_rest() {
     let mut run = quick("repetitions = 2\n[[figure]]\ny = 'relative_throughput'");
-    let index = Metric::index("relative_throughput").unwrap();
+    let index = Metric::RelativeThroughput as usize;
     run.change("select, 2% hot", |trial| trial.values[index] = None);
     run.change("poll, 5% hot", |trial| {
         trial.values[index] = Some(0.1f64.powi(trial.repetition as i32))

@@ -8,7 +8,8 @@ use hotcold_model::experiment::Experiment;
 use hotcold_model::host::Host;
 use hotcold_model::latency::Histogram;
 use hotcold_model::manifest::{Build, FORMAT, METHOD, Manifest, Resolved, State};
-use hotcold_model::metric::{METRICS, Metric};
+use hotcold_model::metric::Metric;
+use hotcold_model::parameter::Param;
 use hotcold_model::plan::Plan;
 use hotcold_model::summary::summarise;
 use hotcold_model::trial::Trial;
@@ -56,7 +57,7 @@ fn catalogue() -> Catalogue {
 /// A fixed cost for each request and, for those that scan, one for each connection in each wait.
 fn throughput(at: &Coordinates, repetition: u32) -> f64 {
     let number = |key| at.get(key).number().unwrap_or(0.0);
-    let backend = at.get("backend").to_string().replace("control", "epoll");
+    let backend = at.get(Param::Backend).to_string().replace("control", "epoll");
     let place = BUILT_IN.split(' ').chain(REAL.split(' ')).position(|name| name == backend);
     let scan_us = match backend.as_str() {
         "select" => 0.11,
@@ -64,17 +65,17 @@ fn throughput(at: &Coordinates, repetition: u32) -> f64 {
         _ => 0.0,
     };
     let fixed_us = 8.0 + (place.unwrap_or(0) as f64 - 2.0).max(0.0) * 0.7;
-    let cost_us = fixed_us + scan_us * number("connections") / number("hot_count");
-    let seed = at.cells().iter().flat_map(|cell| cell.to_string().into_bytes());
+    let cost_us = fixed_us + scan_us * number(Param::Connections) / number(Param::HotCount);
+    let seed = Param::all().flat_map(|param| at.get(param).to_string().into_bytes());
     let seed = seed.fold(repetition, |sum, byte| sum.wrapping_mul(2_654_435_761) ^ u32::from(byte));
     let noise = 0.95 + 0.1 * f64::from(seed >> 16) / 65536.0;
-    (1e6 / cost_us * noise).min(at.get("rate").number().unwrap_or(f64::MAX))
+    (1e6 / cost_us * noise).min(at.get(Param::Rate).number().unwrap_or(f64::MAX))
 }
 
 fn trial(at: &Coordinates, baseline: &Coordinates, repetition: u32) -> Trial {
     let rate = throughput(at, repetition);
-    let latency_us = at.get("hot_count").number().unwrap() / rate * 1e6;
-    let value = |metric: &Metric| match metric.name {
+    let latency_us = at.get(Param::HotCount).number().unwrap() / rate * 1e6;
+    let value = |metric: Metric| match metric.name() {
         "requests_per_s" => Some(rate),
         "bytes_per_s" => Some(rate * 1100.0),
         "relative_throughput" => Some(rate / throughput(baseline, repetition)),
@@ -90,7 +91,7 @@ fn trial(at: &Coordinates, baseline: &Coordinates, repetition: u32) -> Trial {
     Trial {
         at: at.clone(),
         repetition,
-        values: METRICS.iter().map(value).collect(),
+        values: Metric::ALL.iter().copied().map(value).collect(),
         verdict: Verdict::Ok,
         reason: String::new(),
         relative_verdict: Verdict::Ok,
@@ -103,7 +104,7 @@ impl Run {
         let experiment = Experiment::parse(source, &[]).unwrap();
         let plan = Plan::new(&experiment, &catalogue()).unwrap();
         let points: Vec<Coordinates> =
-            plan.points.iter().map(|planned| Coordinates::new(&planned.point, "6.12.9")).collect();
+            plan.points.iter().map(|planned| Coordinates::new(&planned.point)).collect();
         let mut trials = Vec::new();
         for (at, planned) in points.iter().zip(&plan.points) {
             let repetitions = 1..=experiment.settings.repetitions;
@@ -148,6 +149,7 @@ impl Run {
                 source: source.into(),
                 overrides: Vec::new(),
                 points,
+                baselines: plan.points.iter().map(|planned| Some(planned.baseline)).collect(),
             },
         };
         Self { manifest, trials }
@@ -155,7 +157,7 @@ impl Run {
 
     /// Changes the trials of the points that `phrase` describes, as in `select, 1% hot`.
     pub fn change(&mut self, phrase: &str, change: impl FnMut(&mut Trial)) {
-        let named = |trial: &&mut Trial| trial.at.phrase(&["backend", "hot"]) == phrase;
+        let named = |trial: &&mut Trial| trial.at.phrase(&[Param::Backend, Param::Hot]) == phrase;
         self.trials.iter_mut().filter(named).for_each(change);
     }
 
@@ -165,7 +167,7 @@ impl Run {
 
     pub fn with_histograms(mut self, requests: u32) -> Self {
         for trial in &mut self.trials {
-            let (mut histogram, median) = (Histogram::default(), trial.value("latency_p50_us"));
+            let (mut histogram, median) = (Histogram::default(), trial.value(Metric::LatencyP50Us));
             for rank in 1..=requests {
                 let factor = (f64::from(requests) / f64::from(2 * rank)).powf(0.25);
                 histogram.record((median.unwrap() * factor * 1e3) as u64);
@@ -177,7 +179,7 @@ impl Run {
 
     pub fn draw(&self) -> Drawn {
         let experiment = &self.manifest.experiment;
-        let summary = summarise(experiment, self.trials.clone()).unwrap();
+        let summary = summarise(&self.manifest, self.trials.clone()).unwrap();
         hotcold_plot::draw(&self.manifest, &summary, &experiment.figures).unwrap()
     }
 

@@ -2,6 +2,7 @@
 
 use hotcold_model::manifest::Program;
 use hotcold_model::metric::Metric;
+use hotcold_model::parameter::Param;
 use hotcold_model::verdict::Verdict;
 use hotcold_plot::Format;
 
@@ -89,8 +90,8 @@ fn zero_on_log_axes() {
         "baseline = { cold = 0 }\nhot = 20\ncold = [0, 10, 100, 500, 2000, 8000]\n\
          [[figure]]\ny = ['relative_throughput', 'failed']\ny_scale = ['linear', 'log']",
     );
-    let failed = Metric::index("failed").unwrap();
-    run.change("select, 20 hot", |trial| trial.values[failed] = trial.at.get("cold").number());
+    let failed = Metric::Failed as usize;
+    run.change("select, 20 hot", |trial| trial.values[failed] = trial.at.get(Param::Cold).number());
     for page in at_both_widths(run) {
         page.says(&["relative to 0 cold", "Cold connections", "20 hot", "8,000", "logarithmic"]);
         assert_eq!(page.curves("#d55e00"), [2, 6, 6]);
@@ -134,7 +135,7 @@ fn users_text_stays_text() {
         let mut run = Run::of(&format!("hot = [1, 2]\n[[figure]]\nx = '{x}'"));
         let rename = |at: &mut hotcold_model::coordinates::Coordinates| {
             let mut cells = std::collections::BTreeMap::from(at.clone());
-            if at.get("backend").to_string() == "poll" {
+            if at.get(Param::Backend).to_string() == "poll" {
                 cells.insert("backend".into(), nasty.as_str().into());
             }
             *at = cells.into();

@@ -5,9 +5,8 @@
 
 use hotcold_model::http::Body;
 
-use super::Responder;
 use super::reply::Reply;
-use super::request;
+use super::{Responder, request};
 
 /// The most input that is thrown away after the last reply, before closing regardless.
 pub const DISCARD_BYTES: u32 = 1024 * 1024;
