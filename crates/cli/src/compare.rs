@@ -4,49 +4,40 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use hotcold_lab::store::{self, COMPARISON};
-use hotcold_model::comparison::{
-    self, Comparison, DEFAULT_THRESHOLD, Matching, Outcome, Side, differences, no_common_point,
-};
+use hotcold_model::Problem;
+use hotcold_model::comparison::{Comparison, Incomparable, Matching, Side, differences, words};
 use hotcold_model::manifest::{Resolved, Source, State};
 use hotcold_model::metric::Metric;
 use hotcold_model::summary::Run;
-use hotcold_model::table::Table;
-use hotcold_model::{Problem, text};
-use hotcold_plot::Report;
 
+use crate::directory::fresh_directory;
 use crate::failure::Failure;
+use crate::gate::Gate;
 use crate::terminal::{self, BOLD, paragraph, say};
-use crate::{args, plot, report, run};
+use crate::{args, pages, plot, report};
 
 pub fn compare(arguments: &args::Compare) -> Result<(), Failure> {
     let metric =
         arguments.metric.as_deref().map(Metric::parse).transpose().map_err(Failure::bad_input)?;
     let runs: Vec<Run> =
         arguments.runs.iter().map(|directory| read(directory)).collect::<Result<_, _>>()?;
-    let out = arguments.out.clone().unwrap_or_else(|| run::fresh_directory("compare"));
+    let out = arguments.out.clone().unwrap_or_else(|| fresh_directory("compare"));
     if out.join(store::MANIFEST).exists() {
         return Err(Failure::bad_input(Problem::new(
             format!("{} holds a run", out.display()),
             "choose another `--out`",
         )));
     }
-    let gate = arguments.fail_on_regression;
+    let gate = Gate(arguments.fail_on_regression);
     let judged = if let [only] = &runs[..] {
         judge_guests(only, metric, gate, &out)
     } else {
         let names = arguments.runs.iter().map(|directory| directory.display().to_string());
         let sides = Side::group(names.zip(&runs));
         check_sides(&sides, &arguments.runs).map_err(Failure::bad_input)?;
-        judge(
-            &sides,
-            Comparison::new(&sides, metric, gate.unwrap_or(DEFAULT_THRESHOLD)),
-            gate.is_some(),
-            &out,
-        )
+        judge(&sides, Comparison::new(&sides, metric, gate.threshold()), gate, &out)
     };
-    judged.map_err(
-        |failure| if arguments.fail_on_regression.is_some() { failure.gated() } else { failure },
-    )
+    judged.map_err(|failure| gate.translate(failure))
 }
 
 fn read(directory: &Path) -> Result<Run, Failure> {
@@ -97,10 +88,10 @@ impl Reference {
         let matching = Matching::among([stored, experiment]);
         let known: HashSet<_> = stored.points.iter().map(|at| matching.key(at)).collect();
         let problem = if !experiment.points.iter().any(|at| known.contains(&matching.key(at))) {
-            no_common_point(
-                (&self.name, &stored.points[0]),
-                ("this experiment", &experiment.points[0]),
-            )
+            words::refusal(Incomparable::NoCommonPoint([
+                (self.name.clone(), stored.points[0].clone()),
+                ("this experiment".into(), experiment.points[0].clone()),
+            ]))
         } else if stored.baseline_phrase != experiment.baseline_phrase {
             Problem::new(
                 format!("{} has another baseline, {}", self.name, stored.baseline_phrase),
@@ -116,7 +107,7 @@ impl Reference {
         &self,
         run: &Run,
         directory: &Path,
-        gate: Option<f64>,
+        gate: Gate,
         out: &Path,
     ) -> Result<(), Failure> {
         let labels_differ = run.manifest.label != self.run.manifest.label;
@@ -128,12 +119,7 @@ impl Reference {
         let sides =
             [Side { name: old, runs: vec![&self.run] }, Side { name: new, runs: vec![run] }];
         say("");
-        judge(
-            &sides,
-            Comparison::new(&sides, None, gate.unwrap_or(DEFAULT_THRESHOLD)),
-            gate.is_some(),
-            out,
-        )
+        judge(&sides, Comparison::new(&sides, None, gate.threshold()), gate, out)
     }
 }
 
@@ -141,10 +127,10 @@ impl Reference {
 pub fn judge_guests(
     run: &Run,
     metric: Option<Metric>,
-    gate: Option<f64>,
+    gate: Gate,
     out: &Path,
 ) -> Result<(), Failure> {
-    let guests = comparison::guests(run);
+    let guests = words::guests(run);
     if guests.len() < 2 {
         let remedy = "name a second run's directory, or a run that had `--kernel` twice";
         return Err(Failure::bad_input(Problem::new(
@@ -153,35 +139,29 @@ pub fn judge_guests(
         )));
     }
     let sides = Side::each(&guests);
-    judge(
-        &sides,
-        Comparison::interleaved(&sides, metric, gate.unwrap_or(DEFAULT_THRESHOLD)),
-        gate.is_some(),
-        out,
-    )
+    judge(&sides, Comparison::interleaved(&sides, metric, gate.threshold()), gate, out)
 }
 
 /// Prints and writes the comparison. Under a gate, only a clean one succeeds.
 fn judge(
     sides: &[Side<'_>],
-    comparison: Result<Comparison, Problem>,
-    is_gate: bool,
+    comparison: Result<Comparison, Incomparable>,
+    gate: Gate,
     out: &Path,
 ) -> Result<(), Failure> {
-    let comparison = comparison.map_err(Failure::bad_input)?;
-    let (differences, warnings) = (differences(sides), comparison.warnings());
-    let heading =
-        |side: usize| format!("{} against {}", described(&sides[side]), described(&sides[0]));
+    let comparison = comparison.map_err(words::refusal).map_err(Failure::bad_input)?;
+    let (differences, warnings) = (differences(sides), words::warnings(&comparison));
+
     for side in 1..sides.len() {
         say(&format!(
             "{BOLD}{}{BOLD:#}\n{}\n",
-            paragraph(&heading(side), ""),
-            paragraph(&comparison.subject(), "")
+            paragraph(&words::heading(sides, side), ""),
+            paragraph(&words::subject(&comparison), "")
         ));
-        terminal::say_start_of(comparison.table(side), COMPARISON);
+        terminal::say_start_of(words::table(&comparison, side), COMPARISON);
         say("");
     }
-    say(&paragraph(&comparison.finding(), ""));
+    say(&paragraph(&words::finding(&comparison), ""));
     say(if differences.is_empty() {
         "\nThe sides have the same kernel, machine settings and build."
     } else {
@@ -195,52 +175,16 @@ fn judge(
     let drawn = hotcold_plot::draw_comparison(&comparison)?;
     let figures = plot::write(&drawn, &plot::USUAL_FORMATS, &out.join(plot::DIRECTORY))?;
     store::write_comparison(out, &comparison)?;
-    let header: Vec<String> =
-        ["fact".to_owned()].into_iter().chain(comparison.sides.clone()).collect();
-    let rows: Vec<Vec<String>> =
-        differences.into_iter().map(|(fact, values)| [vec![fact], values].concat()).collect();
     let first = &sides[0].runs[0].manifest;
     let repeat = |side: &Side<'_>| report::command(&side.runs[0].manifest, Some(&side.name));
     let commands: Vec<String> = match comparison.is_interleaved {
         true => vec![report::command(first, first.label.as_deref())],
         false => sides.iter().map(repeat).collect(),
     };
-    let page = Report {
-        title: format!("{} against {}", text::listed(&comparison.sides[1..]), comparison.sides[0]),
-        finding: comparison.finding(),
-        byline: format!(
-            "{}. The reference ran on {}.",
-            comparison.subject(),
-            report::machines(first).join("; ")
-        ),
-        drawings: &drawn.drawings,
-        tables: (1..sides.len()).map(|side| (heading(side), comparison.table(side))).collect(),
-        warnings,
-        facts: Vec::from_iter((!rows.is_empty()).then(|| {
-            ("What differs".into(), Table { words: (0..header.len()).collect(), header, rows })
-        })),
-        listings: vec![
-            (
-                format!("Experiment: {}.toml", first.experiment.name),
-                first.experiment.source.clone(),
-            ),
-            ("To repeat it".into(), commands.join("\n")),
-        ],
-    };
-    store::replace(&out.join(report::FILE), page.html().as_bytes())?;
+    let page = pages::of_comparison(sides, &comparison, &drawn, commands.join("\n"));
+    store::replace(&out.join(report::FILE), page.as_bytes())?;
     say(&format!("\nResults: {}", out.join(COMPARISON).display()));
     report::say_where(out, &figures);
 
-    match is_gate.then(|| comparison.outcome()) {
-        Some(Outcome::Regression) => Err(Failure::regression()),
-        Some(Outcome::Undecided) => Err(Failure::undecided()),
-        _ => Ok(()),
-    }
-}
-
-fn described(side: &Side<'_>) -> String {
-    match side.runs.len() as u64 {
-        1 => side.name.clone(),
-        runs => format!("{} ({})", side.name, text::counted(runs, "run")),
-    }
+    gate.decide(comparison.outcome())
 }

@@ -11,10 +11,10 @@ use hotcold_model::metric::Metric;
 use hotcold_model::parameter::Param;
 use hotcold_model::statistics::Estimate;
 use hotcold_model::value::Accelerator;
-use hotcold_model::verdict::{CONTROL_DRIFT, NOISE};
+use hotcold_model::verdict::NOISE;
 use hotcold_model::warning::{self, SET_GOVERNOR};
 use hotcold_model::workers::SPARE_DESCRIPTORS;
-use hotcold_model::{Problem, text};
+use hotcold_model::{Problem, estimate, text, verdict_words};
 
 use crate::failure::Failure;
 use crate::terminal::{self, BOLD, GOOD, WARNING, say};
@@ -43,7 +43,11 @@ pub fn doctor() -> Result<(), Failure> {
         names
             .into_iter()
             .map(|name| {
-                Ok(program(name, venue.check(Subject { name: name.clone(), command: None })?))
+                Ok(program(
+                    name,
+                    venue.sites[0].machines[0]
+                        .check(Subject { name: name.clone(), command: None })?,
+                ))
             })
             .collect()
     };
@@ -69,7 +73,7 @@ pub fn doctor() -> Result<(), Failure> {
         )?,
     );
     section("Guest kernels", guests());
-    section("Limits", limits(&host, venue.largest_pool()?));
+    section("Limits", limits(&host, hotcold_lab::largest_pool(&mut venue.sites[0].machines[0])?));
     section("Machine", machine(&host));
     let noise = against_itself(&mut venue).map_err(|failure| {
         if launcher.is_interrupted() { Failure::interrupted() } else { failure }
@@ -246,7 +250,7 @@ fn against_itself(venue: &mut Venue) -> Result<Vec<Finding>, Failure> {
     let experiment = experiments::parse(&source)?;
     let plan = experiments::plan(&source, &experiment, experiments::catalogue_at(venue))?;
     let scratch = Scratch::new()?;
-    let trials = Runner::new(venue, &experiment, &plan).measure(
+    let trials = Runner::new(venue, &experiment, &plan, verdict_words::explain).measure(
         &mut Writer::claim(scratch.path())?,
         Vec::new(),
         &mut |_| (),
@@ -260,11 +264,12 @@ fn against_itself(venue: &mut Venue) -> Result<Vec<Finding>, Failure> {
             .collect()
     };
     let ratio = Estimate::geometric_mean(&of_control(Metric::RelativeThroughput)).map(|ratio| {
-        let is_wide = ratio.interval.is_none_or(|(low, high)| (high - low) / 2.0 > CONTROL_DRIFT);
+        let is_wide =
+            ratio.interval.is_none_or(|(low, high)| (high - low) / 2.0 > warning::CONTROL_DRIFT);
         let state = format!(
             "{} against itself: {}",
             plan.baseline_phrase,
-            text::ratio_with_interval(ratio)
+            estimate::ratio_with_interval(ratio)
         );
         finding("control", state, is_wide.then_some("hotcold run --set precision=2%"))
     });

@@ -64,8 +64,7 @@ impl Failure {
         Self::plain(UNDECIDED, String::new())
     }
 
-    /// Under a gate, what could not be measured must not pass for a regression.
-    pub fn gated(self) -> Self {
+    pub fn undecided_if_failed(self) -> Self {
         Self { status: if self.status == FAILED { UNDECIDED } else { self.status }, ..self }
     }
 

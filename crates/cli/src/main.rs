@@ -2,12 +2,15 @@
 
 mod args;
 mod compare;
+mod directory;
 mod doctor;
 mod experiments;
 mod failure;
+mod gate;
 mod generate;
 mod identity;
 mod load;
+mod pages;
 mod plot;
 mod report;
 mod run;

@@ -4,12 +4,11 @@ use hotcold_model::metric::{Metric, Pooling};
 use hotcold_model::parameter::Param;
 use hotcold_model::summary::{PointSummary, Run};
 use hotcold_model::table::Table;
-use hotcold_model::text;
 use hotcold_model::verdict::Verdict;
+use hotcold_model::{estimate, labels};
 
-use crate::terminal::{self, MAX_ROWS};
-
-const MAX_WIDTH: usize = 100;
+/// No table that is laid out side by side has more backends, or more settings.
+const MAX_SIDE: usize = 60;
 
 fn value(point: &PointSummary, metric: Metric) -> String {
     let Some(estimate) = point.estimate(metric) else {
@@ -17,17 +16,20 @@ fn value(point: &PointSummary, metric: Metric) -> String {
     };
     match (metric.pooling(), metric.unit()) {
         (Pooling::Geometric, _) if point.is_baseline() => "100%".into(),
-        (Pooling::Geometric, _) => text::ratio_with_interval(estimate),
+        (Pooling::Geometric, _) => estimate::ratio_with_interval(estimate),
         (_, "share") => format!("{:.0}%", estimate.value * 100.0),
-        _ => text::with_interval(estimate),
+        _ => estimate::with_interval(estimate),
     }
 }
 
 fn verdict(point: &PointSummary) -> String {
     match (point.verdict(Metric::RequestsPerS), point.verdict(Metric::RelativeThroughput)) {
-        (own, paired) if own == paired => point.verdict_with_count(Metric::RequestsPerS),
+        (own, paired) if own == paired => labels::verdict_with_count(point, Metric::RequestsPerS),
         (_, paired) => {
-            format!("{}, baseline {paired}", point.verdict_with_count(Metric::RequestsPerS))
+            format!(
+                "{}, baseline {paired}",
+                labels::verdict_with_count(point, Metric::RequestsPerS)
+            )
         }
     }
 }
@@ -71,17 +73,19 @@ pub struct Measure {
     relative: Metric,
 }
 
+/// Requests each second.
 pub const THROUGHPUT: Measure =
     Measure { absolute: Metric::RequestsPerS, unit: "req/s", relative: Metric::RelativeThroughput };
+/// The server's CPU time for a request.
 pub const EFFICIENCY: Measure = Measure {
     absolute: Metric::ServerCpuUsPerRequest,
     unit: "µs CPU",
     relative: Metric::RelativeEfficiency,
 };
 
-/// The backends beside each other, if that fits a terminal: the baseline's own figure, and the
+/// The backends beside each other, if such a table `fits`. It shows the baseline's own figure, and the
 /// others as shares of it. A star marks a figure whose trials are not `ok`.
-pub fn side_by_side(run: &Run, measure: &Measure) -> Option<Table> {
+pub fn side_by_side(run: &Run, measure: &Measure, fits: fn(&Table) -> bool) -> Option<Table> {
     let (experiment, summary) = (&run.manifest.experiment, &run.summary);
     let baseline =
         experiment.baseline.get(&Param::Backend).filter(|_| experiment.baseline.len() == 1)?;
@@ -95,7 +99,7 @@ pub fn side_by_side(run: &Run, measure: &Measure) -> Option<Table> {
         settings.extend(
             Some(Table::cells(&point.at, &keys)).filter(|setting| !settings.contains(setting)),
         );
-        if settings.len().max(backends.len()) > MAX_ROWS {
+        if settings.len().max(backends.len()) > MAX_SIDE {
             return None;
         }
     }
@@ -122,8 +126,6 @@ pub fn side_by_side(run: &Run, measure: &Measure) -> Option<Table> {
             format!("{backend} ")
         }
     };
-    let fits =
-        |table: &Table| terminal::lines(table).iter().all(|line| line.chars().count() <= MAX_WIDTH);
 
     let row = |setting: &Vec<String>| {
         setting

@@ -21,6 +21,12 @@ const WIDTH: usize = 72;
 /// The longest table of results.
 pub const MAX_ROWS: usize = 60;
 
+const MAX_TABLE_WIDTH: usize = 100;
+
+pub fn fits(table: &Table) -> bool {
+    lines(table).iter().all(|line| line.chars().count() <= MAX_TABLE_WIDTH)
+}
+
 /// A line of results. A reader that has gone away, as `head` does, is no error.
 pub fn say(line: &str) {
     let _ = writeln!(anstream::stdout(), "{line}");

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use hotcold_model::catalogue::BLOCKING;
+use hotcold_model::experiment::Settings;
 use hotcold_model::parameter::Param;
 use hotcold_model::plan::{Plan, Planned};
 use hotcold_model::text::{self, counted, grouped};
@@ -10,8 +11,11 @@ use hotcold_model::workers::{self, SPARE_DESCRIPTORS};
 use hotcold_model::{Problem, share};
 use hotcold_sys::limits::raising;
 
+use crate::batch;
+use crate::batch::Batch;
 use crate::layout::{Layout, Seat};
-use crate::site::{Machine, Site};
+use crate::machine::Machine;
+use crate::site::Site;
 
 /// One end of an idle connection: the socket, its file, its place in a poller, and hotcold's own
 /// record. Linux takes about 4 KiB.
@@ -77,7 +81,18 @@ pub fn ample_budget(plan: &Plan) -> u64 {
     USUAL_BUDGET.max(LARGE_POOLS * u64::from(largest.unwrap_or(0)))
 }
 
-/// The same on this site. It goes by facts that stay, so that a resumed run has the same batches.
+/// The memory that the fullest batch takes on a machine without limits.
+pub fn fullest_batch_bytes(plan: &Plan, settings: &Settings) -> u64 {
+    let bytes =
+        |batch: Batch| batch.rigs(plan).into_iter().flat_map(Need::of).map(|need| need.bytes).sum();
+    batch::divide(plan, settings.duration, ample_budget(plan))
+        .into_iter()
+        .map(bytes)
+        .max()
+        .unwrap_or(0)
+}
+
+/// The connections that all live rigs together may hold on this testbed. It goes by facts that stay, so that a resumed run has the same batches.
 pub fn budget(site: &Site, plan: &Plan) -> u64 {
     let holds = |Machine { host, .. }: &Machine| {
         let ports = if host.shares_ports() { u64::MAX } else { host.limit("ports") / 10 * 9 };
@@ -98,7 +113,7 @@ fn place(machine: &Machine) -> String {
 
 /// Checks one rig against the limits of each process, and against the local ports.
 pub fn check_rig(site: &Site, planned: &Planned) -> Result<(), Problem> {
-    let (point, layout) = (&planned.point, site.layout(planned));
+    let (point, layout) = (&planned.point, Layout::on(site, planned));
     let others = u64::from(point.open_files.unwrap_or(0) + layout.ports - 1);
     let server = (Param::ServerWorkers, point.server_workers, point.connections(), others);
     let client = (Param::ClientWorkers, point.clients(), planned.pool_size(), 0);
@@ -252,7 +267,7 @@ pub fn check_batches(site: &mut Site, batches: &[Vec<&Planned>]) -> Result<(), P
 
 /// The process that starts a machine's workers holds three pipes to each.
 fn check_workers(site: &Site, rigs: &[&Planned]) -> Result<(), Problem> {
-    let layouts = rigs.iter().map(|planned| site.layout(planned));
+    let layouts = rigs.iter().map(|planned| Layout::on(site, planned));
     let seats: Vec<Seat> =
         layouts.flat_map(|layout| [layout.servers, layout.clients].concat()).collect();
     for (index, machine) in site.machines.iter().enumerate() {
@@ -279,7 +294,7 @@ fn needs(site: &Site, rigs: &[&Planned]) -> BTreeMap<usize, Need> {
     let connections = rigs.iter().map(|planned| u64::from(planned.point.connections())).sum();
     let mut needs: BTreeMap<usize, Need> = BTreeMap::new();
     for planned in rigs {
-        let clients = site.layout(planned).clients;
+        let clients = Layout::on(site, planned).clients;
         let held = |number: usize| share::of(planned.point.connections(), clients.len(), number);
         let of_clients = clients
             .iter()

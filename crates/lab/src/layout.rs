@@ -10,12 +10,14 @@ use hotcold_model::plan::Planned;
 use hotcold_model::share;
 use hotcold_model::value::Transport;
 
+use crate::site::Site;
+
 /// The share of the local ports that one route is given. Linux tries every second port first, and
 /// each connect then searches all of those in vain.
 const PORT_SHARE: f64 = 0.4;
 
 /// The machines of a site, as far as seating goes. The first one serves.
-pub struct Floor<'a> {
+struct Floor<'a> {
     /// Each one's facts, and the first of those that it shares a kernel with.
     pub hosts: Vec<(&'a Host, usize)>,
     /// Those that make load.
@@ -45,8 +47,16 @@ pub struct Layout {
 }
 
 impl Layout {
+    /// The layout of a point's rig on this testbed.
+    pub fn on(site: &Site, planned: &Planned) -> Self {
+        let hosts = site.machines.iter().map(|machine| (&machine.host, machine.metal)).collect();
+        Self::new(
+            &Floor { hosts, clients: &site.clients, is_networked: site.address.is_some() },
+            planned,
+        )
+    }
     /// Servers and clients take turns to choose a core: one free of the other side, and then the least crowded.
-    pub fn new(floor: &Floor<'_>, planned: &Planned) -> Self {
+    fn new(floor: &Floor<'_>, planned: &Planned) -> Self {
         let counts =
             [planned.point.server_workers, planned.point.clients()].map(|count| count as usize);
         let (mut seats, mut taken) =

@@ -5,6 +5,7 @@
 //! Internal to hotcold, whose interface is its command line and its files. Any release may
 //! change this crate.
 
+mod admission;
 mod batch;
 mod fit;
 mod forecast;
@@ -12,6 +13,7 @@ mod guest;
 mod isolation;
 mod launcher;
 mod layout;
+mod machine;
 mod noise;
 pub mod outside;
 mod probe;
@@ -24,8 +26,11 @@ pub mod store;
 mod venue;
 mod worker;
 
+pub use admission::{Admission, admit};
+pub use fit::{fullest_batch_bytes, largest_pool};
 pub use guest::{Guests, INIT, Image, Qemu, START_CPUS};
 pub use launcher::{Access, Launcher, allocation, relay};
+pub use probe::probe_network;
 pub use runner::{Progress, Runner};
 use sha2::{Digest, Sha256};
 pub use venue::Venue;

@@ -11,6 +11,7 @@ use hotcold_model::parameter::{Point, Pool};
 use hotcold_model::plan::Planned;
 use hotcold_model::value::{Hot, Transport};
 
+use crate::Venue;
 use crate::rig::Rig;
 use crate::site::Site;
 
@@ -22,8 +23,12 @@ const TRIP_WINDOW: Duration = Duration::from_millis(20);
 const BULK_WINDOW: Duration = Duration::from_millis(250);
 const TIMEOUT: Duration = Duration::from_secs(5);
 
-/// Records each client's round trip, and the bulk rate from the server to all of them.
-pub fn measure(site: &mut Site) -> Result<(), Problem> {
+/// On a cluster, records each client's round trip, and the bulk rate from the server to all of them.
+pub fn probe_network(venue: &mut Venue) -> Result<(), Problem> {
+    venue.sites.iter_mut().filter(|site| site.address.is_some()).try_for_each(measure)
+}
+
+fn measure(site: &mut Site) -> Result<(), Problem> {
     let clients = site.clients.len();
     let (mut rig, load) = open(site, 1, 0)?;
     for client in 0..clients {

@@ -10,7 +10,7 @@ use hotcold_model::manifest::Isolation;
 use hotcold_model::measurement::Measurement;
 use hotcold_model::metric::Metric;
 use hotcold_model::plan::Plan;
-use hotcold_model::trial::Trial;
+use hotcold_model::trial::{Explain, Trial};
 use hotcold_model::verdict::Verdict;
 use hotcold_model::{Problem, group, precision};
 use rand::seq::SliceRandom;
@@ -21,7 +21,7 @@ use crate::batch::{self, Batch};
 use crate::session::{Habits, Session, Spot, Task, spots};
 use crate::site::Site;
 use crate::store::Writer;
-use crate::{Venue, forecast};
+use crate::{Venue, admission, forecast};
 
 /// How far a run has come.
 #[derive(Clone, Copy, Debug, Default)]
@@ -48,14 +48,21 @@ pub struct Runner<'a> {
     /// The repetition that the guests were last booted for.
     booted_for: Option<u32>,
     habits: Habits,
+    explain: Explain,
 }
 
 impl<'a> Runner<'a> {
-    /// Divides the plan into batches.
-    pub fn new(venue: &'a mut Venue, experiment: &'a Experiment, plan: &'a Plan) -> Self {
-        let (batches, rig_numbers) = (venue.batches(plan, experiment), batch::rig_numbers(plan));
+    /// Divides the plan into batches. `explain` gives the words that are stored with each verdict.
+    pub fn new(
+        venue: &'a mut Venue,
+        experiment: &'a Experiment,
+        plan: &'a Plan,
+        explain: Explain,
+    ) -> Self {
+        let (batches, rig_numbers) =
+            (admission::batches(venue, plan, experiment), batch::rig_numbers(plan));
         let habits = Habits::default();
-        Self { venue, experiment, plan, batches, rig_numbers, booted_for: None, habits }
+        Self { venue, experiment, plan, batches, rig_numbers, booted_for: None, habits, explain }
     }
 
     /// The servers that cannot simply take turns with others. A resumed run puts in those that it knows.
@@ -234,7 +241,8 @@ impl<'a> Runner<'a> {
                     ..measurements[&(site, index)].clone()
                 };
                 let (at, verdict) = (self.coordinates((site, index)), Verdict::of(baseline).0);
-                trials.insert(index, Trial::new(at, repetition, &measurement, verdict));
+                trials
+                    .insert(index, Trial::new(at, repetition, &measurement, verdict, self.explain));
             }
         }
         trials.into_values().collect()

@@ -19,7 +19,6 @@ use crate::rig::Rig;
 use crate::site::Site;
 use crate::slices::{self, Pace, Slice};
 use crate::store::Writer;
-use crate::venue::generator_of;
 
 /// A point on a site: the index of each.
 pub type Spot = (usize, usize);
@@ -328,7 +327,7 @@ impl<'a> Session<'a> {
         let Member { rig, isolation, .. } = self.member(id);
         let mut pauses = Pauses::default();
         if planned.external {
-            rig.generate(generator_of(planned, experiment), load, length)?;
+            rig.generate(planned.generator_spec(experiment), load, length)?;
         } else {
             let mut pause = isolation.and_then(Isolation::pause).filter(|_| load.rate.is_none());
             let measured = rig.slice(&rig.parts(&load), |settled| {

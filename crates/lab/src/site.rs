@@ -4,50 +4,9 @@ use std::net::IpAddr;
 
 use hotcold_model::Problem;
 use hotcold_model::host::Host;
-use hotcold_model::manifest::Program;
-use hotcold_model::measurement::{Activity, Resources};
-use hotcold_model::message::{Order, Role, Subject};
-use hotcold_model::plan::Planned;
 
-use crate::Launcher;
 use crate::guest::Recipe;
-use crate::layout::{Floor, Layout};
-use crate::worker::{Worker, unpack};
-
-/// A machine that is ready to start workers, as its host worker tells of it.
-pub struct Machine {
-    pub host: Host,
-    /// The first machine of its site that runs on the same kernel.
-    pub metal: usize,
-    pub launcher: Launcher,
-    worker: Worker,
-}
-
-impl Machine {
-    pub fn survey(launcher: Launcher) -> Result<Self, Problem> {
-        let mut worker = Worker::start(&launcher, Role::Host, None, "")?;
-        worker.greet()?;
-        let host = unpack!(worker.ask(&Order::Describe), Host(host) => *host)?;
-        Ok(Self { host, metal: 0, launcher, worker })
-    }
-
-    /// What would run as this backend or generator, or why it cannot.
-    pub fn check(&mut self, subject: Subject) -> Result<Result<Program, Problem>, Problem> {
-        unpack!(self.worker.ask(&Order::Check(subject)), Available(found) => found)
-    }
-
-    pub fn activity(&mut self) -> Result<Activity, Problem> {
-        unpack!(self.worker.ask(&Order::Activity), Activity(activity) => activity)
-    }
-
-    pub fn resources(&mut self) -> Result<Resources, Problem> {
-        unpack!(self.worker.ask(&Order::Resources), Resources(resources) => resources)
-    }
-
-    pub fn resolve(&mut self, name: &str) -> Result<IpAddr, Problem> {
-        unpack!(self.worker.ask(&Order::Resolve(name.into())), Resolved(address) => address)
-    }
-}
+use crate::machine::Machine;
 
 pub struct Site {
     /// The first one serves.
@@ -70,14 +29,6 @@ impl Site {
         &self.machines[0].host
     }
 
-    pub fn layout(&self, planned: &Planned) -> Layout {
-        let hosts = self.machines.iter().map(|machine| (&machine.host, machine.metal)).collect();
-        Layout::new(
-            &Floor { hosts, clients: &self.clients, is_networked: self.address.is_some() },
-            planned,
-        )
-    }
-
     /// One machine for each kernel, with its place.
     pub fn metals(&mut self) -> impl Iterator<Item = (usize, &mut Machine)> {
         self.machines.iter_mut().enumerate().filter(|(index, machine)| machine.metal == *index)
@@ -96,9 +47,11 @@ impl Site {
     /// Boots a guest afresh. It keeps the facts of its first boot.
     pub fn renew(&mut self) -> Result<(), Problem> {
         let Some(recipe) = &self.recipe else { return Ok(()) };
-        let Machine { host, worker, launcher, .. } = self.machines.remove(0);
-        drop((worker, launcher));
-        self.machines.push(Machine { host, ..recipe.boot()? });
+        // The old guest has to be gone before the new one takes its memory.
+        let host = self.machines.remove(0).host.clone();
+        let mut machine = recipe.boot()?;
+        machine.host = host;
+        self.machines.push(machine);
         Ok(())
     }
 }

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use hotcold_model::message::{Answer, Order, Role};
 use hotcold_model::relay::Heard;
+use hotcold_model::text::last_lines;
 use hotcold_model::{Context, Problem, text};
 
 use crate::Launcher;
@@ -125,17 +126,4 @@ impl Drop for Worker {
     fn drop(&mut self) {
         self.line.finish(GRACE);
     }
-}
-
-/// The end of a program's output under a heading, to follow an error's cause.
-pub fn last_lines(heading: &str, output: &str) -> String {
-    let mut lines: Vec<&str> =
-        output.lines().rev().filter(|line| !line.trim().is_empty()).take(8).collect();
-    if lines.is_empty() {
-        return String::new();
-    }
-    lines.reverse();
-    let shown: String =
-        lines.iter().map(|line| format!("\n  | {:.300}", line.trim_end())).collect();
-    format!("\n{heading}:{shown}")
 }

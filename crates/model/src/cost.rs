@@ -6,16 +6,16 @@
 use std::collections::BTreeMap;
 
 use crate::coordinates::Coordinates;
+use crate::group;
 use crate::metric::Metric;
 use crate::parameter::Param;
 use crate::statistics::{Estimate, Line};
 use crate::summary::{PointSummary, Run};
-use crate::table::Table;
 use crate::trial::Trial;
-use crate::{group, text};
+use crate::value::words;
 
 /// The share of the baseline that counts as having caught up with it.
-const CAUGHT_UP: f64 = 0.9;
+pub(crate) const CAUGHT_UP: f64 = 0.9;
 
 /// The scans for each request have to differ by this factor, or the slope is one through noise.
 const LEAST_SPREAD: f64 = 1.5;
@@ -28,22 +28,13 @@ const SHORTEST_SCAN_US: f64 = 10.0;
 /// something else that grows with the pool, such as cache misses under rotation.
 const MOST_OF_WAIT: f64 = 1.5;
 
-/// Why a fit gives no cost.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum NoCost {
-    /// The waits cannot hold a notable scan of this pool.
-    NoScan,
-    /// They can, but the cost's interval reaches zero.
-    Uncertain,
-}
-
-impl NoCost {
-    /// What stands in place of the cost.
-    pub fn words(self) -> &'static str {
-        match self {
-            Self::NoScan => "nothing to explain at this pool size",
-            Self::Uncertain => "too uncertain: add repetitions",
-        }
+words! {
+    /// Why a fit gives no cost, as cost.csv names it.
+    NoCost "note" {
+        /// The waits are too short to hold a notable scan of this pool.
+        NoScan = "nothing to explain",
+        /// They could hold one, but the cost's interval reaches zero.
+        Uncertain = "too uncertain",
     }
 }
 
@@ -174,7 +165,7 @@ pub fn costs(run: &Run) -> Vec<Cost> {
     curves(run, fitted_along(run)).iter().filter_map(|curve| fit(curve)).collect()
 }
 
-fn catch_up(curve: &[&PointSummary]) -> Option<CatchUp> {
+pub(crate) fn catch_up(curve: &[&PointSummary]) -> Option<CatchUp> {
     let step = |point: &&PointSummary| {
         Some((
             point.at.get(Param::HotRatio).number()?,
@@ -203,60 +194,4 @@ pub fn catch_ups(run: &Run) -> Vec<CatchUp> {
         return Vec::new();
     }
     curves(run, Along::Hot).iter().filter_map(|curve| catch_up(curve)).collect()
-}
-
-/// Both as tables, each under its title. A run that allows neither has none.
-pub fn tables(run: &Run) -> Vec<(String, Table)> {
-    let table = |along: Along, header: &[&str], rows: Vec<(Coordinates, Vec<String>)>| {
-        let keys = keys_beside(run, along);
-        let header = Table::headings(&keys)
-            .into_iter()
-            .chain(header.iter().map(|name| (*name).to_owned()))
-            .collect();
-        Table {
-            header,
-            rows: rows
-                .into_iter()
-                .map(|(at, cells)| [Table::cells(&at, &keys), cells].concat())
-                .collect(),
-            words: vec![0],
-        }
-    };
-    let cost = |cost: Cost| {
-        let Estimate { value, interval, .. } = match cost.ns_per_cold_per_wait {
-            Ok(estimate) => estimate,
-            Err(why) => return (cost.at, ["none", why.words(), "-"].map(String::from).into()),
-        };
-        let interval =
-            interval.map_or_else(|| "-".into(), |(low, high)| format!("{low:.1} to {high:.1}"));
-        let r_squared = cost.r_squared.map_or_else(|| "-".into(), |share| format!("{share:.2}"));
-        (cost.at, vec![format!("{value:.1}"), interval, r_squared])
-    };
-    let catch_up = |found: CatchUp| {
-        // Two digits, since it is interpolated.
-        let shown = |ratio: f64| text::percent(format!("{ratio:.1e}").parse().unwrap_or(ratio));
-        let word = if found.from_the_start { "from" } else { "about" };
-        let ratio = found.hot_ratio.map(|ratio| format!("{word} {}", shown(ratio)));
-        (found.at, vec![ratio.unwrap_or_else(|| "not in this sweep".into())])
-    };
-    let within = format!(
-        "Hot ratio at which each comes within {} of {}",
-        text::percent(1.0 - CAUGHT_UP),
-        run.manifest.experiment.baseline_phrase
-    );
-    let tables = [
-        (
-            "Cost of a cold connection in each wait".to_owned(),
-            table(
-                fitted_along(run),
-                &["ns", "95% interval", "R²"],
-                costs(run).into_iter().map(cost).collect(),
-            ),
-        ),
-        (
-            within,
-            table(Along::Hot, &["hot ratio"], catch_ups(run).into_iter().map(catch_up).collect()),
-        ),
-    ];
-    tables.into_iter().filter(|(_, table)| !table.rows.is_empty()).collect()
 }

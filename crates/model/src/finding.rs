@@ -1,11 +1,13 @@
 //! What a run found, in one or two sentences.
 
+use crate::estimate;
+use crate::estimate::ratio_with_interval;
 use crate::manifest::Resolved;
 use crate::metric::Metric;
 use crate::parameter::Param;
 use crate::statistics::Estimate;
 use crate::summary::PointSummary;
-use crate::text::{self, listed, ratio_with_interval};
+use crate::text::listed;
 
 /// The most backends that one sentence names.
 const NAMED: usize = 4;
@@ -109,6 +111,6 @@ fn fastest(experiment: &Resolved, summary: &[PointSummary]) -> String {
     format!(
         "{} answers {} requests/s{best}.",
         point.at.get(Param::Backend),
-        text::with_interval(rate)
+        estimate::with_interval(rate)
     )
 }

@@ -11,7 +11,6 @@ use crate::figure::Figure;
 use crate::host::{Guest, Host};
 use crate::parameter::Param;
 use crate::plan::Plan;
-use crate::value;
 use crate::value::words;
 
 /// The version of a run's files that this build writes, and the newest that it reads.
@@ -219,21 +218,6 @@ impl Resolved {
             path: format!("{}.toml", self.name),
             text: self.source.clone(),
             overrides: self.overrides.clone(),
-        }
-    }
-
-    /// The title, or the name of an experiment that has none. Titles often state the pool's size,
-    /// so a `--set` that changed it is added.
-    pub fn heading(&self) -> String {
-        let title = if self.settings.title.is_empty() { &self.name } else { &self.settings.title };
-        let last = |is_wanted: fn(&str) -> bool| {
-            let key_of = |assignment: &str| Some(value::key(assignment.split_once('=')?.0));
-            self.overrides.iter().rfind(|each| key_of(each).is_some_and(|key| is_wanted(&key)))
-        };
-        let pool = last(|key| Param::find(key).is_some_and(Param::sizes_pool));
-        match (pool, last(|key| key == "title")) {
-            (Some(pool), None) => format!("{title} (run with {pool})"),
-            _ => title.clone(),
         }
     }
 

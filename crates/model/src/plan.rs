@@ -7,6 +7,7 @@ use crate::catalogue::{CONTROL, Catalogue, GeneratorKind, NATIVE, ServerKind};
 use crate::cell::Cell;
 use crate::coordinates::Coordinates;
 use crate::experiment::{Experiment, Mistake, Origin, Sweep, Typed};
+use crate::message::Subject;
 use crate::parameter::{Param, Point, Requirement, Scope};
 use crate::value::{self, Placement, Rotation, Transport};
 use crate::{Problem, text, workers};
@@ -31,6 +32,21 @@ impl Planned {
     /// Whether its server is hotcold's own responder, which alone has `work`.
     pub fn is_built_in(&self) -> bool {
         self.point.work.is_some()
+    }
+
+    /// The server to start.
+    pub fn server_spec(&self, experiment: &Experiment) -> Subject {
+        let command = experiment.servers.get(&self.server).map(|command| command.words.clone());
+        Subject { name: self.server.clone(), command }
+    }
+
+    /// The generator to start.
+    pub fn generator_spec(&self, experiment: &Experiment) -> Subject {
+        let name = self.point.generator.clone();
+        Subject {
+            command: experiment.generators.get(&name).map(|command| command.words.clone()),
+            name,
+        }
     }
 
     /// A key that is equal for points that can share a rig.

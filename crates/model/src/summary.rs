@@ -7,6 +7,7 @@ use crate::catalogue::CONTROL;
 use crate::cell::Cell;
 use crate::column::Column;
 use crate::coordinates::Coordinates;
+use crate::host::Host;
 use crate::latency::Histogram;
 use crate::manifest::Manifest;
 use crate::metric::{Metric, Pooling};
@@ -22,6 +23,26 @@ pub struct Run {
     pub manifest: Manifest,
     /// The points that have trials.
     pub summary: Vec<PointSummary>,
+}
+
+impl Run {
+    /// Each guest that has trials, with its number, as if it were a run of its own.
+    pub fn by_guest(&self) -> Vec<(u32, Self)> {
+        let alone = |host: &Host| {
+            let number = host.guest.as_ref()?.number;
+            let mut manifest = Manifest { hosts: vec![host.clone()], ..self.manifest.clone() };
+            manifest.experiment.swept.retain(|key| *key != Param::Guest);
+            let own =
+                self.summary.iter().filter(|point| *point.at.get(Param::Guest) == number.into());
+            let unnumbered = |point: &PointSummary| PointSummary {
+                at: point.at.without(&[Param::Guest]),
+                ..point.clone()
+            };
+            let summary: Vec<PointSummary> = own.map(unnumbered).collect();
+            (!summary.is_empty()).then_some((number, Self { manifest, summary }))
+        };
+        self.manifest.hosts.iter().filter_map(alone).collect()
+    }
 }
 
 /// All that a run says about one point.
@@ -89,14 +110,6 @@ impl PointSummary {
     /// How many of those trials are not `ok`.
     pub fn not_ok(&self, metric: Metric) -> usize {
         self.verdicts(metric).filter(|verdict| *verdict != Verdict::Ok).count()
-    }
-
-    /// The worst verdict, and how many trials are not `ok` if only some are: `noisy (1 of 20)`.
-    pub fn verdict_with_count(&self, metric: Metric) -> String {
-        match (self.verdict(metric), self.not_ok(metric), self.trials.len()) {
-            (worst, count, all) if count == 0 || count == all => worst.to_string(),
-            (worst, count, all) => format!("{worst} ({count} of {all})"),
-        }
     }
 
     /// The verdict that tables and figures mark the estimate with. A few disturbed trials among
@@ -187,7 +200,9 @@ mod tests {
             baseline_per_s: Some(100.0),
             ..Measurement::default()
         };
-        Trial::new(Coordinates::new(&Point::default()), repetition, &measurement, baseline)
+        Trial::new(Coordinates::new(&Point::default()), repetition, &measurement, baseline, |_| {
+            String::new()
+        })
     }
 
     fn summary(trials: Vec<Trial>) -> PointSummary {

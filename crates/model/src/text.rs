@@ -2,8 +2,6 @@
 
 use std::time::Duration;
 
-use crate::statistics::Estimate;
-
 /// `12345` as `12,345`.
 pub fn grouped(number: u64) -> String {
     let digits = number.to_string();
@@ -34,33 +32,6 @@ pub fn rounded(number: f64) -> String {
 /// A share as a percentage: `0.015` is `1.5%`.
 pub fn percent(share: f64) -> String {
     format!("{}%", rounded(share * 100.0))
-}
-
-/// A ratio in percent, with its interval if it has one: `43% (41-45)`.
-pub fn ratio_with_interval(ratio: Estimate) -> String {
-    let shown = |ratio: f64| {
-        if ratio < 0.0995 {
-            format!("{:.1}", ratio * 100.0)
-        } else {
-            grouped((ratio * 100.0).round() as u64)
-        }
-    };
-    let interval = ratio
-        .interval
-        .map_or_else(String::new, |(low, high)| format!(" ({}-{})", shown(low), shown(high)));
-    format!("{}%{interval}", shown(ratio.value))
-}
-
-/// A mean, with the half-width of its interval if it has one: `98,100 ±3%`.
-pub fn with_interval(mean: Estimate) -> String {
-    let spread = mean
-        .interval
-        .filter(|_| mean.value > 0.0)
-        .map(|(_, high)| (high / mean.value - 1.0) * 100.0);
-    let shown = |spread: f64| {
-        if spread < 0.95 { format!(" ±{spread:.1}%") } else { format!(" ±{spread:.0}%") }
-    };
-    format!("{}{}", rounded(mean.value), spread.map_or_else(String::new, shown))
 }
 
 /// A duration to three significant digits, in the unit that suits it.
@@ -109,6 +80,19 @@ pub fn listed(items: &[String]) -> String {
         [only] => only.clone(),
         [most @ .., last] => format!("{} and {last}", most.join(", ")),
     }
+}
+
+/// The end of a program's output under a heading, to follow an error's cause.
+pub fn last_lines(heading: &str, output: &str) -> String {
+    let mut lines: Vec<&str> =
+        output.lines().rev().filter(|line| !line.trim().is_empty()).take(8).collect();
+    if lines.is_empty() {
+        return String::new();
+    }
+    lines.reverse();
+    let shown: String =
+        lines.iter().map(|line| format!("\n  | {:.300}", line.trim_end())).collect();
+    format!("\n{heading}:{shown}")
 }
 
 #[cfg(test)]

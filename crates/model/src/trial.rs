@@ -3,7 +3,10 @@
 use crate::coordinates::Coordinates;
 use crate::measurement::Measurement;
 use crate::metric::Metric;
-use crate::verdict::Verdict;
+use crate::verdict::{Reason, Verdict};
+
+/// Puts the reasons for a verdict into words.
+pub type Explain = fn(&[Reason]) -> String;
 
 /// A row of trials.csv.
 #[derive(Clone, Debug)]
@@ -25,20 +28,21 @@ pub struct Trial {
 }
 
 impl Trial {
-    /// Applies every formula and the verdict's rules.
+    /// Applies every formula and the verdict's rules. `explain` puts the verdict's reasons into words.
     pub fn new(
         at: Coordinates,
         repetition: u32,
         measurement: &Measurement,
         baseline: Verdict,
+        explain: Explain,
     ) -> Self {
-        let (verdict, reason) = Verdict::of(measurement);
+        let (verdict, reasons) = Verdict::of(measurement);
         Self {
             at,
             repetition,
             values: Metric::ALL.iter().copied().map(|metric| measurement.metric(metric)).collect(),
             verdict,
-            reason,
+            reason: explain(&reasons),
             relative_verdict: verdict.min(baseline),
             latency: measurement.tally.as_ref().map(|tally| tally.latency.encode()),
         }

@@ -2,13 +2,12 @@
 
 use std::time::Duration;
 
-use crate::measurement::Measurement;
+use crate::measurement::{Measurement, Noise, Throttling};
 use crate::metric::Metric;
-use crate::text::{self, percent};
 use crate::value::words;
 
 /// A side this busy is near a full core.
-pub(crate) const SATURATED: f64 = 0.90;
+pub const SATURATED: f64 = 0.90;
 /// A saturated client is the limit once the server idles this much more than it does.
 const CLIENT_MARGIN: f64 = 0.02;
 /// A client this busy never waited for the server, however busy that was.
@@ -26,21 +25,11 @@ const RATE_ACHIEVED: f64 = 0.97;
 const RATE_SLACK_REQUESTS: f64 = 3.0;
 /// The share of a core that steal and other processes may take together.
 pub const NOISE: f64 = 0.10;
-/// How far `control` may be from its baseline before the run warns.
-pub const CONTROL_DRIFT: f64 = 0.05;
 /// How far throughput may be from what latency and concurrency imply. It is also the most of a
 /// window that one stray pause, or one arrival, may stand for.
 pub(crate) const WINDOW_ERROR: f64 = 0.05;
 /// The share of a point's trials that may be disturbed before tables and figures mark it.
 pub(crate) const DISTURBED: f64 = 0.10;
-
-/// The share of a link's bulk rate at which it counts as full. Small replies carry more framing.
-pub(crate) const LINK_FULL: f64 = 0.80;
-/// The share of a slice by which the windows of several clients may be apart before the run warns.
-pub(crate) const WINDOW_SKEW: f64 = 0.25;
-
-/// How much longer than `duration` an outside load tool may measure before the run warns.
-pub(crate) const OVERRUN: f64 = 1.15;
 
 words! {
     /// From worst to best, so that the worse of two is their minimum.
@@ -64,36 +53,59 @@ words! {
     }
 }
 
-impl Verdict {
-    /// What the verdict means for the figures, and what to do about it.
-    pub fn remedy(self) -> &'static str {
-        match self {
-            Self::Invalid => {
-                "Do not use these figures. Check the server's replies, its limits on idle connections, and that the duration is many round trips long."
-            }
-            Self::Throttled => {
-                "These figures show the CPU quota, not the server. Lift the quota, or raise it above the cores in use: `docker run --cpus`, systemd's `CPUQuota`, or the cgroup's cpu.max."
-            }
-            Self::Unsteady => {
-                "These figures are not those of a steady state. Measure for a longer duration."
-            }
-            Self::ClientBound => {
-                "The server could have done more, so its throughput is a lower bound. Give it more `work` per request or, in an open loop, a lower `rate`."
-            }
-            Self::Overloaded => {
-                "The server did not carry this load. Unless that is what you study, look at its errors, offer less, or allow a longer timeout."
-            }
-            Self::LatencyBound => {
-                "These figures show the round trip, not capacity. Raise `hot` or `pipeline`."
-            }
-            Self::Noisy => "Stop other programs, or move to a quieter machine, and run again.",
-            Self::Ok => "",
-        }
-    }
+/// How many requests were lost in each way. Ways that lost none are left out.
+pub type Losses = Vec<(Metric, f64)>;
 
-    /// The first verdict that applies, with its reason.
-    pub fn of(measurement: &Measurement) -> (Self, String) {
-        type Rule = fn(&Measurement) -> Option<String>;
+/// What was seen in a trial that is not `ok`.
+#[derive(Clone, Debug)]
+pub enum Reason {
+    /// The server closed so many cold connections, the first after it had been idle for this long.
+    ColdClosed(u64, Duration),
+    /// So many cold connections did not answer at the end.
+    ColdSilent(u64),
+    /// No request was completed.
+    NothingCompleted(Losses),
+    /// A CPU quota ran out.
+    QuotaRanOut(Throttling),
+    /// The client's median lag in an open loop, in microseconds.
+    SentLate(f64),
+    /// The client's longest lag in an open loop, in microseconds.
+    ClientStalled(f64),
+    /// A client and a server were pinned to the same core.
+    SharedCore,
+    /// How busy the client was, and the server if that is known.
+    ClientBusy(f64, Option<f64>),
+    /// The requests that were answered each second, and those that were offered.
+    MissedRate(f64, f64),
+    /// The share of the requests that failed or got no reply.
+    RequestsLost(f64, Losses),
+    /// So many hot connections got no reply at all.
+    Starved(u64),
+    /// A pause of this length is too rare for a window of that length.
+    RarePause(Duration, Duration),
+    /// Only so many requests arrive in a window of this length.
+    FewArrivals(f64, Duration),
+    /// Little's law fails in a window of this length.
+    NotInFlight(InFlight, Duration),
+    /// How busy the client and the server were, when neither was near a full core.
+    NeitherBusy(f64, f64),
+    /// Steal or other processes took a notable share of a core.
+    Disturbed(Noise),
+}
+
+/// The mean number of requests in flight, found in two ways.
+#[derive(Clone, Copy, Debug)]
+pub struct InFlight {
+    /// Throughput times mean latency.
+    pub implied: f64,
+    /// As the client counted it.
+    pub counted: f64,
+}
+
+impl Verdict {
+    /// The first verdict that applies, with the reasons for it.
+    pub fn of(measurement: &Measurement) -> (Self, Vec<Reason>) {
+        type Rule = fn(&Measurement) -> Option<Reason>;
         let rules: [(Self, Rule); 7] = [
             (Self::Invalid, invalid),
             (Self::Throttled, throttled),
@@ -103,87 +115,62 @@ impl Verdict {
             (Self::LatencyBound, latency_bound),
             (Self::Noisy, noisy),
         ];
-        let applies = |(verdict, rule): (Self, Rule)| Some((verdict, rule(measurement)?));
-        let (verdict, mut reason) =
-            rules.into_iter().find_map(applies).unwrap_or((Self::Ok, String::new()));
+        let applies = |(verdict, rule): (Self, Rule)| Some((verdict, vec![rule(measurement)?]));
+        let (verdict, mut reasons) =
+            rules.into_iter().find_map(applies).unwrap_or((Self::Ok, Vec::new()));
         // More `work` would cure the first fault, but not the second.
         if verdict == Self::ClientBound {
-            reason.extend(unsteady(measurement).map(|second| format!("; also, {second}")));
+            reasons.extend(unsteady(measurement));
         }
-        (verdict, reason)
+        (verdict, reasons)
     }
 }
 
-fn invalid(m: &Measurement) -> Option<String> {
+fn invalid(m: &Measurement) -> Option<Reason> {
     if m.cold > 0 && m.pool.cold_lost > 0 {
-        let lost = text::counted(m.pool.cold_lost, "cold connection");
         return Some(match m.pool.first_lost_after {
-            Some(idle) => {
-                format!("the server closed {lost}, the first after {} idle", text::duration(idle))
-            }
-            None => format!("{lost} did not answer at the end"),
+            Some(idle) => Reason::ColdClosed(m.pool.cold_lost, idle),
+            None => Reason::ColdSilent(m.pool.cold_lost),
         });
     }
     let nothing = m.metric(Metric::RequestsPerS).is_none_or(|rate| rate <= 0.0);
-    nothing.then(|| format!("no request was completed in the measured time{}", losses(m)))
+    nothing.then(|| Reason::NothingCompleted(losses(m)))
 }
 
-/// What became of the requests that were not completed, in brackets.
-fn losses(m: &Measurement) -> String {
-    let kinds = [
-        (Metric::FailedStatus, "got a 4xx or 5xx"),
-        (Metric::FailedClosed, "cut off"),
-        (Metric::FailedConnect, "could not connect"),
-        (Metric::FailedMalformed, "not HTTP"),
-        (Metric::TimedOut, "timed out"),
-        (Metric::Unfinished, "unfinished"),
-        (Metric::Unsent, "never sent"),
-    ];
-    let counted = |(metric, what): (Metric, &str)| {
-        Some(format!("{} {what}", text::rounded(m.metric(metric).filter(|count| *count > 0.0)?)))
+fn losses(m: &Measurement) -> Losses {
+    use Metric::{
+        FailedClosed, FailedConnect, FailedMalformed, FailedStatus, TimedOut, Unfinished, Unsent,
     };
-    let losses: Vec<String> = kinds.into_iter().filter_map(counted).collect();
-    if losses.is_empty() { String::new() } else { format!(" ({})", losses.join(", ")) }
+    let ways =
+        [FailedStatus, FailedClosed, FailedConnect, FailedMalformed, TimedOut, Unfinished, Unsent];
+    let counted = |way| Some((way, m.metric(way).filter(|count| *count > 0.0)?));
+    ways.into_iter().filter_map(counted).collect()
 }
 
-fn throttled(m: &Measurement) -> Option<String> {
-    let throttling = m.throttling.filter(|throttling| throttling.throttled_periods > 0)?;
-    Some(format!(
-        "a cgroup's CPU quota of {} ran out in {} of {}",
-        text::cores(throttling.quota_cores),
-        text::grouped(throttling.throttled_periods),
-        text::counted(throttling.periods, "period")
-    ))
+fn throttled(m: &Measurement) -> Option<Reason> {
+    m.throttling.filter(|throttling| throttling.throttled_periods > 0).map(Reason::QuotaRanOut)
 }
 
 /// By Little's law, a closed loop's throughput times its mean latency is the number of requests in
 /// flight. Returns both, if they differ. Failed requests are in flight too, but have no latency.
-pub(crate) fn against_littles_law(metric: impl Fn(Metric) -> Option<f64>) -> Option<(f64, f64)> {
+pub fn against_littles_law(metric: impl Fn(Metric) -> Option<f64>) -> Option<InFlight> {
     let is_checkable = metric(Metric::Scheduled).is_none()
         && metric(Metric::Completed)? >= metric(Metric::Sent)? * (1.0 - FAILURES);
     let implied = metric(Metric::RequestsPerS)? * metric(Metric::LatencyMeanUs)? / 1e6;
     let counted = metric(Metric::Concurrency)?;
-    (is_checkable && (implied / counted - 1.0).abs() > WINDOW_ERROR).then_some((implied, counted))
+    (is_checkable && (implied / counted - 1.0).abs() > WINDOW_ERROR)
+        .then_some(InFlight { implied, counted })
 }
 
-fn unsteady(m: &Measurement) -> Option<String> {
-    let measured = Duration::try_from_secs_f64(m.metric(Metric::MeasuredS)?).ok()?;
-    let window = text::duration(measured);
-    if let Some(pause) = m.stray_pause.filter(|pause| *pause > measured.mul_f64(WINDOW_ERROR)) {
-        let pause = text::duration(pause);
-        return Some(format!("the server pauses for {pause}, too rarely for a window of {window}"));
+fn unsteady(m: &Measurement) -> Option<Reason> {
+    let window = Duration::try_from_secs_f64(m.metric(Metric::MeasuredS)?).ok()?;
+    if let Some(pause) = m.stray_pause.filter(|pause| *pause > window.mul_f64(WINDOW_ERROR)) {
+        return Some(Reason::RarePause(pause, window));
     }
-    if let Some(arrivals) = m.offered_per_s.map(|rate| rate * measured.as_secs_f64()) {
-        let shown = text::rounded(arrivals);
-        return (arrivals * WINDOW_ERROR < 1.0)
-            .then(|| format!("a window of {window} holds only {shown} requests at this rate"));
+    if let Some(arrivals) = m.offered_per_s.map(|rate| rate * window.as_secs_f64()) {
+        return (arrivals * WINDOW_ERROR < 1.0).then_some(Reason::FewArrivals(arrivals, window));
     }
-    let (implied, counted) = against_littles_law(|name| m.metric(name))?;
-    Some(format!(
-        "Little's law fails in {window}: throughput times mean latency is {}, but {} requests were in flight",
-        text::rounded(implied),
-        text::rounded(counted)
-    ))
+    Some(Reason::NotInFlight(against_littles_law(|metric| m.metric(metric))?, window))
 }
 
 fn client_busy(m: &Measurement) -> Option<f64> {
@@ -195,24 +182,16 @@ fn server_busy(m: &Measurement) -> Option<f64> {
     m.server_cores.busy(m.noise).or_else(|| m.server?.busy())
 }
 
-fn client_bound(m: &Measurement) -> Option<String> {
+fn client_bound(m: &Measurement) -> Option<Reason> {
     if let Some(lag_us) = m.metric(Metric::SendLagP50Us).filter(|lag_us| *lag_us > SEND_LAG_US) {
-        return Some(format!(
-            "the client sent half of its requests at least {} ms late",
-            text::rounded(lag_us / 1e3)
-        ));
+        return Some(Reason::SentLate(lag_us));
     }
     let tolerated_us = STALL_US.max(m.metric(Metric::MeasuredS).unwrap_or(0.0) * 1e6 * STALL_SHARE);
-    if let Some(stall_us) =
-        m.metric(Metric::SendLagMaxUs).filter(|stall_us| *stall_us > tolerated_us)
-    {
-        return Some(format!(
-            "the client stalled for {} ms, which the latencies include",
-            text::rounded(stall_us / 1e3)
-        ));
+    if let Some(stall_us) = m.metric(Metric::SendLagMaxUs).filter(|us| *us > tolerated_us) {
+        return Some(Reason::ClientStalled(stall_us));
     }
     if m.shared_core {
-        return Some("the client and the server shared one core".into());
+        return Some(Reason::SharedCore);
     }
     if m.offered_per_s.is_some() && missed_rate(m).is_none() {
         return None;
@@ -220,69 +199,43 @@ fn client_bound(m: &Measurement) -> Option<String> {
     let client = client_busy(m).filter(|busy| *busy >= SATURATED)?;
     match server_busy(m) {
         Some(server) if client < CLIENT_EXHAUSTED && client < server + CLIENT_MARGIN => None,
-        Some(server) => Some(format!(
-            "the client was {} busy and the server {}",
-            percent(client),
-            percent(server)
-        )),
-        None => Some(format!("the client was {} busy", percent(client))),
+        server => Some(Reason::ClientBusy(client, server)),
     }
 }
 
-fn missed_rate(m: &Measurement) -> Option<String> {
-    // Poisson arrivals stray from their mean, so the server answers for those really scheduled.
+fn missed_rate(m: &Measurement) -> Option<Reason> {
+    // Poisson arrivals stray from their mean, so the server is held to those that were really scheduled.
     let offered = m.metric(Metric::OfferedPerS).or(m.offered_per_s)?;
     let achieved = m.metric(Metric::RequestsPerS)?;
     let slack = m.metric(Metric::MeasuredS).map_or(0.0, |seconds| RATE_SLACK_REQUESTS / seconds);
-    (achieved + slack < offered * RATE_ACHIEVED).then(|| {
-        format!(
-            "{} of {} requests/s offered were answered",
-            text::rounded(achieved),
-            text::rounded(offered)
-        )
-    })
+    (achieved + slack < offered * RATE_ACHIEVED).then_some(Reason::MissedRate(achieved, offered))
 }
 
-fn overloaded(m: &Measurement) -> Option<String> {
-    let count = |name: Metric| m.metric(name).unwrap_or(0.0);
-    let bad = count(Metric::Failed)
-        + count(Metric::TimedOut)
-        + count(Metric::Unfinished)
-        + count(Metric::Unsent);
-    let share = bad / (bad + count(Metric::Completed));
-    let starved = count(Metric::HotStarved) > 0.0;
+fn overloaded(m: &Measurement) -> Option<Reason> {
+    let count = |metric: Metric| m.metric(metric).unwrap_or(0.0);
+    let lost: f64 = [Metric::Failed, Metric::TimedOut, Metric::Unfinished, Metric::Unsent]
+        .map(count)
+        .iter()
+        .sum();
+    let (share, starved) =
+        (lost / (lost + count(Metric::Completed)), count(Metric::HotStarved) as u64);
     missed_rate(m)
-        .or_else(|| {
-            (share > FAILURES).then(|| {
-                format!("{} of the requests failed or got no reply{}", percent(share), losses(m))
-            })
-        })
-        .or_else(|| {
-            starved.then(|| {
-                format!(
-                    "{} got no reply in the measured time",
-                    text::counted(count(Metric::HotStarved) as u64, "hot connection")
-                )
-            })
-        })
+        .or_else(|| (share > FAILURES).then(|| Reason::RequestsLost(share, losses(m))))
+        .or((starved > 0).then_some(Reason::Starved(starved)))
 }
 
-fn latency_bound(m: &Measurement) -> Option<String> {
+fn latency_bound(m: &Measurement) -> Option<Reason> {
     let (client, server) = (client_busy(m)?, server_busy(m)?);
     // Time that a side lost to others is no sign that it had nothing to do.
     let lost = m.noise.map_or(0.0, |noise| noise.steal + noise.others);
-    (m.offered_per_s.is_none() && client.max(server) + lost < SATURATED).then(|| {
-        format!("the server was only {} busy and the client {}", percent(server), percent(client))
-    })
+    let is_waiting = m.offered_per_s.is_none() && client.max(server) + lost < SATURATED;
+    is_waiting.then_some(Reason::NeitherBusy(client, server))
 }
 
-fn noisy(m: &Measurement) -> Option<String> {
-    let noise = m.noise.filter(|noise| noise.steal + noise.others > NOISE + noise.resolution)?;
-    Some(format!(
-        "steal took {} of a core and other processes {}",
-        percent(noise.steal),
-        percent(noise.others)
-    ))
+fn noisy(m: &Measurement) -> Option<Reason> {
+    m.noise
+        .filter(|noise| noise.steal + noise.others > NOISE + noise.resolution)
+        .map(Reason::Disturbed)
 }
 
 #[cfg(test)]
@@ -368,7 +321,7 @@ mod tests {
             Verdict::of(&Measurement { throttling: Some(throttling), ..trial(50, 50) })
         };
         assert_eq!(under(0).0, Verdict::LatencyBound);
-        assert_eq!(under(1).1, "a cgroup's CPU quota of 1 core ran out in 1 of 137 periods");
+        assert!(matches!(under(1).1[..], [Reason::QuotaRanOut(_)]));
     }
 
     #[test]

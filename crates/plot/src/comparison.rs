@@ -1,10 +1,10 @@
 //! A comparison as figures: each point's change from the reference side.
 
-use hotcold_model::comparison::{Change, Comparison};
+use hotcold_model::comparison::{Change, Comparison, words};
 use hotcold_model::figure::Scale;
+use hotcold_model::labels::EMULATED;
 use hotcold_model::metric::Direction;
 use hotcold_model::parameter::Param;
-use hotcold_model::warning::EMULATED;
 use hotcold_model::{Problem, text};
 
 use crate::Drawn;
@@ -68,8 +68,11 @@ fn chart(
         let mark = |(x, change): &(f64, Change)| {
             let contrast = if deciding { change.deciding? } else { change.beside? };
             let outcome = if deciding { format!(": {}", change.outcome) } else { String::new() };
-            let tooltip =
-                format!("{}\n{}{outcome}", change.at.phrase(&comparison.keys), contrast.phrase());
+            let tooltip = format!(
+                "{}\n{}{outcome}",
+                change.at.phrase(&comparison.keys),
+                words::change_with_interval(contrast)
+            );
             let estimate = contrast.estimate().map(|ratio| (ratio - 1.0) * 100.0);
             Some(Mark {
                 interval: estimate.interval,
@@ -112,7 +115,7 @@ fn chart(
         warnings: Vec::from_iter(comparison.is_emulated.then(|| EMULATED.into())),
         caption: vec![format!(
             "{}. Whiskers are 95% {} intervals; a regression lies wholly {bound}.{drift}",
-            comparison.subject(),
+            words::subject(comparison),
             if comparison.is_interleaved { "Student-t" } else { "Welch" }
         )],
         width_cm: 16.0,

@@ -13,7 +13,7 @@ use hotcold_model::message::{PROOF_WIDTH, PoolSpec, Window};
 use hotcold_model::parameter::{Param, Point};
 use hotcold_model::value::{self, MAX_DURATION};
 use hotcold_model::verdict::Verdict;
-use hotcold_model::{Context, Problem, text};
+use hotcold_model::{Context, Problem, text, verdict_words};
 use hotcold_sys::host;
 use signal_hook::consts::{SIGINT, SIGTERM};
 use target::Target;
@@ -72,7 +72,8 @@ pub fn load(arguments: &args::Load) -> Result<(), Failure> {
     }
     match Verdict::of(&measurement) {
         _ if client.is_called() => Err(Failure::interrupted()),
-        (Verdict::Invalid, reason) => {
+        (Verdict::Invalid, reasons) => {
+            let reason = verdict_words::explain(&reasons);
             Err(Problem::new(format!("the result is invalid: {reason}"), "").into())
         }
         _ => Ok(()),

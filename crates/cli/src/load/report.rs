@@ -6,7 +6,7 @@ use hotcold_model::measurement::{Measurement, Tally};
 use hotcold_model::metric::{Metric, Topic};
 use hotcold_model::parameter::Point;
 use hotcold_model::verdict::Verdict;
-use hotcold_model::{Problem, text};
+use hotcold_model::{Problem, text, verdict_words};
 use serde_json::{Map, Value, json};
 use url::Url;
 
@@ -24,7 +24,7 @@ pub struct Outcome<'a> {
 
 impl Outcome<'_> {
     pub fn print_json(&self) {
-        let (point, (verdict, reason)) = (self.point, Verdict::of(self.measurement));
+        let (point, (verdict, reasons)) = (self.point, Verdict::of(self.measurement));
         let mut object = Map::new();
         let mut put = |name: &str, value: Value| _ = object.insert(name.to_owned(), value);
         put("url", json!(self.url.as_str()));
@@ -39,7 +39,7 @@ impl Outcome<'_> {
         }
         put("completed_with_unmeasured", json!(self.replies));
         put("verdict", json!(verdict));
-        put("reason", json!(reason));
+        put("reason", json!(verdict_words::explain(&reasons)));
         say(&Value::Object(object).to_string());
     }
 
@@ -59,9 +59,10 @@ impl Outcome<'_> {
         }
         match Verdict::of(self.measurement) {
             (Verdict::Ok, _) => say(&format!("{BOLD}Verdict{BOLD:#}: ok")),
-            (verdict, reason) => {
+            (verdict, reasons) => {
+                let reason = verdict_words::explain(&reasons);
                 say(&format!("{BOLD}Verdict{BOLD:#}: {verdict}"));
-                say(&terminal::warning(&Problem::new(reason, verdict.remedy())));
+                say(&terminal::warning(&Problem::new(reason, verdict_words::remedy(verdict))));
             }
         }
     }

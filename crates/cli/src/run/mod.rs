@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 
 use hotcold_lab::outside::Scratch;
 use hotcold_lab::store::{self, Writer};
-use hotcold_lab::{Launcher, Runner, Venue};
+use hotcold_lab::{Admission, Launcher, Runner, Venue, admit};
 use hotcold_model::catalogue::Catalogue;
 use hotcold_model::experiment::Experiment;
 use hotcold_model::manifest::{FORMAT, METHOD, Manifest, Placing, Resolved, Source, State};
@@ -17,17 +17,16 @@ use hotcold_model::metric::Metric;
 use hotcold_model::plan::Plan;
 use hotcold_model::summary::Run;
 use hotcold_model::verdict::Verdict;
-use hotcold_model::{Problem, text, warning};
+use hotcold_model::{Problem, text, verdict_words, warning};
 use place::Place;
 use progress::Meter;
 use resume::Unfinished;
 
 use crate::compare::{self, Reference};
+use crate::directory::fresh_directory;
 use crate::failure::Failure;
+use crate::gate::Gate;
 use crate::{args, experiments, identity, plot, report, terminal};
-
-/// Where runs go unless `--out` says otherwise.
-const RESULTS: &str = "results";
 
 /// Where a run keeps the comparison that it ends in.
 const COMPARISON: &str = "comparison";
@@ -36,7 +35,7 @@ pub fn run(arguments: &args::Run) -> Result<(), Failure> {
     let launcher = identity::interruptible_launcher()?;
     carry_out(arguments, &launcher).map_err(|failure| {
         let failure = if launcher.is_interrupted() { failure.interrupting() } else { failure };
-        if arguments.fail_on_regression.is_some() { failure.gated() } else { failure }
+        Gate(arguments.fail_on_regression).translate(failure)
     })
 }
 
@@ -72,7 +71,7 @@ fn carry_out(arguments: &args::Run, launcher: &Launcher) -> Result<(), Failure> 
         unfinished.as_ref().map(Unfinished::directory),
     )?;
     reference.iter().try_for_each(|reference| reference.admits(&fresh.experiment))?;
-    let mut runner = Runner::new(&mut venue, &experiment, &plan);
+    let mut runner = Runner::new(&mut venue, &experiment, &plan, verdict_words::explain);
     if arguments.dry_run {
         results::preview(&fresh, runner.expected_time());
         return Ok(());
@@ -107,7 +106,7 @@ fn carry_out(arguments: &args::Run, launcher: &Launcher) -> Result<(), Failure> 
         Failure::from(problem).noting(&kept(saved, writer.directory(), arguments))
     })?;
     results::show(&run, writer.directory(), &files);
-    let (gate, out) = (arguments.fail_on_regression, writer.directory().join(COMPARISON));
+    let (gate, out) = (Gate(arguments.fail_on_regression), writer.directory().join(COMPARISON));
     match reference {
         Some(reference) => reference.judge(&run, writer.directory(), gate, &out)?,
         None if run.manifest.guests().count() > 1 => {
@@ -159,8 +158,8 @@ fn prepare(
     let mut venue = place.open(launcher, logs.unwrap_or(Path::new("")))?;
 
     let mut plan = experiments::plan(&source, &experiment, experiments::catalogue_at(&venue))?;
-    venue.admit(&mut plan, &experiment, is_gated)?;
-    venue.probe()?;
+    let Admission { programs, skipped } = admit(&mut venue, &mut plan, &experiment, is_gated)?;
+    hotcold_lab::probe_network(&mut venue)?;
     let manifest = Manifest {
         format: FORMAT,
         method: METHOD,
@@ -172,22 +171,12 @@ fn prepare(
         placing,
         hosts: venue.hosts(),
         hypervisor: venue.hypervisor.clone(),
-        programs: venue.programs.clone(),
-        skipped: venue.skipped.clone(),
+        programs,
+        skipped,
         isolated: Default::default(),
         experiment: Resolved::new(source, &experiment, &plan, &venue.servers()),
     };
     Ok(Ready { venue, experiment, plan, manifest, writer, _scratch: scratch })
-}
-
-/// A directory in results/ that does not exist yet, named after the time.
-pub fn fresh_directory(name: &str) -> PathBuf {
-    let stem = format!("{name}-{}", jiff::ZonedDateTime::now().strftime("%Y%m%d-%H%M%S"));
-    let names = [stem.clone()].into_iter().chain((2..).map(|number| format!("{stem}-{number}")));
-    names
-        .map(|name| Path::new(RESULTS).join(name))
-        .find(|directory| !directory.exists())
-        .unwrap_or_default()
 }
 
 fn claim(arguments: &args::Run, name: &str) -> Result<Writer, Failure> {
@@ -215,8 +204,7 @@ fn kept(saved: usize, directory: &Path, arguments: &args::Run) -> String {
     let quoted = |path: &Path| terminal::quoted(&path.display().to_string()).to_string();
     let mut flags = format!("--out {}", quoted(directory));
     flags.extend(arguments.against.iter().map(|other| format!(" --against {}", quoted(other))));
-    let gate = |share: f64| format!(" --fail-on-regression {}%", (share * 100.0) as f32);
-    flags.extend(arguments.fail_on_regression.map(gate));
+    flags.extend(Gate(arguments.fail_on_regression).flag());
     format!(
         "Kept {} in {}. To go on: hotcold run --resume {flags}",
         text::counted(saved as u64, "finished trial"),

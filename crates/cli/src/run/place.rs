@@ -89,8 +89,14 @@ impl Place {
                 let refuse = if is_gated { Failure::from } else { Failure::bad_input };
                 let images = placing.kernels.iter().map(|path| Image::read(path).map_err(refuse));
                 let images: Vec<Image> = images.collect::<Result<_, _>>()?;
-                let guests =
-                    Guests::prepare(launcher, &images, &placing.appends, experiment, plan)?;
+                let pool_bytes = hotcold_lab::fullest_batch_bytes(plan, &experiment.settings);
+                let guests = Guests::prepare(
+                    launcher,
+                    &images,
+                    &placing.appends,
+                    &mut experiment.settings,
+                    pool_bytes,
+                )?;
                 return Ok(Self::Guests(guests.into()));
             }
             Some(SLURM) => (hotcold_lab::allocation().map_err(Failure::bad_input)?, Access::Slurm),

@@ -12,11 +12,11 @@ use hotcold_model::summary::Run;
 use hotcold_model::table::Table;
 use hotcold_model::verdict::Verdict;
 use hotcold_model::warning::warnings;
-use hotcold_model::{cost, precision, text};
+use hotcold_model::{cost_tables, labels, precision, text};
 
 use super::progress::rough;
 use crate::terminal::{self, BOLD, DIM, paragraph, say};
-use crate::{report, tables};
+use crate::{pages, report, tables};
 
 const BY_EFFICIENCY: &str = "The server was not always the limit, so compare efficiency too: \
                              requests for each second of the server's CPU time.";
@@ -33,8 +33,8 @@ pub fn preview(manifest: &Manifest, expected: Duration) {
             keys.push(key);
         }
     }
-    say(&format!("{BOLD}{}{BOLD:#}", paragraph(&experiment.heading(), "")));
-    say(&format!("{DIM}{}{DIM:#}\n", terminal::plain(&report::machines(manifest).join("\n"))));
+    say(&format!("{BOLD}{}{BOLD:#}", paragraph(&labels::heading(experiment), "")));
+    say(&format!("{DIM}{}{DIM:#}\n", terminal::plain(&pages::machines(manifest).join("\n"))));
     let rows = experiment.points.iter().map(|at| Table::cells(at, &keys)).collect();
     let table = Table { header: Table::headings(&keys), rows, words: vec![0] };
     terminal::say_table(&table.with_kernels(manifest, experiment.points.iter()));
@@ -58,18 +58,18 @@ pub fn preview(manifest: &Manifest, expected: Duration) {
 
 pub fn show(run: &Run, directory: &Path, figures: &[PathBuf]) {
     let (experiment, summary) = (&run.manifest.experiment, &run.summary);
-    say(&format!("\n{BOLD}{}{BOLD:#}", paragraph(&experiment.heading(), "")));
-    let machines = report::machines(&run.manifest);
+    say(&format!("\n{BOLD}{}{BOLD:#}", paragraph(&labels::heading(experiment), "")));
+    let machines = pages::machines(&run.manifest);
     let joint = if machines.len() > 1 { "\n" } else { "; " };
     say(&format!("{DIM}{}{joint}95% intervals{DIM:#}\n", terminal::plain(&machines.join("\n"))));
     let needs_efficiency = tables::needs_efficiency(summary);
-    match tables::side_by_side(run, &tables::THROUGHPUT) {
+    match tables::side_by_side(run, &tables::THROUGHPUT, terminal::fits) {
         Some(table) => {
             terminal::say_table(&table);
             if summary.iter().any(|point| point.mark(Metric::RelativeThroughput) != Verdict::Ok) {
                 say("  * trials behind this figure are not ok: see the warnings");
             }
-            let efficiency = tables::side_by_side(run, &tables::EFFICIENCY);
+            let efficiency = tables::side_by_side(run, &tables::EFFICIENCY, terminal::fits);
             if let Some(table) = efficiency.filter(|_| needs_efficiency) {
                 say(&format!("\n{}", paragraph(BY_EFFICIENCY, "")));
                 terminal::say_table(&table);
@@ -82,7 +82,7 @@ pub fn show(run: &Run, directory: &Path, figures: &[PathBuf]) {
         }
     }
     say(&format!("\n{}", paragraph(&finding(experiment, summary), "")));
-    for (title, table) in cost::tables(run) {
+    for (title, table) in cost_tables::tables(run) {
         say(&format!("\n{}", terminal::plain(&title)));
         terminal::say_start_of(table, COST);
     }

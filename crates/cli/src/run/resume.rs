@@ -9,7 +9,7 @@ use hotcold_model::trial::Trial;
 use hotcold_model::{Context, Problem, text};
 use serde_json::Value;
 
-use super::RESULTS;
+use crate::directory::RESULTS;
 use crate::failure::Failure;
 use crate::{args, experiments};
 

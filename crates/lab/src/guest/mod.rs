@@ -15,19 +15,17 @@ use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 pub use command_line::START_CPUS;
-use hotcold_model::experiment::{Experiment, Settings};
+use hotcold_model::experiment::Settings;
 use hotcold_model::host::{Guest, Host};
-use hotcold_model::plan::Plan;
 use hotcold_model::{Context, Problem, text};
 use hotcold_sys::child::{self, Signal};
 pub use image::Image;
 use qemu::Parts;
 pub use qemu::Qemu;
 
-use crate::fit::{self, Need};
+use crate::Launcher;
 use crate::launcher::{Carrier, Log, STEP};
-use crate::site::Machine;
-use crate::{Launcher, batch, store};
+use crate::machine::Machine;
 
 /// The path by which hotcold knows that it is the first process of a guest.
 pub const INIT: &str = "/hotcold-init";
@@ -68,22 +66,25 @@ pub struct Recipe {
 }
 
 impl Guests {
-    /// Each image boots with each of `appends`. Under emulation, a `timeout` at its default is made longer.
+    /// Each image boots with each of `appends`, and gets memory for twice `pool_bytes` unless
+    /// `guest_memory` is set. Under emulation, a `timeout` at its default is made longer.
     pub fn prepare(
         launcher: &Launcher,
         images: &[Image],
         appends: &[String],
-        experiment: &mut Experiment,
-        plan: &Plan,
+        settings: &mut Settings,
+        pool_bytes: u64,
     ) -> Result<Self, Problem> {
         let appends = if appends.is_empty() { &[String::new()][..] } else { appends };
-        let qemu = Qemu::find(experiment.settings.guest_accelerator)?;
+        let qemu = Qemu::find(settings.guest_accelerator)?;
         let mut here = Machine::survey(launcher.clone())?;
-        let (settings, emulated) = (&mut experiment.settings, qemu.without_kvm.is_some());
+        let emulated = qemu.without_kvm.is_some();
         if emulated && settings.timeout == Settings::default().timeout {
             settings.timeout = EMULATED_TIMEOUT;
         }
-        let memory_bytes = settings.guest_memory.unwrap_or_else(|| memory_for(plan, settings));
+        let memory_bytes = settings
+            .guest_memory
+            .unwrap_or((BASE_MEMORY + 2 * pool_bytes).next_multiple_of(256 << 20));
         check_memory(&mut here, (images.len() * appends.len()) as u64, memory_bytes)?;
         let pinned_to = cores_for(&here.host, settings.guest_cores as usize)?;
 
@@ -123,7 +124,10 @@ impl Guests {
 
     pub(crate) fn recipes(self, directory: &Path) -> Result<Vec<Recipe>, Problem> {
         let (guests, directory) = (Rc::new(self), directory.join(DIRECTORY));
-        store::make_directory(&directory)?;
+        fs::create_dir_all(&directory).cannot_so(
+            format!("write {}", directory.display()),
+            "name a directory that you may write to with `--out`",
+        )?;
         let recipe = |place: usize| Recipe {
             guests: Rc::clone(&guests),
             place,
@@ -220,15 +224,6 @@ fn comes_to_rest(qemu: u32, launcher: &Launcher) -> Result<bool, Problem> {
         }
     }
     Ok(false)
-}
-
-/// Room for twice the fullest batch, in steps of 256 MiB.
-fn memory_for(plan: &Plan, settings: &Settings) -> u64 {
-    let batches = batch::divide(plan, settings.duration, fit::ample_budget(plan));
-    let bytes = |batch: &batch::Batch| {
-        batch.rigs(plan).into_iter().flat_map(Need::of).map(|need| need.bytes).sum::<u64>()
-    };
-    (BASE_MEMORY + 2 * batches.iter().map(bytes).max().unwrap_or(0)).next_multiple_of(256 << 20)
 }
 
 fn check_memory(here: &mut Machine, guests: u64, each: u64) -> Result<(), Problem> {

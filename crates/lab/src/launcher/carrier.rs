@@ -10,13 +10,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use hotcold_model::relay::Report;
+use hotcold_model::text::last_lines;
 use hotcold_model::{Context, Problem, text};
 use hotcold_sys::channel::{Inbox, is_readable};
 use hotcold_sys::child;
 
 use super::link::Link;
 use super::{Launcher, STEP};
-use crate::worker::last_lines;
 
 /// What a carrier has written beside the link. Files never fill up, as an unread pipe would.
 pub struct Log {

@@ -8,11 +8,11 @@ use std::time::Duration;
 use hotcold_model::cluster::{self, Cluster};
 use hotcold_model::host::Host;
 use hotcold_model::relay::HOST_PATIENCE;
+use hotcold_model::text::last_lines;
 use hotcold_model::{Context, Problem};
 
 use super::carrier::greeting;
 use super::{Carrier, GRACE, Launcher, Log};
-use crate::worker::last_lines;
 
 /// How long a login may take, and how long with a copy of the executable.
 const LOGIN_LIMIT: Duration = Duration::from_secs(30);

@@ -10,7 +10,7 @@ use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
 use hotcold_model::message::{Address, Answer};
-use hotcold_model::{Context, Problem};
+use hotcold_model::{Context, Problem, text};
 use hotcold_sys::channel::{Control, is_readable};
 use hotcold_sys::family::Family;
 use tempfile::TempDir;
@@ -153,10 +153,7 @@ impl Scratch {
     /// A failure of the program, with the end of its output.
     pub(super) fn failure(&self, cause: &str, remedy: &str) -> Problem {
         let output = [self.tail("stdout"), self.tail("stderr")].join("\n");
-        Problem::new(
-            format!("{cause}{}", crate::worker::last_lines("its last lines", &output)),
-            remedy,
-        )
+        Problem::new(format!("{cause}{}", text::last_lines("its last lines", &output)), remedy)
     }
 }
 

@@ -17,9 +17,8 @@ use hotcold_model::metric::Metric;
 use hotcold_model::plan::Planned;
 use hotcold_model::{Problem, share};
 
-use crate::layout::{self, Seat};
+use crate::layout::{self, Layout, Seat};
 use crate::site::Site;
-use crate::venue::server_of;
 use crate::worker::unpack;
 
 /// An outside tool warms a server up by a run of its own, which is not worth it for less.
@@ -73,7 +72,7 @@ impl Rig {
         points: &[&Planned],
     ) -> Result<Self, Problem> {
         let (planned, point, timeout) = (points[0], &points[0].point, experiment.settings.timeout);
-        let (layout, behaviour) = (site.layout(planned), point.behaviour());
+        let (layout, behaviour) = (Layout::on(site, planned), point.behaviour());
         let hot = points.iter().map(|planned| planned.point.hot_count()).max().unwrap_or(1);
         let mut servers = Crew::start(site, Role::Server, &layout.servers, &point.backend)?;
         // A server reads an order only between requests.
@@ -82,7 +81,7 @@ impl Rig {
             .iter_mut()
             .for_each(|server| server.patience += timeout + behaviour.work * hot);
         let spec = |number: usize| ServerSpec {
-            backend: server_of(planned, experiment),
+            backend: planned.server_spec(experiment),
             behaviour: behaviour.clone(),
             transport: point.transport,
             ip: site.address,

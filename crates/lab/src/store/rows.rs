@@ -2,7 +2,7 @@
 
 use hotcold_model::cell::Cell;
 use hotcold_model::column::Column;
-use hotcold_model::comparison::{Change, Comparison};
+use hotcold_model::comparison::{Change, Comparison, Doubt};
 use hotcold_model::coordinates::Coordinates;
 use hotcold_model::cost::{self, Cost};
 use hotcold_model::host::Host;
@@ -109,7 +109,7 @@ pub(super) fn costs(run: &Run) -> Vec<u8> {
         let (low, high) = estimate.and_then(|estimate| estimate.interval).unzip();
         let counts = [cost.points, cost.repetitions].map(|count| Some(count as f64));
         let fit = [estimate.map(|estimate| estimate.value), low, high, cost.r_squared];
-        let note = cost.ns_per_cold_per_wait.err().map_or("", cost::NoCost::words);
+        let note = cost.ns_per_cold_per_wait.err().map_or("", cost::NoCost::name);
         counts.into_iter().chain(fit).map(number).chain([note.to_owned()]).collect()
     };
     let names =
@@ -135,7 +135,7 @@ pub(super) fn comparison(comparison: &Comparison) -> Vec<u8> {
                 .map(text);
         let judged = [
             change.outcome.to_string(),
-            change.reason.clone(),
+            change.doubt.map_or("", Doubt::name).to_owned(),
             number(change.needed.map(f64::from)),
             change.verdict.to_string(),
         ];

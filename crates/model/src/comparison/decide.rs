@@ -29,6 +29,30 @@ words! {
     }
 }
 
+words! {
+    /// Why a change is undecided, as comparison.csv names it.
+    Doubt "reason" {
+        /// A trial is invalid.
+        Invalid = "invalid",
+        /// A trial was throttled.
+        Throttled = "throttled",
+        /// Too many trials are unsteady.
+        Unsteady = "unsteady",
+        /// One side has no value to compare.
+        NoValue = "zero or missing",
+        /// The sides were measured by different methods.
+        Method = "method",
+        /// Absolute values of single runs differ by the machine's drift.
+        Drift = "drift",
+        /// The client was the limit, which can hide a loss.
+        ClientBound = "client-bound",
+        /// The interval includes the threshold.
+        TooClose = "too close",
+        /// There are too few repetitions for an interval.
+        NoInterval = "no interval",
+    }
+}
+
 const ALPHA: f64 = 1.0 - CONFIDENCE;
 
 /// The ratios at which a change begins to matter.
@@ -53,10 +77,13 @@ fn is_beyond(ratio: f64, bound: f64) -> bool {
     if bound < 1.0 { ratio < bound } else { ratio > bound }
 }
 
-/// The verdict that keeps a point from being judged at all, if it has one.
-fn flaw(change: &Change) -> Option<Verdict> {
-    let is_grave = matches!(change.verdict, Verdict::Invalid | Verdict::Throttled);
-    is_grave.then_some(change.verdict).or(change.is_unsteady.then_some(Verdict::Unsteady))
+/// What keeps a point from being judged at all, if anything does.
+fn flaw(change: &Change) -> Option<Doubt> {
+    match change.verdict {
+        Verdict::Invalid => Some(Doubt::Invalid),
+        Verdict::Throttled => Some(Doubt::Throttled),
+        _ => change.is_unsteady.then_some(Doubt::Unsteady),
+    }
 }
 
 /// The evidence that the true ratio is beyond the bound.
@@ -89,19 +116,19 @@ pub(super) fn judge(comparison: &mut Comparison) {
                 !is_beyond(low, bounds.worse) && !is_beyond(high, bounds.worse)
             })
         };
-        let undecided = |reason: &str| (Outcome::Undecided, reason.to_owned());
-        (change.outcome, change.reason) = match change.deciding {
-            _ if let Some(flaw) = flaw(change) => undecided(flaw.name()),
-            None => undecided("zero or missing"),
-            Some(_) if mixes_methods => undecided("method"),
-            Some(_) if !can_decide => undecided("drift"),
-            Some(_) if worse[index] => (Outcome::Regression, String::new()),
+        let undecided = |doubt: Doubt| (Outcome::Undecided, Some(doubt));
+        (change.outcome, change.doubt) = match change.deciding {
+            _ if let Some(flaw) = flaw(change) => undecided(flaw),
+            None => undecided(Doubt::NoValue),
+            Some(_) if mixes_methods => undecided(Doubt::Method),
+            Some(_) if !can_decide => undecided(Doubt::Drift),
+            Some(_) if worse[index] => (Outcome::Regression, None),
             Some(contrast)
                 if change.verdict == Verdict::ClientBound
                     && needs_full_server
                     && !is_beyond(contrast.ratio(), bounds.worse) =>
             {
-                undecided("client-bound")
+                undecided(Doubt::ClientBound)
             }
             Some(contrast) if !rules_out(contrast) => {
                 let alpha = if is_beyond(contrast.ratio(), bounds.worse) {
@@ -111,13 +138,13 @@ pub(super) fn judge(comparison: &mut Comparison) {
                 };
                 change.needed = contrast.units_to_tell_from(bounds.worse, alpha);
                 undecided(if contrast.estimate().interval.is_some() {
-                    "too close"
+                    Doubt::TooClose
                 } else {
-                    "no interval"
+                    Doubt::NoInterval
                 })
             }
-            Some(_) if better[index] => (Outcome::Improvement, String::new()),
-            Some(_) => (Outcome::Clean, String::new()),
+            Some(_) if better[index] => (Outcome::Improvement, None),
+            Some(_) => (Outcome::Clean, None),
         };
     }
 }

@@ -2,14 +2,13 @@
 
 mod decide;
 mod side;
-mod words;
+pub mod words;
 
 use std::collections::{BTreeSet, HashMap};
 
-pub use decide::Outcome;
-pub use side::{Matching, Side, differences, guests};
+pub use decide::{Doubt, Outcome};
+pub use side::{Matching, Side, differences};
 
-use crate::Problem;
 use crate::cell::Cell;
 use crate::coordinates::Coordinates;
 use crate::metric::{Direction, Metric};
@@ -39,10 +38,23 @@ pub struct Change {
     pub is_unsteady: bool,
     /// What it comes to.
     pub outcome: Outcome,
-    /// Why it is undecided, or nothing.
-    pub reason: String,
+    /// Why it is undecided, if it is.
+    pub doubt: Option<Doubt>,
     /// The repetitions, or runs, that each side would need to decide it.
     pub needed: Option<u32>,
+}
+
+/// Why sides cannot be compared.
+#[derive(Clone, Debug)]
+pub enum Incomparable {
+    /// The side with this name has one run, and others have several.
+    SingleRun(String),
+    /// More of this metric is neither better nor worse.
+    NoDirection(Metric),
+    /// Ratios would decide, but they are to these two different baselines.
+    Baselines([String; 2]),
+    /// Two sides have no point in common. Each is given by its name and its first point.
+    NoCommonPoint([(String, Coordinates); 2]),
 }
 
 /// Every side against the first.
@@ -85,7 +97,7 @@ impl Comparison {
         sides: &[Side<'_>],
         metric: Option<Metric>,
         threshold: f64,
-    ) -> Result<Self, Problem> {
+    ) -> Result<Self, Incomparable> {
         Self::of(sides, metric, threshold, false)
     }
 
@@ -94,7 +106,7 @@ impl Comparison {
         sides: &[Side<'_>],
         metric: Option<Metric>,
         threshold: f64,
-    ) -> Result<Self, Problem> {
+    ) -> Result<Self, Incomparable> {
         Self::of(sides, metric, threshold, true)
     }
 
@@ -103,16 +115,12 @@ impl Comparison {
         metric: Option<Metric>,
         threshold: f64,
         is_interleaved: bool,
-    ) -> Result<Self, Problem> {
+    ) -> Result<Self, Incomparable> {
         let by_run = sides.iter().all(|side| side.runs.len() > 1);
         if let Some(short) = sides.iter().find(|side| side.runs.len() == 1)
             && sides.iter().filter(|side| side.runs.len() > 1).count() > 1
         {
-            let cause = format!("{} has one run, where other sides have several", short.name);
-            return Err(Problem::new(
-                cause,
-                "run it again with the same `--label`, or compare it by itself",
-            ));
+            return Err(Incomparable::SingleRun(short.name.clone()));
         }
         let is_absolute = by_run || is_interleaved;
         let metric = metric.unwrap_or(if is_absolute {
@@ -121,11 +129,7 @@ impl Comparison {
             Metric::RelativeThroughput
         });
         if metric.direction() == Direction::Neither {
-            let cause = format!("more {} is neither better nor worse", metric.name());
-            return Err(Problem::new(
-                cause,
-                "choose a metric such as requests_per_s or latency_p99_us",
-            ));
+            return Err(Incomparable::NoDirection(metric));
         }
         let reference = &sides[0].runs[0].manifest.experiment;
         let mut comparison = Self {
@@ -155,9 +159,7 @@ impl Comparison {
             .map(|run| &run.manifest.experiment.baseline_phrase)
             .find(|other| **other != comparison.baseline);
         if let Some(other) = other.filter(|_| comparison.is_relative()) {
-            let cause =
-                format!("the runs have different baselines, {} and {other}", comparison.baseline);
-            return Err(Problem::new(cause, "run both with the same `baseline`"));
+            return Err(Incomparable::Baselines([comparison.baseline, other.clone()]));
         }
         (1..sides.len())
             .try_for_each(|side| comparison.add(&sides[0], &sides[side], side, other.is_none()))?;
@@ -189,7 +191,7 @@ impl Comparison {
         other: &Side<'_>,
         side: usize,
         same_baseline: bool,
-    ) -> Result<(), Problem> {
+    ) -> Result<(), Incomparable> {
         let runs = reference.runs.iter().chain(&other.runs);
         let matching = Matching::among(runs.map(|run| &run.manifest.experiment));
         let mut theirs: HashMap<Vec<Cell>, side::Pooled<'_>> = other
@@ -228,13 +230,13 @@ impl Comparison {
                 verdict: ours.verdict(self.metric).min(theirs.verdict(self.metric)),
                 is_unsteady: ours.is_unsteady(self.metric) || theirs.is_unsteady(self.metric),
                 outcome,
-                reason: String::new(),
+                doubt: None,
                 needed: None,
             });
         }
         if self.changes.len() == matched_before {
-            let (ours, theirs) = (&reference.points(&matching)[0], &other.points(&matching)[0]);
-            return Err(no_common_point((&reference.name, ours.at), (&other.name, theirs.at)));
+            let first = |side: &Side<'_>| (side.name.clone(), side.points(&matching)[0].at.clone());
+            return Err(Incomparable::NoCommonPoint([reference, other].map(first)));
         }
         let left = other
             .points(&matching)
@@ -259,18 +261,4 @@ impl Comparison {
             () => Outcome::Clean,
         }
     }
-}
-
-/// The error for two runs that cannot be compared, given each one's name and first point.
-pub fn no_common_point(ours: (&str, &Coordinates), theirs: (&str, &Coordinates)) -> Problem {
-    let differs = |key: &Param| key.is_workload() && ours.1.get(*key) != theirs.1.get(*key);
-    let differing: Vec<Param> = Param::all().filter(differs).collect();
-    let (first, second) = (ours.1.phrase(&differing), theirs.1.phrase(&differing));
-    Problem::new(
-        format!(
-            "{} and {} have no point in common: one begins with {first}, the other with {second}",
-            ours.0, theirs.0
-        ),
-        "compare runs of the same experiment, with the same `--set`",
-    )
 }

@@ -6,7 +6,7 @@ use crate::cell::Cell;
 use crate::coordinates::Coordinates;
 use crate::group;
 use crate::host::Host;
-use crate::manifest::{Manifest, Resolved};
+use crate::manifest::Resolved;
 use crate::metric::Metric;
 use crate::parameter::Param;
 use crate::summary::{PointSummary, Run};
@@ -125,28 +125,6 @@ impl Pooled<'_> {
     pub fn is_control(&self) -> bool {
         self.in_runs[0].is_control()
     }
-}
-
-/// Each guest that has trials as a run of its own, named by its release and options if those tell it apart.
-pub fn guests(run: &Run) -> Vec<(String, Run)> {
-    let hosts = &run.manifest.hosts;
-    let alone = |host: &Host| {
-        let number = host.guest.as_ref()?.number;
-        let mut manifest = Manifest { hosts: vec![host.clone()], ..run.manifest.clone() };
-        manifest.experiment.swept.retain(|key| *key != Param::Guest);
-        let mut summary: Vec<PointSummary> = run
-            .summary
-            .iter()
-            .filter(|point| *point.at.get(Param::Guest) == number.into())
-            .cloned()
-            .collect();
-        summary.iter_mut().for_each(|point| point.at = point.at.without(&[Param::Guest]));
-        let name = host.kernel_and_options();
-        let is_shared = hosts.iter().filter(|other| other.kernel_and_options() == name).count() > 1;
-        let name = if is_shared { format!("{name} (guest {number})") } else { name };
-        (!summary.is_empty()).then_some((name, Run { manifest, summary }))
-    };
-    hosts.iter().filter_map(alone).collect()
 }
 
 /// With the facts of the first so many `machines`.

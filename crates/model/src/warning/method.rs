@@ -8,8 +8,11 @@ use crate::metric::Metric;
 use crate::parameter::Param;
 use crate::summary::PointSummary;
 use crate::value::Wait;
-use crate::verdict::{OVERRUN, against_littles_law};
+use crate::verdict::{InFlight, against_littles_law};
 use crate::{Problem, text};
+
+/// How much longer than `duration` an outside load tool may measure before the run warns.
+const OVERRUN: f64 = 1.15;
 
 fn value(point: &PointSummary, metric: Metric) -> Option<f64> {
     point.estimate(metric).map(|estimate| estimate.value)
@@ -129,7 +132,7 @@ pub(super) fn about_first_method(manifest: &Manifest, summary: &[PointSummary]) 
         remedy,
     );
     let failing = summary.iter().find_map(|point| {
-        let (implied, counted) = against_littles_law(|metric| value(point, metric))?;
+        let InFlight { implied, counted } = against_littles_law(|metric| value(point, metric))?;
         let (place, error) =
             (point.at.phrase(&manifest.experiment.keys()), implied / counted - 1.0);
         let cause = format!("at {place} Little's law fails by {:.0}%", error.abs() * 100.0);

@@ -10,8 +10,11 @@ use crate::metric::Metric;
 use crate::parameter::Param;
 use crate::summary::PointSummary;
 use crate::text::{self, counted, grouped};
-use crate::verdict::{CONTROL_DRIFT, Verdict};
-use crate::{Problem, precision};
+use crate::verdict::Verdict;
+use crate::{Problem, estimate, precision, verdict_words};
+
+/// How far `control` may be from its baseline before the run warns.
+pub const CONTROL_DRIFT: f64 = 0.05;
 
 /// The command that keeps the clock from following the load.
 pub const SET_GOVERNOR: &str = "sudo cpupower frequency-set -g performance";
@@ -25,9 +28,6 @@ pub fn about_quota(host: &Host) -> Option<Problem> {
         "Lift or raise it: `docker run --cpus`, systemd's `CPUQuota`, or the cgroup's cpu.max.",
     ))
 }
-
-/// What every figure and finding from an emulated guest says.
-pub const EMULATED: &str = "These figures are emulated, and no guide to real speed.";
 
 /// The warning about guests that ran without KVM.
 pub fn emulated() -> Problem {
@@ -77,7 +77,7 @@ fn about_verdict(
             grouped(count),
             example.reason
         ),
-        verdict.remedy(),
+        verdict_words::remedy(verdict),
     ))
 }
 
@@ -91,7 +91,7 @@ fn about_control(manifest: &Manifest, summary: &[PointSummary]) -> Option<Proble
         let place = point.at.phrase(&manifest.experiment.swept);
         let cause = format!(
             "two identical servers drifted apart: {place} is at {}",
-            text::ratio_with_interval(ratio)
+            estimate::ratio_with_interval(ratio)
         );
         Problem::new(
             cause,

@@ -8,7 +8,13 @@ use crate::metric::Metric;
 use crate::parameter::Param;
 use crate::summary::PointSummary;
 use crate::text::{self, bit_rate, counted};
-use crate::verdict::{LINK_FULL, SATURATED, Verdict, WINDOW_SKEW};
+use crate::verdict::{SATURATED, Verdict};
+
+/// The share of a slice by which the windows of several clients may be apart before the run warns.
+const WINDOW_SKEW: f64 = 0.25;
+
+/// The share of a link's bulk rate at which it counts as full. Small replies carry more framing.
+const LINK_FULL: f64 = 0.80;
 
 fn value(point: &PointSummary, metric: Metric) -> Option<f64> {
     point.estimate(metric).map(|estimate| estimate.value)

@@ -207,9 +207,7 @@ fn a_slower_baseline_is_never_called_clean() {
             assert_ne!(after("epoll", 0.88, spread, &mut dice).outcome(), Outcome::Clean);
         }
     }
-    assert!(
-        after("epoll", 0.88, 0.002, &mut dice).warnings()[0].cause.contains("moved up together")
-    );
+    assert!(!after("epoll", 0.88, 0.002, &mut dice).suspect_baselines.is_empty());
 }
 
 #[test]

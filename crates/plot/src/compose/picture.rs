@@ -1,11 +1,11 @@
 //! One chart, from the points that belong in one file.
 
-use hotcold_model::Problem;
 use hotcold_model::cell::Cell;
 use hotcold_model::column::Column;
 use hotcold_model::figure::{Figure, Published, Scale};
 use hotcold_model::metric::Metric;
 use hotcold_model::summary::PointSummary;
+use hotcold_model::{Problem, labels};
 
 use super::abscissa::Abscissa;
 use super::roles::Roles;
@@ -46,7 +46,10 @@ impl<'a> Picture<'a> {
         let subtitle = run.phrases(&roles.files, points[0]);
         let mut chart = Chart {
             name: format!("{name} {}", subtitle.replace(',', "").replace('µ', "u")),
-            title: figure.title.clone().unwrap_or_else(|| run.manifest.experiment.heading()),
+            title: figure
+                .title
+                .clone()
+                .unwrap_or_else(|| labels::heading(&run.manifest.experiment)),
             subtitle,
             warnings: caption::warnings(run.manifest),
             caption: Vec::new(),

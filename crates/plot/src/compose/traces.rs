@@ -4,7 +4,7 @@ use hotcold_model::figure::{Published, Scale};
 use hotcold_model::metric::Metric;
 use hotcold_model::summary::PointSummary;
 use hotcold_model::verdict::Verdict;
-use hotcold_model::{Problem, text};
+use hotcold_model::{Problem, labels, text};
 
 use super::abscissa::Abscissa;
 use super::ordinate::quantity;
@@ -48,7 +48,7 @@ fn mark(x: f64, point: &PointSummary, metric: Metric, name: &str) -> Option<Mark
         metric.label(),
         shown(estimate.value),
         text::counted(estimate.n as u64, "repetition"),
-        point.verdict_with_count(metric),
+        labels::verdict_with_count(point, metric),
     );
     let trials = point.trials.iter().filter_map(|trial| trial.value(metric));
     let trials = if estimate.n > 1 { trials.collect() } else { Vec::new() };
@@ -84,7 +84,7 @@ pub fn distribution(point: &PointSummary, metric: Metric, name: &str) -> Result<
     let steps = (0..).map(|step| 10f64.powf(f64::from(step) / f64::from(STEPS_PER_DECADE)));
     let steps = [2.0].into_iter().chain(steps.filter(|x| *x > 2.0));
     let line = steps.map_while(|x| Some((x, latency(x)?))).collect();
-    let (verdict, counted) = (point.mark(metric), point.verdict_with_count(metric));
+    let (verdict, counted) = (point.mark(metric), labels::verdict_with_count(point, metric));
     let marks = percentiles().map_while(|(x, percentile)| {
         let y = latency(x)?;
         let value = quantity(metric, y);

@@ -1,0 +1,39 @@
+//! `--fail-on-regression`: the threshold of a comparison, and the exit status that it leads to.
+
+use hotcold_model::comparison::{DEFAULT_THRESHOLD, Outcome};
+
+use crate::failure::Failure;
+
+/// The flag's value as a share, if it was given.
+#[derive(Clone, Copy)]
+pub struct Gate(pub Option<f64>);
+
+impl Gate {
+    pub fn is_set(self) -> bool {
+        self.0.is_some()
+    }
+
+    /// The least change that matters.
+    pub fn threshold(self) -> f64 {
+        self.0.unwrap_or(DEFAULT_THRESHOLD)
+    }
+
+    /// Under a gate, only a clean comparison succeeds.
+    pub fn decide(self, outcome: Outcome) -> Result<(), Failure> {
+        match outcome {
+            Outcome::Regression if self.is_set() => Err(Failure::regression()),
+            Outcome::Undecided if self.is_set() => Err(Failure::undecided()),
+            _ => Ok(()),
+        }
+    }
+
+    /// Under a gate, a failure to measure is undecided, so that `git bisect run` skips the commit.
+    pub fn translate(self, failure: Failure) -> Failure {
+        if self.is_set() { failure.undecided_if_failed() } else { failure }
+    }
+
+    /// The flag as a user would type it again, after a space.
+    pub fn flag(self) -> Option<String> {
+        self.0.map(|share| format!(" --fail-on-regression {}%", (share * 100.0) as f32))
+    }
+}

@@ -1,0 +1,140 @@
+//! Checks that the machines have the programs that a plan needs, and room for it.
+
+use std::collections::BTreeMap;
+
+use hotcold_model::experiment::Experiment;
+use hotcold_model::host::Pinning;
+use hotcold_model::manifest::Program;
+use hotcold_model::message::Subject;
+use hotcold_model::plan::{Plan, Planned};
+use hotcold_model::{Problem, workers};
+
+use crate::layout::Layout;
+use crate::site::Site;
+use crate::{Venue, batch, fit};
+
+/// Which programs of a plan the machines have.
+#[derive(Debug, Default)]
+pub struct Admission {
+    /// The backends and generators that will run.
+    pub programs: BTreeMap<String, Program>,
+    /// Those that were left out, each with the reason.
+    pub skipped: BTreeMap<String, String>,
+}
+
+/// Checks that the machines have all that the plan needs, and room for it. Under
+/// `skip_unavailable`, the points that need a missing program are taken out of the plan
+/// instead; but under a `gate`, one that only some guests lack may be the very regression.
+pub fn admit(
+    venue: &mut Venue,
+    plan: &mut Plan,
+    experiment: &Experiment,
+    gate: bool,
+) -> Result<Admission, Problem> {
+    let mut admission = Admission::default();
+    let servers = plan.points.iter().map(|planned| (planned.server_spec(experiment), true));
+    let external = plan.points.iter().filter(|planned| planned.external);
+    for (subject, serves) in
+        servers.chain(external.map(|planned| (planned.generator_spec(experiment), false)))
+    {
+        if !admission.programs.contains_key(&subject.name)
+            && !admission.skipped.contains_key(&subject.name)
+        {
+            admission.find(venue, subject, serves, experiment.settings.skip_unavailable, gate)?;
+        }
+    }
+    plan.skip(|name| admission.skipped.contains_key(name)).map_err(|problem| {
+        let reasons: Vec<String> = admission
+            .skipped
+            .iter()
+            .map(|(name, reason)| format!("{name} is unavailable: {reason}"))
+            .collect();
+        Problem { cause: format!("{}\n  {}", problem.cause, reasons.join("\n  ")), ..problem }
+    })?;
+
+    let batches = batches(venue, plan, experiment);
+    let rigs: Vec<Vec<&Planned>> = batches.iter().map(|batch| batch.rigs(plan)).collect();
+    // The largest first, so that the remedy is enough for all.
+    let mut each: Vec<&Planned> = rigs.concat();
+    each.sort_by_key(|Planned { point, .. }| {
+        std::cmp::Reverse(
+            workers::descriptors(point, point.connections(), 1)
+                + u64::from(point.open_files.unwrap_or(0)),
+        )
+    });
+    for site in &mut venue.sites {
+        each.iter().try_for_each(|planned| fit::check_rig(site, planned))?;
+        fit::check_batches(site, &rigs)?;
+        record_pinning(site, &each);
+    }
+    Ok(admission)
+}
+
+impl Admission {
+    fn find(
+        &mut self,
+        venue: &mut Venue,
+        subject: Subject,
+        serves: bool,
+        may_skip: bool,
+        gate: bool,
+    ) -> Result<(), Problem> {
+        let (mut found, mut lacking) = (None, None);
+        for site in &mut venue.sites {
+            let machine = &mut site.machines[if serves { 0 } else { site.clients[0] }];
+            match machine.check(subject.clone())? {
+                Ok(program) => drop(found.get_or_insert(program)),
+                Err(mut problem) => {
+                    if machine.host.guest.is_some() {
+                        problem.remedy += "; docs/guests.md says what a guest needs and holds";
+                    }
+                    lacking.get_or_insert((
+                        problem,
+                        machine.host.name(),
+                        machine.launcher.console(),
+                    ));
+                }
+            }
+        }
+        let Some((problem, place, console)) = lacking else {
+            self.programs.extend(found.map(|program| (subject.name, program)));
+            return Ok(());
+        };
+        let Problem { cause, remedy } = match place {
+            Some(place) => problem.within(format!("on {place}")),
+            None => problem,
+        };
+        let remedy = match may_skip {
+            _ if gate && found.is_some() => remedy,
+            true => {
+                self.skipped.insert(subject.name, Problem { cause, remedy }.to_string());
+                return Ok(());
+            }
+            false => format!("{remedy}; or leave it out with `--set skip_unavailable=true`"),
+        };
+        Err(Problem::new(format!("{} is unavailable: {cause}{console}", subject.name), remedy))
+    }
+}
+
+/// The plan in batches that fit on every testbed.
+pub fn batches(venue: &Venue, plan: &Plan, experiment: &Experiment) -> Vec<batch::Batch> {
+    let budget = venue.sites.iter().map(|site| fit::budget(site, plan)).min().unwrap_or(0);
+    batch::divide(plan, experiment.settings.duration * venue.sites.len() as u32, budget)
+}
+
+fn record_pinning(site: &mut Site, rigs: &[&Planned]) {
+    for planned in rigs {
+        let layout = Layout::on(site, planned);
+        for (serves, seats) in [(true, layout.servers), (false, layout.clients)] {
+            for (machine, core) in seats.iter().filter_map(|seat| Some((seat.machine, seat.core?)))
+            {
+                let Pinning { server, client } =
+                    site.machines[machine].host.pinning.get_or_insert_default();
+                let cores = if serves { server } else { client };
+                if let Err(place) = cores.binary_search(&core) {
+                    cores.insert(place, core);
+                }
+            }
+        }
+    }
+}
