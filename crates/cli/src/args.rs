@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
-use hotcold_model::message::Role;
+use hotcold_model::wire::message::Role;
 
 /// Measures what idle connections cost select, poll, epoll and other event mechanisms.
 ///

@@ -5,9 +5,12 @@ use std::path::{Path, PathBuf};
 
 use hotcold_lab::store::{self, COMPARISON};
 use hotcold_model::Problem;
-use hotcold_model::comparison::{Comparison, Incomparable, Matching, Side, differences, words};
-use hotcold_model::manifest::{Resolved, Source, State};
+use hotcold_model::comparison::{Comparison, Incomparable, Matching, Side, words};
+use hotcold_model::differences::differences;
+use hotcold_model::experiment::source::Source;
+use hotcold_model::manifest::State;
 use hotcold_model::metric::Metric;
+use hotcold_model::record::Resolved;
 use hotcold_model::summary::Run;
 
 use crate::directory::fresh_directory;

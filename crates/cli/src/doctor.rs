@@ -4,21 +4,20 @@ use hotcold_lab::outside::Scratch;
 use hotcold_lab::store::Writer;
 use hotcold_lab::{Qemu, Runner, Venue};
 use hotcold_model::catalogue::CONTROL;
-use hotcold_model::host::Host;
-use hotcold_model::manifest::Program;
-use hotcold_model::message::Subject;
+use hotcold_model::choice::Accelerator;
 use hotcold_model::metric::Metric;
 use hotcold_model::parameter::Param;
 use hotcold_model::statistics::Estimate;
-use hotcold_model::value::Accelerator;
 use hotcold_model::verdict::NOISE;
 use hotcold_model::warning::{self, SET_GOVERNOR};
-use hotcold_model::workers::SPARE_DESCRIPTORS;
+use hotcold_model::wire::host::Host;
+use hotcold_model::wire::load::SPARE_DESCRIPTORS;
+use hotcold_model::wire::server::{Program, Subject};
 use hotcold_model::{Problem, estimate, text, verdict_words};
 
 use crate::failure::Failure;
 use crate::terminal::{self, BOLD, GOOD, WARNING, say};
-use crate::{experiments, identity};
+use crate::{experiments, identity, planning};
 
 /// The largest pool and accept queue that a built-in experiment needs, rounded up.
 const ENOUGH_DESCRIPTORS: u64 = 17_000;
@@ -38,7 +37,7 @@ fn finding(name: &str, state: impl Into<String>, remedy: Option<&str>) -> Findin
 pub fn doctor() -> Result<(), Failure> {
     let launcher = identity::interruptible_launcher()?;
     let mut venue = Venue::local(&launcher)?;
-    let (host, catalogue) = (venue.servers()[0].clone(), experiments::known_catalogue());
+    let (host, catalogue) = (venue.servers()[0].clone(), planning::known_catalogue());
     let mut available = |names: Vec<&String>| -> Result<Vec<Finding>, Problem> {
         names
             .into_iter()
@@ -248,7 +247,7 @@ fn against_itself(venue: &mut Venue) -> Result<Vec<Finding>, Failure> {
     );
     source.overrides = overrides.split(' ').map(str::to_owned).collect();
     let experiment = experiments::parse(&source)?;
-    let plan = experiments::plan(&source, &experiment, experiments::catalogue_at(venue))?;
+    let plan = planning::plan(&source, &experiment, planning::catalogue_at(venue))?;
     let scratch = Scratch::new()?;
     let trials = Runner::new(venue, &experiment, &plan, verdict_words::explain).measure(
         &mut Writer::claim(scratch.path())?,

@@ -4,12 +4,8 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
 
-use hotcold_lab::Venue;
-use hotcold_model::catalogue::{Catalogue, Ground};
+use hotcold_model::experiment::source::Source;
 use hotcold_model::experiment::{Experiment, MAX_SOURCE_BYTES};
-use hotcold_model::manifest::Source;
-use hotcold_model::parameter::{Param, Point};
-use hotcold_model::plan::Plan;
 use hotcold_model::table::Table;
 use hotcold_model::{Context, Problem, value};
 
@@ -117,56 +113,10 @@ pub fn parse(source: &Source) -> Result<Experiment, Failure> {
         .map_err(|mistake| Failure::mistake(source, mistake))
 }
 
-/// The servers and generators that are hotcold's own.
-pub fn own_catalogue() -> Catalogue {
-    Catalogue {
-        servers: hotcold_server::kinds(),
-        generators: hotcold_client::kinds(),
-        native: hotcold_server::NATIVE.into(),
-        ground: Ground::default(),
-    }
-}
-
-/// Those, and the real servers and load tools that hotcold knows.
-pub fn known_catalogue() -> Catalogue {
-    let mut catalogue = own_catalogue();
-    hotcold_lab::outside::add_known(&mut catalogue);
-    catalogue
-}
-
-/// The same, on these machines.
-pub fn catalogue_at(venue: &Venue) -> Catalogue {
-    Catalogue {
-        native: venue.servers()[0].native().into(),
-        ground: venue.ground(),
-        ..known_catalogue()
-    }
-}
-
-pub fn plan(
-    source: &Source,
-    experiment: &Experiment,
-    mut catalogue: Catalogue,
-) -> Result<Plan, Failure> {
-    let plan = hotcold_lab::outside::add_own(&mut catalogue, experiment)
-        .and_then(|()| Plan::new(experiment, &catalogue));
-    plan.map_err(|mistake| Failure::mistake(source, mistake))
-}
-
-/// A point with the parameters that were given as flags.
-pub fn point_from_flags(flags: &[(Param, Option<&String>)]) -> Result<Point, Failure> {
-    let mut point = Point::default();
-    for (parameter, typed) in flags.iter().filter_map(|(key, typed)| Some((key, (*typed)?))) {
-        parameter.set(&mut point, typed).map_err(|problem| {
-            Failure::bad_input(problem.within(format!("--{}", parameter.key().replace('_', "-"))))
-        })?;
-    }
-    Ok(point)
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::planning::{known_catalogue, plan};
 
     #[test]
     fn every_shipped_experiment_is_built_in_and_plans() {

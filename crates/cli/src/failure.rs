@@ -4,8 +4,7 @@ use std::process::ExitCode;
 
 use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
 use hotcold_model::Problem;
-use hotcold_model::experiment::{Mistake, Origin};
-use hotcold_model::manifest::Source;
+use hotcold_model::experiment::source::{Mistake, Origin, Source};
 
 use crate::terminal::{self, ERROR, HELP};
 

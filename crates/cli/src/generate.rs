@@ -10,7 +10,7 @@ use serde_json::{Map, Value, json};
 
 use crate::args::Arguments;
 use crate::failure::Failure;
-use crate::{experiments, terminal};
+use crate::{planning, terminal};
 
 pub fn completions(shell: clap_complete::Shell) -> Result<(), Failure> {
     let mut script = Vec::new();
@@ -53,7 +53,7 @@ fn table(properties: Map<String, Value>) -> Value {
 
 /// Values are checked by hotcold itself, so the schema offers names and forbids only unknown keys.
 pub fn schema() -> Result<(), Failure> {
-    let catalogue = experiments::known_catalogue();
+    let catalogue = planning::known_catalogue();
     let scalar = || json!({"type": ["string", "number", "boolean"]});
     let offering = |names: Vec<&str>| json!({"anyOf": [{"enum": names}, {"type": "string"}]});
     let parameter = |parameter: Param| {

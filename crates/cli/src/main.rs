@@ -11,6 +11,7 @@ mod generate;
 mod identity;
 mod load;
 mod pages;
+mod planning;
 mod plot;
 mod report;
 mod run;

@@ -1,13 +1,14 @@
 //! What goes into report.html, for a run and for a comparison.
 
-use hotcold_model::comparison::{Comparison, DEFAULT_THRESHOLD, Side, differences, words};
+use hotcold_model::comparison::{Comparison, DEFAULT_THRESHOLD, Side, words};
+use hotcold_model::differences::differences;
 use hotcold_model::finding::finding;
-use hotcold_model::host::Host;
 use hotcold_model::manifest::Manifest;
 use hotcold_model::metric::Metric;
 use hotcold_model::summary::Run;
 use hotcold_model::table::Table;
 use hotcold_model::warning::warnings;
+use hotcold_model::wire::host::Host;
 use hotcold_model::{cost_tables, labels, text};
 use hotcold_plot::{Drawn, Report};
 

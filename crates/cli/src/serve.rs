@@ -3,18 +3,18 @@
 use std::net::{Ipv4Addr, SocketAddr, ToSocketAddrs};
 
 use hotcold_model::catalogue::{CONTROL, NATIVE};
-use hotcold_model::message::Address;
 use hotcold_model::parameter::Param;
-use hotcold_model::workers::SPARE_DESCRIPTORS;
+use hotcold_model::wire::load::SPARE_DESCRIPTORS;
+use hotcold_model::wire::server::Address;
 use hotcold_model::{Context, Problem, value};
 use hotcold_sys::limits::reserve_descriptors;
 use hotcold_sys::net::Listener;
 
 use crate::failure::Failure;
-use crate::{args, experiments, terminal};
+use crate::{args, planning, terminal};
 
 pub fn serve(arguments: &args::Serve) -> Result<(), Failure> {
-    let point = experiments::point_from_flags(&[
+    let point = planning::point_from_flags(&[
         (Param::ResponseBytes, arguments.response_bytes.as_ref()),
         (Param::Work, arguments.work.as_ref()),
         (Param::OpenFiles, arguments.open_files.as_ref()),
@@ -22,7 +22,7 @@ pub fn serve(arguments: &args::Serve) -> Result<(), Failure> {
     let behaviour = point.behaviour();
     // With no experiment around it, `control` copies the default baseline.
     let name = if value::word(&arguments.backend) == CONTROL { NATIVE } else { &arguments.backend };
-    let catalogue = experiments::own_catalogue();
+    let catalogue = planning::own_catalogue();
     let backend = &catalogue.server(name).map_err(Failure::bad_input)?.name;
     let address = address(arguments.listen.trim()).map_err(Failure::bad_input)?;
 

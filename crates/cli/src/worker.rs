@@ -6,9 +6,10 @@ use std::time::Duration;
 
 use hotcold_client::Client;
 use hotcold_lab::outside;
-use hotcold_model::message::{Address, Answer, Listening, Order, Role};
-use hotcold_model::relay::HOST_PATIENCE;
-use hotcold_model::workers::SPARE_DESCRIPTORS;
+use hotcold_model::wire::load::SPARE_DESCRIPTORS;
+use hotcold_model::wire::message::{Answer, Order, Role};
+use hotcold_model::wire::relay::HOST_PATIENCE;
+use hotcold_model::wire::server::{Address, Listening};
 use hotcold_model::{Context, Problem};
 use hotcold_sys::channel::{Control, is_readable, unexpected};
 use hotcold_sys::limits::reserve_descriptors;

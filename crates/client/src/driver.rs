@@ -3,7 +3,7 @@
 use std::io::{self, ErrorKind};
 use std::ops::Range;
 
-use hotcold_model::measurement::Failure;
+use hotcold_model::wire::counts::Failure;
 use hotcold_model::{Context, Problem};
 use hotcold_sys::clock::now_ns;
 use hotcold_sys::limits;

@@ -1,7 +1,7 @@
 //! The books of one load. Throughput counts the replies that arrive in a window; every other
 //! count follows the requests that began in it, to their end.
 
-use hotcold_model::measurement::{Failure, Tally, Usage};
+use hotcold_model::wire::counts::{Failure, Tally, Usage};
 
 use crate::schedule::Turn;
 use crate::window::Window;

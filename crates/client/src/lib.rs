@@ -15,7 +15,7 @@ mod window;
 
 pub use client::Client;
 use hotcold_model::catalogue::{BLOCKING, GeneratorKind};
-use hotcold_model::value::Transport;
+use hotcold_model::choice::Transport;
 
 /// The generators that this client is.
 pub fn kinds() -> Vec<GeneratorKind> {

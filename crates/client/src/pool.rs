@@ -4,8 +4,8 @@ use std::io;
 use std::os::fd::{AsRawFd, BorrowedFd};
 use std::time::Duration;
 
-use hotcold_model::measurement::PoolReport;
-use hotcold_model::message::Route;
+use hotcold_model::wire::counts::PoolReport;
+use hotcold_model::wire::load::Route;
 use hotcold_model::{Context, Problem};
 use hotcold_sys::alarm::Alarm;
 use hotcold_sys::clock::{LONGEST_STEP_NS, now_ns};

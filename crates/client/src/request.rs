@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use hotcold_model::message::Request;
+use hotcold_model::wire::load::Request;
 
 /// A pipeline of requests, followed by one that asks the server to close.
 pub struct Requests {

@@ -2,8 +2,8 @@
 
 use std::collections::VecDeque;
 
-use hotcold_model::message::Load;
-use hotcold_model::value::{Arrivals, Placement, Rotation};
+use hotcold_model::choice::{Arrivals, Placement, Rotation};
+use hotcold_model::wire::load::Load;
 use rand::seq::SliceRandom;
 use rand::{RngExt, SeedableRng};
 use rand_xoshiro::Xoshiro256PlusPlus;

@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-use hotcold_model::measurement::Pauses;
+use hotcold_model::wire::counts::Pauses;
 
 /// A shorter gap between replies evens out within any trial.
 const SHORTEST_PAUSE_NS: u64 = 5_000_000;

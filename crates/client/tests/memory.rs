@@ -9,9 +9,10 @@ use std::os::fd::AsFd;
 use std::time::Duration;
 
 use hotcold_client::Client;
-use hotcold_model::message::{Address, PoolSpec, Request, Window};
+use hotcold_model::choice::Hot;
 use hotcold_model::parameter::{Point, Pool};
-use hotcold_model::value::Hot;
+use hotcold_model::wire::load::{PoolSpec, Request, Window};
+use hotcold_model::wire::server::Address;
 
 thread_local! {
     static LIVE_BYTES: Cell<isize> = const { Cell::new(0) };

@@ -2,16 +2,15 @@
 
 use std::collections::BTreeMap;
 
+use hotcold_model::Problem;
 use hotcold_model::experiment::Experiment;
-use hotcold_model::host::Pinning;
-use hotcold_model::manifest::Program;
-use hotcold_model::message::Subject;
-use hotcold_model::plan::{Plan, Planned};
-use hotcold_model::{Problem, workers};
+use hotcold_model::plan::{Plan, Planned, workers};
+use hotcold_model::wire::host::Pinning;
+use hotcold_model::wire::server::{Program, Subject};
 
 use crate::layout::Layout;
 use crate::site::Site;
-use crate::{Venue, batch, fit};
+use crate::{Venue, batch, fit, need};
 
 /// Which programs of a plan the machines have.
 #[derive(Debug, Default)]
@@ -118,7 +117,7 @@ impl Admission {
 
 /// The plan in batches that fit on every testbed.
 pub fn batches(venue: &Venue, plan: &Plan, experiment: &Experiment) -> Vec<batch::Batch> {
-    let budget = venue.sites.iter().map(|site| fit::budget(site, plan)).min().unwrap_or(0);
+    let budget = venue.sites.iter().map(|site| need::budget(site, plan)).min().unwrap_or(0);
     batch::divide(plan, experiment.settings.duration * venue.sites.len() as u32, budget)
 }
 

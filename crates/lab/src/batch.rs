@@ -109,8 +109,8 @@ pub fn divide(plan: &Plan, duration: Duration, connection_budget: u64) -> Vec<Ba
 
 #[cfg(test)]
 mod tests {
+    use hotcold_model::choice::Hot;
     use hotcold_model::parameter::{Point, Pool};
-    use hotcold_model::value::Hot;
 
     use super::*;
 

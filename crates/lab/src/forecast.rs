@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use hotcold_model::experiment::Experiment;
-use hotcold_model::host::Host;
 use hotcold_model::plan::{Plan, Planned};
+use hotcold_model::wire::host::Host;
 
 use crate::batch::Batch;
 use crate::slices::{self, Pace};

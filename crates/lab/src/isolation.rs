@@ -6,8 +6,8 @@
 use std::time::Duration;
 
 use hotcold_model::manifest::Isolation;
-use hotcold_model::measurement::Pauses;
-use hotcold_model::message::PauseEdge;
+use hotcold_model::wire::counts::Pauses;
+use hotcold_model::wire::load::PauseEdge;
 
 /// A new server is watched without load for a little over a second, the period of many timers.
 pub const IDLE_STEP: Duration = Duration::from_millis(20);

@@ -3,12 +3,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::{IpAddr, Ipv4Addr};
 
-use hotcold_model::host::Host;
-use hotcold_model::measurement::{Cores, Usage};
-use hotcold_model::message::{Address, Route};
+use hotcold_model::choice::Transport;
+use hotcold_model::measurement::Cores;
 use hotcold_model::plan::Planned;
 use hotcold_model::share;
-use hotcold_model::value::Transport;
+use hotcold_model::wire::counts::Usage;
+use hotcold_model::wire::host::Host;
+use hotcold_model::wire::load::Route;
+use hotcold_model::wire::server::Address;
 
 use crate::site::Site;
 

@@ -3,10 +3,10 @@
 use std::net::IpAddr;
 
 use hotcold_model::Problem;
-use hotcold_model::host::Host;
-use hotcold_model::manifest::Program;
-use hotcold_model::measurement::{Activity, Resources};
-use hotcold_model::message::{Order, Role, Subject};
+use hotcold_model::wire::activity::{Activity, Resources};
+use hotcold_model::wire::host::Host;
+use hotcold_model::wire::message::{Order, Role};
+use hotcold_model::wire::server::{Program, Subject};
 
 use crate::Launcher;
 use crate::worker::{Worker, unpack};

@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 
 use hotcold_model::Problem;
-use hotcold_model::measurement::{Activity, Noise, Throttling};
+use hotcold_model::noise::Noise;
+use hotcold_model::wire::activity::{Activity, Throttling};
 
 use crate::layout::Seat;
 use crate::rig::Rig;

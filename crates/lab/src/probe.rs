@@ -3,13 +3,13 @@
 use std::time::Duration;
 
 use hotcold_model::Problem;
+use hotcold_model::choice::{Hot, Transport};
 use hotcold_model::experiment::{Experiment, Settings};
-use hotcold_model::measurement::per;
-use hotcold_model::message::{Load, Window};
 use hotcold_model::metric::Metric;
 use hotcold_model::parameter::{Point, Pool};
 use hotcold_model::plan::Planned;
-use hotcold_model::value::{Hot, Transport};
+use hotcold_model::wire::counts::per;
+use hotcold_model::wire::load::{Load, Window};
 
 use crate::Venue;
 use crate::rig::Rig;

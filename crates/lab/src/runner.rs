@@ -5,20 +5,21 @@ use std::time::Duration;
 
 use hotcold_model::coordinates::Coordinates;
 use hotcold_model::experiment::Experiment;
-use hotcold_model::host::Host;
 use hotcold_model::manifest::Isolation;
 use hotcold_model::measurement::Measurement;
 use hotcold_model::metric::Metric;
 use hotcold_model::plan::Plan;
 use hotcold_model::trial::{Explain, Trial};
 use hotcold_model::verdict::Verdict;
+use hotcold_model::wire::host::Host;
 use hotcold_model::{Problem, group, precision};
 use rand::seq::SliceRandom;
 use rand::{RngExt, SeedableRng};
 use rand_xoshiro::Xoshiro256PlusPlus;
 
 use crate::batch::{self, Batch};
-use crate::session::{Habits, Session, Spot, Task, spots};
+use crate::habits::Habits;
+use crate::session::{Session, Spot, Task, spots};
 use crate::site::Site;
 use crate::store::Writer;
 use crate::{Venue, admission, forecast};

@@ -1,18 +1,22 @@
 //! Rigs that are alive together: it builds them, visits them, and proves their pools again.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use hotcold_model::Problem;
 use hotcold_model::experiment::Experiment;
 use hotcold_model::manifest::Isolation;
-use hotcold_model::measurement::{Activity, Measurement, Noise, Pauses};
-use hotcold_model::message::{Load, Window};
+use hotcold_model::measurement::Measurement;
+use hotcold_model::noise::Noise;
 use hotcold_model::plan::{Plan, Planned};
+use hotcold_model::wire::activity::Activity;
+use hotcold_model::wire::counts::Pauses;
+use hotcold_model::wire::load::{Load, Window};
 use rand::RngExt;
 use rand::seq::SliceRandom;
 use rand_xoshiro::Xoshiro256PlusPlus;
 
+use crate::habits::Habits;
 use crate::isolation::{self, IDLE_STEP, IDLE_STEPS, Watch};
 use crate::noise::Snapshot;
 use crate::rig::Rig;
@@ -35,30 +39,6 @@ pub struct Task<'a> {
     pub writer: &'a Writer,
     /// Points of one repetition share it, so that paired ones have the same hot set and arrivals.
     pub load_seed: u64,
-}
-
-/// What a run has learnt of its outside servers, by name.
-#[derive(Default)]
-pub struct Habits {
-    pub isolated: BTreeMap<String, Isolation>,
-    watched: BTreeSet<String>,
-}
-
-impl Habits {
-    pub fn is_alone(&self, planned: &Planned) -> bool {
-        self.isolated.get(&planned.server).is_some_and(|why| *why != Isolation::Suspended)
-    }
-
-    /// Returns whether anything was new. A server that is measured alone stays so.
-    fn learn(&mut self, findings: impl IntoIterator<Item = (String, Isolation)>) -> bool {
-        let before = self.isolated.clone();
-        for (server, why) in findings {
-            if self.isolated.get(&server).is_none_or(|known| *known == Isolation::Suspended) {
-                self.isolated.insert(server, why);
-            }
-        }
-        self.isolated != before
-    }
 }
 
 /// A live rig.

@@ -3,7 +3,7 @@
 use std::net::IpAddr;
 
 use hotcold_model::Problem;
-use hotcold_model::host::Host;
+use hotcold_model::wire::host::Host;
 
 use crate::guest::Recipe;
 use crate::machine::Machine;

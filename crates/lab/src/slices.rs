@@ -3,11 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
+use hotcold_model::choice::Rotation;
 use hotcold_model::experiment::Settings;
 use hotcold_model::group;
 use hotcold_model::parameter::Point;
 use hotcold_model::plan::Planned;
-use hotcold_model::value::Rotation;
 use rand::seq::SliceRandom;
 use rand::{Rng, RngExt};
 
@@ -159,8 +159,8 @@ fn linked<P, R: Copy + Ord>(groups: Vec<Vec<Slice<P, R>>>) -> Vec<Vec<Slice<P, R
 
 #[cfg(test)]
 mod tests {
+    use hotcold_model::choice::Hot;
     use hotcold_model::parameter::Pool;
-    use hotcold_model::value::Hot;
     use rand::SeedableRng;
     use rand_xoshiro::Xoshiro256PlusPlus;
 

@@ -5,9 +5,9 @@ use std::path::Path;
 
 use hotcold_model::Problem;
 use hotcold_model::catalogue::Ground;
+use hotcold_model::choice::Transport;
 use hotcold_model::cluster::{Cluster, LOCAL};
-use hotcold_model::host::{Host, Member};
-use hotcold_model::value::Transport;
+use hotcold_model::wire::host::{Host, Member};
 
 use crate::guest::Guests;
 use crate::machine::Machine;

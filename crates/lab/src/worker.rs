@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use hotcold_model::message::{Answer, Order, Role};
-use hotcold_model::relay::Heard;
 use hotcold_model::text::last_lines;
+use hotcold_model::wire::message::{Answer, Order, Role};
+use hotcold_model::wire::relay::Heard;
 use hotcold_model::{Context, Problem, text};
 
 use crate::Launcher;
@@ -14,7 +14,7 @@ use crate::launcher::{GRACE, Line, STEP};
 macro_rules! unpack {
     ($heard:expr, $variant:ident $(($field:pat))? => $value:expr) => {
         $heard.and_then(|answer| match answer {
-            hotcold_model::message::Answer::$variant $(($field))? => Ok($value),
+            hotcold_model::wire::message::Answer::$variant $(($field))? => Ok($value),
             other => Err(hotcold_model::Problem::new(format!("a worker answered out of turn: {other:?}"), "")),
         })
     };

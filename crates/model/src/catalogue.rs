@@ -1,7 +1,7 @@
 //! What each kind of server and generator supports, so that a plan can refuse the senseless.
 
-use crate::Problem;
-use crate::value::{self, Transport};
+use crate::choice::Transport;
+use crate::{Problem, value};
 
 /// The backend that stands for the system's own mechanism.
 pub const NATIVE: &str = "native";

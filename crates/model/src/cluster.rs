@@ -4,7 +4,7 @@ use std::net::SocketAddr;
 
 use crate::Problem;
 use crate::experiment::node::Node;
-use crate::experiment::{Mistake, Origin, Typed};
+use crate::experiment::source::{Mistake, Origin, Typed};
 
 /// The host name that stands for the runner's own machine, reached without ssh.
 pub const LOCAL: &str = "local";

@@ -6,8 +6,8 @@ use std::sync::LazyLock;
 use serde::{Deserialize, Serialize};
 
 use crate::cell::Cell;
-use crate::host::Host;
 use crate::parameter::{Param, Point};
+use crate::wire::host::Host;
 
 /// Which point a trial or an estimate belongs to.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]

@@ -6,16 +6,13 @@
 use std::collections::BTreeMap;
 
 use crate::coordinates::Coordinates;
-use crate::group;
+use crate::curve::{Along, curves};
 use crate::metric::Metric;
 use crate::parameter::Param;
 use crate::statistics::{Estimate, Line};
 use crate::summary::{PointSummary, Run};
 use crate::trial::Trial;
-use crate::value::words;
-
-/// The share of the baseline that counts as having caught up with it.
-pub(crate) const CAUGHT_UP: f64 = 0.9;
+use crate::words;
 
 /// The scans for each request have to differ by this factor, or the slope is one through noise.
 const LEAST_SPREAD: f64 = 1.5;
@@ -38,15 +35,6 @@ words! {
     }
 }
 
-/// What varies along one curve.
-#[derive(Clone, Copy, Debug)]
-pub enum Along {
-    /// The hot set alone.
-    Hot,
-    /// The pool's size too.
-    Pool,
-}
-
 /// The fit for one mechanism.
 #[derive(Clone, Debug)]
 pub struct Cost {
@@ -60,36 +48,6 @@ pub struct Cost {
     pub ns_per_cold_per_wait: Result<Estimate, NoCost>,
     /// The share of the variation between three or more points that the cost explains.
     pub r_squared: Option<f64>,
-}
-
-/// Where a backend's throughput comes within 10 % of the baseline's, and stays there.
-#[derive(Clone, Debug)]
-pub struct CatchUp {
-    /// One of its points.
-    pub at: Coordinates,
-    /// The hot ratio, interpolated on a log scale. Missing if the sweep ends before it.
-    pub hot_ratio: Option<f64>,
-    /// Whether it is there already at the lowest hot ratio measured.
-    pub from_the_start: bool,
-}
-
-/// The points that agree in all swept keys but these, in the order of the run.
-fn curves(run: &Run, along: Along) -> Vec<Vec<&PointSummary>> {
-    let keys = keys_beside(run, along);
-    let points = run
-        .summary
-        .iter()
-        .filter(|point| !point.is_control() && point.is_usable(Metric::RelativeThroughput));
-    group::in_order(points, |point| point.at.select(&keys))
-}
-
-/// The parameters that tell the curves of a run apart.
-pub fn keys_beside(run: &Run, along: Along) -> Vec<Param> {
-    let varies = |key: Param| match along {
-        Along::Hot => key == Param::Hot,
-        Along::Pool => key.describes_pool(),
-    };
-    run.manifest.experiment.keys().into_iter().filter(|key| !varies(*key)).collect()
 }
 
 /// Cold connections scanned for each request, and nanoseconds of CPU for each.
@@ -163,35 +121,4 @@ pub fn fitted_along(run: &Run) -> Along {
 /// A fit for each event loop that was swept over hot sets, pool by pool, or else over pools.
 pub fn costs(run: &Run) -> Vec<Cost> {
     curves(run, fitted_along(run)).iter().filter_map(|curve| fit(curve)).collect()
-}
-
-pub(crate) fn catch_up(curve: &[&PointSummary]) -> Option<CatchUp> {
-    let step = |point: &&PointSummary| {
-        Some((
-            point.at.get(Param::HotRatio).number()?,
-            point.estimate(Metric::RelativeThroughput)?.value,
-        ))
-    };
-    let mut steps: Vec<(f64, f64)> =
-        curve.iter().filter(|point| !point.is_baseline()).filter_map(step).collect();
-    steps.sort_by(|a, b| a.0.total_cmp(&b.0));
-    let last_behind = steps.iter().rposition(|(_, ratio)| *ratio < CAUGHT_UP);
-    let between = |index: usize| {
-        let ((x0, y0), (x1, y1)) = (steps[index], *steps.get(index + 1)?);
-        Some(x0 * (x1 / x0).powf((CAUGHT_UP - y0) / (y1 - y0)))
-    };
-    let hot_ratio = last_behind.map_or(Some(steps.first()?.0), between);
-    (steps.len() > 1).then(|| CatchUp {
-        at: curve[0].at.clone(),
-        hot_ratio,
-        from_the_start: last_behind.is_none(),
-    })
-}
-
-/// Where each backend catches up, in a run that sweeps `hot` against a baseline backend.
-pub fn catch_ups(run: &Run) -> Vec<CatchUp> {
-    if run.manifest.experiment.baseline.keys().any(|key| *key != Param::Backend) {
-        return Vec::new();
-    }
-    curves(run, Along::Hot).iter().filter_map(|curve| catch_up(curve)).collect()
 }

@@ -1,9 +1,9 @@
 //! The cost model and the catch-up ratios as tables.
 
+use crate::catch_up::{CAUGHT_UP, CatchUp, catch_ups};
 use crate::coordinates::Coordinates;
-use crate::cost::{
-    Along, CAUGHT_UP, CatchUp, Cost, NoCost, catch_ups, costs, fitted_along, keys_beside,
-};
+use crate::cost::{Cost, NoCost, costs, fitted_along};
+use crate::curve::{Along, keys_beside};
 use crate::statistics::Estimate;
 use crate::summary::Run;
 use crate::table::Table;

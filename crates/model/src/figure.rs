@@ -7,8 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::cell::Cell;
 use crate::column::Column;
 use crate::metric::Metric;
-use crate::value::words;
-use crate::{Problem, value};
+use crate::{Problem, value, words};
 
 const PERCENTILE: &str = "percentile";
 

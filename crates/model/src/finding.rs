@@ -2,9 +2,9 @@
 
 use crate::estimate;
 use crate::estimate::ratio_with_interval;
-use crate::manifest::Resolved;
 use crate::metric::Metric;
 use crate::parameter::Param;
+use crate::record::Resolved;
 use crate::statistics::Estimate;
 use crate::summary::PointSummary;
 use crate::text::listed;

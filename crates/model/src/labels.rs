@@ -1,8 +1,8 @@
 //! Words that figures share with tables and reports.
 
-use crate::manifest::Resolved;
 use crate::metric::Metric;
 use crate::parameter::Param;
+use crate::record::Resolved;
 use crate::summary::PointSummary;
 use crate::value;
 

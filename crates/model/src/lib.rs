@@ -6,31 +6,33 @@
 #![forbid(unsafe_code)]
 
 pub mod catalogue;
+pub mod catch_up;
 pub mod cell;
+pub mod choice;
 pub mod cluster;
 pub mod column;
 pub mod comparison;
 pub mod coordinates;
 pub mod cost;
 pub mod cost_tables;
+pub mod curve;
+pub mod differences;
 pub mod estimate;
 pub mod experiment;
 pub mod figure;
 pub mod finding;
 pub mod group;
-pub mod host;
 pub mod http;
 pub mod labels;
-pub mod latency;
 pub mod manifest;
 pub mod measurement;
-pub mod message;
 pub mod metric;
+pub mod noise;
 pub mod parameter;
 pub mod plan;
 pub mod precision;
 mod problem;
-pub mod relay;
+pub mod record;
 pub mod share;
 pub mod statistics;
 pub mod summary;
@@ -41,6 +43,7 @@ pub mod value;
 pub mod verdict;
 pub mod verdict_words;
 pub mod warning;
-pub mod workers;
+pub mod wire;
+mod words;
 
 pub use problem::{Context, Problem};

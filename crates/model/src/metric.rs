@@ -7,7 +7,8 @@ use std::fmt::{self, Display};
 
 use serde::{Deserialize, Serialize};
 
-use crate::measurement::{Failure, Measurement, Tally, Usage, per};
+use crate::measurement::Measurement;
+use crate::wire::counts::{Failure, Tally, Usage, per};
 use crate::{Problem, value};
 
 /// What a metric describes.

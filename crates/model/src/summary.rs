@@ -7,14 +7,14 @@ use crate::catalogue::CONTROL;
 use crate::cell::Cell;
 use crate::column::Column;
 use crate::coordinates::Coordinates;
-use crate::host::Host;
-use crate::latency::Histogram;
 use crate::manifest::Manifest;
 use crate::metric::{Metric, Pooling};
 use crate::parameter::Param;
 use crate::statistics::Estimate;
 use crate::trial::Trial;
 use crate::verdict::{DISTURBED, Verdict};
+use crate::wire::host::Host;
+use crate::wire::latency::Histogram;
 
 /// A stored run, summarised.
 #[derive(Clone, Debug)]
@@ -182,9 +182,10 @@ pub fn summarise(manifest: &Manifest, trials: Vec<Trial>) -> Result<Vec<PointSum
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::measurement::{Measurement, Tally};
+    use crate::measurement::Measurement;
     use crate::metric::Metric;
     use crate::parameter::Point;
+    use crate::wire::counts::Tally;
 
     fn trial(repetition: u32, requests: u64, latency_ns: u64, baseline: Verdict) -> Trial {
         let mut tally = Tally {

@@ -3,7 +3,8 @@
 use crate::coordinates::Coordinates;
 use crate::measurement::Measurement;
 use crate::metric::Metric;
-use crate::verdict::{Reason, Verdict};
+use crate::verdict::Verdict;
+use crate::verdict::reason::Reason;
 
 /// Puts the reasons for a verdict into words.
 pub type Explain = fn(&[Reason]) -> String;

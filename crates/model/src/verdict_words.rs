@@ -2,7 +2,8 @@
 
 use crate::metric::Metric;
 use crate::text::{self, counted, duration, percent, rounded};
-use crate::verdict::{InFlight, Losses, Reason, Verdict};
+use crate::verdict::Verdict;
+use crate::verdict::reason::{InFlight, Losses, Reason};
 
 /// What the verdict means for the figures, and what to do about it.
 pub fn remedy(verdict: Verdict) -> &'static str {
@@ -129,7 +130,7 @@ fn in_brackets(losses: &Losses) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::measurement::Throttling;
+    use crate::wire::activity::Throttling;
 
     #[test]
     fn a_reason_gives_its_figures_and_a_second_one_follows_it() {

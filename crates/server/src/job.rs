@@ -3,8 +3,8 @@
 use std::os::fd::{AsFd, BorrowedFd};
 
 use hotcold_model::Problem;
-use hotcold_model::measurement::Usage;
-use hotcold_model::message::{Answer, Order};
+use hotcold_model::wire::counts::Usage;
+use hotcold_model::wire::message::{Answer, Order};
 use hotcold_sys::channel::{self, Control};
 use hotcold_sys::clock;
 use hotcold_sys::net::Listener;

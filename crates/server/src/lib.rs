@@ -17,9 +17,8 @@ mod uring;
 use std::fs::File;
 
 use hotcold_model::catalogue::ServerKind;
-use hotcold_model::manifest::Program;
-use hotcold_model::message::{Address, Behaviour};
-use hotcold_model::value::Transport;
+use hotcold_model::choice::Transport;
+use hotcold_model::wire::server::{Address, Behaviour, Program};
 use hotcold_model::{Context, Problem, text};
 use hotcold_sys::channel::Control;
 use hotcold_sys::net::Listener;

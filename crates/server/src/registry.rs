@@ -1,8 +1,9 @@
 //! The built-in backends, one line each.
 
 use hotcold_model::Problem;
-use hotcold_model::manifest::Program;
-use hotcold_model::value::Transport::{self, Pipe, Tcp, Tcp6, Unix};
+use hotcold_model::choice::Transport;
+use hotcold_model::choice::Transport::{Pipe, Tcp, Tcp6, Unix};
+use hotcold_model::wire::server::Program;
 
 use crate::job::{Job, Ready};
 use crate::readiness::{self, Poller};

@@ -6,7 +6,7 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::{io, mem, thread};
 
-use hotcold_model::manifest::Program;
+use hotcold_model::wire::server::Program;
 use hotcold_model::{Context, Problem};
 use hotcold_sys::net::Stream;
 use nix::errno::Errno;

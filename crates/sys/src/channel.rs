@@ -4,7 +4,7 @@ use std::io::{self, Write};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::time::Duration;
 
-use hotcold_model::message::{Answer, Order};
+use hotcold_model::wire::message::{Answer, Order};
 use hotcold_model::{Context, Problem};
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use rustix::io::retry_on_intr;

@@ -15,4 +15,5 @@ pub mod host;
 pub mod init;
 pub mod limits;
 pub mod net;
+pub mod package;
 pub mod program;

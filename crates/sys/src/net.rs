@@ -8,7 +8,8 @@ use std::net::SocketAddr;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::time::Duration;
 
-use hotcold_model::message::{Address, Route};
+use hotcold_model::wire::load::Route;
+use hotcold_model::wire::server::Address;
 use hotcold_model::{Context, Problem};
 use rustix::net::{
     RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,

@@ -8,18 +8,19 @@ use std::os::unix::net::UnixStream;
 use std::time::Duration;
 
 use hotcold_client::Client;
-use hotcold_model::measurement::{Measurement, Throttling};
-use hotcold_model::message::{PROOF_WIDTH, PoolSpec, Window};
+use hotcold_model::measurement::Measurement;
 use hotcold_model::parameter::{Param, Point};
 use hotcold_model::value::{self, MAX_DURATION};
 use hotcold_model::verdict::Verdict;
+use hotcold_model::wire::activity::Throttling;
+use hotcold_model::wire::load::{PROOF_WIDTH, PoolSpec, Window};
 use hotcold_model::{Context, Problem, text, verdict_words};
 use hotcold_sys::host;
 use signal_hook::consts::{SIGINT, SIGTERM};
 use target::Target;
 
 use crate::failure::Failure;
-use crate::{args, experiments, terminal};
+use crate::{args, planning, terminal};
 
 pub fn load(arguments: &args::Load) -> Result<(), Failure> {
     let point = point(arguments)?;
@@ -85,7 +86,7 @@ fn point(arguments: &args::Load) -> Result<Point, Failure> {
         let remedy = "leave out -t; the verdict says when that one thread was the limit";
         return Err(Failure::bad_input(Problem::new("the client is a single thread", remedy)));
     }
-    let point = experiments::point_from_flags(&[
+    let point = planning::point_from_flags(&[
         (Param::Connections, Some(&arguments.connections)),
         (Param::Hot, Some(&arguments.hot)),
         (Param::Rate, arguments.rate.as_ref()),

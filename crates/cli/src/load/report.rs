@@ -2,10 +2,11 @@
 
 use std::time::Duration;
 
-use hotcold_model::measurement::{Measurement, Tally};
+use hotcold_model::measurement::Measurement;
 use hotcold_model::metric::{Metric, Topic};
 use hotcold_model::parameter::Point;
 use hotcold_model::verdict::Verdict;
+use hotcold_model::wire::counts::Tally;
 use hotcold_model::{Problem, text, verdict_words};
 use serde_json::{Map, Value, json};
 use url::Url;

@@ -3,7 +3,8 @@
 use std::path::PathBuf;
 
 use hotcold_model::http::MAX_HEAD_BYTES;
-use hotcold_model::message::{Address, Request};
+use hotcold_model::wire::load::Request;
+use hotcold_model::wire::server::Address;
 use hotcold_model::{Context, Problem};
 use url::{Position, Url};
 

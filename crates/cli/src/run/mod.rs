@@ -12,9 +12,11 @@ use hotcold_lab::store::{self, Writer};
 use hotcold_lab::{Admission, Launcher, Runner, Venue, admit};
 use hotcold_model::catalogue::Catalogue;
 use hotcold_model::experiment::Experiment;
-use hotcold_model::manifest::{FORMAT, METHOD, Manifest, Placing, Resolved, Source, State};
+use hotcold_model::experiment::source::Source;
+use hotcold_model::manifest::{FORMAT, METHOD, Manifest, Placing, State};
 use hotcold_model::metric::Metric;
 use hotcold_model::plan::Plan;
+use hotcold_model::record::Resolved;
 use hotcold_model::summary::Run;
 use hotcold_model::verdict::Verdict;
 use hotcold_model::{Problem, text, verdict_words, warning};
@@ -26,7 +28,7 @@ use crate::compare::{self, Reference};
 use crate::directory::fresh_directory;
 use crate::failure::Failure;
 use crate::gate::Gate;
-use crate::{args, experiments, identity, plot, report, terminal};
+use crate::{args, experiments, identity, planning, plot, report, terminal};
 
 /// Where a run keeps the comparison that it ends in.
 const COMPARISON: &str = "comparison";
@@ -135,8 +137,8 @@ fn prepare(
 ) -> Result<Ready, Failure> {
     let mut experiment = experiments::parse(&source)?;
     let assumed =
-        Catalogue { ground: place::first_ground(&placing), ..experiments::known_catalogue() };
-    let first = experiments::plan(&source, &experiment, assumed)?;
+        Catalogue { ground: place::first_ground(&placing), ..planning::known_catalogue() };
+    let first = planning::plan(&source, &experiment, assumed)?;
     let is_gated = arguments.fail_on_regression.is_some();
     let place =
         Place::new(launcher, &placing, &mut experiment, &first, is_gated).map_err(|failure| {
@@ -157,7 +159,7 @@ fn prepare(
         resumed.or(writer.as_ref().map(Writer::directory)).or(scratch.as_ref().map(Scratch::path));
     let mut venue = place.open(launcher, logs.unwrap_or(Path::new("")))?;
 
-    let mut plan = experiments::plan(&source, &experiment, experiments::catalogue_at(&venue))?;
+    let mut plan = planning::plan(&source, &experiment, planning::catalogue_at(&venue))?;
     let Admission { programs, skipped } = admit(&mut venue, &mut plan, &experiment, is_gated)?;
     hotcold_lab::probe_network(&mut venue)?;
     let manifest = Manifest {

@@ -6,7 +6,8 @@ use hotcold_lab::{Access, Guests, Image, Launcher, Venue};
 use hotcold_model::catalogue::Ground;
 use hotcold_model::cluster::{self, Cluster};
 use hotcold_model::experiment::Experiment;
-use hotcold_model::manifest::{Placing, Source};
+use hotcold_model::experiment::source::Source;
+use hotcold_model::manifest::Placing;
 use hotcold_model::plan::Plan;
 use hotcold_model::{Problem, text};
 

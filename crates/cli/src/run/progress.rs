@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use hotcold_lab::Progress;
-use hotcold_model::manifest::Resolved;
+use hotcold_model::record::Resolved;
 use hotcold_model::text;
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 

@@ -4,7 +4,9 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use hotcold_lab::store::{self, Writer};
-use hotcold_model::manifest::{Manifest, Placing, Resolved, Source, State};
+use hotcold_model::experiment::source::Source;
+use hotcold_model::manifest::{Manifest, Placing, State};
+use hotcold_model::record::Resolved;
 use hotcold_model::trial::Trial;
 use hotcold_model::{Context, Problem, text};
 use serde_json::Value;

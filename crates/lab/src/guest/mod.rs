@@ -16,7 +16,7 @@ use std::time::{Duration, Instant};
 
 pub use command_line::START_CPUS;
 use hotcold_model::experiment::Settings;
-use hotcold_model::host::{Guest, Host};
+use hotcold_model::wire::host::{Guest, Host};
 use hotcold_model::{Context, Problem, text};
 use hotcold_sys::child::{self, Signal};
 pub use image::Image;

@@ -6,7 +6,7 @@ use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use hotcold_model::value::Accelerator;
+use hotcold_model::choice::Accelerator;
 use hotcold_model::{Context, Problem};
 use hotcold_sys::affinity::pin_thread;
 use hotcold_sys::host::can_virtualise;

@@ -1,63 +1,20 @@
 //! The program that carries a link, up to the relay's greeting: ssh, srun or QEMU.
 
-use std::fs::File;
 use std::os::fd::AsFd;
-use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 use std::process::{Child, ChildStdin, Command, Stdio};
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
-use hotcold_model::relay::Report;
-use hotcold_model::text::last_lines;
+use hotcold_model::wire::relay::Report;
 use hotcold_model::{Context, Problem, text};
 use hotcold_sys::channel::{Inbox, is_readable};
 use hotcold_sys::child;
 
 use super::link::Link;
+use super::log::Log;
 use super::{Launcher, STEP};
-
-/// What a carrier has written beside the link. Files never fill up, as an unread pipe would.
-pub struct Log {
-    stderr: File,
-    /// A guest's console log, and where this boot begins in it.
-    console: Option<(PathBuf, u64)>,
-}
-
-impl Log {
-    pub fn new(console: Option<PathBuf>) -> Result<Self, Problem> {
-        let stderr = tempfile::tempfile()
-            .cannot_so("make a temporary file", "point TMPDIR at a directory with free space")?;
-        let with_length =
-            |path: PathBuf| (path.clone(), path.metadata().map_or(0, |file| file.len()));
-        Ok(Self { stderr, console: console.map(with_length) })
-    }
-
-    /// The last lines of both, to follow an error's cause.
-    pub fn last_words(&self) -> String {
-        last_lines("its last lines", &tail(&self.stderr, 0)) + &self.console()
-    }
-
-    /// The line that names a panic stands above the last ones, so it is looked for.
-    pub fn console(&self) -> String {
-        let Some((path, start)) = &self.console else { return String::new() };
-        let text = File::open(path).map_or_else(|_| String::new(), |file| tail(&file, *start));
-        let fault = text.lines().find_map(|line| Some(&line[line.find("Kernel panic")?..]));
-        let fault = fault.map_or_else(String::new, |fault| format!("\n{}", fault.trim_end()));
-        match last_lines(&format!("the last lines of its console, in {}", path.display()), &text) {
-            nothing if nothing.is_empty() => "\nits console stayed empty".into(),
-            lines => fault + &lines,
-        }
-    }
-}
-
-fn tail(file: &File, start: u64) -> String {
-    let mut bytes = vec![0; 65_536];
-    let from = file.metadata().map_or(0, |file| file.len()).saturating_sub(bytes.len() as u64);
-    let count = file.read_at(&mut bytes, from.max(start)).unwrap_or(0);
-    String::from_utf8_lossy(&bytes[..count]).into()
-}
 
 /// A carrier's process. It is killed if it outlives its link by more than `grace`.
 pub struct Tether {

@@ -7,8 +7,8 @@ use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 
-use hotcold_model::message::{Order, Role};
-use hotcold_model::relay::{BEAT, Errand, Heard, Report};
+use hotcold_model::wire::message::{Order, Role};
+use hotcold_model::wire::relay::{BEAT, Errand, Heard, Report};
 use hotcold_model::{Context, Problem, text};
 use hotcold_sys::channel::{Inbox, is_readable, post};
 

@@ -2,6 +2,7 @@
 
 mod carrier;
 mod link;
+mod log;
 mod process;
 mod relay;
 mod remote;
@@ -13,11 +14,12 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
-pub(crate) use carrier::{Carrier, Log};
-use hotcold_model::message::{Order, Role};
-use hotcold_model::relay::Heard;
+pub(crate) use carrier::Carrier;
+use hotcold_model::wire::message::{Order, Role};
+use hotcold_model::wire::relay::Heard;
 use hotcold_model::{Context, Problem};
 use link::Link;
+pub(crate) use log::Log;
 use process::Process;
 pub use relay::relay;
 pub use remote::{Access, allocation};

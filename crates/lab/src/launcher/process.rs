@@ -6,8 +6,8 @@ use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, Stdio};
 use std::time::Duration;
 
-use hotcold_model::message::{Order, Role};
-use hotcold_model::relay::Heard;
+use hotcold_model::wire::message::{Order, Role};
+use hotcold_model::wire::relay::Heard;
 use hotcold_model::{Context, Problem};
 use hotcold_sys::channel::{Inbox, is_readable, post};
 

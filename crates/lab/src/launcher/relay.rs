@@ -5,7 +5,7 @@ use std::fs::File;
 use std::os::fd::{AsFd, OwnedFd};
 use std::time::{Duration, Instant};
 
-use hotcold_model::relay::{BEAT, Errand, Heard, Report};
+use hotcold_model::wire::relay::{BEAT, Errand, Heard, Report};
 use hotcold_model::{Context, Problem, text};
 use hotcold_sys::channel::{Inbox, post, readable};
 

@@ -6,9 +6,9 @@ use std::process::{Command, Stdio};
 use std::time::Duration;
 
 use hotcold_model::cluster::{self, Cluster};
-use hotcold_model::host::Host;
-use hotcold_model::relay::HOST_PATIENCE;
 use hotcold_model::text::last_lines;
+use hotcold_model::wire::host::Host;
+use hotcold_model::wire::relay::HOST_PATIENCE;
 use hotcold_model::{Context, Problem};
 
 use super::carrier::greeting;

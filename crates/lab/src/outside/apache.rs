@@ -4,9 +4,9 @@ use std::path::{Path, PathBuf};
 
 use hotcold_model::Problem;
 use hotcold_sys::family::is_root;
+use hotcold_sys::package::Package;
 
 use super::TCP;
-use super::program::Package;
 use super::server::{NEVER_S, RealServer, Setup};
 
 /// Where Debian, Red Hat, Arch, SUSE, Alpine, FreeBSD, Homebrew and macOS keep the modules.

@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 use std::process::Command;
 use std::time::{Duration, Instant};
 
-use hotcold_model::measurement::Usage;
-use hotcold_model::message::{Answer, Generation, Order};
 use hotcold_model::metric::{Metric, Topic};
-use hotcold_model::workers::SPARE_DESCRIPTORS;
+use hotcold_model::wire::counts::Usage;
+use hotcold_model::wire::load::{Generation, SPARE_DESCRIPTORS};
+use hotcold_model::wire::message::{Answer, Order};
 use hotcold_model::{Problem, text};
 use hotcold_sys::channel::{Control, unexpected};
 use hotcold_sys::clock;
@@ -15,7 +15,9 @@ use hotcold_sys::family::ended_cpu_ns;
 use hotcold_sys::limits::reserve_descriptors;
 
 use super::TOOLS;
-use super::program::{Scratch, own_command, watch};
+use super::command::own_command;
+use super::scratch::Scratch;
+use super::watch::watch;
 
 /// The time that a tool gets to start and to write its report, beside its duration and the timeout.
 const SLACK: Duration = Duration::from_secs(10);

@@ -3,11 +3,11 @@
 use std::path::Path;
 
 use hotcold_model::Problem;
-use hotcold_model::message::Address;
+use hotcold_model::wire::server::Address;
 use hotcold_sys::limits::reserve_descriptors;
+use hotcold_sys::package::Package;
 
 use super::SOCKETS;
-use super::program::Package;
 use super::server::{RealServer, Setup};
 
 pub const POLL: RealServer = RealServer {

@@ -1,9 +1,9 @@
 //! nginx, with one worker process.
 
 use hotcold_model::Problem;
+use hotcold_sys::package::Package;
 
 use super::SOCKETS;
-use super::program::Package;
 use super::server::{NEVER_S, RealServer, Setup};
 
 pub const SERVER: RealServer = RealServer {

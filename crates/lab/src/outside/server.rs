@@ -6,19 +6,23 @@ use std::path::Path;
 use std::process::Command;
 use std::time::Duration;
 
-use hotcold_model::measurement::Usage;
-use hotcold_model::message::{Address, Answer, Listening, Order, PROOF_WIDTH, ServerSpec};
-use hotcold_model::value::Transport;
-use hotcold_model::workers::SPARE_DESCRIPTORS;
+use hotcold_model::choice::Transport;
+use hotcold_model::wire::counts::Usage;
+use hotcold_model::wire::load::{PROOF_WIDTH, SPARE_DESCRIPTORS};
+use hotcold_model::wire::message::{Answer, Order};
+use hotcold_model::wire::server::{Address, Listening, ServerSpec};
 use hotcold_model::{Problem, text};
 use hotcold_sys::channel::{Control, unexpected};
 use hotcold_sys::clock;
 use hotcold_sys::family::{Family, ended_cpu_ns};
 use hotcold_sys::limits::reserve_descriptors;
 use hotcold_sys::net::Listener;
+use hotcold_sys::package::Package;
 
 use super::SERVERS;
-use super::program::{Package, Scratch, own_command, watch};
+use super::command::own_command;
+use super::scratch::Scratch;
+use super::watch::watch;
 
 const START_LIMIT: Duration = Duration::from_secs(20);
 

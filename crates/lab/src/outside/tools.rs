@@ -3,10 +3,11 @@
 use std::time::Duration;
 
 use hotcold_model::Problem;
-use hotcold_model::message::Generation;
+use hotcold_model::wire::load::Generation;
+use hotcold_sys::package::Package;
 
 use super::generator::{Metrics, last_line};
-use super::program::{Package, Scratch};
+use super::scratch::Scratch;
 
 /// A load tool that hotcold knows.
 pub struct Tool {

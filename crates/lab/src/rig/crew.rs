@@ -3,8 +3,8 @@
 use std::time::{Duration, Instant};
 
 use hotcold_model::Problem;
-use hotcold_model::measurement::Usage;
-use hotcold_model::message::{Answer, Order, Role};
+use hotcold_model::wire::counts::Usage;
+use hotcold_model::wire::message::{Answer, Order, Role};
 
 use crate::layout::Seat;
 use crate::site::Site;

@@ -8,13 +8,15 @@ use std::time::{Duration, Instant};
 
 use crew::{Clock, Crew};
 use hotcold_model::experiment::Experiment;
-use hotcold_model::measurement::{Measurement, Opening, PoolReport, Tally, Usage};
-use hotcold_model::message::{
-    Address, Answer, Generation, Listening, Load, Measured, Order, PROOF_WIDTH, PoolSpec, Request,
-    Role, ServerSpec, Settled, Subject, Window,
-};
+use hotcold_model::measurement::{Measurement, Opening};
 use hotcold_model::metric::Metric;
 use hotcold_model::plan::Planned;
+use hotcold_model::wire::counts::{PoolReport, Tally, Usage};
+use hotcold_model::wire::load::{
+    Generation, Load, Measured, PROOF_WIDTH, PoolSpec, Request, Settled, Window,
+};
+use hotcold_model::wire::message::{Answer, Order, Role};
+use hotcold_model::wire::server::{Address, Listening, ServerSpec, Subject};
 use hotcold_model::{Problem, share};
 
 use crate::layout::{self, Layout, Seat};

@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use hotcold_model::measurement::Opening;
-use hotcold_model::message::Order;
+use hotcold_model::wire::message::Order;
 use hotcold_model::{Problem, share, text};
 
 use super::Rig;

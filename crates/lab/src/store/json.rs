@@ -5,11 +5,12 @@
 
 use hotcold_model::catalogue::CONTROL;
 use hotcold_model::cell::Cell;
+use hotcold_model::choice::Hot;
 use hotcold_model::column::Column;
 use hotcold_model::coordinates::Coordinates;
-use hotcold_model::manifest::{Manifest, Resolved};
+use hotcold_model::manifest::Manifest;
 use hotcold_model::parameter::Param;
-use hotcold_model::value::Hot;
+use hotcold_model::record::Resolved;
 use serde_json::{Value, json};
 
 const SWEPT: &str = "/experiment/swept";

@@ -9,10 +9,10 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use hotcold_model::comparison::Comparison;
-use hotcold_model::host::Host;
 use hotcold_model::manifest::Manifest;
 use hotcold_model::summary::Run;
 use hotcold_model::trial::Trial;
+use hotcold_model::wire::host::Host;
 use hotcold_model::{Context, Problem};
 pub use read::{read_manifest, read_run, read_trials};
 

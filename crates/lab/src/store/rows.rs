@@ -5,11 +5,11 @@ use hotcold_model::column::Column;
 use hotcold_model::comparison::{Change, Comparison, Doubt};
 use hotcold_model::coordinates::Coordinates;
 use hotcold_model::cost::{self, Cost};
-use hotcold_model::host::Host;
 use hotcold_model::metric::Metric;
 use hotcold_model::statistics::Contrast;
 use hotcold_model::summary::{PointSummary, Run};
 use hotcold_model::trial::Trial;
+use hotcold_model::wire::host::Host;
 
 /// A spreadsheet takes a cell that starts with one of these for a formula, unless an apostrophe leads.
 pub(super) const FORMULA_STARTS: [char; 7] = ['=', '+', '-', '@', '\t', '\r', '\''];

@@ -4,12 +4,11 @@ use std::collections::BTreeMap;
 
 use super::{Change, Comparison};
 use crate::cell::Cell;
-use crate::group;
 use crate::metric::{Direction, Metric};
 use crate::parameter::Param;
 use crate::statistics::{CONFIDENCE, Contrast, holm};
-use crate::value::words;
 use crate::verdict::Verdict;
+use crate::{group, words};
 
 words! {
     /// What a change comes to.

@@ -7,7 +7,7 @@ pub mod words;
 use std::collections::{BTreeSet, HashMap};
 
 pub use decide::{Doubt, Outcome};
-pub use side::{Matching, Side, differences};
+pub use side::{Matching, Side};
 
 use crate::cell::Cell;
 use crate::coordinates::Coordinates;

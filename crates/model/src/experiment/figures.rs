@@ -2,8 +2,8 @@
 
 use std::collections::HashSet;
 
-use super::Mistake;
 use super::node::{Node, misplaced};
+use super::source::Mistake;
 use crate::cell::Cell;
 use crate::column::Column;
 use crate::figure::{Across, Figure, Filter, Published, Scale};

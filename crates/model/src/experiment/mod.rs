@@ -3,13 +3,14 @@
 mod figures;
 pub(crate) mod node;
 mod settings;
+pub mod source;
 
 use std::collections::BTreeMap;
-use std::ops::Range;
 
 pub use figures::FIGURE_KEYS;
 use node::Node;
 pub use settings::{SETTINGS, Setting, Settings};
+use source::{Mistake, Origin, Typed};
 
 use crate::figure::Figure;
 use crate::parameter::{Param, Point};
@@ -19,49 +20,6 @@ use crate::{Problem, value};
 pub const MAX_SOURCE_BYTES: usize = 1 << 20;
 
 const SECTIONS: [&str; 5] = ["baseline", "figure", "case", "server", "generator"];
-
-/// Where a value came from.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Origin {
-    /// These bytes of the file.
-    File(Range<usize>),
-    /// This `--set`.
-    Override(String),
-    /// Nowhere: it is a default.
-    Default,
-}
-
-/// A problem in an experiment, and where it stands.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Mistake {
-    /// What is wrong.
-    pub problem: Problem,
-    /// Where.
-    pub origin: Origin,
-}
-
-impl Origin {
-    /// Places a problem here.
-    pub fn blame(&self, problem: Problem) -> Mistake {
-        Mistake { problem, origin: self.clone() }
-    }
-}
-
-/// A value as it was typed.
-#[derive(Clone, Debug)]
-pub struct Typed {
-    /// Its text.
-    pub text: String,
-    /// Where it stands.
-    pub origin: Origin,
-}
-
-impl Typed {
-    /// Parses the text, and blames a problem on its place.
-    pub fn read<T>(&self, parse: impl FnOnce(&str) -> Result<T, Problem>) -> Result<T, Mistake> {
-        parse(&self.text).map_err(|problem| self.origin.blame(problem))
-    }
-}
 
 /// One parameter with the values to try.
 #[derive(Clone, Debug)]

@@ -5,7 +5,8 @@ use std::collections::HashSet;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
-use super::{Mistake, Origin, SETTINGS, Typed};
+use super::SETTINGS;
+use super::source::{Mistake, Origin, Typed};
 use crate::parameter::Param;
 use crate::{Problem, value};
 

@@ -4,8 +4,9 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::Problem;
-use crate::value::{self, Accelerator, MAX_DURATION};
+use crate::choice::Accelerator;
+use crate::value::MAX_DURATION;
+use crate::{Problem, value};
 
 const MILLISECOND: Duration = Duration::from_millis(1);
 

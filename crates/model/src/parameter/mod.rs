@@ -12,10 +12,9 @@ pub use description::{Requirement, Scope};
 use serde::{Deserialize, Serialize};
 
 use crate::cell::Cell;
-use crate::value::{
-    self, Arrivals, Hot, MAX_CONNECTIONS, Placement, Rotation, Transport, Wait, unless,
-};
-use crate::{Problem, text};
+use crate::choice::{Arrivals, Hot, Placement, Rotation, Transport, Wait};
+use crate::value::{MAX_CONNECTIONS, unless};
+use crate::{Problem, text, value};
 
 /// The largest body that a server is asked for.
 pub const MAX_RESPONSE_BYTES: u32 = 64 << 20;

@@ -5,8 +5,9 @@ use std::time::Duration;
 use super::{Point, Pool};
 use crate::Problem;
 use crate::catalogue::BLOCKING;
-use crate::message::{Behaviour, Load};
-use crate::value::{Hot, Wait};
+use crate::choice::{Hot, Wait};
+use crate::wire::load::Load;
+use crate::wire::server::Behaviour;
 
 impl Point {
     /// The pool's size.
@@ -87,7 +88,7 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::value::Arrivals;
+    use crate::choice::Arrivals;
 
     proptest! {
         #[test]

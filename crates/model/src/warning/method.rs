@@ -3,12 +3,13 @@
 use std::time::Duration;
 
 use crate::cell::Cell;
+use crate::choice::Wait;
 use crate::manifest::{Isolation, METHOD, Manifest};
 use crate::metric::Metric;
 use crate::parameter::Param;
 use crate::summary::PointSummary;
-use crate::value::Wait;
-use crate::verdict::{InFlight, against_littles_law};
+use crate::verdict::against_littles_law;
+use crate::verdict::reason::InFlight;
 use crate::{Problem, text};
 
 /// How much longer than `duration` an outside load tool may measure before the run warns.

@@ -4,13 +4,13 @@ mod method;
 mod spread;
 
 use crate::cell::Cell;
-use crate::host::Host;
 use crate::manifest::{Manifest, State};
 use crate::metric::Metric;
 use crate::parameter::Param;
 use crate::summary::PointSummary;
 use crate::text::{self, counted, grouped};
 use crate::verdict::Verdict;
+use crate::wire::host::Host;
 use crate::{Problem, estimate, precision, verdict_words};
 
 /// How far `control` may be from its baseline before the run warns.

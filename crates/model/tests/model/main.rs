@@ -6,9 +6,10 @@ mod reference;
 mod simulation;
 
 use hotcold_model::catalogue::{Catalogue, GeneratorKind, Ground, ServerKind};
-use hotcold_model::experiment::{Experiment, Mistake};
+use hotcold_model::choice::Transport;
+use hotcold_model::experiment::Experiment;
+use hotcold_model::experiment::source::Mistake;
 use hotcold_model::plan::Plan;
-use hotcold_model::value::Transport;
 
 fn plan(source: &str, overrides: &[&str]) -> Result<Plan, Mistake> {
     plan_on(Ground::default(), source, overrides)

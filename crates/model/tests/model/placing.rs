@@ -1,7 +1,7 @@
 //! What the machines of a run add to a plan, and what they rule out.
 
 use hotcold_model::catalogue::Ground;
-use hotcold_model::value::Transport;
+use hotcold_model::choice::Transport;
 
 use crate::plan_on;
 

@@ -1,7 +1,7 @@
 //! From an experiment's text to its points.
 
 use hotcold_model::coordinates::Coordinates;
-use hotcold_model::experiment::{Mistake, Origin};
+use hotcold_model::experiment::source::{Mistake, Origin};
 use proptest::prelude::*;
 
 use crate::plan;

@@ -5,14 +5,16 @@ use std::collections::BTreeMap;
 use hotcold_model::comparison::{Comparison, Outcome, Side};
 use hotcold_model::coordinates::Coordinates;
 use hotcold_model::experiment::Experiment;
-use hotcold_model::manifest::{Build, FORMAT, METHOD, Manifest, Resolved, Source, State};
+use hotcold_model::experiment::source::Source;
+use hotcold_model::manifest::{Build, FORMAT, METHOD, Manifest, State};
 use hotcold_model::metric::Metric;
 use hotcold_model::parameter::Param;
+use hotcold_model::record::Resolved;
 use hotcold_model::statistics::{Contrast, Estimate};
 use hotcold_model::summary::{Run, summarise};
 use hotcold_model::trial::Trial;
 use hotcold_model::verdict::Verdict;
-use hotcold_model::{cost, precision};
+use hotcold_model::{catch_up, cost, precision};
 use rand::{RngExt, SeedableRng};
 use rand_xoshiro::Xoshiro256PlusPlus;
 
@@ -290,7 +292,7 @@ fn the_cost_model_finds_a_planted_cost_and_where_it_stops_mattering() {
     assert!(costs[0].r_squared > Some(0.99));
     assert_eq!(costs[1].ns_per_cold_per_wait, Err(cost::NoCost::NoScan));
     // 10 / (10 + 0.08 cold / hot) is 0.9 at 6.7 % hot.
-    assert!((0.06..0.08).contains(&cost::catch_ups(&run)[0].hot_ratio.unwrap()));
+    assert!((0.06..0.08).contains(&catch_up::catch_ups(&run)[0].hot_ratio.unwrap()));
 }
 
 #[test]

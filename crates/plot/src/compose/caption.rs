@@ -5,11 +5,11 @@ use hotcold_model::cell::Cell;
 use hotcold_model::column::Column;
 use hotcold_model::coordinates::Coordinates;
 use hotcold_model::figure::Scale;
-use hotcold_model::host::Host;
 use hotcold_model::labels::EMULATED;
 use hotcold_model::manifest::{Manifest, State};
 use hotcold_model::parameter::{Param, Requirement};
 use hotcold_model::text;
+use hotcold_model::wire::host::Host;
 
 use super::roles::Roles;
 use super::run::{BACKEND, CONNECTIONS, HOT, HOT_COUNT, Points, Run, settings, values};

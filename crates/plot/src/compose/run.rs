@@ -4,15 +4,15 @@ use std::collections::HashSet;
 
 use hotcold_model::catalogue::NATIVE;
 use hotcold_model::cell::Cell;
+use hotcold_model::choice::Hot;
 use hotcold_model::column::Column;
 use hotcold_model::coordinates::Coordinates;
 use hotcold_model::figure::Filter;
-use hotcold_model::group;
-use hotcold_model::host::Host;
 use hotcold_model::manifest::Manifest;
 use hotcold_model::parameter::Param;
 use hotcold_model::summary::PointSummary;
-use hotcold_model::value::{self, Hot};
+use hotcold_model::wire::host::Host;
+use hotcold_model::{group, value};
 
 pub const BACKEND: Column = Column::Param(Param::Backend);
 pub const GUEST: Column = Column::Param(Param::Guest);

@@ -1,9 +1,9 @@
 //! Each kind of figure, at the width of a README and of a journal's column.
 
-use hotcold_model::manifest::Program;
 use hotcold_model::metric::Metric;
 use hotcold_model::parameter::Param;
 use hotcold_model::verdict::Verdict;
+use hotcold_model::wire::server::Program;
 use hotcold_plot::Format;
 
 use crate::page::Page;

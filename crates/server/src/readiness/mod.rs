@@ -16,7 +16,7 @@ use std::os::fd::{BorrowedFd, RawFd};
 use std::time::Duration;
 
 use hotcold_model::Problem;
-use hotcold_model::manifest::Program;
+use hotcold_model::wire::server::Program;
 
 pub use self::driver::serve;
 

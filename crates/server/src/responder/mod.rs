@@ -7,7 +7,7 @@ mod session;
 #[cfg(test)]
 mod tests;
 
-use hotcold_model::message::Behaviour;
+use hotcold_model::wire::server::Behaviour;
 use hotcold_sys::clock;
 
 use self::reply::Replies;

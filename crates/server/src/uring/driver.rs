@@ -4,7 +4,7 @@
 use std::io;
 use std::os::fd::{AsFd, FromRawFd, OwnedFd};
 
-use hotcold_model::manifest::Program;
+use hotcold_model::wire::server::Program;
 use hotcold_model::{Context, Problem};
 use hotcold_sys::clock;
 use io_uring::cqueue;

@@ -3,8 +3,9 @@
 use std::thread;
 use std::time::Duration;
 
-use hotcold_model::message::{Behaviour, Order};
-use hotcold_model::value::Transport;
+use hotcold_model::choice::Transport;
+use hotcold_model::wire::message::Order;
+use hotcold_model::wire::server::Behaviour;
 
 use crate::support::{GET, Server, reply};
 

@@ -6,8 +6,8 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Mutex, PoisonError};
 use std::thread;
 
-use hotcold_model::message::Behaviour;
-use hotcold_model::value::Transport;
+use hotcold_model::choice::Transport;
+use hotcold_model::wire::server::Behaviour;
 
 use crate::support::{GET, Peer, Server, head, reply};
 

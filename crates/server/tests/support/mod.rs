@@ -6,9 +6,10 @@ use std::os::fd::{AsFd, BorrowedFd};
 use std::thread::{self, JoinHandle};
 
 use hotcold_model::Problem;
-use hotcold_model::measurement::Usage;
-use hotcold_model::message::{Address, Answer, Behaviour, Order};
-use hotcold_model::value::Transport;
+use hotcold_model::choice::Transport;
+use hotcold_model::wire::counts::Usage;
+use hotcold_model::wire::message::{Answer, Order};
+use hotcold_model::wire::server::{Address, Behaviour};
 use hotcold_sys::channel::{self, Control, Inbox};
 use hotcold_sys::limits;
 use hotcold_sys::net::{Listener, Stream};

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::process::Command;
 
-use hotcold_model::host::Host;
-use hotcold_model::measurement::{CoreTimes, Resources};
+use hotcold_model::wire::activity::{CoreTimes, Resources};
+use hotcold_model::wire::host::Host;
 
 use super::Place;
 

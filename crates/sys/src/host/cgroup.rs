@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use hotcold_model::measurement::Throttling;
+use hotcold_model::wire::activity::Throttling;
 
 /// A cgroup that this process is in, directly or not.
 struct Group {

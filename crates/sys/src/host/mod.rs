@@ -9,8 +9,8 @@ use std::cmp::Reverse;
 use std::net::{IpAddr, ToSocketAddrs};
 
 pub use cgroup::throttling;
-use hotcold_model::host::Host;
-use hotcold_model::measurement::Activity;
+use hotcold_model::wire::activity::Activity;
+use hotcold_model::wire::host::Host;
 use hotcold_model::{Context, Problem};
 pub(crate) use system::descriptor_ceiling;
 pub use system::resources;

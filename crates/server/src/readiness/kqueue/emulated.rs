@@ -6,7 +6,7 @@ use std::ffi::c_void;
 use std::time::Duration;
 
 use hotcold_model::Problem;
-use hotcold_model::manifest::Program;
+use hotcold_model::wire::server::Program;
 use libloading::Library;
 
 use super::{Calls, Queue, blank};

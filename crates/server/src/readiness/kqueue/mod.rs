@@ -11,7 +11,7 @@ use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
 use std::time::Duration;
 use std::{io, mem, ptr};
 
-use hotcold_model::manifest::Program;
+use hotcold_model::wire::server::Program;
 use hotcold_model::{Context, Problem};
 use libc::{c_int, timespec};
 

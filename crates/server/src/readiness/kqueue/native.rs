@@ -1,7 +1,7 @@
 //! The kernel's own kqueue, on FreeBSD and macOS.
 
 use hotcold_model::Problem;
-use hotcold_model::manifest::Program;
+use hotcold_model::wire::server::Program;
 pub use libc::{EV_ADD, EV_DELETE, EV_ERROR, EVFILT_READ, EVFILT_WRITE};
 
 use super::{Calls, Queue};

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::message::{Answer, Order, Role};
+use super::message::{Answer, Order, Role};
 
 /// How often each end says that it is still there, since a cut link ends no stream.
 pub const BEAT: Duration = Duration::from_secs(1);

@@ -1,21 +1,24 @@
 //! The steps of a measurement: open and prove, settle, measure, drain, prove again.
 
+mod proof;
+
 use std::collections::HashMap;
 use std::io::ErrorKind;
 use std::os::fd::BorrowedFd;
 use std::time::Duration;
 
-use hotcold_model::measurement::{Failure, Pauses, PoolReport, Tally, Usage};
-use hotcold_model::message::{Load, Measured, PauseEdge, PoolSpec, Settled, Window};
-use hotcold_model::workers::SPARE_DESCRIPTORS;
-use hotcold_model::{Context, Problem, text};
+use hotcold_model::wire::counts::{Pauses, Tally, Usage};
+use hotcold_model::wire::load::{
+    Load, Measured, PauseEdge, PoolSpec, SPARE_DESCRIPTORS, Settled, Window,
+};
+use hotcold_model::{Context, Problem};
 use hotcold_sys::clock::{cpu_ns, now_ns};
 use hotcold_sys::limits::reserve_descriptors;
 use mio::Events;
 
 use crate::driver::{Driver, Job};
-use crate::ledger::{Ledger, Outcome};
-use crate::pool::{ALARM, CALLER, Connection, Pool};
+use crate::ledger::Ledger;
+use crate::pool::{ALARM, CALLER, Pool};
 use crate::reader::Heads;
 use crate::request::Requests;
 use crate::schedule::Schedule;
@@ -214,19 +217,6 @@ impl Client {
         Ok(())
     }
 
-    /// Proves the pool again, and says what became of it.
-    pub fn verify(&mut self) -> Result<PoolReport, Problem> {
-        let proof = self.prove(|connection| !connection.lost)?;
-        let report = self.pool.report;
-        let silent =
-            if self.spec.holds_cold && !self.called { proof.asked - proof.answered } else { 0 };
-        Ok(PoolReport {
-            verified: (!self.called).then_some(proof.answered as u32),
-            cold_lost: report.cold_lost + silent,
-            ..report
-        })
-    }
-
     /// The sum of all slices of the load with this id, which is then forgotten.
     pub fn report(&mut self, id: usize) -> Option<Tally> {
         self.paused.remove(&id).map(|job| job.ledger.into_tally())
@@ -240,12 +230,6 @@ impl Client {
             requests: self.pool.good_replies,
             ..self.waiting
         }
-    }
-
-    fn servers(&self) -> String {
-        let first = &self.spec.routes[0].to;
-        let is_only = self.spec.routes.iter().all(|route| route.to == *first);
-        format!("{first}{}", if is_only { "" } else { " and other ports" })
     }
 
     fn timeout_ns(&self) -> u64 {
@@ -270,72 +254,6 @@ impl Client {
         if let Some(driver) = &mut self.running {
             action(&mut driver.job);
         }
-    }
-
-    /// One request on each chosen connection. It stops at the first that goes unanswered for lack
-    /// of a server, since each of the others would take as long.
-    fn prove(&mut self, chosen: impl Fn(&Connection) -> bool) -> Result<Proof, Problem> {
-        let indices: Vec<u32> = (0..)
-            .zip(&self.pool.connections)
-            .filter(|(_, each)| chosen(each))
-            .map(|(index, _)| index)
-            .collect();
-        let mut proof = Proof { asked: indices.len() as u64, ..Proof::default() };
-        if indices.is_empty() {
-            return Ok(proof);
-        }
-        let mut job = self.job(Schedule::sweep(indices, self.spec.width as usize), 1);
-        job.ledger.window.fix(0..u64::MAX);
-        self.running = Some(Driver::start(job, self.timeout_ns()));
-        self.run(u64::MAX, true, |driver| driver.is_drained() || driver.deserted)?;
-        if let Some(mut driver) = self.running.take() {
-            (proof.first_loss, proof.closed_by_server) =
-                (driver.first_loss.take(), driver.closed_by_server);
-            let tally = driver.finish(&mut self.pool).ledger.into_tally();
-            proof.answered = tally.completed + tally.failed[Failure::Status as usize];
-        }
-        Ok(proof)
-    }
-
-    fn check_opened(&self, proof: Proof) -> Result<(), Problem> {
-        let (address, timeout) = (self.servers(), text::duration(self.spec.timeout));
-        if proof.answered == proof.asked {
-            if self.spec.holds_cold && proof.closed_by_server > 0 {
-                let cause =
-                    format!("{address} closes connections after a reply, so none can stay cold");
-                return Err(Problem::new(
-                    cause,
-                    "turn keep-alive on in the server, or make every connection hot",
-                ));
-            }
-            return Ok(());
-        }
-        let too_many = "raise the server's limit on connections, or use fewer";
-        let (what, remedy) = match proof.first_loss {
-            Some((Outcome::Failed(Failure::Connect), Some(error))) if proof.answered == 0 => {
-                return Err(error).cannot_so(
-                    format!("connect to {address}"),
-                    "check that the server is listening there",
-                );
-            }
-            Some((Outcome::Failed(Failure::Malformed), _)) => {
-                ("a reply was not valid HTTP/1.x".into(), "check that this is a plain HTTP server")
-            }
-            Some((Outcome::Failed(_), Some(error))) => (error.to_string(), too_many),
-            Some((Outcome::Failed(_), None)) => {
-                ("the server closed one before its reply was whole".into(), too_many)
-            }
-            _ => (
-                format!("a reply took over {timeout}"),
-                "raise the timeout or the server's limit on connections, or use fewer",
-            ),
-        };
-        let (answered, asked) =
-            (text::grouped(proof.answered), text::counted(proof.asked, "connection"));
-        Err(Problem::new(
-            format!("only {answered} of {asked} to {address} answered a request: {what}"),
-            remedy,
-        ))
     }
 
     /// Runs the loop until the goal is reached, the deadline passes, or the caller calls.
@@ -412,12 +330,4 @@ impl Client {
         }
         Ok(())
     }
-}
-
-#[derive(Default)]
-struct Proof {
-    asked: u64,
-    answered: u64,
-    closed_by_server: u64,
-    first_loss: Option<(Outcome, Option<std::io::Error>)>,
 }

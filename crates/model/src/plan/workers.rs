@@ -1,14 +1,11 @@
 //! How many processes a point takes, and what the place of a run rules out.
 
 use crate::catalogue::{BLOCKING, GeneratorKind, Ground, ServerKind};
+use crate::choice::Wait;
 use crate::parameter::{MAX_WORKERS, Param, Point};
 use crate::text::{counted, grouped};
-use crate::value::Wait;
+use crate::wire::load::SPARE_DESCRIPTORS;
 use crate::{Problem, share};
-
-/// Descriptors beside the connections: standard streams, the listener, the poller, and
-/// connections that the peer has closed but whose end has not been noticed yet.
-pub const SPARE_DESCRIPTORS: u64 = 32;
 
 /// A problem, with the key to blame for it.
 pub(crate) type Refusal = (Param, Problem);

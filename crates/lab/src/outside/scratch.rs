@@ -1,0 +1,72 @@
+//! A temporary directory for another program's files and output.
+
+use std::fs;
+use std::fs::File;
+use std::io::{Read, Seek, SeekFrom};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use hotcold_model::{Context, Problem, text};
+use hotcold_sys::family::Family;
+use tempfile::TempDir;
+
+/// A private directory for one program, which a server can read after it has dropped root's rights.
+pub struct Scratch(TempDir);
+
+impl Scratch {
+    /// Makes one under TMPDIR. Dropping it removes it.
+    pub fn new() -> Result<Self, Problem> {
+        let made = tempfile::Builder::new().prefix("hotcold-").tempdir();
+        let opened = made.and_then(|dir| {
+            fs::set_permissions(&dir, fs::Permissions::from_mode(0o755)).map(|()| dir)
+        });
+        opened
+            .map(Self)
+            .cannot_so("make a temporary directory", "point TMPDIR at one with free space")
+    }
+
+    /// Where it is.
+    pub fn path(&self) -> &Path {
+        self.0.path()
+    }
+
+    pub(super) fn write(&self, name: &str, bytes: impl AsRef<[u8]>) -> Result<PathBuf, Problem> {
+        let path = self.path().join(name);
+        let written = fs::write(&path, bytes)
+            .and_then(|()| fs::set_permissions(&path, fs::Permissions::from_mode(0o644)));
+        written
+            .cannot_so(
+                format!("write {}", path.display()),
+                "point TMPDIR at a directory with free space",
+            )
+            .map(|()| path)
+    }
+
+    /// Starts a program whose output goes to the files `stdout` and `stderr` here.
+    pub(super) fn start(&self, command: &mut Command) -> Result<Family, Problem> {
+        let log = |name: &str| {
+            File::options().append(true).open(self.write(name, "")?).cannot("open a log")
+        };
+        let name = command.get_program().display().to_string();
+        Family::start(command.stdin(Stdio::null()).stdout(log("stdout")?).stderr(log("stderr")?))
+            .cannot(format!("start {name}"))
+    }
+
+    /// The last 64 KiB of a file here.
+    pub(super) fn tail(&self, name: &str) -> String {
+        let mut bytes = Vec::new();
+        if let Ok(mut file) = File::open(self.path().join(name)) {
+            // A shorter file stays at its start.
+            let _ = file.seek(SeekFrom::End(-65_536));
+            let _ = file.take(65_536).read_to_end(&mut bytes);
+        }
+        String::from_utf8_lossy(&bytes).into()
+    }
+
+    /// A failure of the program, with the end of its output.
+    pub(super) fn failure(&self, cause: &str, remedy: &str) -> Problem {
+        let output = [self.tail("stdout"), self.tail("stderr")].join("\n");
+        Problem::new(format!("{cause}{}", text::last_lines("its last lines", &output)), remedy)
+    }
+}

@@ -1,0 +1,191 @@
+//! The values of parameters and settings that are not plain numbers.
+
+use std::fmt;
+use std::fmt::Display;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::cell::Cell;
+use crate::value::{
+    MAX_CONNECTIONS, MAX_DURATION, count, duration, duration_text, percentage, squeezed, word,
+};
+use crate::{Problem, text, words};
+
+words! {
+    /// Where the hot set starts, in order of opening.
+    Placement "placement" {
+        /// Anywhere, at random.
+        Scattered = "scattered",
+        /// The connections opened first.
+        First = "first",
+        /// The connections opened last.
+        Last = "last",
+    }
+}
+
+words! {
+    /// How an open loop spaces its requests.
+    Arrivals "kind of arrivals" {
+        /// Independent, with exponential gaps.
+        Poisson = "poisson",
+        /// Evenly.
+        Uniform = "uniform",
+    }
+}
+
+words! {
+    /// What a process does while it has nothing to do.
+    Wait "way of waiting" {
+        /// It sleeps in the kernel, and has to be woken.
+        Sleep = "sleep",
+        /// It polls.
+        Spin = "spin",
+    }
+}
+
+words! {
+    /// What runs a guest's instructions.
+    Accelerator "accelerator" {
+        /// KVM where this user can have it, and otherwise emulation.
+        Auto = "auto",
+        /// KVM, or an error.
+        Kvm = "kvm",
+        /// QEMU's own translator.
+        Emulation = "emulation",
+    }
+}
+
+words! {
+    /// What carries the bytes.
+    Transport "transport" {
+        /// TCP over IPv4.
+        Tcp = "tcp",
+        /// TCP over IPv6.
+        Tcp6 = "tcp6",
+        /// Unix stream sockets.
+        Unix = "unix",
+        /// Two pipes a connection.
+        Pipe = "pipe",
+    }
+}
+
+impl Transport {
+    /// Whether its address is a path in the file system.
+    pub fn has_path(self) -> bool {
+        matches!(self, Self::Unix | Self::Pipe)
+    }
+
+    /// The descriptors that each side needs for one connection.
+    pub fn descriptors(self) -> u64 {
+        if self == Self::Pipe { 2 } else { 1 }
+    }
+}
+
+/// How many connections are hot.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Hot {
+    /// A percentage of the pool.
+    Percent(f64),
+    /// So many connections.
+    Count(u32),
+}
+
+impl Hot {
+    /// Reads `1%` or `20`.
+    pub fn parse(typed: &str) -> Result<Self, Problem> {
+        let plain = squeezed(typed);
+        if plain.ends_with('%') {
+            return percentage(typed).map(Self::Percent);
+        }
+        match plain.parse::<f64>() {
+            Ok(number)
+                if plain.contains('.')
+                    && number > 0.0
+                    && (number <= 1.0 || number.fract() > 0.0) =>
+            {
+                let readings = if number <= 1.0 {
+                    format!("\"{}\" or \"{}%\"", text::percent(number), text::rounded(number))
+                } else {
+                    format!("\"{plain}%\"")
+                };
+                Err(Problem::new(
+                    format!("`{plain}` could be a fraction, a percentage or a count"),
+                    format!("write a share as {readings}, or a count as a whole number"),
+                ))
+            }
+            _ => count(typed, 1..=MAX_CONNECTIONS).map(Self::Count).map_err(|problem| {
+                Problem::new(problem.cause, "write a share such as \"1%\", or a count from 1 up")
+            }),
+        }
+    }
+
+    /// The count in a pool of this size: the nearest whole connection, and at least one.
+    pub fn of(self, connections: u32) -> u32 {
+        match self {
+            Self::Percent(percent) => {
+                ((f64::from(connections) * percent / 100.0).round() as u32).max(1)
+            }
+            Self::Count(count) => count,
+        }
+    }
+}
+
+impl Display for Hot {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Percent(percent) => write!(f, "{percent}%"),
+            Self::Count(count) => write!(f, "{count}"),
+        }
+    }
+}
+
+/// When a hot connection hands over to a random cold one.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Rotation {
+    /// After each reply.
+    Request,
+    /// The hot set is fixed.
+    Never,
+    /// After the first reply in each period of load.
+    Every(Duration),
+}
+
+impl Rotation {
+    /// Reads `request`, `never` or a duration.
+    pub fn parse(typed: &str) -> Result<Self, Problem> {
+        match word(typed).as_str() {
+            "request" => Ok(Self::Request),
+            "never" => Ok(Self::Never),
+            other if other.starts_with(|c: char| c.is_ascii_digit()) => {
+                duration(typed, Duration::from_micros(1)..=MAX_DURATION).map(Self::Every)
+            }
+            _ => Err(Problem::unknown(
+                "rotation",
+                typed,
+                ["request", "never", "a duration such as 100ms"],
+            )),
+        }
+    }
+}
+
+impl Display for Rotation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Request => f.write_str("request"),
+            Self::Never => f.write_str("never"),
+            Self::Every(period) => f.write_str(&duration_text(*period)),
+        }
+    }
+}
+
+macro_rules! stored_as_text {
+    ($($type:ty),+) => {$(
+        impl From<$type> for Cell {
+            fn from(value: $type) -> Self {
+                Self::Text(value.to_string())
+            }
+        }
+    )+};
+}
+stored_as_text!(Hot, Rotation);

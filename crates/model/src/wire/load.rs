@@ -1,0 +1,181 @@
+//! A pool to open, the load to put on it, and the windows to measure.
+
+use std::net::IpAddr;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::counts::Pauses;
+use super::server::{Address, Subject};
+use crate::choice::{Arrivals, Placement, Rotation};
+use crate::share;
+
+/// A stretch of time to measure.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Window {
+    /// When it opens by the client's own clock, so that several open together; or else at once.
+    pub opens_ns: Option<u64>,
+    /// Its least length. In a closed loop it lasts until the next reply.
+    pub length: Duration,
+    /// Makes it open and close at the end of a pause, so that it holds whole cycles.
+    pub pause: Option<PauseEdge>,
+}
+
+impl Window {
+    /// A window that opens at once.
+    pub fn of(length: Duration) -> Self {
+        Self { opens_ns: None, length, pause: None }
+    }
+}
+
+/// The kind of pause that a window's ends wait for.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct PauseEdge {
+    /// The shortest gap between replies that counts.
+    pub shortest: Duration,
+    /// How long to wait for one. After that, any reply will do.
+    pub wait_limit: Duration,
+}
+
+/// What a client saw while its load settled.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Settled {
+    /// How long a hot slot takes for one exchange. Missing in an open loop, or if requests time out.
+    pub exchange: Option<Duration>,
+    /// The server's pauses so far in this slice.
+    pub pauses: Pauses,
+}
+
+/// What a client saw of a window.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Measured {
+    /// How long after the planned moment the client was ready to open it.
+    pub late: Duration,
+    /// The server's pauses in the whole slice.
+    pub pauses: Pauses,
+    /// Whether it opened and closed at the end of a pause.
+    pub on_pauses: bool,
+}
+
+/// The request that a client repeats.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Request {
+    /// The method, such as `GET`.
+    pub method: String,
+    /// The path and query.
+    pub target: String,
+    /// The header fields, `Host` among them.
+    pub headers: Vec<(String, String)>,
+}
+
+impl Request {
+    /// The plainest request that any server takes.
+    pub fn get(target: String) -> Self {
+        Self { method: "GET".into(), target, headers: vec![("Host".into(), "localhost".into())] }
+    }
+}
+
+/// One way to a server, which has a range of local ports to itself.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Route {
+    /// The server.
+    pub to: Address,
+    /// The address to connect from, unless the kernel chooses.
+    pub from: Option<IpAddr>,
+}
+
+impl From<Address> for Route {
+    fn from(to: Address) -> Self {
+        Self { to, from: None }
+    }
+}
+
+/// Connects in flight for each server, kept below the smallest common accept queue (128).
+pub const PROOF_WIDTH: u32 = 64;
+
+/// A pool to open.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct PoolSpec {
+    /// The connections take these in turn. Never empty.
+    pub routes: Vec<Route>,
+    /// How many connections are proven at once.
+    pub width: u32,
+    /// The request.
+    pub request: Request,
+    /// The pool's size.
+    pub connections: u32,
+    /// Whether some connections will be cold, so that the server has to keep them open.
+    pub holds_cold: bool,
+    /// How long a request may take.
+    pub timeout: Duration,
+}
+
+/// The load of one point, for one slice.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Load {
+    /// Slices with one id continue one schedule and add up to one tally.
+    pub id: usize,
+    /// The hot slots.
+    pub hot: u32,
+    /// When a slot moves to another connection.
+    pub rotation: Rotation,
+    /// Where the hot set starts.
+    pub placement: Placement,
+    /// Requests a second and their spacing, in an open loop.
+    pub rate: Option<(f64, Arrivals)>,
+    /// The share of a gap by which arrivals begin late, so that those of several clients interleave.
+    pub phase: f64,
+    /// Requests after which a hot connection is replaced.
+    pub requests_per_connection: Option<u32>,
+    /// Requests sent at once on a hot connection.
+    pub pipeline: u32,
+    /// Whether to wait for each reply before any other connection may send.
+    pub blocking: bool,
+    /// Whether the client polls for replies instead of sleeping.
+    pub spins: bool,
+    /// Seeds the choice of connections and the arrivals.
+    pub seed: u64,
+    /// The least time to settle for.
+    pub warmup: Duration,
+}
+
+impl Load {
+    /// The clients that get a hot slot, out of so many. They are the first ones.
+    pub fn active(&self, clients: usize) -> usize {
+        clients.min(self.hot as usize)
+    }
+
+    /// The part of this load that falls to one of several clients. The rate follows the hot slots.
+    pub fn part(&self, clients: usize, client: usize) -> Self {
+        let (hot, active) = (share::of(self.hot, clients, client), self.active(clients) as f64);
+        let of_rate = f64::from(hot) / f64::from(self.hot);
+        Self {
+            hot,
+            rate: self.rate.filter(|_| hot > 0).map(|(rate, arrivals)| (rate * of_rate, arrivals)),
+            phase: client as f64 / active,
+            seed: self.seed.wrapping_add(client as u64),
+            ..self.clone()
+        }
+    }
+}
+
+/// One run of an outside load tool.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Generation {
+    /// Which one.
+    pub generator: Subject,
+    /// The server.
+    pub address: Address,
+    /// The path to ask for.
+    pub target: String,
+    /// The load to make.
+    pub load: Load,
+    /// For how long.
+    pub duration: Duration,
+    /// How long a request may take.
+    pub timeout: Duration,
+}
+
+/// Descriptors beside the connections: standard streams, the listener, the poller, and
+/// connections that the peer has closed but whose end has not been noticed yet.
+pub const SPARE_DESCRIPTORS: u64 = 32;

@@ -1,0 +1,10 @@
+//! What the runner and its workers send to each other.
+
+pub mod activity;
+pub mod counts;
+pub mod host;
+pub mod latency;
+pub mod load;
+pub mod message;
+pub mod relay;
+pub mod server;

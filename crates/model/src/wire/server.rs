@@ -1,0 +1,118 @@
+//! A server to start, and where it listens.
+
+use std::fmt;
+use std::fmt::Display;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::choice::Transport;
+
+/// A backend or generator to check.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Subject {
+    /// Its name in the catalogue.
+    pub name: String,
+    /// The command line, if it is the user's own program.
+    pub command: Option<Vec<String>>,
+}
+
+/// Where a server listens.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Address {
+    /// A TCP port.
+    Tcp(SocketAddr),
+    /// A Unix stream socket.
+    Unix(PathBuf),
+    /// A Unix datagram socket, to which a client hands the server's ends of two pipes.
+    Pipe(PathBuf),
+}
+
+impl Address {
+    /// What carries the bytes to it.
+    pub fn transport(&self) -> Transport {
+        match self {
+            Self::Tcp(SocketAddr::V4(_)) => Transport::Tcp,
+            Self::Tcp(SocketAddr::V6(_)) => Transport::Tcp6,
+            Self::Unix(_) => Transport::Unix,
+            Self::Pipe(_) => Transport::Pipe,
+        }
+    }
+
+    /// Where to start this server: port 0 of its address or of loopback, or a socket in `directory`.
+    pub fn free(spec: &ServerSpec, directory: &Path) -> Self {
+        let any_port = |loopback: IpAddr| Self::Tcp((spec.ip.unwrap_or(loopback), 0).into());
+        match spec.transport {
+            Transport::Tcp => any_port(Ipv4Addr::LOCALHOST.into()),
+            Transport::Tcp6 => any_port(Ipv6Addr::LOCALHOST.into()),
+            Transport::Unix => Self::Unix(directory.join("socket")),
+            Transport::Pipe => Self::Pipe(directory.join("socket")),
+        }
+    }
+}
+
+impl Display for Address {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Tcp(address) => write!(f, "{address}"),
+            Self::Unix(path) => write!(f, "unix:{}", path.display()),
+            Self::Pipe(path) => write!(f, "pipe:{}", path.display()),
+        }
+    }
+}
+
+/// A server that has started.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Listening {
+    /// Where it listens. Never empty.
+    pub addresses: Vec<Address>,
+    /// The path to ask for.
+    pub target: String,
+    /// The configuration that was written for a real server.
+    pub configuration: Option<String>,
+}
+
+/// What a server answers, and at what cost.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Behaviour {
+    /// The size of a reply's body.
+    pub response_bytes: u32,
+    /// CPU time spun for each request.
+    pub work: Duration,
+    /// Files held open, below the connections' descriptors.
+    pub open_files: u32,
+}
+
+/// A server to start.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ServerSpec {
+    /// Which one.
+    pub backend: Subject,
+    /// What it answers.
+    pub behaviour: Behaviour,
+    /// What it listens on, at a free address of its choice.
+    pub transport: Transport,
+    /// The one IP address to listen on, in place of loopback.
+    pub ip: Option<IpAddr>,
+    /// How many ports to listen on. Only a built-in backend has more than one.
+    pub ports: u32,
+    /// The connections that it must hold.
+    pub connections: u32,
+    /// The most of them that are hot at once.
+    pub hot: u32,
+}
+
+/// A backend or generator as it ran.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Program {
+    /// The version of a real server, a load tool or a library.
+    pub version: Option<String>,
+    /// The kernel features in use.
+    pub features: Vec<String>,
+    /// What it really runs on, if it is an emulation: `epoll` for libkqueue.
+    pub emulated_over: Option<String>,
+}
