@@ -6,8 +6,16 @@ use std::{fs, io};
 use sha2::{Digest, Sha256};
 
 /// All that a worker runs. A package has only the first, and its version pins the others.
-const DIRECTORIES: [&str; 6] =
-    ["src", "../model/src", "../sys/src", "../server/src", "../client/src", "../lab/src"];
+const DIRECTORIES: [&str; 8] = [
+    "src",
+    "../client/src",
+    "../experiment/src",
+    "../external/src",
+    "../model/src",
+    "../server/src",
+    "../sys/src",
+    "../testbed/src",
+];
 
 fn main() -> io::Result<()> {
     let mut digest = Sha256::new();

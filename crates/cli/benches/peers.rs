@@ -9,7 +9,7 @@ use std::path::Path;
 use std::process::{Child, Command, Stdio};
 use std::time::Duration;
 
-use hotcold_model::statistics::Estimate;
+use hotcold_analysis::statistics::Estimate;
 
 const HOTCOLD: &str = env!("CARGO_BIN_EXE_hotcold");
 const ROUNDS: usize = 20;

@@ -3,21 +3,22 @@
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-use hotcold_lab::store::{self, COMPARISON};
+use hotcold_analysis::comparison::{Comparison, Incomparable, Matching, Side};
+use hotcold_analysis::manifest::State;
+use hotcold_analysis::record::Resolved;
+use hotcold_analysis::summary::Run;
+use hotcold_experiment::file::source::Source;
+use hotcold_experiment::metric::Metric;
 use hotcold_model::Problem;
-use hotcold_model::comparison::{Comparison, Incomparable, Matching, Side, words};
-use hotcold_model::differences::differences;
-use hotcold_model::experiment::source::Source;
-use hotcold_model::manifest::State;
-use hotcold_model::metric::Metric;
-use hotcold_model::record::Resolved;
-use hotcold_model::summary::Run;
+use hotcold_report::differences::differences;
+use hotcold_report::{comparison, pages};
+use hotcold_store::COMPARISON;
 
 use crate::directory::fresh_directory;
 use crate::failure::Failure;
 use crate::gate::Gate;
 use crate::terminal::{self, BOLD, paragraph, say};
-use crate::{args, pages, plot, report};
+use crate::{args, plot, report};
 
 pub fn compare(arguments: &args::Compare) -> Result<(), Failure> {
     let metric =
@@ -25,7 +26,7 @@ pub fn compare(arguments: &args::Compare) -> Result<(), Failure> {
     let runs: Vec<Run> =
         arguments.runs.iter().map(|directory| read(directory)).collect::<Result<_, _>>()?;
     let out = arguments.out.clone().unwrap_or_else(|| fresh_directory("compare"));
-    if out.join(store::MANIFEST).exists() {
+    if out.join(hotcold_store::MANIFEST).exists() {
         return Err(Failure::bad_input(Problem::new(
             format!("{} holds a run", out.display()),
             "choose another `--out`",
@@ -44,7 +45,7 @@ pub fn compare(arguments: &args::Compare) -> Result<(), Failure> {
 }
 
 fn read(directory: &Path) -> Result<Run, Failure> {
-    let run = store::read_run(directory).map_err(Failure::bad_input)?;
+    let run = hotcold_store::read_run(directory).map_err(Failure::bad_input)?;
     if run.manifest.state != State::Complete || run.summary.is_empty() {
         return Err(Failure::bad_input(plot::unfinished(directory)));
     }
@@ -91,7 +92,7 @@ impl Reference {
         let matching = Matching::among([stored, experiment]);
         let known: HashSet<_> = stored.points.iter().map(|at| matching.key(at)).collect();
         let problem = if !experiment.points.iter().any(|at| known.contains(&matching.key(at))) {
-            words::refusal(Incomparable::NoCommonPoint([
+            comparison::refusal(Incomparable::NoCommonPoint([
                 (self.name.clone(), stored.points[0].clone()),
                 ("this experiment".into(), experiment.points[0].clone()),
             ]))
@@ -133,7 +134,7 @@ pub fn judge_guests(
     gate: Gate,
     out: &Path,
 ) -> Result<(), Failure> {
-    let guests = words::guests(run);
+    let guests = comparison::guests(run);
     if guests.len() < 2 {
         let remedy = "name a second run's directory, or a run that had `--kernel` twice";
         return Err(Failure::bad_input(Problem::new(
@@ -152,19 +153,19 @@ fn judge(
     gate: Gate,
     out: &Path,
 ) -> Result<(), Failure> {
-    let comparison = comparison.map_err(words::refusal).map_err(Failure::bad_input)?;
-    let (differences, warnings) = (differences(sides), words::warnings(&comparison));
+    let comparison = comparison.map_err(comparison::refusal).map_err(Failure::bad_input)?;
+    let (differences, warnings) = (differences(sides), comparison::warnings(&comparison));
 
     for side in 1..sides.len() {
         say(&format!(
             "{BOLD}{}{BOLD:#}\n{}\n",
-            paragraph(&words::heading(sides, side), ""),
-            paragraph(&words::subject(&comparison), "")
+            paragraph(&comparison::heading(sides, side), ""),
+            paragraph(&comparison::subject(&comparison), "")
         ));
-        terminal::say_start_of(words::table(&comparison, side), COMPARISON);
+        terminal::say_start_of(comparison::table(&comparison, side), COMPARISON);
         say("");
     }
-    say(&paragraph(&words::finding(&comparison), ""));
+    say(&paragraph(&comparison::finding(&comparison), ""));
     say(if differences.is_empty() {
         "\nThe sides have the same kernel, machine settings and build."
     } else {
@@ -175,9 +176,9 @@ fn judge(
     });
     warnings.iter().for_each(|warning| say(&format!("\n{}", terminal::warning(warning))));
 
-    let drawn = hotcold_plot::draw_comparison(&comparison)?;
+    let drawn = hotcold_report::comparison_figure::draw_comparison(&comparison)?;
     let figures = plot::write(&drawn, &plot::USUAL_FORMATS, &out.join(plot::DIRECTORY))?;
-    store::write_comparison(out, &comparison)?;
+    hotcold_store::write_comparison(out, &comparison)?;
     let first = &sides[0].runs[0].manifest;
     let repeat = |side: &Side<'_>| report::command(&side.runs[0].manifest, Some(&side.name));
     let commands: Vec<String> = match comparison.is_interleaved {
@@ -185,7 +186,7 @@ fn judge(
         false => sides.iter().map(repeat).collect(),
     };
     let page = pages::of_comparison(sides, &comparison, &drawn, commands.join("\n"));
-    store::replace(&out.join(report::FILE), page.as_bytes())?;
+    hotcold_store::replace(&out.join(report::FILE), page.as_bytes())?;
     say(&format!("\nResults: {}", out.join(COMPARISON).display()));
     report::say_where(out, &figures);
 

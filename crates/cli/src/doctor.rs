@@ -1,19 +1,22 @@
 //! `hotcold doctor`: what this machine can measure, and how well. It changes nothing.
 
-use hotcold_lab::outside::Scratch;
-use hotcold_lab::store::Writer;
-use hotcold_lab::{Qemu, Runner, Venue};
+use hotcold_analysis::statistics::Estimate;
+use hotcold_analysis::verdict::NOISE;
+use hotcold_experiment::metric::Metric;
+use hotcold_experiment::parameter::Param;
+use hotcold_external::Scratch;
+use hotcold_lab::Runner;
 use hotcold_model::catalogue::CONTROL;
 use hotcold_model::choice::Accelerator;
-use hotcold_model::metric::Metric;
-use hotcold_model::parameter::Param;
-use hotcold_model::statistics::Estimate;
-use hotcold_model::verdict::NOISE;
-use hotcold_model::warning::{self, SET_GOVERNOR};
 use hotcold_model::wire::host::Host;
 use hotcold_model::wire::load::SPARE_DESCRIPTORS;
 use hotcold_model::wire::server::{Program, Subject};
-use hotcold_model::{Problem, estimate, text, verdict_words};
+use hotcold_model::{Problem, text};
+use hotcold_report::warning::{self, SET_GOVERNOR};
+use hotcold_report::{estimate, verdict};
+use hotcold_store::Writer;
+use hotcold_testbed::guest::Qemu;
+use hotcold_testbed::testbeds::Venue;
 
 use crate::failure::Failure;
 use crate::terminal::{self, BOLD, GOOD, WARNING, say};
@@ -249,7 +252,7 @@ fn against_itself(venue: &mut Venue) -> Result<Vec<Finding>, Failure> {
     let experiment = experiments::parse(&source)?;
     let plan = planning::plan(&source, &experiment, planning::catalogue_at(venue))?;
     let scratch = Scratch::new()?;
-    let trials = Runner::new(venue, &experiment, &plan, verdict_words::explain).measure(
+    let trials = Runner::new(venue, &experiment, &plan, verdict::explain).measure(
         &mut Writer::claim(scratch.path())?,
         Vec::new(),
         &mut |_| (),

@@ -4,10 +4,10 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
 
-use hotcold_model::experiment::source::Source;
-use hotcold_model::experiment::{Experiment, MAX_SOURCE_BYTES};
-use hotcold_model::table::Table;
+use hotcold_experiment::file::source::Source;
+use hotcold_experiment::file::{Experiment, MAX_SOURCE_BYTES};
 use hotcold_model::{Context, Problem, value};
+use hotcold_report::table::Table;
 
 use crate::failure::Failure;
 use crate::terminal;

@@ -3,8 +3,8 @@
 use std::process::ExitCode;
 
 use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
+use hotcold_experiment::file::source::{Mistake, Origin, Source};
 use hotcold_model::Problem;
-use hotcold_model::experiment::source::{Mistake, Origin, Source};
 
 use crate::terminal::{self, ERROR, HELP};
 

@@ -1,6 +1,6 @@
 //! `--fail-on-regression`: the threshold of a comparison, and the exit status that it leads to.
 
-use hotcold_model::comparison::{DEFAULT_THRESHOLD, Outcome};
+use hotcold_analysis::comparison::{DEFAULT_THRESHOLD, Outcome};
 
 use crate::failure::Failure;
 

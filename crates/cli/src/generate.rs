@@ -1,11 +1,11 @@
 //! Files for other programs: shell completions, the man page, and the schema of experiments.
 
 use clap::CommandFactory;
+use hotcold_experiment::file::{FIGURE_KEYS, SETTINGS};
+use hotcold_experiment::metric::Metric;
+use hotcold_experiment::parameter::Param;
 use hotcold_model::Context;
 use hotcold_model::catalogue::{CONTROL, NATIVE};
-use hotcold_model::experiment::{FIGURE_KEYS, SETTINGS};
-use hotcold_model::metric::Metric;
-use hotcold_model::parameter::Param;
 use serde_json::{Map, Value, json};
 
 use crate::args::Arguments;

@@ -3,9 +3,9 @@
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
-use hotcold_lab::Launcher;
-use hotcold_model::manifest::Build;
+use hotcold_analysis::manifest::Build;
 use hotcold_model::{Context, Problem};
+use hotcold_testbed::launcher::Launcher;
 use signal_hook::consts::{SIGINT, SIGTERM, SIGXFSZ};
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
@@ -18,7 +18,7 @@ pub fn stamp() -> String {
 }
 
 pub fn build(launcher: &Launcher) -> Result<Build, Problem> {
-    let sha256 = hotcold_lab::sha256(&launcher.read_executable()?);
+    let sha256 = hotcold_testbed::digest::sha256(&launcher.read_executable()?);
     Ok(Build { version: VERSION.into(), source: SOURCE.into(), sha256, optimised: OPTIMISED })
 }
 

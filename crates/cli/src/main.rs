@@ -10,13 +10,11 @@ mod gate;
 mod generate;
 mod identity;
 mod load;
-mod pages;
 mod planning;
 mod plot;
 mod report;
 mod run;
 mod serve;
-mod tables;
 mod terminal;
 mod worker;
 
@@ -28,7 +26,7 @@ use clap::Parser;
 fn main() -> ExitCode {
     // The kernel hands its first process any word of its command line that it does not know.
     #[cfg(target_os = "linux")]
-    if std::env::args_os().next().is_some_and(|program| program == hotcold_lab::INIT)
+    if std::env::args_os().next().is_some_and(|program| program == hotcold_testbed::guest::INIT)
         && std::process::id() == 1
     {
         return worker::init();

@@ -1,11 +1,11 @@
 //! Plans an experiment with the servers and generators that this build has.
 
-use hotcold_lab::Venue;
+use hotcold_experiment::file::Experiment;
+use hotcold_experiment::file::source::Source;
+use hotcold_experiment::parameter::{Param, Point};
+use hotcold_experiment::plan::Plan;
 use hotcold_model::catalogue::{Catalogue, Ground};
-use hotcold_model::experiment::Experiment;
-use hotcold_model::experiment::source::Source;
-use hotcold_model::parameter::{Param, Point};
-use hotcold_model::plan::Plan;
+use hotcold_testbed::testbeds::Venue;
 
 use crate::failure::Failure;
 
@@ -22,7 +22,7 @@ pub fn own_catalogue() -> Catalogue {
 /// Those, and the real servers and load tools that hotcold knows.
 pub fn known_catalogue() -> Catalogue {
     let mut catalogue = own_catalogue();
-    hotcold_lab::outside::add_known(&mut catalogue);
+    hotcold_external::add_known(&mut catalogue);
     catalogue
 }
 
@@ -40,7 +40,7 @@ pub fn plan(
     experiment: &Experiment,
     mut catalogue: Catalogue,
 ) -> Result<Plan, Failure> {
-    let plan = hotcold_lab::outside::add_own(&mut catalogue, experiment)
+    let plan = hotcold_external::add_own(&mut catalogue, experiment)
         .and_then(|()| Plan::new(experiment, &catalogue));
     plan.map_err(|mistake| Failure::mistake(source, mistake))
 }

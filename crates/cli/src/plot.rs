@@ -2,11 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
-use hotcold_lab::store;
+use hotcold_analysis::manifest::State;
+use hotcold_analysis::summary::Run;
+use hotcold_experiment::figure::Figure;
 use hotcold_model::Problem;
-use hotcold_model::figure::Figure;
-use hotcold_model::manifest::State;
-use hotcold_model::summary::Run;
 use hotcold_plot::{Drawn, Format};
 
 use crate::failure::Failure;
@@ -24,7 +23,7 @@ pub fn write(drawn: &Drawn, formats: &[Format], out: &Path) -> Result<Vec<PathBu
         .notes
         .iter()
         .for_each(|note| terminal::note(&terminal::paragraph(&format!("note: {note}"), "")));
-    store::make_directory(out)?;
+    hotcold_store::make_directory(out)?;
     let mut files = Vec::new();
     for (drawing, format) in drawn
         .drawings
@@ -32,7 +31,7 @@ pub fn write(drawn: &Drawn, formats: &[Format], out: &Path) -> Result<Vec<PathBu
         .flat_map(|drawing| formats.iter().map(move |format| (drawing, *format)))
     {
         let file = out.join(format!("{}.{}", drawing.name, format.extension()));
-        store::replace(&file, &drawing.encode(format)?)?;
+        hotcold_store::replace(&file, &drawing.encode(format)?)?;
         files.push(file);
     }
     Ok(files)
@@ -54,7 +53,7 @@ pub fn draw(run: &Run) -> Result<Drawn, Problem> {
 
 /// Reads a run that has trials to show, and warns if it is unfinished.
 pub fn read(directory: &Path) -> Result<Run, Failure> {
-    let run = store::read_run(directory).map_err(Failure::bad_input)?;
+    let run = hotcold_store::read_run(directory).map_err(Failure::bad_input)?;
     if run.summary.is_empty() {
         return Err(Failure::bad_input(Problem {
             cause: format!("{} holds no trial", directory.display()),

@@ -2,15 +2,15 @@
 
 use std::path::{Path, PathBuf};
 
-use hotcold_lab::store;
+use hotcold_analysis::manifest::Manifest;
+use hotcold_analysis::summary::Run;
 use hotcold_model::Problem;
-use hotcold_model::manifest::Manifest;
-use hotcold_model::summary::Run;
 use hotcold_plot::Drawn;
+use hotcold_report::pages;
 
 use crate::failure::Failure;
 use crate::terminal::{self, quoted};
-use crate::{experiments, pages, plot};
+use crate::{experiments, plot};
 
 pub const FILE: &str = "report.html";
 
@@ -23,7 +23,7 @@ pub fn report(directory: &Path) -> Result<(), Failure> {
 
 pub fn write(run: &Run, drawn: &Drawn, directory: &Path) -> Result<(), Problem> {
     let command = command(&run.manifest, run.manifest.label.as_deref());
-    store::replace(&directory.join(FILE), pages::of_run(run, drawn, command).as_bytes())
+    hotcold_store::replace(&directory.join(FILE), pages::of_run(run, drawn, command).as_bytes())
 }
 
 pub fn command(manifest: &Manifest, label: Option<&str>) -> String {

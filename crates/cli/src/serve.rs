@@ -2,8 +2,8 @@
 
 use std::net::{Ipv4Addr, SocketAddr, ToSocketAddrs};
 
+use hotcold_experiment::parameter::Param;
 use hotcold_model::catalogue::{CONTROL, NATIVE};
-use hotcold_model::parameter::Param;
 use hotcold_model::wire::load::SPARE_DESCRIPTORS;
 use hotcold_model::wire::server::Address;
 use hotcold_model::{Context, Problem, value};

@@ -5,7 +5,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use hotcold_client::Client;
-use hotcold_lab::outside;
 use hotcold_model::wire::load::SPARE_DESCRIPTORS;
 use hotcold_model::wire::message::{Answer, Order, Role};
 use hotcold_model::wire::relay::HOST_PATIENCE;
@@ -25,7 +24,7 @@ pub fn work(role: Role, core: Option<usize>) -> Result<(), Failure> {
         Role::Host => tell_about_host,
         Role::Server => serve,
         Role::Client => make_load,
-        Role::Generator => outside::generate,
+        Role::Generator => hotcold_external::generate,
         Role::Relay => {
             return Ok(relay(std::io::stdin().as_fd(), std::io::stdout().as_fd(), HOST_PATIENCE)?);
         }
@@ -42,15 +41,21 @@ pub fn work(role: Role, core: Option<usize>) -> Result<(), Failure> {
 /// The first process of a guest. It waits for a suspended runner, since QEMU ends with a dead one.
 #[cfg(target_os = "linux")]
 pub fn init() -> std::process::ExitCode {
-    let done = hotcold_sys::init::prepare(std::env::var_os(hotcold_lab::START_CPUS).is_some())
-        .and_then(|port| relay(port.as_fd(), port.as_fd(), Duration::MAX));
+    let done =
+        hotcold_sys::init::prepare(std::env::var_os(hotcold_testbed::guest::START_CPUS).is_some())
+            .and_then(|port| relay(port.as_fd(), port.as_fd(), Duration::MAX));
     hotcold_sys::init::halt(done.err());
     std::process::ExitCode::FAILURE
 }
 
 fn relay(input: BorrowedFd<'_>, output: BorrowedFd<'_>, patience: Duration) -> Result<(), Problem> {
     let own = |stream: BorrowedFd<'_>| stream.try_clone_to_owned().cannot("talk to the runner");
-    hotcold_lab::relay(&identity::launcher(Arc::default())?, own(input)?, own(output)?, patience)
+    hotcold_testbed::launcher::relay(
+        &identity::launcher(Arc::default())?,
+        own(input)?,
+        own(output)?,
+        patience,
+    )
 }
 
 fn tell_about_host(control: &mut Control) -> Result<(), Problem> {
@@ -60,8 +65,8 @@ fn tell_about_host(control: &mut Control) -> Result<(), Problem> {
             Order::Activity => Answer::Activity(host::activity()),
             Order::Resources => Answer::Resources(host::resources()),
             Order::Resolve(name) => Answer::Resolved(host::resolve(&name)?),
-            Order::Check(subject) if outside::includes(&subject) => {
-                Answer::Available(outside::check(&subject))
+            Order::Check(subject) if hotcold_external::includes(&subject) => {
+                Answer::Available(hotcold_external::check(&subject))
             }
             Order::Check(subject) => Answer::Available(hotcold_server::check(&subject.name)),
             other => return Err(unexpected(&other)),
@@ -72,17 +77,19 @@ fn tell_about_host(control: &mut Control) -> Result<(), Problem> {
 
 fn serve(control: &mut Control) -> Result<(), Problem> {
     let spec = match control.order()? {
-        Some(Order::Serve(spec)) if outside::includes(&spec.backend) => {
-            return outside::supervise(&spec, control);
+        Some(Order::Serve(spec)) if hotcold_external::includes(&spec.backend) => {
+            return hotcold_external::supervise(&spec, control);
         }
         Some(Order::Serve(spec)) => spec,
         other => return other.map_or(Ok(()), |order| Err(unexpected(&order))),
     };
     let connections = u64::from(spec.connections) * spec.transport.descriptors();
     reserve_descriptors(connections + u64::from(spec.behaviour.open_files) + SPARE_DESCRIPTORS)?;
-    let directory = spec.transport.has_path().then(outside::Scratch::new).transpose()?;
-    let address =
-        Address::free(&spec, directory.as_ref().map_or("".as_ref(), outside::Scratch::path));
+    let directory = spec.transport.has_path().then(hotcold_external::Scratch::new).transpose()?;
+    let address = Address::free(
+        &spec,
+        directory.as_ref().map_or("".as_ref(), hotcold_external::Scratch::path),
+    );
     let listeners: Vec<Listener> =
         (0..spec.ports).map(|_| Listener::bind(&address)).collect::<Result<_, _>>()?;
     let listening = Answer::Listening(Listening {

@@ -9,8 +9,8 @@ use std::os::fd::AsFd;
 use std::time::Duration;
 
 use hotcold_client::Client;
+use hotcold_experiment::parameter::{Point, Pool};
 use hotcold_model::choice::Hot;
-use hotcold_model::parameter::{Point, Pool};
 use hotcold_model::wire::load::{PoolSpec, Request, Window};
 use hotcold_model::wire::server::Address;
 

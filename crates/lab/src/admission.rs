@@ -2,15 +2,17 @@
 
 use std::collections::BTreeMap;
 
+use hotcold_experiment::file::Experiment;
+use hotcold_experiment::plan::{Plan, Planned, workers};
 use hotcold_model::Problem;
-use hotcold_model::experiment::Experiment;
-use hotcold_model::plan::{Plan, Planned, workers};
 use hotcold_model::wire::host::Pinning;
 use hotcold_model::wire::server::{Program, Subject};
+use hotcold_testbed::testbed::Site;
+use hotcold_testbed::testbeds::Venue;
 
+use crate::capacity;
 use crate::layout::Layout;
-use crate::site::Site;
-use crate::{Venue, batch, fit, need};
+use crate::schedule::{batch, need};
 
 /// Which programs of a plan the machines have.
 #[derive(Debug, Default)]
@@ -62,8 +64,8 @@ pub fn admit(
         )
     });
     for site in &mut venue.sites {
-        each.iter().try_for_each(|planned| fit::check_rig(site, planned))?;
-        fit::check_batches(site, &rigs)?;
+        each.iter().try_for_each(|planned| capacity::check_rig(site, planned))?;
+        capacity::check_batches(site, &rigs)?;
         record_pinning(site, &each);
     }
     Ok(admission)

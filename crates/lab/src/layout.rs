@@ -3,16 +3,15 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::{IpAddr, Ipv4Addr};
 
+use hotcold_experiment::measurement::Cores;
+use hotcold_experiment::plan::Planned;
 use hotcold_model::choice::Transport;
-use hotcold_model::measurement::Cores;
-use hotcold_model::plan::Planned;
 use hotcold_model::share;
 use hotcold_model::wire::counts::Usage;
 use hotcold_model::wire::host::Host;
 use hotcold_model::wire::load::Route;
 use hotcold_model::wire::server::Address;
-
-use crate::site::Site;
+use hotcold_testbed::testbed::Site;
 
 /// The share of the local ports that one route is given. Linux tries every second port first, and
 /// each connect then searches all of those in vain.
@@ -166,7 +165,7 @@ pub fn cores(seats: &[Seat], used: &[Usage]) -> Cores {
 
 #[cfg(test)]
 mod tests {
-    use hotcold_model::parameter::{Point, Pool};
+    use hotcold_experiment::parameter::{Point, Pool};
     use proptest::prelude::*;
 
     use super::*;

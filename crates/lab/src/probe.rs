@@ -2,18 +2,18 @@
 
 use std::time::Duration;
 
+use hotcold_experiment::file::{Experiment, Settings};
+use hotcold_experiment::metric::Metric;
+use hotcold_experiment::parameter::{Point, Pool};
+use hotcold_experiment::plan::Planned;
 use hotcold_model::Problem;
 use hotcold_model::choice::{Hot, Transport};
-use hotcold_model::experiment::{Experiment, Settings};
-use hotcold_model::metric::Metric;
-use hotcold_model::parameter::{Point, Pool};
-use hotcold_model::plan::Planned;
 use hotcold_model::wire::counts::per;
 use hotcold_model::wire::load::{Load, Window};
+use hotcold_testbed::testbed::Site;
+use hotcold_testbed::testbeds::Venue;
 
-use crate::Venue;
 use crate::rig::Rig;
-use crate::site::Site;
 
 /// A megabyte in flight to each client fills 10 Gbit/s over a round trip of 0.8 ms.
 const BULK_BYTES: u32 = 64 << 10;

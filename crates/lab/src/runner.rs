@@ -3,26 +3,29 @@
 use std::collections::{BTreeMap, HashSet};
 use std::time::Duration;
 
-use hotcold_model::coordinates::Coordinates;
-use hotcold_model::experiment::Experiment;
-use hotcold_model::manifest::Isolation;
-use hotcold_model::measurement::Measurement;
-use hotcold_model::metric::Metric;
-use hotcold_model::plan::Plan;
-use hotcold_model::trial::{Explain, Trial};
-use hotcold_model::verdict::Verdict;
+use hotcold_analysis::manifest::Isolation;
+use hotcold_analysis::precision;
+use hotcold_analysis::trial::{Explain, Trial};
+use hotcold_analysis::verdict::Verdict;
+use hotcold_experiment::coordinates::Coordinates;
+use hotcold_experiment::file::Experiment;
+use hotcold_experiment::measurement::Measurement;
+use hotcold_experiment::metric::Metric;
+use hotcold_experiment::plan::Plan;
 use hotcold_model::wire::host::Host;
-use hotcold_model::{Problem, group, precision};
+use hotcold_model::{Problem, group};
+use hotcold_store::Writer;
+use hotcold_testbed::testbed::Site;
+use hotcold_testbed::testbeds::Venue;
 use rand::seq::SliceRandom;
 use rand::{RngExt, SeedableRng};
 use rand_xoshiro::Xoshiro256PlusPlus;
 
-use crate::batch::{self, Batch};
-use crate::habits::Habits;
+use crate::admission;
+use crate::schedule::batch::{self, Batch};
+use crate::schedule::forecast;
+use crate::schedule::habits::Habits;
 use crate::session::{Session, Spot, Task, spots};
-use crate::site::Site;
-use crate::store::Writer;
-use crate::{Venue, admission, forecast};
 
 /// How far a run has come.
 #[derive(Clone, Copy, Debug, Default)]

@@ -3,26 +3,26 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
+use hotcold_analysis::manifest::Isolation;
+use hotcold_experiment::file::Experiment;
+use hotcold_experiment::measurement::Measurement;
+use hotcold_experiment::noise::Noise;
+use hotcold_experiment::plan::{Plan, Planned};
 use hotcold_model::Problem;
-use hotcold_model::experiment::Experiment;
-use hotcold_model::manifest::Isolation;
-use hotcold_model::measurement::Measurement;
-use hotcold_model::noise::Noise;
-use hotcold_model::plan::{Plan, Planned};
 use hotcold_model::wire::activity::Activity;
 use hotcold_model::wire::counts::Pauses;
 use hotcold_model::wire::load::{Load, Window};
+use hotcold_store::Writer;
+use hotcold_testbed::testbed::Site;
 use rand::RngExt;
 use rand::seq::SliceRandom;
 use rand_xoshiro::Xoshiro256PlusPlus;
 
-use crate::habits::Habits;
-use crate::isolation::{self, IDLE_STEP, IDLE_STEPS, Watch};
-use crate::noise::Snapshot;
 use crate::rig::Rig;
-use crate::site::Site;
-use crate::slices::{self, Pace, Slice};
-use crate::store::Writer;
+use crate::rig::snapshot::Snapshot;
+use crate::schedule::habits::Habits;
+use crate::schedule::isolation::{self, IDLE_STEP, IDLE_STEPS, Watch};
+use crate::schedule::slices::{self, Pace, Slice};
 
 /// A point on a site: the index of each.
 pub type Spot = (usize, usize);

@@ -1,7 +1,7 @@
 //! All that a figure says, as plain data. It knows nothing of runs, and nothing of layout.
 
-use hotcold_model::figure::Scale;
-use hotcold_model::verdict::Verdict;
+use hotcold_analysis::verdict::Verdict;
+use hotcold_experiment::figure::Scale;
 
 use crate::style::Style;
 
@@ -98,7 +98,8 @@ pub struct Mark {
 }
 
 impl Chart {
-    pub(crate) fn marks(&self) -> impl Iterator<Item = &Mark> {
+    /// Every mark of every panel.
+    pub fn marks(&self) -> impl Iterator<Item = &Mark> {
         self.rows.iter().flat_map(Row::marks)
     }
 
@@ -114,7 +115,8 @@ impl Row {
         self.panels.iter().flatten()
     }
 
-    pub(crate) fn marks(&self) -> impl Iterator<Item = &Mark> {
+    /// Every mark of its panels.
+    pub fn marks(&self) -> impl Iterator<Item = &Mark> {
         self.traces().flat_map(|trace| &trace.marks)
     }
 }

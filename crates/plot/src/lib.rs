@@ -8,24 +8,21 @@
 #![forbid(unsafe_code)]
 
 pub mod chart;
-mod comparison;
 mod compose;
 mod encode;
+pub mod labels;
 mod render;
-mod report;
 pub mod style;
 
 use std::collections::HashSet;
 
+use hotcold_analysis::manifest::Manifest;
+use hotcold_analysis::summary::PointSummary;
+use hotcold_experiment::figure::Figure;
 use hotcold_model::Problem;
-use hotcold_model::figure::Figure;
-use hotcold_model::manifest::Manifest;
-use hotcold_model::summary::PointSummary;
 
 use crate::chart::Chart;
-pub use crate::comparison::draw_comparison;
 pub use crate::encode::Format;
-pub use crate::report::Report;
 
 /// One picture, ready to be encoded.
 #[derive(Clone, Debug)]
@@ -50,6 +47,15 @@ impl Drawing {
     /// The contents of its file.
     pub fn encode(&self, format: Format) -> Result<Vec<u8>, Problem> {
         format.encode(&self.svg)
+    }
+
+    /// The SVG, with its embedded font under another name. Each drawing embeds only the glyphs
+    /// that it uses, so drawings that share a page each need a name of their own.
+    pub fn svg_with_font_name(&self, name: &str) -> String {
+        let rename = |svg: String, before: &str| {
+            svg.replace(&format!("{before}'{}'", render::FAMILY), &format!("{before}'{name}'"))
+        };
+        ["font-family:", "font-family=\""].into_iter().fold(self.svg.clone(), rename)
     }
 }
 

@@ -3,10 +3,13 @@
 use std::io;
 
 #[cfg(not(target_os = "macos"))]
-use nix::{
-    sched::{CpuSet, sched_getaffinity, sched_setaffinity},
-    unistd::Pid,
-};
+use nix::sched::CpuSet;
+#[cfg(not(target_os = "macos"))]
+use nix::sched::sched_getaffinity;
+#[cfg(not(target_os = "macos"))]
+use nix::sched::sched_setaffinity;
+#[cfg(not(target_os = "macos"))]
+use nix::unistd::Pid;
 
 /// Stands for the caller. FreeBSD 14 has Linux's calls, and Linux's meaning of zero.
 #[cfg(not(target_os = "macos"))]

@@ -7,14 +7,15 @@ use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 use std::time::Duration;
 
+use hotcold_analysis::verdict::Verdict;
 use hotcold_client::Client;
-use hotcold_model::measurement::Measurement;
-use hotcold_model::parameter::{Param, Point};
+use hotcold_experiment::measurement::Measurement;
+use hotcold_experiment::parameter::{Param, Point};
 use hotcold_model::value::{self, MAX_DURATION};
-use hotcold_model::verdict::Verdict;
 use hotcold_model::wire::activity::Throttling;
 use hotcold_model::wire::load::{PROOF_WIDTH, PoolSpec, Window};
-use hotcold_model::{Context, Problem, text, verdict_words};
+use hotcold_model::{Context, Problem, text};
+use hotcold_report::verdict;
 use hotcold_sys::host;
 use signal_hook::consts::{SIGINT, SIGTERM};
 use target::Target;
@@ -74,7 +75,7 @@ pub fn load(arguments: &args::Load) -> Result<(), Failure> {
     match Verdict::of(&measurement) {
         _ if client.is_called() => Err(Failure::interrupted()),
         (Verdict::Invalid, reasons) => {
-            let reason = verdict_words::explain(&reasons);
+            let reason = verdict::explain(&reasons);
             Err(Problem::new(format!("the result is invalid: {reason}"), "").into())
         }
         _ => Ok(()),

@@ -2,12 +2,13 @@
 
 use std::time::Duration;
 
-use hotcold_model::measurement::Measurement;
-use hotcold_model::metric::{Metric, Topic};
-use hotcold_model::parameter::Point;
-use hotcold_model::verdict::Verdict;
+use hotcold_analysis::verdict::Verdict;
+use hotcold_experiment::measurement::Measurement;
+use hotcold_experiment::metric::{Metric, Topic};
+use hotcold_experiment::parameter::Point;
 use hotcold_model::wire::counts::Tally;
-use hotcold_model::{Problem, text, verdict_words};
+use hotcold_model::{Problem, text};
+use hotcold_report::verdict;
 use serde_json::{Map, Value, json};
 use url::Url;
 
@@ -40,7 +41,7 @@ impl Outcome<'_> {
         }
         put("completed_with_unmeasured", json!(self.replies));
         put("verdict", json!(verdict));
-        put("reason", json!(verdict_words::explain(&reasons)));
+        put("reason", json!(verdict::explain(&reasons)));
         say(&Value::Object(object).to_string());
     }
 
@@ -61,9 +62,9 @@ impl Outcome<'_> {
         match Verdict::of(self.measurement) {
             (Verdict::Ok, _) => say(&format!("{BOLD}Verdict{BOLD:#}: ok")),
             (verdict, reasons) => {
-                let reason = verdict_words::explain(&reasons);
+                let reason = verdict::explain(&reasons);
                 say(&format!("{BOLD}Verdict{BOLD:#}: {verdict}"));
-                say(&terminal::warning(&Problem::new(reason, verdict_words::remedy(verdict))));
+                say(&terminal::warning(&Problem::new(reason, verdict::remedy(verdict))));
             }
         }
     }

@@ -7,19 +7,22 @@ mod resume;
 
 use std::path::{Path, PathBuf};
 
-use hotcold_lab::outside::Scratch;
-use hotcold_lab::store::{self, Writer};
-use hotcold_lab::{Admission, Launcher, Runner, Venue, admit};
+use hotcold_analysis::manifest::{FORMAT, METHOD, Manifest, Placing, State};
+use hotcold_analysis::record::Resolved;
+use hotcold_analysis::summary::Run;
+use hotcold_analysis::verdict::Verdict;
+use hotcold_experiment::file::Experiment;
+use hotcold_experiment::file::source::Source;
+use hotcold_experiment::metric::Metric;
+use hotcold_experiment::plan::Plan;
+use hotcold_external::Scratch;
+use hotcold_lab::{Admission, Runner, admit};
 use hotcold_model::catalogue::Catalogue;
-use hotcold_model::experiment::Experiment;
-use hotcold_model::experiment::source::Source;
-use hotcold_model::manifest::{FORMAT, METHOD, Manifest, Placing, State};
-use hotcold_model::metric::Metric;
-use hotcold_model::plan::Plan;
-use hotcold_model::record::Resolved;
-use hotcold_model::summary::Run;
-use hotcold_model::verdict::Verdict;
-use hotcold_model::{Problem, text, verdict_words, warning};
+use hotcold_model::{Problem, text};
+use hotcold_report::{verdict, warning};
+use hotcold_store::Writer;
+use hotcold_testbed::launcher::Launcher;
+use hotcold_testbed::testbeds::Venue;
 use place::Place;
 use progress::Meter;
 use resume::Unfinished;
@@ -73,7 +76,7 @@ fn carry_out(arguments: &args::Run, launcher: &Launcher) -> Result<(), Failure> 
         unfinished.as_ref().map(Unfinished::directory),
     )?;
     reference.iter().try_for_each(|reference| reference.admits(&fresh.experiment))?;
-    let mut runner = Runner::new(&mut venue, &experiment, &plan, verdict_words::explain);
+    let mut runner = Runner::new(&mut venue, &experiment, &plan, verdict::explain);
     if arguments.dry_run {
         results::preview(&fresh, runner.expected_time());
         return Ok(());
@@ -120,7 +123,7 @@ fn carry_out(arguments: &args::Run, launcher: &Launcher) -> Result<(), Failure> 
     if run.summary.iter().any(|point| point.verdict(Metric::RequestsPerS) == Verdict::Invalid) {
         return Err(Problem::new(
             "some trials are invalid",
-            format!("the column `reason` in {} says why", store::TRIALS),
+            format!("the column `reason` in {} says why", hotcold_store::TRIALS),
         )
         .into());
     }
@@ -183,14 +186,14 @@ fn prepare(
 
 fn claim(arguments: &args::Run, name: &str) -> Result<Writer, Failure> {
     let directory = arguments.out.clone().unwrap_or_else(|| fresh_directory(name));
-    store::make_directory(&directory)?;
+    hotcold_store::make_directory(&directory)?;
     Writer::claim(&directory).map_err(Failure::bad_input)
 }
 
 /// Derives the summary, the figures and the report from what is on disk, so that they match it.
 fn wrap_up(writer: &Writer, manifest: &Manifest) -> Result<(Run, Vec<PathBuf>), Problem> {
     writer.write_manifest(manifest)?;
-    let (directory, run) = (writer.directory(), store::read_run(writer.directory())?);
+    let (directory, run) = (writer.directory(), hotcold_store::read_run(writer.directory())?);
     writer.write_summary(&run)?;
     if manifest.state != State::Complete {
         return Ok((run, Vec::new()));

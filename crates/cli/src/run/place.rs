@@ -2,14 +2,16 @@
 
 use std::path::Path;
 
-use hotcold_lab::{Access, Guests, Image, Launcher, Venue};
+use hotcold_analysis::manifest::Placing;
+use hotcold_experiment::cluster::{self, Cluster};
+use hotcold_experiment::file::Experiment;
+use hotcold_experiment::file::source::Source;
+use hotcold_experiment::plan::Plan;
 use hotcold_model::catalogue::Ground;
-use hotcold_model::cluster::{self, Cluster};
-use hotcold_model::experiment::Experiment;
-use hotcold_model::experiment::source::Source;
-use hotcold_model::manifest::Placing;
-use hotcold_model::plan::Plan;
 use hotcold_model::{Problem, text};
+use hotcold_testbed::guest::{Guests, Image};
+use hotcold_testbed::launcher::{Access, Launcher};
+use hotcold_testbed::testbeds::Venue;
 
 use crate::failure::Failure;
 use crate::{args, experiments, terminal};
@@ -100,7 +102,10 @@ impl Place {
                 )?;
                 return Ok(Self::Guests(guests.into()));
             }
-            Some(SLURM) => (hotcold_lab::allocation().map_err(Failure::bad_input)?, Access::Slurm),
+            Some(SLURM) => (
+                hotcold_testbed::launcher::allocation().map_err(Failure::bad_input)?,
+                Access::Slurm,
+            ),
             Some(file) => read_hosts(Path::new(file))
                 .map(|cluster| (cluster.clone(), Access::Ssh(cluster.ssh)))?,
         };

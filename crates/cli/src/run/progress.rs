@@ -2,8 +2,8 @@
 
 use std::time::{Duration, Instant};
 
+use hotcold_analysis::record::Resolved;
 use hotcold_lab::Progress;
-use hotcold_model::record::Resolved;
 use hotcold_model::text;
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 

@@ -3,20 +3,23 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use hotcold_lab::store::{COST, MANIFEST, SUMMARY, TRIALS};
-use hotcold_model::finding::finding;
-use hotcold_model::manifest::{Manifest, State};
-use hotcold_model::metric::Metric;
-use hotcold_model::parameter::Param;
-use hotcold_model::summary::Run;
-use hotcold_model::table::Table;
-use hotcold_model::verdict::Verdict;
-use hotcold_model::warning::warnings;
-use hotcold_model::{cost_tables, labels, precision, text};
+use hotcold_analysis::manifest::{Manifest, State};
+use hotcold_analysis::precision;
+use hotcold_analysis::summary::Run;
+use hotcold_analysis::verdict::Verdict;
+use hotcold_experiment::metric::Metric;
+use hotcold_experiment::parameter::Param;
+use hotcold_model::text;
+use hotcold_plot::labels;
+use hotcold_report::finding::finding;
+use hotcold_report::table::Table;
+use hotcold_report::warning::warnings;
+use hotcold_report::{cost_tables, pages, result_tables};
+use hotcold_store::{COST, MANIFEST, SUMMARY, TRIALS};
 
 use super::progress::rough;
+use crate::report;
 use crate::terminal::{self, BOLD, DIM, paragraph, say};
-use crate::{pages, report, tables};
 
 const BY_EFFICIENCY: &str = "The server was not always the limit, so compare efficiency too: \
                              requests for each second of the server's CPU time.";
@@ -62,14 +65,15 @@ pub fn show(run: &Run, directory: &Path, figures: &[PathBuf]) {
     let machines = pages::machines(&run.manifest);
     let joint = if machines.len() > 1 { "\n" } else { "; " };
     say(&format!("{DIM}{}{joint}95% intervals{DIM:#}\n", terminal::plain(&machines.join("\n"))));
-    let needs_efficiency = tables::needs_efficiency(summary);
-    match tables::side_by_side(run, &tables::THROUGHPUT, terminal::fits) {
+    let needs_efficiency = result_tables::needs_efficiency(summary);
+    match result_tables::side_by_side(run, &result_tables::THROUGHPUT, terminal::fits) {
         Some(table) => {
             terminal::say_table(&table);
             if summary.iter().any(|point| point.mark(Metric::RelativeThroughput) != Verdict::Ok) {
                 say("  * trials behind this figure are not ok: see the warnings");
             }
-            let efficiency = tables::side_by_side(run, &tables::EFFICIENCY, terminal::fits);
+            let efficiency =
+                result_tables::side_by_side(run, &result_tables::EFFICIENCY, terminal::fits);
             if let Some(table) = efficiency.filter(|_| needs_efficiency) {
                 say(&format!("\n{}", paragraph(BY_EFFICIENCY, "")));
                 terminal::say_table(&table);
@@ -78,7 +82,7 @@ pub fn show(run: &Run, directory: &Path, figures: &[PathBuf]) {
         None => {
             let more = [(Metric::RelativeEfficiency, "efficiency")];
             let more = &more[..usize::from(needs_efficiency)];
-            terminal::say_start_of(tables::row_by_row(run, more), SUMMARY)
+            terminal::say_start_of(result_tables::row_by_row(run, more), SUMMARY)
         }
     }
     say(&format!("\n{}", paragraph(&finding(experiment, summary), "")));

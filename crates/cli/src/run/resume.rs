@@ -3,12 +3,12 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use hotcold_lab::store::{self, Writer};
-use hotcold_model::experiment::source::Source;
-use hotcold_model::manifest::{Manifest, Placing, State};
-use hotcold_model::record::Resolved;
-use hotcold_model::trial::Trial;
+use hotcold_analysis::manifest::{Manifest, Placing, State};
+use hotcold_analysis::record::Resolved;
+use hotcold_analysis::trial::Trial;
+use hotcold_experiment::file::source::Source;
 use hotcold_model::{Context, Problem, text};
+use hotcold_store::Writer;
 use serde_json::Value;
 
 use crate::directory::RESULTS;
@@ -24,7 +24,7 @@ pub struct Unfinished {
 impl Unfinished {
     pub fn open(arguments: &args::Run) -> Result<Self, Failure> {
         let directory = arguments.out.clone().map_or_else(|| latest(arguments), Ok)?;
-        let manifest = store::read_manifest(&directory).map_err(Failure::bad_input)?;
+        let manifest = hotcold_store::read_manifest(&directory).map_err(Failure::bad_input)?;
         Ok(Self { writer: Writer::lock(&directory).map_err(Failure::bad_input)?, manifest })
     }
 
@@ -51,7 +51,7 @@ impl Unfinished {
                 format!("{remedy}, or start a new run"),
             ));
         }
-        let trials = store::read_trials(writer.directory(), &manifest, true)?;
+        let trials = hotcold_store::read_trials(writer.directory(), &manifest, true)?;
         Ok((writer, Manifest { state: State::Running, ..manifest }, trials))
     }
 }
@@ -66,7 +66,7 @@ fn latest(arguments: &args::Run) -> Result<PathBuf, Failure> {
     let directories =
         fs::read_dir(RESULTS).into_iter().flatten().flatten().map(|entry| entry.path());
     let runs = directories
-        .filter_map(|directory| Some((store::read_manifest(&directory).ok()?, directory)));
+        .filter_map(|directory| Some((hotcold_store::read_manifest(&directory).ok()?, directory)));
     let is_wanted = |run: &Manifest| {
         run.state != State::Complete
             && name.as_ref().is_none_or(|name| *name == run.experiment.name)

@@ -3,8 +3,8 @@
 use std::fs;
 use std::path::Path;
 
-use hotcold_model::column::Column;
-use hotcold_model::metric::Metric;
+use hotcold_experiment::column::Column;
+use hotcold_experiment::metric::Metric;
 use serde_json::Value;
 
 use crate::support::{Desk, Ended, eventually, signal};
@@ -42,7 +42,7 @@ fn assert_runs_against(desk: &Desk, more: &[&str], points: usize) {
 fn stored_runs_open_with_every_estimate_that_the_release_gave() {
     for name in ["plain", "real-server", "guests", "interrupted"] {
         let desk = with_stored(name);
-        let run = hotcold_lab::store::read_run(&desk.path("old")).unwrap();
+        let run = hotcold_store::read_run(&desk.path("old")).unwrap();
         let trials = run.summary.iter().flat_map(|point| &point.trials);
         assert_eq!(trials.clone().count(), desk.rows("old/trials.csv").len());
         assert!(trials.clone().all(|trial| trial.latency.is_some()));

@@ -5,10 +5,11 @@ use std::time::{Duration, Instant};
 use hotcold_model::Problem;
 use hotcold_model::wire::counts::Usage;
 use hotcold_model::wire::message::{Answer, Order, Role};
+use hotcold_testbed::testbed::Site;
+use hotcold_testbed::unpack;
+use hotcold_testbed::worker::Worker;
 
 use crate::layout::Seat;
-use crate::site::Site;
-use crate::worker::{Worker, unpack};
 
 /// How long a reading of a worker's clock is trusted. Clocks drift apart by up to 0.01 %.
 const CLOCKS_KEEP: Duration = Duration::from_secs(1);

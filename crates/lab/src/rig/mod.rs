@@ -2,15 +2,16 @@
 
 mod crew;
 mod opening;
+pub mod snapshot;
 
 use std::collections::{BTreeMap, HashMap};
 use std::time::{Duration, Instant};
 
 use crew::{Clock, Crew};
-use hotcold_model::experiment::Experiment;
-use hotcold_model::measurement::{Measurement, Opening};
-use hotcold_model::metric::Metric;
-use hotcold_model::plan::Planned;
+use hotcold_experiment::file::Experiment;
+use hotcold_experiment::measurement::{Measurement, Opening};
+use hotcold_experiment::metric::Metric;
+use hotcold_experiment::plan::Planned;
 use hotcold_model::wire::counts::{PoolReport, Tally, Usage};
 use hotcold_model::wire::load::{
     Generation, Load, Measured, PROOF_WIDTH, PoolSpec, Request, Settled, Window,
@@ -18,10 +19,10 @@ use hotcold_model::wire::load::{
 use hotcold_model::wire::message::{Answer, Order, Role};
 use hotcold_model::wire::server::{Address, Listening, ServerSpec, Subject};
 use hotcold_model::{Problem, share};
+use hotcold_testbed::testbed::Site;
+use hotcold_testbed::unpack;
 
 use crate::layout::{self, Layout, Seat};
-use crate::site::Site;
-use crate::worker::unpack;
 
 /// An outside tool warms a server up by a run of its own, which is not worth it for less.
 const LEAST_TOOL_WARMUP: Duration = Duration::from_millis(500);

@@ -2,12 +2,12 @@
 
 use std::time::{Duration, Instant};
 
-use hotcold_model::measurement::Opening;
+use hotcold_experiment::measurement::Opening;
 use hotcold_model::wire::message::Order;
 use hotcold_model::{Problem, share, text};
+use hotcold_testbed::testbed::Site;
 
 use super::Rig;
-use crate::site::Site;
 
 /// The memory of a smaller pool is lost in what the rest of a machine takes and frees.
 const LEAST_WEIGHED: u32 = 10_000;

@@ -1,11 +1,11 @@
 //! The x axis: its title, scale and ticks, and where a point stands on it.
 
+use hotcold_analysis::summary::PointSummary;
+use hotcold_experiment::column::Column;
+use hotcold_experiment::figure::{Figure, Scale};
+use hotcold_experiment::parameter::Param;
 use hotcold_model::cell::Cell;
 use hotcold_model::choice::Hot;
-use hotcold_model::column::Column;
-use hotcold_model::figure::{Figure, Scale};
-use hotcold_model::parameter::Param;
-use hotcold_model::summary::PointSummary;
 use hotcold_model::{text, value};
 
 use super::roles::{Roles, measure};

@@ -1,19 +1,19 @@
 //! The words under a figure: the workload, the machine, and how to read the marks.
 
+use hotcold_analysis::manifest::{Manifest, State};
+use hotcold_experiment::column::Column;
+use hotcold_experiment::coordinates::Coordinates;
+use hotcold_experiment::figure::Scale;
+use hotcold_experiment::parameter::{Param, Requirement};
 use hotcold_model::catalogue::CONTROL;
 use hotcold_model::cell::Cell;
-use hotcold_model::column::Column;
-use hotcold_model::coordinates::Coordinates;
-use hotcold_model::figure::Scale;
-use hotcold_model::labels::EMULATED;
-use hotcold_model::manifest::{Manifest, State};
-use hotcold_model::parameter::{Param, Requirement};
 use hotcold_model::text;
 use hotcold_model::wire::host::Host;
 
 use super::roles::Roles;
 use super::run::{BACKEND, CONNECTIONS, HOT, HOT_COUNT, Points, Run, settings, values};
 use crate::chart::Chart;
+use crate::labels::EMULATED;
 
 pub fn warnings(manifest: &Manifest) -> Vec<String> {
     let unfinished = match manifest.state {

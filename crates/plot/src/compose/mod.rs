@@ -8,10 +8,10 @@ mod roles;
 mod run;
 mod traces;
 
-use hotcold_model::figure::{Across, Figure, Published, Scale};
-use hotcold_model::manifest::Manifest;
-use hotcold_model::metric::Metric;
-use hotcold_model::summary::PointSummary;
+use hotcold_analysis::manifest::Manifest;
+use hotcold_analysis::summary::PointSummary;
+use hotcold_experiment::figure::{Across, Figure, Published, Scale};
+use hotcold_experiment::metric::Metric;
 use hotcold_model::{Problem, text};
 
 use self::abscissa::Abscissa;

@@ -1,7 +1,7 @@
 //! A y axis: its title, and the unit that keeps its numbers short.
 
-use hotcold_model::figure::Scale;
-use hotcold_model::metric::Metric;
+use hotcold_experiment::figure::Scale;
+use hotcold_experiment::metric::Metric;
 use hotcold_model::text;
 
 use crate::chart::{Row, Trace};

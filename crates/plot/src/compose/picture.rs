@@ -1,17 +1,18 @@
 //! One chart, from the points that belong in one file.
 
+use hotcold_analysis::summary::PointSummary;
+use hotcold_experiment::column::Column;
+use hotcold_experiment::figure::{Figure, Published, Scale};
+use hotcold_experiment::metric::Metric;
+use hotcold_model::Problem;
 use hotcold_model::cell::Cell;
-use hotcold_model::column::Column;
-use hotcold_model::figure::{Figure, Published, Scale};
-use hotcold_model::metric::Metric;
-use hotcold_model::summary::PointSummary;
-use hotcold_model::{Problem, labels};
 
 use super::abscissa::Abscissa;
 use super::roles::Roles;
 use super::run::{BACKEND, Points, Run, groups, values};
 use super::{caption, ordinate, traces};
 use crate::chart::{Chart, Row, Series, Trace};
+use crate::labels;
 use crate::style::Style;
 
 const DEFAULT_WIDTH_CM: f64 = 16.0;

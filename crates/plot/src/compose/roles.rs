@@ -1,9 +1,9 @@
 //! Gives every parameter that varies a role, so that no curve mixes distinct workloads.
 
+use hotcold_experiment::column::Column;
+use hotcold_experiment::figure::{Across, Figure, Scale};
+use hotcold_experiment::parameter::Param;
 use hotcold_model::cell::Cell;
-use hotcold_model::column::Column;
-use hotcold_model::figure::{Across, Figure, Scale};
-use hotcold_model::parameter::Param;
 
 use super::run::{
     BACKEND, GUEST, HOT, HOT_COUNT, HOT_RATIO, Points, Run, groups, settings, values,

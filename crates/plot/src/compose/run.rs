@@ -2,15 +2,15 @@
 
 use std::collections::HashSet;
 
+use hotcold_analysis::manifest::Manifest;
+use hotcold_analysis::summary::PointSummary;
+use hotcold_experiment::column::Column;
+use hotcold_experiment::coordinates::Coordinates;
+use hotcold_experiment::figure::Filter;
+use hotcold_experiment::parameter::Param;
 use hotcold_model::catalogue::NATIVE;
 use hotcold_model::cell::Cell;
 use hotcold_model::choice::Hot;
-use hotcold_model::column::Column;
-use hotcold_model::coordinates::Coordinates;
-use hotcold_model::figure::Filter;
-use hotcold_model::manifest::Manifest;
-use hotcold_model::parameter::Param;
-use hotcold_model::summary::PointSummary;
 use hotcold_model::wire::host::Host;
 use hotcold_model::{group, value};
 

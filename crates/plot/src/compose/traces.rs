@@ -1,15 +1,16 @@
 //! The marks and lines of one series in one panel.
 
-use hotcold_model::figure::{Published, Scale};
-use hotcold_model::metric::Metric;
-use hotcold_model::summary::PointSummary;
-use hotcold_model::verdict::Verdict;
-use hotcold_model::{Problem, labels, text};
+use hotcold_analysis::summary::PointSummary;
+use hotcold_analysis::verdict::Verdict;
+use hotcold_experiment::figure::{Published, Scale};
+use hotcold_experiment::metric::Metric;
+use hotcold_model::{Problem, text};
 
 use super::abscissa::Abscissa;
 use super::ordinate::quantity;
 use super::run::Points;
 use crate::chart::{Mark, Trace, XAxis};
+use crate::labels;
 
 /// A percentile is drawn only while this many requests lie beyond it.
 const TAIL_REQUESTS: f64 = 10.0;

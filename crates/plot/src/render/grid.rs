@@ -1,6 +1,6 @@
 //! Where the panels stand, given the room that their labels need.
 
-use hotcold_model::figure::Scale;
+use hotcold_experiment::figure::Scale;
 
 use super::bars::Bars;
 use super::font::{BODY, HEADING, TICK};

@@ -1,7 +1,7 @@
 //! The legend, above the panels where it can hide no data, and the key to doubtful marks.
 
-use hotcold_model::figure::Scale;
-use hotcold_model::verdict::Verdict;
+use hotcold_analysis::verdict::Verdict;
+use hotcold_experiment::figure::Scale;
 
 use super::font::TICK;
 use super::pen::{MARKER_RADIUS, Outcome, Pen, line_style};

@@ -1,7 +1,7 @@
 //! One panel: its axes, then lines or bars, then the marks on top.
 
+use hotcold_analysis::verdict::Verdict;
 use hotcold_model::text;
-use hotcold_model::verdict::Verdict;
 use plotters::coord::cartesian::Cartesian2d;
 use plotters::prelude::*;
 

@@ -4,7 +4,7 @@
 
 use std::ops::Range;
 
-use hotcold_model::figure::Scale;
+use hotcold_experiment::figure::Scale;
 use plotters::coord::ranged1d::{KeyPointHint, NoDefaultFormatting, Ranged, ValueFormatter};
 
 use super::font::TICK;

@@ -1,8 +1,8 @@
 //! What figures say, and that they never mix or lose points.
 
-use hotcold_model::manifest::State;
-use hotcold_model::metric::Metric;
-use hotcold_model::verdict::Verdict;
+use hotcold_analysis::manifest::State;
+use hotcold_analysis::verdict::Verdict;
+use hotcold_experiment::metric::Metric;
 use hotcold_model::wire::server::Program;
 use proptest::prelude::*;
 

@@ -2,18 +2,18 @@
 
 use std::collections::BTreeMap;
 
+use hotcold_analysis::manifest::{Build, FORMAT, METHOD, Manifest, State};
+use hotcold_analysis::record::Resolved;
+use hotcold_analysis::summary::summarise;
+use hotcold_analysis::trial::Trial;
+use hotcold_analysis::verdict::Verdict;
+use hotcold_experiment::coordinates::Coordinates;
+use hotcold_experiment::file::Experiment;
+use hotcold_experiment::metric::Metric;
+use hotcold_experiment::parameter::Param;
+use hotcold_experiment::plan::Plan;
 use hotcold_model::catalogue::{Catalogue, GeneratorKind, ServerKind};
 use hotcold_model::choice::Transport;
-use hotcold_model::coordinates::Coordinates;
-use hotcold_model::experiment::Experiment;
-use hotcold_model::manifest::{Build, FORMAT, METHOD, Manifest, State};
-use hotcold_model::metric::Metric;
-use hotcold_model::parameter::Param;
-use hotcold_model::plan::Plan;
-use hotcold_model::record::Resolved;
-use hotcold_model::summary::summarise;
-use hotcold_model::trial::Trial;
-use hotcold_model::verdict::Verdict;
 use hotcold_model::wire::host::Host;
 use hotcold_model::wire::latency::Histogram;
 use hotcold_plot::Drawn;

@@ -1,8 +1,8 @@
 //! Each kind of figure, at the width of a README and of a journal's column.
 
-use hotcold_model::metric::Metric;
-use hotcold_model::parameter::Param;
-use hotcold_model::verdict::Verdict;
+use hotcold_analysis::verdict::Verdict;
+use hotcold_experiment::metric::Metric;
+use hotcold_experiment::parameter::Param;
 use hotcold_model::wire::server::Program;
 use hotcold_plot::Format;
 
@@ -133,7 +133,7 @@ fn users_text_stays_text() {
     let nasty = format!("</text><script>&\"\u{0}\u{1b}\u{ffff}\n Ωж 漢字 {}", "W".repeat(600));
     for x in ["hot", "backend"] {
         let mut run = Run::of(&format!("hot = [1, 2]\n[[figure]]\nx = '{x}'"));
-        let rename = |at: &mut hotcold_model::coordinates::Coordinates| {
+        let rename = |at: &mut hotcold_experiment::coordinates::Coordinates| {
             let mut cells = std::collections::BTreeMap::from(at.clone());
             if at.get(Param::Backend).to_string() == "poll" {
                 cells.insert("backend".into(), nasty.as_str().into());

@@ -1,0 +1,263 @@
+//! Did anything get worse between two sides, by how much, and how sure is that?
+
+mod decide;
+mod side;
+
+use std::collections::{BTreeSet, HashMap};
+
+pub use decide::{Doubt, Outcome};
+use hotcold_experiment::coordinates::Coordinates;
+use hotcold_experiment::metric::{Direction, Metric};
+use hotcold_experiment::parameter::Param;
+use hotcold_model::cell::Cell;
+pub use side::{Matching, Side};
+
+use crate::statistics::Contrast;
+use crate::verdict::Verdict;
+
+/// The change that counts as a regression unless the user says otherwise.
+pub const DEFAULT_THRESHOLD: f64 = 0.05;
+
+/// One point on the reference side and on one other.
+#[derive(Clone, Debug)]
+pub struct Change {
+    /// The other side's place among the sides.
+    pub side: usize,
+    /// The point, as the reference side has it.
+    pub at: Coordinates,
+    /// The releases of the reference's kernel and of the other side's.
+    pub kernels: [Cell; 2],
+    /// The other side over the reference, in the metric that decides.
+    pub deciding: Option<Contrast>,
+    /// The same in absolute throughput, or in relative throughput if that is not what decides.
+    pub beside: Option<Contrast>,
+    /// The worst verdict on either side.
+    pub verdict: Verdict,
+    /// Whether either side failed to show a steady state.
+    pub is_unsteady: bool,
+    /// What it comes to.
+    pub outcome: Outcome,
+    /// Why it is undecided, if it is.
+    pub doubt: Option<Doubt>,
+    /// The repetitions, or runs, that each side would need to decide it.
+    pub needed: Option<u32>,
+}
+
+/// Why sides cannot be compared.
+#[derive(Clone, Debug)]
+pub enum Incomparable {
+    /// The side with this name has one run, and others have several.
+    SingleRun(String),
+    /// More of this metric is neither better nor worse.
+    NoDirection(Metric),
+    /// Ratios would decide, but they are to these two different baselines.
+    Baselines([String; 2]),
+    /// Two sides have no point in common. Each is given by its name and its first point.
+    NoCommonPoint([(String, Coordinates); 2]),
+}
+
+/// Every side against the first.
+#[derive(Clone, Debug)]
+pub struct Comparison {
+    /// The sides' names. The first is the reference.
+    pub sides: Vec<String>,
+    /// The metric that decides.
+    pub metric: Metric,
+    /// The metric that is shown beside it.
+    pub beside: Metric,
+    /// The least change that matters, as a share.
+    pub threshold: f64,
+    /// Whether the unit of statistics is the run, because every side has several.
+    pub by_run: bool,
+    /// Whether the sides took turns within one run, so that their repetitions pair up.
+    pub is_interleaved: bool,
+    /// Whether any side ran on an emulated processor.
+    pub is_emulated: bool,
+    /// The methods that measured the sides, each once.
+    pub methods: BTreeSet<u32>,
+    /// The baseline in words.
+    pub baseline: String,
+    /// The keys that tell the matched points apart, `backend` first.
+    pub keys: Vec<Param>,
+    /// The matched points.
+    pub changes: Vec<Change>,
+    /// Each point that only some sides have, with the name of one that has it.
+    pub unmatched: Vec<(String, Coordinates)>,
+    /// A point of each setting in which all other backends may have gained on the baseline.
+    pub suspect_baselines: Vec<Coordinates>,
+    /// How many settings had all other backends lose on the baseline.
+    pub all_lost: usize,
+}
+
+impl Comparison {
+    /// Compares two or more sides. Without a `metric`, ratios decide, or absolute throughput when
+    /// every side has several runs.
+    pub fn new(
+        sides: &[Side<'_>],
+        metric: Option<Metric>,
+        threshold: f64,
+    ) -> Result<Self, Incomparable> {
+        Self::of(sides, metric, threshold, false)
+    }
+
+    /// Compares the guests of one run. They met the same drift, so absolute throughput decides.
+    pub fn interleaved(
+        sides: &[Side<'_>],
+        metric: Option<Metric>,
+        threshold: f64,
+    ) -> Result<Self, Incomparable> {
+        Self::of(sides, metric, threshold, true)
+    }
+
+    fn of(
+        sides: &[Side<'_>],
+        metric: Option<Metric>,
+        threshold: f64,
+        is_interleaved: bool,
+    ) -> Result<Self, Incomparable> {
+        let by_run = sides.iter().all(|side| side.runs.len() > 1);
+        if let Some(short) = sides.iter().find(|side| side.runs.len() == 1)
+            && sides.iter().filter(|side| side.runs.len() > 1).count() > 1
+        {
+            return Err(Incomparable::SingleRun(short.name.clone()));
+        }
+        let is_absolute = by_run || is_interleaved;
+        let metric = metric.unwrap_or(if is_absolute {
+            Metric::RequestsPerS
+        } else {
+            Metric::RelativeThroughput
+        });
+        if metric.direction() == Direction::Neither {
+            return Err(Incomparable::NoDirection(metric));
+        }
+        let reference = &sides[0].runs[0].manifest.experiment;
+        let mut comparison = Self {
+            sides: sides.iter().map(|side| side.name.clone()).collect(),
+            metric,
+            beside: match metric {
+                Metric::RequestsPerS => Metric::RelativeThroughput,
+                _ => Metric::RequestsPerS,
+            },
+            threshold,
+            by_run,
+            is_interleaved,
+            is_emulated: sides
+                .iter()
+                .flat_map(|side| &side.runs)
+                .any(|run| run.manifest.is_emulated()),
+            methods: sides.iter().flat_map(|it| &it.runs).map(|run| run.manifest.method).collect(),
+            baseline: reference.baseline_phrase.clone(),
+            keys: reference.keys(),
+            changes: Vec::new(),
+            unmatched: Vec::new(),
+            suspect_baselines: Vec::new(),
+            all_lost: 0,
+        };
+        let runs = sides.iter().flat_map(|side| &side.runs);
+        let other = runs
+            .map(|run| &run.manifest.experiment.baseline_phrase)
+            .find(|other| **other != comparison.baseline);
+        if let Some(other) = other.filter(|_| comparison.is_relative()) {
+            return Err(Incomparable::Baselines([comparison.baseline, other.clone()]));
+        }
+        (1..sides.len())
+            .try_for_each(|side| comparison.add(&sides[0], &sides[side], side, other.is_none()))?;
+        decide::judge(&mut comparison);
+        if comparison.is_relative() {
+            decide::watch_baseline(&mut comparison, &reference.baseline);
+        }
+        Ok(comparison)
+    }
+
+    /// Whether ratios to the baseline decide.
+    pub fn is_relative(&self) -> bool {
+        self.metric.is_relative()
+    }
+
+    /// Whether the sides were measured by different methods, which alone can move a point.
+    pub fn mixes_methods(&self) -> bool {
+        self.methods.len() > 1
+    }
+
+    /// Whether absolute values are free of the machine's drift, or their intervals include it.
+    pub fn allows_for_drift(&self) -> bool {
+        self.by_run || self.is_interleaved
+    }
+
+    fn add(
+        &mut self,
+        reference: &Side<'_>,
+        other: &Side<'_>,
+        side: usize,
+        same_baseline: bool,
+    ) -> Result<(), Incomparable> {
+        let runs = reference.runs.iter().chain(&other.runs);
+        let matching = Matching::among(runs.map(|run| &run.manifest.experiment));
+        let mut theirs: HashMap<Vec<Cell>, side::Pooled<'_>> = other
+            .points(&matching)
+            .into_iter()
+            .map(|point| (matching.key(point.at), point))
+            .collect();
+        let matched_before = self.changes.len();
+        for ours in reference.points(&matching) {
+            let Some(theirs) = theirs.remove(&matching.key(ours.at)) else {
+                self.unmatched.push((reference.name.clone(), ours.at.clone()));
+                continue;
+            };
+            let contrast = |metric: Metric| {
+                let is_meaningless = metric.is_relative() && (ours.is_baseline() || !same_baseline);
+                let contrast = match self.is_interleaved {
+                    true => Contrast::paired(&ours.ratios_of(&theirs, metric)),
+                    false => Contrast::between(
+                        &ours.values(metric, self.by_run),
+                        &theirs.values(metric, self.by_run),
+                    ),
+                };
+                contrast.filter(|_| !is_meaningless)
+            };
+            let outcome = match () {
+                () if ours.is_control() => Outcome::Control,
+                () if ours.is_baseline() && self.is_relative() => Outcome::Baseline,
+                () => Outcome::Undecided,
+            };
+            self.changes.push(Change {
+                side,
+                at: ours.at.clone(),
+                kernels: [ours.kernel(), theirs.kernel()],
+                deciding: contrast(self.metric),
+                beside: contrast(self.beside),
+                verdict: ours.verdict(self.metric).min(theirs.verdict(self.metric)),
+                is_unsteady: ours.is_unsteady(self.metric) || theirs.is_unsteady(self.metric),
+                outcome,
+                doubt: None,
+                needed: None,
+            });
+        }
+        if self.changes.len() == matched_before {
+            let first = |side: &Side<'_>| (side.name.clone(), side.points(&matching)[0].at.clone());
+            return Err(Incomparable::NoCommonPoint([reference, other].map(first)));
+        }
+        let left = other
+            .points(&matching)
+            .into_iter()
+            .filter(|point| theirs.contains_key(&matching.key(point.at)));
+        self.unmatched.extend(left.map(|point| (other.name.clone(), point.at.clone())));
+        Ok(())
+    }
+
+    /// What the whole comparison comes to: a regression, clean, or undecided.
+    pub fn outcome(&self) -> Outcome {
+        let any = |outcome: Outcome| self.changes.iter().any(|change| change.outcome == outcome);
+        let nothing_judged = !any(Outcome::Clean) && !any(Outcome::Improvement);
+        match () {
+            () if any(Outcome::Regression) => Outcome::Regression,
+            () if any(Outcome::Undecided)
+                || nothing_judged
+                || !self.suspect_baselines.is_empty() =>
+            {
+                Outcome::Undecided
+            }
+            () => Outcome::Clean,
+        }
+    }
+}

@@ -1,0 +1,127 @@
+//! The runs that stand together on one side of a comparison.
+
+use std::collections::BTreeMap;
+
+use hotcold_experiment::coordinates::Coordinates;
+use hotcold_experiment::metric::Metric;
+use hotcold_experiment::parameter::Param;
+use hotcold_model::cell::Cell;
+use hotcold_model::group;
+
+use crate::record::Resolved;
+use crate::summary::{PointSummary, Run};
+use crate::trial::Trial;
+use crate::verdict::{DISTURBED, Verdict};
+
+/// Runs of one label.
+#[derive(Clone, Debug)]
+pub struct Side<'a> {
+    /// The label, or the directory of a run without one.
+    pub name: String,
+    /// Its runs. There is one at least, and each has a point.
+    pub runs: Vec<&'a Run>,
+}
+
+/// What makes points of different runs the same. The count of clients and their way of waiting
+/// follow the machines, so they take no part unless a run sweeps them.
+#[derive(Clone, Debug)]
+pub struct Matching {
+    ignored: Vec<Param>,
+}
+
+impl Matching {
+    /// For the points of these experiments.
+    pub fn among<'a>(experiments: impl IntoIterator<Item = &'a Resolved>) -> Self {
+        let swept: Vec<&Param> = experiments.into_iter().flat_map(|it| &it.swept).collect();
+        Self {
+            ignored: Param::all()
+                .filter(|key| key.is_automatic() && !swept.contains(&key))
+                .collect(),
+        }
+    }
+
+    /// Equal for points that match.
+    pub fn key(&self, at: &Coordinates) -> Vec<Cell> {
+        at.without(&self.ignored).workload()
+    }
+}
+
+/// One point in every run of a side that has it.
+pub(super) struct Pooled<'a> {
+    pub at: &'a Coordinates,
+    in_runs: Vec<&'a PointSummary>,
+}
+
+impl<'a> Side<'a> {
+    /// Pools runs by their labels, in order of first appearance. Each run comes with a name to use if it has none.
+    pub fn group(runs: impl IntoIterator<Item = (String, &'a Run)>) -> Vec<Self> {
+        let mut sides: Vec<Self> = Vec::new();
+        for (name, run) in runs {
+            let label = &run.manifest.label;
+            match sides
+                .iter_mut()
+                .find(|side| label.is_some() && side.runs[0].manifest.label == *label)
+            {
+                Some(side) => side.runs.push(run),
+                None => sides.push(Self { name: label.clone().unwrap_or(name), runs: vec![run] }),
+            }
+        }
+        sides
+    }
+
+    /// A side for each run, whatever its label.
+    pub fn each(runs: &'a [(String, Run)]) -> Vec<Self> {
+        runs.iter().map(|(name, run)| Self { name: name.clone(), runs: vec![run] }).collect()
+    }
+
+    pub(super) fn points(&self, matching: &Matching) -> Vec<Pooled<'a>> {
+        let points = group::in_order(self.runs.iter().flat_map(|run| &run.summary), |point| {
+            matching.key(&point.at)
+        });
+        points.into_iter().map(|in_runs| Pooled { at: &in_runs[0].at, in_runs }).collect()
+    }
+}
+
+impl Pooled<'_> {
+    /// A value for each run, or else for each trial.
+    pub fn values(&self, metric: Metric, by_run: bool) -> Vec<f64> {
+        let points = self.in_runs.iter();
+        match by_run {
+            true => points.filter_map(|point| Some(point.estimate(metric)?.value)).collect(),
+            false => points
+                .flat_map(|point| &point.trials)
+                .filter_map(|trial| trial.value(metric))
+                .collect(),
+        }
+    }
+
+    /// The other's value over this one's, in each repetition that has both.
+    pub fn ratios_of(&self, other: &Self, metric: Metric) -> Vec<f64> {
+        let theirs = other.in_runs[0].trials.iter();
+        let theirs: BTreeMap<u32, f64> =
+            theirs.filter_map(|trial| Some((trial.repetition, trial.value(metric)?))).collect();
+        let ratio = |trial: &Trial| Some(theirs.get(&trial.repetition)? / trial.value(metric)?);
+        self.in_runs[0].trials.iter().filter_map(ratio).collect()
+    }
+
+    pub fn verdict(&self, metric: Metric) -> Verdict {
+        self.in_runs.iter().map(|point| point.verdict(metric)).min().unwrap_or(Verdict::Invalid)
+    }
+
+    /// Whether so many trials of a run are unsteady that its estimate is marked for it.
+    pub fn is_unsteady(&self, metric: Metric) -> bool {
+        self.in_runs.iter().any(|point| point.share_with(metric, Verdict::Unsteady) > DISTURBED)
+    }
+
+    pub fn kernel(&self) -> Cell {
+        self.in_runs[0].kernel.clone()
+    }
+
+    pub fn is_baseline(&self) -> bool {
+        self.in_runs.iter().all(|point| point.is_baseline())
+    }
+
+    pub fn is_control(&self) -> bool {
+        self.in_runs[0].is_control()
+    }
+}

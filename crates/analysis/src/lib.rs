@@ -1,0 +1,18 @@
+//! Turns trials into estimates and decisions. Everything here returns data, and `hotcold-report`
+//! puts it into words. This crate does no I/O and reads no clock.
+//!
+//! Internal to hotcold, whose interface is its command line and its files. Any release may
+//! change this crate.
+#![forbid(unsafe_code)]
+
+pub mod catch_up;
+pub mod comparison;
+pub mod cost;
+pub mod curve;
+pub mod manifest;
+pub mod precision;
+pub mod record;
+pub mod statistics;
+pub mod summary;
+pub mod trial;
+pub mod verdict;

@@ -1,0 +1,170 @@
+//! run.json: what was run, where, and how far it got.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use hotcold_model::wire::host::{Guest, Host};
+use hotcold_model::wire::server::Program;
+use hotcold_model::words;
+use serde::{Deserialize, Serialize};
+
+use crate::record::Resolved;
+
+/// The version of a run's files that this build writes, and the newest that it reads.
+pub const FORMAT: u32 = 1;
+
+/// The version of the way in which this build measures. Runs of different methods can differ by
+/// that alone; docs/method.md says how.
+pub const METHOD: u32 = 2;
+
+/// The method of runs that do not name theirs.
+fn first_method() -> u32 {
+    1
+}
+
+/// Why an outside server could not simply take turns with others.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Isolation {
+    /// It is busy all the time, so it was suspended between its slices.
+    Suspended,
+    /// It is busy now and then without load, so it was measured alone.
+    BackgroundWork,
+    /// It was busy for this long without load, though not in its first second. So it was measured alone.
+    RareWork(#[serde(with = "humantime_serde")] Duration),
+    /// It paused under load for this long, so it was measured alone.
+    Pauses(#[serde(with = "humantime_serde")] Duration),
+    /// It is busy all the time, and ended after it was suspended. So it was measured alone.
+    EndsWhenSuspended,
+}
+
+impl Isolation {
+    /// The length of the pauses to expect under load, if it is known.
+    pub fn pause(self) -> Option<Duration> {
+        if let Self::Pauses(length) | Self::RareWork(length) = self { Some(length) } else { None }
+    }
+}
+
+words! {
+    /// How far a run got.
+    State "state" {
+        /// Still going, or killed before it could say otherwise.
+        Running = "running",
+        /// Stopped by a signal.
+        Interrupted = "interrupted",
+        /// Stopped by an error.
+        Failed = "failed",
+        /// Every trial was measured.
+        Complete = "complete",
+    }
+}
+
+/// The contents of run.json.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Manifest {
+    /// See [`FORMAT`].
+    pub format: u32,
+    /// See [`METHOD`].
+    #[serde(default = "first_method")]
+    pub method: u32,
+    /// How far the run got.
+    pub state: State,
+    /// The user's `--label`.
+    pub label: Option<String>,
+    /// The seed of every random choice.
+    pub seed: u64,
+    /// When it began, in RFC 3339.
+    pub started: String,
+    /// The program that measured.
+    pub build: Build,
+    /// The flags that chose the machines.
+    #[serde(default)]
+    pub placing: Placing,
+    /// The machines. The first one serves; under `--kernel` each is a guest, and serves itself.
+    pub hosts: Vec<Host>,
+    /// The real machine under the guests.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub hypervisor: Option<Host>,
+    /// The backends and generators that ran, by name.
+    pub programs: BTreeMap<String, Program>,
+    /// Those that `skip_unavailable` left out, each with the reason.
+    pub skipped: BTreeMap<String, String>,
+    /// The servers that could not simply take turns with others, by name.
+    #[serde(default)]
+    pub isolated: BTreeMap<String, Isolation>,
+    /// The experiment, resolved.
+    pub experiment: Resolved,
+}
+
+impl Manifest {
+    /// The guests, in the order of their numbers.
+    pub fn guests(&self) -> impl Iterator<Item = &Guest> {
+        self.hosts.iter().filter_map(|host| host.guest.as_ref())
+    }
+
+    /// Whether its guests ran different releases of the kernel.
+    pub fn kernels_differ(&self) -> bool {
+        self.hosts.iter().any(|host| host.guest.is_some() && host.kernel != self.hosts[0].kernel)
+    }
+
+    /// Whether it ran on an emulated processor.
+    pub fn is_emulated(&self) -> bool {
+        self.guests().any(|guest| guest.emulated)
+    }
+}
+
+/// The flags that say where a run is measured, as they were typed. `--resume` goes on with them.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Placing {
+    /// `--hosts`.
+    pub hosts: Option<String>,
+    /// `--address`.
+    pub address: Option<String>,
+    /// Each `--kernel`.
+    pub kernels: Vec<String>,
+    /// Each `--append`.
+    pub appends: Vec<String>,
+}
+
+impl Placing {
+    /// Each flag with its value.
+    pub fn flags(&self) -> impl Iterator<Item = (&'static str, &str)> {
+        let hosts = self.hosts.iter().map(|it| ("--hosts", it.as_str()));
+        hosts
+            .chain(self.address.iter().map(|it| ("--address", it.as_str())))
+            .chain(self.kernels.iter().map(|it| ("--kernel", it.as_str())))
+            .chain(self.appends.iter().map(|it| ("--append", it.as_str())))
+    }
+
+    /// How many guests it boots: each image with each command line.
+    pub fn guests(&self) -> usize {
+        self.kernels.len() * self.appends.len().max(1)
+    }
+}
+
+/// One build of hotcold.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Build {
+    /// The release.
+    pub version: String,
+    /// A digest of the source, which builds for other platforms share.
+    #[serde(default)]
+    pub source: String,
+    /// The SHA-256 of the executable.
+    pub sha256: String,
+    /// Whether it was compiled with optimisation. Figures from a debug build mean little.
+    pub optimised: bool,
+}
+
+impl std::fmt::Display for Build {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(
+            f,
+            "{} ({:.12}{})",
+            self.version,
+            self.sha256,
+            if self.optimised { "" } else { ", debug" }
+        )
+    }
+}

@@ -1,0 +1,98 @@
+//! An experiment as run.json stores it, with every point spelled out.
+
+use std::collections::BTreeMap;
+
+use hotcold_experiment::coordinates::Coordinates;
+use hotcold_experiment::figure::Figure;
+use hotcold_experiment::file::source::Source;
+use hotcold_experiment::file::{Command, Experiment, Settings};
+use hotcold_experiment::parameter::Param;
+use hotcold_experiment::plan::Plan;
+use hotcold_model::wire::host::Host;
+use serde::{Deserialize, Serialize};
+
+/// An experiment with its overrides applied and its sweeps expanded.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Resolved {
+    /// The built-in name, or the file's name without its ending.
+    pub name: String,
+    /// Its settings.
+    #[serde(flatten)]
+    pub settings: Settings,
+    /// The keys and typed values that turn a point into its baseline.
+    pub baseline: BTreeMap<Param, String>,
+    /// The baseline in words: `epoll`, or `0 cold`.
+    pub baseline_phrase: String,
+    /// The parameters that take more than one value.
+    pub swept: Vec<Param>,
+    /// The command line of each `[server.NAME]`.
+    pub servers: BTreeMap<String, Vec<String>>,
+    /// The command line of each `[generator.NAME]`.
+    pub generators: BTreeMap<String, Vec<String>>,
+    /// The figures that it asks for.
+    pub figures: Vec<Figure>,
+    /// The file's text.
+    pub source: String,
+    /// Each `--set`.
+    pub overrides: Vec<String>,
+    /// Every point.
+    pub points: Vec<Coordinates>,
+    /// For each point, the index of its baseline among the points, as the plan decided it. The
+    /// first release did not store this, so in its runs only the baselines themselves have one.
+    #[serde(default)]
+    pub baselines: Vec<Option<usize>>,
+}
+
+impl Resolved {
+    /// Resolves an experiment that each of these hosts serves: one machine, or several guests.
+    pub fn new(source: Source, experiment: &Experiment, plan: &Plan, servers: &[&Host]) -> Self {
+        let points = |host: &&Host| -> Vec<Coordinates> {
+            plan.points.iter().map(|planned| Coordinates::on(&planned.point, host)).collect()
+        };
+        let baselines = |server: usize| {
+            plan.points.iter().map(move |it| Some(server * plan.points.len() + it.baseline))
+        };
+        let words = |commands: &BTreeMap<String, Command>| {
+            commands.iter().map(|(name, command)| (name.clone(), command.words.clone())).collect()
+        };
+        Self {
+            name: source.name,
+            settings: experiment.settings.clone(),
+            baseline: plan.baseline.clone(),
+            baseline_phrase: plan.baseline_phrase.clone(),
+            swept: plan
+                .swept
+                .iter()
+                .copied()
+                .chain((servers.len() > 1).then_some(Param::Guest))
+                .collect(),
+            servers: words(&experiment.servers),
+            generators: words(&experiment.generators),
+            figures: experiment.figures.clone(),
+            source: source.text,
+            overrides: source.overrides,
+            points: servers.iter().flat_map(points).collect(),
+            baselines: (0..servers.len()).flat_map(baselines).collect(),
+        }
+    }
+
+    /// The experiment as it was given.
+    pub fn source(&self) -> Source {
+        Source {
+            name: self.name.clone(),
+            path: format!("{}.toml", self.name),
+            text: self.source.clone(),
+            overrides: self.overrides.clone(),
+        }
+    }
+
+    /// The parameters that tell its points apart, `backend` first.
+    pub fn keys(&self) -> Vec<Param> {
+        [vec![Param::Backend], self.swept_beside_backend()].concat()
+    }
+
+    /// The swept parameters other than `backend`.
+    pub fn swept_beside_backend(&self) -> Vec<Param> {
+        self.swept.iter().copied().filter(|key| *key != Param::Backend).collect()
+    }
+}

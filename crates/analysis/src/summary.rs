@@ -1,0 +1,260 @@
+//! The trials of each point, reduced to estimates.
+
+use std::collections::HashMap;
+
+use hotcold_experiment::column::Column;
+use hotcold_experiment::coordinates::Coordinates;
+use hotcold_experiment::metric::{Metric, Pooling};
+use hotcold_experiment::parameter::Param;
+use hotcold_model::Problem;
+use hotcold_model::catalogue::CONTROL;
+use hotcold_model::cell::Cell;
+use hotcold_model::wire::host::Host;
+use hotcold_model::wire::latency::Histogram;
+
+use crate::manifest::Manifest;
+use crate::statistics::Estimate;
+use crate::trial::Trial;
+use crate::verdict::{DISTURBED, Verdict};
+
+/// A stored run, summarised.
+#[derive(Clone, Debug)]
+pub struct Run {
+    /// What was run, and where.
+    pub manifest: Manifest,
+    /// The points that have trials.
+    pub summary: Vec<PointSummary>,
+}
+
+impl Run {
+    /// Each guest that has trials, with its number, as if it were a run of its own.
+    pub fn by_guest(&self) -> Vec<(u32, Self)> {
+        let alone = |host: &Host| {
+            let number = host.guest.as_ref()?.number;
+            let mut manifest = Manifest { hosts: vec![host.clone()], ..self.manifest.clone() };
+            manifest.experiment.swept.retain(|key| *key != Param::Guest);
+            let own =
+                self.summary.iter().filter(|point| *point.at.get(Param::Guest) == number.into());
+            let unnumbered = |point: &PointSummary| PointSummary {
+                at: point.at.without(&[Param::Guest]),
+                ..point.clone()
+            };
+            let summary: Vec<PointSummary> = own.map(unnumbered).collect();
+            (!summary.is_empty()).then_some((number, Self { manifest, summary }))
+        };
+        self.manifest.hosts.iter().filter_map(alone).collect()
+    }
+}
+
+/// All that a run says about one point.
+#[derive(Clone, Debug)]
+pub struct PointSummary {
+    /// The point.
+    pub at: Coordinates,
+    /// The release of the kernel that served it.
+    pub kernel: Cell,
+    /// Its trials, by repetition. Never empty.
+    pub trials: Vec<Trial>,
+    estimates: Vec<Option<Estimate>>,
+    is_baseline: bool,
+}
+
+impl PointSummary {
+    fn new(mut trials: Vec<Trial>, kernel: Cell, is_baseline: bool) -> Result<Self, Problem> {
+        trials.sort_by_key(|trial| trial.repetition);
+        let histograms = histograms(&trials)?;
+        let whole = merged(&histograms);
+        let left_out: Vec<Histogram> = histograms.iter().map(|part| whole.without(part)).collect();
+        let estimate = |metric: Metric| {
+            let values: Vec<f64> = trials.iter().filter_map(|trial| trial.value(metric)).collect();
+            match metric.pooling() {
+                // No metric can be negative, so neither can the end of an interval.
+                Pooling::Mean => {
+                    Estimate::mean(&values).map(|estimate| estimate.map(|value| value.max(0.0)))
+                }
+                Pooling::Geometric => Estimate::geometric_mean(&values),
+                Pooling::Maximum => Estimate::maximum(&values),
+                Pooling::Quantile(_) if histograms.is_empty() => Estimate::median(&values),
+                Pooling::Quantile(quantile) => {
+                    let others: Vec<f64> =
+                        left_out.iter().filter_map(|rest| rest.quantile_us(quantile)).collect();
+                    whole.quantile_us(quantile).map(|pooled| Estimate::jackknife(pooled, &others))
+                }
+            }
+        };
+        let estimates = Metric::ALL.iter().copied().map(estimate).collect();
+        Ok(Self { at: trials[0].at.clone(), kernel, trials, estimates, is_baseline })
+    }
+
+    /// Its cell in one of the columns that say where it was measured.
+    pub fn get(&self, column: Column) -> &Cell {
+        column.param().map_or(&self.kernel, |param| self.at.get(param))
+    }
+
+    /// The estimate of a metric, unless no trial has it.
+    pub fn estimate(&self, metric: Metric) -> Option<Estimate> {
+        self.estimates[metric as usize]
+    }
+
+    /// The verdict that each trial has for this metric. A ratio carries its baseline's too.
+    fn verdicts(&self, metric: Metric) -> impl Iterator<Item = Verdict> {
+        let is_relative = metric.is_relative();
+        let of = move |it: &Trial| if is_relative { it.relative_verdict } else { it.verdict };
+        self.trials.iter().map(of)
+    }
+
+    /// The worst verdict among the trials behind this metric.
+    pub fn verdict(&self, metric: Metric) -> Verdict {
+        self.verdicts(metric).min().unwrap_or(Verdict::Invalid)
+    }
+
+    /// How many of those trials are not `ok`.
+    pub fn not_ok(&self, metric: Metric) -> usize {
+        self.verdicts(metric).filter(|verdict| *verdict != Verdict::Ok).count()
+    }
+
+    /// The verdict that tables and figures mark the estimate with. A few disturbed trials among
+    /// many leave it unmarked, unless one is invalid.
+    pub fn mark(&self, metric: Metric) -> Verdict {
+        let are_few = self.not_ok(metric) as f64 <= self.trials.len() as f64 * DISTURBED;
+        match self.verdict(metric) {
+            worst if worst == Verdict::Invalid || !are_few => worst,
+            _ => Verdict::Ok,
+        }
+    }
+
+    /// The share of the trials behind this metric that have this verdict.
+    pub fn share_with(&self, metric: Metric, verdict: Verdict) -> f64 {
+        self.verdicts(metric).filter(|own| *own == verdict).count() as f64
+            / self.trials.len() as f64
+    }
+
+    /// Whether findings and fits may rest on this metric. They may not if a trial is invalid, or if
+    /// most trials show a quota or too short a window instead of the server.
+    pub fn is_usable(&self, metric: Metric) -> bool {
+        let share = |verdict| self.share_with(metric, verdict);
+        share(Verdict::Invalid) == 0.0
+            && share(Verdict::Throttled) + share(Verdict::Unsteady) <= 0.5
+    }
+
+    /// Whether it is its own baseline.
+    pub fn is_baseline(&self) -> bool {
+        self.is_baseline
+    }
+
+    /// Whether it is the second copy of a baseline.
+    pub fn is_control(&self) -> bool {
+        *self.at.get(Param::Backend) == CONTROL.into()
+    }
+
+    /// The latencies of all trials together. Empty under an outside load tool.
+    pub fn latency(&self) -> Result<Histogram, Problem> {
+        Ok(merged(&histograms(&self.trials)?))
+    }
+}
+
+/// The histogram of each trial that has latencies, or none if one of them lacks its histogram.
+fn histograms(trials: &[Trial]) -> Result<Vec<Histogram>, Problem> {
+    let answered = trials.iter().filter(|trial| trial.value(Metric::LatencyP50Us).is_some());
+    let encoded: Option<Vec<&str>> = answered.map(|trial| trial.latency.as_deref()).collect();
+    encoded.unwrap_or_default().into_iter().map(Histogram::decode).collect()
+}
+
+fn merged(histograms: &[Histogram]) -> Histogram {
+    let mut whole = Histogram::default();
+    histograms.iter().for_each(|part| whole.merge(part));
+    whole
+}
+
+/// Summarises trials point by point, in the experiment's order. Points with no trial are left out.
+pub fn summarise(manifest: &Manifest, trials: Vec<Trial>) -> Result<Vec<PointSummary>, Problem> {
+    let experiment = &manifest.experiment;
+    let mut by_point: HashMap<Coordinates, Vec<Trial>> = HashMap::new();
+    for trial in trials {
+        by_point.entry(trial.at.clone()).or_default().push(trial);
+    }
+    let point = |(index, at): (usize, &Coordinates)| {
+        let is_baseline = experiment.baselines.get(index) == Some(&Some(index));
+        Some(PointSummary::new(by_point.remove(at)?, at.kernel(&manifest.hosts), is_baseline))
+    };
+    experiment.points.iter().enumerate().filter_map(point).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use hotcold_experiment::measurement::Measurement;
+    use hotcold_experiment::metric::Metric;
+    use hotcold_experiment::parameter::Point;
+    use hotcold_model::wire::counts::Tally;
+
+    use super::*;
+
+    fn trial(repetition: u32, requests: u64, latency_ns: u64, baseline: Verdict) -> Trial {
+        let mut tally = Tally {
+            window_ns: 1_000_000_000,
+            replies: requests,
+            completed: requests,
+            ..Tally::default()
+        };
+        (0..requests).for_each(|_| tally.latency.record(latency_ns));
+        tally.latency_max_ns = latency_ns;
+        let measurement = Measurement {
+            tally: Some(tally),
+            baseline_per_s: Some(100.0),
+            ..Measurement::default()
+        };
+        Trial::new(Coordinates::new(&Point::default()), repetition, &measurement, baseline, |_| {
+            String::new()
+        })
+    }
+
+    fn summary(trials: Vec<Trial>) -> PointSummary {
+        PointSummary::new(trials, Cell::Missing, false).unwrap()
+    }
+
+    #[test]
+    fn percentiles_come_from_merged_histograms() {
+        let point =
+            summary(vec![trial(1, 1000, 10_000, Verdict::Ok), trial(2, 5, 900_000, Verdict::Ok)]);
+        assert!((point.estimate(Metric::LatencyP99Us).unwrap().value - 10.0).abs() < 0.1);
+        assert_eq!(point.estimate(Metric::LatencyMaxUs).unwrap().value, 900.0);
+    }
+
+    #[test]
+    fn ratios_pool_on_a_log_scale_and_carry_the_baselines_verdict() {
+        let point =
+            summary(vec![trial(1, 50, 1000, Verdict::Ok), trial(2, 200, 1000, Verdict::Noisy)]);
+        assert!((point.estimate(Metric::RelativeThroughput).unwrap().value - 1.0).abs() < 1e-12);
+        assert_eq!(point.verdict(Metric::RelativeThroughput), Verdict::Noisy);
+        assert_eq!(point.verdict(Metric::RequestsPerS), Verdict::Ok);
+    }
+
+    #[test]
+    fn one_disturbed_trial_in_twenty_is_counted_but_does_not_mark_the_point() {
+        let with = |disturbed: u32, verdict: Verdict| {
+            let of = |repetition| if repetition <= disturbed { verdict } else { Verdict::Ok };
+            let point = summary((1..=20).map(|it| trial(it, 50, 1000, of(it))).collect());
+            let metric = Metric::RelativeThroughput;
+            (point.verdict(metric), point.not_ok(metric), point.mark(metric))
+        };
+        assert_eq!(with(1, Verdict::Noisy), (Verdict::Noisy, 1, Verdict::Ok));
+        assert_eq!(with(3, Verdict::Noisy), (Verdict::Noisy, 3, Verdict::Noisy));
+        assert_eq!(with(1, Verdict::Invalid), (Verdict::Invalid, 1, Verdict::Invalid));
+    }
+
+    #[test]
+    fn findings_do_not_rest_on_a_throttled_or_unsteady_point() {
+        let is_usable = |verdict| {
+            summary(vec![trial(1, 50, 1000, verdict)]).is_usable(Metric::RelativeThroughput)
+        };
+        let verdicts = [Verdict::Throttled, Verdict::Unsteady, Verdict::Noisy];
+        assert_eq!(verdicts.map(is_usable), [false, false, true]);
+    }
+
+    #[test]
+    fn missing_is_not_zero() {
+        let point = summary(vec![trial(1, 0, 0, Verdict::Ok)]);
+        assert_eq!(point.estimate(Metric::LatencyP50Us), None);
+        assert_eq!(point.estimate(Metric::ServerCpu), None);
+    }
+}

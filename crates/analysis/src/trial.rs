@@ -1,0 +1,57 @@
+//! One point in one repetition, as it is stored: the unit of statistics.
+
+use hotcold_experiment::coordinates::Coordinates;
+use hotcold_experiment::measurement::Measurement;
+use hotcold_experiment::metric::Metric;
+
+use crate::verdict::Verdict;
+use crate::verdict::reason::Reason;
+
+/// Puts the reasons for a verdict into words.
+pub type Explain = fn(&[Reason]) -> String;
+
+/// A row of trials.csv.
+#[derive(Clone, Debug)]
+pub struct Trial {
+    /// The point.
+    pub at: Coordinates,
+    /// The repetition, from 1.
+    pub repetition: u32,
+    /// A value for each of [`Metric::ALL`].
+    pub values: Vec<Option<f64>>,
+    /// Whether it measured what it was meant to.
+    pub verdict: Verdict,
+    /// Why, unless the verdict is `ok`.
+    pub reason: String,
+    /// The worse of its own verdict and its baseline's, which its ratio carries.
+    pub relative_verdict: Verdict,
+    /// Its encoded latency histogram. An outside load tool gives none.
+    pub latency: Option<String>,
+}
+
+impl Trial {
+    /// Applies every formula and the verdict's rules. `explain` puts the verdict's reasons into words.
+    pub fn new(
+        at: Coordinates,
+        repetition: u32,
+        measurement: &Measurement,
+        baseline: Verdict,
+        explain: Explain,
+    ) -> Self {
+        let (verdict, reasons) = Verdict::of(measurement);
+        Self {
+            at,
+            repetition,
+            values: Metric::ALL.iter().copied().map(|metric| measurement.metric(metric)).collect(),
+            verdict,
+            reason: explain(&reasons),
+            relative_verdict: verdict.min(baseline),
+            latency: measurement.tally.as_ref().map(|tally| tally.latency.encode()),
+        }
+    }
+
+    /// The value of a metric.
+    pub fn value(&self, metric: Metric) -> Option<f64> {
+        self.values[metric as usize]
+    }
+}

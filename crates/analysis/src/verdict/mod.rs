@@ -1,0 +1,314 @@
+//! Whether a trial measured what it was meant to. Every threshold stands here.
+
+pub mod reason;
+
+use std::time::Duration;
+
+use hotcold_experiment::measurement::Measurement;
+use hotcold_experiment::metric::Metric;
+use hotcold_model::words;
+use reason::{InFlight, Losses, Reason};
+
+/// A side this busy is near a full core.
+pub const SATURATED: f64 = 0.90;
+/// A saturated client is the limit once the server idles this much more than it does.
+const CLIENT_MARGIN: f64 = 0.02;
+/// A client this busy never waited for the server, however busy that was.
+const CLIENT_EXHAUSTED: f64 = 0.995;
+/// In an open loop, the client's own median lag may be this long.
+const SEND_LAG_US: f64 = 1000.0;
+/// One stall of the client may be this long, or this share of the window, which p99 does not see.
+const STALL_US: f64 = 20_000.0;
+const STALL_SHARE: f64 = 0.01;
+/// The share of requests that may fail, time out or stay unsent.
+const FAILURES: f64 = 0.01;
+/// The share of the offered rate that has to be achieved.
+const RATE_ACHIEVED: f64 = 0.97;
+/// Replies that the edges of a window may cost a low rate without its being missed.
+const RATE_SLACK_REQUESTS: f64 = 3.0;
+/// The share of a core that steal and other processes may take together.
+pub const NOISE: f64 = 0.10;
+/// How far throughput may be from what latency and concurrency imply. It is also the most of a
+/// window that one stray pause, or one arrival, may stand for.
+pub(crate) const WINDOW_ERROR: f64 = 0.05;
+/// The share of a point's trials that may be disturbed before tables and figures mark it.
+pub(crate) const DISTURBED: f64 = 0.10;
+
+words! {
+    /// From worst to best, so that the worse of two is their minimum.
+    Verdict "verdict" {
+        /// Not the workload that was asked for.
+        Invalid = "invalid",
+        /// A cgroup's CPU quota ran out.
+        Throttled = "throttled",
+        /// The generator was the limit.
+        ClientBound = "client-bound",
+        /// The server missed the offered rate, or failed a notable share of requests.
+        Overloaded = "overloaded",
+        /// The measured time was too short to show the steady state.
+        Unsteady = "unsteady",
+        /// A closed loop in which neither side was near a full core.
+        LatencyBound = "latency-bound",
+        /// Steal or other processes took a notable share of the cores.
+        Noisy = "noisy",
+        /// None of these.
+        Ok = "ok",
+    }
+}
+
+impl Verdict {
+    /// The first verdict that applies, with the reasons for it.
+    pub fn of(measurement: &Measurement) -> (Self, Vec<Reason>) {
+        type Rule = fn(&Measurement) -> Option<Reason>;
+        let rules: [(Self, Rule); 7] = [
+            (Self::Invalid, invalid),
+            (Self::Throttled, throttled),
+            (Self::ClientBound, client_bound),
+            (Self::Overloaded, overloaded),
+            (Self::Unsteady, unsteady),
+            (Self::LatencyBound, latency_bound),
+            (Self::Noisy, noisy),
+        ];
+        let applies = |(verdict, rule): (Self, Rule)| Some((verdict, vec![rule(measurement)?]));
+        let (verdict, mut reasons) =
+            rules.into_iter().find_map(applies).unwrap_or((Self::Ok, Vec::new()));
+        // More `work` would cure the first fault, but not the second.
+        if verdict == Self::ClientBound {
+            reasons.extend(unsteady(measurement));
+        }
+        (verdict, reasons)
+    }
+}
+
+fn invalid(m: &Measurement) -> Option<Reason> {
+    if m.cold > 0 && m.pool.cold_lost > 0 {
+        return Some(match m.pool.first_lost_after {
+            Some(idle) => Reason::ColdClosed(m.pool.cold_lost, idle),
+            None => Reason::ColdSilent(m.pool.cold_lost),
+        });
+    }
+    let nothing = m.metric(Metric::RequestsPerS).is_none_or(|rate| rate <= 0.0);
+    nothing.then(|| Reason::NothingCompleted(losses(m)))
+}
+
+fn losses(m: &Measurement) -> Losses {
+    use Metric::{
+        FailedClosed, FailedConnect, FailedMalformed, FailedStatus, TimedOut, Unfinished, Unsent,
+    };
+    let ways =
+        [FailedStatus, FailedClosed, FailedConnect, FailedMalformed, TimedOut, Unfinished, Unsent];
+    let counted = |way| Some((way, m.metric(way).filter(|count| *count > 0.0)?));
+    ways.into_iter().filter_map(counted).collect()
+}
+
+fn throttled(m: &Measurement) -> Option<Reason> {
+    m.throttling.filter(|throttling| throttling.throttled_periods > 0).map(Reason::QuotaRanOut)
+}
+
+/// By Little's law, a closed loop's throughput times its mean latency is the number of requests in
+/// flight. Returns both, if they differ. Failed requests are in flight too, but have no latency.
+pub fn against_littles_law(metric: impl Fn(Metric) -> Option<f64>) -> Option<InFlight> {
+    let is_checkable = metric(Metric::Scheduled).is_none()
+        && metric(Metric::Completed)? >= metric(Metric::Sent)? * (1.0 - FAILURES);
+    let implied = metric(Metric::RequestsPerS)? * metric(Metric::LatencyMeanUs)? / 1e6;
+    let counted = metric(Metric::Concurrency)?;
+    (is_checkable && (implied / counted - 1.0).abs() > WINDOW_ERROR)
+        .then_some(InFlight { implied, counted })
+}
+
+fn unsteady(m: &Measurement) -> Option<Reason> {
+    let window = Duration::try_from_secs_f64(m.metric(Metric::MeasuredS)?).ok()?;
+    if let Some(pause) = m.stray_pause.filter(|pause| *pause > window.mul_f64(WINDOW_ERROR)) {
+        return Some(Reason::RarePause(pause, window));
+    }
+    if let Some(arrivals) = m.offered_per_s.map(|rate| rate * window.as_secs_f64()) {
+        return (arrivals * WINDOW_ERROR < 1.0).then_some(Reason::FewArrivals(arrivals, window));
+    }
+    Some(Reason::NotInFlight(against_littles_law(|metric| m.metric(metric))?, window))
+}
+
+fn client_busy(m: &Measurement) -> Option<f64> {
+    let whole = || m.tally.as_ref().and_then(|tally| tally.usage.busy());
+    m.client_cores.busy(m.noise).or_else(whole).or_else(|| m.metric(Metric::ClientCpu))
+}
+
+fn server_busy(m: &Measurement) -> Option<f64> {
+    m.server_cores.busy(m.noise).or_else(|| m.server?.busy())
+}
+
+fn client_bound(m: &Measurement) -> Option<Reason> {
+    if let Some(lag_us) = m.metric(Metric::SendLagP50Us).filter(|lag_us| *lag_us > SEND_LAG_US) {
+        return Some(Reason::SentLate(lag_us));
+    }
+    let tolerated_us = STALL_US.max(m.metric(Metric::MeasuredS).unwrap_or(0.0) * 1e6 * STALL_SHARE);
+    if let Some(stall_us) = m.metric(Metric::SendLagMaxUs).filter(|us| *us > tolerated_us) {
+        return Some(Reason::ClientStalled(stall_us));
+    }
+    if m.shared_core {
+        return Some(Reason::SharedCore);
+    }
+    if m.offered_per_s.is_some() && missed_rate(m).is_none() {
+        return None;
+    }
+    let client = client_busy(m).filter(|busy| *busy >= SATURATED)?;
+    match server_busy(m) {
+        Some(server) if client < CLIENT_EXHAUSTED && client < server + CLIENT_MARGIN => None,
+        server => Some(Reason::ClientBusy(client, server)),
+    }
+}
+
+fn missed_rate(m: &Measurement) -> Option<Reason> {
+    // Poisson arrivals stray from their mean, so the server is held to those that were really scheduled.
+    let offered = m.metric(Metric::OfferedPerS).or(m.offered_per_s)?;
+    let achieved = m.metric(Metric::RequestsPerS)?;
+    let slack = m.metric(Metric::MeasuredS).map_or(0.0, |seconds| RATE_SLACK_REQUESTS / seconds);
+    (achieved + slack < offered * RATE_ACHIEVED).then_some(Reason::MissedRate(achieved, offered))
+}
+
+fn overloaded(m: &Measurement) -> Option<Reason> {
+    let count = |metric: Metric| m.metric(metric).unwrap_or(0.0);
+    let lost: f64 = [Metric::Failed, Metric::TimedOut, Metric::Unfinished, Metric::Unsent]
+        .map(count)
+        .iter()
+        .sum();
+    let (share, starved) =
+        (lost / (lost + count(Metric::Completed)), count(Metric::HotStarved) as u64);
+    missed_rate(m)
+        .or_else(|| (share > FAILURES).then(|| Reason::RequestsLost(share, losses(m))))
+        .or((starved > 0).then_some(Reason::Starved(starved)))
+}
+
+fn latency_bound(m: &Measurement) -> Option<Reason> {
+    let (client, server) = (client_busy(m)?, server_busy(m)?);
+    // Time that a side lost to others is no sign that it had nothing to do.
+    let lost = m.noise.map_or(0.0, |noise| noise.steal + noise.others);
+    let is_waiting = m.offered_per_s.is_none() && client.max(server) + lost < SATURATED;
+    is_waiting.then_some(Reason::NeitherBusy(client, server))
+}
+
+fn noisy(m: &Measurement) -> Option<Reason> {
+    m.noise
+        .filter(|noise| noise.steal + noise.others > NOISE + noise.resolution)
+        .map(Reason::Disturbed)
+}
+
+#[cfg(test)]
+mod tests {
+    use hotcold_experiment::noise::Noise;
+    use hotcold_model::wire::activity::Throttling;
+    use hotcold_model::wire::counts::{Tally, Usage};
+
+    use super::*;
+
+    fn trial(client_percent: u64, server_percent: u64) -> Measurement {
+        let usage = |percent| Usage { wall_ns: 100, cpu_ns: percent, ..Usage::default() };
+        let tally = Tally {
+            window_ns: 1_000_000_000,
+            replies: 1000,
+            sent: 1000,
+            completed: 1000,
+            usage: usage(client_percent),
+            ..Tally::default()
+        };
+        Measurement {
+            tally: Some(tally),
+            server: Some(usage(server_percent)),
+            cold: 10,
+            ..Measurement::default()
+        }
+    }
+
+    fn verdict(mut measurement: Measurement, change: impl Fn(&mut Measurement)) -> Verdict {
+        change(&mut measurement);
+        Verdict::of(&measurement).0
+    }
+
+    #[test]
+    fn the_busier_side_is_the_limit() {
+        assert_eq!(verdict(trial(80, 99), |_| ()), Verdict::Ok);
+        assert_eq!(verdict(trial(95, 99), |_| ()), Verdict::Ok);
+        assert_eq!(verdict(trial(99, 88), |_| ()), Verdict::ClientBound);
+        assert_eq!(verdict(trial(100, 100), |_| ()), Verdict::ClientBound);
+        assert_eq!(verdict(trial(50, 50), |_| ()), Verdict::LatencyBound);
+    }
+
+    #[test]
+    fn clients_on_one_core_are_the_limit_though_interrupts_are_booked_apart() {
+        let shared = |awake: f64, uncharged: f64| {
+            verdict(trial(70, 60), |m| {
+                m.client_cores.busiest = Some((0.7, awake));
+                m.noise = Some(Noise { uncharged, ..Noise::default() });
+            })
+        };
+        assert_eq!(shared(1.0, 0.28), Verdict::ClientBound);
+        assert_eq!([shared(1.0, 0.0), shared(0.75, 0.28)], [Verdict::LatencyBound; 2]);
+    }
+
+    #[test]
+    fn the_first_verdict_that_applies_wins() {
+        let noise = Some(Noise { steal: 0.3, ..Noise::default() });
+        assert_eq!(verdict(trial(50, 70), |m| m.noise = noise), Verdict::Noisy);
+        assert_eq!(verdict(trial(99, 50), |m| m.noise = noise), Verdict::ClientBound);
+        assert_eq!(verdict(trial(99, 50), |m| m.pool.cold_lost = 1), Verdict::Invalid);
+        assert_eq!(
+            verdict(trial(80, 99), |m| m.tally.as_mut().unwrap().replies = 0),
+            Verdict::Invalid
+        );
+        assert_eq!(
+            verdict(trial(80, 99), |m| m.tally.as_mut().unwrap().timed_out = 20),
+            Verdict::Overloaded
+        );
+    }
+
+    #[test]
+    fn spinning_is_neither_cpu_time_nor_being_busy() {
+        let spinning = |spin_ns| {
+            let mut m = trial(100, 95);
+            let usage = &mut m.tally.as_mut().unwrap().usage;
+            *usage = Usage { spin_ns, waits: 1, wait_ns: spin_ns + 1, ..*usage };
+            (m.metric(Metric::ClientCpu).unwrap(), Verdict::of(&m).0)
+        };
+        assert_eq!([spinning(40), spinning(0)], [(0.6, Verdict::Ok), (1.0, Verdict::ClientBound)]);
+    }
+
+    #[test]
+    fn one_throttled_period_outweighs_the_symptoms_that_it_causes() {
+        let under = |throttled_periods| {
+            let throttling = Throttling { quota_cores: 1.0, periods: 137, throttled_periods };
+            Verdict::of(&Measurement { throttling: Some(throttling), ..trial(50, 50) })
+        };
+        assert_eq!(under(0).0, Verdict::LatencyBound);
+        assert!(matches!(under(1).1[..], [Reason::QuotaRanOut(_)]));
+    }
+
+    #[test]
+    fn a_window_that_cannot_show_the_steady_state_is_unsteady() {
+        let with_latency = |latency_ms: u64| {
+            verdict(trial(80, 99), |m| {
+                let tally = m.tally.as_mut().unwrap();
+                (0..1000).for_each(|_| tally.latency.record(latency_ms * 1_000_000));
+                tally.latency_sum_ns = u128::from(latency_ms) * 1_000_000_000;
+                tally.in_flight_ns = 20 * tally.window_ns;
+            })
+        };
+        assert_eq!(
+            [18, 20, 35].map(with_latency),
+            [Verdict::Unsteady, Verdict::Ok, Verdict::Unsteady]
+        );
+        let with_pause =
+            |ms| verdict(trial(80, 99), |m| m.stray_pause = Some(Duration::from_millis(ms)));
+        assert_eq!([20, 300].map(with_pause), [Verdict::Ok, Verdict::Unsteady]);
+        assert_eq!(verdict(trial(10, 10), |m| m.offered_per_s = Some(7.0)), Verdict::Unsteady);
+    }
+
+    #[test]
+    fn a_missed_rate_is_blamed_on_the_side_that_was_full() {
+        let missed = |m: &mut Measurement| {
+            m.offered_per_s = Some(2000.0);
+            m.tally.as_mut().unwrap().unsent = 1000;
+        };
+        assert_eq!(verdict(trial(10, 10), |m| m.offered_per_s = Some(1000.0)), Verdict::Ok);
+        assert_eq!(verdict(trial(40, 99), missed), Verdict::Overloaded);
+        assert_eq!(verdict(trial(99, 40), missed), Verdict::ClientBound);
+    }
+}

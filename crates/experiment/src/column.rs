@@ -1,0 +1,96 @@
+//! The columns that lead every CSV row, and that a figure can put on an axis.
+
+use std::fmt::{self, Display};
+
+use hotcold_model::cell::Cell;
+use hotcold_model::{Problem, value};
+use serde::{Deserialize, Serialize};
+
+use crate::parameter::Param;
+
+/// Something that says where a row was measured.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(into = "&'static str", try_from = "String")]
+pub enum Column {
+    /// A part of the point.
+    Param(Param),
+    /// The release of the server's kernel. It is a fact about the host, and no part of the point.
+    Kernel,
+}
+
+impl Column {
+    /// Every column, in the order of the CSV files. `kernel` follows `guest`.
+    pub fn all() -> impl Iterator<Item = Self> {
+        let with_facts =
+            |param| [Some(Self::Param(param)), (param == Param::Guest).then_some(Self::Kernel)];
+        Param::all().flat_map(with_facts).flatten()
+    }
+
+    /// The column that a user means by its key or its CSV name.
+    pub fn parse(typed: &str) -> Result<Self, Problem> {
+        let key = value::key(typed);
+        let found = Self::all().find(|column| column.key() == key || column.name() == key);
+        found.ok_or_else(|| Problem::unknown("parameter", typed, Self::all().map(Self::key)))
+    }
+
+    /// Its parameter, if it is one.
+    pub fn param(self) -> Option<Param> {
+        if let Self::Param(param) = self { Some(param) } else { None }
+    }
+
+    /// Whether it is a parameter that passes this test.
+    pub fn is(self, test: fn(Param) -> bool) -> bool {
+        self.param().is_some_and(test)
+    }
+
+    /// Its name in experiment files and figures.
+    pub fn key(self) -> &'static str {
+        self.param().map_or("kernel", Param::key)
+    }
+
+    /// Its name in CSV files.
+    pub fn name(self) -> &'static str {
+        self.param().map_or(self.key(), Param::column)
+    }
+
+    /// The title of an axis.
+    pub fn label(self) -> &'static str {
+        self.param().map_or("Kernel", Param::label)
+    }
+
+    /// The cell that a typed value stands for.
+    pub fn read(self, typed: &str) -> Result<Cell, Problem> {
+        self.param().map_or_else(|| Ok(typed.trim().into()), |param| param.read(typed))
+    }
+
+    /// A cell of this column as a phrase that stands alone.
+    pub fn phrase(self, cell: &Cell) -> String {
+        self.param().map_or_else(|| cell.to_string(), |param| param.phrase(cell))
+    }
+}
+
+impl From<Param> for Column {
+    fn from(param: Param) -> Self {
+        Self::Param(param)
+    }
+}
+
+impl From<Column> for &'static str {
+    fn from(column: Column) -> Self {
+        column.key()
+    }
+}
+
+impl TryFrom<String> for Column {
+    type Error = Problem;
+
+    fn try_from(key: String) -> Result<Self, Problem> {
+        Self::parse(&key)
+    }
+}
+
+impl Display for Column {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.key())
+    }
+}

@@ -1,0 +1,209 @@
+//! An experiment as its author wrote it: settings, sweeps, cases and figures.
+
+mod figures;
+pub(crate) mod node;
+mod settings;
+pub mod source;
+
+use std::collections::BTreeMap;
+
+pub use figures::FIGURE_KEYS;
+use hotcold_model::{Problem, value};
+use node::Node;
+pub use settings::{SETTINGS, Setting, Settings};
+use source::{Mistake, Origin, Typed};
+
+use crate::figure::Figure;
+use crate::parameter::{Param, Point};
+
+/// The largest experiment file.
+pub const MAX_SOURCE_BYTES: usize = 1 << 20;
+
+const SECTIONS: [&str; 5] = ["baseline", "figure", "case", "server", "generator"];
+
+/// One parameter with the values to try.
+#[derive(Clone, Debug)]
+pub struct Sweep {
+    /// The parameter.
+    pub parameter: Param,
+    /// Its values, each of which parses. Never empty.
+    pub values: Vec<Typed>,
+}
+
+/// An experiment whose every value parses. [`crate::plan::Plan`] checks how they combine.
+#[derive(Clone, Debug, Default)]
+pub struct Experiment {
+    /// The settings.
+    pub settings: Settings,
+    /// What turns a point into its baseline, one value each. Empty for the default.
+    pub baseline: Vec<Sweep>,
+    /// The sweeps that all cases share.
+    pub sweeps: Vec<Sweep>,
+    /// What each case puts in their place.
+    pub cases: Vec<Vec<Sweep>>,
+    /// The figures.
+    pub figures: Vec<Figure>,
+    /// The user's own servers, each with its command line.
+    pub servers: BTreeMap<String, Command>,
+    /// The user's own load tools.
+    pub generators: BTreeMap<String, Command>,
+}
+
+/// The command line of a user's own program.
+#[derive(Clone, Debug)]
+pub struct Command {
+    /// The program and its arguments, with their placeholders. Never empty.
+    pub words: Vec<String>,
+    /// Where it stands.
+    pub origin: Origin,
+}
+
+impl Command {
+    /// Whether it takes the placeholder with this name.
+    pub fn takes(&self, placeholder: &str) -> bool {
+        self.words.iter().any(|word| word.contains(&format!("{{{placeholder}}}")))
+    }
+}
+
+impl Experiment {
+    /// Reads an experiment file and applies each `KEY=VALUE` of `overrides`.
+    pub fn parse(source: &str, overrides: &[String]) -> Result<Self, Mistake> {
+        let mut experiment = Self::default();
+        for (key, node) in Node::parse(source)?.entries()? {
+            match key.text.as_str() {
+                "case" => {
+                    experiment.cases =
+                        node.tables()?.into_iter().map(sweeps).collect::<Result<_, _>>()?
+                }
+                "figure" => experiment.figures = figures::read(node)?,
+                "server" => experiment.servers = commands(node)?,
+                "generator" if node.is_table() => experiment.generators = commands(node)?,
+                "baseline" if node.is_table() => experiment.baseline = baseline(node)?,
+                _ => {
+                    if let Some(sweep) = experiment.assign(&key, node)? {
+                        add(&mut experiment.sweeps, sweep)?;
+                    }
+                }
+            }
+        }
+        experiment.use_own_generators();
+        overrides.iter().try_for_each(|assignment| experiment.apply(assignment))?;
+        Ok(experiment)
+    }
+
+    /// TOML lets `generator` be a value or a table but not both, so a file that defines its own
+    /// generators uses them all, unless its cases choose.
+    fn use_own_generators(&mut self) {
+        let parameter = Param::Generator;
+        let chosen = self.cases.iter().flatten().any(|sweep| sweep.parameter.replaces(parameter));
+        if !chosen && !self.generators.is_empty() {
+            let name = |(name, command): (&String, &Command)| Typed {
+                text: name.clone(),
+                origin: command.origin.clone(),
+            };
+            self.sweeps
+                .push(Sweep { parameter, values: self.generators.iter().map(name).collect() });
+        }
+    }
+
+    /// Takes a setting or a baseline in, or returns a parameter's sweep for the caller to place.
+    fn assign(&mut self, key: &Typed, node: &Node) -> Result<Option<Sweep>, Mistake> {
+        if let Some(parameter) = Param::find(&key.text) {
+            return sweep(parameter, node.values()?).map(Some);
+        }
+        if let Some(setting) = SETTINGS.iter().find(|setting| setting.key == key.text) {
+            let set = |typed: &str| {
+                (setting.set)(&mut self.settings, typed).map_err(|p| p.within(setting.key))
+            };
+            node.value()?.read(set)?;
+        } else if key.text == "baseline" {
+            self.baseline = baseline(&Node::baseline(node.value()?))?;
+        } else {
+            let settings = SETTINGS.iter().map(|setting| setting.key);
+            let known =
+                Param::settable().map(|parameter| parameter.key()).chain(settings).chain(SECTIONS);
+            let known = known.filter(|known| *known != key.text);
+            return Err(key.origin.blame(Problem::unknown("key", &key.text, known)));
+        }
+        Ok(None)
+    }
+
+    /// An override wins everywhere, in the cases too.
+    fn apply(&mut self, assignment: &str) -> Result<(), Mistake> {
+        let origin = Origin::Override(assignment.to_owned());
+        let (key, text) = assignment.split_once('=').ok_or_else(|| {
+            origin.blame(Problem::new(
+                "a value is missing",
+                "write KEY=VALUE, as in `--set hot=1%,5%`",
+            ))
+        })?;
+        let key = Typed { text: value::key(key), origin: origin.clone() };
+        let node = Node::from_override(text, Param::find(&key.text).is_some(), &origin)?;
+        if let Some(sweep) = self.assign(&key, &node)? {
+            for sweeps in self.cases.iter_mut().chain([&mut self.sweeps]) {
+                sweeps.retain(|other| !sweep.parameter.replaces(other.parameter));
+            }
+            self.sweeps.push(sweep);
+        }
+        Ok(())
+    }
+}
+
+fn sweep(parameter: Param, values: Vec<Typed>) -> Result<Sweep, Mistake> {
+    let mut scratch = Point::default();
+    for value in &values {
+        value.read(|typed| {
+            parameter.set(&mut scratch, typed).map_err(|problem| problem.within(parameter.key()))
+        })?;
+    }
+    Ok(Sweep { parameter, values })
+}
+
+fn add(sweeps: &mut Vec<Sweep>, sweep: Sweep) -> Result<(), Mistake> {
+    if sweeps.iter().any(|other| sweep.parameter.replaces(other.parameter)) {
+        let problem =
+            Problem::new("`connections` and `cold` both set the pool's size", "keep one of them");
+        return Err(sweep.values[0].origin.blame(problem));
+    }
+    sweeps.push(sweep);
+    Ok(())
+}
+
+/// A table that holds parameters alone.
+fn sweeps(table: &Node) -> Result<Vec<Sweep>, Mistake> {
+    let mut sweeps = Vec::new();
+    for (key, node) in table.entries()? {
+        let known = Param::settable().map(|parameter| parameter.key());
+        let parameter =
+            Param::find(&key.text).ok_or_else(|| node::misplaced(&key, "parameter", known))?;
+        add(&mut sweeps, sweep(parameter, node.values()?)?)?;
+    }
+    Ok(sweeps)
+}
+
+fn baseline(table: &Node) -> Result<Vec<Sweep>, Mistake> {
+    table.entries()?.iter().try_for_each(|(_, node)| node.value().map(drop))?;
+    sweeps(table)
+}
+
+fn commands(table: &Node) -> Result<BTreeMap<String, Command>, Mistake> {
+    let mut commands = BTreeMap::new();
+    for (name, program) in table.names()? {
+        let mut words = None;
+        for (key, node) in program.entries()? {
+            match key.text.as_str() {
+                "command" => words = Some(node.command()?),
+                _ => return Err(node::misplaced(&key, "key", ["command"])),
+            }
+        }
+        let missing = || {
+            Problem::new(
+                format!("`{}` has no command", name.text),
+                "add `command = [\"./program\", ...]`",
+            )
+        };
+        let words = words.ok_or_else(|| name.origin.blame(missing()))?;
+        commands.insert(name.text.clone(), Command { words, origin: name.origin.clone() });
+    }
+    Ok(commands)
+}

@@ -1,0 +1,197 @@
+//! TOML as a tree of typed text, in which every value remembers its place.
+
+use std::collections::HashSet;
+
+use hotcold_model::{Problem, value};
+use toml::Spanned;
+use toml::de::{DeTable, DeValue};
+
+use super::SETTINGS;
+use super::source::{Mistake, Origin, Typed};
+use crate::parameter::Param;
+
+pub(crate) struct Node {
+    origin: Origin,
+    shape: Shape,
+}
+
+enum Shape {
+    Value(String),
+    List(Vec<Node>),
+    Table(Vec<(Typed, Node)>),
+}
+
+impl Node {
+    pub fn parse(source: &str) -> Result<Self, Mistake> {
+        let table = DeTable::parse(source).map_err(|error| {
+            let span = error.span().unwrap_or(0..0);
+            let remedy = match source.get(span.clone()) {
+                Some("generator") => "TOML cannot have `generator` as both a value and a table: choose generators in [[case]] tables",
+                _ => "the file is TOML: put text and units in quotes, as in `hot = \"1%\"`, and give each key once",
+            };
+            Origin::File(span).blame(Problem::new(error.message(), remedy))
+        })?;
+        Ok(Self::from_toml(&Spanned::new(0..0, DeValue::Table(table.into_inner()))))
+    }
+
+    fn from_toml(value: &Spanned<DeValue<'_>>) -> Self {
+        let shape = match value.get_ref() {
+            DeValue::String(text) => Shape::Value(text.to_string()),
+            DeValue::Integer(number) => Shape::Value(
+                i128::from_str_radix(number.as_str(), number.radix())
+                    .map_or_else(|_| number.to_string(), |n| n.to_string()),
+            ),
+            DeValue::Float(number) => Shape::Value(number.as_str().to_owned()),
+            DeValue::Boolean(flag) => Shape::Value(flag.to_string()),
+            DeValue::Datetime(moment) => Shape::Value(moment.to_string()),
+            DeValue::Array(items) => Shape::List(items.iter().map(Self::from_toml).collect()),
+            DeValue::Table(table) => Shape::Table(
+                table
+                    .iter()
+                    .map(|(key, value)| {
+                        (
+                            Typed {
+                                text: key.get_ref().to_string(),
+                                origin: Origin::File(key.span()),
+                            },
+                            Self::from_toml(value),
+                        )
+                    })
+                    .collect(),
+            ),
+        };
+        Self { origin: Origin::File(value.span()), shape }
+    }
+
+    /// The right-hand side of a `--set`, where quotes and brackets are optional.
+    pub fn from_override(text: &str, list: bool, origin: &Origin) -> Result<Self, Mistake> {
+        let node = |shape: Shape| Self { origin: origin.clone(), shape };
+        let item = |text: &str| node(Shape::Value(unquoted(text).to_owned()));
+        if !list {
+            return Ok(item(text));
+        }
+        let items: Vec<&str> =
+            text.trim().trim_start_matches('[').trim_end_matches(']').split(',').collect();
+        let is_thousands =
+            |item: &&str| item.len() == 3 && item.starts_with('0') && item.parse::<u16>().is_ok();
+        if items.iter().skip(1).any(is_thousands) {
+            let problem =
+                Problem::new("a comma separates the values of a sweep", "write 2000 for 2,000");
+            return Err(origin.blame(problem));
+        }
+        Ok(node(Shape::List(
+            items.into_iter().filter(|text| !text.trim().is_empty()).map(item).collect(),
+        )))
+    }
+
+    /// A baseline written as one value: a backend, or `cold=0` as `--set` gives it.
+    pub fn baseline(typed: Typed) -> Self {
+        let origin = typed.origin;
+        let entry = |pair: &str| {
+            let (key, text) = pair.split_once('=').unwrap_or(("backend", pair));
+            let node =
+                Self { origin: origin.clone(), shape: Shape::Value(unquoted(text).to_owned()) };
+            (Typed { text: key.to_owned(), origin: origin.clone() }, node)
+        };
+        let entries = typed.text.trim_matches(['{', '}', ' ']).split(',').map(entry).collect();
+        Self { origin, shape: Shape::Table(entries) }
+    }
+
+    pub fn mistake(&self, cause: &str, remedy: &str) -> Mistake {
+        self.origin.blame(Problem::new(cause, remedy))
+    }
+
+    pub fn is_table(&self) -> bool {
+        matches!(self.shape, Shape::Table(_))
+    }
+
+    pub fn value(&self) -> Result<Typed, Mistake> {
+        match &self.shape {
+            Shape::Value(text) => Ok(Typed { text: text.clone(), origin: self.origin.clone() }),
+            _ => {
+                Err(self
+                    .mistake("this takes one value", "write a single number, or text in quotes"))
+            }
+        }
+    }
+
+    /// The items of a list, or the node itself.
+    pub fn items(&self) -> Result<&[Node], Mistake> {
+        match &self.shape {
+            Shape::List(items) if items.is_empty() => {
+                Err(self.mistake("the list is empty", "give it a value, or remove the key"))
+            }
+            Shape::List(items) => Ok(items),
+            _ => Ok(std::slice::from_ref(self)),
+        }
+    }
+
+    pub fn values(&self) -> Result<Vec<Typed>, Mistake> {
+        self.items()?.iter().map(Self::value).collect()
+    }
+
+    pub fn command(&self) -> Result<Vec<String>, Mistake> {
+        if !matches!(self.shape, Shape::List(_)) {
+            return Err(self.mistake(
+                "a command is a list, since no shell reads it",
+                "write [\"./program\", \"--port\", \"{port}\"]",
+            ));
+        }
+        Ok(self.values()?.into_iter().map(|word| word.text).collect())
+    }
+
+    /// `[[name]]` tables. A lone `[name]` is one of them.
+    pub fn tables(&self) -> Result<Vec<&Node>, Mistake> {
+        self.items()?.iter().map(|item| item.names().map(|_| item)).collect()
+    }
+
+    /// A table's entries, with their keys as typed.
+    pub fn names(&self) -> Result<&[(Typed, Node)], Mistake> {
+        let Shape::Table(entries) = &self.shape else {
+            return Err(self
+                .mistake("this takes a table", "write it as a [section], or as { key = value }"));
+        };
+        let mut seen = HashSet::new();
+        match entries.iter().find(|(key, _)| !seen.insert(value::key(&key.text))) {
+            Some((key, _)) => Err(key
+                .origin
+                .blame(Problem::new(format!("`{}` is given twice", key.text), "keep one of them"))),
+            None => Ok(entries),
+        }
+    }
+
+    /// A table's entries, with their keys in the one spelling.
+    pub fn entries(&self) -> Result<Vec<(Typed, &Node)>, Mistake> {
+        let spelt = |key: &Typed| Typed { text: value::key(&key.text), origin: key.origin.clone() };
+        Ok(self.names()?.iter().map(|(key, node)| (spelt(key), node)).collect())
+    }
+}
+
+fn unquoted(text: &str) -> &str {
+    let text = text.trim();
+    ['"', '\'']
+        .into_iter()
+        .find_map(|quote| text.strip_prefix(quote)?.strip_suffix(quote))
+        .unwrap_or(text)
+}
+
+/// A key that its table does not have. TOML puts every line after a `[section]` into that
+/// section, so the usual cause is a key of the experiment that was added at the end of the file.
+pub(super) fn misplaced<'a>(
+    key: &Typed,
+    kind: &str,
+    known: impl IntoIterator<Item = &'a str>,
+) -> Mistake {
+    let name = key.text.as_str();
+    let is_top_level = name == "baseline"
+        || Param::find(name).is_some()
+        || SETTINGS.iter().any(|setting| setting.key == name);
+    key.origin.blame(if is_top_level {
+        Problem::new(
+            format!("`{name}` does not belong in this section"),
+            "move it above the first [section] of the file",
+        )
+    } else {
+        Problem::unknown(kind, name, known)
+    })
+}

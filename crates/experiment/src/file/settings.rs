@@ -1,0 +1,111 @@
+//! The settings: what holds for a whole experiment and cannot be swept.
+
+use std::time::Duration;
+
+use hotcold_model::choice::Accelerator;
+use hotcold_model::value::MAX_DURATION;
+use hotcold_model::{Problem, value};
+use serde::{Deserialize, Serialize};
+
+const MILLISECOND: Duration = Duration::from_millis(1);
+
+/// One key of an experiment that takes a single value.
+#[derive(Debug)]
+pub struct Setting {
+    /// The key in experiment files.
+    pub key: &'static str,
+    /// The default as a user would type it.
+    pub default: &'static str,
+    /// What it means.
+    pub help: &'static str,
+    pub(super) set: fn(&mut Settings, &str) -> Result<(), Problem>,
+}
+
+macro_rules! settings {
+    ($(#[doc = $help:literal] $(#[$serde:meta])? $field:ident: $type:ty = $default:literal, $parse:expr;)+) => {
+        /// One value for every setting.
+        #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+        #[serde(default)]
+        pub struct Settings { $(#[doc = $help] $(#[$serde])? pub $field: $type,)+ }
+
+        impl Default for Settings {
+            fn default() -> Self {
+                Self { $($field: ($parse)($default).expect("a default is a valid value"),)+ }
+            }
+        }
+
+        /// Every setting.
+        pub static SETTINGS: &[Setting] = &[$(Setting {
+            key: stringify!($field),
+            default: $default,
+            help: $help.trim_ascii(),
+            set: |settings, typed| ($parse)(typed).map(|value| settings.$field = value),
+        },)+];
+    };
+}
+
+settings! {
+    /// The question, as it heads the output and the figures.
+    title: String = "", title;
+    /// How often every point is measured, each time on fresh processes.
+    repetitions: u32 = "5", |typed| value::count(typed, 1..=10_000);
+    /// The measured time of a point in one repetition.
+    #[serde(with = "humantime_serde")]
+    duration: Duration = "400ms", span;
+    /// Seeds the order of slices, the hot sets and the arrivals.
+    seed: u64 = "1", seed;
+    /// Unmeasured load on each point before its first slice in a repetition.
+    #[serde(with = "humantime_serde")]
+    warmup: Duration = "20ms", |typed| value::duration(typed, Duration::ZERO..=MAX_DURATION);
+    /// How long a request may take.
+    #[serde(with = "humantime_serde")]
+    timeout: Duration = "2s", span;
+    /// The measured length of a slice, or `"auto"` to follow the pool, the hot count and the round trip.
+    #[serde(with = "humantime_serde")]
+    slice: Option<Duration> = "auto", |typed| unless_auto(typed, span);
+    /// Add repetitions until every ratio's interval is about this tight, such as `"2%"`; or `"off"`.
+    precision: Option<f64> = "off", precision;
+    /// The most repetitions that `precision` may ask for.
+    max_repetitions: u32 = "100", |typed| value::count(typed, 2..=10_000);
+    /// Leave out backends and generators that this machine lacks, and say so, instead of failing.
+    skip_unavailable: bool = "false", value::flag;
+    /// Under `--kernel`, the virtual CPUs of each guest.
+    guest_cores: u32 = "2", |typed| value::count(typed, 1..=255);
+    /// Under `--kernel`, the memory of each guest, such as `"2GiB"`; or `"auto"` to follow the pools.
+    guest_memory: Option<u64> = "auto", |typed| unless_auto(typed, value::memory);
+    /// Under `--kernel`: `"kvm"`, `"emulation"`, or `"auto"` for KVM where it can be had.
+    guest_accelerator: Accelerator = "auto", Accelerator::parse;
+    /// Under `--kernel`, how long a guest may take to come up; `"auto"` is 30 s, or 2 min under emulation.
+    #[serde(with = "humantime_serde")]
+    boot_timeout: Option<Duration> = "auto", |typed| unless_auto(typed, span);
+}
+
+fn title(typed: &str) -> Result<String, Problem> {
+    if typed.chars().count() > 500 {
+        return Err(Problem::new("the text is longer than 500 characters", "shorten it"));
+    }
+    Ok(typed.trim().to_owned())
+}
+
+fn seed(typed: &str) -> Result<u64, Problem> {
+    let remedy = "write a whole number from 0 up, as in `seed = 7`";
+    typed
+        .trim()
+        .parse()
+        .map_err(|_| Problem::new(format!("`{}` is not a seed", typed.trim()), remedy))
+}
+
+fn precision(typed: &str) -> Result<Option<f64>, Problem> {
+    value::unless("off", typed, value::percentage)
+}
+
+fn span(typed: &str) -> Result<Duration, Problem> {
+    value::duration(typed, MILLISECOND..=MAX_DURATION)
+}
+
+fn unless_auto<T>(
+    typed: &str,
+    parse: fn(&str) -> Result<T, Problem>,
+) -> Result<Option<T>, Problem> {
+    value::unless("auto", typed, parse)
+}

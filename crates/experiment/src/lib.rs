@@ -1,0 +1,17 @@
+//! Turns an experiment file into a plan, and declares the parameters and metrics that a file can
+//! name. This crate does no I/O and reads no clock.
+//!
+//! Internal to hotcold, whose interface is its command line and its files. Any release may
+//! change this crate.
+#![forbid(unsafe_code)]
+
+pub mod cluster;
+pub mod column;
+pub mod coordinates;
+pub mod figure;
+pub mod file;
+pub mod measurement;
+pub mod metric;
+pub mod noise;
+pub mod parameter;
+pub mod plan;

@@ -1,0 +1,76 @@
+//! Everything that is known about one trial, before any metric is worked out.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use hotcold_model::wire::activity::Throttling;
+use hotcold_model::wire::counts::{PoolReport, Tally, Usage};
+
+use crate::noise::Noise;
+
+/// What it took to open a pool.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Opening {
+    /// The time to open and prove it.
+    pub time: Duration,
+    /// The fewest and the most connections that one server worker counted. Built-in backends only.
+    pub spread: Option<(u64, u64)>,
+    /// The bytes that each connection added on all machines: in the kernel, and in processes.
+    pub memory: Option<(f64, f64)>,
+}
+
+/// The cores of one side of a rig.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Cores {
+    /// How many its workers are pinned to, where they are.
+    pub count: Option<usize>,
+    /// The least and the most that the busiest one can have been busy, if the workers tell.
+    pub busiest: Option<(f64, f64)>,
+}
+
+impl Cores {
+    /// How busy the busiest was, with the time that its workers needed and were not charged.
+    pub fn busy(&self, noise: Option<Noise>) -> Option<f64> {
+        let (least, most) = self.busiest?;
+        Some((least / (1.0 - noise.map_or(0.0, |noise| noise.uncharged))).min(most))
+    }
+}
+
+/// Everything known about one trial.
+#[derive(Clone, Debug, Default)]
+pub struct Measurement {
+    /// The client's counts. Missing under an outside load tool.
+    pub tally: Option<Tally>,
+    /// Metrics that an outside load tool reported, which take the place of the formulas.
+    pub reported: BTreeMap<String, f64>,
+    /// The server's use of the windows. Missing for a server that hotcold did not start.
+    pub server: Option<Usage>,
+    /// What became of the pool.
+    pub pool: PoolReport,
+    /// What it took to open the pool. Missing for a server that hotcold did not start.
+    pub opening: Option<Opening>,
+    /// The server's cores.
+    pub server_cores: Cores,
+    /// The client's cores.
+    pub client_cores: Cores,
+    /// With several clients, a bound on how far apart their windows opened.
+    pub window_skew: Option<Duration>,
+    /// The cold connections that the point asks for.
+    pub cold: u32,
+    /// The rate offered in an open loop.
+    pub offered_per_s: Option<f64>,
+    /// Missing where the system does not tell.
+    pub noise: Option<Noise>,
+    /// Connections that the host dropped from full accept queues while the rigs were up.
+    pub listen_overflows: Option<u64>,
+    /// Whether a server and a client had to share a core.
+    pub shared_core: bool,
+    /// Missing where no CPU quota applies.
+    pub throttling: Option<Throttling>,
+    /// The length of the server's pauses, if the window could not be fitted between two of them.
+    pub stray_pause: Option<Duration>,
+    /// The throughput of the baseline in the same slices.
+    pub baseline_per_s: Option<f64>,
+    /// The baseline's server CPU time for a request in the same slices, in microseconds.
+    pub baseline_cpu_us: Option<f64>,
+}

@@ -1,0 +1,298 @@
+//! The metrics, each declared once. CSV columns, summaries, figures and the reference page follow.
+//!
+//! A declaration gives the help text, the name, the topic, the label, the unit, which way is better,
+//! how trials are combined, and the formula.
+
+use std::fmt::{self, Display};
+
+use hotcold_model::wire::counts::{Failure, Tally, Usage, per};
+use hotcold_model::{Problem, value};
+use serde::{Deserialize, Serialize};
+
+use crate::measurement::Measurement;
+
+/// What a metric describes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Topic {
+    /// The load alone, so that it is the generator's to report.
+    Load,
+    /// hotcold's pool of connections.
+    Pool,
+    /// The server and the machines, which only a run knows.
+    Rig,
+}
+
+/// Which way is better.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Direction {
+    /// More is better.
+    Higher,
+    /// Less is better.
+    Lower,
+    /// Neither: the metric describes the trial.
+    Neither,
+}
+
+/// How the trials of a point become one estimate.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Pooling {
+    /// The mean, with a Student-t interval.
+    Mean,
+    /// The same on a log scale, for paired ratios.
+    Geometric,
+    /// This quantile of the merged latency histograms.
+    Quantile(f64),
+    /// The largest, with no interval.
+    Maximum,
+}
+
+/// What a declaration says about a metric.
+struct Description {
+    topic: Topic,
+    label: &'static str,
+    unit: &'static str,
+    direction: Direction,
+    pooling: Pooling,
+    help: &'static str,
+    formula: fn(&Measurement) -> Option<f64>,
+}
+
+macro_rules! metrics {
+    ($(#[doc = $help:literal] $variant:ident = $name:literal: $topic:ident, $label:literal, $unit:literal, $direction:ident, $pooling:expr, $formula:expr;)+) => {
+        /// One measured quantity. The variants are in the order of the CSV columns.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+        pub enum Metric { $(#[doc = $help] #[serde(rename = $name)] $variant,)+ }
+
+        impl Metric {
+            /// Every metric.
+            pub const ALL: &[Self] = &[$(Self::$variant),+];
+
+            /// Its name in CSV files, JSON and figures.
+            pub fn name(self) -> &'static str {
+                match self { $(Self::$variant => $name,)+ }
+            }
+        }
+
+        static DESCRIPTIONS: &[Description] = {
+            use Pooling::*;
+            &[$(Description {
+                topic: Topic::$topic,
+                label: $label,
+                unit: $unit,
+                direction: Direction::$direction,
+                pooling: $pooling,
+                help: $help.trim_ascii(),
+                formula: $formula,
+            },)+]
+        };
+    };
+}
+
+metrics! {
+    /// Whole 2xx or 3xx replies that arrived in the windows, each second.
+    RequestsPerS = "requests_per_s": Load, "Throughput", "requests/s", Higher, Mean, |m| each_second(m, |t| t.replies);
+    /// The bytes of those replies, heads included, each second.
+    BytesPerS = "bytes_per_s": Load, "Bandwidth", "bytes/s", Higher, Mean, |m| each_second(m, |t| t.reply_bytes);
+    /// Throughput over that of the baseline in the same repetition: 1.0 is the baseline.
+    RelativeThroughput = "relative_throughput": Rig, "Relative throughput", "share", Higher, Geometric,
+        |m| Some(m.metric(Metric::RequestsPerS)? / m.baseline_per_s?).filter(|ratio| *ratio > 0.0);
+    /// Mean time from a request's start, or in an open loop its scheduled moment, to its whole reply.
+    LatencyMeanUs = "latency_mean_us": Load, "Mean latency", "µs", Lower, Mean,
+        |m| answered(m).map(|t| t.latency_sum_ns as f64 / t.latency.count() as f64 / 1e3);
+    /// Median latency.
+    LatencyP50Us = "latency_p50_us": Load, "Median latency", "µs", Lower, Quantile(0.5), |m| quantile(m, 0.5);
+    /// 90th percentile of latency.
+    LatencyP90Us = "latency_p90_us": Load, "p90 latency", "µs", Lower, Quantile(0.9), |m| quantile(m, 0.9);
+    /// 99th percentile of latency.
+    LatencyP99Us = "latency_p99_us": Load, "p99 latency", "µs", Lower, Quantile(0.99), |m| quantile(m, 0.99);
+    /// 99.9th percentile of latency.
+    LatencyP999Us = "latency_p999_us": Load, "p99.9 latency", "µs", Lower, Quantile(0.999), |m| quantile(m, 0.999);
+    /// The longest latency.
+    LatencyMaxUs = "latency_max_us": Load, "Longest latency", "µs", Lower, Maximum, |m| answered(m).map(|t| t.latency_max_ns as f64 / 1e3);
+    /// The user and system time of all server workers: 1.0 is one core.
+    ServerCpu = "server_cpu": Rig, "Server CPU", "share", Neither, Mean, |m| m.server?.cpu();
+    /// The user and system time of all client workers, or of the load tool: 1.0 is one core. Spinning does not count.
+    ClientCpu = "client_cpu": Load, "Client CPU", "share", Neither, Mean, |m| m.tally.as_ref()?.usage.cpu();
+    /// The server's CPU time for each request.
+    ServerCpuUsPerRequest = "server_cpu_us_per_request": Rig, "Server CPU per request", "µs", Lower, Mean, |m| cpu_us_per_request(m, m.server?);
+    /// Events that one wait call returned. Built-in event loops only.
+    EventsPerWait = "events_per_wait": Rig, "Events per wait", "", Neither, Mean, |m| per(m.server?.events, m.server?.waits);
+    /// Time inside one wait call, asleep or scanning. Built-in event loops only.
+    WaitUs = "wait_us": Rig, "Time per wait", "µs", Neither, Mean, |m| per(m.server?.wait_ns, m.server?.waits).map(|ns| ns / 1e3);
+    /// Wait calls each second. Built-in event loops only.
+    WaitsPerS = "waits_per_s": Rig, "Wait calls", "waits/s", Neither, Mean,
+        |m| per(m.server?.waits, m.server?.wall_ns).filter(|rate| *rate > 0.0).map(|rate| rate * 1e9);
+    /// The mean number of requests really in flight.
+    Concurrency = "concurrency": Load, "Requests in flight", "", Neither, Mean, |m| each_second(m, |t| t.in_flight_ns).map(|ns| ns / 1e9);
+    /// In an open loop, the arrivals that the schedule held, each second.
+    OfferedPerS = "offered_per_s": Load, "Offered rate", "requests/s", Neither, Mean,
+        |m| m.offered_per_s.and(each_second(m, |t| t.sent + t.unsent));
+    /// In an open loop, the median of how late the client itself sent.
+    SendLagP50Us = "send_lag_p50_us": Load, "Median send lag", "µs", Lower, Mean, |m| m.tally.as_ref()?.send_lag.quantile_us(0.5);
+    /// In an open loop, the 99th percentile of how late the client itself sent.
+    SendLagP99Us = "send_lag_p99_us": Load, "p99 send lag", "µs", Lower, Maximum, |m| m.tally.as_ref()?.send_lag.quantile_us(0.99);
+    /// In an open loop, the longest that the client itself kept a request waiting.
+    SendLagMaxUs = "send_lag_max_us": Load, "Longest send lag", "µs", Lower, Maximum, |m| m.tally.as_ref()?.send_lag.quantile_us(1.0);
+    /// In an open loop, arrivals in the window: `sent` + `unsent`.
+    Scheduled = "scheduled": Load, "Scheduled requests", "", Neither, Mean, |m| m.offered_per_s.and(count(m, |t| t.sent + t.unsent));
+    /// In an open loop, arrivals that never got a hot slot.
+    Unsent = "unsent": Load, "Unsent requests", "", Lower, Mean, |m| m.offered_per_s.and(count(m, |t| t.unsent));
+    /// Requests begun in the windows: `completed` + `failed` + `timed_out` + `unfinished`.
+    Sent = "sent": Load, "Requests sent", "", Neither, Mean, |m| count(m, |t| t.sent);
+    /// Those that got a whole 2xx or 3xx reply.
+    Completed = "completed": Load, "Completed requests", "", Neither, Mean, |m| count(m, |t| t.completed);
+    /// Those that failed: the sum of the four `failed_` counts.
+    Failed = "failed": Load, "Failed requests", "", Lower, Mean, |m| count(m, |t| t.failed.iter().sum());
+    /// Those that got no whole reply within `timeout`.
+    TimedOut = "timed_out": Load, "Timed-out requests", "", Lower, Mean, |m| count(m, |t| t.timed_out);
+    /// Those still in flight, though not yet timed out, when the client stopped.
+    Unfinished = "unfinished": Load, "Unfinished requests", "", Lower, Mean, |m| count(m, |t| t.unfinished);
+    /// Requests whose connection the server did not take.
+    FailedConnect = "failed_connect": Load, "Failed connects", "", Lower, Mean, |m| failures(m, Failure::Connect);
+    /// Requests whose connection the server closed or reset before the reply was whole.
+    FailedClosed = "failed_closed": Load, "Cut-off replies", "", Lower, Mean, |m| failures(m, Failure::Closed);
+    /// Requests whose reply was not HTTP, or had a head over 32 KiB.
+    FailedMalformed = "failed_malformed": Load, "Malformed replies", "", Lower, Mean, |m| failures(m, Failure::Malformed);
+    /// Requests whose reply was neither 2xx nor 3xx.
+    FailedStatus = "failed_status": Load, "Error replies", "", Lower, Mean, |m| failures(m, Failure::Status);
+    /// Hot connections that were opened anew in the windows.
+    Reconnects = "reconnects": Load, "Reconnects", "", Neither, Mean, |m| count(m, |t| t.reconnects);
+    /// In a closed loop, hot slots that got no reply at all.
+    HotStarved = "hot_starved": Load, "Starved hot slots", "", Lower, Mean,
+        |m| count(m, |t| t.starved).filter(|_| m.offered_per_s.is_none());
+    /// Connections of hotcold's pool that answered a request after measuring.
+    ConnectionsVerified = "connections_verified": Pool, "Verified connections", "", Neither, Mean, |m| m.pool.verified.map(f64::from);
+    /// Connections that the server closed while they were cold, or that did not answer at the end.
+    ColdLost = "cold_lost": Pool, "Lost cold connections", "", Lower, Mean, |m| Some(m.pool.cold_lost as f64);
+    /// How long the first lost connection had been idle.
+    ColdLostAfterS = "cold_lost_after_s": Pool, "Idle time before a loss", "s", Neither, Mean,
+        |m| m.pool.first_lost_after.map(|idle| idle.as_secs_f64());
+    /// Connections that the host dropped from full accept queues while the trial's rigs were up. Linux only.
+    ListenOverflows = "listen_overflows": Rig, "Accept queue overflows", "", Lower, Mean, |m| m.listen_overflows.map(|count| count as f64);
+    /// The share of the worse measuring core that a hypervisor took.
+    StealCpu = "steal_cpu": Rig, "Steal", "share", Neither, Mean, |m| m.noise.map(|noise| noise.steal);
+    /// The share of the worse measuring core that other processes took.
+    OtherCpu = "other_cpu": Rig, "Other processes", "share", Neither, Mean, |m| m.noise.map(|noise| noise.others);
+    /// The length of the windows together.
+    MeasuredS = "measured_s": Load, "Measured time", "s", Neither, Mean, |m| count(m, |t| t.window_ns).map(|ns| ns / 1e9);
+    /// The time under load before the windows: warm-up and settling.
+    SettlingS = "settling_s": Load, "Settling time", "s", Neither, Mean, |m| count(m, |t| t.settling_ns).map(|ns| ns / 1e9);
+    /// How many slices make up the trial.
+    Slices = "slices": Load, "Slices", "", Neither, Mean, |m| count(m, |t| t.slices);
+    /// With several client workers, a bound on how far apart their windows opened, as a mean over the slices.
+    WindowSkewUs = "window_skew_us": Rig, "Skew between windows", "µs", Neither, Mean, |m| m.window_skew.map(|skew| skew.as_secs_f64() * 1e6);
+    /// The time to open the pool and prove each connection.
+    SetupS = "setup_s": Rig, "Set-up time", "s", Lower, Mean, |m| Some(m.opening?.time.as_secs_f64());
+    /// The memory that a connection added on all machines, both ends and their kernels together. Linux only, from 10,000 connections.
+    MemoryBytesPerConnection = "memory_bytes_per_connection": Rig, "Memory per connection", "bytes", Lower, Mean,
+        |m| m.opening?.memory.map(|(kernel, processes)| kernel + processes);
+    /// The kernels' part of that.
+    KernelBytesPerConnection = "kernel_bytes_per_connection": Rig, "Kernel memory per connection", "bytes", Lower, Mean, |m| Some(m.opening?.memory?.0);
+    /// The fewest connections that one server worker counted. Built-in backends only.
+    ServerConnectionsMin = "server_connections_min": Rig, "Fewest connections of a server", "", Neither, Mean, |m| Some(m.opening?.spread?.0 as f64);
+    /// The most connections that one server worker counted. Built-in backends only.
+    ServerConnectionsMax = "server_connections_max": Rig, "Most connections of a server", "", Neither, Mean, |m| Some(m.opening?.spread?.1 as f64);
+    /// The cores that the server workers are pinned to.
+    ServerCores = "server_cores": Rig, "Server cores", "", Neither, Mean, |m| m.server_cores.count.map(|count| count as f64);
+    /// The cores that the client workers are pinned to.
+    ClientCores = "client_cores": Rig, "Client cores", "", Neither, Mean, |m| m.client_cores.count.map(|count| count as f64);
+    /// The baseline's server CPU time for a request over this point's, in the same repetition: 1.0 is the baseline.
+    RelativeEfficiency = "relative_efficiency": Rig, "Relative efficiency", "share", Higher, Geometric,
+        |m| Some(m.baseline_cpu_us? / m.metric(Metric::ServerCpuUsPerRequest)?).filter(|ratio| *ratio > 0.0);
+    /// Under a cgroup's CPU quota, the share of its periods in which the quota ran out.
+    ThrottledShare = "throttled_share": Rig, "Throttled periods", "share", Neither, Mean,
+        |m| per(m.throttling?.throttled_periods, m.throttling?.periods);
+}
+
+fn count(measurement: &Measurement, field: impl Fn(&Tally) -> u64) -> Option<f64> {
+    measurement.tally.as_ref().map(|tally| field(tally) as f64)
+}
+
+fn failures(measurement: &Measurement, cause: Failure) -> Option<f64> {
+    count(measurement, |tally| tally.failed[cause as usize])
+}
+
+fn each_second(measurement: &Measurement, field: impl Fn(&Tally) -> u64) -> Option<f64> {
+    let tally = measurement.tally.as_ref()?;
+    per(field(tally), tally.window_ns).map(|each_ns| each_ns * 1e9)
+}
+
+/// Timeouts alone are no latency.
+fn answered(measurement: &Measurement) -> Option<&Tally> {
+    measurement.tally.as_ref().filter(|tally| tally.completed > 0)
+}
+
+fn quantile(measurement: &Measurement, quantile: f64) -> Option<f64> {
+    let tally = answered(measurement)?;
+    // The middle of the last bucket can lie above the exact maximum.
+    Some(tally.latency.quantile_us(quantile)?.min(tally.latency_max_ns as f64 / 1e3))
+}
+
+fn cpu_us_per_request(measurement: &Measurement, server: Usage) -> Option<f64> {
+    match per(server.cpu_ns, server.requests) {
+        Some(nanoseconds) => Some(nanoseconds / 1e3),
+        None => Some(server.cpu()? * 1e6 / measurement.metric(Metric::RequestsPerS)?),
+    }
+}
+
+impl Metric {
+    fn description(self) -> &'static Description {
+        &DESCRIPTIONS[self as usize]
+    }
+
+    /// The metric that a user means.
+    pub fn parse(typed: &str) -> Result<Self, Problem> {
+        let (all, key) = (Self::ALL.iter().copied(), value::key(typed));
+        let found = all.clone().find(|metric| metric.name() == key);
+        found.ok_or_else(|| Problem::unknown("metric", typed, all.map(Self::name)))
+    }
+
+    /// What it describes.
+    pub fn topic(self) -> Topic {
+        self.description().topic
+    }
+
+    /// The title of an axis, without the unit.
+    pub fn label(self) -> &'static str {
+        self.description().label
+    }
+
+    /// Its unit. `share` is a fraction that figures show in percent, and a count has none.
+    pub fn unit(self) -> &'static str {
+        self.description().unit
+    }
+
+    /// Which way is better.
+    pub fn direction(self) -> Direction {
+        self.description().direction
+    }
+
+    /// How the trials of a point are combined.
+    pub fn pooling(self) -> Pooling {
+        self.description().pooling
+    }
+
+    /// What it means.
+    pub fn help(self) -> &'static str {
+        self.description().help
+    }
+
+    /// Whether it is a ratio to the baseline.
+    pub fn is_relative(self) -> bool {
+        self.pooling() == Pooling::Geometric
+    }
+}
+
+impl Display for Metric {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.name())
+    }
+}
+
+impl Measurement {
+    /// The value of a metric in this trial. A value that is not known is missing, never zero.
+    pub fn metric(&self, metric: Metric) -> Option<f64> {
+        let reported = self.reported.get(metric.name()).copied();
+        reported.or_else(|| (metric.description().formula)(self)).filter(|value| value.is_finite())
+    }
+}

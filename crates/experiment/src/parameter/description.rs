@@ -1,0 +1,176 @@
+//! What a declaration can say about a parameter.
+
+use hotcold_model::Problem;
+use hotcold_model::cell::Cell;
+
+use super::Point;
+
+/// What a parameter belongs to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Scope {
+    /// The running processes and their pool. Each value needs a rig of its own.
+    Rig,
+    /// The load. Points that differ only in such parameters share a rig.
+    Load,
+    /// Nothing that a user sets: its value follows from the others, or from the machine.
+    Derived,
+}
+
+/// What a point must have for a parameter to apply to it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Requirement {
+    /// One of hotcold's own servers.
+    BuiltInServer,
+    /// A server that can be told the size of its replies.
+    SizedReplies,
+    /// A `rate`.
+    OpenLoop,
+    /// hotcold's own client.
+    OwnClient,
+}
+
+impl Requirement {
+    /// What a user has to add to an experiment to meet it.
+    pub(crate) fn phrase(self) -> &'static str {
+        match self {
+            Self::BuiltInServer => "a built-in backend such as \"epoll\"",
+            Self::SizedReplies => "a server whose command takes {response_bytes}",
+            Self::OpenLoop => "a `rate`",
+            Self::OwnClient => "hotcold's own client as the `generator`",
+        }
+    }
+}
+
+/// How a typed value is read.
+#[derive(Clone, Copy)]
+pub(super) enum Reader {
+    IntoPoint(fn(&mut Point, &str) -> Result<(), Problem>),
+    /// A derived value can only be asked for, as in a figure's `where`.
+    IntoCell(fn(&str) -> Result<Cell, Problem>),
+}
+
+/// How a value is put into words.
+#[derive(Clone, Copy)]
+pub(super) enum Wording {
+    KeyThenValue,
+    /// The value takes the place of `{}`.
+    Template(&'static str),
+    Function(fn(&Cell) -> String),
+}
+
+/// The methods of [`super::Param`] say what each field means.
+#[derive(Clone, Copy)]
+pub(super) struct Description {
+    pub key: &'static str,
+    pub column: Option<&'static str>,
+    pub label: &'static str,
+    pub help: &'static str,
+    pub default: &'static str,
+    pub former_default: Option<&'static str>,
+    pub scope: Scope,
+    pub requirement: Option<Requirement>,
+    pub reader: Reader,
+    pub cell: fn(&Point) -> Cell,
+    pub wording: Wording,
+    pub when_empty: Option<&'static str>,
+    pub describes_pool: bool,
+    pub sizes_pool: bool,
+    pub is_restated: bool,
+    pub caption_rank: Option<u8>,
+    pub axis_rank: Option<u8>,
+}
+
+/// A parameter of the rig, with the title of its axis.
+pub(super) const fn rig(label: &'static str) -> Description {
+    Description { scope: Scope::Rig, ..load(label) }
+}
+
+/// A parameter of the load, with the title of its axis.
+pub(super) const fn load(label: &'static str) -> Description {
+    Description { scope: Scope::Load, ..derived(label, |_| Ok(Cell::Missing)) }
+}
+
+/// A value that follows from the others, with the title of its axis.
+pub(super) const fn derived(
+    label: &'static str,
+    read: fn(&str) -> Result<Cell, Problem>,
+) -> Description {
+    Description {
+        key: "",
+        column: None,
+        label,
+        help: "",
+        default: "",
+        former_default: None,
+        scope: Scope::Derived,
+        requirement: None,
+        reader: Reader::IntoCell(read),
+        cell: |_| Cell::Missing,
+        wording: Wording::KeyThenValue,
+        when_empty: None,
+        describes_pool: false,
+        sizes_pool: false,
+        is_restated: false,
+        caption_rank: None,
+        axis_rank: None,
+    }
+}
+
+impl Description {
+    pub const fn settable(
+        self,
+        default: &'static str,
+        set: fn(&mut Point, &str) -> Result<(), Problem>,
+    ) -> Self {
+        Self { default, reader: Reader::IntoPoint(set), ..self }
+    }
+
+    /// Gives the CSV column another name than the key, to state its unit.
+    pub const fn column(self, name: &'static str) -> Self {
+        Self { column: Some(name), ..self }
+    }
+
+    /// What runs used before the parameter existed, if that is not its default.
+    pub const fn formerly(self, typed: &'static str) -> Self {
+        Self { former_default: Some(typed), ..self }
+    }
+
+    /// Its value in words, with `{}` for the value.
+    pub const fn phrase(self, template: &'static str) -> Self {
+        Self { wording: Wording::Template(template), ..self }
+    }
+
+    pub const fn phrase_by(self, function: fn(&Cell) -> String) -> Self {
+        Self { wording: Wording::Function(function), ..self }
+    }
+
+    /// The words for an empty cell.
+    pub const fn when_empty(self, phrase: &'static str) -> Self {
+        Self { when_empty: Some(phrase), ..self }
+    }
+
+    /// It is one of the pool's counts or shares.
+    pub const fn of_pool(self) -> Self {
+        Self { describes_pool: true, ..self }
+    }
+
+    /// It sets the size of the pool.
+    pub const fn sizes_pool(self) -> Self {
+        Self { sizes_pool: true, ..self.of_pool() }
+    }
+
+    /// `hot_count` says the same, however the hot set was written.
+    pub const fn restated(self) -> Self {
+        Self { is_restated: true, ..self }
+    }
+
+    /// Every caption states it, even at its default. Lower ranks come first.
+    pub const fn in_captions(self, rank: u8) -> Self {
+        Self { caption_rank: Some(rank), ..self }
+    }
+
+    /// It makes a good x axis. Lower ranks are preferred.
+    pub const fn as_axis(self, rank: u8) -> Self {
+        Self { axis_rank: Some(rank), ..self }
+    }
+}

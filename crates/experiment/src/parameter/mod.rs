@@ -1,0 +1,199 @@
+//! The parameters, each declared once. Sweeps, `--set`, rigs, CSV columns, figures, the schema and
+//! the reference page all follow from the declarations.
+
+mod description;
+mod param;
+mod point;
+
+use std::time::Duration;
+
+use description::{Description, derived, load, rig};
+pub use description::{Requirement, Scope};
+use hotcold_model::cell::Cell;
+use hotcold_model::choice::{Arrivals, Hot, Placement, Rotation, Transport, Wait};
+use hotcold_model::value::{MAX_CONNECTIONS, unless};
+use hotcold_model::{Problem, text, value};
+use serde::{Deserialize, Serialize};
+
+/// The largest body that a server is asked for.
+pub const MAX_RESPONSE_BYTES: u32 = 64 << 20;
+
+/// The most processes on either side of one rig.
+pub const MAX_WORKERS: u32 = 1024;
+
+/// How a point states the size of its pool.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Pool {
+    /// All connections, hot ones included.
+    Connections(u32),
+    /// The idle connections, to which the hot count is added.
+    Cold(u32),
+}
+
+/// Generates [`Param`] and [`Point`].
+///
+/// A declaration under `fields` gives the help text, the variant, the key with its type and default,
+/// the parser, and a description. One that ends in `where REQUIREMENT` has an `Option` as its type,
+/// and is empty at the points that do not meet the requirement. Those under `others` have no field
+/// of their own, and say how to get their value from a point.
+macro_rules! parameters {
+    (
+        fields { $(
+            #[doc = $help:literal] $variant:ident, $field:ident: $type:ty = $default:literal,
+            $parse:expr, $description:expr $(, where $requirement:ident)?;
+        )+ }
+        others { $(#[doc = $other_help:literal] $other:ident, $key:literal, $cell:expr, $other_description:expr;)+ }
+    ) => {
+        /// One thing in which points can differ. Users set most of them, and the last few are derived.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+        #[serde(rename_all = "snake_case")]
+        pub enum Param {
+            $(#[doc = $help] $variant,)+
+            $(#[doc = $other_help] $other,)+
+        }
+
+        impl Param {
+            /// Every one, in the order of the CSV columns.
+            pub const ALL: &[Self] = &[$(Self::$variant,)+ $(Self::$other,)+];
+        }
+
+        static DESCRIPTIONS: &[Description] = &[
+            $(Description {
+                key: stringify!($field),
+                help: $help.trim_ascii(),
+                cell: |point| point.$field.clone().into(),
+                $(requirement: Some(Requirement::$requirement),)?
+                ..$description.settable($default, |point, typed| ($parse)(typed).map(|value| point.$field = value))
+            },)+
+            $(Description { key: $key, help: $other_help.trim_ascii(), cell: $cell, ..$other_description },)+
+        ];
+
+        /// One value for every parameter.
+        #[derive(Clone, Debug, PartialEq)]
+        pub struct Point {
+            /// Set by `connections` or by `cold`.
+            pub pool: Pool,
+            $(#[doc = $help] pub $field: $type,)+
+        }
+
+        impl Default for Point {
+            fn default() -> Self {
+                Self {
+                    pool: Pool::Connections(2000),
+                    $($field: ($parse)($default).expect("a default is a valid value"),)+
+                }
+            }
+        }
+
+        impl Point {
+            /// Empties each parameter whose requirement is not met.
+            pub(crate) fn keep_applicable(&mut self, is_met: impl Fn(Requirement) -> bool) {
+                $($(if !is_met(Requirement::$requirement) { self.$field = None; })?)+
+            }
+        }
+    };
+}
+
+parameters! {
+    fields {
+        /// The server: an event mechanism, a real server, or a `[server.NAME]`.
+        Backend, backend: String = "native", name, rig("Backend").phrase("{}");
+        /// The connections that issue requests: a share such as `"1%"`, or a count.
+        Hot, hot: Hot = "1%", Hot::parse,
+            load("Hot connections").phrase("{} hot").of_pool().restated().in_captions(2).as_axis(1);
+        /// When a random cold connection takes over: after each `"request"`, `"never"`, or after a duration.
+        Rotation, rotation: Rotation = "request", Rotation::parse, load("Rotation");
+        /// Where the hot set starts, in order of opening: `"scattered"`, `"first"` or `"last"`.
+        Placement, placement: Placement = "scattered", Placement::parse, load("Placement");
+        /// The size of a reply's body.
+        ResponseBytes, response_bytes: Option<u32> = "1024",
+            |typed| value::bytes(typed, 0..=MAX_RESPONSE_BYTES).map(Some),
+            rig("Body size (bytes)").phrase("{} B bodies").in_captions(4), where SizedReplies;
+        /// CPU time spun for each request. Built-in backends only.
+        Work, work: Option<Duration> = "0",
+            |typed| value::duration(typed, Duration::ZERO..=Duration::from_secs(1)).map(Some),
+            rig("Work per request (µs)").column("work_us").phrase("{} µs of work").in_captions(3),
+            where BuiltInServer;
+        /// Files that the server holds open, which widen select's set. Built-in backends only.
+        OpenFiles, open_files: Option<u32> = "0", |typed| value::count(typed, 0..=MAX_CONNECTIONS).map(Some),
+            rig("Open files").phrase("{} open files").as_axis(5), where BuiltInServer;
+        /// Requests offered each second, with `hot` as the cap on those in flight; or `"closed"` for a closed loop.
+        Rate, rate: Option<f64> = "closed", |typed| unless("closed", typed, value::rate),
+            load("Offered rate (requests/s)").column("rate_per_s")
+                .phrase("{} requests/s offered").when_empty("closed loop").in_captions(5).as_axis(2);
+        /// How a `rate` spaces its requests: `"poisson"` or `"uniform"`.
+        Arrivals, arrivals: Option<Arrivals> = "poisson", |typed| Arrivals::parse(typed).map(Some),
+            load("Arrivals").phrase("{} arrivals"), where OpenLoop;
+        /// Requests after which a hot connection is replaced, or `"unlimited"`. The connect counts in the latency.
+        RequestsPerConnection, requests_per_connection: Option<u32> = "unlimited",
+            |typed| unless("unlimited", typed, |typed| value::count(typed, 1..=u32::MAX)),
+            load("Requests per connection")
+                .phrase_by(|cell| counted(cell, "request") + " per connection").when_empty("keep-alive");
+        /// Requests that a hot connection sends at once, before it waits for their replies.
+        Pipeline, pipeline: u32 = "1", |typed| value::count(typed, 1..=1024), load("Pipeline depth");
+        /// What carries the bytes: `"tcp"`, `"tcp6"`, `"unix"` or `"pipe"`.
+        Transport, transport: Transport = "tcp", Transport::parse, rig("Transport").phrase("{}");
+        /// What makes the hot load: `"hotcold"`, `"blocking"`, `"ab"`, `"wrk"` or a `[generator.NAME]`.
+        Generator, generator: String = "hotcold", name, load("Generator").phrase("{} client");
+        /// Server processes. Each has its own address and an even share of the pool.
+        ServerWorkers, server_workers: u32 = "1", |typed| value::count(typed, 1..=MAX_WORKERS),
+            rig("Server workers").phrase_by(|cell| counted(cell, "server worker"));
+        /// Client processes, or `"auto"` for as many as the descriptor limit and the client hosts call for.
+        ClientWorkers, client_workers: Option<u32> = "auto",
+            |typed| unless("auto", typed, |typed| value::count(typed, 1..=MAX_WORKERS)),
+            rig("Client workers").phrase_by(|cell| counted(cell, "client worker")).formerly("1");
+        /// How hotcold's client waits for replies: `"sleep"`, `"spin"`, or `"auto"` to spin where it has a core to itself.
+        ClientWait, client_wait: Option<Wait> = "auto", |typed| unless("auto", typed, Wait::parse),
+            load("Client's wait").phrase_by(waiting_client).formerly("sleep"), where OwnClient;
+    }
+    others {
+        /// The pool's size, hot connections included.
+        Connections, "connections", |point| point.connections().into(),
+            rig("Connections").settable("2000", set_connections)
+                .phrase("{} connections").sizes_pool().in_captions(1).as_axis(4);
+        /// In place of `connections`: the idle count, to which a hot count is added.
+        Cold, "cold", |point| point.cold_count().into(),
+            load("Cold connections").settable("", set_cold).phrase("{} cold").sizes_pool().as_axis(3);
+        /// Under `--kernel`, the number of the guest that measured the point.
+        Guest, "guest", |_| Cell::Missing, derived("Guest", read_count);
+        /// The number of hot connections.
+        HotCount, "hot_count", |point| point.hot_count().into(),
+            derived("Hot connections", read_count).phrase("{} hot").of_pool();
+        /// The share of the pool that is hot.
+        HotRatio, "hot_ratio", |point| point.hot_ratio().into(),
+            derived("Hot share of the pool", read_share).phrase_by(hot_share).of_pool().restated();
+    }
+}
+
+/// Names are checked when planning, against the catalogue.
+fn name(typed: &str) -> Result<String, Problem> {
+    Ok(typed.trim().to_owned())
+}
+
+fn set_connections(point: &mut Point, typed: &str) -> Result<(), Problem> {
+    value::count(typed, 1..=MAX_CONNECTIONS).map(|count| point.pool = Pool::Connections(count))
+}
+
+fn set_cold(point: &mut Point, typed: &str) -> Result<(), Problem> {
+    value::count(typed, 0..=MAX_CONNECTIONS).map(|count| point.pool = Pool::Cold(count))
+}
+
+fn read_count(typed: &str) -> Result<Cell, Problem> {
+    value::count(typed, 1..=MAX_CONNECTIONS).map(Cell::from)
+}
+
+fn read_share(typed: &str) -> Result<Cell, Problem> {
+    value::percentage(typed).map(|percent| Cell::Number(percent / 100.0))
+}
+
+fn counted(cell: &Cell, noun: &str) -> String {
+    text::counted(cell.number().unwrap_or_default() as u64, noun)
+}
+
+fn hot_share(cell: &Cell) -> String {
+    format!("{} hot", text::percent(cell.number().unwrap_or_default()))
+}
+
+fn waiting_client(cell: &Cell) -> String {
+    if *cell == Wait::Spin.into() { "spinning client" } else { "sleeping client" }.into()
+}

@@ -1,0 +1,166 @@
+//! What the rest of hotcold asks of a parameter.
+
+use std::fmt::{self, Display};
+
+use hotcold_model::cell::Cell;
+use hotcold_model::{Problem, text};
+
+use super::description::{Description, Reader, Wording};
+use super::{DESCRIPTIONS, Param, Point, Requirement, Scope};
+
+impl Param {
+    fn description(self) -> &'static Description {
+        &DESCRIPTIONS[self as usize]
+    }
+
+    /// Every one, in the order of the CSV columns.
+    pub fn all() -> impl Iterator<Item = Self> + Clone {
+        Self::ALL.iter().copied()
+    }
+
+    /// Those that an experiment can set.
+    pub fn settable() -> impl Iterator<Item = Self> + Clone {
+        Self::all().filter(|param| param.scope() != Scope::Derived)
+    }
+
+    /// The parameter that an experiment sets with this key.
+    pub fn find(key: &str) -> Option<Self> {
+        Self::settable().find(|param| param.key() == key)
+    }
+
+    /// Its key in experiment files.
+    pub fn key(self) -> &'static str {
+        self.description().key
+    }
+
+    /// Its column in CSV files.
+    pub fn column(self) -> &'static str {
+        self.description().column.unwrap_or(self.key())
+    }
+
+    /// The title of an axis.
+    pub fn label(self) -> &'static str {
+        self.description().label
+    }
+
+    /// What it means.
+    pub fn help(self) -> &'static str {
+        self.description().help
+    }
+
+    /// Its default, as a user would type it.
+    pub fn default_text(self) -> &'static str {
+        self.description().default
+    }
+
+    /// Whether it belongs to the rig or to the load.
+    pub fn scope(self) -> Scope {
+        self.description().scope
+    }
+
+    /// What a point must have for it to apply. At other points its cell is empty.
+    pub fn requirement(self) -> Option<Requirement> {
+        self.description().requirement
+    }
+
+    /// Whether only some servers have it.
+    pub fn is_of_some_servers(self) -> bool {
+        matches!(self.requirement(), Some(Requirement::BuiltInServer | Requirement::SizedReplies))
+    }
+
+    /// Whether its value follows the machine, unless the experiment sets it.
+    pub fn is_automatic(self) -> bool {
+        self.default_text() == "auto"
+    }
+
+    /// Whether it is one of the pool's counts or shares, of which any two fix the rest.
+    pub fn describes_pool(self) -> bool {
+        self.description().describes_pool
+    }
+
+    /// Whether it sets the size of the pool.
+    pub fn sizes_pool(self) -> bool {
+        self.description().sizes_pool
+    }
+
+    /// Whether it is needed to tell two workloads apart. `hot` is not, since `hot_count` does that.
+    pub fn is_workload(self) -> bool {
+        !self.description().is_restated
+    }
+
+    /// Its position among the parameters that every caption states, if it is one of them.
+    pub fn caption_rank(self) -> Option<u8> {
+        self.description().caption_rank
+    }
+
+    /// Its position among the parameters that make a good x axis, if it is one of them.
+    pub fn axis_rank(self) -> Option<u8> {
+        self.description().axis_rank
+    }
+
+    /// Whether a value for one replaces a value for the other, as `cold` does `connections`.
+    pub fn replaces(self, other: Self) -> bool {
+        self == other || (self.sizes_pool() && other.sizes_pool())
+    }
+
+    /// Reads a typed value into a point.
+    pub fn set(self, point: &mut Point, typed: &str) -> Result<(), Problem> {
+        match self.description().reader {
+            Reader::IntoPoint(set) => set(point, typed),
+            Reader::IntoCell(_) => Err(Problem::new(format!("`{self}` cannot be set"), "")),
+        }
+    }
+
+    /// Its value in a point.
+    pub fn cell(self, point: &Point) -> Cell {
+        (self.description().cell)(point)
+    }
+
+    /// The cell that a typed value stands for: `2us` in `work` is the number 2.
+    pub fn read(self, typed: &str) -> Result<Cell, Problem> {
+        if let Reader::IntoCell(read) = self.description().reader {
+            return read(typed);
+        }
+        let mut point = Point::default();
+        self.set(&mut point, typed).map(|()| self.cell(&point))
+    }
+
+    /// Its value in a run that was stored before the parameter existed.
+    pub(crate) fn former_cell(self) -> Cell {
+        match self.description().former_default {
+            Some(typed) => self.read(typed).expect("a former default is a valid value"),
+            None => self.cell(&Point::default()),
+        }
+    }
+
+    /// A value as a phrase that stands alone: `epoll`, `1% hot`, `2,000 connections`.
+    pub fn phrase(self, cell: &Cell) -> String {
+        let Description { wording, when_empty, .. } = *self.description();
+        let shown = cell.number().map_or_else(|| cell.to_string(), text::rounded);
+        match wording {
+            _ if *cell == Cell::Missing => when_empty.map_or(format!("no {self}"), str::to_owned),
+            Wording::KeyThenValue => format!("{self} {shown}"),
+            Wording::Template(template) => template.replace("{}", &shown),
+            Wording::Function(phrase) => phrase(cell),
+        }
+    }
+}
+
+impl Display for Param {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.key())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_parameter_is_stored_under_its_key_and_has_a_value_for_older_runs() {
+        for param in Param::all() {
+            assert_eq!(serde_json::to_value(param).unwrap(), param.key());
+            assert!(!param.is_automatic() || param.former_cell() != Cell::Missing, "{param}");
+        }
+    }
+}

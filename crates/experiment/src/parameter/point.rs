@@ -1,0 +1,107 @@
+//! What follows from a point's values.
+
+use std::time::Duration;
+
+use hotcold_model::Problem;
+use hotcold_model::catalogue::BLOCKING;
+use hotcold_model::choice::{Hot, Wait};
+use hotcold_model::wire::load::Load;
+use hotcold_model::wire::server::Behaviour;
+
+use super::{Point, Pool};
+
+impl Point {
+    /// The pool's size.
+    pub fn connections(&self) -> u32 {
+        match self.pool {
+            Pool::Connections(count) => count,
+            Pool::Cold(count) => count + self.hot.of(count),
+        }
+    }
+
+    /// The connections that issue requests at any moment.
+    pub fn hot_count(&self) -> u32 {
+        match self.pool {
+            Pool::Connections(count) | Pool::Cold(count) => self.hot.of(count),
+        }
+    }
+
+    /// The connections that are idle at any moment.
+    pub fn cold_count(&self) -> u32 {
+        self.connections().saturating_sub(self.hot_count())
+    }
+
+    /// The share of the pool that is hot.
+    pub fn hot_ratio(&self) -> f64 {
+        f64::from(self.hot_count()) / f64::from(self.connections())
+    }
+
+    /// What it asks of its server.
+    pub fn behaviour(&self) -> Behaviour {
+        Behaviour {
+            response_bytes: self.response_bytes.unwrap_or(0),
+            work: self.work.unwrap_or_default(),
+            open_files: self.open_files.unwrap_or(0),
+        }
+    }
+
+    /// What it asks of its client.
+    pub fn load(&self, id: usize, seed: u64, warmup: Duration) -> Load {
+        Load {
+            id,
+            hot: self.hot_count(),
+            rotation: self.rotation,
+            placement: self.placement,
+            rate: self.rate.zip(self.arrivals),
+            phase: 0.0,
+            requests_per_connection: self.requests_per_connection,
+            pipeline: self.pipeline,
+            blocking: self.generator == BLOCKING,
+            spins: self.client_wait == Some(Wait::Spin),
+            seed,
+            warmup,
+        }
+    }
+
+    /// The number of client processes. The plan replaces `"auto"` with a number.
+    pub fn clients(&self) -> u32 {
+        self.client_workers.unwrap_or(1)
+    }
+
+    /// Refuses a hot set that does not fit its pool.
+    pub fn check_pool(&self) -> Result<(), Problem> {
+        match (self.pool, self.hot) {
+            (Pool::Cold(_), Hot::Percent(_)) => Err(Problem::new(
+                format!("`cold` needs a hot count, but `hot` is the share {}", self.hot),
+                "write a count such as `hot = 20`, or size the pool with `connections`",
+            )),
+            (Pool::Connections(pool), Hot::Count(hot)) if hot > pool => Err(Problem::new(
+                format!("{hot} hot connections do not fit in a pool of {pool}"),
+                "lower `hot` or raise `connections`",
+            )),
+            _ => Ok(()),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use hotcold_model::choice::Arrivals;
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #[test]
+        fn the_parts_of_a_load_add_up_and_offer_each_slot_the_same(hot in 1u32..50, clients in 1usize..9) {
+            let rate = Some((1000.0, Arrivals::Poisson));
+            let load = Load { hot, rate, ..Point::default().load(0, 1, Duration::ZERO) };
+            let parts: Vec<Load> = (0..clients).map(|client| load.part(clients, client)).collect();
+            prop_assert_eq!(parts.iter().map(|part| part.hot).sum::<u32>(), hot);
+            for part in parts {
+                let offered = part.rate.map_or(0.0, |(rate, _)| rate);
+                prop_assert!((offered - 1000.0 * f64::from(part.hot) / f64::from(hot)).abs() < 1e-9);
+            }
+        }
+    }
+}

@@ -1,0 +1,219 @@
+//! From an experiment to its points, each checked and paired with its baseline.
+
+mod draft;
+mod resolve;
+pub mod workers;
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::hash::Hash;
+
+use draft::{Draft, expand};
+use hotcold_model::catalogue::{CONTROL, Catalogue, NATIVE, ServerKind};
+use hotcold_model::cell::Cell;
+use hotcold_model::wire::server::Subject;
+use hotcold_model::{Problem, value};
+use resolve::{check_something_applies, resolve, server_of};
+
+use crate::coordinates::Coordinates;
+use crate::file::source::{Mistake, Origin, Typed};
+use crate::file::{Experiment, Sweep};
+use crate::parameter::{Param, Point, Scope};
+
+/// A point that will be measured.
+#[derive(Clone, Debug)]
+pub struct Planned {
+    /// Its parameters, with those that do not apply left empty.
+    pub point: Point,
+    /// The backend that runs: the point's own, or the one that `control` copies.
+    pub server: String,
+    /// Whether an outside load tool opens the hot connections.
+    pub external: bool,
+    /// The place of its baseline among the plan's points.
+    pub baseline: usize,
+}
+
+impl Planned {
+    /// Whether its server is hotcold's own responder, which alone has `work`.
+    pub fn is_built_in(&self) -> bool {
+        self.point.work.is_some()
+    }
+
+    /// The server to start.
+    pub fn server_spec(&self, experiment: &Experiment) -> Subject {
+        let command = experiment.servers.get(&self.server).map(|command| command.words.clone());
+        Subject { name: self.server.clone(), command }
+    }
+
+    /// The generator to start.
+    pub fn generator_spec(&self, experiment: &Experiment) -> Subject {
+        let name = self.point.generator.clone();
+        Subject {
+            command: experiment.generators.get(&name).map(|command| command.words.clone()),
+            name,
+        }
+    }
+
+    /// A key that is equal for points that can share a rig.
+    pub fn rig(&self) -> impl Eq + Hash + use<> {
+        let of_rig = Param::all().filter(|param| param.scope() == Scope::Rig);
+        let cells: Vec<Cell> = of_rig.map(|param| param.cell(&self.point)).collect();
+        (cells, self.server.clone(), self.external, self.pool_size())
+    }
+
+    /// The connections of hotcold's own pool. An outside load tool opens the hot ones itself.
+    pub fn pool_size(&self) -> u32 {
+        if self.external { self.point.cold_count() } else { self.point.connections() }
+    }
+}
+
+/// Everything that a run will measure.
+#[derive(Clone, Debug)]
+pub struct Plan {
+    /// The points, each once, in the order of the file.
+    pub points: Vec<Planned>,
+    /// The keys and typed values that turn a point into its baseline.
+    pub baseline: BTreeMap<Param, String>,
+    /// The baseline in words.
+    pub baseline_phrase: String,
+    /// The parameters that take more than one value.
+    pub swept: Vec<Param>,
+}
+
+impl Plan {
+    /// Expands and checks an experiment. The catalogue includes the experiment's own programs.
+    pub fn new(experiment: &Experiment, catalogue: &Catalogue) -> Result<Self, Mistake> {
+        let default_backends = [backends(&["select", "poll", NATIVE])];
+        let drafts = expand(experiment, &default_backends)?;
+        let reference = [backends(&[&reference_backend(experiment, &drafts, catalogue)?])];
+        let baseline =
+            if experiment.baseline.is_empty() { &reference[..] } else { &experiment.baseline };
+
+        let mut places: HashMap<Vec<Cell>, usize> = HashMap::new();
+        let (mut points, mut baselines) = (Vec::new(), Vec::new());
+        for draft in &drafts {
+            let is_control = draft.is_control();
+            let base = if is_control { draft.with_all(&reference)? } else { draft.clone() }
+                .with_all(baseline)?;
+            let mut planned = resolve(if is_control { &base } else { draft }, catalogue)?;
+            if is_control {
+                planned.point.backend = CONTROL.into();
+            }
+            if *places.entry(workload(&planned.point)).or_insert(points.len()) == points.len() {
+                points.push(planned);
+                baselines.push(base);
+            }
+        }
+        let swept = swept(&drafts, &points);
+        for (planned, base) in points.iter_mut().zip(&baselines) {
+            let place =
+                resolve(base, catalogue).ok().and_then(|base| places.get(&workload(&base.point)));
+            planned.baseline =
+                *place.ok_or_else(|| unmeasured(baseline, &planned.point, &swept))?;
+        }
+        check_something_applies(&drafts, &points)?;
+
+        let first = Coordinates::new(&points[points[0].baseline].point);
+        let keys: Vec<Param> = baseline.iter().map(|sweep| sweep.parameter).collect();
+        let typed = |sweep: &Sweep| match sweep.parameter {
+            key @ (Param::Backend | Param::Generator) => (key, first.get(key).to_string()),
+            key => (key, sweep.values[0].text.clone()),
+        };
+        Ok(Self {
+            baseline: baseline.iter().map(typed).collect(),
+            baseline_phrase: first.phrase(&keys),
+            points,
+            swept,
+        })
+    }
+
+    /// Leaves out the points that need one of these backends or generators.
+    pub fn skip(&mut self, lacking: impl Fn(&str) -> bool) -> Result<(), Problem> {
+        let lacks =
+            |planned: &Planned| lacking(&planned.server) || lacking(&planned.point.generator);
+        let kept: Vec<usize> =
+            (0..self.points.len()).filter(|index| !lacks(&self.points[*index])).collect();
+        let renumbered = |index: &usize| {
+            let baseline = kept.binary_search(&self.points[*index].baseline).ok()?;
+            Some(Planned { baseline, ..self.points[*index].clone() })
+        };
+        let points: Option<Vec<Planned>> = kept.iter().map(renumbered).collect();
+        self.points = points.filter(|points| !points.is_empty()).ok_or_else(|| {
+            Problem::new(
+                "the baseline cannot be skipped",
+                "choose one that this machine has, with `--set baseline=NAME`",
+            )
+        })?;
+        Ok(())
+    }
+}
+
+fn backends(names: &[&str]) -> Sweep {
+    let values = names
+        .iter()
+        .map(|name| Typed { text: (*name).to_owned(), origin: Origin::Default })
+        .collect();
+    Sweep { parameter: Param::Backend, values }
+}
+
+fn workload(point: &Point) -> Vec<Cell> {
+    Coordinates::new(point).workload()
+}
+
+/// The backend that `control` copies: the baseline's, else the native one if listed, else the first.
+fn reference_backend(
+    experiment: &Experiment,
+    drafts: &[Draft<'_>],
+    catalogue: &Catalogue,
+) -> Result<String, Mistake> {
+    if let Some(sweep) = experiment.baseline.iter().find(|sweep| sweep.parameter == Param::Backend)
+    {
+        return sweep.values[0].read(|typed| match value::word(typed).as_str() {
+            CONTROL => Err(Problem::new(
+                "`control` is a copy of the baseline",
+                "name another backend as the baseline",
+            )),
+            _ => Ok(catalogue.server(typed)?.name.clone()),
+        });
+    }
+    let listed =
+        drafts.iter().filter(|draft| !draft.is_control()).map(|draft| server_of(draft, catalogue));
+    let listed: Vec<&ServerKind> = listed.collect::<Result<_, _>>()?;
+    let chosen = listed.iter().find(|kind| kind.name == catalogue.native).or(listed.first());
+    chosen.map(|kind| kind.name.clone()).ok_or_else(|| {
+        drafts[0].blame(
+            &[Param::Backend],
+            Problem::new(
+                "`control` has no backend to copy",
+                "list one beside it, such as \"native\"",
+            ),
+        )
+    })
+}
+
+/// The parameters that the user varied and that still differ between the points.
+fn swept(drafts: &[Draft<'_>], points: &[Planned]) -> Vec<Param> {
+    let is_swept = |parameter: &Param| {
+        let written =
+            drafts.iter().any(|draft| draft.given.iter().any(|(given, _)| given == parameter));
+        let asked: HashSet<Cell> =
+            drafts.iter().map(|draft| parameter.cell(&draft.point)).collect();
+        let kept: HashSet<Cell> =
+            points.iter().map(|planned| parameter.cell(&planned.point)).collect();
+        written && asked.len() > 1 && kept.len() > 1
+    };
+    Param::settable().filter(is_swept).collect()
+}
+
+fn unmeasured(baseline: &[Sweep], point: &Point, swept: &[Param]) -> Mistake {
+    let wanted: Vec<String> = baseline
+        .iter()
+        .map(|sweep| format!("{} = {}", sweep.parameter.key(), sweep.values[0].text))
+        .collect();
+    let others = swept.iter().copied().filter(|key| *key != Param::Backend);
+    let keys: Vec<Param> = [Param::Backend].into_iter().chain(others).collect();
+    let beside = Coordinates::new(point).phrase(&keys);
+    baseline[0].values[0].origin.blame(Problem::new(
+        format!("the baseline ({}) is not measured beside {beside}", wanted.join(", ")),
+        "add it to the sweep, or name a `baseline` that every point has",
+    ))
+}

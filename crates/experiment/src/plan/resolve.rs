@@ -1,0 +1,156 @@
+//! Turns a point as it was written into one that can run, or says why it cannot.
+
+use hotcold_model::catalogue::{Catalogue, GeneratorKind, ServerKind};
+use hotcold_model::cell::Cell;
+use hotcold_model::choice::{Placement, Rotation, Transport};
+use hotcold_model::{Problem, text};
+
+use super::draft::Draft;
+use super::{Planned, workers};
+use crate::file::source::Mistake;
+use crate::parameter::{Param, Point, Requirement};
+
+pub(super) fn server_of<'c>(
+    draft: &Draft<'_>,
+    catalogue: &'c Catalogue,
+) -> Result<&'c ServerKind, Mistake> {
+    catalogue
+        .server(&draft.point.backend)
+        .map_err(|problem| draft.blame(&[Param::Backend], problem))
+}
+
+/// Spells the names, empties what does not apply, and refuses what cannot be done.
+pub(super) fn resolve(draft: &Draft<'_>, catalogue: &Catalogue) -> Result<Planned, Mistake> {
+    let server = server_of(draft, catalogue)?;
+    let generator = catalogue
+        .generator(&draft.point.generator)
+        .map_err(|problem| draft.blame(&[Param::Generator], problem))?;
+    draft.point.check_pool().map_err(|problem| draft.blame(&[Param::Hot, Param::Cold], problem))?;
+    check_support(draft, server, generator)?;
+
+    let mut point = Point {
+        backend: server.name.clone(),
+        generator: generator.name.clone(),
+        ..draft.point.clone()
+    };
+    let has_rate = point.rate.is_some();
+    let is_met = |requirement| match requirement {
+        Requirement::BuiltInServer => server.built_in,
+        Requirement::SizedReplies => server.sizes_replies,
+        Requirement::OpenLoop => has_rate,
+        Requirement::OwnClient => !generator.external,
+    };
+    if generator.external {
+        // An outside tool opens its own connections, after the pool, and keeps to them.
+        (point.rotation, point.placement) = (Rotation::Never, Placement::Last);
+    }
+    let mut planned =
+        Planned { point, server: server.name.clone(), external: generator.external, baseline: 0 };
+    let (pool, ground) = (planned.pool_size(), &catalogue.ground);
+    let automatic = workers::automatic_clients(&planned.point, pool, ground);
+    planned.point.client_workers.get_or_insert(automatic);
+    let wait = planned.point.client_wait.unwrap_or(workers::automatic_wait(&planned.point, ground));
+    planned.point.client_wait = Some(wait);
+    planned.point.keep_applicable(is_met);
+    workers::check_ground(&planned.point, server, generator, ground)
+        .and_then(|()| workers::check(&planned.point, pool, generator))
+        .map_err(|(key, problem)| draft.blame(&[key, Param::Generator], problem))?;
+    Ok(planned)
+}
+
+fn check_support(
+    draft: &Draft<'_>,
+    server: &ServerKind,
+    generator: &GeneratorKind,
+) -> Result<(), Mistake> {
+    let point = &draft.point;
+    let refuse = |key: Param, cause: String| {
+        let remedy = format!("change `{key}`, or keep the two apart with [[case]]");
+        Err(draft.blame(&[key, Param::Generator, Param::Backend], Problem::new(cause, remedy)))
+    };
+    let (tool, transport) = (&generator.name, point.transport);
+    let written = |key: Param| draft.given.iter().any(|(parameter, _)| *parameter == key);
+    if !server.transports.contains(&transport) {
+        return refuse(Param::Transport, format!("{} cannot serve over {transport}", server.name));
+    }
+    if !generator.transports.contains(&transport) {
+        return refuse(Param::Transport, format!("{tool} cannot connect over {transport}"));
+    }
+    if point.rate.is_some() && !generator.rate {
+        return refuse(Param::Rate, format!("{tool} cannot offer a rate"));
+    }
+    if point.pipeline > 1 && !generator.pipeline {
+        return refuse(Param::Pipeline, format!("{tool} cannot pipeline"));
+    }
+    if point.pipeline > 1 && point.rate.is_some() {
+        return refuse(
+            Param::Pipeline,
+            "an open loop sends each request at its own moment, so it cannot pipeline".into(),
+        );
+    }
+    if let Some(limit) = point.requests_per_connection {
+        let key = Param::RequestsPerConnection;
+        if limit > generator.requests_per_connection {
+            return refuse(
+                key,
+                format!(
+                    "{tool} cannot replace a connection after {}",
+                    text::counted(limit.into(), "request")
+                ),
+            );
+        }
+        if limit < point.pipeline {
+            return refuse(
+                key,
+                format!(
+                    "a pipeline of {} does not fit in {limit} requests per connection",
+                    point.pipeline
+                ),
+            );
+        }
+        if transport == Transport::Pipe {
+            return refuse(key, "pipes have no connect to measure".into());
+        }
+    }
+    if generator.external && written(Param::Rotation) && point.rotation != Rotation::Never {
+        return refuse(
+            Param::Rotation,
+            format!("{tool} keeps to its own connections, so its rotation is \"never\""),
+        );
+    }
+    if generator.external && written(Param::Placement) && point.placement != Placement::Last {
+        return refuse(
+            Param::Placement,
+            format!("{tool} connects after the cold pool, so its placement is \"last\""),
+        );
+    }
+    Ok(())
+}
+
+/// A value that no point can use is a misunderstanding, not something to drop in silence.
+pub(super) fn check_something_applies(
+    drafts: &[Draft<'_>],
+    points: &[Planned],
+) -> Result<(), Mistake> {
+    let default = Point::default();
+    for (key, requirement) in Param::all().filter_map(|key| Some((key, key.requirement()?))) {
+        let (cell, need) = (|point: &Point| key.cell(point), requirement.phrase());
+        let asking = drafts.iter().find(|draft| cell(&draft.point) != cell(&default));
+        if let Some(draft) =
+            asking.filter(|_| points.iter().all(|planned| cell(&planned.point) == Cell::Missing))
+        {
+            let cause = format!("`{key}` applies to no point of this experiment");
+            return Err(draft.blame(
+                &[key],
+                Problem::new(
+                    cause,
+                    format!(
+                        "it needs {need}; add that, or set it back with `--set {key}={}`",
+                        key.default_text()
+                    ),
+                ),
+            ));
+        }
+    }
+    Ok(())
+}

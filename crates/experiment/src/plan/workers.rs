@@ -1,0 +1,101 @@
+//! How many processes a point takes, and what the place of a run rules out.
+
+use hotcold_model::catalogue::{BLOCKING, GeneratorKind, Ground, ServerKind};
+use hotcold_model::choice::Wait;
+use hotcold_model::text::{counted, grouped};
+use hotcold_model::wire::load::SPARE_DESCRIPTORS;
+use hotcold_model::{Problem, share};
+
+use crate::parameter::{MAX_WORKERS, Param, Point};
+
+/// A problem, with the key to blame for it.
+pub(crate) type Refusal = (Param, Problem);
+
+/// The fewest processes that hold this pool, if each has `descriptors` and needs `others` of them for more.
+pub fn needed(point: &Point, pool: u32, descriptors: u64, others: u64) -> Option<u32> {
+    let each = descriptors.checked_sub(SPARE_DESCRIPTORS + others)? / point.transport.descriptors();
+    let count = (each > 0).then(|| u64::from(pool).div_ceil(each).max(1))?;
+    (count <= MAX_WORKERS.into()).then_some(count as u32)
+}
+
+/// The descriptors that the fullest of these workers needs for its part of a pool.
+pub fn descriptors(point: &Point, pool: u32, workers: u32) -> u64 {
+    u64::from(share::of(pool, workers as usize, 0)) * point.transport.descriptors()
+        + SPARE_DESCRIPTORS
+}
+
+/// Enough clients for the descriptor limit, and equally many on each client host.
+pub(crate) fn automatic_clients(point: &Point, pool: u32, ground: &Ground) -> u32 {
+    // A limit that no count meets is reported when the machines admit the plan.
+    let least = needed(point, pool, ground.client_descriptors, 0).unwrap_or(1);
+    let hosts = if point.generator == BLOCKING { 1 } else { ground.client_hosts.max(1) };
+    least.next_multiple_of(hosts).min(pool.max(1))
+}
+
+/// Clients spin if each has a core to itself. The two sides choose cores in turn, so the servers
+/// never take more of them than the clients before every client has one.
+pub(crate) fn automatic_wait(point: &Point, ground: &Ground) -> Wait {
+    let taken = if ground.shares_cores { point.server_workers.min(point.clients()) } else { 0 };
+    if point.clients() + taken <= ground.client_cores { Wait::Spin } else { Wait::Sleep }
+}
+
+/// Refuses counts of workers that would change the workload.
+pub(crate) fn check(point: &Point, pool: u32, generator: &GeneratorKind) -> Result<(), Refusal> {
+    let (servers, clients) = (point.server_workers, point.clients());
+    let too_many = |key: Param, count: u32, pool: u32| {
+        let (count, pool) = (grouped(count.into()), counted(pool.into(), "connection"));
+        let cause = format!("{count} workers cannot share {pool}");
+        Err((key, Problem::new(cause, format!("lower `{key}`, or use more connections"))))
+    };
+    if servers > point.connections() {
+        return too_many(Param::ServerWorkers, servers, point.connections());
+    }
+    if clients > pool.max(1) {
+        return too_many(Param::ClientWorkers, clients, pool);
+    }
+    if generator.external && servers > 1 {
+        let cause =
+            format!("{} loads one address, and each server worker has its own", generator.name);
+        let remedy = "set `server_workers` to 1, or keep the two apart with [[case]]";
+        return Err((Param::ServerWorkers, Problem::new(cause, remedy)));
+    }
+    if generator.name == BLOCKING && clients > 1 {
+        let cause = format!("{clients} blocking clients would have {clients} requests in flight");
+        let remedy = "use a pool that fits one process, with `client_workers` at 1";
+        return Err((Param::ClientWorkers, Problem::new(cause, remedy)));
+    }
+    Ok(())
+}
+
+/// Refuses what cannot run in a guest, or between hosts.
+pub(crate) fn check_ground(
+    point: &Point,
+    server: &ServerKind,
+    generator: &GeneratorKind,
+    ground: &Ground,
+) -> Result<(), Refusal> {
+    let not_in_guest = |key: Param, name: &str| {
+        let cause = format!("{name} cannot run in a guest, which holds no program but hotcold");
+        let remedy =
+            format!("choose a built-in `{key}`, or boot each kernel and use `hotcold compare`");
+        Err((key, Problem::new(cause, remedy)))
+    };
+    match ground.network {
+        _ if ground.is_guest && !server.built_in => not_in_guest(Param::Backend, &server.name),
+        _ if ground.is_guest && generator.external => {
+            not_in_guest(Param::Generator, &generator.name)
+        }
+        Some(network) if network != point.transport => {
+            let cause = format!("the hosts' data address takes {network}, not {}", point.transport);
+            Err((Param::Transport, Problem::new(cause, format!("add `--set transport={network}`"))))
+        }
+        Some(_) if !server.takes_host => {
+            let cause = format!("{} is not told which address to listen on", server.name);
+            Err((
+                Param::Backend,
+                Problem::new(cause, "put {address}, or {host} and {port}, in its command"),
+            ))
+        }
+        _ => Ok(()),
+    }
+}

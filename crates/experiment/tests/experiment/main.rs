@@ -1,0 +1,40 @@
+//! Plans, as a caller of the crate sees them.
+
+mod placing;
+mod planning;
+mod reference;
+
+use hotcold_experiment::file::Experiment;
+use hotcold_experiment::file::source::Mistake;
+use hotcold_experiment::plan::Plan;
+use hotcold_model::catalogue::{Catalogue, GeneratorKind, Ground, ServerKind};
+use hotcold_model::choice::Transport;
+
+fn plan(source: &str, overrides: &[&str]) -> Result<Plan, Mistake> {
+    plan_on(Ground::default(), source, overrides)
+}
+
+fn plan_on(ground: Ground, source: &str, overrides: &[&str]) -> Result<Plan, Mistake> {
+    let transports = || Transport::ALL.to_vec();
+    let server = |name: &str| ServerKind {
+        name: name.into(),
+        built_in: name != "nginx",
+        takes_host: true,
+        sizes_replies: true,
+        transports: transports(),
+    };
+    let generator = GeneratorKind {
+        name: "hotcold".into(),
+        external: false,
+        rate: true,
+        pipeline: true,
+        requests_per_connection: u32::MAX,
+        transports: transports(),
+    };
+    let servers = ["select", "poll", "epoll", "nginx"].map(server).into();
+    let overrides: Vec<String> = overrides.iter().map(|each| each.to_string()).collect();
+    Plan::new(
+        &Experiment::parse(source, &overrides)?,
+        &Catalogue { servers, generators: vec![generator], native: "epoll".into(), ground },
+    )
+}

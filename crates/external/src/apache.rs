@@ -1,0 +1,137 @@
+//! Apache httpd 2.4 under each of its three multi-processing modules.
+
+use std::path::{Path, PathBuf};
+
+use hotcold_model::Problem;
+use hotcold_sys::family::is_root;
+use hotcold_sys::package::Package;
+
+use crate::TCP;
+use crate::server::{NEVER_S, RealServer, Setup};
+
+/// Where Debian, Red Hat, Arch, SUSE, Alpine, FreeBSD, Homebrew and macOS keep the modules.
+const MODULE_DIRECTORIES: [&str; 8] = [
+    "/usr/lib/apache2/modules",
+    "/usr/lib64/httpd/modules",
+    "/usr/lib/httpd/modules",
+    "/usr/lib64/apache2",
+    "/usr/lib/apache2",
+    "/usr/local/libexec/apache24",
+    "/opt/homebrew/lib/httpd/modules",
+    "/usr/libexec/apache2",
+];
+
+/// The most processes that Apache's ServerLimit takes under worker, and a sane bound for prefork.
+const MAX_PROCESSES: u32 = 20_000;
+
+const THREADS_PER_WORKER_PROCESS: u32 = 64;
+
+pub const EVENT: RealServer = RealServer {
+    name: "apache-event",
+    package: &Package { executables: &["apache2", "httpd"], debian: "apache2", version_flag: "-v" },
+    transports: TCP,
+    check: |executable| modules(executable, "event").map(drop),
+    configure: event,
+    arguments: |setup| ["-DFOREGROUND", "-d", setup.directory, "-f"].map(String::from).into(),
+};
+
+pub const WORKER: RealServer = RealServer {
+    name: "apache-worker",
+    check: |executable| modules(executable, "worker").map(drop),
+    configure: worker,
+    ..EVENT
+};
+
+pub const PREFORK: RealServer = RealServer {
+    name: "apache-prefork",
+    check: |executable| modules(executable, "prefork").map(drop),
+    configure: prefork,
+    ..EVENT
+};
+
+fn modules(executable: &Path, mpm: &str) -> Result<PathBuf, Problem> {
+    let beside = executable.ancestors().nth(2).map(|prefix| prefix.join("modules"));
+    let file = format!("mod_mpm_{mpm}.so");
+    let mut directories = beside.into_iter().chain(MODULE_DIRECTORIES.map(PathBuf::from));
+    directories.find(|directory| directory.join(&file).is_file()).ok_or_else(|| {
+        Problem::new(
+            format!("Apache's {file} was not found"),
+            "install an Apache with loadable MPMs, such as Debian's apache2",
+        )
+    })
+}
+
+/// The event module closes its idle connections whenever no thread is idle. On one core, threads
+/// that have answered pile up waiting for their turn to say so, and only the number of connections
+/// bounds that pile. It also accepts only as many as its factor allows for each idle thread.
+fn event(setup: &Setup<'_>) -> Result<String, Problem> {
+    let factor = format!("AsyncRequestWorkerFactor {}\n", setup.capacity);
+    configure(setup, "event", &(threads(1, setup.capacity) + &factor))
+}
+
+/// A thread for each connection, hot or cold.
+fn worker(setup: &Setup<'_>) -> Result<String, Problem> {
+    let processes = setup.capacity.div_ceil(THREADS_PER_WORKER_PROCESS);
+    configure(setup, "worker", &threads(processes, THREADS_PER_WORKER_PROCESS))
+}
+
+/// A process for each connection, hot or cold.
+fn prefork(setup: &Setup<'_>) -> Result<String, Problem> {
+    let all = setup.capacity;
+    if all > MAX_PROCESSES {
+        return Err(Problem::new(
+            format!("apache-prefork would need {all} processes"),
+            "use fewer connections, or apache-event",
+        ));
+    }
+    let pool = format!(
+        "ServerLimit {all}\nStartServers {all}\nMaxRequestWorkers {all}\nMinSpareServers 1\nMaxSpareServers {all}\n"
+    );
+    configure(setup, "prefork", &pool)
+}
+
+/// All start at once and none is retired, so that the pool stays the same while it is measured.
+fn threads(processes: u32, each: u32) -> String {
+    let all = processes * each;
+    format!(
+        "ServerLimit {processes}
+StartServers {processes}
+ThreadLimit {each}
+ThreadsPerChild {each}
+MaxRequestWorkers {all}
+MinSpareThreads 1
+MaxSpareThreads {}
+ThreadStackSize 262144
+",
+        all + each
+    )
+}
+
+fn configure(setup: &Setup<'_>, mpm: &str, pool: &str) -> Result<String, Problem> {
+    let Setup { directory, address, .. } = setup;
+    let modules = modules(setup.executable, mpm)?;
+    let load = |name: &str| {
+        let file = modules.join(format!("mod_{name}.so"));
+        format!("<IfModule !{name}_module>\n    LoadModule {name}_module {file:?}\n</IfModule>\n")
+    };
+    let loads = [&format!("mpm_{mpm}"), "unixd", "authz_core"].map(load).concat();
+    // Apache refuses to serve as root.
+    let user = if is_root() { "User nobody\nGroup #65534\n" } else { "" };
+    Ok(format!(
+        "{loads}{user}ServerName localhost
+Listen {address}
+ListenBacklog 65535
+DocumentRoot {directory}
+DefaultRuntimeDir {directory}
+PidFile {directory}/pid
+Mutex file:{directory}
+ErrorLog {directory}/stderr
+KeepAlive On
+MaxKeepAliveRequests 0
+KeepAliveTimeout {NEVER_S}
+<Directory />
+    AllowOverride None
+</Directory>
+{pool}"
+    ))
+}

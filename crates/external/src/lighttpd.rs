@@ -1,0 +1,73 @@
+//! lighttpd over poll or epoll. It has no select: asked for that, it runs poll without a word.
+
+use std::path::Path;
+
+use hotcold_model::Problem;
+use hotcold_model::wire::server::Address;
+use hotcold_sys::limits::reserve_descriptors;
+use hotcold_sys::package::Package;
+
+use crate::SOCKETS;
+use crate::server::{RealServer, Setup};
+
+pub const POLL: RealServer = RealServer {
+    name: "lighttpd-poll",
+    package: &Package { executables: &["lighttpd"], debian: "lighttpd", version_flag: "-v" },
+    transports: SOCKETS,
+    check: |_| Ok(()),
+    configure: |setup| configure(setup, "poll"),
+    arguments: |_| ["-D", "-f"].map(String::from).into(),
+};
+
+pub const EPOLL: RealServer = RealServer {
+    name: "lighttpd-epoll",
+    check: has_epoll,
+    configure: |setup| configure(setup, "linux-sysepoll"),
+    ..POLL
+};
+
+fn has_epoll(_: &Path) -> Result<(), Problem> {
+    if cfg!(target_os = "linux") {
+        Ok(())
+    } else {
+        Err(Problem::new("only Linux has epoll", "use lighttpd-poll"))
+    }
+}
+
+fn configure(setup: &Setup<'_>, handler: &str) -> Result<String, Problem> {
+    let Setup { directory, capacity, .. } = setup;
+    // lighttpd holds its limits in 16 bits, where a larger number wraps.
+    let most = u16::MAX;
+    let descriptors = u16::try_from(capacity * 2).map_err(|_| {
+        Problem::new(
+            "lighttpd holds at most 32,767 connections",
+            "raise `server_workers`, or use fewer",
+        )
+    })?;
+    reserve_descriptors(descriptors.into()).map_err(|problem| Problem {
+        remedy: format!("double `server_workers`, {}", problem.remedy),
+        ..problem.within("lighttpd wants two descriptors for each connection")
+    })?;
+    let listen = match setup.address {
+        Address::Tcp(socket) if socket.is_ipv6() => {
+            format!("\"[{}]\"\nserver.port = {}", socket.ip(), socket.port())
+        }
+        Address::Tcp(socket) => format!("\"{}\"\nserver.port = {}", socket.ip(), socket.port()),
+        Address::Unix(path) | Address::Pipe(path) => format!("\"{}\"", path.display()),
+    };
+    // Without a MIME type it would open the file anew for each request.
+    Ok(format!(
+        r#"server.bind = {listen}
+server.document-root = "{directory}"
+server.upload-dirs = ("{directory}")
+server.event-handler = "{handler}"
+server.listen-backlog = {most}
+server.max-fds = {descriptors}
+server.max-connections = {capacity}
+server.max-keep-alive-requests = {most}
+server.max-keep-alive-idle = {most}
+server.max-read-idle = {most}
+mimetype.assign = (".txt" => "text/plain")
+"#
+    ))
+}

@@ -1,0 +1,149 @@
+//! The worker that supervises a real server or the user's own.
+
+use std::net::TcpStream;
+use std::os::unix::net::UnixStream;
+use std::path::Path;
+use std::process::Command;
+use std::time::Duration;
+
+use hotcold_model::choice::Transport;
+use hotcold_model::wire::counts::Usage;
+use hotcold_model::wire::load::{PROOF_WIDTH, SPARE_DESCRIPTORS};
+use hotcold_model::wire::message::{Answer, Order};
+use hotcold_model::wire::server::{Address, Listening, ServerSpec};
+use hotcold_model::{Problem, text};
+use hotcold_sys::channel::{Control, unexpected};
+use hotcold_sys::clock;
+use hotcold_sys::family::{Family, ended_cpu_ns};
+use hotcold_sys::limits::reserve_descriptors;
+use hotcold_sys::net::Listener;
+use hotcold_sys::package::Package;
+
+use crate::SERVERS;
+use crate::command::own_command;
+use crate::scratch::Scratch;
+use crate::watch::watch;
+
+const START_LIMIT: Duration = Duration::from_secs(20);
+
+/// The file that a real server serves. Asking for `/` would add its search for an index.
+const BODY: &str = "body.txt";
+
+/// Seconds that stand for "never": more than any run, and less than 2^31 milliseconds.
+pub const NEVER_S: u32 = 2_000_000;
+
+/// A server that hotcold knows how to configure.
+pub struct RealServer {
+    pub name: &'static str,
+    pub package: &'static Package,
+    pub transports: &'static [Transport],
+    /// What it needs beside its executable.
+    pub check: fn(&Path) -> Result<(), Problem>,
+    pub configure: fn(&Setup<'_>) -> Result<String, Problem>,
+    /// The arguments that keep it in the foreground. Its configuration file follows them.
+    pub arguments: fn(&Setup<'_>) -> Vec<String>,
+}
+
+/// What goes into a configuration. None of it is the user's text but the directory, which is checked.
+pub struct Setup<'a> {
+    pub executable: &'a Path,
+    pub directory: &'a str,
+    pub address: &'a Address,
+    /// The connections to hold: the pool, and hot ones that are being replaced.
+    pub capacity: u32,
+}
+
+/// Starts the server, and answers the runner until it is done.
+pub fn supervise(spec: &ServerSpec, control: &mut Control) -> Result<(), Problem> {
+    reserve_descriptors(u64::from(spec.connections) + SPARE_DESCRIPTORS)?;
+    let scratch = Scratch::new()?;
+    let address = match Address::free(spec, scratch.path()) {
+        any_port @ Address::Tcp(_) => Listener::bind(&any_port)?.address().clone(),
+        socket => socket,
+    };
+    let (mut command, listening) = prepare(spec, &scratch, address.clone())?;
+    let mut family = scratch.start(&mut command)?;
+    let name = &spec.backend.name;
+    let check = |family: &mut Family| match family.status() {
+        Some(status) => {
+            let remedy = if status.success() {
+                "a server has to stay in the foreground until it is told to stop"
+            } else {
+                "run its command by hand to see why"
+            };
+            Err(scratch.failure(&format!("{name} ended ({status})"), remedy))
+        }
+        None => Ok(()),
+    };
+    let started = || check(&mut family).map(|()| accepts(&address).then_some(())).transpose();
+    watch(control, Duration::from_millis(5), START_LIMIT, started)?.unwrap_or_else(|| {
+        let cause =
+            format!("{name} was not listening on {address} after {}", text::duration(START_LIMIT));
+        Err(scratch.failure(&cause, "check that it listens on the address that it is given"))
+    })?;
+    control.answer(&Answer::Listening(listening))?;
+
+    while let Some(order) = control.order()? {
+        match order {
+            Order::Sample => {}
+            Order::Suspend => family.suspend(),
+            Order::Resume => family.resume(),
+            other => return Err(unexpected(&other)),
+        }
+        check(&mut family)?;
+        let cpu_ns = family.cpu_ns();
+        // The server cannot run while this process has its core.
+        let wall_ns = clock::now_ns().saturating_sub(clock::cpu_ns() + ended_cpu_ns());
+        control.answer(&Answer::Usage(Usage { cpu_ns, wall_ns, ..Usage::default() }))?;
+    }
+    Ok(())
+}
+
+fn prepare(
+    spec: &ServerSpec,
+    scratch: &Scratch,
+    address: Address,
+) -> Result<(Command, Listening), Problem> {
+    let bytes = spec.behaviour.response_bytes;
+    let Some(server) = SERVERS.iter().find(|server| server.name == spec.backend.name) else {
+        let values = [("response_bytes", bytes), ("connections", spec.connections)]
+            .map(|(name, value)| (name, value.to_string()));
+        let command =
+            own_command(spec.backend.command.as_deref().unwrap_or_default(), &address, &values)?;
+        return Ok((
+            command,
+            Listening { addresses: vec![address], target: "/".into(), configuration: None },
+        ));
+    };
+    let is_plain = |path: &&str| {
+        path.starts_with('/') && path.chars().all(|c| c.is_alphanumeric() || "/._-+".contains(c))
+    };
+    let directory = scratch.path().to_str().filter(is_plain).ok_or_else(|| {
+        let cause =
+            format!("the directory {:?} cannot be named safely in a configuration", scratch.path());
+        Problem::new(cause, "point TMPDIR at an absolute path of letters, digits and `._-+`")
+    })?;
+    let executable = server.package.find()?;
+    let busy = spec.hot.clamp(PROOF_WIDTH, 512);
+    let setup = Setup {
+        executable: &executable,
+        directory,
+        address: &address,
+        capacity: spec.connections + 2 * busy,
+    };
+    let configuration = (server.configure)(&setup)?;
+    scratch.write(BODY, vec![b'x'; bytes as usize])?;
+    let mut command = Command::new(&executable);
+    command.args((server.arguments)(&setup)).arg(scratch.write("server.conf", &configuration)?);
+    let configuration = Some(configuration.replace(directory, "$DIR"));
+    Ok((command, Listening { addresses: vec![address], target: format!("/{BODY}"), configuration }))
+}
+
+fn accepts(address: &Address) -> bool {
+    match address {
+        Address::Tcp(socket) => {
+            TcpStream::connect_timeout(socket, Duration::from_millis(500)).is_ok()
+        }
+        Address::Unix(path) | Address::Pipe(path) => UnixStream::connect(path).is_ok(),
+    }
+}

@@ -1,0 +1,152 @@
+//! ab and wrk: how to ask each for a load, and how to read its report.
+
+use std::time::Duration;
+
+use hotcold_model::Problem;
+use hotcold_model::wire::load::Generation;
+use hotcold_sys::package::Package;
+
+use crate::generator::{Metrics, last_line};
+use crate::scratch::Scratch;
+
+/// A load tool that hotcold knows.
+pub struct Tool {
+    pub name: &'static str,
+    pub package: &'static Package,
+    /// The URL follows these.
+    pub arguments: fn(&Generation, &Scratch) -> Result<Vec<String>, Problem>,
+    pub read: fn(&Scratch) -> Option<Metrics>,
+}
+
+pub const AB: Tool = Tool {
+    name: "ab",
+    package: &Package { executables: &["ab"], debian: "apache2-utils", version_flag: "-V" },
+    arguments: ab_arguments,
+    read: |scratch| ab_report(&scratch.tail("stdout"), &scratch.tail("percentiles.csv")),
+};
+
+pub const WRK: Tool = Tool {
+    name: "wrk",
+    package: &Package { executables: &["wrk"], debian: "wrk", version_flag: "-v" },
+    arguments: wrk_arguments,
+    read: last_line,
+};
+
+/// It defines `done` alone, because any other hook would take wrk off its fast path.
+const WRK_REPORT: &str = r#"
+function done(summary, latency)
+  local errors, seconds = summary.errors, summary.duration / 1e6
+  local completed = summary.requests - errors.status
+  local metrics = {
+    measured_s = seconds, completed = completed, requests_per_s = completed / seconds,
+    failed = errors.connect + errors.read + errors.write + errors.status, timed_out = errors.timeout,
+  }
+  if errors.status == 0 then metrics.bytes_per_s = summary.bytes / seconds end
+  if completed > 0 then
+    metrics.latency_mean_us, metrics.latency_max_us = latency.mean, latency.max
+    for name, percent in pairs({ p50 = 50, p90 = 90, p99 = 99, p999 = 99.9 }) do
+      metrics["latency_" .. name .. "_us"] = latency:percentile(percent)
+    end
+  end
+  local fields = {}
+  for name, value in pairs(metrics) do fields[#fields + 1] = string.format('"%s":%f', name, value) end
+  print("{" .. table.concat(fields, ",") .. "}")
+end
+"#;
+
+fn whole_seconds(span: Duration) -> u64 {
+    span.as_secs_f64().ceil() as u64
+}
+
+fn wrk_arguments(generation: &Generation, scratch: &Scratch) -> Result<Vec<String>, Problem> {
+    let mut arguments = vec![
+        "--threads=1".into(),
+        format!("--connections={}", generation.load.hot),
+        format!("--duration={}s", whole_seconds(generation.duration)),
+        format!("--timeout={}s", whole_seconds(generation.timeout)),
+        format!("--script={}", scratch.write("report.lua", WRK_REPORT)?.display()),
+    ];
+    arguments.extend(
+        generation.load.requests_per_connection.map(|_| "--header=Connection: close".into()),
+    );
+    Ok(arguments)
+}
+
+fn ab_arguments(generation: &Generation, scratch: &Scratch) -> Result<Vec<String>, Problem> {
+    let seconds = whole_seconds(generation.duration);
+    let mut arguments = vec![
+        "-qr".into(),
+        format!("-c{}", generation.load.hot),
+        format!("-s{}", whole_seconds(generation.timeout)),
+        format!("-t{seconds}"),
+        // After -t, which would stop at 50,000 requests. ab reserves 32 bytes for each.
+        format!("-n{}", (seconds * 1_000_000).min(100_000_000)),
+        format!("-e{}", scratch.write("percentiles.csv", "")?.display()),
+    ];
+    if generation.load.requests_per_connection.is_none() {
+        arguments.push("-k".into());
+    }
+    Ok(arguments)
+}
+
+fn ab_report(report: &str, percentiles: &str) -> Option<Metrics> {
+    let after = |text: &str, start: &str| -> Option<f64> {
+        text.lines()
+            .find_map(|line| line.strip_prefix(start))?
+            .split_whitespace()
+            .next()?
+            .parse()
+            .ok()
+    };
+    let (seconds, ended) =
+        (after(report, "Time taken for tests:")?, after(report, "Complete requests:")?);
+    // ab counts error replies and broken ones as complete.
+    let failed =
+        after(report, "Failed requests:")? + after(report, "Non-2xx responses:").unwrap_or(0.0);
+    let completed = (ended - failed).max(0.0);
+    let latency =
+        |percent: &str| after(percentiles, percent).filter(|_| completed > 0.0).map(|ms| ms * 1e3);
+    let metrics = [
+        ("measured_s", Some(seconds)),
+        ("completed", Some(completed)),
+        ("failed", Some(failed)),
+        ("requests_per_s", Some(completed / seconds)),
+        (
+            "bytes_per_s",
+            after(report, "Total transferred:")
+                .filter(|_| failed == 0.0)
+                .map(|bytes| bytes / seconds),
+        ),
+        ("latency_p50_us", latency("50,")),
+        ("latency_p90_us", latency("90,")),
+        ("latency_p99_us", latency("99,")),
+        ("latency_max_us", latency("100,")),
+    ];
+    Some(
+        metrics
+            .into_iter()
+            .filter_map(|(name, value)| {
+                Some((name.to_owned(), value.filter(|value| value.is_finite())?))
+            })
+            .collect(),
+    )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn error_replies_are_taken_out_of_abs_throughput() {
+        let report = "Time taken for tests:   2.000 seconds\nComplete requests:      1000\nFailed requests:        10\n\
+                      Non-2xx responses:      190\nTotal transferred:      5000 bytes\n";
+        let metrics =
+            ab_report(report, "Percentage served,Time in ms\n5,0.1\n50,0.250\n100,9.000\n")
+                .unwrap();
+        assert_eq!(
+            (metrics["requests_per_s"], metrics["failed"], metrics["latency_p50_us"]),
+            (400.0, 200.0, 250.0)
+        );
+        assert!(!metrics.contains_key("bytes_per_s"));
+    }
+}

@@ -1,0 +1,226 @@
+//! Refuses, before the first connection, a plan that the machines cannot hold.
+
+use std::collections::BTreeMap;
+
+use hotcold_experiment::parameter::Param;
+use hotcold_experiment::plan::{Planned, workers};
+use hotcold_model::catalogue::BLOCKING;
+use hotcold_model::text::{self, counted, grouped};
+use hotcold_model::wire::load::SPARE_DESCRIPTORS;
+use hotcold_model::{Problem, share};
+use hotcold_sys::limits::raising;
+use hotcold_testbed::machine::Machine;
+use hotcold_testbed::testbed::Site;
+
+use crate::layout::{Layout, Seat};
+use crate::schedule::need::{END_BYTES, Need};
+
+/// The share of the available memory that pools may take. The rest is for data in flight.
+const MEMORY_SHARE: f64 = 0.9;
+
+/// The largest pool that this machine's available memory holds, with both ends on it.
+pub fn largest_pool(machine: &mut Machine) -> Result<Option<u64>, Problem> {
+    let available = machine.resources()?.available_bytes.or(machine.host.memory_bytes);
+    Ok(available.map(|bytes| (bytes as f64 * MEMORY_SHARE) as u64 / (2 * END_BYTES)))
+}
+
+fn place(machine: &Machine) -> String {
+    machine.host.name().map_or_else(String::new, |name| format!(" on {name}"))
+}
+
+/// Checks one rig against the limits of each process, and against the local ports.
+pub fn check_rig(site: &Site, planned: &Planned) -> Result<(), Problem> {
+    let (point, layout) = (&planned.point, Layout::on(site, planned));
+    let others = u64::from(point.open_files.unwrap_or(0) + layout.ports - 1);
+    let server = (Param::ServerWorkers, point.server_workers, point.connections(), others);
+    let client = (Param::ClientWorkers, point.clients(), planned.pool_size(), 0);
+    let is_capped = site.server().system == "Darwin" && planned.server == "poll";
+    let checked = check_descriptors(
+        &site.machines[0],
+        planned,
+        server,
+        if is_capped { 10_240 } else { u64::MAX },
+    )
+    .and_then(|()| {
+        site.clients.iter().try_for_each(|index| {
+            check_descriptors(&site.machines[*index], planned, client, u64::MAX)
+        })
+    })
+    .and_then(|()| check_ports(site, planned, &layout));
+    checked.map_err(|problem| {
+        problem.within(format!("a pool of {}", counted(point.connections().into(), "connection")))
+    })
+}
+
+/// `cap` is macOS's on the descriptors that poll watches.
+fn check_descriptors(
+    machine: &Machine,
+    planned: &Planned,
+    (key, workers, pool, others): (Param, u32, u32, u64),
+    cap: u64,
+) -> Result<(), Problem> {
+    let (needed, hard) = (
+        workers::descriptors(&planned.point, pool, workers) + others,
+        machine.host.limit("descriptors"),
+    );
+    if needed <= hard.min(cap) {
+        return Ok(());
+    }
+    let limit = if cap < hard { "macOS's limit for poll" } else { "the hard limit" };
+    let cause = format!(
+        "{} descriptors are needed in one {}, but {limit}{} is {}",
+        grouped(needed),
+        if key == Param::ServerWorkers { "server process" } else { "client process" },
+        place(machine),
+        grouped(hard.min(cap))
+    );
+    let enough = workers::needed(&planned.point, pool, hard.min(cap), others);
+    // Some generators take only one server or one client.
+    let is_fixed = if key == Param::ServerWorkers {
+        planned.external
+    } else {
+        planned.point.generator == BLOCKING
+    };
+    let spread = enough.filter(|_| !is_fixed).map_or("use fewer connections".into(), |count| {
+        format!("spread the pool with `--set {key}={count}`")
+    });
+    let raise = format!(", or {}", raising(needed));
+    Err(Problem::new(cause, spread + if cap < hard { "" } else { &raise }))
+}
+
+fn check_ports(site: &Site, planned: &Planned, layout: &Layout) -> Result<(), Problem> {
+    let point = &planned.point;
+    for (index, connections) in layout.connections_by_machine(point.connections()) {
+        let machine = &site.machines[index];
+        let routes = if machine.host.shares_ports() {
+            point.server_workers * layout.ports * layout.sources
+        } else {
+            1
+        };
+        let (needed, ports) = (connections.div_ceil(routes.into()), machine.host.limit("ports"));
+        if needed > ports && !point.transport.has_path() {
+            let cause = format!(
+                "{} local ports are needed{}, but there are {}",
+                grouped(needed),
+                place(machine),
+                grouped(ports)
+            );
+            let spread = format!(
+                "spread the pool with `--set server_workers={}`",
+                connections.div_ceil(ports.max(1))
+            );
+            let remedy = match machine.host.shares_ports() {
+                true => {
+                    format!("{spread}, or widen the range (net.ipv4.ip_local_port_range on Linux)")
+                }
+                false => "use fewer connections, or lower net.inet.ip.portrange.first".into(),
+            };
+            return Err(Problem::new(cause, remedy));
+        }
+    }
+    Ok(())
+}
+
+/// Checks the rigs of each batch, which are alive together, against memory and system-wide limits.
+pub fn check_batches(site: &mut Site, batches: &[Vec<&Planned>]) -> Result<(), Problem> {
+    batches.iter().try_for_each(|rigs| check_workers(site, rigs))?;
+    let needs: Vec<BTreeMap<usize, Need>> = batches.iter().map(|rigs| needs(site, rigs)).collect();
+    for (metal, machine) in site.metals() {
+        let most = |field: fn(&Need) -> u64| {
+            needs
+                .iter()
+                .filter_map(|needs| needs.get(&metal))
+                .copied()
+                .max_by_key(field)
+                .unwrap_or_default()
+        };
+        let resources = machine.resources()?;
+        let subject = |need: Need| {
+            format!("the {} that are open together", counted(need.connections, "connection"))
+        };
+        let (need, available) =
+            (most(|need| need.bytes), resources.available_bytes.or(machine.host.memory_bytes));
+        if let Some(available) =
+            available.filter(|bytes| need.bytes as f64 > *bytes as f64 * MEMORY_SHARE)
+        {
+            let cause = format!(
+                "{} need about {} of memory{}, the kernel's sockets included, and {} is available",
+                subject(need),
+                text::memory(need.bytes),
+                place(machine),
+                text::memory(available)
+            );
+            let more = if machine.host.guest.is_some() {
+                "raise `guest_memory`"
+            } else {
+                "free some memory"
+            };
+            return Err(Problem::new(
+                cause,
+                format!(
+                    "use fewer connections, or {more}; a point is open together with its baseline"
+                ),
+            ));
+        }
+        let need = most(|need| need.files);
+        if let Some((setting, limit)) =
+            resources.file_limits.iter().find(|(_, limit)| need.files + SPARE_DESCRIPTORS > **limit)
+        {
+            let cause = format!(
+                "{} need {} descriptors{}, but {setting} is {}",
+                subject(need),
+                grouped(need.files),
+                place(machine),
+                grouped(*limit)
+            );
+            return Err(Problem::new(
+                cause,
+                format!("run `sudo sysctl {setting}={}`, or use fewer connections", 2 * need.files),
+            ));
+        }
+    }
+    Ok(())
+}
+
+/// The process that starts a machine's workers holds three pipes to each.
+fn check_workers(site: &Site, rigs: &[&Planned]) -> Result<(), Problem> {
+    let layouts = rigs.iter().map(|planned| Layout::on(site, planned));
+    let seats: Vec<Seat> =
+        layouts.flat_map(|layout| [layout.servers, layout.clients].concat()).collect();
+    for (index, machine) in site.machines.iter().enumerate() {
+        let count = seats.iter().filter(|seat| seat.machine == index).count() as u64;
+        let (needed, hard) = (3 * count + SPARE_DESCRIPTORS, machine.host.limit("descriptors"));
+        if needed > hard {
+            let cause = format!(
+                "starting {} takes {} descriptors, but the hard limit{} is {}",
+                counted(count, "worker"),
+                grouped(needed),
+                place(machine),
+                grouped(hard)
+            );
+            return Err(Problem::new(
+                cause,
+                format!("use fewer connections or workers, or {}", raising(needed)),
+            ));
+        }
+    }
+    Ok(())
+}
+
+fn needs(site: &Site, rigs: &[&Planned]) -> BTreeMap<usize, Need> {
+    let connections = rigs.iter().map(|planned| u64::from(planned.point.connections())).sum();
+    let mut needs: BTreeMap<usize, Need> = BTreeMap::new();
+    for planned in rigs {
+        let clients = Layout::on(site, planned).clients;
+        let held = |number: usize| share::of(planned.point.connections(), clients.len(), number);
+        let of_clients = clients
+            .iter()
+            .enumerate()
+            .map(|(number, seat)| (seat.metal, Need::holding(planned, held(number), 1)));
+        for (metal, need) in of_clients.chain([(0, Need::of(planned)[0])]) {
+            let total = needs.entry(metal).or_insert(Need { connections, ..Need::default() });
+            *total = total.and(need);
+        }
+    }
+    needs
+}

@@ -1,0 +1,72 @@
+//! What the machines of a site did between two moments, beside running the rigs.
+
+use std::collections::BTreeMap;
+
+use hotcold_experiment::noise::Noise;
+use hotcold_model::Problem;
+use hotcold_model::wire::activity::{Activity, Throttling};
+use hotcold_testbed::testbed::Site;
+
+use crate::layout::Seat;
+use crate::rig::Rig;
+
+/// The totals of each machine, and the CPU time of each worker.
+pub struct Snapshot {
+    /// That of the real machine, which a guest cannot see.
+    hypervisor: Option<Throttling>,
+    machines: BTreeMap<usize, Activity>,
+    workers: Vec<(Seat, u64)>,
+}
+
+impl Snapshot {
+    pub fn take<'a>(
+        site: &mut Site,
+        rigs: impl Iterator<Item = &'a mut Rig>,
+    ) -> Result<Self, Problem> {
+        let workers: Vec<Vec<(Seat, u64)>> = rigs.map(Rig::cpu_ns).collect::<Result<_, _>>()?;
+        let hypervisor = site.recipe.as_ref().and_then(|_| hotcold_sys::host::throttling());
+        let machines = site.machines.iter_mut().enumerate();
+        let machines = machines.map(|(index, machine)| Ok((index, machine.activity()?)));
+        let machines = machines.collect::<Result<_, Problem>>()?;
+        Ok(Self { hypervisor, machines, workers: workers.concat() })
+    }
+
+    /// The noise on the worst measuring core since an earlier snapshot of the same rigs.
+    pub fn noise_since(&self, before: &Self) -> Option<Noise> {
+        let on = |(metal, activity): (&usize, &Activity)| {
+            let pairs = self
+                .workers
+                .iter()
+                .zip(&before.workers)
+                .filter(|((seat, _), _)| seat.metal == *metal);
+            let ours = pairs.map(|((seat, after_ns), (_, before_ns))| {
+                Some((seat.core?, after_ns.saturating_sub(*before_ns)))
+            });
+            Noise::between(&before.machines[metal], activity, &ours.collect::<Option<Vec<_>>>()?)
+        };
+        self.machines.iter().filter_map(on).reduce(Noise::worse)
+    }
+
+    /// What the CPU quota did since then, on the machine where it did most.
+    pub fn throttling_since(&self, before: &Self) -> Option<Throttling> {
+        let pairs = before.machines.values().zip(self.machines.values());
+        let pairs = pairs.map(|(before, after)| (before.throttling, after.throttling));
+        pairs
+            .chain([(before.hypervisor, self.hypervisor)])
+            .filter_map(|(before, after)| Throttling::between(before, after))
+            .max_by_key(|throttling| throttling.throttled_periods)
+    }
+
+    /// The most of the time since then that a worker may have been kept off its core, as a share.
+    pub fn lost_since(&self, before: &Self) -> f64 {
+        match self.throttling_since(before) {
+            Some(throttling) if throttling.throttled_periods > 0 => 1.0,
+            _ => self.noise_since(before).map_or(0.0, |noise| noise.steal + noise.others),
+        }
+    }
+
+    /// The connections that the server's host dropped from full accept queues since then.
+    pub fn overflows_since(&self, before: &Activity) -> Option<u64> {
+        Some(self.machines[&0].listen_overflows?.saturating_sub(before.listen_overflows?))
+    }
+}

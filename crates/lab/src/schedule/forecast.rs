@@ -1,0 +1,50 @@
+//! About how long measuring takes, for the progress bar and `--dry-run`.
+
+use std::time::Duration;
+
+use hotcold_experiment::file::Experiment;
+use hotcold_experiment::plan::{Plan, Planned};
+use hotcold_model::wire::host::Host;
+
+use crate::schedule::batch::Batch;
+use crate::schedule::slices::{self, Pace};
+
+/// What a request costs beside its work, on a real processor and on an emulated one.
+const REQUEST: Duration = Duration::from_micros(10);
+const EMULATED_REQUEST: Duration = Duration::from_micros(250);
+
+/// One batch, with this host as its server.
+pub fn batch(experiment: &Experiment, plan: &Plan, batch: &Batch, host: &Host) -> Duration {
+    let settings = &experiment.settings;
+    let bare = if host.guest.as_ref().is_some_and(|guest| guest.emulated) {
+        EMULATED_REQUEST
+    } else {
+        REQUEST
+    };
+    let request = |planned: &Planned| bare + planned.point.work.unwrap_or_default();
+    let rigs = batch.rigs(plan);
+    let trial = |planned: &Planned| {
+        let exchange = request(planned) * planned.point.hot_count();
+        let points_on_rig = (batch.points().count() / rigs.len()) as u32;
+        let pace = Pace { point: &planned.point, exchange, points_on_rig };
+        let slices =
+            if slices::is_one_piece(planned) { 1 } else { slices::count(settings, [pace]) };
+        let is_tool =
+            planned.external && !experiment.generators.contains_key(&planned.point.generator);
+        let duration = if is_tool {
+            Duration::from_secs_f64(settings.duration.as_secs_f64().ceil())
+        } else {
+            pace.window(settings.duration, 1)
+        };
+        let each = exchange * 13 / 2 + bare * 100 + pace.warming() / points_on_rig;
+        settings.warmup + duration + each.saturating_mul(slices + 1)
+    };
+    let rig = |planned: &Planned| bare * 1000 + request(planned) * 6 * planned.point.connections();
+    let trials: Duration = batch.points().map(|index| trial(&plan.points[index])).sum();
+    trials + rigs.into_iter().map(rig).sum()
+}
+
+/// What a guest takes to boot, in each repetition.
+pub fn boot(host: &Host) -> Duration {
+    Duration::from_millis(host.guest.as_ref().map_or(0, |guest| guest.boot_ms))
+}

@@ -1,0 +1,30 @@
+//! What a run has learnt about its external servers.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use hotcold_analysis::manifest::Isolation;
+use hotcold_experiment::plan::Planned;
+
+/// What a run has learnt of its outside servers, by name.
+#[derive(Default)]
+pub struct Habits {
+    pub isolated: BTreeMap<String, Isolation>,
+    pub watched: BTreeSet<String>,
+}
+
+impl Habits {
+    pub fn is_alone(&self, planned: &Planned) -> bool {
+        self.isolated.get(&planned.server).is_some_and(|why| *why != Isolation::Suspended)
+    }
+
+    /// Returns whether anything was new. A server that is measured alone stays so.
+    pub fn learn(&mut self, findings: impl IntoIterator<Item = (String, Isolation)>) -> bool {
+        let before = self.isolated.clone();
+        for (server, why) in findings {
+            if self.isolated.get(&server).is_none_or(|known| *known == Isolation::Suspended) {
+                self.isolated.insert(server, why);
+            }
+        }
+        self.isolated != before
+    }
+}

@@ -1,0 +1,245 @@
+//! How long a rig warms up, how long its slices are, and in which order they come.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use hotcold_experiment::file::Settings;
+use hotcold_experiment::parameter::Point;
+use hotcold_experiment::plan::Planned;
+use hotcold_model::choice::Rotation;
+use hotcold_model::group;
+use rand::seq::SliceRandom;
+use rand::{Rng, RngExt};
+
+/// The machine's drift cancels better the shorter the slices, down to about this.
+const SHORTEST: Duration = Duration::from_millis(10);
+
+/// A window holds at least this many exchanges of each hot slot.
+const EXCHANGES: u32 = 4;
+
+/// TCP delays an acknowledgement by 40 ms. Until then the cores send those of the previous rig,
+/// and not yet this rig's own.
+const LEAST_WARMING: Duration = Duration::from_millis(50);
+
+/// After TCP's least retransmission timeout, a socket is as cold as it will get.
+const MOST_WARMING: Duration = Duration::from_millis(200);
+
+/// The requests that warm a rotating pool, for each of its connections.
+const WARMING_PASSES: f64 = 2.0;
+
+/// A `slice` is lengthened if the rig would warm up for more than this many times as long.
+const MOST_WARMING_FOR_SLICE: u32 = 8;
+
+/// A load leaves the pool warm for another whose rate is within this factor of its own.
+const LIKE_RATES: f64 = 1.5;
+
+/// An open loop needs time to build its queue, and an outside tool cannot be paused.
+pub fn is_one_piece(planned: &Planned) -> bool {
+    planned.external || planned.point.rate.is_some()
+}
+
+/// A point, with the speed at which it runs.
+#[derive(Clone, Copy)]
+pub struct Pace<'a> {
+    pub point: &'a Point,
+    /// How long a hot slot takes for one exchange. Zero if that is not known.
+    pub exchange: Duration,
+    /// The points that it shares its rig with, itself included.
+    pub points_on_rig: u32,
+}
+
+impl Pace<'_> {
+    pub fn exchanges_per_s(&self) -> f64 {
+        self.point.rate.unwrap_or(f64::from(self.point.hot_count()) / self.exchange.as_secs_f64())
+    }
+
+    /// The load that it takes until the rig runs as it would if no other rig had run before.
+    pub fn warming(&self) -> Duration {
+        let moves_per_s = match self.point.rotation {
+            _ if self.point.cold_count() == 0 => return LEAST_WARMING,
+            Rotation::Never => return LEAST_WARMING,
+            Rotation::Request => self.exchanges_per_s(),
+            Rotation::Every(period) => {
+                self.exchanges_per_s().min(f64::from(self.point.hot_count()) / period.as_secs_f64())
+            }
+        };
+        let seconds = WARMING_PASSES * f64::from(self.point.connections()) / moves_per_s;
+        Duration::from_secs_f64(seconds.min(MOST_WARMING.as_secs_f64())).max(LEAST_WARMING)
+    }
+
+    /// Whether it can follow another load on the same rig without warming up again.
+    pub fn is_warmed_by(&self, earlier: &Self) -> bool {
+        let pattern = |Self { point, .. }: &Self| (point.rotation, point.requests_per_connection);
+        let factor = self.exchanges_per_s() / earlier.exchanges_per_s();
+        pattern(self) == pattern(earlier)
+            && self.point.rate.is_none()
+            && (1.0 / LIKE_RATES..=LIKE_RATES).contains(&factor)
+    }
+
+    /// Its window, if a trial has so many slices.
+    pub fn window(&self, duration: Duration, count: u32) -> Duration {
+        (duration / count).max(self.exchange * EXCHANGES)
+    }
+}
+
+/// The slices in each trial of a group. Unless `slice` is set, a rig is measured for about as long
+/// as it warms up: shorter slices would cost more time, and longer ones would cancel less drift.
+pub fn count<'a>(settings: &Settings, group: impl IntoIterator<Item = Pace<'a>>) -> u32 {
+    let length = |pace: Pace<'_>| {
+        let warming = pace.warming() / pace.points_on_rig;
+        let wanted = match settings.slice {
+            Some(slice) => slice.max(warming / MOST_WARMING_FOR_SLICE),
+            None => SHORTEST.max(warming),
+        };
+        wanted.max(pace.exchange * EXCHANGES)
+    };
+    let longest = group.into_iter().map(length).max().unwrap_or(SHORTEST);
+    (settings.duration.div_duration_f64(longest).round() as u32).max(1)
+}
+
+/// A point in a group that is measured in `count` slices.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Slice<P, R> {
+    pub point: P,
+    pub rig: R,
+    pub count: u32,
+}
+
+/// Yields every visit of a batch: the slices that one rig gets in a row, after one warm-up.
+///
+/// Rigs that are compared, directly or through others, form a set. A round visits each rig of one
+/// set once, in shuffled order. Each set's rounds are spread over the whole batch, so that drift
+/// cancels between sets too. A visit goes through the rig's points by `rate`, up or down at random.
+pub fn order<P: Copy, R: Copy + Ord + std::hash::Hash>(
+    groups: Vec<Vec<Slice<P, R>>>,
+    rate: impl Fn(P) -> f64,
+    rng: &mut impl Rng,
+) -> impl Iterator<Item = Vec<Slice<P, R>>> {
+    let mut sets = linked(groups);
+    sets.iter_mut().for_each(|set| set.sort_by(|a, b| rate(a.point).total_cmp(&rate(b.point))));
+    let rounds = |set: &[Slice<P, R>]| set.iter().map(|slice| slice.count).max().unwrap_or(1);
+    let rounds: Vec<u32> = sets.iter().map(|set| rounds(set)).collect();
+    let mut rounds_done: Vec<f64> = sets.iter().map(|_| rng.random()).collect();
+    let round = move || {
+        let progress = |set: &usize| rounds_done[*set] / f64::from(rounds[*set]);
+        let behind = (0..sets.len()).filter(|set| progress(set) < 1.0);
+        let set = behind.min_by(|a, b| progress(a).total_cmp(&progress(b)))?;
+        let number = rounds_done[set] as u64;
+        rounds_done[set] = number as f64 + 1.0 + rng.random_range(0.0..0.999);
+        // A group with fewer slices than there are rounds sits out some, evenly.
+        let is_due = |slice: &Slice<P, R>| {
+            let due_after = |rounds_done: u64| {
+                let all = u64::from(rounds[set]);
+                (rounds_done * u64::from(slice.count) + all / 2) / all
+            };
+            due_after(number + 1) > due_after(number)
+        };
+        let mut visits = group::in_order(sets[set].iter().copied().filter(is_due), |it| it.rig);
+        // The rates are measured, and must not change what a seed does to the rigs.
+        visits.sort_by_key(|visit| visit[0].rig);
+        visits.shuffle(rng);
+        if rng.random() {
+            visits.iter_mut().for_each(|visit| visit.reverse());
+        }
+        Some(visits)
+    };
+    std::iter::from_fn(round).flatten()
+}
+
+/// Merges the groups that have a rig in common.
+fn linked<P, R: Copy + Ord>(groups: Vec<Vec<Slice<P, R>>>) -> Vec<Vec<Slice<P, R>>> {
+    let mut sets: BTreeMap<BTreeSet<R>, Vec<Slice<P, R>>> = BTreeMap::new();
+    for mut set in groups {
+        let own: BTreeSet<R> = set.iter().map(|slice| slice.rig).collect();
+        set.extend(sets.extract_if(.., |rigs, _| !rigs.is_disjoint(&own)).flat_map(|(_, it)| it));
+        sets.insert(set.iter().map(|slice| slice.rig).collect(), set);
+    }
+    sets.into_values().collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use hotcold_experiment::parameter::Pool;
+    use hotcold_model::choice::Hot;
+    use rand::SeedableRng;
+    use rand_xoshiro::Xoshiro256PlusPlus;
+
+    use super::*;
+
+    fn point(cold: u32, rotation: Rotation) -> Point {
+        Point { pool: Pool::Cold(cold), hot: Hot::Count(20), rotation, ..Point::default() }
+    }
+
+    fn pace(point: &Point, exchange_us: u64) -> Pace<'_> {
+        Pace { point, exchange: Duration::from_micros(exchange_us), points_on_rig: 1 }
+    }
+
+    #[test]
+    fn warming_follows_the_pool_that_the_load_rotates_over() {
+        let ms = |cold, rotation| pace(&point(cold, rotation), 400).warming().as_millis();
+        assert_eq!(
+            [0, 500, 1980, 50_000].map(|cold| ms(cold, Rotation::Request)),
+            [50, 50, 80, 200]
+        );
+        assert_eq!(ms(50_000, Rotation::Never), 50);
+    }
+
+    #[test]
+    fn only_a_like_load_leaves_the_pool_warm() {
+        let (rotating, fixed) = (point(500, Rotation::Request), point(500, Rotation::Never));
+        let follows = |earlier| pace(&rotating, 400).is_warmed_by(&earlier);
+        assert!(follows(pace(&rotating, 500)));
+        assert!(!follows(pace(&rotating, 900)) && !follows(pace(&fixed, 400)));
+    }
+
+    #[test]
+    fn the_window_grows_with_the_exchange_and_the_warming_even_if_it_is_set() {
+        let settings = Settings { duration: Duration::from_millis(400), ..Settings::default() };
+        let point = point(0, Rotation::Request);
+        let shared = |ms: u64| Pace { points_on_rig: 10, ..pace(&point, ms * 1000) };
+        assert_eq!([1, 5, 900].map(|ms| count(&settings, [shared(ms)])), [40, 20, 1]);
+        assert_eq!(count(&settings, [shared(1), pace(&point, 1000)]), 8);
+        assert_eq!(shared(900).window(settings.duration, 1), Duration::from_millis(3600));
+        let set = |ms| Settings { slice: Some(Duration::from_millis(ms)), ..settings.clone() };
+        assert_eq!([200, 1].map(|ms| count(&set(ms), [pace(&point, 1000)])), [2, 64]);
+    }
+
+    /// Each group is its points and its count. A point's rig is its last digit.
+    fn visits(groups: &[([u32; 2], u32)], seed: u64) -> Vec<Vec<u32>> {
+        let group = |(points, count): &([u32; 2], u32)| {
+            points.map(|point| Slice { point, rig: point % 10, count: *count }).into()
+        };
+        let mut rng = Xoshiro256PlusPlus::seed_from_u64(seed);
+        let visits = order(groups.iter().map(group).collect(), f64::from, &mut rng);
+        visits.map(|visit| visit.iter().map(|slice| slice.point).collect()).collect()
+    }
+
+    #[test]
+    fn every_point_gets_its_slices_in_shuffled_rounds_spread_over_the_batch() {
+        let visits = |seed| visits(&[([0, 1], 20), ([2, 3], 2)], seed).concat();
+        let order = visits(1);
+        assert_eq!(
+            [0, 1, 2, 3].map(|point| order.iter().filter(|each| **each == point).count()),
+            [20, 20, 2, 2]
+        );
+        assert!(order.chunks(2).all(|round| round[0] / 2 == round[1] / 2 && round[0] != round[1]));
+        assert!(
+            order.chunks(2).any(|round| round == [0, 1])
+                && order.chunks(2).any(|round| round == [1, 0])
+        );
+        assert!(order[..24].contains(&2) && order[20..].contains(&2));
+        assert_eq!(order, visits(1));
+        assert_ne!(order, visits(2));
+    }
+
+    #[test]
+    fn the_points_of_a_rig_share_its_visits_and_compared_points_share_their_rounds() {
+        let visits = visits(&[([20, 21], 3), ([0, 1], 12), ([10, 11], 12)], 1);
+        assert_eq!((visits.len(), visits.concat().len()), (24, 54));
+        for round in visits.chunks(2) {
+            let loads = |visit: &[u32]| visit.iter().map(|point| point / 10).collect::<Vec<_>>();
+            assert_eq!(loads(&round[0]), loads(&round[1]));
+            assert!(round[0].is_sorted() || round[0].iter().rev().is_sorted());
+        }
+    }
+}

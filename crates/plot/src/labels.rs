@@ -1,0 +1,37 @@
+//! Words that figures share with tables and reports.
+
+use hotcold_analysis::record::Resolved;
+use hotcold_analysis::summary::PointSummary;
+use hotcold_experiment::metric::Metric;
+use hotcold_experiment::parameter::Param;
+use hotcold_model::value;
+
+/// The title, or the name of an experiment that has none. Titles often state the pool's size,
+/// so a `--set` that changed it is added.
+pub fn heading(experiment: &Resolved) -> String {
+    let title = if experiment.settings.title.is_empty() {
+        &experiment.name
+    } else {
+        &experiment.settings.title
+    };
+    let last = |is_wanted: fn(&str) -> bool| {
+        let key_of = |assignment: &str| Some(value::key(assignment.split_once('=')?.0));
+        experiment.overrides.iter().rfind(|each| key_of(each).is_some_and(|key| is_wanted(&key)))
+    };
+    let pool = last(|key| Param::find(key).is_some_and(Param::sizes_pool));
+    match (pool, last(|key| key == "title")) {
+        (Some(pool), None) => format!("{title} (run with {pool})"),
+        _ => title.clone(),
+    }
+}
+
+/// The worst verdict, and how many trials are not `ok` if only some are: `noisy (1 of 20)`.
+pub fn verdict_with_count(point: &PointSummary, metric: Metric) -> String {
+    match (point.verdict(metric), point.not_ok(metric), point.trials.len()) {
+        (worst, count, all) if count == 0 || count == all => worst.to_string(),
+        (worst, count, all) => format!("{worst} ({count} of {all})"),
+    }
+}
+
+/// What every figure and finding from an emulated guest says.
+pub const EMULATED: &str = "These figures are emulated, and no guide to real speed.";

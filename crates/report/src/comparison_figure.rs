@@ -1,0 +1,145 @@
+//! A comparison as figures: each point's change from the reference side.
+
+use hotcold_analysis::comparison::{Change, Comparison};
+use hotcold_experiment::figure::Scale;
+use hotcold_experiment::metric::Direction;
+use hotcold_experiment::parameter::Param;
+use hotcold_model::{Problem, text};
+use hotcold_plot::Drawn;
+use hotcold_plot::chart::{Chart, Mark, Row, Series, Trace, XAxis};
+use hotcold_plot::labels::EMULATED;
+use hotcold_plot::style::Style;
+
+use crate::comparison;
+
+const SETTINGS_PER_FIGURE: usize = 6;
+const MAX_FIGURES: usize = 12;
+
+/// Draws each side against the reference.
+pub fn draw_comparison(comparison: &Comparison) -> Result<Drawn, Problem> {
+    let mut drawn = Drawn::default();
+    for side in 1..comparison.sides.len() {
+        let changes: Vec<&Change> =
+            comparison.changes.iter().filter(|change| change.side == side).collect();
+        let setting = |change: &&Change| change.at.phrase(&comparison.keys[1..]);
+        let settings = distinct(changes.iter().map(setting), SETTINGS_PER_FIGURE * MAX_FIGURES + 1);
+        if settings.len() > SETTINGS_PER_FIGURE * MAX_FIGURES {
+            drawn.notes.push(format!(
+                "only the first {} settings are drawn",
+                SETTINGS_PER_FIGURE * MAX_FIGURES
+            ));
+        }
+        let named: Vec<(String, &Change)> =
+            changes.iter().map(|change| (setting(change), *change)).collect();
+        for page in settings.chunks(SETTINGS_PER_FIGURE).take(MAX_FIGURES) {
+            let place = |(name, change): &(String, &'_ Change)| {
+                page.iter().position(|each| each == name).map(|x| (x as f64, (*change).clone()))
+            };
+            drawn.add(&chart(
+                comparison,
+                side,
+                page,
+                &named.iter().filter_map(place).collect::<Vec<_>>(),
+            ))?;
+        }
+    }
+    Ok(drawn)
+}
+
+fn distinct(names: impl Iterator<Item = String>, most: usize) -> Vec<String> {
+    let mut found = Vec::new();
+    for name in names {
+        if found.len() < most && !found.contains(&name) {
+            found.push(name);
+        }
+    }
+    found
+}
+
+fn chart(
+    comparison: &Comparison,
+    side: usize,
+    settings: &[String],
+    changes: &[(f64, Change)],
+) -> Chart {
+    let backend = |change: &Change| change.at.get(Param::Backend).to_string();
+    let backends = distinct(changes.iter().map(|(_, change)| backend(change)), usize::MAX);
+    let (reference, other) = (&comparison.sides[0], &comparison.sides[side]);
+    let row = |deciding: bool| {
+        let mark = |(x, change): &(f64, Change)| {
+            let contrast = if deciding { change.deciding? } else { change.beside? };
+            let outcome = if deciding { format!(": {}", change.outcome) } else { String::new() };
+            let tooltip = format!(
+                "{}\n{}{outcome}",
+                change.at.phrase(&comparison.keys),
+                comparison::change_with_interval(contrast)
+            );
+            let estimate = contrast.estimate().map(|ratio| (ratio - 1.0) * 100.0);
+            Some(Mark {
+                interval: estimate.interval,
+                verdict: change.verdict,
+                ..Mark::bare(*x, estimate.value, tooltip)
+            })
+        };
+        let trace = |(series, name): (usize, &String)| {
+            let marks = changes
+                .iter()
+                .filter(|(_, change)| backend(change) == *name)
+                .filter_map(mark)
+                .collect();
+            Trace { series, marks, lines: Vec::new() }
+        };
+        let metric = if deciding { comparison.metric } else { comparison.beside };
+        let title = format!("Change in {} (%)", metric.label().to_lowercase());
+        Row {
+            title,
+            scale: Scale::Linear,
+            reference: Some(0.0),
+            panels: vec![backends.iter().enumerate().map(trace).collect()],
+        }
+    };
+    let bound = if comparison.metric.direction() == Direction::Lower {
+        ("above +", comparison.threshold)
+    } else {
+        ("below -", comparison.threshold)
+    };
+    let bound = format!("{}{}", bound.0, text::percent(bound.1));
+    let drift = if comparison.allows_for_drift() {
+        ""
+    } else {
+        " Absolute values also differ by the machine's drift, which their whiskers leave out."
+    };
+    Chart {
+        name: "comparison".into(),
+        title: format!("{other} against {reference}"),
+        subtitle: String::new(),
+        warnings: Vec::from_iter(comparison.is_emulated.then(|| EMULATED.into())),
+        caption: vec![format!(
+            "{}. Whiskers are 95% {} intervals; a regression lies wholly {bound}.{drift}",
+            comparison::subject(comparison),
+            if comparison.is_interleaved { "Student-t" } else { "Welch" }
+        )],
+        width_cm: 16.0,
+        height_cm: None,
+        x: XAxis {
+            title: String::new(),
+            scale: Scale::Linear,
+            ticks: (0..).map(f64::from).zip(settings.iter().cloned()).collect(),
+            dodge: true,
+            // More settings need the room for their labels.
+            margin: if settings.len() <= 3 { 0.3 } else { 0.0 },
+        },
+        facets: vec![String::new()],
+        series: backends
+            .iter()
+            .cloned()
+            .zip(Style::of_backends(&backends))
+            .map(|(label, style)| Series { label, style })
+            .collect(),
+        rows: [true, false]
+            .map(row)
+            .into_iter()
+            .filter(|row| row.marks().next().is_some())
+            .collect(),
+    }
+}

@@ -1,0 +1,73 @@
+//! The cost model and the catch-up ratios as tables.
+
+use hotcold_analysis::catch_up::{CAUGHT_UP, CatchUp, catch_ups};
+use hotcold_analysis::cost::{Cost, NoCost, costs, fitted_along};
+use hotcold_analysis::curve::{Along, keys_beside};
+use hotcold_analysis::statistics::Estimate;
+use hotcold_analysis::summary::Run;
+use hotcold_experiment::coordinates::Coordinates;
+use hotcold_model::text;
+
+use crate::table::Table;
+
+/// Both as tables, each under its title. A run that allows neither has none.
+pub fn tables(run: &Run) -> Vec<(String, Table)> {
+    let table = |along: Along, header: &[&str], rows: Vec<(Coordinates, Vec<String>)>| {
+        let keys = keys_beside(run, along);
+        let header = Table::headings(&keys)
+            .into_iter()
+            .chain(header.iter().map(|name| (*name).to_owned()))
+            .collect();
+        Table {
+            header,
+            rows: rows
+                .into_iter()
+                .map(|(at, cells)| [Table::cells(&at, &keys), cells].concat())
+                .collect(),
+            words: vec![0],
+        }
+    };
+    let cost = |cost: Cost| {
+        let Estimate { value, interval, .. } = match cost.ns_per_cold_per_wait {
+            Ok(estimate) => estimate,
+            Err(why) => {
+                let note = match why {
+                    NoCost::NoScan => "nothing to explain at this pool size",
+                    NoCost::Uncertain => "too uncertain: add repetitions",
+                };
+                return (cost.at, ["none", note, "-"].map(String::from).into());
+            }
+        };
+        let interval =
+            interval.map_or_else(|| "-".into(), |(low, high)| format!("{low:.1} to {high:.1}"));
+        let r_squared = cost.r_squared.map_or_else(|| "-".into(), |share| format!("{share:.2}"));
+        (cost.at, vec![format!("{value:.1}"), interval, r_squared])
+    };
+    let catch_up = |found: CatchUp| {
+        // Two digits, since it is interpolated.
+        let shown = |ratio: f64| text::percent(format!("{ratio:.1e}").parse().unwrap_or(ratio));
+        let word = if found.from_the_start { "from" } else { "about" };
+        let ratio = found.hot_ratio.map(|ratio| format!("{word} {}", shown(ratio)));
+        (found.at, vec![ratio.unwrap_or_else(|| "not in this sweep".into())])
+    };
+    let within = format!(
+        "Hot ratio at which each comes within {} of {}",
+        text::percent(1.0 - CAUGHT_UP),
+        run.manifest.experiment.baseline_phrase
+    );
+    let tables = [
+        (
+            "Cost of a cold connection in each wait".to_owned(),
+            table(
+                fitted_along(run),
+                &["ns", "95% interval", "R²"],
+                costs(run).into_iter().map(cost).collect(),
+            ),
+        ),
+        (
+            within,
+            table(Along::Hot, &["hot ratio"], catch_ups(run).into_iter().map(catch_up).collect()),
+        ),
+    ];
+    tables.into_iter().filter(|(_, table)| !table.rows.is_empty()).collect()
+}

@@ -1,0 +1,117 @@
+//! What a run found, in one or two sentences.
+
+use hotcold_analysis::record::Resolved;
+use hotcold_analysis::statistics::Estimate;
+use hotcold_analysis::summary::PointSummary;
+use hotcold_experiment::metric::Metric;
+use hotcold_experiment::parameter::Param;
+use hotcold_model::text::listed;
+
+use crate::estimate;
+use crate::estimate::ratio_with_interval;
+
+/// The most backends that one sentence names.
+const NAMED: usize = 4;
+
+#[derive(Clone, Copy)]
+struct Ratio<'a> {
+    point: &'a PointSummary,
+    estimate: Estimate,
+}
+
+impl Ratio<'_> {
+    fn distance(&self) -> f64 {
+        self.estimate.value.ln().abs()
+    }
+
+    fn stands_out(&self) -> bool {
+        self.estimate.interval.is_none_or(|(low, high)| low > 1.0 || high < 1.0)
+    }
+
+    fn backend(&self) -> String {
+        self.point.at.get(Param::Backend).to_string()
+    }
+}
+
+/// The largest gap to the baseline, and how far the rest of the sweep closes it.
+pub fn finding(experiment: &Resolved, summary: &[PointSummary]) -> String {
+    let compared = summary.iter().filter(|point| !point.is_baseline() && !point.is_control());
+    let valid = compared.filter(|point| point.is_usable(Metric::RelativeThroughput));
+    let mut ratios: Vec<Ratio<'_>> = valid
+        .filter_map(|point| {
+            Some(Ratio { point, estimate: point.estimate(Metric::RelativeThroughput)? })
+        })
+        .collect();
+    ratios.sort_by(|a, b| b.distance().total_cmp(&a.distance()));
+    let keys = experiment.swept_beside_backend();
+    let setting = |ratio: &Ratio<'_>| ratio.point.at.phrase(&keys);
+    let baseline = &experiment.baseline_phrase;
+
+    let Some(widest) = ratios.iter().find(|ratio| ratio.stands_out()) else {
+        return match ratios.first() {
+            Some(ratio) => format!(
+                "No point differs from the baseline, {baseline}, by more than its interval. The widest gap is {}, at {}.",
+                ratio.point.at.phrase(&experiment.swept),
+                ratio_with_interval(ratio.estimate)
+            ),
+            None => fastest(experiment, summary),
+        };
+    };
+    let (place, of) = (
+        setting(widest),
+        match (experiment.baseline.contains_key(&Param::Backend), experiment.baseline.len()) {
+            (true, 1) => format!("{baseline}'s throughput"),
+            (true, _) => format!("the baseline's throughput ({baseline})"),
+            (false, _) => format!("its throughput with {baseline}"),
+        },
+    );
+    let beside: Vec<&Ratio<'_>> = ratios
+        .iter()
+        .filter(|ratio| setting(ratio) == place && ratio.backend() != widest.backend())
+        .collect();
+    let others: Vec<String> = beside
+        .iter()
+        .take(NAMED - 1)
+        .map(|ratio| format!("{} {}", ratio.backend(), ratio_with_interval(ratio.estimate)))
+        .collect();
+    let opening = if place.is_empty() { String::new() } else { format!("With {place}, ") };
+    let rest = if others.is_empty() { String::new() } else { format!("; {}", listed(&others)) };
+    let first = format!(
+        "{opening}{} reaches {} of {of}{rest}.",
+        widest.backend(),
+        ratio_with_interval(widest.estimate)
+    );
+    match ratios
+        .iter()
+        .rfind(|ratio| ratio.backend() == widest.backend())
+        .filter(|ratio| setting(ratio) != place)
+    {
+        Some(closest) => {
+            format!(
+                "{first} {} comes closest with {}, at {}.",
+                closest.backend(),
+                setting(closest),
+                ratio_with_interval(closest.estimate)
+            )
+        }
+        None => first,
+    }
+}
+
+/// For a run with nothing to compare.
+fn fastest(experiment: &Resolved, summary: &[PointSummary]) -> String {
+    let valid =
+        summary.iter().filter(|point| point.is_usable(Metric::RequestsPerS) && !point.is_control());
+    let rates = valid.filter_map(|point| Some((point, point.estimate(Metric::RequestsPerS)?)));
+    let Some((point, rate)) = rates.max_by(|a, b| a.1.value.total_cmp(&b.1.value)) else {
+        return "No point was measured validly, so this run has no finding.".into();
+    };
+    let place =
+        Some(point.at.phrase(&experiment.swept_beside_backend())).filter(|place| !place.is_empty());
+    let best = place.map_or_else(String::new, |place| format!(" at its best, with {place}"));
+    format!(
+        "{} answers {} requests/s{best}.",
+        point.at.get(Param::Backend),
+        estimate::with_interval(rate)
+    )
+}

@@ -1,0 +1,112 @@
+//! report.html: one file that needs no network.
+
+use hotcold_model::Problem;
+use hotcold_plot::Drawing;
+use html_escape::encode_quoted_attribute as escaped;
+
+use crate::table::Table;
+
+/// Longer tables stand in the CSV files.
+const MAX_ROWS: usize = 2000;
+
+/// Nothing is fetched, whatever the page holds.
+const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; script-src 'unsafe-inline'; font-src data:; img-src data:";
+
+/// What a report says, in the order in which it says it.
+#[derive(Debug, Default)]
+pub struct Report<'a> {
+    /// The question.
+    pub title: String,
+    /// The answer.
+    pub finding: String,
+    /// When and where, in a line.
+    pub byline: String,
+    /// The figures.
+    pub drawings: &'a [Drawing],
+    /// The results, each under its heading.
+    pub tables: Vec<(String, Table)>,
+    /// What to know before trusting them.
+    pub warnings: Vec<Problem>,
+    /// The machine, or what differs between machines.
+    pub facts: Vec<(String, Table)>,
+    /// Files and commands, each under its heading.
+    pub listings: Vec<(String, String)>,
+}
+
+impl Report<'_> {
+    /// The page.
+    pub fn html(&self) -> String {
+        let figures: String = self.drawings.iter().enumerate().map(figure).collect();
+        let tables = |tables: &[(String, Table)]| -> String {
+            tables.iter().map(|(title, rows)| section(title, &table(rows))).collect()
+        };
+        let warning = |warning: &Problem| {
+            format!(
+                "<li><strong>{}.</strong> {}</li>\n",
+                escaped(&warning.cause),
+                escaped(&warning.remedy)
+            )
+        };
+        let (caution, warnings) = match self.warnings.len() as u64 {
+            0 => (String::new(), "<p>None.</p>".to_owned()),
+            count => (
+                format!(
+                    " <a href=\"#warnings\">{}</a>",
+                    hotcold_model::text::counted(count, "warning")
+                ),
+                format!(
+                    "<ul class=\"warnings\">\n{}</ul>",
+                    self.warnings.iter().map(warning).collect::<String>()
+                ),
+            ),
+        };
+        let listings: String = self
+            .listings
+            .iter()
+            .map(|(title, text)| section(title, &format!("<pre>{}</pre>", escaped(text))))
+            .collect();
+        format!(
+            include_str!("page.html"),
+            policy = POLICY,
+            style = include_str!("page.css"),
+            script = include_str!("page.js"),
+            title = escaped(&self.title),
+            finding = escaped(&self.finding),
+            byline = escaped(&self.byline),
+            caution = caution,
+            figures = figures,
+            tables = tables(&self.tables),
+            warnings = warnings,
+            facts = tables(&self.facts),
+            listings = listings,
+        )
+    }
+}
+
+fn section(title: &str, body: &str) -> String {
+    format!("<section>\n<h2>{}</h2>\n{body}\n</section>\n", escaped(title))
+}
+
+fn figure((number, drawing): (usize, &Drawing)) -> String {
+    format!("<figure>{}</figure>\n", drawing.svg_with_font_name(&format!("figure-{number}")))
+}
+
+fn table(table: &Table) -> String {
+    let row = |tag: &str, cells: &[String]| {
+        let cell = |(index, text): (usize, &String)| {
+            let class = if table.words.contains(&index) { " class=\"words\"" } else { "" };
+            format!("<{tag}{class}>{}</{tag}>", escaped(text))
+        };
+        format!("<tr>{}</tr>\n", cells.iter().enumerate().map(cell).collect::<String>())
+    };
+    let rows: String = table.rows.iter().take(MAX_ROWS).map(|cells| row("td", cells)).collect();
+    let rest = if table.rows.len() > MAX_ROWS {
+        "<p>The remaining rows are in the CSV files.</p>"
+    } else {
+        ""
+    };
+    format!(
+        "<div class=\"wide\"><table>\n<thead>{}</thead>\n<tbody>\n{rows}</tbody></table></div>{rest}",
+        row("th", &table.header)
+    )
+}

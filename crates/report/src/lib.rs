@@ -1,0 +1,19 @@
+//! Writes everything that people read about a run: findings, warnings, tables and report.html.
+//! It returns text, and opens no file.
+//!
+//! Internal to hotcold, whose interface is its command line and its files. Any release may
+//! change this crate.
+#![forbid(unsafe_code)]
+
+pub mod comparison;
+pub mod comparison_figure;
+pub mod cost_tables;
+pub mod differences;
+pub mod estimate;
+pub mod finding;
+pub mod html;
+pub mod pages;
+pub mod result_tables;
+pub mod table;
+pub mod verdict;
+pub mod warning;

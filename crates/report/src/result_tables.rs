@@ -1,0 +1,156 @@
+//! A run's results as tables.
+
+use hotcold_analysis::summary::{PointSummary, Run};
+use hotcold_analysis::verdict::Verdict;
+use hotcold_experiment::metric::{Metric, Pooling};
+use hotcold_experiment::parameter::Param;
+use hotcold_plot::labels;
+
+use crate::estimate;
+use crate::table::Table;
+
+/// No table that is laid out side by side has more backends, or more settings.
+const MAX_SIDE: usize = 60;
+
+fn value(point: &PointSummary, metric: Metric) -> String {
+    let Some(estimate) = point.estimate(metric) else {
+        return "-".into();
+    };
+    match (metric.pooling(), metric.unit()) {
+        (Pooling::Geometric, _) if point.is_baseline() => "100%".into(),
+        (Pooling::Geometric, _) => estimate::ratio_with_interval(estimate),
+        (_, "share") => format!("{:.0}%", estimate.value * 100.0),
+        _ => estimate::with_interval(estimate),
+    }
+}
+
+fn verdict(point: &PointSummary) -> String {
+    match (point.verdict(Metric::RequestsPerS), point.verdict(Metric::RelativeThroughput)) {
+        (own, paired) if own == paired => labels::verdict_with_count(point, Metric::RequestsPerS),
+        (_, paired) => {
+            format!(
+                "{}, baseline {paired}",
+                labels::verdict_with_count(point, Metric::RequestsPerS)
+            )
+        }
+    }
+}
+
+/// A row for each point: its throughput, its ratio, further metrics under their headings, and its verdict.
+pub fn row_by_row(run: &Run, more: &[(Metric, &str)]) -> Table {
+    let experiment = &run.manifest.experiment;
+    let keys = experiment.keys();
+    let relative = format!("of {}", experiment.baseline_phrase);
+    let metrics =
+        [&[(Metric::RequestsPerS, "req/s"), (Metric::RelativeThroughput, &relative)], more]
+            .concat();
+    let headings =
+        metrics.iter().map(|(_, heading)| *heading).chain(["verdict"]).map(str::to_owned);
+    let header: Vec<String> = Table::headings(&keys).into_iter().chain(headings).collect();
+    let row = |point: &PointSummary| {
+        let values = metrics.iter().map(|(metric, _)| value(point, *metric));
+        Table::cells(&point.at, &keys).into_iter().chain(values).chain([verdict(point)]).collect()
+    };
+    let rows = run.summary.iter().map(row).collect();
+    Table { words: vec![0, header.len() - 1], header, rows }
+        .with_kernels(&run.manifest, run.summary.iter().map(|point| &point.at))
+}
+
+/// Whether some ratio of throughputs shows the client or the offered rate, and not the server.
+pub fn needs_efficiency(summary: &[PointSummary]) -> bool {
+    summary.iter().filter(|point| !point.is_baseline()).any(|point| {
+        let is_capped = match point.mark(Metric::RelativeThroughput) {
+            Verdict::ClientBound => true,
+            Verdict::Overloaded | Verdict::Invalid => false,
+            _ => point.at.get(Param::Rate).number().is_some(),
+        };
+        is_capped && point.estimate(Metric::RelativeEfficiency).is_some()
+    })
+}
+
+/// What a table shows of the baseline, in which unit, and what it shows of the others.
+pub struct Measure {
+    absolute: Metric,
+    unit: &'static str,
+    relative: Metric,
+}
+
+/// Requests each second.
+pub const THROUGHPUT: Measure =
+    Measure { absolute: Metric::RequestsPerS, unit: "req/s", relative: Metric::RelativeThroughput };
+/// The server's CPU time for a request.
+pub const EFFICIENCY: Measure = Measure {
+    absolute: Metric::ServerCpuUsPerRequest,
+    unit: "µs CPU",
+    relative: Metric::RelativeEfficiency,
+};
+
+/// The backends beside each other, if such a table `fits`. It shows the baseline's own figure, and the
+/// others as shares of it. A star marks a figure whose trials are not `ok`.
+pub fn side_by_side(run: &Run, measure: &Measure, fits: fn(&Table) -> bool) -> Option<Table> {
+    let (experiment, summary) = (&run.manifest.experiment, &run.summary);
+    let baseline =
+        experiment.baseline.get(&Param::Backend).filter(|_| experiment.baseline.len() == 1)?;
+    let keys = experiment.swept_beside_backend();
+    let (mut backends, mut settings) = (vec![baseline.clone()], Vec::new());
+    for point in summary {
+        backends.extend(
+            Some(point.at.get(Param::Backend).to_string())
+                .filter(|backend| !backends.contains(backend)),
+        );
+        settings.extend(
+            Some(Table::cells(&point.at, &keys)).filter(|setting| !settings.contains(setting)),
+        );
+        if settings.len().max(backends.len()) > MAX_SIDE {
+            return None;
+        }
+    }
+    let cell = |setting: &Vec<String>, backend: &String| {
+        let metric = if backend == baseline { measure.absolute } else { measure.relative };
+        let is_wanted = |point: &&PointSummary| {
+            point.at.get(Param::Backend).to_string() == *backend
+                && Table::cells(&point.at, &keys) == *setting
+        };
+        let mark = |point: &PointSummary| match point.mark(metric) {
+            Verdict::Ok => ' ',
+            Verdict::ClientBound if measure.relative == Metric::RelativeEfficiency => ' ',
+            _ => '*',
+        };
+        summary
+            .iter()
+            .find(is_wanted)
+            .map_or_else(|| "- ".into(), |point| format!("{}{}", value(point, metric), mark(point)))
+    };
+    let named = |backend: &String| {
+        if backend == baseline {
+            format!("{backend} {} ", measure.unit)
+        } else {
+            format!("{backend} ")
+        }
+    };
+
+    let row = |setting: &Vec<String>| {
+        setting
+            .iter()
+            .cloned()
+            .chain(backends.iter().map(|backend| cell(setting, backend)))
+            .collect()
+    };
+    let header = Table::headings(&keys).into_iter().chain(backends.iter().map(named)).collect();
+    let across = Table { header, rows: settings.iter().map(row).collect(), words: Vec::new() };
+    let down = || {
+        let header = [Table::headings(&keys).concat()]
+            .into_iter()
+            .chain(settings.iter().map(|setting| setting.concat() + " "))
+            .collect();
+        let row = |backend: &String| {
+            [named(backend)]
+                .into_iter()
+                .chain(settings.iter().map(|setting| cell(setting, backend)))
+                .collect()
+        };
+        Some(Table { header, rows: backends.iter().map(row).collect(), words: vec![0] })
+            .filter(|table| keys.len() == 1 && fits(table))
+    };
+    Some(across).filter(fits).or_else(down)
+}

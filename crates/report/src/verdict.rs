@@ -1,0 +1,148 @@
+//! A verdict in words: why a trial got it, and what to do about it.
+
+use hotcold_analysis::verdict::Verdict;
+use hotcold_analysis::verdict::reason::{InFlight, Losses, Reason};
+use hotcold_experiment::metric::Metric;
+use hotcold_model::text::{self, counted, duration, percent, rounded};
+
+/// What the verdict means for the figures, and what to do about it.
+pub fn remedy(verdict: Verdict) -> &'static str {
+    match verdict {
+        Verdict::Invalid => {
+            "Do not use these figures. Check the server's replies, its limits on idle connections, and that the duration is many round trips long."
+        }
+        Verdict::Throttled => {
+            "These figures show the CPU quota, not the server. Lift the quota, or raise it above the cores in use: `docker run --cpus`, systemd's `CPUQuota`, or the cgroup's cpu.max."
+        }
+        Verdict::Unsteady => {
+            "These figures are not those of a steady state. Measure for a longer duration."
+        }
+        Verdict::ClientBound => {
+            "The server could have done more, so its throughput is a lower bound. Give it more `work` per request or, in an open loop, a lower `rate`."
+        }
+        Verdict::Overloaded => {
+            "The server did not carry this load. Unless that is what you study, look at its errors, offer less, or allow a longer timeout."
+        }
+        Verdict::LatencyBound => {
+            "These figures show the round trip, not capacity. Raise `hot` or `pipeline`."
+        }
+        Verdict::Noisy => "Stop other programs, or move to a quieter machine, and run again.",
+        Verdict::Ok => "",
+    }
+}
+
+/// The reasons for a verdict, as the column `reason` holds them.
+pub fn explain(reasons: &[Reason]) -> String {
+    reasons.iter().map(clause).collect::<Vec<_>>().join("; also, ")
+}
+
+fn clause(reason: &Reason) -> String {
+    match *reason {
+        Reason::ColdClosed(count, idle) => {
+            format!(
+                "the server closed {}, the first after {} idle",
+                counted(count, "cold connection"),
+                duration(idle)
+            )
+        }
+        Reason::ColdSilent(count) => {
+            format!("{} did not answer at the end", counted(count, "cold connection"))
+        }
+        Reason::NothingCompleted(ref losses) => {
+            format!("no request was completed in the measured time{}", in_brackets(losses))
+        }
+        Reason::QuotaRanOut(throttling) => format!(
+            "a cgroup's CPU quota of {} ran out in {} of {}",
+            text::cores(throttling.quota_cores),
+            text::grouped(throttling.throttled_periods),
+            counted(throttling.periods, "period")
+        ),
+        Reason::SentLate(us) => {
+            format!("the client sent half of its requests at least {} ms late", rounded(us / 1e3))
+        }
+        Reason::ClientStalled(us) => {
+            format!("the client stalled for {} ms, which the latencies include", rounded(us / 1e3))
+        }
+        Reason::SharedCore => "the client and the server shared one core".into(),
+        Reason::ClientBusy(client, None) => format!("the client was {} busy", percent(client)),
+        Reason::ClientBusy(client, Some(server)) => {
+            format!("the client was {} busy and the server {}", percent(client), percent(server))
+        }
+        Reason::MissedRate(achieved, offered) => format!(
+            "{} of {} requests/s offered were answered",
+            rounded(achieved),
+            rounded(offered)
+        ),
+        Reason::RequestsLost(share, ref losses) => format!(
+            "{} of the requests failed or got no reply{}",
+            percent(share),
+            in_brackets(losses)
+        ),
+        Reason::Starved(count) => {
+            format!("{} got no reply in the measured time", counted(count, "hot connection"))
+        }
+        Reason::RarePause(pause, window) => format!(
+            "the server pauses for {}, too rarely for a window of {}",
+            duration(pause),
+            duration(window)
+        ),
+        Reason::FewArrivals(count, window) => format!(
+            "a window of {} holds only {} requests at this rate",
+            duration(window),
+            rounded(count)
+        ),
+        Reason::NotInFlight(InFlight { implied, counted }, window) => format!(
+            "Little's law fails in {}: throughput times mean latency is {}, but {} requests were in flight",
+            duration(window),
+            rounded(implied),
+            rounded(counted)
+        ),
+        Reason::NeitherBusy(client, server) => format!(
+            "the server was only {} busy and the client {}",
+            percent(server),
+            percent(client)
+        ),
+        Reason::Disturbed(noise) => format!(
+            "steal took {} of a core and other processes {}",
+            percent(noise.steal),
+            percent(noise.others)
+        ),
+    }
+}
+
+fn in_brackets(losses: &Losses) -> String {
+    let phrase = |(way, count): &(Metric, f64)| {
+        let fate = match way {
+            Metric::FailedStatus => "got a 4xx or 5xx",
+            Metric::FailedClosed => "cut off",
+            Metric::FailedConnect => "could not connect",
+            Metric::FailedMalformed => "not HTTP",
+            Metric::TimedOut => "timed out",
+            Metric::Unsent => "never sent",
+            other => other.name(),
+        };
+        format!("{} {fate}", rounded(*count))
+    };
+    let phrases: Vec<String> = losses.iter().map(phrase).collect();
+    if phrases.is_empty() { String::new() } else { format!(" ({})", phrases.join(", ")) }
+}
+
+#[cfg(test)]
+mod tests {
+    use hotcold_model::wire::activity::Throttling;
+
+    use super::*;
+
+    #[test]
+    fn a_reason_gives_its_figures_and_a_second_one_follows_it() {
+        let throttling = Throttling { quota_cores: 1.0, periods: 137, throttled_periods: 1 };
+        let quota = explain(&[Reason::QuotaRanOut(throttling)]);
+        assert_eq!(quota, "a cgroup's CPU quota of 1 core ran out in 1 of 137 periods");
+        let lost =
+            Reason::RequestsLost(0.5, vec![(Metric::TimedOut, 3.0), (Metric::Unfinished, 2.0)]);
+        assert_eq!(
+            explain(&[Reason::SharedCore, lost]),
+            "the client and the server shared one core; also, 50% of the requests failed or got no reply (3 timed out, 2 unfinished)"
+        );
+    }
+}

@@ -1,0 +1,223 @@
+//! What a reader has to know before trusting a run, each with its remedy.
+
+mod method;
+mod spread;
+
+use hotcold_analysis::manifest::{Manifest, State};
+use hotcold_analysis::precision;
+use hotcold_analysis::summary::PointSummary;
+use hotcold_analysis::verdict::Verdict;
+use hotcold_experiment::metric::Metric;
+use hotcold_experiment::parameter::Param;
+use hotcold_model::Problem;
+use hotcold_model::cell::Cell;
+use hotcold_model::text::{self, counted, grouped};
+use hotcold_model::wire::host::Host;
+
+use crate::{estimate, verdict};
+
+/// How far `control` may be from its baseline before the run warns.
+pub const CONTROL_DRIFT: f64 = 0.05;
+
+/// The command that keeps the clock from following the load.
+pub const SET_GOVERNOR: &str = "sudo cpupower frequency-set -g performance";
+
+/// The warning about a CPU quota that cannot keep a run's cores busy.
+pub fn about_quota(host: &Host) -> Option<Problem> {
+    let place = host.name().map_or_else(String::new, |name| format!("on {name}, "));
+    let quota = text::cores(host.short_quota()?);
+    Some(Problem::new(
+        format!("{place}a cgroup's CPU quota of {quota} is less than the cores that a run uses"),
+        "Lift or raise it: `docker run --cpus`, systemd's `CPUQuota`, or the cgroup's cpu.max.",
+    ))
+}
+
+/// The warning about guests that ran without KVM.
+pub fn emulated() -> Problem {
+    Problem::new(
+        "the guests have no KVM, so the figures are emulated and no guide to real speed",
+        "Run where you can use KVM: see `hotcold doctor`.",
+    )
+}
+
+/// Every warning about a run, the gravest first.
+pub fn warnings(manifest: &Manifest, summary: &[PointSummary]) -> Vec<Problem> {
+    let verdicts =
+        Verdict::ALL.iter().filter_map(|verdict| about_verdict(*verdict, manifest, summary));
+    let emulated = manifest.is_emulated().then(emulated);
+    emulated
+        .into_iter()
+        .chain(spread::about_link(manifest, summary))
+        .chain(verdicts)
+        .chain(spread::about_workers(manifest, summary))
+        .chain(about_control(manifest, summary))
+        .chain(method::about_isolation(manifest))
+        .chain(method::about_duration(manifest, summary))
+        .chain(method::about_slices(manifest, summary))
+        .chain(method::about_client_wait(manifest))
+        .chain(about_precision(manifest, summary))
+        .chain(method::about_first_method(manifest, summary))
+        .chain(about_pairing(manifest, summary))
+        .chain(about_overflows(summary))
+        .chain(about_setup(manifest))
+        .collect()
+}
+
+fn about_verdict(
+    verdict: Verdict,
+    manifest: &Manifest,
+    summary: &[PointSummary],
+) -> Option<Problem> {
+    let trials = || summary.iter().flat_map(|point| &point.trials);
+    let example = trials().find(|trial| trial.verdict == verdict && verdict != Verdict::Ok)?;
+    let count = trials().filter(|trial| trial.verdict == verdict).count() as u64;
+    let keys = manifest.experiment.keys();
+    let (verb, instance) = if count == 1 { ("is", "At") } else { ("are", "For instance at") };
+    let (all, place) = (counted(trials().count() as u64, "trial"), example.at.phrase(&keys));
+    Some(Problem::new(
+        format!(
+            "{} of {all} {verb} {verdict}. {instance} {place}: {}",
+            grouped(count),
+            example.reason
+        ),
+        verdict::remedy(verdict),
+    ))
+}
+
+fn about_control(manifest: &Manifest, summary: &[PointSummary]) -> Option<Problem> {
+    let controls = summary.iter().filter(|point| point.is_control());
+    let ratios =
+        controls.filter_map(|point| Some((point, point.estimate(Metric::RelativeThroughput)?)));
+    let (point, ratio) =
+        ratios.max_by(|a, b| (a.1.value - 1.0).abs().total_cmp(&(b.1.value - 1.0).abs()))?;
+    ((ratio.value - 1.0).abs() > CONTROL_DRIFT).then(|| {
+        let place = point.at.phrase(&manifest.experiment.swept);
+        let cause = format!(
+            "two identical servers drifted apart: {place} is at {}",
+            estimate::ratio_with_interval(ratio)
+        );
+        Problem::new(
+            cause,
+            "Gaps of that size mean nothing in this run. Raise `repetitions` or `duration`.",
+        )
+    })
+}
+
+fn about_precision(manifest: &Manifest, summary: &[PointSummary]) -> Option<Problem> {
+    let settings = &manifest.experiment.settings;
+    let (asked, reached) = (settings.precision?, precision::reached(summary)?);
+    let wanted = precision::wanted(settings, summary.iter().flat_map(|point| &point.trials));
+    let widths = format!(
+        "the widest interval is ±{}%, for a `precision` of {asked}%",
+        text::rounded(reached)
+    );
+    if wanted > settings.max_repetitions && reached > asked {
+        let cause = format!(
+            "the cap of {} repetitions was hit, where the pilot asked for {}: {widths}",
+            settings.max_repetitions,
+            grouped(wanted.into())
+        );
+        return Some(Problem::new(cause, "Raise `max_repetitions` or `duration`."));
+    }
+    let remedy = "The pilot saw less noise than there was. Raise `repetitions`, which is its size.";
+    (reached > asked).then(|| Problem::new(widths, remedy))
+}
+
+/// A server that lacks a swept parameter is measured once, against the first of the baselines.
+fn about_pairing(manifest: &Manifest, summary: &[PointSummary]) -> Option<Problem> {
+    manifest.experiment.swept.iter().copied().filter(|key| key.is_of_some_servers()).find_map(
+        |key| {
+            let lacking = summary
+                .iter()
+                .find(|point| *point.at.get(key) == Cell::Missing && !point.is_baseline())?;
+            let mut baselines = summary.iter().filter(|point| point.is_baseline());
+            let first = baselines.next()?;
+            baselines.find(|other| other.at.get(key) != first.at.get(key))?;
+            let cause = format!(
+                "{} has no `{key}`, so its ratio is to the baseline with {}",
+                lacking.at.get(Param::Backend),
+                first.at.phrase(&[key])
+            );
+            Some(Problem::new(
+                cause,
+                if key == Param::ResponseBytes {
+                    "Put {response_bytes} in its command."
+                } else {
+                    ""
+                },
+            ))
+        },
+    )
+}
+
+fn about_overflows(summary: &[PointSummary]) -> Option<Problem> {
+    let trials = summary.iter().flat_map(|point| &point.trials);
+    let most = trials
+        .filter_map(|trial| trial.value(Metric::ListenOverflows))
+        .reduce(f64::max)
+        .filter(|most| *most > 0.0)?;
+    let cause = format!(
+        "full accept queues dropped up to {} in a batch, each of which waits a second or more",
+        counted(most as u64, "connect")
+    );
+    Some(Problem::new(cause, "Raise net.core.somaxconn above the hot count."))
+}
+
+fn about_setup(manifest: &Manifest) -> Vec<Problem> {
+    let mut warnings = Vec::new();
+    let mut warn = |cause: String, remedy: &str| warnings.push(Problem::new(cause, remedy));
+    if manifest.state != State::Complete {
+        warn(
+            "the run is not complete".into(),
+            "Complete it with `hotcold run --resume --out DIR`.",
+        );
+    }
+    if !manifest.build.optimised {
+        warn(
+            "this is a debug build, whose own overhead hides the kernel's".into(),
+            "Build with `--release`.",
+        );
+    }
+    if manifest.experiment.settings.repetitions == 1 {
+        warn("one repetition gives no intervals".into(), "Set `repetitions` to 5 or more.");
+    }
+    for (name, reason) in &manifest.skipped {
+        warn(format!("{name} was left out: {reason}"), "");
+    }
+    for (name, program) in &manifest.programs {
+        if let Some(real) = &program.emulated_over {
+            warn(
+                format!("{name} ran as an emulation over {real}"),
+                "Its figures are the library's. Run on FreeBSD or macOS for the kernel's own.",
+            );
+        }
+    }
+    for guest in manifest.guests().filter(|guest| !guest.unknown_options.is_empty()) {
+        warn(
+            format!(
+                "the kernel of guest {} does not know `{}`",
+                guest.number,
+                guest.unknown_options.join(" ")
+            ),
+            "Check the spelling. A few early options, such as nokaslr, take effect all the same.",
+        );
+    }
+    for host in manifest.hosts.iter().chain(&manifest.hypervisor) {
+        let place = host.name().map_or_else(String::new, |name| format!("on {name}, "));
+        if host.pinning.is_none() && host.core_order.is_empty() {
+            warn(
+                format!("{place}the system cannot pin processes to cores"),
+                "Expect wider intervals, and raise `repetitions`.",
+            );
+        }
+        about_quota(host).into_iter().for_each(|it| warn(it.cause, &it.remedy));
+        if let Some(governor) = host.governor.as_ref().filter(|governor| *governor != "performance")
+        {
+            warn(
+                format!("{place}the CPU governor is {governor}, so the clock follows the load"),
+                &format!("Run `{SET_GOVERNOR}`."),
+            );
+        }
+    }
+    warnings
+}

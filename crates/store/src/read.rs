@@ -1,0 +1,216 @@
+//! Reads a stored run. Columns go by name, so a file that a spreadsheet saved again still opens.
+
+use std::collections::{HashMap, HashSet};
+use std::fs;
+use std::path::Path;
+
+use csv::{ReaderBuilder, StringRecord, Trim};
+use hotcold_analysis::manifest::{FORMAT, Manifest, State};
+use hotcold_analysis::summary::{Run, summarise};
+use hotcold_analysis::trial::Trial;
+use hotcold_analysis::verdict::Verdict;
+use hotcold_experiment::coordinates::Coordinates;
+use hotcold_experiment::metric::Metric;
+use hotcold_experiment::parameter::Param;
+use hotcold_model::{Context, Problem, value};
+use serde::Deserialize;
+
+use crate::{LATENCY, MANIFEST, TRIALS, rows};
+
+const RESTORE: &str =
+    "restore the file as hotcold wrote it, or save it as comma-separated UTF-8 with plain numbers";
+
+/// Reads run.json.
+pub fn read_manifest(directory: &Path) -> Result<Manifest, Problem> {
+    #[derive(Deserialize)]
+    struct Versioned {
+        format: u32,
+    }
+    let path = directory.join(MANIFEST);
+    if !path.is_file() {
+        let lacks = if directory.is_dir() {
+            format!("it has no {MANIFEST}")
+        } else {
+            "there is no such directory".into()
+        };
+        return Err(Problem::new(
+            format!("{} is not a run: {lacks}", directory.display()),
+            "name a directory that `hotcold run` wrote",
+        ));
+    }
+    let action = format!("read {}", path.display());
+    let text = fs::read_to_string(&path).cannot(&action)?;
+    let (json, remedy) =
+        (text.trim_start_matches('\u{feff}'), "restore the file as hotcold wrote it");
+    let Versioned { format } = serde_json::from_str(json).cannot_so(&action, remedy)?;
+    if format > FORMAT {
+        let cause = format!(
+            "{} has format {format}, which is newer than this build's {FORMAT}",
+            directory.display()
+        );
+        return Err(Problem::new(cause, "update hotcold"));
+    }
+    crate::json::decode(json).cannot_so(&action, remedy)
+}
+
+/// Reads a run, finished or not, and summarises its trials.
+pub fn read_run(directory: &Path) -> Result<Run, Problem> {
+    let manifest = read_manifest(directory)?;
+    let trials = read_trials(directory, &manifest, manifest.state != State::Complete)?;
+    let summary = summarise(&manifest, trials);
+    Ok(Run {
+        summary: summary.map_err(|problem| problem.within(directory.join(LATENCY).display()))?,
+        manifest,
+    })
+}
+
+/// Reads the trials with their histograms. In an `unfinished` run a half-written last row is dropped.
+pub fn read_trials(
+    directory: &Path,
+    manifest: &Manifest,
+    unfinished: bool,
+) -> Result<Vec<Trial>, Problem> {
+    let (mut histograms, mut trials, mut seen) = (HashMap::new(), Vec::new(), HashSet::new());
+    let points = &manifest.experiment.points;
+    if directory.join(LATENCY).exists() {
+        each_row(&directory.join(LATENCY), points, &["histogram_ns"], unfinished, |row, key| {
+            histograms.insert(key, row.text("histogram_ns").to_owned());
+            Ok(())
+        })?;
+    }
+    if unfinished && !directory.join(TRIALS).exists() {
+        return Ok(trials);
+    }
+    each_row(
+        &directory.join(TRIALS),
+        points,
+        &[Metric::RequestsPerS.name(), Metric::RelativeThroughput.name(), "verdict"],
+        unfinished,
+        |row, key| {
+            if !seen.insert(key) {
+                return Err(Problem::new("this trial stands in the file twice", RESTORE));
+            }
+            let verdict = Verdict::parse(row.text("verdict"))?;
+            let relative = Some(row.text("relative_verdict")).filter(|text| !text.is_empty());
+            trials.push(Trial {
+                at: points[key.0].clone(),
+                repetition: key.1,
+                values: Metric::ALL
+                    .iter()
+                    .map(|metric| row.number(metric.name()))
+                    .collect::<Result<_, _>>()?,
+                verdict,
+                reason: row.text("reason").to_owned(),
+                relative_verdict: relative.map_or(Ok(verdict), Verdict::parse)?,
+                latency: histograms.remove(&key),
+            });
+            Ok(())
+        },
+    )?;
+    Ok(trials)
+}
+
+struct Row<'a> {
+    places: &'a HashMap<String, usize>,
+    record: &'a StringRecord,
+}
+
+impl Row<'_> {
+    /// Empty for a column that the run is too old to have.
+    fn text(&self, column: &str) -> &str {
+        self.places.get(column).and_then(|place| self.record.get(*place)).unwrap_or("")
+    }
+
+    fn number(&self, column: &str) -> Result<Option<f64>, Problem> {
+        match (self.text(column), self.text(column).parse::<f64>()) {
+            ("", _) => Ok(None),
+            (_, Ok(number)) if number.is_finite() && number >= 0.0 => Ok(Some(number)),
+            (text, _) => Err(Problem::new(
+                format!("`{text}` in the column {column} is not a plain number from 0 up"),
+                RESTORE,
+            )),
+        }
+    }
+}
+
+/// A cell in the one spelling that survives a spreadsheet.
+fn spelling(cell: &str) -> String {
+    let cell = cell
+        .strip_prefix('\'')
+        .filter(|rest| rest.starts_with(rows::FORMULA_STARTS))
+        .unwrap_or(cell);
+    cell.parse::<f64>().map_or_else(|_| cell.to_lowercase(), |number| number.to_string())
+}
+
+/// Visits each row, with the place of its point in `points` and its repetition.
+fn each_row(
+    path: &Path,
+    points: &[Coordinates],
+    required: &[&str],
+    unfinished: bool,
+    mut visit: impl FnMut(&Row<'_>, (usize, u32)) -> Result<(), Problem>,
+) -> Result<(), Problem> {
+    let action = format!("read {}", path.display());
+    let mut bytes = fs::read(path).cannot(&action)?;
+    if unfinished {
+        bytes.truncate(bytes.iter().rposition(|byte| *byte == b'\n').map_or(0, |end| end + 1));
+        if bytes.is_empty() {
+            return Ok(());
+        }
+    }
+    let mut reader =
+        ReaderBuilder::new().flexible(true).trim(Trim::All).from_reader(bytes.as_slice());
+    let header = reader.headers().cannot_so(&action, RESTORE)?.clone();
+    let places: HashMap<String, usize> = header.iter().map(value::key).zip(0..).collect();
+    if let Some(missing) =
+        ["backend", "repetition"].iter().chain(required).find(|name| !places.contains_key(**name))
+    {
+        return Err(Problem::new(
+            format!("{}:1: the header has no column `{missing}`", path.display()),
+            RESTORE,
+        ));
+    }
+    let naming: Vec<Param> = Param::all()
+        .filter(|param| param.is_workload() && places.contains_key(param.column()))
+        .collect();
+    let name = |at: &Coordinates| {
+        naming.iter().map(|param| spelling(&rows::cell(at.get(*param)))).collect()
+    };
+    let known: HashMap<Vec<String>, usize> = points.iter().map(name).zip(0..).collect();
+    if known.len() < points.len() {
+        return Err(Problem::new(
+            format!("{}:1: a column that tells the points apart is missing", path.display()),
+            RESTORE,
+        ));
+    }
+
+    let mut records = reader.records().peekable();
+    while let Some(record) = records.next() {
+        let record = record.cannot_so(&action, RESTORE)?;
+        let is_short = record.len() < header.iter().filter(|name| !name.is_empty()).count();
+        if record.iter().all(str::is_empty) || (is_short && unfinished && records.peek().is_none())
+        {
+            continue;
+        }
+        let row = Row { places: &places, record: &record };
+        let mut read = || {
+            if is_short {
+                return Err(Problem::new(
+                    format!("the row has {} of {} cells", record.len(), header.len()),
+                    RESTORE,
+                ));
+            }
+            let name: Vec<String> =
+                naming.iter().map(|param| spelling(row.text(param.column()))).collect();
+            let point = known.get(&name).ok_or_else(|| {
+                Problem::new(format!("the row's parameters are no point of {MANIFEST}"), RESTORE)
+            })?;
+            let repetition = value::count(row.text("repetition"), 1..=u32::MAX)
+                .map_err(|problem| problem.within("repetition"))?;
+            visit(&row, (*point, repetition))
+        };
+        let line = record.position().map_or(0, csv::Position::line);
+        read().map_err(|problem| problem.within(format!("{}:{line}", path.display())))?;
+    }
+    Ok(())
+}

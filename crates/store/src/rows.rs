@@ -1,0 +1,161 @@
+//! Trials and summaries as CSV. The columns follow from the tables of parameters and metrics.
+
+use hotcold_analysis::comparison::{Change, Comparison, Doubt};
+use hotcold_analysis::cost::{self, Cost};
+use hotcold_analysis::statistics::Contrast;
+use hotcold_analysis::summary::{PointSummary, Run};
+use hotcold_analysis::trial::Trial;
+use hotcold_experiment::column::Column;
+use hotcold_experiment::coordinates::Coordinates;
+use hotcold_experiment::metric::Metric;
+use hotcold_model::cell::Cell;
+use hotcold_model::wire::host::Host;
+
+/// A spreadsheet takes a cell that starts with one of these for a formula, unless an apostrophe leads.
+pub(super) const FORMULA_STARTS: [char; 7] = ['=', '+', '-', '@', '\t', '\r', '\''];
+
+pub(super) fn text(text: &str) -> String {
+    if text.starts_with(FORMULA_STARTS) { format!("'{text}") } else { text.to_owned() }
+}
+
+/// Whole numbers exactly, and others to ten significant digits.
+fn number(value: Option<f64>) -> String {
+    let shorten = |value: f64| {
+        if value.fract() == 0.0 { value } else { format!("{value:.9e}").parse().unwrap_or(value) }
+    };
+    value.map_or_else(String::new, |value| shorten(value).to_string())
+}
+
+pub(super) fn cell(cell: &Cell) -> String {
+    match cell {
+        Cell::Text(words) => text(words),
+        other => other.to_string(),
+    }
+}
+
+/// Rows that start with a point's columns, under a header if there are `names` for the rest.
+fn table<'a>(
+    names: Option<Vec<&'static str>>,
+    rows: impl Iterator<Item = (&'a Coordinates, Cell, Vec<String>)>,
+) -> Vec<u8> {
+    let header = names
+        .map(|names| Column::all().map(Column::name).chain(names).map(str::to_owned).collect());
+    let rows = rows.map(|(at, kernel, rest)| {
+        let cells =
+            Column::all().map(|column| column.param().map_or(&kernel, |param| at.get(param)));
+        cells.map(cell).chain(rest).collect::<Vec<String>>()
+    });
+    let mut writer = csv::Writer::from_writer(Vec::new());
+    for row in header.into_iter().chain(rows) {
+        writer.write_record(row).expect("rows are equally long, and a vector takes any write");
+    }
+    writer.into_inner().expect("a vector takes any write")
+}
+
+pub(super) fn trials(trials: &[Trial], hosts: &[Host], header: bool) -> Vec<u8> {
+    let metrics = Metric::ALL.iter().copied().map(|metric| metric.name());
+    let names =
+        ["repetition"].into_iter().chain(metrics).chain(["relative_verdict", "verdict", "reason"]);
+    let cells = |trial: &Trial| {
+        let values = trial.values.iter().copied().map(number);
+        let verdicts =
+            [trial.relative_verdict.to_string(), trial.verdict.to_string(), text(&trial.reason)];
+        [trial.repetition.to_string()].into_iter().chain(values).chain(verdicts).collect()
+    };
+    table(
+        header.then(|| names.collect()),
+        trials.iter().map(|trial| (&trial.at, trial.at.kernel(hosts), cells(trial))),
+    )
+}
+
+pub(super) fn latencies(trials: &[Trial], hosts: &[Host], header: bool) -> Vec<u8> {
+    let rows = trials.iter().filter_map(|trial| {
+        Some((
+            &trial.at,
+            trial.at.kernel(hosts),
+            vec![trial.repetition.to_string(), trial.latency.clone()?],
+        ))
+    });
+    table(header.then(|| vec!["repetition", "histogram_ns"]), rows)
+}
+
+pub(super) fn summary(run: &Run) -> Vec<u8> {
+    let cells = |point: &PointSummary, metric: Metric| {
+        let estimate = point.estimate(metric)?;
+        let (low, high) = estimate.interval.unzip();
+        let (n, verdict) = (estimate.n.to_string(), point.verdict(metric).to_string());
+        Some(vec![
+            metric.to_string(),
+            n,
+            number(Some(estimate.value)),
+            number(low),
+            number(high),
+            verdict,
+            point.not_ok(metric).to_string(),
+        ])
+    };
+    let rows = run.summary.iter().flat_map(|point| {
+        Metric::ALL.iter().copied().filter_map(move |metric| {
+            Some((&point.at, point.kernel.clone(), cells(point, metric)?))
+        })
+    });
+    table(Some(vec!["metric", "n", "estimate", "ci_low", "ci_high", "verdict", "n_not_ok"]), rows)
+}
+
+/// The columns that a fit spans are empty. So is the cost, where there is none to explain.
+pub(super) fn costs(run: &Run) -> Vec<u8> {
+    let cells = |cost: &Cost| {
+        let estimate = cost.ns_per_cold_per_wait.ok();
+        let (low, high) = estimate.and_then(|estimate| estimate.interval).unzip();
+        let counts = [cost.points, cost.repetitions].map(|count| Some(count as f64));
+        let fit = [estimate.map(|estimate| estimate.value), low, high, cost.r_squared];
+        let note = cost.ns_per_cold_per_wait.err().map_or("", cost::NoCost::name);
+        counts.into_iter().chain(fit).map(number).chain([note.to_owned()]).collect()
+    };
+    let names =
+        vec!["points", "n", "ns_per_cold_per_wait", "ci_low", "ci_high", "r_squared", "note"];
+    table(
+        Some(names),
+        cost::costs(run)
+            .iter()
+            .map(|cost| (&cost.at, cost.at.kernel(&run.manifest.hosts), cells(cost))),
+    )
+}
+
+pub(super) fn comparison(comparison: &Comparison) -> Vec<u8> {
+    let changed = |contrast: Option<Contrast>| {
+        let estimate = contrast.map(|contrast| contrast.estimate().map(|ratio| ratio - 1.0));
+        let (low, high) = estimate.and_then(|estimate| estimate.interval).unzip();
+        [estimate.map(|estimate| estimate.value), low, high].map(number)
+    };
+    let cells = |change: &Change| {
+        let unit = if comparison.by_run { "run" } else { "repetition" };
+        let about =
+            [&comparison.sides[0], &comparison.sides[change.side], unit, comparison.metric.name()]
+                .map(text);
+        let judged = [
+            change.outcome.to_string(),
+            change.doubt.map_or("", Doubt::name).to_owned(),
+            number(change.needed.map(f64::from)),
+            change.verdict.to_string(),
+        ];
+        [
+            &about[..],
+            &changed(change.deciding),
+            &judged,
+            &[comparison.beside.name().into()],
+            &changed(change.beside),
+            &[cell(&change.kernels[1])],
+        ]
+        .concat()
+    };
+    let names = "reference side unit metric change ci_low ci_high result reason n_needed verdict \
+                 beside_metric beside_change beside_ci_low beside_ci_high side_kernel";
+    table(
+        Some(names.split(' ').collect()),
+        comparison
+            .changes
+            .iter()
+            .map(|change| (&change.at, change.kernels[0].clone(), cells(change))),
+    )
+}

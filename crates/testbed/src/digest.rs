@@ -1,0 +1,8 @@
+//! The digest by which builds, kernel images and experiment files are told apart.
+
+use sha2::{Digest, Sha256};
+
+/// The SHA-256 of these bytes, in hexadecimal.
+pub fn sha256(bytes: &[u8]) -> String {
+    Sha256::digest(bytes).iter().map(|byte| format!("{byte:02x}")).collect()
+}

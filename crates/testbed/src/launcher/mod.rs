@@ -1,0 +1,148 @@
+//! Decides where a worker runs. Everything else about a worker is the same everywhere.
+
+mod carrier;
+mod link;
+mod log;
+mod process;
+mod relay;
+mod remote;
+
+use std::io;
+use std::path::PathBuf;
+use std::rc::Rc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
+
+pub(crate) use carrier::Carrier;
+use hotcold_model::wire::message::{Order, Role};
+use hotcold_model::wire::relay::Heard;
+use hotcold_model::{Context, Problem};
+use link::Link;
+pub(crate) use log::Log;
+use process::Process;
+pub use relay::relay;
+pub use remote::{Access, allocation};
+
+/// How long a worker on this machine may be silent. At a long order it says that it is still working.
+const PATIENCE: Duration = Duration::from_secs(5);
+
+/// How long a worker gets to tidy up once its input has ended.
+pub(crate) const GRACE: Duration = Duration::from_secs(2);
+
+/// How soon an interruption is noticed at the latest.
+pub(crate) const STEP: Duration = Duration::from_millis(200);
+
+/// The way to one worker, near or far.
+pub(crate) trait Line {
+    /// Passes an order on. If the worker is gone, [`Self::receive`] will say so.
+    fn send(&mut self, order: &Order);
+
+    /// What the worker says within this time, if anything. Once it has ended, it says so each time.
+    fn receive(&mut self, timeout: Duration) -> Result<Option<Heard>, Problem>;
+
+    /// Ends the worker's input, which tells it to exit.
+    fn dismiss(&mut self);
+
+    fn kill(&mut self);
+
+    /// Waits for the worker's end, and returns its standard error if that came in time.
+    fn outlast(&mut self, limit: Duration) -> Option<String> {
+        let start = Instant::now();
+        loop {
+            let left = limit.saturating_sub(start.elapsed());
+            match self.receive(left) {
+                Ok(Some(Heard::Ended { stderr, .. })) => return Some(stderr),
+                Ok(_) if !left.is_zero() => {}
+                _ => return None,
+            }
+        }
+    }
+
+    /// Sees the worker off. A killed one still has to close its sockets, which can take a while.
+    fn finish(&mut self, grace: Duration) {
+        self.dismiss();
+        if self.outlast(grace).is_none() {
+            self.kill();
+            self.outlast(Duration::from_secs(60));
+        }
+    }
+}
+
+/// Starts workers on one machine: this one, or the one at the end of a link.
+#[derive(Clone)]
+pub struct Launcher {
+    executable: PathBuf,
+    stamp: String,
+    interrupted: Arc<AtomicBool>,
+    /// Why a link was lost. Any link's loss ends every wait, whichever machine that is for.
+    lost: Arc<OnceLock<Problem>>,
+    link: Option<Rc<Link>>,
+}
+
+impl Launcher {
+    /// Workers run this process's own `executable`, and must greet with its `stamp`. Every wait for
+    /// one ends once `interrupted` is set.
+    pub fn local(executable: PathBuf, stamp: String, interrupted: Arc<AtomicBool>) -> Self {
+        Self { executable, stamp, interrupted, lost: Arc::default(), link: None }
+    }
+
+    /// Whether the user has asked to stop.
+    pub fn is_interrupted(&self) -> bool {
+        self.interrupted.load(Ordering::Relaxed)
+    }
+
+    /// The bytes of this very build.
+    pub fn read_executable(&self) -> Result<Vec<u8>, Problem> {
+        std::fs::read(self.image()).cannot("read hotcold's executable")
+    }
+
+    pub(crate) fn image(&self) -> &std::path::Path {
+        hotcold_sys::program::image(&self.executable)
+    }
+
+    pub(crate) fn start(&self, role: Role, core: Option<usize>) -> io::Result<Box<dyn Line>> {
+        Ok(match &self.link {
+            Some(link) => Box::new(link.start(role, core)),
+            None => Box::new(Process::start(self, role, core)?),
+        })
+    }
+
+    /// Fails once there is no use in waiting any longer.
+    pub fn check(&self) -> Result<(), Problem> {
+        match self.lost.get() {
+            _ if self.is_interrupted() => Err(Problem::new("interrupted", "")),
+            lost => lost.cloned().map_or(Ok(()), Err),
+        }
+    }
+
+    /// Refuses a greeting from another build.
+    pub(crate) fn check_stamp(&self, who: &str, stamp: &str) -> Result<(), Problem> {
+        if stamp == self.stamp {
+            return Ok(());
+        }
+        let cause =
+            format!("{who} is another build of hotcold, {stamp:.80}, and this is {}", self.stamp);
+        Err(Problem::new(cause, "use one build everywhere"))
+    }
+
+    /// Whether its workers are on another host or in a guest.
+    pub fn is_far(&self) -> bool {
+        self.link.is_some()
+    }
+
+    /// Longer than a link's own, so that a lost machine is not taken for a hung worker.
+    pub(crate) fn patience(&self) -> Duration {
+        PATIENCE + self.link.as_ref().map_or(Duration::ZERO, |link| link.patience)
+    }
+
+    /// Where its workers are, to follow their names.
+    pub(crate) fn place(&self) -> String {
+        self.link.as_ref().map_or_else(String::new, |link| format!(" on {}", link.name))
+    }
+
+    /// The end of a guest's console, to follow an error's cause.
+    pub fn console(&self) -> String {
+        self.link.as_ref().map_or_else(String::new, |link| link.log.console())
+    }
+}

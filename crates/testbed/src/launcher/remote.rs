@@ -1,0 +1,197 @@
+//! Starts a relay on another host, through the user's ssh or through srun.
+
+use std::io::Write;
+use std::os::fd::AsFd;
+use std::process::{Command, Stdio};
+use std::time::Duration;
+
+use hotcold_experiment::cluster::{self, Cluster};
+use hotcold_model::text::last_lines;
+use hotcold_model::wire::host::Host;
+use hotcold_model::wire::relay::HOST_PATIENCE;
+use hotcold_model::{Context, Problem};
+
+use super::carrier::greeting;
+use super::{Carrier, GRACE, Launcher, Log};
+
+/// How long a login may take, and how long with a copy of the executable.
+const LOGIN_LIMIT: Duration = Duration::from_secs(30);
+const COPY_LIMIT: Duration = Duration::from_secs(300);
+
+/// Opens the line by which a host says that it lacks this build.
+const WANTED: &str = "hotcold-wanted ";
+
+/// Never a prompt, a terminal or a port of the user's configuration, and no wait for a dead peer.
+const SSH_OPTIONS: [&str; 6] = [
+    "BatchMode=yes",
+    "ClearAllForwardings=yes",
+    "RemoteCommand=none",
+    "ConnectTimeout=10",
+    "ServerAliveInterval=5",
+    "ServerAliveCountMax=3",
+];
+
+/// One task that has all of the job's cores on its node, beside any other step.
+const SRUN_OPTIONS: [&str; 6] =
+    ["--nodes=1", "--ntasks=1", "--overlap", "--whole", "--cpu-bind=none", "--job-name=hotcold"];
+
+/// How hosts are reached.
+#[derive(Clone, Debug)]
+pub enum Access {
+    /// By this command: `ssh`, with any first arguments.
+    Ssh(Vec<String>),
+    /// By `srun`, inside an allocation.
+    Slurm,
+}
+
+impl Access {
+    /// Starts a relay on each host, all at once. `here` is this machine.
+    pub(crate) fn connect(
+        &self,
+        launcher: &Launcher,
+        here: &Host,
+        names: &[&str],
+    ) -> Result<Vec<Launcher>, Problem> {
+        let executable = launcher.read_executable()?;
+        let script = script(&launcher.stamp, &crate::digest::sha256(&executable), executable.len());
+        let carriers: Vec<Carrier> = names
+            .iter()
+            .map(|name| self.start(launcher, name, &script))
+            .collect::<Result<_, _>>()?;
+        carriers
+            .into_iter()
+            .map(|carrier| establish(carrier, launcher, here, &executable))
+            .collect()
+    }
+
+    fn start(&self, launcher: &Launcher, name: &str, script: &str) -> Result<Carrier, Problem> {
+        let (mut command, remedy);
+        match self {
+            Self::Ssh(words) => {
+                command = Command::new(&words[0]);
+                command
+                    .args(&words[1..])
+                    .arg("-T")
+                    .args(SSH_OPTIONS.iter().flat_map(|option| ["-o", option]));
+                // A jump host's ssh does not inherit the options.
+                command.env("SSH_ASKPASS_REQUIRE", "never");
+                command.args(["--", name, &format!("exec sh -c '{script}'")]);
+                remedy = format!(
+                    "`{} -o BatchMode=yes {name} true` has to work: check the name, your key and the host's key",
+                    words.join(" ")
+                );
+            }
+            Self::Slurm => {
+                command = Command::new("srun");
+                command.args(SRUN_OPTIONS).arg(format!("--nodelist={name}"));
+                // Clusters share their file systems, so this very executable is tried first.
+                command.args(["sh", "-c", script, "sh"]).arg(&launcher.executable);
+                remedy = format!(
+                    "`srun --overlap --nodes=1 --nodelist={name} true` has to work in this allocation"
+                );
+            }
+        }
+        Carrier::start(format!("host {name}"), &mut command, Log::new(None)?, remedy)
+    }
+}
+
+/// Runs the first hotcold of this build that the host has. Failing that it says what the host is,
+/// and takes a copy. It has no quote, backslash, `!` or newline, which login shells read differently.
+fn script(stamp: &str, sha256: &str, bytes: usize) -> String {
+    [
+        format!(r#"d=${{XDG_CACHE_HOME:-$HOME/.cache}}/hotcold; c=$d/{sha256:.16}/hotcold; o=; echo"#),
+        r#"for f in "$@" "$c" hotcold "$HOME/.cargo/bin/hotcold""#.into(),
+        r#"do h=$("$f" worker host </dev/null 2>/dev/null)"#.into(),
+        format!(r#"case $h in *{stamp}*) exec "$f" worker relay;; ?*) o=$h;; esac; done"#),
+        format!(r#"echo "{WANTED}$(uname -sm) $o"; read yes || exit"#),
+        r#"mkdir -p "${c%/*}" && t=$(mktemp "$c.XXXXXX") || exit"#.into(),
+        format!(r#"head -c {bytes} >"$t" && [ $(wc -c <"$t") -eq {bytes} ] && chmod 755 "$t" && mv -f "$t" "$c" && exec "$c" worker relay"#),
+        r#"rm -f "$t"; exit 1"#.into(),
+    ]
+    .join("; ")
+}
+
+fn establish(
+    mut carrier: Carrier,
+    launcher: &Launcher,
+    here: &Host,
+    executable: &[u8],
+) -> Result<Launcher, Problem> {
+    let opening = |line: &str| match line.strip_prefix(WANTED) {
+        Some(wanted) => Some(Err(wanted.to_owned())),
+        None => greeting(line).map(Ok),
+    };
+    let stamp = match carrier.wait_for(launcher, LOGIN_LIMIT, opening)? {
+        Ok(stamp) => stamp,
+        Err(wanted) => {
+            carrier.remedy =
+                "build the same source there with `cargo install --locked --path crates/cli`"
+                    .into();
+            let platform = wanted.split(' ').take(2).collect::<Vec<_>>().join(" ");
+            let ours = format!("{} {}", here.system, here.architecture);
+            if platform != ours {
+                let has = greeting(&wanted).map_or("no hotcold".into(), |stamp| {
+                    format!("another build of hotcold, {stamp:.80}")
+                });
+                let cause = format!(
+                    "{} has {has}, and this one, {}, is for {ours}, not {platform}",
+                    carrier.name, launcher.stamp
+                );
+                return Err(Problem::new(cause, carrier.remedy));
+            }
+            copy(&carrier, executable)?;
+            carrier.wait_for(launcher, COPY_LIMIT, greeting)?
+        }
+    };
+    carrier.tether.grace = GRACE;
+    carrier.link_greeted(launcher, &stamp, HOST_PATIENCE)
+}
+
+/// Writes from a thread, so that a stalled link meets the deadline. A failure shows in the carrier's end.
+fn copy(carrier: &Carrier, executable: &[u8]) -> Result<(), Problem> {
+    let mut input =
+        std::fs::File::from(carrier.input.as_fd().try_clone_to_owned().cannot("copy hotcold")?);
+    let bytes = [b"yes\n", executable].concat();
+    std::thread::Builder::new()
+        .spawn(move || input.write_all(&bytes))
+        .map(drop)
+        .cannot("start a thread")
+}
+
+/// The nodes of the Slurm job that this process is in. The first serves, and makes load too if it is alone.
+pub fn allocation() -> Result<Cluster, Problem> {
+    let list = std::env::var("SLURM_JOB_NODELIST").map_err(|_| {
+        Problem::new(
+            "this is not a Slurm allocation",
+            "run hotcold under `sbatch` or `salloc`; a file of that name is `./slurm`",
+        )
+    })?;
+    let nodes: Vec<String> =
+        scontrol(&["hostnames", &list])?.lines().map(cluster::name).collect::<Result<_, _>>()?;
+    let (server, others) =
+        nodes.split_first().ok_or_else(|| Problem::new("the allocation has no node", ""))?;
+    let about = scontrol(&["node", server])?;
+    let address = about.split_whitespace().find_map(|field| field.strip_prefix("NodeAddr="));
+    Ok(Cluster {
+        server: server.clone(),
+        address: address.unwrap_or(server).to_owned(),
+        clients: if others.is_empty() { nodes.clone() } else { others.to_vec() },
+        ssh: Vec::new(),
+    })
+}
+
+/// It gives up by itself, after Slurm's MessageTimeout.
+fn scontrol(subject: &[&str]) -> Result<String, Problem> {
+    let output = Command::new("scontrol").arg("show").args(subject).stdin(Stdio::null()).output();
+    let output = output.cannot_so("start scontrol", "put Slurm's commands in PATH")?;
+    if !output.status.success() {
+        let text = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
+        let cause = format!(
+            "`scontrol show {}` failed{}",
+            subject.join(" "),
+            last_lines("its last lines", &text)
+        );
+        return Err(Problem::new(cause, "check that the allocation is still running"));
+    }
+    Ok(String::from_utf8_lossy(&output.stdout).into_owned())
+}

@@ -1,0 +1,54 @@
+//! A machine that is ready to start workers.
+
+use std::net::IpAddr;
+
+use hotcold_model::Problem;
+use hotcold_model::wire::activity::{Activity, Resources};
+use hotcold_model::wire::host::Host;
+use hotcold_model::wire::message::{Order, Role};
+use hotcold_model::wire::server::{Program, Subject};
+
+use crate::launcher::Launcher;
+use crate::unpack;
+use crate::worker::Worker;
+
+/// A machine that is ready to start workers. Its host worker answers questions about it.
+pub struct Machine {
+    /// The facts that run.json records.
+    pub host: Host,
+    /// The first machine of its site that runs on the same kernel.
+    pub metal: usize,
+    /// Starts workers on it.
+    pub launcher: Launcher,
+    worker: Worker,
+}
+
+impl Machine {
+    /// Starts a host worker, and asks it to describe the machine.
+    pub fn survey(launcher: Launcher) -> Result<Self, Problem> {
+        let mut worker = Worker::start(&launcher, Role::Host, None, "")?;
+        worker.greet()?;
+        let host = unpack!(worker.ask(&Order::Describe), Host(host) => *host)?;
+        Ok(Self { host, metal: 0, launcher, worker })
+    }
+
+    /// What would run as this backend or generator, or why it cannot.
+    pub fn check(&mut self, subject: Subject) -> Result<Result<Program, Problem>, Problem> {
+        unpack!(self.worker.ask(&Order::Check(subject)), Available(found) => found)
+    }
+
+    /// What its cores and its network stack have done since boot.
+    pub fn activity(&mut self) -> Result<Activity, Problem> {
+        unpack!(self.worker.ask(&Order::Activity), Activity(activity) => activity)
+    }
+
+    /// Its memory and its boot ID, as they are now.
+    pub fn resources(&mut self) -> Result<Resources, Problem> {
+        unpack!(self.worker.ask(&Order::Resources), Resources(resources) => resources)
+    }
+
+    /// Looks up a host name on that machine.
+    pub fn resolve(&mut self, name: &str) -> Result<IpAddr, Problem> {
+        unpack!(self.worker.ask(&Order::Resolve(name.into())), Resolved(address) => address)
+    }
+}

@@ -1,0 +1,127 @@
+//! Where a run is measured: on this machine, on a cluster, or in guests that take turns.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use hotcold_experiment::cluster::{Cluster, LOCAL};
+use hotcold_model::Problem;
+use hotcold_model::catalogue::Ground;
+use hotcold_model::choice::Transport;
+use hotcold_model::wire::host::{Host, Member};
+
+use crate::guest::Guests;
+use crate::launcher::{Access, Launcher};
+use crate::machine::Machine;
+use crate::testbed::Site;
+
+/// Machines that are ready to start workers.
+pub struct Venue {
+    /// The real machine under the guests.
+    pub hypervisor: Option<Host>,
+    /// Each one measures the whole plan.
+    pub sites: Vec<Site>,
+}
+
+impl Venue {
+    fn of(sites: Vec<Site>) -> Self {
+        Self { hypervisor: None, sites }
+    }
+
+    /// This machine.
+    pub fn local(launcher: &Launcher) -> Result<Self, Problem> {
+        Ok(Self::of(vec![Site::single(Machine::survey(launcher.clone())?)]))
+    }
+
+    /// The hosts of a cluster. The first client's word on the server's address counts.
+    pub fn cluster(
+        launcher: &Launcher,
+        cluster: &Cluster,
+        access: &Access,
+    ) -> Result<Self, Problem> {
+        let others = cluster.clients.iter().filter(|name| **name != cluster.server);
+        let names: Vec<&str> =
+            [&cluster.server].into_iter().chain(others).map(String::as_str).collect();
+        let far: Vec<&str> = names.iter().copied().filter(|name| *name != LOCAL).collect();
+        let mut links =
+            access.connect(launcher, &Machine::survey(launcher.clone())?.host, &far)?.into_iter();
+        let (mut machines, mut boots) = (Vec::new(), Vec::new());
+        for (index, name) in names.iter().enumerate() {
+            let link = if *name == LOCAL { None } else { links.next() };
+            let mut machine = Machine::survey(link.unwrap_or_else(|| launcher.clone()))?;
+            let boot = machine.resources()?.boot_id;
+            machine.metal =
+                boots.iter().position(|other| boot.is_some() && *other == boot).unwrap_or(index);
+            let same_machine_as = (machine.metal != index).then(|| names[machine.metal].to_owned());
+            machine.host.cluster =
+                Some(Member { name: (*name).to_owned(), same_machine_as, ..Member::default() });
+            boots.push(boot);
+            machines.push(machine);
+        }
+        let clients: Vec<usize> = cluster
+            .clients
+            .iter()
+            .filter_map(|client| names.iter().position(|name| name == client))
+            .collect();
+        let address = machines[clients[0]].resolve(&cluster.address)?.to_canonical();
+        let is_apart = machines.iter().any(|machine| machine.metal != 0);
+        if address.is_unspecified() || address.is_multicast() || (address.is_loopback() && is_apart)
+        {
+            let cause = format!(
+                "the data address {address} does not name the host {} to its clients",
+                cluster.server
+            );
+            return Err(Problem::new(
+                cause,
+                "give its address on the network that joins them, as `address` or with `--address`",
+            ));
+        }
+        machines[0].host.cluster.get_or_insert_default().address = Some(address.to_string());
+        Ok(Self::of(vec![Site { machines, clients, address: Some(address), recipe: None }]))
+    }
+
+    /// Boots each guest, and keeps their console logs under `directory`.
+    pub fn guests(guests: Guests, directory: &Path) -> Result<Self, Problem> {
+        let hypervisor = Some(guests.hypervisor().clone());
+        let mut sites = Vec::new();
+        for recipe in guests.recipes(directory)? {
+            let site = Site::single(recipe.boot()?);
+            sites.push(Site { recipe: Some(recipe), ..site });
+        }
+        Ok(Self { hypervisor, ..Self::of(sites) })
+    }
+
+    /// Every machine's facts.
+    pub fn hosts(&self) -> Vec<Host> {
+        self.sites
+            .iter()
+            .flat_map(|site| &site.machines)
+            .map(|machine| machine.host.clone())
+            .collect()
+    }
+
+    /// The machines that serve.
+    pub fn servers(&self) -> Vec<&Host> {
+        self.sites.iter().map(Site::server).collect()
+    }
+
+    /// What a plan has to know.
+    pub fn ground(&self) -> Ground {
+        let site = &self.sites[0];
+        let limits =
+            site.clients.iter().map(|index| site.machines[*index].host.limit("descriptors"));
+        let metals: BTreeSet<usize> =
+            site.clients.iter().map(|index| site.machines[*index].metal).collect();
+        // Clients are dealt out to the hosts evenly, so the smallest host counts for all.
+        let hosts = metals.iter().map(|metal| &site.machines[*metal].host).chain(&self.hypervisor);
+        Ground {
+            client_cores: (hosts.map(Host::full_cores).min().unwrap_or(0) * metals.len()) as u32,
+            shares_cores: metals.contains(&0),
+            client_hosts: site.clients.len() as u32,
+            client_descriptors: limits.min().unwrap_or(u64::MAX),
+            network: site
+                .address
+                .map(|address| if address.is_ipv4() { Transport::Tcp } else { Transport::Tcp6 }),
+            is_guest: site.recipe.is_some(),
+        }
+    }
+}

@@ -1,0 +1,133 @@
+//! The runner's end of a worker. Every wait has a deadline, and every failure a name and a phase.
+
+use std::time::Duration;
+
+use hotcold_model::text::last_lines;
+use hotcold_model::wire::message::{Answer, Order, Role};
+use hotcold_model::wire::relay::Heard;
+use hotcold_model::{Context, Problem, text};
+
+use crate::launcher::{GRACE, Launcher, Line, STEP};
+
+/// Takes the expected answer apart: `unpack!(worker.hear(), Usage(usage) => usage)`.
+#[macro_export]
+macro_rules! unpack {
+    ($heard:expr, $variant:ident $(($field:pat))? => $value:expr) => {
+        $heard.and_then(|answer| match answer {
+            hotcold_model::wire::message::Answer::$variant $(($field))? => Ok($value),
+            other => Err(hotcold_model::Problem::new(format!("a worker answered out of turn: {other:?}"), "")),
+        })
+    };
+}
+
+/// A running worker, on this machine or another. Dropping it ends the worker.
+pub struct Worker {
+    name: String,
+    line: Box<dyn Line>,
+    /// Keeps the link open for as long as the worker is there.
+    launcher: Launcher,
+    phase: &'static str,
+    /// How long it may be silent before it counts as hung.
+    pub patience: Duration,
+}
+
+impl Worker {
+    /// Starts a worker without waiting for it, so that many can start at once. [`Self::greet`] is next.
+    pub fn start(
+        launcher: &Launcher,
+        role: Role,
+        core: Option<usize>,
+        of: &str,
+    ) -> Result<Self, Problem> {
+        let name = format!("the {role} worker{of}{}", launcher.place());
+        let line = launcher.start(role, core).cannot_so(
+            format!("start {name}"),
+            "check the limits on processes and descriptors (`ulimit -a`)",
+        )?;
+        Ok(Self {
+            name,
+            line,
+            launcher: launcher.clone(),
+            phase: "starting",
+            patience: launcher.patience(),
+        })
+    }
+
+    /// Waits for its first message, and checks that it is the same build as the runner.
+    pub fn greet(&mut self) -> Result<(), Problem> {
+        let stamp = unpack!(self.hear(), Hello(stamp) => stamp)?;
+        self.launcher.check_stamp(&self.name, &stamp)
+    }
+
+    /// Gives an order and waits for the answer.
+    pub fn ask(&mut self, order: &Order) -> Result<Answer, Problem> {
+        self.tell(order);
+        self.hear()
+    }
+
+    /// Gives an order without waiting. If the worker is gone, [`Self::hear`] will say why.
+    pub fn tell(&mut self, order: &Order) {
+        self.phase = match order {
+            Order::Describe
+            | Order::Check(_)
+            | Order::Activity
+            | Order::Resources
+            | Order::Resolve(_) => "checking the machine",
+            Order::Serve(_) => "starting",
+            Order::Open(_) => "opening the pool",
+            Order::Start(_) | Order::Resume => "settling",
+            Order::Sample | Order::Suspend | Order::Measure(_) | Order::Generate(_) => "measuring",
+            Order::Stop => "draining",
+            Order::Verify | Order::Report(_) => "verifying the pool",
+        };
+        self.line.send(order);
+    }
+
+    /// Waits for the answer to the last order.
+    pub fn hear(&mut self) -> Result<Answer, Problem> {
+        // Counted in steps, not by the clock, so that a suspended runner does not blame its workers.
+        let mut silence = Duration::ZERO;
+        loop {
+            let heard = self.line.receive(STEP);
+            self.launcher.check()?;
+            match heard.map_err(|problem| problem.within(&self.name))? {
+                Some(Heard::Said(Answer::Failed(mut problem))) => {
+                    problem.cause += &self.launcher.console();
+                    return Err(
+                        problem.within(format!("{} failed while {}", self.name, self.phase))
+                    );
+                }
+                Some(Heard::Said(Answer::Working)) => silence = Duration::ZERO,
+                Some(Heard::Said(answer)) => return Ok(answer),
+                Some(Heard::Ended { status, stderr }) => {
+                    let remedy = "look for what ended it, such as a lack of memory (`dmesg`)";
+                    return Err(self.failure(&format!("ended ({status})"), &stderr, remedy));
+                }
+                None if silence < self.patience => silence += STEP,
+                None => {
+                    self.line.kill();
+                    let stderr = self.line.outlast(GRACE).unwrap_or_default();
+                    let what = format!("hung, with no word for {},", text::duration(self.patience));
+                    let remedy = "check whether it was stopped, or the machine is overloaded";
+                    return Err(self.failure(&what, &stderr, remedy));
+                }
+            }
+        }
+    }
+
+    fn failure(&self, what: &str, stderr: &str, remedy: &str) -> Problem {
+        let output = last_lines("its last lines", stderr) + &self.launcher.console();
+        Problem::new(format!("{} {what} while {}{output}", self.name, self.phase), remedy)
+    }
+
+    /// Ends the worker's input, which tells it to exit. Dropping it then waits for that.
+    pub fn dismiss(&mut self) {
+        self.line.dismiss();
+    }
+}
+
+impl Drop for Worker {
+    fn drop(&mut self) {
+        self.line.finish(GRACE);
+    }
+}
