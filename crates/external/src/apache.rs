@@ -6,8 +6,7 @@ use hotcold_model::Problem;
 use hotcold_sys::family::is_root;
 use hotcold_sys::package::Package;
 
-use crate::TCP;
-use crate::server::{NEVER_S, RealServer, Setup};
+use crate::real_server::{NEVER_S, RealServer, Setup, TCP};
 
 /// Where Debian, Red Hat, Arch, SUSE, Alpine, FreeBSD, Homebrew and macOS keep the modules.
 const MODULE_DIRECTORIES: [&str; 8] = [

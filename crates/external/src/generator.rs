@@ -1,10 +1,9 @@
 //! The worker that supervises an outside load tool.
 
-use std::collections::BTreeMap;
 use std::process::Command;
 use std::time::{Duration, Instant};
 
-use hotcold_experiment::metric::{Metric, Topic};
+use hotcold_experiment::metric::Metric;
 use hotcold_model::wire::counts::Usage;
 use hotcold_model::wire::load::{Generation, SPARE_DESCRIPTORS};
 use hotcold_model::wire::message::{Answer, Order};
@@ -14,15 +13,14 @@ use hotcold_sys::clock;
 use hotcold_sys::family::ended_cpu_ns;
 use hotcold_sys::limits::reserve_descriptors;
 
-use crate::TOOLS;
 use crate::command::own_command;
+use crate::known::TOOLS;
 use crate::scratch::Scratch;
+use crate::tools::{Metrics, last_line};
 use crate::watch::watch;
 
 /// The time that a tool gets to start and to write its report, beside its duration and the timeout.
 const SLACK: Duration = Duration::from_secs(10);
-
-pub type Metrics = BTreeMap<String, f64>;
 
 /// Runs a load tool for each order, until the runner is done.
 pub fn generate(control: &mut Control) -> Result<(), Problem> {
@@ -102,16 +100,4 @@ fn own(generation: &Generation) -> Result<Command, Problem> {
         &generation.address,
         &values,
     )
-}
-
-/// The metrics in the JSON object that ends a tool's output. The server and the pool are hotcold's to measure.
-pub fn last_line(scratch: &Scratch) -> Option<Metrics> {
-    let output = scratch.tail("stdout");
-    let line = output.lines().rfind(|line| !line.trim().is_empty())?;
-    let object: serde_json::Map<String, serde_json::Value> = serde_json::from_str(line).ok()?;
-    let metric = |(key, value): (&String, &serde_json::Value)| {
-        let metric = Metric::parse(key).ok().filter(|metric| metric.topic() == Topic::Load)?;
-        Some((metric.name().to_owned(), value.as_f64().filter(|value| *value >= 0.0)?))
-    };
-    Some(object.iter().filter_map(metric).collect())
 }

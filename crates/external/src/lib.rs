@@ -8,80 +8,18 @@
 mod apache;
 mod command;
 mod generator;
+mod known;
 mod lighttpd;
 mod nginx;
 mod own;
+mod real_server;
 mod scratch;
 mod server;
 mod tools;
 mod watch;
 
 pub use generator::generate;
-use hotcold_model::Problem;
-use hotcold_model::catalogue::{Catalogue, GeneratorKind, ServerKind};
-use hotcold_model::choice::Transport;
-use hotcold_model::wire::server::{Program, Subject};
-use hotcold_sys::package::Package;
+pub use known::{add_known, check, includes};
 pub use own::add_own;
 pub use scratch::Scratch;
-use server::RealServer;
 pub use server::supervise;
-use tools::Tool;
-
-static SERVERS: [RealServer; 6] = [
-    nginx::SERVER,
-    lighttpd::POLL,
-    lighttpd::EPOLL,
-    apache::EVENT,
-    apache::WORKER,
-    apache::PREFORK,
-];
-
-static TOOLS: [Tool; 2] = [tools::AB, tools::WRK];
-
-const TCP: &[Transport] = &[Transport::Tcp, Transport::Tcp6];
-const SOCKETS: &[Transport] = &[Transport::Tcp, Transport::Tcp6, Transport::Unix];
-
-/// Whether this module runs the subject, and hotcold's own responder does not.
-pub fn includes(subject: &Subject) -> bool {
-    subject.command.is_some() || package_of(&subject.name).is_some()
-}
-
-fn package_of(name: &str) -> Option<&'static Package> {
-    let server = SERVERS.iter().find(|server| server.name == name).map(|server| server.package);
-    server.or_else(|| TOOLS.iter().find(|tool| tool.name == name).map(|tool| tool.package))
-}
-
-/// Finds the program and reads its version.
-pub fn check(subject: &Subject) -> Result<Program, Problem> {
-    if let Some(command) = &subject.command {
-        return command::find_own(command).map(|_| Program::default());
-    }
-    let package = package_of(&subject.name)
-        .ok_or_else(|| Problem::new(format!("{} is not known", subject.name), ""))?;
-    let executable = package.find()?;
-    SERVERS
-        .iter()
-        .filter(|server| server.name == subject.name)
-        .try_for_each(|server| (server.check)(&executable))?;
-    Ok(Program { version: package.version(&executable), ..Program::default() })
-}
-
-/// Adds the real servers and the load tools to a catalogue.
-pub fn add_known(catalogue: &mut Catalogue) {
-    catalogue.servers.extend(SERVERS.iter().map(|server| ServerKind {
-        name: server.name.to_owned(),
-        built_in: false,
-        sizes_replies: true,
-        takes_host: true,
-        transports: server.transports.to_vec(),
-    }));
-    catalogue.generators.extend(TOOLS.iter().map(|tool| GeneratorKind {
-        name: tool.name.to_owned(),
-        external: true,
-        rate: false,
-        pipeline: false,
-        requests_per_connection: 1,
-        transports: TCP.to_vec(),
-    }));
-}

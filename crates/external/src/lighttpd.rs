@@ -7,8 +7,7 @@ use hotcold_model::wire::server::Address;
 use hotcold_sys::limits::reserve_descriptors;
 use hotcold_sys::package::Package;
 
-use crate::SOCKETS;
-use crate::server::{RealServer, Setup};
+use crate::real_server::{RealServer, SOCKETS, Setup};
 
 pub const POLL: RealServer = RealServer {
     name: "lighttpd-poll",

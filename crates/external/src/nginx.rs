@@ -3,8 +3,7 @@
 use hotcold_model::Problem;
 use hotcold_sys::package::Package;
 
-use crate::SOCKETS;
-use crate::server::{NEVER_S, RealServer, Setup};
+use crate::real_server::{NEVER_S, RealServer, SOCKETS, Setup};
 
 pub const SERVER: RealServer = RealServer {
     name: "nginx",

@@ -2,11 +2,9 @@
 
 use std::net::TcpStream;
 use std::os::unix::net::UnixStream;
-use std::path::Path;
 use std::process::Command;
 use std::time::Duration;
 
-use hotcold_model::choice::Transport;
 use hotcold_model::wire::counts::Usage;
 use hotcold_model::wire::load::{PROOF_WIDTH, SPARE_DESCRIPTORS};
 use hotcold_model::wire::message::{Answer, Order};
@@ -17,10 +15,10 @@ use hotcold_sys::clock;
 use hotcold_sys::family::{Family, ended_cpu_ns};
 use hotcold_sys::limits::reserve_descriptors;
 use hotcold_sys::net::Listener;
-use hotcold_sys::package::Package;
 
-use crate::SERVERS;
 use crate::command::own_command;
+use crate::known::SERVERS;
+use crate::real_server::Setup;
 use crate::scratch::Scratch;
 use crate::watch::watch;
 
@@ -28,30 +26,6 @@ const START_LIMIT: Duration = Duration::from_secs(20);
 
 /// The file that a real server serves. Asking for `/` would add its search for an index.
 const BODY: &str = "body.txt";
-
-/// Seconds that stand for "never": more than any run, and less than 2^31 milliseconds.
-pub const NEVER_S: u32 = 2_000_000;
-
-/// A server that hotcold knows how to configure.
-pub struct RealServer {
-    pub name: &'static str,
-    pub package: &'static Package,
-    pub transports: &'static [Transport],
-    /// What it needs beside its executable.
-    pub check: fn(&Path) -> Result<(), Problem>,
-    pub configure: fn(&Setup<'_>) -> Result<String, Problem>,
-    /// The arguments that keep it in the foreground. Its configuration file follows them.
-    pub arguments: fn(&Setup<'_>) -> Vec<String>,
-}
-
-/// What goes into a configuration. None of it is the user's text but the directory, which is checked.
-pub struct Setup<'a> {
-    pub executable: &'a Path,
-    pub directory: &'a str,
-    pub address: &'a Address,
-    /// The connections to hold: the pool, and hot ones that are being replaced.
-    pub capacity: u32,
-}
 
 /// Starts the server, and answers the runner until it is done.
 pub fn supervise(spec: &ServerSpec, control: &mut Control) -> Result<(), Problem> {

@@ -1,13 +1,17 @@
-//! ab and wrk: how to ask each for a load, and how to read its report.
+//! How to ask ab and wrk for a load, and how to read the report of a load tool.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
+use hotcold_experiment::metric::{Metric, Topic};
 use hotcold_model::Problem;
 use hotcold_model::wire::load::Generation;
 use hotcold_sys::package::Package;
 
-use crate::generator::{Metrics, last_line};
 use crate::scratch::Scratch;
+
+/// What a tool has reported, by the name of the metric.
+pub type Metrics = BTreeMap<String, f64>;
 
 /// A load tool that hotcold knows.
 pub struct Tool {
@@ -130,6 +134,18 @@ fn ab_report(report: &str, percentiles: &str) -> Option<Metrics> {
             })
             .collect(),
     )
+}
+
+/// The metrics in the JSON object that ends a tool's output. The server and the pool are hotcold's to measure.
+pub fn last_line(scratch: &Scratch) -> Option<Metrics> {
+    let output = scratch.tail("stdout");
+    let line = output.lines().rfind(|line| !line.trim().is_empty())?;
+    let object: serde_json::Map<String, serde_json::Value> = serde_json::from_str(line).ok()?;
+    let metric = |(key, value): (&String, &serde_json::Value)| {
+        let metric = Metric::parse(key).ok().filter(|metric| metric.topic() == Topic::Load)?;
+        Some((metric.name().to_owned(), value.as_f64().filter(|value| *value >= 0.0)?))
+    };
+    Some(object.iter().filter_map(metric).collect())
 }
 
 #[cfg(test)]

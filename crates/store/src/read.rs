@@ -15,7 +15,8 @@ use hotcold_experiment::parameter::Param;
 use hotcold_model::{Context, Problem, value};
 use serde::Deserialize;
 
-use crate::{LATENCY, MANIFEST, TRIALS, rows};
+use crate::files::{LATENCY, MANIFEST, TRIALS};
+use crate::rows;
 
 const RESTORE: &str =
     "restore the file as hotcold wrote it, or save it as comma-separated UTF-8 with plain numbers";

@@ -17,3 +17,4 @@ pub mod limits;
 pub mod net;
 pub mod package;
 pub mod program;
+mod sysctl;

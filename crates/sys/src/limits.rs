@@ -6,6 +6,9 @@ use nix::sys::resource::{Resource, getrlimit, rlim_t, setrlimit};
 /// Linux's default `fs.nr_open`. An unlimited hard limit cannot be taken literally.
 const UNLIMITED: u64 = 1 << 20;
 
+/// The sysctl that caps one process's descriptors, whatever its hard limit is.
+const CEILING: &str = if cfg!(target_os = "linux") { "fs.nr_open" } else { "kern.maxfilesperproc" };
+
 fn limits() -> Result<(rlim_t, rlim_t), Problem> {
     getrlimit(Resource::RLIMIT_NOFILE).cannot("read the descriptor limit")
 }
@@ -16,7 +19,7 @@ pub fn most_descriptors() -> Result<u64, Problem> {
     let hard = Some(limits()?.1)
         .filter(|hard| *hard != libc::RLIM_INFINITY)
         .map_or(UNLIMITED, |hard| hard as u64);
-    Ok(crate::host::descriptor_ceiling().map_or(hard, |ceiling| ceiling.min(hard)))
+    Ok(crate::sysctl::number(CEILING).map_or(hard, |ceiling| ceiling.min(hard)))
 }
 
 /// How to allow a process so many descriptors, as the end of a remedy.

@@ -5,53 +5,11 @@ use std::collections::BTreeMap;
 use hotcold_experiment::metric::{Direction, Metric};
 use hotcold_experiment::parameter::Param;
 use hotcold_model::cell::Cell;
-use hotcold_model::{group, words};
+use hotcold_model::group;
 
-use super::{Change, Comparison};
+use super::result::{Change, Comparison, Doubt, Outcome};
 use crate::statistics::{CONFIDENCE, Contrast, holm};
 use crate::verdict::Verdict;
-
-words! {
-    /// What a change comes to.
-    Outcome "outcome" {
-        /// Its interval lies wholly beyond the threshold on the bad side, allowing for the number of points.
-        Regression = "regression",
-        /// The same on the good side.
-        Improvement = "improvement",
-        /// Its interval rules a regression out.
-        Clean = "clean",
-        /// Neither.
-        Undecided = "undecided",
-        /// The baseline, whose ratio cannot change.
-        Baseline = "baseline",
-        /// The baseline's copy, which shows the noise and is not judged.
-        Control = "control",
-    }
-}
-
-words! {
-    /// Why a change is undecided, as comparison.csv names it.
-    Doubt "reason" {
-        /// A trial is invalid.
-        Invalid = "invalid",
-        /// A trial was throttled.
-        Throttled = "throttled",
-        /// Too many trials are unsteady.
-        Unsteady = "unsteady",
-        /// One side has no value to compare.
-        NoValue = "zero or missing",
-        /// The sides were measured by different methods.
-        Method = "method",
-        /// Absolute values of single runs differ by the machine's drift.
-        Drift = "drift",
-        /// The client was the limit, which can hide a loss.
-        ClientBound = "client-bound",
-        /// The interval includes the threshold.
-        TooClose = "too close",
-        /// There are too few repetitions for an interval.
-        NoInterval = "no interval",
-    }
-}
 
 const ALPHA: f64 = 1.0 - CONFIDENCE;
 

@@ -1,47 +1,21 @@
 //! Did anything get worse between two sides, by how much, and how sure is that?
 
 mod decide;
+mod result;
 mod side;
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 
-pub use decide::{Doubt, Outcome};
 use hotcold_experiment::coordinates::Coordinates;
 use hotcold_experiment::metric::{Direction, Metric};
-use hotcold_experiment::parameter::Param;
 use hotcold_model::cell::Cell;
+pub use result::{Change, Comparison, Doubt, Outcome};
 pub use side::{Matching, Side};
 
 use crate::statistics::Contrast;
-use crate::verdict::Verdict;
 
 /// The change that counts as a regression unless the user says otherwise.
 pub const DEFAULT_THRESHOLD: f64 = 0.05;
-
-/// One point on the reference side and on one other.
-#[derive(Clone, Debug)]
-pub struct Change {
-    /// The other side's place among the sides.
-    pub side: usize,
-    /// The point, as the reference side has it.
-    pub at: Coordinates,
-    /// The releases of the reference's kernel and of the other side's.
-    pub kernels: [Cell; 2],
-    /// The other side over the reference, in the metric that decides.
-    pub deciding: Option<Contrast>,
-    /// The same in absolute throughput, or in relative throughput if that is not what decides.
-    pub beside: Option<Contrast>,
-    /// The worst verdict on either side.
-    pub verdict: Verdict,
-    /// Whether either side failed to show a steady state.
-    pub is_unsteady: bool,
-    /// What it comes to.
-    pub outcome: Outcome,
-    /// Why it is undecided, if it is.
-    pub doubt: Option<Doubt>,
-    /// The repetitions, or runs, that each side would need to decide it.
-    pub needed: Option<u32>,
-}
 
 /// Why sides cannot be compared.
 #[derive(Clone, Debug)]
@@ -54,39 +28,6 @@ pub enum Incomparable {
     Baselines([String; 2]),
     /// Two sides have no point in common. Each is given by its name and its first point.
     NoCommonPoint([(String, Coordinates); 2]),
-}
-
-/// Every side against the first.
-#[derive(Clone, Debug)]
-pub struct Comparison {
-    /// The sides' names. The first is the reference.
-    pub sides: Vec<String>,
-    /// The metric that decides.
-    pub metric: Metric,
-    /// The metric that is shown beside it.
-    pub beside: Metric,
-    /// The least change that matters, as a share.
-    pub threshold: f64,
-    /// Whether the unit of statistics is the run, because every side has several.
-    pub by_run: bool,
-    /// Whether the sides took turns within one run, so that their repetitions pair up.
-    pub is_interleaved: bool,
-    /// Whether any side ran on an emulated processor.
-    pub is_emulated: bool,
-    /// The methods that measured the sides, each once.
-    pub methods: BTreeSet<u32>,
-    /// The baseline in words.
-    pub baseline: String,
-    /// The keys that tell the matched points apart, `backend` first.
-    pub keys: Vec<Param>,
-    /// The matched points.
-    pub changes: Vec<Change>,
-    /// Each point that only some sides have, with the name of one that has it.
-    pub unmatched: Vec<(String, Coordinates)>,
-    /// A point of each setting in which all other backends may have gained on the baseline.
-    pub suspect_baselines: Vec<Coordinates>,
-    /// How many settings had all other backends lose on the baseline.
-    pub all_lost: usize,
 }
 
 impl Comparison {
@@ -169,21 +110,6 @@ impl Comparison {
         Ok(comparison)
     }
 
-    /// Whether ratios to the baseline decide.
-    pub fn is_relative(&self) -> bool {
-        self.metric.is_relative()
-    }
-
-    /// Whether the sides were measured by different methods, which alone can move a point.
-    pub fn mixes_methods(&self) -> bool {
-        self.methods.len() > 1
-    }
-
-    /// Whether absolute values are free of the machine's drift, or their intervals include it.
-    pub fn allows_for_drift(&self) -> bool {
-        self.by_run || self.is_interleaved
-    }
-
     fn add(
         &mut self,
         reference: &Side<'_>,
@@ -243,21 +169,5 @@ impl Comparison {
             .filter(|point| theirs.contains_key(&matching.key(point.at)));
         self.unmatched.extend(left.map(|point| (other.name.clone(), point.at.clone())));
         Ok(())
-    }
-
-    /// What the whole comparison comes to: a regression, clean, or undecided.
-    pub fn outcome(&self) -> Outcome {
-        let any = |outcome: Outcome| self.changes.iter().any(|change| change.outcome == outcome);
-        let nothing_judged = !any(Outcome::Clean) && !any(Outcome::Improvement);
-        match () {
-            () if any(Outcome::Regression) => Outcome::Regression,
-            () if any(Outcome::Undecided)
-                || nothing_judged
-                || !self.suspect_baselines.is_empty() =>
-            {
-                Outcome::Undecided
-            }
-            () => Outcome::Clean,
-        }
     }
 }

@@ -3,8 +3,6 @@
 use hotcold_model::Problem;
 use hotcold_model::cell::Cell;
 
-use super::Point;
-
 /// What a parameter belongs to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Scope {
@@ -41,13 +39,8 @@ impl Requirement {
     }
 }
 
-/// How a typed value is read.
-#[derive(Clone, Copy)]
-pub(super) enum Reader {
-    IntoPoint(fn(&mut Point, &str) -> Result<(), Problem>),
-    /// A derived value can only be asked for, as in a figure's `where`.
-    IntoCell(fn(&str) -> Result<Cell, Problem>),
-}
+/// Reads a derived value, which can be asked for in a figure's `where` but not set.
+type Reader = fn(&str) -> Result<Cell, Problem>;
 
 /// How a value is put into words.
 #[derive(Clone, Copy)]
@@ -58,7 +51,7 @@ pub(super) enum Wording {
     Function(fn(&Cell) -> String),
 }
 
-/// The methods of [`super::Param`] say what each field means.
+/// The methods of `Param` say what each field means.
 #[derive(Clone, Copy)]
 pub(super) struct Description {
     pub key: &'static str,
@@ -69,8 +62,7 @@ pub(super) struct Description {
     pub former_default: Option<&'static str>,
     pub scope: Scope,
     pub requirement: Option<Requirement>,
-    pub reader: Reader,
-    pub cell: fn(&Point) -> Cell,
+    pub derived_reader: Option<Reader>,
     pub wording: Wording,
     pub when_empty: Option<&'static str>,
     pub describes_pool: bool,
@@ -87,14 +79,6 @@ pub(super) const fn rig(label: &'static str) -> Description {
 
 /// A parameter of the load, with the title of its axis.
 pub(super) const fn load(label: &'static str) -> Description {
-    Description { scope: Scope::Load, ..derived(label, |_| Ok(Cell::Missing)) }
-}
-
-/// A value that follows from the others, with the title of its axis.
-pub(super) const fn derived(
-    label: &'static str,
-    read: fn(&str) -> Result<Cell, Problem>,
-) -> Description {
     Description {
         key: "",
         column: None,
@@ -102,10 +86,9 @@ pub(super) const fn derived(
         help: "",
         default: "",
         former_default: None,
-        scope: Scope::Derived,
+        scope: Scope::Load,
         requirement: None,
-        reader: Reader::IntoCell(read),
-        cell: |_| Cell::Missing,
+        derived_reader: None,
         wording: Wording::KeyThenValue,
         when_empty: None,
         describes_pool: false,
@@ -116,15 +99,12 @@ pub(super) const fn derived(
     }
 }
 
-impl Description {
-    pub const fn settable(
-        self,
-        default: &'static str,
-        set: fn(&mut Point, &str) -> Result<(), Problem>,
-    ) -> Self {
-        Self { default, reader: Reader::IntoPoint(set), ..self }
-    }
+/// A value that follows from the others, with the title of its axis.
+pub(super) const fn derived(label: &'static str, reader: Reader) -> Description {
+    Description { scope: Scope::Derived, derived_reader: Some(reader), ..load(label) }
+}
 
+impl Description {
     /// Gives the CSV column another name than the key, to state its unit.
     pub const fn column(self, name: &'static str) -> Self {
         Self { column: Some(name), ..self }

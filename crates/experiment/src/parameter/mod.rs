@@ -34,38 +34,67 @@ pub enum Pool {
 ///
 /// A declaration under `fields` gives the help text, the variant, the key with its type and default,
 /// the parser, and a description. One that ends in `where REQUIREMENT` has an `Option` as its type,
-/// and is empty at the points that do not meet the requirement. Those under `others` have no field
-/// of their own, and say how to get their value from a point.
+/// and is empty at the points that do not meet the requirement.
+///
+/// The other two sections have no field of their own, so each declaration there says how to get its
+/// value from a point. One under `pool` also has a default and a function that sets it.
 macro_rules! parameters {
     (
         fields { $(
             #[doc = $help:literal] $variant:ident, $field:ident: $type:ty = $default:literal,
             $parse:expr, $description:expr $(, where $requirement:ident)?;
         )+ }
-        others { $(#[doc = $other_help:literal] $other:ident, $key:literal, $cell:expr, $other_description:expr;)+ }
+        pool { $(
+            #[doc = $pool_help:literal] $pool:ident, $pool_key:literal = $pool_default:literal,
+            $set:expr, $pool_cell:expr, $pool_description:expr;
+        )+ }
+        derived { $(
+            #[doc = $derived_help:literal] $derived:ident, $derived_key:literal,
+            $derived_cell:expr, $derived_description:expr;
+        )+ }
     ) => {
         /// One thing in which points can differ. Users set most of them, and the last few are derived.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
         #[serde(rename_all = "snake_case")]
         pub enum Param {
             $(#[doc = $help] $variant,)+
-            $(#[doc = $other_help] $other,)+
+            $(#[doc = $pool_help] $pool,)+
+            $(#[doc = $derived_help] $derived,)+
         }
 
         impl Param {
             /// Every one, in the order of the CSV columns.
-            pub const ALL: &[Self] = &[$(Self::$variant,)+ $(Self::$other,)+];
+            pub const ALL: &[Self] = &[$(Self::$variant,)+ $(Self::$pool,)+ $(Self::$derived,)+];
+
+            /// Reads a typed value into a point.
+            pub fn set(self, point: &mut Point, typed: &str) -> Result<(), Problem> {
+                match self {
+                    $(Self::$variant => ($parse)(typed).map(|value| point.$field = value),)+
+                    $(Self::$pool => $set(point, typed),)+
+                    $(Self::$derived)|+ => Err(Problem::new(format!("`{self}` cannot be set"), "")),
+                }
+            }
+
+            /// Its value in a point.
+            pub fn cell(self, point: &Point) -> Cell {
+                match self {
+                    $(Self::$variant => point.$field.clone().into(),)+
+                    $(Self::$pool => $pool_cell(point).into(),)+
+                    $(Self::$derived => $derived_cell(point).into(),)+
+                }
+            }
         }
 
         static DESCRIPTIONS: &[Description] = &[
             $(Description {
                 key: stringify!($field),
                 help: $help.trim_ascii(),
-                cell: |point| point.$field.clone().into(),
+                default: $default,
                 $(requirement: Some(Requirement::$requirement),)?
-                ..$description.settable($default, |point, typed| ($parse)(typed).map(|value| point.$field = value))
+                ..$description
             },)+
-            $(Description { key: $key, help: $other_help.trim_ascii(), cell: $cell, ..$other_description },)+
+            $(Description { key: $pool_key, help: $pool_help.trim_ascii(), default: $pool_default, ..$pool_description },)+
+            $(Description { key: $derived_key, help: $derived_help.trim_ascii(), ..$derived_description },)+
         ];
 
         /// One value for every parameter.
@@ -146,21 +175,22 @@ parameters! {
         ClientWait, client_wait: Option<Wait> = "auto", |typed| unless("auto", typed, Wait::parse),
             load("Client's wait").phrase_by(waiting_client).formerly("sleep"), where OwnClient;
     }
-    others {
+    pool {
         /// The pool's size, hot connections included.
-        Connections, "connections", |point| point.connections().into(),
-            rig("Connections").settable("2000", set_connections)
-                .phrase("{} connections").sizes_pool().in_captions(1).as_axis(4);
+        Connections, "connections" = "2000", set_connections, Point::connections,
+            rig("Connections").phrase("{} connections").sizes_pool().in_captions(1).as_axis(4);
         /// In place of `connections`: the idle count, to which a hot count is added.
-        Cold, "cold", |point| point.cold_count().into(),
-            load("Cold connections").settable("", set_cold).phrase("{} cold").sizes_pool().as_axis(3);
+        Cold, "cold" = "", set_cold, Point::cold_count,
+            load("Cold connections").phrase("{} cold").sizes_pool().as_axis(3);
+    }
+    derived {
         /// Under `--kernel`, the number of the guest that measured the point.
         Guest, "guest", |_| Cell::Missing, derived("Guest", read_count);
         /// The number of hot connections.
-        HotCount, "hot_count", |point| point.hot_count().into(),
+        HotCount, "hot_count", Point::hot_count,
             derived("Hot connections", read_count).phrase("{} hot").of_pool();
         /// The share of the pool that is hot.
-        HotRatio, "hot_ratio", |point| point.hot_ratio().into(),
+        HotRatio, "hot_ratio", Point::hot_ratio,
             derived("Hot share of the pool", read_share).phrase_by(hot_share).of_pool().restated();
     }
 }

@@ -5,7 +5,7 @@ use std::fmt::{self, Display};
 use hotcold_model::cell::Cell;
 use hotcold_model::{Problem, text};
 
-use super::description::{Description, Reader, Wording};
+use super::description::{Description, Wording};
 use super::{DESCRIPTIONS, Param, Point, Requirement, Scope};
 
 impl Param {
@@ -103,22 +103,9 @@ impl Param {
         self == other || (self.sizes_pool() && other.sizes_pool())
     }
 
-    /// Reads a typed value into a point.
-    pub fn set(self, point: &mut Point, typed: &str) -> Result<(), Problem> {
-        match self.description().reader {
-            Reader::IntoPoint(set) => set(point, typed),
-            Reader::IntoCell(_) => Err(Problem::new(format!("`{self}` cannot be set"), "")),
-        }
-    }
-
-    /// Its value in a point.
-    pub fn cell(self, point: &Point) -> Cell {
-        (self.description().cell)(point)
-    }
-
     /// The cell that a typed value stands for: `2us` in `work` is the number 2.
     pub fn read(self, typed: &str) -> Result<Cell, Problem> {
-        if let Reader::IntoCell(read) = self.description().reader {
+        if let Some(read) = self.description().derived_reader {
             return read(typed);
         }
         let mut point = Point::default();

@@ -6,7 +6,8 @@ use hotcold_model::choice::{Placement, Rotation, Transport};
 use hotcold_model::{Problem, text};
 
 use super::draft::Draft;
-use super::{Planned, workers};
+use super::planned::Planned;
+use super::workers;
 use crate::file::source::Mistake;
 use crate::parameter::{Param, Point, Requirement};
 

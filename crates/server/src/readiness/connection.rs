@@ -5,7 +5,7 @@ use std::os::fd::BorrowedFd;
 
 use hotcold_sys::net::Stream;
 
-use super::Interest;
+use super::poller::Interest;
 use crate::responder::{Responder, Session, Step};
 
 /// So that a peer which reads a long pipeline as fast as it is sent starves no one.

@@ -11,7 +11,7 @@ use hotcold_sys::clock;
 use hotcold_sys::net::{Listener, Stream};
 
 use super::connection::{Connection, Outcome};
-use super::{Event, Interest, Poller, Trigger};
+use super::poller::{Event, Interest, Poller, Trigger};
 use crate::accept::{self, Refusal};
 use crate::job::{Job, Ready};
 use crate::table;

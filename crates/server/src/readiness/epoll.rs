@@ -7,7 +7,7 @@ use std::time::Duration;
 use hotcold_model::{Context, Problem};
 use nix::sys::epoll::{self, EpollCreateFlags, EpollEvent, EpollFlags, EpollTimeout};
 
-use super::{EVENTS_PER_WAIT, Event, Interest, Poller, Trigger};
+use super::poller::{EVENTS_PER_WAIT, Event, Interest, Poller, Trigger};
 
 pub type Level = Epoll<0>;
 pub type Edge = Epoll<{ libc::EPOLLET }>;

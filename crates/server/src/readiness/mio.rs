@@ -11,7 +11,7 @@ use hotcold_model::{Context, Problem};
 use mio::unix::SourceFd;
 use mio::{Events, Token};
 
-use super::{EVENTS_PER_WAIT, Event, Interest, Poller, Trigger};
+use super::poller::{EVENTS_PER_WAIT, Event, Interest, Poller, Trigger};
 
 pub struct Mio {
     poll: mio::Poll,

@@ -7,98 +7,10 @@ pub mod epoll;
 pub mod kqueue;
 pub mod mio;
 pub mod poll;
+mod poller;
 pub mod select;
 #[cfg(target_os = "linux")]
 pub mod uring_poll;
 
-use std::io;
-use std::os::fd::{BorrowedFd, RawFd};
-use std::time::Duration;
-
-use hotcold_model::Problem;
-use hotcold_model::wire::server::Program;
-
 pub use self::driver::serve;
-
-/// The most events that one wait returns, where the caller has to choose.
-const EVENTS_PER_WAIT: usize = 1024;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Interest {
-    Read,
-    Write,
-}
-
-impl Interest {
-    fn other(self) -> Self {
-        match self {
-            Self::Read => Self::Write,
-            Self::Write => Self::Read,
-        }
-    }
-}
-
-/// When a descriptor that has been reported is reported again.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Trigger {
-    /// Whenever it is ready.
-    Level,
-    /// When more has happened to it, or it is ready after a [`Poller::modify`].
-    Edge,
-    /// Only when it is ready after a [`Poller::modify`].
-    #[cfg_attr(not(target_os = "linux"), allow(dead_code, reason = "only Linux has such pollers"))]
-    OneShot,
-}
-
-#[derive(Clone, Copy, Debug)]
-pub struct Event {
-    pub fd: RawFd,
-    /// The input has ended or failed, perhaps behind some data. Only [`Trigger::Edge`] has to say.
-    pub hung_up: bool,
-}
-
-impl Event {
-    fn on(fd: RawFd) -> Self {
-        Self { fd, hung_up: false }
-    }
-}
-
-/// A readiness mechanism.
-///
-/// The driver promises:
-/// - A descriptor has one interest at a time.
-/// - It modifies, removes or closes a descriptor only in answer to an event for it from the last
-///   wait. So a one-shot poller has nothing to cancel, and no queued change outlives its descriptor.
-/// - It removes a descriptor before closing it, unless [`Self::CLOSE_REMOVES`].
-///
-/// The poller promises:
-/// - A wait reports a descriptor at most once, and an error or a hang-up counts as ready.
-/// - It may report a connection that turns out not to be ready, but nothing else: reading the
-///   runner's orders blocks.
-/// - A change may be put off until the next wait, and no longer.
-pub trait Poller: Sized {
-    const TRIGGER: Trigger;
-
-    /// Whether closing a descriptor's last copy is enough to end its watch.
-    const CLOSE_REMOVES: bool = false;
-
-    /// Sets the mechanism up, or says why this machine cannot.
-    fn open() -> Result<Self, Problem>;
-
-    /// What run.json records about it.
-    fn program(&self) -> Program {
-        Program::default()
-    }
-
-    fn add(&mut self, fd: BorrowedFd<'_>, interest: Interest) -> io::Result<()>;
-
-    /// Turns to the other interest. Unless level-triggered, it is also called with the same
-    /// interest, to re-arm.
-    fn modify(&mut self, fd: BorrowedFd<'_>, interest: Interest) -> io::Result<()>;
-
-    /// Ends the watch, which was for this interest.
-    fn remove(&mut self, fd: BorrowedFd<'_>, interest: Interest) -> io::Result<()>;
-
-    /// Waits once, and appends what is ready. It may fail with `Interrupted`.
-    fn wait(&mut self, events: &mut Vec<Event>, timeout: Option<Duration>) -> io::Result<()>;
-}
+pub use self::poller::Poller;

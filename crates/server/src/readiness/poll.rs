@@ -8,7 +8,7 @@ use std::time::Duration;
 use hotcold_model::Problem;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
-use super::{Event, Interest, Poller, Trigger};
+use super::poller::{Event, Interest, Poller, Trigger};
 use crate::table;
 
 #[derive(Default)]

@@ -11,7 +11,7 @@ use rustix::event::{
     fd_set_remove, select,
 };
 
-use super::{Event, Interest, Poller, Trigger};
+use super::poller::{Event, Interest, Poller, Trigger};
 
 #[derive(Default)]
 pub struct Select {

@@ -9,7 +9,7 @@ use hotcold_model::wire::server::Program;
 use io_uring::cqueue;
 use libc::{POLLERR, POLLHUP, POLLIN, POLLOUT};
 
-use super::{Event, Interest, Poller, Trigger};
+use super::poller::{Event, Interest, Poller, Trigger};
 use crate::uring::{Operation, Ring};
 
 /// The tag of a cancellation. A poll's tag is its descriptor.

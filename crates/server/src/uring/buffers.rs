@@ -7,9 +7,8 @@ use hotcold_model::{Context, Problem};
 use io_uring::cqueue;
 use io_uring::types::BufRingEntry;
 
-use super::ring::{self, Ring};
+use super::ring::{self, BUFFER_GROUP, Ring};
 
-pub const GROUP: u16 = 0;
 pub const BUFFER_BYTES: usize = 2048;
 
 /// A power of two. A receive that finds none left ends, and is begun again.
@@ -38,7 +37,7 @@ impl Buffers {
         // SAFETY: the entries are the start of the allocation, which is page-aligned and never freed.
         unsafe {
             start.write_bytes(0, ENTRIES_BYTES);
-            ring.submitter().register_buf_ring_with_flags(start as u64, COUNT, GROUP, 0)
+            ring.submitter().register_buf_ring_with_flags(start as u64, COUNT, BUFFER_GROUP, 0)
         }
         .map_err(|error| ring::unavailable("a provided buffer ring", "5.19", &error))?;
         Ok(Self { entries: start.cast(), bytes: start.wrapping_add(ENTRIES_BYTES), tail: 0 })

@@ -10,7 +10,8 @@ use hotcold_model::wire::server::Program;
 use io_uring::types::{Fd, SubmitArgs, Timespec};
 use io_uring::{CompletionQueue, EnterFlags, IoUring, Submitter, opcode, squeue};
 
-use super::buffers;
+/// The one group of buffers that receives take from.
+pub const BUFFER_GROUP: u16 = 0;
 
 /// A longer batch takes one more call for each of these.
 const SUBMISSIONS: u32 = 1024;
@@ -42,10 +43,10 @@ impl Operation<'_> {
             }
             Self::AcceptMany(fd) => opcode::AcceptMulti::new(raw(fd)).build(),
             Self::ReceiveOnce(fd) => opcode::Recv::new(raw(fd), std::ptr::null_mut(), 0)
-                .buf_group(buffers::GROUP)
+                .buf_group(BUFFER_GROUP)
                 .build()
                 .flags(squeue::Flags::BUFFER_SELECT),
-            Self::ReceiveMany(fd) => opcode::RecvMulti::new(raw(fd), buffers::GROUP).build(),
+            Self::ReceiveMany(fd) => opcode::RecvMulti::new(raw(fd), BUFFER_GROUP).build(),
             Self::Send(fd, bytes) => {
                 let length = bytes.len().min(i32::MAX as usize) as u32;
                 opcode::Send::new(raw(fd), bytes.as_ptr(), length).build()

@@ -3,7 +3,7 @@
 use std::io;
 use std::process::{Command, Stdio};
 
-use super::{Process, descendants};
+use super::table::{Process, descendants};
 
 /// Here the end of the supervisor's input, and the program's process group, have to do.
 pub(super) fn bind_to_caller(_command: &mut Command) -> io::Result<()> {
@@ -43,10 +43,10 @@ pub(super) struct Census {}
 
 impl Census {
     pub(super) fn members(&mut self) -> Vec<Process> {
-        descendants()
+        descendants(processes())
     }
 
     pub(super) fn cpu_ns(&mut self) -> u64 {
-        descendants().iter().map(|process| process.booked_ns).sum()
+        descendants(processes()).iter().map(|process| process.booked_ns).sum()
     }
 }

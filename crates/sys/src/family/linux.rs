@@ -6,7 +6,7 @@ use std::{fs, io};
 use nix::sys::prctl;
 use nix::sys::signal::Signal;
 
-use super::{Process, descendants};
+use super::table::{Process, descendants};
 
 /// Keeps orphans in the family, and ends the program even if its supervisor is killed.
 pub(super) fn bind_to_caller(command: &mut Command) -> io::Result<()> {
@@ -43,14 +43,14 @@ impl Census {
             .ok()
             .and_then(|line| Some(line.rsplit(' ').next()?.to_owned()));
         if newest_pid.is_none() || newest_pid != self.newest_pid {
-            *self = Self { members: descendants(), newest_pid };
+            *self = Self { members: descendants(processes()), newest_pid };
         }
         &self.members
     }
 
     pub(super) fn cpu_ns(&mut self) -> u64 {
         self.members().iter().map(cpu_ns).sum::<Option<u64>>().unwrap_or_else(|| {
-            self.members = descendants();
+            self.members = descendants(processes());
             self.members.iter().filter_map(cpu_ns).sum()
         })
     }

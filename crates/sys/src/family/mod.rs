@@ -3,8 +3,8 @@
 #[cfg_attr(target_os = "linux", path = "linux.rs")]
 #[cfg_attr(not(target_os = "linux"), path = "bsd.rs")]
 mod system;
+mod table;
 
-use std::collections::HashMap;
 use std::io;
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, ExitStatus};
@@ -18,14 +18,6 @@ use nix::unistd::Pid;
 
 /// How long a program gets to exit by itself before it is killed.
 const GRACE: Duration = Duration::from_secs(1);
-
-/// A row of the process table.
-struct Process {
-    pid: i32,
-    parent: i32,
-    /// CPU time that the table gives for it and that [`system::Census`] cannot read more exactly.
-    booked_ns: u64,
-}
 
 /// All children of this process and their descendants. Dropping it ends them all, so a process
 /// can have only one.
@@ -96,18 +88,4 @@ pub fn ended_cpu_ns() -> u64 {
 /// Whether this process has root's rights.
 pub fn is_root() -> bool {
     rustix::process::geteuid().is_root()
-}
-
-fn descendants() -> Vec<Process> {
-    let mut children: HashMap<i32, Vec<Process>> = HashMap::new();
-    system::processes()
-        .into_iter()
-        .for_each(|process| children.entry(process.parent).or_default().push(process));
-    let mut found = children.remove(&Pid::this().as_raw()).unwrap_or_default();
-    let mut next = 0;
-    while let Some(process) = found.get(next) {
-        found.extend(children.remove(&process.pid).unwrap_or_default());
-        next += 1;
-    }
-    found
 }

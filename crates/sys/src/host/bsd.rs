@@ -1,12 +1,12 @@
 //! Host facts from sysctl, on FreeBSD and macOS.
 
 use std::collections::BTreeMap;
-use std::process::Command;
 
 use hotcold_model::wire::activity::{CoreTimes, Resources};
 use hotcold_model::wire::host::Host;
 
-use super::Place;
+use super::cores::Place;
+use crate::sysctl::{number, sysctl};
 
 /// Each system has most of these. The others are left out.
 const SYSCTLS: [&str; 9] = [
@@ -27,18 +27,6 @@ const MITIGATIONS: [&str; 4] = [
     "hw.mds_disable_state",
     "hw.spec_store_bypass_disable_active",
 ];
-
-/// Both systems have the program in /sbin or /usr/sbin, and it knows how to print every type.
-fn sysctl(name: &str) -> Option<String> {
-    let output =
-        Command::new("sysctl").env("PATH", "/sbin:/usr/sbin").args(["-n", name]).output().ok()?;
-    Some(String::from_utf8_lossy(&output.stdout).trim().to_owned())
-        .filter(|value| !value.is_empty())
-}
-
-fn number(name: &str) -> Option<u64> {
-    sysctl(name)?.parse().ok()
-}
 
 fn table(names: &[&str]) -> BTreeMap<String, String> {
     names.iter().filter_map(|name| Some(((*name).to_owned(), sysctl(name)?))).collect()
@@ -74,11 +62,6 @@ pub(super) fn place_of(core: usize) -> Place {
     static THREADS: std::sync::LazyLock<u64> =
         std::sync::LazyLock::new(|| number("kern.smp.threads_per_core").unwrap_or(1).max(1));
     Place { package: 0, physical_core: core as u64 / *THREADS, top_khz: 0 }
-}
-
-/// A cap on one process's descriptors beside its hard limit.
-pub(crate) fn descriptor_ceiling() -> Option<u64> {
-    number("kern.maxfilesperproc")
 }
 
 /// How each core has spent its time since boot. Empty on macOS, where no side keeps to one core.

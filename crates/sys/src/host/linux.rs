@@ -7,7 +7,9 @@ use std::path::Path;
 use hotcold_model::wire::activity::{CoreTimes, Resources};
 use hotcold_model::wire::host::Host;
 
-use super::{Place, cgroup};
+use super::cgroup;
+use super::cores::Place;
+use crate::sysctl::sysctl;
 
 const CPUS: &str = "/sys/devices/system/cpu";
 const CLOCKS: &str = "/sys/devices/system/clocksource/clocksource0";
@@ -31,10 +33,6 @@ const SYSCTLS: [&str; 14] = [
 
 fn read(path: impl AsRef<Path>) -> Option<String> {
     fs::read_to_string(path).ok().map(|text| text.trim().replace('\t', " "))
-}
-
-fn sysctl(name: &str) -> Option<String> {
-    read(Path::new("/proc/sys").join(name.replace('.', "/")))
 }
 
 /// The value of the first `name: value` line with this name.
@@ -127,11 +125,6 @@ pub(super) fn place_of(core: usize) -> Place {
         physical_core: number("topology/core_id").unwrap_or(core as u64),
         top_khz: number("cpufreq/cpuinfo_max_freq").unwrap_or(0),
     }
-}
-
-/// A cap on one process's descriptors beside its hard limit.
-pub(crate) fn descriptor_ceiling() -> Option<u64> {
-    sysctl("fs.nr_open")?.parse().ok()
 }
 
 /// How each core has spent its time since boot.

@@ -1,7 +1,6 @@
 //! What a guest's kernel is told at boot.
 
-use super::INIT;
-use super::initramfs::LIBRARIES;
+use super::initramfs::{INIT, LIBRARIES};
 
 /// A panic or an oops ends the guest at once, and never leaves it to limp on into the figures.
 const ALWAYS: &str = "console=ttyS0 earlyprintk=ttyS0 panic=-1 oops=panic";

@@ -9,8 +9,10 @@ use std::process::{Command, Stdio};
 use cpio::NewcBuilder;
 use hotcold_model::{Context, Problem};
 
-use super::INIT;
 use crate::launcher::Launcher;
+
+/// The path by which hotcold knows that it is the first process of a guest.
+pub const INIT: &str = "/hotcold-init";
 
 /// A guest has no loader cache, so its libraries are in one place that the command line names.
 pub const LIBRARIES: &str = "/libraries";

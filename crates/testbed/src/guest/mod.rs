@@ -20,14 +20,12 @@ use hotcold_model::wire::host::{Guest, Host};
 use hotcold_model::{Context, Problem, text};
 use hotcold_sys::child::{self, Signal};
 pub use image::Image;
+pub use initramfs::INIT;
 use qemu::Parts;
 pub use qemu::Qemu;
 
 use crate::launcher::{Carrier, Launcher, Log, STEP};
 use crate::machine::Machine;
-
-/// The path by which hotcold knows that it is the first process of a guest.
-pub const INIT: &str = "/hotcold-init";
 
 /// Where a run keeps the console logs.
 const DIRECTORY: &str = "guests";

@@ -2,7 +2,7 @@
 
 use std::os::fd::AsFd;
 use std::path::PathBuf;
-use std::process::{Child, ChildStdin, Command, Stdio};
+use std::process::{Command, Stdio};
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
@@ -12,36 +12,15 @@ use hotcold_model::{Context, Problem, text};
 use hotcold_sys::channel::{Inbox, is_readable};
 use hotcold_sys::child;
 
-use super::link::Link;
+use super::child_guard::Tether;
+use super::link::{Link, Pipes};
 use super::log::Log;
 use super::{Launcher, STEP};
 
-/// A carrier's process. It is killed if it outlives its link by more than `grace`.
-pub struct Tether {
-    child: Child,
-    pub grace: Duration,
-}
-
-impl Drop for Tether {
-    fn drop(&mut self) {
-        let step = Duration::from_millis(2);
-        while self.grace >= step && matches!(self.child.try_wait(), Ok(None)) {
-            std::thread::sleep(step);
-            self.grace -= step;
-        }
-        child::kill_detached(&mut self.child);
-    }
-}
-
 pub struct Carrier {
-    /// What is at the far end: `host alpha`, `guest 2 (new/bzImage)`.
-    pub(super) name: String,
+    pub(super) pipes: Pipes,
     /// What to try if it does not come up.
     pub remedy: String,
-    pub(super) input: ChildStdin,
-    pub(super) inbox: Inbox,
-    pub(super) log: Arc<Log>,
-    pub(super) tether: Tether,
     program: String,
     waited: Duration,
 }
@@ -66,7 +45,8 @@ impl Carrier {
         let input = child.stdin.take().expect("stdin is piped");
         let inbox = Inbox::new(child.stdout.take().expect("stdout is piped"));
         let (log, tether) = (Arc::new(log), Tether { child, grace: Duration::ZERO });
-        Ok(Self { name, remedy, input, inbox, log, tether, program, waited: Duration::ZERO })
+        let pipes = Pipes { name, input, inbox, log, tether };
+        Ok(Self { pipes, remedy, program, waited: Duration::ZERO })
     }
 
     /// The first line that `pick` takes, unless all waits together pass `limit`. Login scripts may print others.
@@ -78,13 +58,15 @@ impl Carrier {
     ) -> Result<T, Problem> {
         while self.waited < limit {
             launcher.check()?;
-            while let Some(line) = self.inbox.take_line() {
+            while let Some(line) = self.pipes.inbox.take_line() {
                 if let Some(picked) = pick(&String::from_utf8_lossy(&line)) {
                     return Ok(picked);
                 }
             }
             let began = std::time::Instant::now();
-            if is_readable(self.inbox.as_fd(), STEP) && !self.inbox.fill().unwrap_or(false) {
+            if is_readable(self.pipes.inbox.as_fd(), STEP)
+                && !self.pipes.inbox.fill().unwrap_or(false)
+            {
                 return Err(self.ended());
             }
             // No more than a step, so that a suspended runner does not blame the far end.
@@ -94,21 +76,22 @@ impl Carrier {
     }
 
     pub fn pid(&self) -> u32 {
-        self.tether.child.id()
+        self.pipes.tether.child.id()
     }
 
     /// The error for a carrier that has stopped talking.
     pub fn ended(&mut self) -> Problem {
         // Its last words may follow the end of its output.
         std::thread::sleep(STEP);
-        let status = self.tether.child.try_wait().ok().flatten().filter(|status| !status.success());
+        let status =
+            self.pipes.tether.child.try_wait().ok().flatten().filter(|status| !status.success());
         let status = status.map_or_else(String::new, |status| format!(" ({status})"));
         self.failure(&format!("{} ended{status}", self.program))
     }
 
     fn failure(&self, what: &str) -> Problem {
         Problem::new(
-            format!("{} did not come up: {what}{}", self.name, self.log.last_words()),
+            format!("{} did not come up: {what}{}", self.pipes.name, self.pipes.log.last_words()),
             &self.remedy,
         )
     }
@@ -130,8 +113,8 @@ impl Carrier {
         stamp: &str,
         patience: Duration,
     ) -> Result<Launcher, Problem> {
-        launcher.check_stamp(&format!("the program on {}", self.name), stamp)?;
-        let link = Link::open(self, patience, Arc::clone(&launcher.lost))?;
+        launcher.check_stamp(&format!("the program on {}", self.pipes.name), stamp)?;
+        let link = Link::open(self.pipes, patience, Arc::clone(&launcher.lost))?;
         Ok(Launcher { link: Some(Rc::new(link)), ..launcher.clone() })
     }
 }

@@ -3,6 +3,7 @@
 use std::cell::Cell;
 use std::collections::HashMap;
 use std::os::fd::AsFd;
+use std::process::ChildStdin;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
@@ -12,8 +13,19 @@ use hotcold_model::wire::relay::{BEAT, Errand, Heard, Report};
 use hotcold_model::{Context, Problem, text};
 use hotcold_sys::channel::{Inbox, is_readable, post};
 
-use super::carrier::Tether;
-use super::{Carrier, Line, Log, STEP};
+use super::channel::{Line, STEP};
+use super::child_guard::Tether;
+use super::log::Log;
+
+/// The running program that carries a link, with its standard streams.
+pub struct Pipes {
+    /// What is at the far end: `host alpha`, `guest 2 (new/bzImage)`.
+    pub name: String,
+    pub input: ChildStdin,
+    pub inbox: Inbox,
+    pub log: Arc<Log>,
+    pub tether: Tether,
+}
 
 /// What the thread and the workers' lines share. It is emptied when the link ends.
 #[derive(Default)]
@@ -51,11 +63,11 @@ pub struct Link {
 impl Link {
     /// Takes over a carrier whose relay has greeted. If the link is lost, `lost` gets the reason.
     pub fn open(
-        carrier: Carrier,
+        pipes: Pipes,
         patience: Duration,
         lost: Arc<OnceLock<Problem>>,
     ) -> Result<Self, Problem> {
-        let Carrier { name, mut input, mut inbox, log, tether, .. } = carrier;
+        let Pipes { name, mut input, mut inbox, log, tether } = pipes;
         // A far end that has stopped reading must hold up nobody who has a deadline.
         let (errands, queue) = mpsc::channel::<Errand>();
         let write = move || queue.iter().try_for_each(|errand| post(&mut input, &errand));

@@ -1,7 +1,10 @@
 //! Decides where a worker runs. Everything else about a worker is the same everywhere.
 
 mod carrier;
+mod channel;
+mod child_guard;
 mod link;
+pub(crate) use channel::{GRACE, Line, STEP};
 mod log;
 mod process;
 mod relay;
@@ -12,11 +15,10 @@ use std::path::PathBuf;
 use std::rc::Rc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 pub(crate) use carrier::Carrier;
-use hotcold_model::wire::message::{Order, Role};
-use hotcold_model::wire::relay::Heard;
+use hotcold_model::wire::message::Role;
 use hotcold_model::{Context, Problem};
 use link::Link;
 pub(crate) use log::Log;
@@ -26,48 +28,6 @@ pub use remote::{Access, allocation};
 
 /// How long a worker on this machine may be silent. At a long order it says that it is still working.
 const PATIENCE: Duration = Duration::from_secs(5);
-
-/// How long a worker gets to tidy up once its input has ended.
-pub(crate) const GRACE: Duration = Duration::from_secs(2);
-
-/// How soon an interruption is noticed at the latest.
-pub(crate) const STEP: Duration = Duration::from_millis(200);
-
-/// The way to one worker, near or far.
-pub(crate) trait Line {
-    /// Passes an order on. If the worker is gone, [`Self::receive`] will say so.
-    fn send(&mut self, order: &Order);
-
-    /// What the worker says within this time, if anything. Once it has ended, it says so each time.
-    fn receive(&mut self, timeout: Duration) -> Result<Option<Heard>, Problem>;
-
-    /// Ends the worker's input, which tells it to exit.
-    fn dismiss(&mut self);
-
-    fn kill(&mut self);
-
-    /// Waits for the worker's end, and returns its standard error if that came in time.
-    fn outlast(&mut self, limit: Duration) -> Option<String> {
-        let start = Instant::now();
-        loop {
-            let left = limit.saturating_sub(start.elapsed());
-            match self.receive(left) {
-                Ok(Some(Heard::Ended { stderr, .. })) => return Some(stderr),
-                Ok(_) if !left.is_zero() => {}
-                _ => return None,
-            }
-        }
-    }
-
-    /// Sees the worker off. A killed one still has to close its sockets, which can take a while.
-    fn finish(&mut self, grace: Duration) {
-        self.dismiss();
-        if self.outlast(grace).is_none() {
-            self.kill();
-            self.outlast(Duration::from_secs(60));
-        }
-    }
-}
 
 /// Starts workers on one machine: this one, or the one at the end of a link.
 #[derive(Clone)]
@@ -104,7 +64,7 @@ impl Launcher {
     pub(crate) fn start(&self, role: Role, core: Option<usize>) -> io::Result<Box<dyn Line>> {
         Ok(match &self.link {
             Some(link) => Box::new(link.start(role, core)),
-            None => Box::new(Process::start(self, role, core)?),
+            None => Box::new(Process::start(&self.executable, role, core)?),
         })
     }
 

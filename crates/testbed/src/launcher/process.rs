@@ -3,6 +3,7 @@
 use std::io::{self, Read};
 use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::process::CommandExt;
+use std::path::Path;
 use std::process::{Child, Command, Stdio};
 use std::time::Duration;
 
@@ -11,7 +12,7 @@ use hotcold_model::wire::relay::Heard;
 use hotcold_model::{Context, Problem};
 use hotcold_sys::channel::{Inbox, is_readable, post};
 
-use super::{Launcher, Line};
+use super::channel::Line;
 
 /// How often to look whether a worker that has closed its output has exited too.
 pub const EXIT_STEP: Duration = Duration::from_micros(500);
@@ -23,9 +24,9 @@ pub struct Process {
 }
 
 impl Process {
-    pub fn start(launcher: &Launcher, role: Role, core: Option<usize>) -> io::Result<Self> {
-        let mut command = Command::new(launcher.image());
-        command.arg0(&launcher.executable).args(["worker", role.name()]);
+    pub fn start(executable: &Path, role: Role, core: Option<usize>) -> io::Result<Self> {
+        let mut command = Command::new(hotcold_sys::program::image(executable));
+        command.arg0(executable).args(["worker", role.name()]);
         command.args(core.map(|core| format!("--core={core}")));
         // Its own group keeps Ctrl-C for the runner, and has the kernel wake it if it is orphaned while stopped.
         command.process_group(0);

@@ -105,13 +105,16 @@ impl Relay<'_> {
             self.workers.get_mut(&number).into_iter().for_each(action)
         };
         match errand {
-            Errand::Start(number, role, core) => match Process::start(self.launcher, role, core) {
-                Ok(worker) => drop(self.workers.insert(number, worker)),
-                Err(error) => {
-                    let ended = Heard::Ended { status: error.to_string(), stderr: String::new() };
-                    self.report(&Report::From(number, ended))?;
+            Errand::Start(number, role, core) => {
+                match Process::start(&self.launcher.executable, role, core) {
+                    Ok(worker) => drop(self.workers.insert(number, worker)),
+                    Err(error) => {
+                        let ended =
+                            Heard::Ended { status: error.to_string(), stderr: String::new() };
+                        self.report(&Report::From(number, ended))?;
+                    }
                 }
-            },
+            }
             Errand::Tell(number, order) => with(number, &|worker| worker.send(&order)),
             Errand::Dismiss(number) => with(number, &Line::dismiss),
             Errand::Kill(number) => with(number, &Line::kill),

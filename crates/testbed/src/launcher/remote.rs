@@ -135,7 +135,7 @@ fn establish(
                 });
                 let cause = format!(
                     "{} has {has}, and this one, {}, is for {ours}, not {platform}",
-                    carrier.name, launcher.stamp
+                    carrier.pipes.name, launcher.stamp
                 );
                 return Err(Problem::new(cause, carrier.remedy));
             }
@@ -143,14 +143,15 @@ fn establish(
             carrier.wait_for(launcher, COPY_LIMIT, greeting)?
         }
     };
-    carrier.tether.grace = GRACE;
+    carrier.pipes.tether.grace = GRACE;
     carrier.link_greeted(launcher, &stamp, HOST_PATIENCE)
 }
 
 /// Writes from a thread, so that a stalled link meets the deadline. A failure shows in the carrier's end.
 fn copy(carrier: &Carrier, executable: &[u8]) -> Result<(), Problem> {
-    let mut input =
-        std::fs::File::from(carrier.input.as_fd().try_clone_to_owned().cannot("copy hotcold")?);
+    let mut input = std::fs::File::from(
+        carrier.pipes.input.as_fd().try_clone_to_owned().cannot("copy hotcold")?,
+    );
     let bytes = [b"yes\n", executable].concat();
     std::thread::Builder::new()
         .spawn(move || input.write_all(&bytes))

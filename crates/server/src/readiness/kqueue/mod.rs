@@ -16,7 +16,7 @@ use hotcold_model::{Context, Problem};
 use libc::{c_int, timespec};
 
 use self::system::{EV_ADD, EV_DELETE, EV_ERROR, EVFILT_READ, EVFILT_WRITE, Kevent};
-use super::{EVENTS_PER_WAIT, Event, Interest, Poller, Trigger};
+use super::poller::{EVENTS_PER_WAIT, Event, Interest, Poller, Trigger};
 
 /// `kqueue` and `kevent`, as their manual has them.
 #[derive(Clone, Copy)]

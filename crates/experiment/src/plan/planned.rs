@@ -1,0 +1,56 @@
+//! One point of a plan.
+
+use std::hash::Hash;
+
+use hotcold_model::cell::Cell;
+use hotcold_model::wire::server::Subject;
+
+use crate::file::Experiment;
+use crate::parameter::{Param, Point, Scope};
+
+/// A point that will be measured.
+#[derive(Clone, Debug)]
+pub struct Planned {
+    /// Its parameters, with those that do not apply left empty.
+    pub point: Point,
+    /// The backend that runs: the point's own, or the one that `control` copies.
+    pub server: String,
+    /// Whether an outside load tool opens the hot connections.
+    pub external: bool,
+    /// The place of its baseline among the plan's points.
+    pub baseline: usize,
+}
+
+impl Planned {
+    /// Whether its server is hotcold's own responder, which alone has `work`.
+    pub fn is_built_in(&self) -> bool {
+        self.point.work.is_some()
+    }
+
+    /// The server to start.
+    pub fn server_spec(&self, experiment: &Experiment) -> Subject {
+        let command = experiment.servers.get(&self.server).map(|command| command.words.clone());
+        Subject { name: self.server.clone(), command }
+    }
+
+    /// The generator to start.
+    pub fn generator_spec(&self, experiment: &Experiment) -> Subject {
+        let name = self.point.generator.clone();
+        Subject {
+            command: experiment.generators.get(&name).map(|command| command.words.clone()),
+            name,
+        }
+    }
+
+    /// A key that is equal for points that can share a rig.
+    pub fn rig(&self) -> impl Eq + Hash + use<> {
+        let of_rig = Param::all().filter(|param| param.scope() == Scope::Rig);
+        let cells: Vec<Cell> = of_rig.map(|param| param.cell(&self.point)).collect();
+        (cells, self.server.clone(), self.external, self.pool_size())
+    }
+
+    /// The connections of hotcold's own pool. An outside load tool opens the hot ones itself.
+    pub fn pool_size(&self) -> u32 {
+        if self.external { self.point.cold_count() } else { self.point.connections() }
+    }
+}

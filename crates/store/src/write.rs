@@ -1,0 +1,131 @@
+//! Writes a run's files so that an interruption loses no finished trial.
+
+use std::fs::{self, File, OpenOptions, TryLockError};
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use hotcold_analysis::comparison::Comparison;
+use hotcold_analysis::manifest::Manifest;
+use hotcold_analysis::summary::Run;
+use hotcold_analysis::trial::Trial;
+use hotcold_model::wire::host::Host;
+use hotcold_model::{Context, Problem};
+
+use crate::files::{COMPARISON, COST, LATENCY, MANIFEST, SUMMARY, TRIALS};
+use crate::{json, rows};
+
+/// The one process that may write a run. The lock ends with the process, however that ends.
+pub struct Writer {
+    directory: PathBuf,
+    _lock: File,
+}
+
+impl Writer {
+    /// Takes a directory that holds no run.
+    pub fn claim(directory: &Path) -> Result<Self, Problem> {
+        let writer = Self::lock(directory)?;
+        if [MANIFEST, TRIALS, SUMMARY, LATENCY].iter().any(|name| directory.join(name).exists()) {
+            let remedy = "choose another `--out`, or add `--resume` to complete it";
+            return Err(Problem::new(
+                format!("{} already holds a run", directory.display()),
+                remedy,
+            ));
+        }
+        Ok(writer)
+    }
+
+    /// Takes over a run that no other process is writing.
+    pub fn lock(directory: &Path) -> Result<Self, Problem> {
+        let action = format!("lock {}", directory.display());
+        let lock = File::open(directory).cannot(&action)?;
+        match lock.try_lock() {
+            Ok(()) => Ok(Self { directory: directory.to_owned(), _lock: lock }),
+            Err(TryLockError::WouldBlock) => Err(Problem::new(
+                format!("the run in {} is still going", directory.display()),
+                "wait for it or stop it, or choose another `--out`",
+            )),
+            Err(TryLockError::Error(error)) => Err(error).cannot(action),
+        }
+    }
+
+    /// The run's directory.
+    pub fn directory(&self) -> &Path {
+        &self.directory
+    }
+
+    /// Replaces run.json.
+    pub fn write_manifest(&self, manifest: &Manifest) -> Result<(), Problem> {
+        let json = json::encode(manifest).cannot("encode the run")?;
+        replace(&self.directory.join(MANIFEST), format!("{json}\n").as_bytes())
+    }
+
+    /// Replaces summary.csv and cost.csv.
+    pub fn write_summary(&self, run: &Run) -> Result<(), Problem> {
+        replace(&self.directory.join(SUMMARY), &rows::summary(run))?;
+        replace(&self.directory.join(COST), &rows::costs(run))
+    }
+
+    /// Makes these trials all that the run holds.
+    pub fn restart(&mut self, trials: &[Trial], hosts: &[Host]) -> Result<(), Problem> {
+        replace(&self.directory.join(TRIALS), &rows::trials(trials, hosts, true))?;
+        replace(&self.directory.join(LATENCY), &rows::latencies(trials, hosts, true))
+    }
+
+    /// Adds trials, whole or not at all. Histograms go first, so that no saved trial lacks its own.
+    pub fn append(&mut self, trials: &[Trial], hosts: &[Host]) -> Result<(), Problem> {
+        append(&self.directory.join(LATENCY), &rows::latencies(trials, hosts, false))?;
+        append(&self.directory.join(TRIALS), &rows::trials(trials, hosts, false))
+    }
+
+    /// Keeps the configuration of a real server, one for each of its rigs.
+    pub fn keep_configuration(
+        &self,
+        server: &str,
+        rig: usize,
+        configuration: &str,
+    ) -> Result<(), Problem> {
+        let directory = self.directory.join("servers");
+        make_directory(&directory)?;
+        replace(&directory.join(format!("{server}-rig{}.conf", rig + 1)), configuration.as_bytes())
+    }
+}
+
+/// Writes comparison.csv.
+pub fn write_comparison(directory: &Path, comparison: &Comparison) -> Result<(), Problem> {
+    replace(&directory.join(COMPARISON), &rows::comparison(comparison))
+}
+
+/// Makes a directory and its parents.
+pub fn make_directory(directory: &Path) -> Result<(), Problem> {
+    written(fs::create_dir_all(directory), directory)
+}
+
+/// Writes a file so that a crash or a full disk leaves either the old one or the new one.
+pub fn replace(path: &Path, bytes: &[u8]) -> Result<(), Problem> {
+    let draft = path.with_added_extension("new");
+    let write = |mut file: File| file.write_all(bytes).and_then(|()| file.sync_data());
+    let result = File::create(&draft).and_then(write).and_then(|()| fs::rename(&draft, path));
+    written(result.inspect_err(|_| _ = fs::remove_file(&draft)), path)
+}
+
+/// Synced, because people who measure new kernels also crash them.
+fn append(path: &Path, bytes: &[u8]) -> Result<(), Problem> {
+    let write = |mut file: File| {
+        let length = file.metadata()?.len();
+        file.write_all(bytes)
+            .and_then(|()| file.sync_data())
+            .inspect_err(|_| _ = file.set_len(length))
+    };
+    written(OpenOptions::new().append(true).open(path).and_then(write), path)
+}
+
+fn written(result: io::Result<()>, path: &Path) -> Result<(), Problem> {
+    let remedy = match result.as_ref().map_err(io::Error::kind) {
+        Err(io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded) => {
+            "free some space on that disk"
+        }
+        Err(io::ErrorKind::FileTooLarge) => "raise `ulimit -f`",
+        _ => "name a directory that you may write to with `--out`",
+    };
+    result.cannot_so(format!("write {}", path.display()), remedy)
+}

@@ -1,0 +1,26 @@
+//! The process table.
+
+use std::collections::HashMap;
+
+use nix::unistd::Pid;
+
+/// A row of the process table.
+pub struct Process {
+    pub pid: i32,
+    pub parent: i32,
+    /// CPU time that the table gives for it and that a census cannot read more exactly.
+    pub booked_ns: u64,
+}
+
+/// The rows that descend from this process.
+pub fn descendants(table: Vec<Process>) -> Vec<Process> {
+    let mut children: HashMap<i32, Vec<Process>> = HashMap::new();
+    table.into_iter().for_each(|process| children.entry(process.parent).or_default().push(process));
+    let mut found = children.remove(&Pid::this().as_raw()).unwrap_or_default();
+    let mut next = 0;
+    while let Some(process) = found.get(next) {
+        found.extend(children.remove(&process.pid).unwrap_or_default());
+        next += 1;
+    }
+    found
+}

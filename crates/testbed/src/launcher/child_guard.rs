@@ -1,0 +1,23 @@
+//! Ends the program that carries a link: ssh, srun or QEMU.
+
+use std::process::Child;
+use std::time::Duration;
+
+use hotcold_sys::child;
+
+/// A carrier's process. It is killed if it outlives its link by more than `grace`.
+pub struct Tether {
+    pub child: Child,
+    pub grace: Duration,
+}
+
+impl Drop for Tether {
+    fn drop(&mut self) {
+        let step = Duration::from_millis(2);
+        while self.grace >= step && matches!(self.child.try_wait(), Ok(None)) {
+            std::thread::sleep(step);
+            self.grace -= step;
+        }
+        child::kill_detached(&mut self.child);
+    }
+}
