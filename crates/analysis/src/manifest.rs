@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use hotcold_model::wire::host::{Guest, Host};
-use hotcold_model::wire::server::Program;
+use hotcold_model::wire::server::ProgramInfo;
 use hotcold_model::words;
 use serde::{Deserialize, Serialize};
 
-use crate::record::Resolved;
+use crate::record::ExperimentRecord;
 
 /// The version of a run's files that this build writes, and the newest that it reads.
 pub const FORMAT: u32 = 1;
@@ -78,22 +78,22 @@ pub struct Manifest {
     /// The program that measured.
     pub build: Build,
     /// The flags that chose the machines.
-    #[serde(default)]
-    pub placing: Placing,
+    #[serde(default, rename = "placing")]
+    pub testbed_flags: TestbedFlags,
     /// The machines. The first one serves; under `--kernel` each is a guest, and serves itself.
     pub hosts: Vec<Host>,
     /// The real machine under the guests.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub hypervisor: Option<Host>,
     /// The backends and generators that ran, by name.
-    pub programs: BTreeMap<String, Program>,
+    pub programs: BTreeMap<String, ProgramInfo>,
     /// Those that `skip_unavailable` left out, each with the reason.
     pub skipped: BTreeMap<String, String>,
     /// The servers that could not simply take turns with others, by name.
     #[serde(default)]
     pub isolated: BTreeMap<String, Isolation>,
     /// The experiment, resolved.
-    pub experiment: Resolved,
+    pub experiment: ExperimentRecord,
 }
 
 impl Manifest {
@@ -116,7 +116,7 @@ impl Manifest {
 /// The flags that say where a run is measured, as they were typed. `--resume` goes on with them.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Placing {
+pub struct TestbedFlags {
     /// `--hosts`.
     pub hosts: Option<String>,
     /// `--address`.
@@ -127,7 +127,7 @@ pub struct Placing {
     pub appends: Vec<String>,
 }
 
-impl Placing {
+impl TestbedFlags {
     /// Each flag with its value.
     pub fn flags(&self) -> impl Iterator<Item = (&'static str, &str)> {
         let hosts = self.hosts.iter().map(|it| ("--hosts", it.as_str()));

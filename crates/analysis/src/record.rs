@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 
 /// An experiment with its overrides applied and its sweeps expanded.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Resolved {
+pub struct ExperimentRecord {
     /// The built-in name, or the file's name without its ending.
     pub name: String,
     /// Its settings.
@@ -43,7 +43,7 @@ pub struct Resolved {
     pub baselines: Vec<Option<usize>>,
 }
 
-impl Resolved {
+impl ExperimentRecord {
     /// Resolves an experiment that each of these hosts serves: one machine, or several guests.
     pub fn new(source: Source, experiment: &Experiment, plan: &Plan, servers: &[&Host]) -> Self {
         let points = |host: &&Host| -> Vec<Coordinates> {

@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use hotcold_analysis::comparison::{Comparison, Outcome, Side};
+use hotcold_analysis::comparison::{Comparison, Decision, Side};
 use hotcold_analysis::manifest::{Build, FORMAT, METHOD, Manifest, State};
-use hotcold_analysis::record::Resolved;
+use hotcold_analysis::record::ExperimentRecord;
 use hotcold_analysis::statistics::{Contrast, Estimate};
 use hotcold_analysis::summary::{Run, summarise};
 use hotcold_analysis::trial::Trial;
@@ -59,16 +59,16 @@ fn catalogue() -> Catalogue {
         servers: ["select", "poll", "epoll", "nginx"].map(server).into(),
         generators: vec![generator],
         native: "epoll".into(),
-        ground: Default::default(),
+        limits: Default::default(),
     }
 }
 
-fn resolved(text: &str) -> Resolved {
+fn resolved(text: &str) -> ExperimentRecord {
     let source =
         Source { name: "e".into(), path: String::new(), text: text.into(), overrides: Vec::new() };
     let experiment = Experiment::parse(text, &[]).unwrap();
     let plan = Plan::new(&experiment, &catalogue()).unwrap();
-    Resolved::new(source, &experiment, &plan, &[&Default::default()])
+    ExperimentRecord::new(source, &experiment, &plan, &[&Default::default()])
 }
 
 fn trial(at: &Coordinates, repetition: u32, metrics: &[(Metric, f64)]) -> Trial {
@@ -85,7 +85,7 @@ fn trial(at: &Coordinates, repetition: u32, metrics: &[(Metric, f64)]) -> Trial 
     }
 }
 
-fn run_of(experiment: &Resolved, label: &str, trials: Vec<Trial>) -> Run {
+fn run_of(experiment: &ExperimentRecord, label: &str, trials: Vec<Trial>) -> Run {
     let manifest = Manifest {
         format: FORMAT,
         method: METHOD,
@@ -100,7 +100,7 @@ fn run_of(experiment: &Resolved, label: &str, trials: Vec<Trial>) -> Run {
             sha256: String::new(),
             optimised: true,
         },
-        placing: Default::default(),
+        testbed_flags: Default::default(),
         hypervisor: None,
         hosts: Vec::new(),
         programs: BTreeMap::new(),
@@ -111,7 +111,7 @@ fn run_of(experiment: &Resolved, label: &str, trials: Vec<Trial>) -> Run {
 }
 
 /// A run against epoll in which each trial's throughput is what `rate` says for its backend.
-fn run(experiment: &Resolved, label: &str, mut rate: impl FnMut(&str) -> f64) -> Run {
+fn run(experiment: &ExperimentRecord, label: &str, mut rate: impl FnMut(&str) -> f64) -> Run {
     let mut trials = Vec::new();
     for repetition in 1..=experiment.settings.repetitions {
         let mut baselines = BTreeMap::new();
@@ -192,7 +192,7 @@ fn like_sides_raise_a_false_alarm_in_at_most_5_percent_however_many_points() {
         // With a threshold of next to nothing, the correction alone has to hold the rate down.
         let alarm = |_: &i32| {
             let runs = ["old", "new"].map(|label| run(&experiment, label, |_| dice.noise(0.1)));
-            compare(&runs, None, 1e-9).outcome() == Outcome::Regression
+            compare(&runs, None, 1e-9).outcome() == Decision::Regression
         };
         let alarms = (0..300).filter(alarm).count();
         assert!(alarms <= 15, "{alarms} of 300 with {hot} settings");
@@ -214,14 +214,17 @@ fn after(backend: &str, factor: f64, spread: f64, dice: &mut Dice) -> Comparison
 fn ratios_see_through_drift() {
     let outcomes = |comparison: Comparison| (comparison.changes[0].outcome, comparison.outcome());
     let mut dice = Dice::new();
-    assert_eq!(outcomes(after("select", 1.0, 0.005, &mut dice)), (Outcome::Clean, Outcome::Clean));
+    assert_eq!(
+        outcomes(after("select", 1.0, 0.005, &mut dice)),
+        (Decision::Clean, Decision::Clean)
+    );
     assert_eq!(
         outcomes(after("select", 0.9, 0.005, &mut dice)),
-        (Outcome::Regression, Outcome::Regression)
+        (Decision::Regression, Decision::Regression)
     );
-    assert_eq!(outcomes(after("select", 1.1, 0.005, &mut dice)).0, Outcome::Improvement);
+    assert_eq!(outcomes(after("select", 1.1, 0.005, &mut dice)).0, Decision::Improvement);
     let close = after("select", 0.93, 0.05, &mut dice);
-    assert_eq!(outcomes(close.clone()), (Outcome::Undecided, Outcome::Undecided));
+    assert_eq!(outcomes(close.clone()), (Decision::Undecided, Decision::Undecided));
     assert!(close.changes[0].needed.is_none_or(|needed| needed > 8));
 }
 
@@ -230,7 +233,7 @@ fn a_slower_baseline_is_never_called_clean() {
     let mut dice = Dice::new();
     for spread in [0.002, 0.02, 0.05] {
         for _ in 0..100 {
-            assert_ne!(after("epoll", 0.88, spread, &mut dice).outcome(), Outcome::Clean);
+            assert_ne!(after("epoll", 0.88, spread, &mut dice).outcome(), Decision::Clean);
         }
     }
     assert!(!after("epoll", 0.88, 0.002, &mut dice).suspect_baselines.is_empty());
@@ -245,7 +248,7 @@ fn backends_that_are_built_on_the_baseline_do_not_hide_its_slowdown() {
             dice.noise(0.002) * if ["epoll", "nginx"].contains(&name) { speed } else { 1.0 }
         })
     });
-    assert_eq!(compare(&runs, None, 0.05).outcome(), Outcome::Undecided);
+    assert_eq!(compare(&runs, None, 0.05).outcome(), Decision::Undecided);
 }
 
 #[test]
@@ -254,11 +257,14 @@ fn absolute_metrics_decide_only_with_several_runs_a_side() {
     let runs =
         [("old", 1.0), ("new", 0.8), ("old", 1.01), ("new", 0.81), ("old", 0.99), ("new", 0.79)];
     let runs = runs.map(|(label, speed)| run(&experiment, label, |_| speed * dice.noise(0.005)));
-    assert_eq!(compare(&runs[..2], Some(Metric::RequestsPerS), 0.05).outcome(), Outcome::Undecided);
+    assert_eq!(
+        compare(&runs[..2], Some(Metric::RequestsPerS), 0.05).outcome(),
+        Decision::Undecided
+    );
     let pooled = compare(&runs, None, 0.05);
     assert_eq!(
         (pooled.outcome(), pooled.metric, pooled.changes[0].deciding.unwrap().estimate().n),
-        (Outcome::Regression, Metric::RequestsPerS, 3)
+        (Decision::Regression, Metric::RequestsPerS, 3)
     );
 }
 
@@ -274,10 +280,10 @@ fn an_invalid_point_is_undecided_a_client_bound_one_never_clean_and_a_noisy_one_
         runs[1].summary[0].trials[0].relative_verdict = verdict;
         compare(&runs, None, 0.05).outcome()
     };
-    assert_eq!(outcome(Verdict::Invalid, 0.5), Outcome::Undecided);
-    assert_eq!(outcome(Verdict::ClientBound, 1.0), Outcome::Undecided);
-    assert_eq!(outcome(Verdict::ClientBound, 0.5), Outcome::Regression);
-    assert_eq!(outcome(Verdict::Noisy, 1.0), Outcome::Clean);
+    assert_eq!(outcome(Verdict::Invalid, 0.5), Decision::Undecided);
+    assert_eq!(outcome(Verdict::ClientBound, 1.0), Decision::Undecided);
+    assert_eq!(outcome(Verdict::ClientBound, 0.5), Decision::Regression);
+    assert_eq!(outcome(Verdict::Noisy, 1.0), Decision::Clean);
 }
 
 #[test]

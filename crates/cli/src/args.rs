@@ -32,7 +32,7 @@ pub struct Arguments {
 #[derive(Subcommand)]
 pub enum Command {
     /// Run an experiment, and leave its tables and figures in a directory
-    Run(Run),
+    Run(RunArgs),
     /// List the built-in experiments
     List,
     /// Print a built-in experiment, to copy and edit
@@ -41,11 +41,11 @@ pub enum Command {
         name: String,
     },
     /// Run one of the built-in HTTP servers by itself
-    Serve(Serve),
+    Serve(ServeArgs),
     /// Put hot/cold load on any HTTP server
-    Load(Box<Load>),
+    Load(Box<LoadArgs>),
     /// Draw the figures of a stored run again
-    Plot(Plot),
+    Plot(PlotArgs),
     /// Write the report.html of a stored run again
     Report {
         /// A run's directory
@@ -53,7 +53,7 @@ pub enum Command {
         run: PathBuf,
     },
     /// Say whether anything got worse between runs, by how much, and how surely
-    Compare(Compare),
+    Compare(CompareArgs),
     /// Say what this machine can measure, how well, and what would improve that
     Doctor,
     /// Print the completion script for a shell
@@ -85,7 +85,7 @@ Examples:
   hotcold run ruan-2003 --hosts lab.toml
   hotcold run all-backends --kernel old/bzImage --kernel new/bzImage
   hotcold run --kernel bzImage --append '' --append mitigations=off")]
-pub struct Run {
+pub struct RunArgs {
     /// An experiment file, or the name of a built-in one [default: quick]
     pub experiment: Option<PathBuf>,
     /// The run's directory, which must not hold a run yet [default: results/EXPERIMENT-TIME]
@@ -127,7 +127,7 @@ pub struct Run {
 #[command(after_help = "\
 Example:
   hotcold serve --backend select --listen 127.0.0.1:8080 --work 2us")]
-pub struct Serve {
+pub struct ServeArgs {
     /// The event mechanism: select, poll, epoll, epoll-et, epoll-oneshot, mio, kqueue, uring, uring-poll, threads or native
     #[arg(long, value_name = "NAME", default_value = "native")]
     pub backend: String,
@@ -151,7 +151,7 @@ Examples:
   hotcold load http://127.0.0.1:8080/ -c 100 -d 5s             all hot, as wrk would
   hotcold load http://127.0.0.1:8080/ -c 2000 --hot 1% -d 5s   20 at a time, 1,980 idle
   hotcold load http://127.0.0.1:8080/ -c 100 --rate 5000       an open loop")]
-pub struct Load {
+pub struct LoadArgs {
     /// An http:// URL
     pub url: String,
     /// Connections to hold, hot ones included
@@ -216,7 +216,7 @@ Examples:
   hotcold compare results/old results/new
   hotcold compare results/boot-* --fail-on-regression 5%    runs with one --label are one side
   hotcold compare results/kernels --metric latency_p99_us   the guests of one run")]
-pub struct Compare {
+pub struct CompareArgs {
     /// Runs' directories, of which the first is the reference; or one run with several guests
     #[arg(value_name = "DIR", required = true)]
     pub runs: Vec<PathBuf>,
@@ -242,7 +242,7 @@ fn threshold(typed: &str) -> Result<f64, String> {
 #[command(after_help = "\
 Example:
   hotcold plot results/mine --figures paper.toml --format pdf --out paper/")]
-pub struct Plot {
+pub struct PlotArgs {
     /// A run's directory
     #[arg(value_name = "DIR")]
     pub run: PathBuf,

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use hotcold_analysis::comparison::{Comparison, Incomparable, Matching, Side};
 use hotcold_analysis::manifest::State;
-use hotcold_analysis::record::Resolved;
+use hotcold_analysis::record::ExperimentRecord;
 use hotcold_analysis::summary::Run;
 use hotcold_experiment::file::source::Source;
 use hotcold_experiment::metric::Metric;
@@ -15,19 +15,19 @@ use hotcold_report::{comparison, pages};
 use hotcold_store::COMPARISON;
 
 use crate::directory::fresh_directory;
-use crate::failure::Failure;
+use crate::exit::Exit;
 use crate::gate::Gate;
 use crate::terminal::{self, BOLD, paragraph, say};
 use crate::{args, plot, report};
 
-pub fn compare(arguments: &args::Compare) -> Result<(), Failure> {
+pub fn compare(arguments: &args::CompareArgs) -> Result<(), Exit> {
     let metric =
-        arguments.metric.as_deref().map(Metric::parse).transpose().map_err(Failure::bad_input)?;
+        arguments.metric.as_deref().map(Metric::parse).transpose().map_err(Exit::bad_input)?;
     let runs: Vec<Run> =
         arguments.runs.iter().map(|directory| read(directory)).collect::<Result<_, _>>()?;
     let out = arguments.out.clone().unwrap_or_else(|| fresh_directory("compare"));
     if out.join(hotcold_store::MANIFEST).exists() {
-        return Err(Failure::bad_input(Problem::new(
+        return Err(Exit::bad_input(Problem::new(
             format!("{} holds a run", out.display()),
             "choose another `--out`",
         )));
@@ -38,16 +38,16 @@ pub fn compare(arguments: &args::Compare) -> Result<(), Failure> {
     } else {
         let names = arguments.runs.iter().map(|directory| directory.display().to_string());
         let sides = Side::group(names.zip(&runs));
-        check_sides(&sides, &arguments.runs).map_err(Failure::bad_input)?;
+        check_sides(&sides, &arguments.runs).map_err(Exit::bad_input)?;
         judge(&sides, Comparison::new(&sides, metric, gate.threshold()), gate, &out)
     };
     judged.map_err(|failure| gate.translate(failure))
 }
 
-fn read(directory: &Path) -> Result<Run, Failure> {
-    let run = hotcold_store::read_run(directory).map_err(Failure::bad_input)?;
+fn read(directory: &Path) -> Result<Run, Exit> {
+    let run = hotcold_store::read_run(directory).map_err(Exit::bad_input)?;
     if run.manifest.state != State::Complete || run.summary.is_empty() {
-        return Err(Failure::bad_input(plot::unfinished(directory)));
+        return Err(Exit::bad_input(plot::unfinished(directory)));
     }
     Ok(run)
 }
@@ -78,7 +78,7 @@ pub struct Reference {
 }
 
 impl Reference {
-    pub fn open(directory: &Path) -> Result<Self, Failure> {
+    pub fn open(directory: &Path) -> Result<Self, Exit> {
         Ok(Self { name: directory.display().to_string(), run: read(directory)? })
     }
 
@@ -87,7 +87,7 @@ impl Reference {
     }
 
     /// Refuses, before it is measured, an experiment that could not be compared.
-    pub fn admits(&self, experiment: &Resolved) -> Result<(), Failure> {
+    pub fn admits(&self, experiment: &ExperimentRecord) -> Result<(), Exit> {
         let stored = &self.run.manifest.experiment;
         let matching = Matching::among([stored, experiment]);
         let known: HashSet<_> = stored.points.iter().map(|at| matching.key(at)).collect();
@@ -104,16 +104,10 @@ impl Reference {
         } else {
             return Ok(());
         };
-        Err(Failure::bad_input(problem))
+        Err(Exit::bad_input(problem))
     }
 
-    pub fn judge(
-        &self,
-        run: &Run,
-        directory: &Path,
-        gate: Gate,
-        out: &Path,
-    ) -> Result<(), Failure> {
+    pub fn judge(&self, run: &Run, directory: &Path, gate: Gate, out: &Path) -> Result<(), Exit> {
         let labels_differ = run.manifest.label != self.run.manifest.label;
         let side = |(run, name): (&'_ Run, String)| {
             run.manifest.label.clone().filter(|_| labels_differ).unwrap_or(name)
@@ -128,16 +122,11 @@ impl Reference {
 }
 
 /// Compares the guests of one run with its first.
-pub fn judge_guests(
-    run: &Run,
-    metric: Option<Metric>,
-    gate: Gate,
-    out: &Path,
-) -> Result<(), Failure> {
+pub fn judge_guests(run: &Run, metric: Option<Metric>, gate: Gate, out: &Path) -> Result<(), Exit> {
     let guests = comparison::guests(run);
     if guests.len() < 2 {
         let remedy = "name a second run's directory, or a run that had `--kernel` twice";
-        return Err(Failure::bad_input(Problem::new(
+        return Err(Exit::bad_input(Problem::new(
             "there is nothing to compare that run with",
             remedy,
         )));
@@ -152,8 +141,8 @@ fn judge(
     comparison: Result<Comparison, Incomparable>,
     gate: Gate,
     out: &Path,
-) -> Result<(), Failure> {
-    let comparison = comparison.map_err(comparison::refusal).map_err(Failure::bad_input)?;
+) -> Result<(), Exit> {
+    let comparison = comparison.map_err(comparison::refusal).map_err(Exit::bad_input)?;
     let (differences, warnings) = (differences(sides), comparison::warnings(&comparison));
 
     for side in 1..sides.len() {

@@ -10,15 +10,15 @@ use hotcold_model::catalogue::CONTROL;
 use hotcold_model::choice::Accelerator;
 use hotcold_model::wire::host::Host;
 use hotcold_model::wire::load::SPARE_DESCRIPTORS;
-use hotcold_model::wire::server::{Program, Subject};
+use hotcold_model::wire::server::{ProgramInfo, ProgramSpec};
 use hotcold_model::{Problem, text};
 use hotcold_report::warning::{self, SET_GOVERNOR};
 use hotcold_report::{estimate, verdict};
 use hotcold_store::Writer;
 use hotcold_testbed::guest::Qemu;
-use hotcold_testbed::testbeds::Venue;
+use hotcold_testbed::testbeds::Testbeds;
 
-use crate::failure::Failure;
+use crate::exit::Exit;
 use crate::terminal::{self, BOLD, GOOD, WARNING, say};
 use crate::{experiments, identity, planning};
 
@@ -37,18 +37,18 @@ fn finding(name: &str, state: impl Into<String>, remedy: Option<&str>) -> Findin
     Finding { name: name.into(), state: state.into(), remedy: remedy.map(str::to_owned) }
 }
 
-pub fn doctor() -> Result<(), Failure> {
+pub fn doctor() -> Result<(), Exit> {
     let launcher = identity::interruptible_launcher()?;
-    let mut venue = Venue::local(&launcher)?;
-    let (host, catalogue) = (venue.servers()[0].clone(), planning::known_catalogue());
+    let mut testbeds = Testbeds::local(&launcher)?;
+    let (host, catalogue) = (testbeds.servers()[0].clone(), planning::known_catalogue());
     let mut available = |names: Vec<&String>| -> Result<Vec<Finding>, Problem> {
         names
             .into_iter()
             .map(|name| {
                 Ok(program(
                     name,
-                    venue.sites[0].machines[0]
-                        .check(Subject { name: name.clone(), command: None })?,
+                    testbeds.each[0].machines[0]
+                        .check(ProgramSpec { name: name.clone(), command: None })?,
                 ))
             })
             .collect()
@@ -75,11 +75,10 @@ pub fn doctor() -> Result<(), Failure> {
         )?,
     );
     section("Guest kernels", guests());
-    section("Limits", limits(&host, hotcold_lab::largest_pool(&mut venue.sites[0].machines[0])?));
+    section("Limits", limits(&host, hotcold_lab::largest_pool(&mut testbeds.each[0].machines[0])?));
     section("Machine", machine(&host));
-    let noise = against_itself(&mut venue).map_err(|failure| {
-        if launcher.is_interrupted() { Failure::interrupted() } else { failure }
-    })?;
+    let noise = against_itself(&mut testbeds)
+        .map_err(|failure| if launcher.is_interrupted() { Exit::interrupted() } else { failure })?;
     section("Noise", noise);
     Ok(())
 }
@@ -94,9 +93,9 @@ fn section(title: &str, findings: Vec<Finding>) {
     say("");
 }
 
-fn program(name: &str, found: Result<Program, Problem>) -> Finding {
+fn program(name: &str, found: Result<ProgramInfo, Problem>) -> Finding {
     match found {
-        Ok(Program { version, features, emulated_over }) => {
+        Ok(ProgramInfo { version, features, emulated_over }) => {
             let emulated = emulated_over.map(|real| format!("emulated over {real}"));
             finding(
                 name,
@@ -234,8 +233,8 @@ fn machine(host: &Host) -> Vec<Finding> {
 }
 
 /// A few seconds of the native backend against a copy of itself.
-fn against_itself(venue: &mut Venue) -> Result<Vec<Finding>, Failure> {
-    let pool = pool_in_one_process(venue.servers()[0]).min(1000);
+fn against_itself(testbeds: &mut Testbeds) -> Result<Vec<Finding>, Exit> {
+    let pool = pool_in_one_process(testbeds.servers()[0]).min(1000);
     if pool == 0 {
         return Ok(vec![finding(
             "not measured",
@@ -250,9 +249,9 @@ fn against_itself(venue: &mut Venue) -> Result<Vec<Finding>, Failure> {
     );
     source.overrides = overrides.split(' ').map(str::to_owned).collect();
     let experiment = experiments::parse(&source)?;
-    let plan = planning::plan(&source, &experiment, planning::catalogue_at(venue))?;
+    let plan = planning::plan(&source, &experiment, planning::catalogue_at(testbeds))?;
     let scratch = Scratch::new()?;
-    let trials = Runner::new(venue, &experiment, &plan, verdict::explain).measure(
+    let trials = Runner::new(testbeds, &experiment, &plan, verdict::explain).measure(
         &mut Writer::claim(scratch.path())?,
         Vec::new(),
         &mut |_| (),

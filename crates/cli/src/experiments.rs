@@ -9,7 +9,7 @@ use hotcold_experiment::file::{Experiment, MAX_SOURCE_BYTES};
 use hotcold_model::{Context, Problem, value};
 use hotcold_report::table::Table;
 
-use crate::failure::Failure;
+use crate::exit::Exit;
 use crate::terminal;
 
 pub const DEFAULT: &str = "quick";
@@ -38,11 +38,11 @@ const BUILT_IN: &[(&str, &str)] = built_in![
     "c1m"
 ];
 
-pub fn list() -> Result<(), Failure> {
+pub fn list() -> Result<(), Exit> {
     let row = |(name, _): &(&str, &str)| {
         Ok(vec![(*name).to_owned(), parse(&built_in(name)?)?.settings.title])
     };
-    let rows: Vec<Vec<String>> = BUILT_IN.iter().map(row).collect::<Result<_, Failure>>()?;
+    let rows: Vec<Vec<String>> = BUILT_IN.iter().map(row).collect::<Result<_, Exit>>()?;
     terminal::say_table(&Table {
         header: vec!["experiment".into(), "question".into()],
         rows,
@@ -51,7 +51,7 @@ pub fn list() -> Result<(), Failure> {
     Ok(())
 }
 
-pub fn show(name: &str) -> Result<(), Failure> {
+pub fn show(name: &str) -> Result<(), Exit> {
     terminal::say(built_in(name)?.text.trim_end());
     Ok(())
 }
@@ -61,10 +61,10 @@ pub fn is_built_in(name: &str, text: &str) -> bool {
     BUILT_IN.contains(&(name, text))
 }
 
-pub fn built_in(typed: &str) -> Result<Source, Failure> {
+pub fn built_in(typed: &str) -> Result<Source, Exit> {
     let found = BUILT_IN.iter().find(|(name, _)| value::key(name) == value::key(typed));
     let unknown = || {
-        Failure::bad_input(Problem::unknown(
+        Exit::bad_input(Problem::unknown(
             "experiment",
             typed,
             BUILT_IN.iter().map(|(name, _)| *name),
@@ -80,7 +80,7 @@ pub fn built_in(typed: &str) -> Result<Source, Failure> {
 }
 
 /// The file at this path if there is one, and else the built-in experiment of this name.
-pub fn find(path: &Path) -> Result<Source, Failure> {
+pub fn find(path: &Path) -> Result<Source, Exit> {
     let is_bare_name = path.extension().is_none() && path.components().count() == 1;
     if is_bare_name && (path.is_dir() || !path.exists()) {
         built_in(&path.to_string_lossy())
@@ -89,17 +89,18 @@ pub fn find(path: &Path) -> Result<Source, Failure> {
     }
 }
 
-pub fn read(path: &Path) -> Result<Source, Failure> {
+pub fn read(path: &Path) -> Result<Source, Exit> {
     read_toml(path, "name a TOML file saved as UTF-8, or a built-in experiment (`hotcold list`)")
 }
 
-pub fn read_toml(path: &Path, remedy: &str) -> Result<Source, Failure> {
+pub fn read_toml(path: &Path, remedy: &str) -> Result<Source, Exit> {
     let limit = MAX_SOURCE_BYTES as u64;
     let text = File::open(path).and_then(|file| io::read_to_string(file.take(limit + 1)));
-    let text =
-        text.cannot_so(format!("read {}", path.display()), remedy).map_err(Failure::bad_input)?;
+    let text = text
+        .cannot_with_remedy(format!("read {}", path.display()), remedy)
+        .map_err(Exit::bad_input)?;
     if text.len() > MAX_SOURCE_BYTES {
-        return Err(Failure::bad_input(Problem::new(
+        return Err(Exit::bad_input(Problem::new(
             format!("{} is over 1 MiB, which is the limit", path.display()),
             remedy,
         )));
@@ -108,9 +109,9 @@ pub fn read_toml(path: &Path, remedy: &str) -> Result<Source, Failure> {
     Ok(Source { name, path: path.display().to_string(), text, overrides: Vec::new() })
 }
 
-pub fn parse(source: &Source) -> Result<Experiment, Failure> {
+pub fn parse(source: &Source) -> Result<Experiment, Exit> {
     Experiment::parse(&source.text, &source.overrides)
-        .map_err(|mistake| Failure::mistake(source, mistake))
+        .map_err(|mistake| Exit::mistake(source, mistake))
 }
 
 #[cfg(test)]

@@ -1,8 +1,8 @@
 //! `--fail-on-regression`: the threshold of a comparison, and the exit status that it leads to.
 
-use hotcold_analysis::comparison::{DEFAULT_THRESHOLD, Outcome};
+use hotcold_analysis::comparison::{DEFAULT_THRESHOLD, Decision};
 
-use crate::failure::Failure;
+use crate::exit::Exit;
 
 /// The flag's value as a share, if it was given.
 #[derive(Clone, Copy)]
@@ -19,16 +19,16 @@ impl Gate {
     }
 
     /// Under a gate, only a clean comparison succeeds.
-    pub fn decide(self, outcome: Outcome) -> Result<(), Failure> {
+    pub fn decide(self, outcome: Decision) -> Result<(), Exit> {
         match outcome {
-            Outcome::Regression if self.is_set() => Err(Failure::regression()),
-            Outcome::Undecided if self.is_set() => Err(Failure::undecided()),
+            Decision::Regression if self.is_set() => Err(Exit::regression()),
+            Decision::Undecided if self.is_set() => Err(Exit::undecided()),
             _ => Ok(()),
         }
     }
 
     /// Under a gate, a failure to measure is undecided, so that `git bisect run` skips the commit.
-    pub fn translate(self, failure: Failure) -> Failure {
+    pub fn translate(self, failure: Exit) -> Exit {
         if self.is_set() { failure.undecided_if_failed() } else { failure }
     }
 

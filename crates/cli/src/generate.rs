@@ -9,10 +9,10 @@ use hotcold_model::catalogue::{CONTROL, NATIVE};
 use serde_json::{Map, Value, json};
 
 use crate::args::Arguments;
-use crate::failure::Failure;
+use crate::exit::Exit;
 use crate::{planning, terminal};
 
-pub fn completions(shell: clap_complete::Shell) -> Result<(), Failure> {
+pub fn completions(shell: clap_complete::Shell) -> Result<(), Exit> {
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut Arguments::command(), "hotcold", &mut script);
     terminal::say(&String::from_utf8_lossy(&script));
@@ -20,7 +20,7 @@ pub fn completions(shell: clap_complete::Shell) -> Result<(), Failure> {
 }
 
 /// One page, with a section for each command.
-pub fn man() -> Result<(), Failure> {
+pub fn man() -> Result<(), Exit> {
     let (command, mut page) = (Arguments::command(), Vec::new());
     clap_mangen::Man::new(command.clone()).render(&mut page).cannot("write the man page")?;
     for subcommand in command.get_subcommands().filter(|subcommand| {
@@ -52,7 +52,7 @@ fn table(properties: Map<String, Value>) -> Value {
 }
 
 /// Values are checked by hotcold itself, so the schema offers names and forbids only unknown keys.
-pub fn schema() -> Result<(), Failure> {
+pub fn schema() -> Result<(), Exit> {
     let catalogue = planning::known_catalogue();
     let scalar = || json!({"type": ["string", "number", "boolean"]});
     let offering = |names: Vec<&str>| json!({"anyOf": [{"enum": names}, {"type": "string"}]});

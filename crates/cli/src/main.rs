@@ -4,8 +4,8 @@ mod args;
 mod compare;
 mod directory;
 mod doctor;
+mod exit;
 mod experiments;
-mod failure;
 mod gate;
 mod generate;
 mod identity;
@@ -34,7 +34,7 @@ fn main() -> ExitCode {
     let arguments = Arguments::parse();
     terminal::set_quiet(arguments.quiet);
     let result = match arguments.command {
-        None => run::run(&args::Run::default()),
+        None => run::run(&args::RunArgs::default()),
         Some(Command::Run(arguments)) => run::run(&arguments),
         Some(Command::List) => experiments::list(),
         Some(Command::Show { name }) => experiments::show(&name),
@@ -49,5 +49,5 @@ fn main() -> ExitCode {
         Some(Command::Schema) => generate::schema(),
         Some(Command::Worker { role, core }) => worker::work(role, core),
     };
-    result.map_or_else(failure::Failure::report, |()| ExitCode::SUCCESS)
+    result.map_or_else(exit::Exit::report, |()| ExitCode::SUCCESS)
 }

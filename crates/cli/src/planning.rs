@@ -4,10 +4,10 @@ use hotcold_experiment::file::Experiment;
 use hotcold_experiment::file::source::Source;
 use hotcold_experiment::parameter::{Param, Point};
 use hotcold_experiment::plan::Plan;
-use hotcold_model::catalogue::{Catalogue, Ground};
-use hotcold_testbed::testbeds::Venue;
+use hotcold_model::catalogue::{Catalogue, TestbedLimits};
+use hotcold_testbed::testbeds::Testbeds;
 
-use crate::failure::Failure;
+use crate::exit::Exit;
 
 /// The servers and generators that are hotcold's own.
 pub fn own_catalogue() -> Catalogue {
@@ -15,7 +15,7 @@ pub fn own_catalogue() -> Catalogue {
         servers: hotcold_server::kinds(),
         generators: hotcold_client::kinds(),
         native: hotcold_server::NATIVE.into(),
-        ground: Ground::default(),
+        limits: TestbedLimits::default(),
     }
 }
 
@@ -27,10 +27,10 @@ pub fn known_catalogue() -> Catalogue {
 }
 
 /// The same, on these machines.
-pub fn catalogue_at(venue: &Venue) -> Catalogue {
+pub fn catalogue_at(testbeds: &Testbeds) -> Catalogue {
     Catalogue {
-        native: venue.servers()[0].native().into(),
-        ground: venue.ground(),
+        native: testbeds.servers()[0].native().into(),
+        limits: testbeds.limits(),
         ..known_catalogue()
     }
 }
@@ -39,18 +39,18 @@ pub fn plan(
     source: &Source,
     experiment: &Experiment,
     mut catalogue: Catalogue,
-) -> Result<Plan, Failure> {
+) -> Result<Plan, Exit> {
     let plan = hotcold_external::add_own(&mut catalogue, experiment)
         .and_then(|()| Plan::new(experiment, &catalogue));
-    plan.map_err(|mistake| Failure::mistake(source, mistake))
+    plan.map_err(|mistake| Exit::mistake(source, mistake))
 }
 
 /// A point with the parameters that were given as flags.
-pub fn point_from_flags(flags: &[(Param, Option<&String>)]) -> Result<Point, Failure> {
+pub fn point_from_flags(flags: &[(Param, Option<&String>)]) -> Result<Point, Exit> {
     let mut point = Point::default();
     for (parameter, typed) in flags.iter().filter_map(|(key, typed)| Some((key, (*typed)?))) {
         parameter.set(&mut point, typed).map_err(|problem| {
-            Failure::bad_input(problem.within(format!("--{}", parameter.key().replace('_', "-"))))
+            Exit::bad_input(problem.within(format!("--{}", parameter.key().replace('_', "-"))))
         })?;
     }
     Ok(point)

@@ -8,7 +8,7 @@ use hotcold_experiment::figure::Figure;
 use hotcold_model::Problem;
 use hotcold_plot::{Drawn, Format};
 
-use crate::failure::Failure;
+use crate::exit::Exit;
 use crate::{args, experiments, terminal};
 
 /// Where a run keeps its figures.
@@ -52,10 +52,10 @@ pub fn draw(run: &Run) -> Result<Drawn, Problem> {
 }
 
 /// Reads a run that has trials to show, and warns if it is unfinished.
-pub fn read(directory: &Path) -> Result<Run, Failure> {
-    let run = hotcold_store::read_run(directory).map_err(Failure::bad_input)?;
+pub fn read(directory: &Path) -> Result<Run, Exit> {
+    let run = hotcold_store::read_run(directory).map_err(Exit::bad_input)?;
     if run.summary.is_empty() {
-        return Err(Failure::bad_input(Problem {
+        return Err(Exit::bad_input(Problem {
             cause: format!("{} holds no trial", directory.display()),
             ..unfinished(directory)
         }));
@@ -73,7 +73,7 @@ pub fn unfinished(directory: &Path) -> Problem {
     Problem::new(format!("the run in {directory} is unfinished"), remedy)
 }
 
-pub fn plot(arguments: &args::Plot) -> Result<(), Failure> {
+pub fn plot(arguments: &args::PlotArgs) -> Result<(), Exit> {
     let run = read(&arguments.run)?;
     let drawn = match &arguments.figures {
         Some(path) => hotcold_plot::draw(&run.manifest, &run.summary, &figures_in(path)?)?,
@@ -91,7 +91,7 @@ pub fn plot(arguments: &args::Plot) -> Result<(), Failure> {
         &arguments.out.clone().unwrap_or_else(|| arguments.run.join(DIRECTORY)),
     )?;
     if files.is_empty() {
-        return Err(Failure::bad_input(Problem::new(
+        return Err(Exit::bad_input(Problem::new(
             "no figure could be drawn",
             "see the notes above",
         )));
@@ -100,11 +100,11 @@ pub fn plot(arguments: &args::Plot) -> Result<(), Failure> {
     Ok(())
 }
 
-fn figures_in(path: &Path) -> Result<Vec<Figure>, Failure> {
+fn figures_in(path: &Path) -> Result<Vec<Figure>, Exit> {
     let figures = experiments::parse(&experiments::read(path)?)?.figures;
     if figures.is_empty() {
         let remedy = "`hotcold show ruan-2003` has examples";
-        return Err(Failure::bad_input(Problem::new(
+        return Err(Exit::bad_input(Problem::new(
             format!("{} has no [[figure]]", path.display()),
             remedy,
         )));

@@ -8,13 +8,13 @@ use hotcold_model::Problem;
 use hotcold_plot::Drawn;
 use hotcold_report::pages;
 
-use crate::failure::Failure;
+use crate::exit::Exit;
 use crate::terminal::{self, quoted};
 use crate::{experiments, plot};
 
 pub const FILE: &str = "report.html";
 
-pub fn report(directory: &Path) -> Result<(), Failure> {
+pub fn report(directory: &Path) -> Result<(), Exit> {
     let run = plot::read(directory)?;
     write(&run, &plot::draw(&run)?, directory)?;
     terminal::say(&directory.join(FILE).display().to_string());
@@ -32,7 +32,8 @@ pub fn command(manifest: &Manifest, label: Option<&str>) -> String {
     let name =
         if is_built_in { experiment.name.clone() } else { format!("./{}.toml", experiment.name) };
     let sets = experiment.overrides.iter().map(|assignment| ("--set", assignment.as_str()));
-    let flags = sets.chain(manifest.placing.flags()).chain(label.map(|label| ("--label", label)));
+    let flags =
+        sets.chain(manifest.testbed_flags.flags()).chain(label.map(|label| ("--label", label)));
     let flags: String = flags.map(|(flag, value)| format!(" {flag} {}", quoted(value))).collect();
     format!("hotcold run {}{flags}", quoted(&name))
 }

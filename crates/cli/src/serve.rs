@@ -10,10 +10,10 @@ use hotcold_model::{Context, Problem, value};
 use hotcold_sys::limits::reserve_descriptors;
 use hotcold_sys::net::Listener;
 
-use crate::failure::Failure;
+use crate::exit::Exit;
 use crate::{args, planning, terminal};
 
-pub fn serve(arguments: &args::Serve) -> Result<(), Failure> {
+pub fn serve(arguments: &args::ServeArgs) -> Result<(), Exit> {
     let point = planning::point_from_flags(&[
         (Param::ResponseBytes, arguments.response_bytes.as_ref()),
         (Param::Work, arguments.work.as_ref()),
@@ -23,8 +23,8 @@ pub fn serve(arguments: &args::Serve) -> Result<(), Failure> {
     // With no experiment around it, `control` copies the default baseline.
     let name = if value::word(&arguments.backend) == CONTROL { NATIVE } else { &arguments.backend };
     let catalogue = planning::own_catalogue();
-    let backend = &catalogue.server(name).map_err(Failure::bad_input)?.name;
-    let address = address(arguments.listen.trim()).map_err(Failure::bad_input)?;
+    let backend = &catalogue.server(name).map_err(Exit::bad_input)?.name;
+    let address = address(arguments.listen.trim()).map_err(Exit::bad_input)?;
 
     hotcold_server::check(backend)
         .map_err(|problem| problem.within(format!("{backend} is unavailable")))?;
@@ -46,7 +46,10 @@ fn address(typed: &str) -> Result<Address, Problem> {
     }
     let (action, remedy) =
         (format!("listen on `{typed}`"), "write HOST:PORT, as in 127.0.0.1:8080 or [::1]:8080");
-    let found = typed.to_socket_addrs().cannot_so(&action, remedy)?.min_by_key(SocketAddr::is_ipv6);
+    let found = typed
+        .to_socket_addrs()
+        .cannot_with_remedy(&action, remedy)?
+        .min_by_key(SocketAddr::is_ipv6);
     found
         .map(Address::Tcp)
         .ok_or_else(|| Problem::new(format!("cannot {action}: the name has no address"), remedy))

@@ -7,7 +7,7 @@ use std::time::Duration;
 use hotcold_client::Client;
 use hotcold_model::wire::load::SPARE_DESCRIPTORS;
 use hotcold_model::wire::message::{Answer, Order, Role};
-use hotcold_model::wire::relay::HOST_PATIENCE;
+use hotcold_model::wire::relay::HOST_SILENCE_TIMEOUT;
 use hotcold_model::wire::server::{Address, Listening};
 use hotcold_model::{Context, Problem};
 use hotcold_sys::channel::{Control, is_readable, unexpected};
@@ -15,10 +15,10 @@ use hotcold_sys::limits::reserve_descriptors;
 use hotcold_sys::net::Listener;
 use hotcold_sys::{affinity, host, program};
 
-use crate::failure::Failure;
+use crate::exit::Exit;
 use crate::identity;
 
-pub fn work(role: Role, core: Option<usize>) -> Result<(), Failure> {
+pub fn work(role: Role, core: Option<usize>) -> Result<(), Exit> {
     program::restore_name();
     let duty: fn(&mut Control) -> Result<(), Problem> = match role {
         Role::Host => tell_about_host,
@@ -26,7 +26,11 @@ pub fn work(role: Role, core: Option<usize>) -> Result<(), Failure> {
         Role::Client => make_load,
         Role::Generator => hotcold_external::generate,
         Role::Relay => {
-            return Ok(relay(std::io::stdin().as_fd(), std::io::stdout().as_fd(), HOST_PATIENCE)?);
+            return Ok(relay(
+                std::io::stdin().as_fd(),
+                std::io::stdout().as_fd(),
+                HOST_SILENCE_TIMEOUT,
+            )?);
         }
     };
     let mut control = Control::standard()?;
@@ -64,7 +68,7 @@ fn tell_about_host(control: &mut Control) -> Result<(), Problem> {
             Order::Describe => Answer::Host(host::describe()?.into()),
             Order::Activity => Answer::Activity(host::activity()),
             Order::Resources => Answer::Resources(host::resources()),
-            Order::Resolve(name) => Answer::Resolved(host::resolve(&name)?),
+            Order::Resolve(name) => Answer::Address(host::resolve(&name)?),
             Order::Check(subject) if hotcold_external::includes(&subject) => {
                 Answer::Available(hotcold_external::check(&subject))
             }
@@ -110,7 +114,7 @@ fn make_load(control: &mut Control) -> Result<(), Problem> {
     };
     let mut answer = Answer::Opened;
     // The runner says nothing while an order is open, so a call in the middle of one is its end.
-    while !client.is_called() {
+    while !client.is_interrupted() {
         control.answer(&answer)?;
         client.idle()?;
         // The end of input may have come with the order, and would not wake the client again.

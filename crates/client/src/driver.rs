@@ -8,7 +8,7 @@ use hotcold_model::{Context, Problem};
 use hotcold_sys::clock::now_ns;
 use hotcold_sys::limits;
 
-use crate::ledger::{Ledger, Outcome, Ticket};
+use crate::ledger::{Ledger, RequestEnd, Ticket};
 use crate::pool::Pool;
 use crate::reader::{Heads, Reader, Reply};
 use crate::request::Requests;
@@ -65,9 +65,9 @@ pub struct Driver {
     /// Exchanges in which the server said, unasked, that it would close.
     pub closed_by_server: u64,
     /// Whether a connect has failed or a request has timed out.
-    pub deserted: bool,
+    pub server_unresponsive: bool,
     /// The first exchange that got no whole reply, and the system's error if there was one.
-    pub first_loss: Option<(Outcome, Option<io::Error>)>,
+    pub first_loss: Option<(RequestEnd, Option<io::Error>)>,
 }
 
 impl Driver {
@@ -86,7 +86,7 @@ impl Driver {
             exchanges: 0,
             latest_ns: 0,
             closed_by_server: 0,
-            deserted: false,
+            server_unresponsive: false,
             first_loss: None,
         }
     }
@@ -94,7 +94,7 @@ impl Driver {
     /// Gives up what is still in flight, and lets every connection go cold.
     pub fn finish(mut self, pool: &mut Pool) -> Job {
         for slot in 0..self.slots.len() as u32 {
-            self.abandon(pool, slot, Outcome::Unfinished, None);
+            self.abandon(pool, slot, RequestEnd::Unfinished, None);
             if let Some(index) = self.slots[slot as usize].connection {
                 pool.connections[index as usize].slot = None;
             }
@@ -115,7 +115,7 @@ impl Driver {
         }
         for slot in 0..self.slots.len() as u32 {
             if now_ns.saturating_sub(self.slots[slot as usize].ticket.sent_ns) >= self.timeout_ns {
-                self.abandon(pool, slot, Outcome::TimedOut, None);
+                self.abandon(pool, slot, RequestEnd::TimedOut, None);
             }
         }
     }
@@ -242,7 +242,14 @@ impl Driver {
                 Ok(Some(reply)) if slot.waiting > 1 || input.is_empty() => {
                     self.answered(pool, number, reply, now_ns)
                 }
-                _ => return self.abandon(pool, number, Outcome::Failed(Failure::Malformed), None),
+                _ => {
+                    return self.abandon(
+                        pool,
+                        number,
+                        RequestEnd::Failed(Failure::Malformed),
+                        None,
+                    );
+                }
             }
         }
     }
@@ -250,9 +257,9 @@ impl Driver {
     fn answered(&mut self, pool: &mut Pool, number: u32, reply: Reply, now_ns: u64) {
         let slot = &mut self.slots[number as usize];
         let outcome = match reply.good {
-            _ if now_ns - slot.ticket.sent_ns > self.timeout_ns => Outcome::TimedOut,
-            true => Outcome::Completed(reply.bytes),
-            false => Outcome::Failed(Failure::Status),
+            _ if now_ns - slot.ticket.sent_ns > self.timeout_ns => RequestEnd::TimedOut,
+            true => RequestEnd::Completed(reply.bytes),
+            false => RequestEnd::Failed(Failure::Status),
         };
         self.job.ledger.end(number, &slot.ticket, outcome, now_ns);
         pool.good_replies += u64::from(reply.good);
@@ -276,7 +283,7 @@ impl Driver {
             return self.job.schedule.hold(number);
         }
         let cause = if slot.connecting { Failure::Connect } else { Failure::Closed };
-        self.abandon(pool, number, Outcome::Failed(cause), error);
+        self.abandon(pool, number, RequestEnd::Failed(cause), error);
     }
 
     /// Ends the slot's requests, if it has any, without their replies.
@@ -284,7 +291,7 @@ impl Driver {
         &mut self,
         pool: &mut Pool,
         number: u32,
-        outcome: Outcome,
+        outcome: RequestEnd,
         error: Option<io::Error>,
     ) {
         let slot = &mut self.slots[number as usize];
@@ -296,12 +303,13 @@ impl Driver {
             self.job.ledger.end(number, &slot.ticket, outcome, now_ns);
         }
         slot.reader = Reader::default();
-        self.deserted |= matches!(outcome, Outcome::TimedOut | Outcome::Failed(Failure::Connect));
+        self.server_unresponsive |=
+            matches!(outcome, RequestEnd::TimedOut | RequestEnd::Failed(Failure::Connect));
         self.first_loss.get_or_insert((outcome, error));
         self.queued.retain(|queued| *queued != number);
         self.end_exchange(pool, number, false, now_ns);
         match outcome {
-            Outcome::Failed(Failure::Connect) => self.resting.push(number),
+            RequestEnd::Failed(Failure::Connect) => self.resting.push(number),
             _ => self.job.schedule.release(number, now_ns, false),
         }
     }

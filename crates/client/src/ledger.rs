@@ -8,7 +8,7 @@ use crate::window::Window;
 
 /// How a request ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Outcome {
+pub enum RequestEnd {
     /// A whole 2xx or 3xx reply of this size.
     Completed(u64),
     Failed(Failure),
@@ -73,11 +73,11 @@ impl Ledger {
     }
 
     #[inline]
-    pub fn end(&mut self, slot: u32, ticket: &Ticket, outcome: Outcome, now_ns: u64) {
+    pub fn end(&mut self, slot: u32, ticket: &Ticket, outcome: RequestEnd, now_ns: u64) {
         self.window.note_reply(ticket.sent_ns, now_ns);
         let (tally, span) = (&mut self.tally, self.window.span());
         tally.in_flight_ns += now_ns.min(span.end).saturating_sub(ticket.sent_ns.max(span.start));
-        if let Outcome::Completed(bytes) = outcome {
+        if let RequestEnd::Completed(bytes) = outcome {
             let arrived_within = self.window.holds_reply(now_ns);
             self.served[slot as usize] |= arrived_within || ticket.counted;
             if arrived_within {
@@ -89,10 +89,10 @@ impl Ledger {
             return;
         }
         match outcome {
-            Outcome::Completed(_) => tally.completed += 1,
-            Outcome::TimedOut => tally.timed_out += 1,
-            Outcome::Unfinished => tally.unfinished += 1,
-            Outcome::Failed(cause) => return tally.failed[cause as usize] += 1,
+            RequestEnd::Completed(_) => tally.completed += 1,
+            RequestEnd::TimedOut => tally.timed_out += 1,
+            RequestEnd::Unfinished => tally.unfinished += 1,
+            RequestEnd::Failed(cause) => return tally.failed[cause as usize] += 1,
         }
         // A request that was given up counts with its age, or the slowest would improve the tail.
         let latency_ns = now_ns - ticket.due_ns;
@@ -118,11 +118,11 @@ mod tests {
         let mut ledger = Ledger::new(2);
         ledger.window.fix(100..200);
         for (sent_ns, ended_ns, outcome) in [
-            (50, 110, Outcome::Completed(10)),
-            (150, 350, Outcome::Completed(10)),
-            (160, 170, Outcome::Failed(Failure::Status)),
-            (190, 990, Outcome::TimedOut),
-            (200, 210, Outcome::Completed(10)),
+            (50, 110, RequestEnd::Completed(10)),
+            (150, 350, RequestEnd::Completed(10)),
+            (160, 170, RequestEnd::Failed(Failure::Status)),
+            (190, 990, RequestEnd::TimedOut),
+            (200, 210, RequestEnd::Completed(10)),
         ] {
             let ticket = ledger.begin(
                 &Turn { slot: 0, connection: 0, due_ns: sent_ns, lag_ns: None },

@@ -20,7 +20,7 @@ pub struct Turn {
 }
 
 #[derive(Clone, Copy)]
-struct Seat {
+struct HotSlot {
     connection: u32,
     /// The period of rotation in which it took that connection.
     period: u64,
@@ -53,7 +53,7 @@ impl Queue {
 }
 
 pub struct Schedule {
-    seats: Vec<Seat>,
+    seats: Vec<HotSlot>,
     free: VecDeque<u32>,
     /// Slots that must stay free, so that a blocking client has one request in flight.
     reserve: usize,
@@ -101,7 +101,7 @@ impl Schedule {
     }
 
     fn seated(hot: &[u32], cold: Vec<u32>) -> Self {
-        let seat = |connection: &u32| Seat {
+        let seat = |connection: &u32| HotSlot {
             connection: *connection,
             period: 0,
             may_move: false,

@@ -5,7 +5,7 @@ use std::net::SocketAddr;
 use hotcold_model::Problem;
 
 use crate::file::node::Node;
-use crate::file::source::{Mistake, Origin, Typed};
+use crate::file::source::{Mistake, Origin, SourceText};
 
 /// The host name that stands for the runner's own machine, reached without ssh.
 pub const LOCAL: &str = "local";
@@ -73,7 +73,7 @@ pub fn name(typed: &str) -> Result<String, Problem> {
     Ok(if name.eq_ignore_ascii_case(LOCAL) { LOCAL } else { name }.to_owned())
 }
 
-fn distinct(typed: &[Typed]) -> Result<Vec<String>, Mistake> {
+fn distinct(typed: &[SourceText]) -> Result<Vec<String>, Mistake> {
     let mut names: Vec<String> = Vec::new();
     for each in typed {
         let name = each.read(name)?;

@@ -3,8 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use hotcold_model::Problem;
-use hotcold_sys::family::is_root;
 use hotcold_sys::package::Package;
+use hotcold_sys::process_tree::is_root;
 
 use crate::real_server::{NEVER_S, RealServer, Setup, TCP};
 

@@ -10,8 +10,8 @@ use hotcold_model::wire::message::{Answer, Order};
 use hotcold_model::{Problem, text};
 use hotcold_sys::channel::{Control, unexpected};
 use hotcold_sys::clock;
-use hotcold_sys::family::ended_cpu_ns;
 use hotcold_sys::limits::reserve_descriptors;
+use hotcold_sys::process_tree::ended_cpu_ns;
 
 use crate::command::own_command;
 use crate::known::TOOLS;
@@ -53,11 +53,11 @@ fn run(generation: &Generation, control: &mut Control) -> Result<Metrics, Proble
     };
 
     let (start, cpu_before_ns) = (Instant::now(), ended_cpu_ns());
-    let mut family = scratch.start(&mut command)?;
+    let mut tree = scratch.start(&mut command)?;
     let limit = generation.duration + generation.timeout + SLACK;
-    let status = watch(control, Duration::from_millis(10), limit, || family.status())?;
+    let status = watch(control, Duration::from_millis(10), limit, || tree.status())?;
     let elapsed = start.elapsed();
-    drop(family);
+    drop(tree);
     let cpu = Duration::from_nanos(ended_cpu_ns() - cpu_before_ns).div_duration_f64(elapsed);
     match status {
         None => {

@@ -2,7 +2,7 @@
 
 use hotcold_model::Problem;
 use hotcold_model::catalogue::{Catalogue, GeneratorKind, ServerKind};
-use hotcold_model::wire::server::{Program, Subject};
+use hotcold_model::wire::server::{ProgramInfo, ProgramSpec};
 use hotcold_sys::package::Package;
 
 use crate::real_server::{RealServer, TCP};
@@ -21,7 +21,7 @@ pub static SERVERS: [RealServer; 6] = [
 pub static TOOLS: [Tool; 2] = [tools::AB, tools::WRK];
 
 /// Whether this crate runs the subject, and hotcold's own responder does not.
-pub fn includes(subject: &Subject) -> bool {
+pub fn includes(subject: &ProgramSpec) -> bool {
     subject.command.is_some() || package_of(&subject.name).is_some()
 }
 
@@ -31,9 +31,9 @@ fn package_of(name: &str) -> Option<&'static Package> {
 }
 
 /// Finds the program and reads its version.
-pub fn check(subject: &Subject) -> Result<Program, Problem> {
+pub fn check(subject: &ProgramSpec) -> Result<ProgramInfo, Problem> {
     if let Some(command) = &subject.command {
-        return command::find_own(command).map(|_| Program::default());
+        return command::find_own(command).map(|_| ProgramInfo::default());
     }
     let package = package_of(&subject.name)
         .ok_or_else(|| Problem::new(format!("{} is not known", subject.name), ""))?;
@@ -42,7 +42,7 @@ pub fn check(subject: &Subject) -> Result<Program, Problem> {
         .iter()
         .filter(|server| server.name == subject.name)
         .try_for_each(|server| (server.check)(&executable))?;
-    Ok(Program { version: package.version(&executable), ..Program::default() })
+    Ok(ProgramInfo { version: package.version(&executable), ..ProgramInfo::default() })
 }
 
 /// Adds the real servers and the load tools to a catalogue.

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use hotcold_model::{Context, Problem, text};
-use hotcold_sys::family::Family;
+use hotcold_sys::process_tree::ProcessTree;
 use tempfile::TempDir;
 
 /// A private directory for one program, which a server can read after it has dropped root's rights.
@@ -23,7 +23,7 @@ impl Scratch {
         });
         opened
             .map(Self)
-            .cannot_so("make a temporary directory", "point TMPDIR at one with free space")
+            .cannot_with_remedy("make a temporary directory", "point TMPDIR at one with free space")
     }
 
     /// Where it is.
@@ -36,7 +36,7 @@ impl Scratch {
         let written = fs::write(&path, bytes)
             .and_then(|()| fs::set_permissions(&path, fs::Permissions::from_mode(0o644)));
         written
-            .cannot_so(
+            .cannot_with_remedy(
                 format!("write {}", path.display()),
                 "point TMPDIR at a directory with free space",
             )
@@ -44,13 +44,15 @@ impl Scratch {
     }
 
     /// Starts a program whose output goes to the files `stdout` and `stderr` here.
-    pub(super) fn start(&self, command: &mut Command) -> Result<Family, Problem> {
+    pub(super) fn start(&self, command: &mut Command) -> Result<ProcessTree, Problem> {
         let log = |name: &str| {
             File::options().append(true).open(self.write(name, "")?).cannot("open a log")
         };
         let name = command.get_program().display().to_string();
-        Family::start(command.stdin(Stdio::null()).stdout(log("stdout")?).stderr(log("stderr")?))
-            .cannot(format!("start {name}"))
+        ProcessTree::start(
+            command.stdin(Stdio::null()).stdout(log("stdout")?).stderr(log("stderr")?),
+        )
+        .cannot(format!("start {name}"))
     }
 
     /// The last 64 KiB of a file here.

@@ -12,9 +12,9 @@ use hotcold_model::wire::server::{Address, Listening, ServerSpec};
 use hotcold_model::{Problem, text};
 use hotcold_sys::channel::{Control, unexpected};
 use hotcold_sys::clock;
-use hotcold_sys::family::{Family, ended_cpu_ns};
 use hotcold_sys::limits::reserve_descriptors;
 use hotcold_sys::net::Listener;
+use hotcold_sys::process_tree::{ProcessTree, ended_cpu_ns};
 
 use crate::command::own_command;
 use crate::known::SERVERS;
@@ -36,9 +36,9 @@ pub fn supervise(spec: &ServerSpec, control: &mut Control) -> Result<(), Problem
         socket => socket,
     };
     let (mut command, listening) = prepare(spec, &scratch, address.clone())?;
-    let mut family = scratch.start(&mut command)?;
+    let mut tree = scratch.start(&mut command)?;
     let name = &spec.backend.name;
-    let check = |family: &mut Family| match family.status() {
+    let check = |tree: &mut ProcessTree| match tree.status() {
         Some(status) => {
             let remedy = if status.success() {
                 "a server has to stay in the foreground until it is told to stop"
@@ -49,7 +49,7 @@ pub fn supervise(spec: &ServerSpec, control: &mut Control) -> Result<(), Problem
         }
         None => Ok(()),
     };
-    let started = || check(&mut family).map(|()| accepts(&address).then_some(())).transpose();
+    let started = || check(&mut tree).map(|()| accepts(&address).then_some(())).transpose();
     watch(control, Duration::from_millis(5), START_LIMIT, started)?.unwrap_or_else(|| {
         let cause =
             format!("{name} was not listening on {address} after {}", text::duration(START_LIMIT));
@@ -60,12 +60,12 @@ pub fn supervise(spec: &ServerSpec, control: &mut Control) -> Result<(), Problem
     while let Some(order) = control.order()? {
         match order {
             Order::Sample => {}
-            Order::Suspend => family.suspend(),
-            Order::Resume => family.resume(),
+            Order::Suspend => tree.suspend(),
+            Order::Resume => tree.resume(),
             other => return Err(unexpected(&other)),
         }
-        check(&mut family)?;
-        let cpu_ns = family.cpu_ns();
+        check(&mut tree)?;
+        let cpu_ns = tree.cpu_ns();
         // The server cannot run while this process has its core.
         let wall_ns = clock::now_ns().saturating_sub(clock::cpu_ns() + ended_cpu_ns());
         control.answer(&Answer::Usage(Usage { cpu_ns, wall_ns, ..Usage::default() }))?;

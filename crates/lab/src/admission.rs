@@ -6,9 +6,9 @@ use hotcold_experiment::file::Experiment;
 use hotcold_experiment::plan::{Plan, Planned, workers};
 use hotcold_model::Problem;
 use hotcold_model::wire::host::Pinning;
-use hotcold_model::wire::server::{Program, Subject};
-use hotcold_testbed::testbed::Site;
-use hotcold_testbed::testbeds::Venue;
+use hotcold_model::wire::server::{ProgramInfo, ProgramSpec};
+use hotcold_testbed::testbed::Testbed;
+use hotcold_testbed::testbeds::Testbeds;
 
 use crate::capacity;
 use crate::layout::Layout;
@@ -18,7 +18,7 @@ use crate::schedule::{batch, need};
 #[derive(Debug, Default)]
 pub struct Admission {
     /// The backends and generators that will run.
-    pub programs: BTreeMap<String, Program>,
+    pub programs: BTreeMap<String, ProgramInfo>,
     /// Those that were left out, each with the reason.
     pub skipped: BTreeMap<String, String>,
 }
@@ -27,7 +27,7 @@ pub struct Admission {
 /// `skip_unavailable`, the points that need a missing program are taken out of the plan
 /// instead; but under a `gate`, one that only some guests lack may be the very regression.
 pub fn admit(
-    venue: &mut Venue,
+    testbeds: &mut Testbeds,
     plan: &mut Plan,
     experiment: &Experiment,
     gate: bool,
@@ -41,7 +41,13 @@ pub fn admit(
         if !admission.programs.contains_key(&subject.name)
             && !admission.skipped.contains_key(&subject.name)
         {
-            admission.find(venue, subject, serves, experiment.settings.skip_unavailable, gate)?;
+            admission.find(
+                testbeds,
+                subject,
+                serves,
+                experiment.settings.skip_unavailable,
+                gate,
+            )?;
         }
     }
     plan.skip(|name| admission.skipped.contains_key(name)).map_err(|problem| {
@@ -53,7 +59,7 @@ pub fn admit(
         Problem { cause: format!("{}\n  {}", problem.cause, reasons.join("\n  ")), ..problem }
     })?;
 
-    let batches = batches(venue, plan, experiment);
+    let batches = batches(testbeds, plan, experiment);
     let rigs: Vec<Vec<&Planned>> = batches.iter().map(|batch| batch.rigs(plan)).collect();
     // The largest first, so that the remedy is enough for all.
     let mut each: Vec<&Planned> = rigs.concat();
@@ -63,10 +69,10 @@ pub fn admit(
                 + u64::from(point.open_files.unwrap_or(0)),
         )
     });
-    for site in &mut venue.sites {
-        each.iter().try_for_each(|planned| capacity::check_rig(site, planned))?;
-        capacity::check_batches(site, &rigs)?;
-        record_pinning(site, &each);
+    for testbed in &mut testbeds.each {
+        each.iter().try_for_each(|planned| capacity::check_rig(testbed, planned))?;
+        capacity::check_batches(testbed, &rigs)?;
+        record_pinning(testbed, &each);
     }
     Ok(admission)
 }
@@ -74,15 +80,15 @@ pub fn admit(
 impl Admission {
     fn find(
         &mut self,
-        venue: &mut Venue,
-        subject: Subject,
+        testbeds: &mut Testbeds,
+        subject: ProgramSpec,
         serves: bool,
         may_skip: bool,
         gate: bool,
     ) -> Result<(), Problem> {
         let (mut found, mut lacking) = (None, None);
-        for site in &mut venue.sites {
-            let machine = &mut site.machines[if serves { 0 } else { site.clients[0] }];
+        for testbed in &mut testbeds.each {
+            let machine = &mut testbed.machines[if serves { 0 } else { testbed.clients[0] }];
             match machine.check(subject.clone())? {
                 Ok(program) => drop(found.get_or_insert(program)),
                 Err(mut problem) => {
@@ -118,19 +124,21 @@ impl Admission {
 }
 
 /// The plan in batches that fit on every testbed.
-pub fn batches(venue: &Venue, plan: &Plan, experiment: &Experiment) -> Vec<batch::Batch> {
-    let budget = venue.sites.iter().map(|site| need::budget(site, plan)).min().unwrap_or(0);
-    batch::divide(plan, experiment.settings.duration * venue.sites.len() as u32, budget)
+pub fn batches(testbeds: &Testbeds, plan: &Plan, experiment: &Experiment) -> Vec<batch::Batch> {
+    let budget = testbeds.each.iter().map(|testbed| need::budget(testbed, plan)).min().unwrap_or(0);
+    batch::divide(plan, experiment.settings.duration * testbeds.each.len() as u32, budget)
 }
 
-fn record_pinning(site: &mut Site, rigs: &[&Planned]) {
+fn record_pinning(testbed: &mut Testbed, rigs: &[&Planned]) {
     for planned in rigs {
-        let layout = Layout::on(site, planned);
-        for (serves, seats) in [(true, layout.servers), (false, layout.clients)] {
-            for (machine, core) in seats.iter().filter_map(|seat| Some((seat.machine, seat.core?)))
+        let layout = Layout::on(testbed, planned);
+        for (serves, assignments) in [(true, layout.servers), (false, layout.clients)] {
+            for (machine, core) in assignments
+                .iter()
+                .filter_map(|assignment| Some((assignment.machine, assignment.core?)))
             {
                 let Pinning { server, client } =
-                    site.machines[machine].host.pinning.get_or_insert_default();
+                    testbed.machines[machine].host.pinning.get_or_insert_default();
                 let cores = if serves { server } else { client };
                 if let Err(place) = cores.binary_search(&core) {
                     cores.insert(place, core);

@@ -10,9 +10,9 @@ use hotcold_model::wire::load::SPARE_DESCRIPTORS;
 use hotcold_model::{Problem, share};
 use hotcold_sys::limits::raising;
 use hotcold_testbed::machine::Machine;
-use hotcold_testbed::testbed::Site;
+use hotcold_testbed::testbed::Testbed;
 
-use crate::layout::{Layout, Seat};
+use crate::layout::{CoreAssignment, Layout};
 use crate::schedule::need::{END_BYTES, Need};
 
 /// The share of the available memory that pools may take. The rest is for data in flight.
@@ -29,24 +29,24 @@ fn place(machine: &Machine) -> String {
 }
 
 /// Checks one rig against the limits of each process, and against the local ports.
-pub fn check_rig(site: &Site, planned: &Planned) -> Result<(), Problem> {
-    let (point, layout) = (&planned.point, Layout::on(site, planned));
+pub fn check_rig(testbed: &Testbed, planned: &Planned) -> Result<(), Problem> {
+    let (point, layout) = (&planned.point, Layout::on(testbed, planned));
     let others = u64::from(point.open_files.unwrap_or(0) + layout.ports - 1);
     let server = (Param::ServerWorkers, point.server_workers, point.connections(), others);
     let client = (Param::ClientWorkers, point.clients(), planned.pool_size(), 0);
-    let is_capped = site.server().system == "Darwin" && planned.server == "poll";
+    let is_capped = testbed.server().system == "Darwin" && planned.server == "poll";
     let checked = check_descriptors(
-        &site.machines[0],
+        &testbed.machines[0],
         planned,
         server,
         if is_capped { 10_240 } else { u64::MAX },
     )
     .and_then(|()| {
-        site.clients.iter().try_for_each(|index| {
-            check_descriptors(&site.machines[*index], planned, client, u64::MAX)
+        testbed.clients.iter().try_for_each(|index| {
+            check_descriptors(&testbed.machines[*index], planned, client, u64::MAX)
         })
     })
-    .and_then(|()| check_ports(site, planned, &layout));
+    .and_then(|()| check_ports(testbed, planned, &layout));
     checked.map_err(|problem| {
         problem.within(format!("a pool of {}", counted(point.connections().into(), "connection")))
     })
@@ -88,10 +88,10 @@ fn check_descriptors(
     Err(Problem::new(cause, spread + if cap < hard { "" } else { &raise }))
 }
 
-fn check_ports(site: &Site, planned: &Planned, layout: &Layout) -> Result<(), Problem> {
+fn check_ports(testbed: &Testbed, planned: &Planned, layout: &Layout) -> Result<(), Problem> {
     let point = &planned.point;
     for (index, connections) in layout.connections_by_machine(point.connections()) {
-        let machine = &site.machines[index];
+        let machine = &testbed.machines[index];
         let routes = if machine.host.shares_ports() {
             point.server_workers * layout.ports * layout.sources
         } else {
@@ -122,14 +122,15 @@ fn check_ports(site: &Site, planned: &Planned, layout: &Layout) -> Result<(), Pr
 }
 
 /// Checks the rigs of each batch, which are alive together, against memory and system-wide limits.
-pub fn check_batches(site: &mut Site, batches: &[Vec<&Planned>]) -> Result<(), Problem> {
-    batches.iter().try_for_each(|rigs| check_workers(site, rigs))?;
-    let needs: Vec<BTreeMap<usize, Need>> = batches.iter().map(|rigs| needs(site, rigs)).collect();
-    for (metal, machine) in site.metals() {
+pub fn check_batches(testbed: &mut Testbed, batches: &[Vec<&Planned>]) -> Result<(), Problem> {
+    batches.iter().try_for_each(|rigs| check_workers(testbed, rigs))?;
+    let needs: Vec<BTreeMap<usize, Need>> =
+        batches.iter().map(|rigs| needs(testbed, rigs)).collect();
+    for (kernel_id, machine) in testbed.kernels() {
         let most = |field: fn(&Need) -> u64| {
             needs
                 .iter()
-                .filter_map(|needs| needs.get(&metal))
+                .filter_map(|needs| needs.get(&kernel_id))
                 .copied()
                 .max_by_key(field)
                 .unwrap_or_default()
@@ -183,12 +184,13 @@ pub fn check_batches(site: &mut Site, batches: &[Vec<&Planned>]) -> Result<(), P
 }
 
 /// The process that starts a machine's workers holds three pipes to each.
-fn check_workers(site: &Site, rigs: &[&Planned]) -> Result<(), Problem> {
-    let layouts = rigs.iter().map(|planned| Layout::on(site, planned));
-    let seats: Vec<Seat> =
+fn check_workers(testbed: &Testbed, rigs: &[&Planned]) -> Result<(), Problem> {
+    let layouts = rigs.iter().map(|planned| Layout::on(testbed, planned));
+    let assignments: Vec<CoreAssignment> =
         layouts.flat_map(|layout| [layout.servers, layout.clients].concat()).collect();
-    for (index, machine) in site.machines.iter().enumerate() {
-        let count = seats.iter().filter(|seat| seat.machine == index).count() as u64;
+    for (index, machine) in testbed.machines.iter().enumerate() {
+        let count =
+            assignments.iter().filter(|assignment| assignment.machine == index).count() as u64;
         let (needed, hard) = (3 * count + SPARE_DESCRIPTORS, machine.host.limit("descriptors"));
         if needed > hard {
             let cause = format!(
@@ -207,18 +209,17 @@ fn check_workers(site: &Site, rigs: &[&Planned]) -> Result<(), Problem> {
     Ok(())
 }
 
-fn needs(site: &Site, rigs: &[&Planned]) -> BTreeMap<usize, Need> {
+fn needs(testbed: &Testbed, rigs: &[&Planned]) -> BTreeMap<usize, Need> {
     let connections = rigs.iter().map(|planned| u64::from(planned.point.connections())).sum();
     let mut needs: BTreeMap<usize, Need> = BTreeMap::new();
     for planned in rigs {
-        let clients = Layout::on(site, planned).clients;
+        let clients = Layout::on(testbed, planned).clients;
         let held = |number: usize| share::of(planned.point.connections(), clients.len(), number);
-        let of_clients = clients
-            .iter()
-            .enumerate()
-            .map(|(number, seat)| (seat.metal, Need::holding(planned, held(number), 1)));
-        for (metal, need) in of_clients.chain([(0, Need::of(planned)[0])]) {
-            let total = needs.entry(metal).or_insert(Need { connections, ..Need::default() });
+        let of_clients = clients.iter().enumerate().map(|(number, assignment)| {
+            (assignment.kernel_id, Need::holding(planned, held(number), 1))
+        });
+        for (kernel_id, need) in of_clients.chain([(0, Need::of(planned)[0])]) {
+            let total = needs.entry(kernel_id).or_insert(Need { connections, ..Need::default() });
             *total = total.and(need);
         }
     }

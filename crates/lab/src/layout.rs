@@ -11,14 +11,14 @@ use hotcold_model::wire::counts::Usage;
 use hotcold_model::wire::host::Host;
 use hotcold_model::wire::load::Route;
 use hotcold_model::wire::server::Address;
-use hotcold_testbed::testbed::Site;
+use hotcold_testbed::testbed::Testbed;
 
 /// The share of the local ports that one route is given. Linux tries every second port first, and
 /// each connect then searches all of those in vain.
 const PORT_SHARE: f64 = 0.4;
 
 /// The machines of a site, as far as seating goes. The first one serves.
-struct Floor<'a> {
+struct Topology<'a> {
     /// Each one's facts, and the first of those that it shares a kernel with.
     pub hosts: Vec<(&'a Host, usize)>,
     /// Those that make load.
@@ -28,17 +28,17 @@ struct Floor<'a> {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Seat {
+pub struct CoreAssignment {
     pub machine: usize,
     /// The same for all machines that share a kernel, and so their cores and memory.
-    pub metal: usize,
+    pub kernel_id: usize,
     pub core: Option<usize>,
 }
 
 #[derive(Clone, Debug)]
 pub struct Layout {
-    pub servers: Vec<Seat>,
-    pub clients: Vec<Seat>,
+    pub servers: Vec<CoreAssignment>,
+    pub clients: Vec<CoreAssignment>,
     /// The ports that each server listens on.
     pub ports: u32,
     /// The loopback addresses that the clients connect from.
@@ -49,48 +49,53 @@ pub struct Layout {
 
 impl Layout {
     /// The layout of a point's rig on this testbed.
-    pub fn on(site: &Site, planned: &Planned) -> Self {
-        let hosts = site.machines.iter().map(|machine| (&machine.host, machine.metal)).collect();
+    pub fn on(testbed: &Testbed, planned: &Planned) -> Self {
+        let hosts =
+            testbed.machines.iter().map(|machine| (&machine.host, machine.kernel_id)).collect();
         Self::new(
-            &Floor { hosts, clients: &site.clients, is_networked: site.address.is_some() },
+            &Topology { hosts, clients: &testbed.clients, is_networked: testbed.address.is_some() },
             planned,
         )
     }
     /// Servers and clients take turns to choose a core: one free of the other side, and then the least crowded.
-    fn new(floor: &Floor<'_>, planned: &Planned) -> Self {
+    fn new(topology: &Topology<'_>, planned: &Planned) -> Self {
         let counts =
             [planned.point.server_workers, planned.point.clients()].map(|count| count as usize);
-        let (mut seats, mut taken) =
+        let (mut assignments, mut taken) =
             ([Vec::new(), Vec::new()], BTreeMap::<(usize, usize), [usize; 2]>::new());
         for number in 0..counts[0].max(counts[1]) {
             for side in [0, 1].into_iter().filter(|side| number < counts[*side]) {
                 let machine =
-                    if side == 0 { 0 } else { floor.clients[number % floor.clients.len()] };
-                let (host, metal) = floor.hosts[machine];
+                    if side == 0 { 0 } else { topology.clients[number % topology.clients.len()] };
+                let (host, kernel_id) = topology.hosts[machine];
                 let crowd = |core: &usize| {
                     taken
-                        .get(&(metal, *core))
+                        .get(&(kernel_id, *core))
                         .map_or((0, 0), |workers| (workers[1 - side], workers[side]))
                 };
                 let core = host.core_order.iter().copied().min_by_key(crowd);
-                core.iter().for_each(|core| taken.entry((metal, *core)).or_default()[side] += 1);
-                seats[side].push(Seat { machine, metal, core });
+                core.iter()
+                    .for_each(|core| taken.entry((kernel_id, *core)).or_default()[side] += 1);
+                assignments[side].push(CoreAssignment { machine, kernel_id, core });
             }
         }
-        let [servers, clients] = seats;
-        let unpinned = clients.iter().filter(|seat| seat.core.is_none() && seat.metal == 0).count();
+        let [servers, clients] = assignments;
+        let unpinned = clients
+            .iter()
+            .filter(|assignment| assignment.core.is_none() && assignment.kernel_id == 0)
+            .count();
         let shares_core = taken.values().any(|workers| workers[0] > 0 && workers[1] > 0)
-            || (unpinned > 0 && unpinned + servers.len() > floor.hosts[0].0.cores);
+            || (unpinned > 0 && unpinned + servers.len() > topology.hosts[0].0.cores);
         let mut layout = Self { servers, clients, ports: 1, sources: 1, shares_core };
-        layout.multiply_routes(floor, planned);
+        layout.multiply_routes(topology, planned);
         layout
     }
 
     /// Linux has all of 127/8 to connect from. Elsewhere a built-in server listens on more ports.
-    fn multiply_routes(&mut self, floor: &Floor<'_>, planned: &Planned) {
+    fn multiply_routes(&mut self, topology: &Topology<'_>, planned: &Planned) {
         let point = &planned.point;
         let routes = |(machine, connections): (usize, u64)| {
-            let roomy = (floor.hosts[machine].0.limit("ports") as f64 * PORT_SHARE).max(1.0);
+            let roomy = (topology.hosts[machine].0.limit("ports") as f64 * PORT_SHARE).max(1.0);
             (connections.div_ceil(point.server_workers.into()) as f64 / roomy).ceil() as u32
         };
         let wanted = self
@@ -102,7 +107,7 @@ impl Layout {
             .max(1);
         match point.transport {
             Transport::Unix | Transport::Pipe => {}
-            Transport::Tcp if !floor.is_networked && floor.hosts[0].0.system == "Linux" => {
+            Transport::Tcp if !topology.is_networked && topology.hosts[0].0.system == "Linux" => {
                 self.sources = wanted
             }
             _ if planned.is_built_in() => self.ports = wanted,
@@ -113,8 +118,8 @@ impl Layout {
     /// What the clients of each machine hold of a pool.
     pub fn connections_by_machine(&self, pool: u32) -> BTreeMap<usize, u64> {
         let mut held = BTreeMap::new();
-        for (number, seat) in self.clients.iter().enumerate() {
-            *held.entry(seat.machine).or_default() +=
+        for (number, assignment) in self.clients.iter().enumerate() {
+            *held.entry(assignment.machine).or_default() +=
                 u64::from(share::of(pool, self.clients.len(), number));
         }
         held
@@ -147,13 +152,18 @@ impl Layout {
 }
 
 /// How the workers in these seats, which used this much, loaded their cores.
-pub fn cores(seats: &[Seat], used: &[Usage]) -> Cores {
+pub fn cores(assignments: &[CoreAssignment], used: &[Usage]) -> Cores {
     let mut by_core: BTreeMap<(usize, Result<usize, usize>), Vec<Usage>> = BTreeMap::new();
-    for (number, (seat, usage)) in seats.iter().zip(used).enumerate() {
-        by_core.entry((seat.metal, seat.core.ok_or(number))).or_default().push(*usage);
+    for (number, (assignment, usage)) in assignments.iter().zip(used).enumerate() {
+        by_core
+            .entry((assignment.kernel_id, assignment.core.ok_or(number)))
+            .or_default()
+            .push(*usage);
     }
-    let pinned: Option<BTreeSet<(usize, usize)>> =
-        seats.iter().map(|seat| Some((seat.metal, seat.core?))).collect();
+    let pinned: Option<BTreeSet<(usize, usize)>> = assignments
+        .iter()
+        .map(|assignment| Some((assignment.kernel_id, assignment.core?)))
+        .collect();
     Cores {
         count: pinned.map(|cores| cores.len()),
         busiest: by_core
@@ -191,9 +201,11 @@ mod tests {
         Planned { point, server: "epoll".into(), external: false, baseline: 0 }
     }
 
-    fn seated(floor: &Floor<'_>, servers: u32, clients: u32) -> ([Vec<usize>; 2], bool) {
-        let layout = Layout::new(floor, &planned(100, servers, clients));
-        let cores = |seats: Vec<Seat>| seats.iter().map(|seat| seat.core.unwrap()).collect();
+    fn seated(topology: &Topology<'_>, servers: u32, clients: u32) -> ([Vec<usize>; 2], bool) {
+        let layout = Layout::new(topology, &planned(100, servers, clients));
+        let cores = |assignments: Vec<CoreAssignment>| {
+            assignments.iter().map(|assignment| assignment.core.unwrap()).collect()
+        };
         ([layout.servers, layout.clients].map(cores), layout.shares_core)
     }
 
@@ -201,7 +213,7 @@ mod tests {
     fn the_sides_keep_apart_and_spread_over_the_cores() {
         let on = |cores, servers, clients| {
             seated(
-                &Floor { hosts: vec![(&host(cores), 0)], clients: &[0], is_networked: false },
+                &Topology { hosts: vec![(&host(cores), 0)], clients: &[0], is_networked: false },
                 servers,
                 clients,
             )
@@ -214,10 +226,10 @@ mod tests {
     #[test]
     fn hosts_on_one_kernel_share_its_cores() {
         let host = host(2);
-        let on = |metals: [usize; 3]| {
+        let on = |kernels: [usize; 3]| {
             seated(
-                &Floor {
-                    hosts: metals.map(|metal| (&host, metal)).into(),
+                &Topology {
+                    hosts: kernels.map(|kernel_id| (&host, kernel_id)).into(),
                     clients: &[1, 2],
                     is_networked: true,
                 },
@@ -233,8 +245,11 @@ mod tests {
     fn workers_that_share_a_core_fill_it_together() {
         let half = Usage { wall_ns: 100, cpu_ns: 48, waits: 1, wait_ns: 45, ..Usage::default() };
         let busiest = |pinned: [usize; 2]| {
-            cores(&pinned.map(|core| Seat { machine: 0, metal: 0, core: Some(core) }), &[half; 2])
-                .busiest
+            cores(
+                &pinned.map(|core| CoreAssignment { machine: 0, kernel_id: 0, core: Some(core) }),
+                &[half; 2],
+            )
+            .busiest
         };
         assert_eq!((busiest([0, 0]), busiest([0, 1])), (Some((0.96, 1.0)), Some((0.55, 0.55))));
     }
@@ -245,8 +260,8 @@ mod tests {
             pool in 9u32..3000, servers in 1u32..9, clients in 1u32..9, hot_count in 1u32..40, is_networked: bool,
         ) {
             let host = host(2);
-            let floor = Floor { hosts: vec![(&host, 0)], clients: &[0], is_networked };
-            let layout = Layout::new(&floor, &planned(pool, servers, clients));
+            let topology = Topology { hosts: vec![(&host, 0)], clients: &[0], is_networked };
+            let layout = Layout::new(&topology, &planned(pool, servers, clients));
             let address = |server: u32, port: u32| Address::Tcp(([10, 0, 0, server as u8], port as u16).into());
             let addresses: Vec<Vec<Address>> = (0..servers).map(|server| (0..layout.ports).map(|port| address(server, port)).collect()).collect();
             let addresses: Vec<&[Address]> = addresses.iter().map(Vec::as_slice).collect();

@@ -10,8 +10,8 @@ use hotcold_model::Problem;
 use hotcold_model::choice::{Hot, Transport};
 use hotcold_model::wire::counts::per;
 use hotcold_model::wire::load::{Load, Window};
-use hotcold_testbed::testbed::Site;
-use hotcold_testbed::testbeds::Venue;
+use hotcold_testbed::testbed::Testbed;
+use hotcold_testbed::testbeds::Testbeds;
 
 use crate::rig::Rig;
 
@@ -24,13 +24,13 @@ const BULK_WINDOW: Duration = Duration::from_millis(250);
 const TIMEOUT: Duration = Duration::from_secs(5);
 
 /// On a cluster, records each client's round trip, and the bulk rate from the server to all of them.
-pub fn probe_network(venue: &mut Venue) -> Result<(), Problem> {
-    venue.sites.iter_mut().filter(|site| site.address.is_some()).try_for_each(measure)
+pub fn probe_network(testbeds: &mut Testbeds) -> Result<(), Problem> {
+    testbeds.each.iter_mut().filter(|testbed| testbed.address.is_some()).try_for_each(measure)
 }
 
-fn measure(site: &mut Site) -> Result<(), Problem> {
-    let clients = site.clients.len();
-    let (mut rig, load) = open(site, 1, 0)?;
+fn measure(testbed: &mut Testbed) -> Result<(), Problem> {
+    let clients = testbed.clients.len();
+    let (mut rig, load) = open(testbed, 1, 0)?;
     for client in 0..clients {
         let part =
             |other: usize| Load { id: client, hot: u32::from(other == client), ..load.clone() };
@@ -39,33 +39,33 @@ fn measure(site: &mut Site) -> Result<(), Problem> {
             Window::of(TRIP_WINDOW.max(settled.exchange.unwrap_or_default() * 4))
         })?;
         let median_us = rig.measurement(client)?.metric(Metric::LatencyP50Us);
-        let member = site.machines[site.clients[client]].host.cluster.get_or_insert_default();
+        let member = testbed.machines[testbed.clients[client]].host.cluster.get_or_insert_default();
         member.round_trip_ns = median_us.map(|median| (median * 1e3) as u64);
     }
     drop(rig);
 
-    let (mut rig, load) = open(site, BULK_CONNECTIONS, BULK_BYTES)?;
+    let (mut rig, load) = open(testbed, BULK_CONNECTIONS, BULK_BYTES)?;
     let parts = rig.parts(&load);
     rig.slice(&parts, |settled| {
         Window::of((settled.exchange.unwrap_or(TIMEOUT) * 4).clamp(BULK_WINDOW, TIMEOUT))
     })?;
     let rate =
         rig.measurement(load.id)?.tally.and_then(|tally| per(tally.reply_bytes, tally.window_ns));
-    let member = site.machines[0].host.cluster.get_or_insert_default();
+    let member = testbed.machines[0].host.cluster.get_or_insert_default();
     member.link_bytes_per_s = rate.filter(|rate| *rate > 0.0).map(|rate| (rate * 1e9) as u64);
     Ok(())
 }
 
 /// A rig with one worker on each client host, and the load that keeps all its connections hot.
-fn open(site: &mut Site, each: u32, response_bytes: u32) -> Result<(Rig, Load), Problem> {
-    let clients = site.clients.len() as u32;
+fn open(testbed: &mut Testbed, each: u32, response_bytes: u32) -> Result<(Rig, Load), Problem> {
+    let clients = testbed.clients.len() as u32;
     let point = Point {
         backend: "the test of the network".into(),
         pool: Pool::Connections(each * clients),
         hot: Hot::Count(each * clients),
         response_bytes: Some(response_bytes),
         client_workers: Some(clients),
-        transport: if site.address.is_some_and(|address| address.is_ipv6()) {
+        transport: if testbed.address.is_some_and(|address| address.is_ipv6()) {
             Transport::Tcp6
         } else {
             Transport::Tcp
@@ -74,14 +74,14 @@ fn open(site: &mut Site, each: u32, response_bytes: u32) -> Result<(Rig, Load), 
     };
     let load = point.load(0, 0, Duration::ZERO);
     let planned =
-        Planned { point, server: site.server().native().into(), external: false, baseline: 0 };
+        Planned { point, server: testbed.server().native().into(), external: false, baseline: 0 };
     let experiment = Experiment {
         settings: Settings { timeout: TIMEOUT, ..Settings::default() },
         ..Experiment::default()
     };
     let remedy = "the data address has to be one of the server's own, which each client can reach on any port";
     let blame = |problem: Problem| Problem { remedy: remedy.into(), ..problem };
-    let mut rig = Rig::start(site, &experiment, &[&planned]).map_err(blame)?;
-    rig.open(site).map_err(blame)?;
+    let mut rig = Rig::start(testbed, &experiment, &[&planned]).map_err(blame)?;
+    rig.open(testbed).map_err(blame)?;
     Ok((rig, load))
 }

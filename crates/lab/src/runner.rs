@@ -15,8 +15,8 @@ use hotcold_experiment::plan::Plan;
 use hotcold_model::wire::host::Host;
 use hotcold_model::{Problem, group};
 use hotcold_store::Writer;
-use hotcold_testbed::testbed::Site;
-use hotcold_testbed::testbeds::Venue;
+use hotcold_testbed::testbed::Testbed;
+use hotcold_testbed::testbeds::Testbeds;
 use rand::seq::SliceRandom;
 use rand::{RngExt, SeedableRng};
 use rand_xoshiro::Xoshiro256PlusPlus;
@@ -44,7 +44,7 @@ pub struct Progress {
 
 /// A plan on machines that have admitted it.
 pub struct Runner<'a> {
-    venue: &'a mut Venue,
+    testbeds: &'a mut Testbeds,
     experiment: &'a Experiment,
     plan: &'a Plan,
     batches: Vec<Batch>,
@@ -58,15 +58,15 @@ pub struct Runner<'a> {
 impl<'a> Runner<'a> {
     /// Divides the plan into batches. `explain` gives the words that are stored with each verdict.
     pub fn new(
-        venue: &'a mut Venue,
+        testbeds: &'a mut Testbeds,
         experiment: &'a Experiment,
         plan: &'a Plan,
         explain: Explain,
     ) -> Self {
         let (batches, rig_numbers) =
-            (admission::batches(venue, plan, experiment), batch::rig_numbers(plan));
+            (admission::batches(testbeds, plan, experiment), batch::rig_numbers(plan));
         let habits = Habits::default();
-        Self { venue, experiment, plan, batches, rig_numbers, booted_for: None, habits, explain }
+        Self { testbeds, experiment, plan, batches, rig_numbers, booted_for: None, habits, explain }
     }
 
     /// The servers that cannot simply take turns with others. A resumed run puts in those that it knows.
@@ -85,7 +85,7 @@ impl<'a> Runner<'a> {
             forecast::batch(self.experiment, self.plan, batch, host)
                 + forecast::boot(host) / self.batches.len() as u32
         };
-        self.venue.servers().into_iter().map(on).sum()
+        self.testbeds.servers().into_iter().map(on).sum()
     }
 
     /// Measures every batch that `stored` does not hold whole, and saves each as it ends.
@@ -117,7 +117,7 @@ impl<'a> Runner<'a> {
         report: &mut dyn FnMut(Progress),
     ) -> Result<Vec<Trial>, Problem> {
         let (pending, mut trials) = self.pending(stored, progress.repetitions);
-        let hosts = self.venue.hosts();
+        let hosts = self.testbeds.hosts();
         writer.restart(&trials, &hosts)?;
         progress.total =
             progress.done + pending.iter().map(|(_, batch)| self.expected_for(batch)).sum();
@@ -125,7 +125,7 @@ impl<'a> Runner<'a> {
             (progress.repetition, progress.saved) = (repetition, trials.len());
             report(*progress);
             if self.booted_for.replace(repetition).is_some_and(|earlier| earlier != repetition) {
-                self.venue.sites.iter_mut().try_for_each(Site::renew)?;
+                self.testbeds.each.iter_mut().try_for_each(Testbed::renew)?;
             }
             let expected = self.expected_for(&batch);
             let mut advance = |share: f64| {
@@ -153,7 +153,7 @@ impl<'a> Runner<'a> {
             self.habits.isolated.get(server) != known.get(server)
         };
         let changed = (0..self.plan.points.len()).filter(has_changed);
-        let outdated: HashSet<Coordinates> = spots(self.venue.sites.len(), changed)
+        let outdated: HashSet<Coordinates> = spots(self.testbeds.each.len(), changed)
             .into_iter()
             .map(|spot| self.coordinates(spot))
             .collect();
@@ -170,7 +170,7 @@ impl<'a> Runner<'a> {
             let mut batches = self.batches.clone();
             batches.shuffle(&mut self.rng(repetition, 0));
             for batch in batches {
-                let spots = spots(self.venue.sites.len(), batch.stored_points());
+                let spots = spots(self.testbeds.each.len(), batch.stored_points());
                 let keys = || spots.iter().map(|spot| (self.coordinates(*spot), repetition));
                 if !keys().all(|key| have.contains(&key)) {
                     keys().for_each(|key| _ = have.remove(&key));
@@ -197,13 +197,13 @@ impl<'a> Runner<'a> {
             writer,
             load_seed: self.rng(repetition, u64::MAX).random(),
         };
-        let sites = &mut self.venue.sites[..];
+        let testbeds = &mut self.testbeds.each[..];
         let whole =
-            self.experiment.settings.duration * (batch.points().count() * sites.len()) as u32;
+            self.experiment.settings.duration * (batch.points().count() * testbeds.len()) as u32;
         let is_alone = |habits: &Habits, index: &usize| habits.is_alone(&self.plan.points[*index]);
         let mut done = Duration::ZERO;
         let mut run = |groups: &[Vec<usize>], habits: &mut Habits| {
-            Session::new(task, sites, habits, &mut rng).measure(groups, &mut |time| {
+            Session::new(task, testbeds, habits, &mut rng).measure(groups, &mut |time| {
                 done += time;
                 advance(done.div_duration_f64(whole).min(1.0));
             })
@@ -223,28 +223,28 @@ impl<'a> Runner<'a> {
             // A server that is alone is not watched, so its session never breaks off.
             measurements.extend(run(&[points], &mut self.habits)?.into_iter().flatten());
         }
-        let of_site = |site: usize| self.pair(batch, site, repetition, &measurements);
-        Ok((0..self.venue.sites.len()).flat_map(of_site).collect())
+        let of_site = |testbed: usize| self.pair(batch, testbed, repetition, &measurements);
+        Ok((0..self.testbeds.each.len()).flat_map(of_site).collect())
     }
 
     /// The trials of one site, each paired with the baseline of its group.
     fn pair(
         &self,
         batch: &Batch,
-        site: usize,
+        testbed: usize,
         repetition: u32,
         measurements: &BTreeMap<Spot, Measurement>,
     ) -> Vec<Trial> {
         let mut trials = BTreeMap::new();
         for group in &batch.groups {
-            let baseline = &measurements[&(site, group.points[0])];
+            let baseline = &measurements[&(testbed, group.points[0])];
             for index in group.points.iter().copied().skip(usize::from(!group.stores_baseline)) {
                 let measurement = Measurement {
                     baseline_per_s: baseline.metric(Metric::RequestsPerS),
                     baseline_cpu_us: baseline.metric(Metric::ServerCpuUsPerRequest),
-                    ..measurements[&(site, index)].clone()
+                    ..measurements[&(testbed, index)].clone()
                 };
-                let (at, verdict) = (self.coordinates((site, index)), Verdict::of(baseline).0);
+                let (at, verdict) = (self.coordinates((testbed, index)), Verdict::of(baseline).0);
                 trials
                     .insert(index, Trial::new(at, repetition, &measurement, verdict, self.explain));
             }
@@ -252,8 +252,8 @@ impl<'a> Runner<'a> {
         trials.into_values().collect()
     }
 
-    fn coordinates(&self, (site, index): Spot) -> Coordinates {
-        Coordinates::on(&self.plan.points[index].point, self.venue.sites[site].server())
+    fn coordinates(&self, (testbed, index): Spot) -> Coordinates {
+        Coordinates::on(&self.plan.points[index].point, self.testbeds.each[testbed].server())
     }
 
     /// A stream that depends on its arguments alone, so that a resumed run makes the same choices.

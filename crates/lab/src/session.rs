@@ -13,7 +13,7 @@ use hotcold_model::wire::activity::Activity;
 use hotcold_model::wire::counts::Pauses;
 use hotcold_model::wire::load::{Load, Window};
 use hotcold_store::Writer;
-use hotcold_testbed::testbed::Site;
+use hotcold_testbed::testbed::Testbed;
 use rand::RngExt;
 use rand::seq::SliceRandom;
 use rand_xoshiro::Xoshiro256PlusPlus;
@@ -52,7 +52,7 @@ struct Member {
 
 pub struct Session<'a> {
     task: Task<'a>,
-    sites: &'a mut [Site],
+    testbeds: &'a mut [Testbed],
     habits: &'a mut Habits,
     rng: &'a mut Xoshiro256PlusPlus,
     members: BTreeMap<RigId, Member>,
@@ -67,12 +67,12 @@ pub struct Session<'a> {
 impl<'a> Session<'a> {
     pub fn new(
         task: Task<'a>,
-        sites: &'a mut [Site],
+        testbeds: &'a mut [Testbed],
         habits: &'a mut Habits,
         rng: &'a mut Xoshiro256PlusPlus,
     ) -> Self {
         let (members, paces, own_noise, stray_pauses) = Default::default();
-        Self { task, sites, habits, rng, members, paces, latest: None, own_noise, stray_pauses }
+        Self { task, testbeds, habits, rng, members, paces, latest: None, own_noise, stray_pauses }
     }
 
     /// Measures these groups of points on every site, and tells `advance` the time of each slice.
@@ -89,7 +89,7 @@ impl<'a> Session<'a> {
             let has_ended = member.rig.server_cpu().is_err();
             has_ended.then(|| (member.server.clone(), Isolation::EndsWhenSuspended))
         });
-        let may_go_on = self.sites[0].machines[0].launcher.check().is_ok();
+        let may_go_on = self.testbeds[0].machines[0].launcher.check().is_ok();
         let begins_anew = may_go_on && self.habits.learn(ended);
         self.members.values_mut().for_each(|member| member.rig.dismiss());
         if begins_anew { Ok(None) } else { measured }
@@ -100,7 +100,7 @@ impl<'a> Session<'a> {
         groups: &[Vec<usize>],
         advance: &mut dyn FnMut(Duration),
     ) -> Result<Option<BTreeMap<Spot, Measurement>>, Problem> {
-        let at_start = self.sites.iter_mut().map(|site| site.machines[0].activity());
+        let at_start = self.testbeds.iter_mut().map(|testbed| testbed.machines[0].activity());
         let at_start: Vec<Activity> = at_start.collect::<Result<_, _>>()?;
         self.build(&groups.concat())?;
         if self.watch_idle()? {
@@ -113,15 +113,15 @@ impl<'a> Session<'a> {
         let after = self.snapshots()?;
         self.members.values_mut().try_for_each(|member| member.awake(Rig::verify))?;
 
-        let measure = |spot @ (site, index): Spot| {
+        let measure = |spot @ (testbed, index): Spot| {
             let (point, id) = (&self.task.plan.points[index].point, self.rig_id(spot));
             let noise = self.own_noise.get(&spot).copied();
             let measurement = Measurement {
                 cold: point.cold_count(),
                 offered_per_s: point.rate,
-                noise: noise.or_else(|| after[site].noise_since(&before[site])),
-                throttling: after[site].throttling_since(&before[site]),
-                listen_overflows: after[site].overflows_since(&at_start[site]),
+                noise: noise.or_else(|| after[testbed].noise_since(&before[testbed])),
+                throttling: after[testbed].throttling_since(&before[testbed]),
+                listen_overflows: after[testbed].overflows_since(&at_start[testbed]),
                 stray_pause: self.stray_pauses.get(&spot).copied(),
                 ..self.member(id).rig.measurement(index)?
             };
@@ -141,11 +141,11 @@ impl<'a> Session<'a> {
         for index in points {
             rigs.entry(rig_numbers[*index]).or_default().push(&plan.points[*index]);
         }
-        let mut order = spots(self.sites.len(), rigs.keys().copied());
+        let mut order = spots(self.testbeds.len(), rigs.keys().copied());
         order.shuffle(self.rng);
-        for id @ (site, number) in order.iter().copied() {
+        for id @ (testbed, number) in order.iter().copied() {
             let planned = rigs[&number][0];
-            let mut rig = Rig::start(&self.sites[site], experiment, &rigs[&number])?;
+            let mut rig = Rig::start(&self.testbeds[testbed], experiment, &rigs[&number])?;
             if let Some(configuration) = &rig.configuration {
                 writer.keep_configuration(&planned.server, number, configuration)?;
             }
@@ -160,9 +160,9 @@ impl<'a> Session<'a> {
         }
         for id in order {
             let member = self.members.get_mut(&id).expect("it was just started");
-            member.awake(|rig| rig.open(&mut self.sites[id.0]))?;
+            member.awake(|rig| rig.open(&mut self.testbeds[id.0]))?;
         }
-        for spot @ (_, index) in spots(self.sites.len(), points.iter().copied()) {
+        for spot @ (_, index) in spots(self.testbeds.len(), points.iter().copied()) {
             let points_on_rig = rigs[&rig_numbers[index]].len() as u32;
             let point = &plan.points[index].point;
             self.paces.insert(spot, Pace { point, exchange: Duration::ZERO, points_on_rig });
@@ -232,8 +232,8 @@ impl<'a> Session<'a> {
 
     /// Gives each closed loop of a group its `warmup`, which shows how fast it runs.
     fn cut_into_slices(&mut self, group: &[usize]) -> Result<Vec<Slice<Spot, RigId>>, Problem> {
-        let (Task { experiment, plan, .. }, sites) = (self.task, self.sites.len());
-        let spots = spots(sites, group.iter().copied());
+        let (Task { experiment, plan, .. }, testbeds) = (self.task, self.testbeds.len());
+        let spots = spots(testbeds, group.iter().copied());
         for spot in spots.iter().filter(|(_, index)| !slices::is_one_piece(&plan.points[*index])) {
             let (id, load) = (self.rig_id(*spot), self.load(spot.1, experiment.settings.warmup));
             self.visit(id, |session| {
@@ -340,19 +340,19 @@ impl<'a> Session<'a> {
     /// With the chosen rigs of the site as hotcold's own.
     fn snapshot(
         &mut self,
-        site: usize,
+        testbed: usize,
         chosen: impl Fn(RigId) -> bool,
     ) -> Result<Snapshot, Problem> {
-        let members = self.members.iter_mut().filter(|(id, _)| id.0 == site && chosen(**id));
-        Snapshot::take(&mut self.sites[site], members.map(|(_, member)| &mut member.rig))
+        let members = self.members.iter_mut().filter(|(id, _)| id.0 == testbed && chosen(**id));
+        Snapshot::take(&mut self.testbeds[testbed], members.map(|(_, member)| &mut member.rig))
     }
 
     fn snapshots(&mut self) -> Result<Vec<Snapshot>, Problem> {
-        (0..self.sites.len()).map(|site| self.snapshot(site, |_| true)).collect()
+        (0..self.testbeds.len()).map(|testbed| self.snapshot(testbed, |_| true)).collect()
     }
 
-    fn rig_id(&self, (site, index): Spot) -> RigId {
-        (site, self.task.rig_numbers[index])
+    fn rig_id(&self, (testbed, index): Spot) -> RigId {
+        (testbed, self.task.rig_numbers[index])
     }
 
     fn member(&mut self, id: RigId) -> &mut Member {
@@ -381,6 +381,9 @@ impl Member {
 }
 
 /// Each of these points, or rigs, on each of so many sites.
-pub fn spots(sites: usize, indices: impl IntoIterator<Item = usize>) -> Vec<Spot> {
-    indices.into_iter().flat_map(|index| (0..sites).map(move |site| (site, index))).collect()
+pub fn spots(testbeds: usize, indices: impl IntoIterator<Item = usize>) -> Vec<Spot> {
+    indices
+        .into_iter()
+        .flat_map(|index| (0..testbeds).map(move |testbed| (testbed, index)))
+        .collect()
 }

@@ -54,12 +54,12 @@ pub struct Catalogue {
     /// What [`NATIVE`] means on the server's system.
     pub native: String,
     /// Where they will run.
-    pub ground: Ground,
+    pub limits: TestbedLimits,
 }
 
 /// What a plan has to know of the machines.
 #[derive(Clone, Debug)]
-pub struct Ground {
+pub struct TestbedLimits {
     /// The hosts that make load.
     pub client_hosts: u32,
     /// The descriptors that a process can have on each of them.
@@ -75,7 +75,7 @@ pub struct Ground {
 }
 
 /// One machine with no limits.
-impl Default for Ground {
+impl Default for TestbedLimits {
     fn default() -> Self {
         Self {
             client_hosts: 1,

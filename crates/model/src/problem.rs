@@ -63,15 +63,15 @@ pub trait Context<T> {
     fn cannot(self, action: impl Display) -> Result<T, Problem>;
 
     /// The same, with a remedy.
-    fn cannot_so(self, action: impl Display, remedy: &str) -> Result<T, Problem>;
+    fn cannot_with_remedy(self, action: impl Display, remedy: &str) -> Result<T, Problem>;
 }
 
 impl<T, E: std::error::Error> Context<T> for Result<T, E> {
     fn cannot(self, action: impl Display) -> Result<T, Problem> {
-        self.cannot_so(action, "")
+        self.cannot_with_remedy(action, "")
     }
 
-    fn cannot_so(self, action: impl Display, remedy: &str) -> Result<T, Problem> {
+    fn cannot_with_remedy(self, action: impl Display, remedy: &str) -> Result<T, Problem> {
         self.map_err(|error| Problem::new(format!("cannot {action}: {error}"), remedy))
     }
 }

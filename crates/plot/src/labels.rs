@@ -1,6 +1,6 @@
 //! Words that figures share with tables and reports.
 
-use hotcold_analysis::record::Resolved;
+use hotcold_analysis::record::ExperimentRecord;
 use hotcold_analysis::summary::PointSummary;
 use hotcold_experiment::metric::Metric;
 use hotcold_experiment::parameter::Param;
@@ -8,7 +8,7 @@ use hotcold_model::value;
 
 /// The title, or the name of an experiment that has none. Titles often state the pool's size,
 /// so a `--set` that changed it is added.
-pub fn heading(experiment: &Resolved) -> String {
+pub fn heading(experiment: &ExperimentRecord) -> String {
     let title = if experiment.settings.title.is_empty() {
         &experiment.name
     } else {

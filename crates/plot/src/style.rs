@@ -93,9 +93,9 @@ const COMBINATIONS: usize = COLOURS.len() * DASHES.len() * MARKERS.len();
 
 impl Style {
     /// The style of the value in this place, among the values of a parameter.
-    pub fn nth(place: usize) -> Self {
-        let dash = DASHES[place % DASHES.len()];
-        style(COLOURS[place % COLOURS.len()], MARKERS[place % MARKERS.len()], dash)
+    pub fn nth(index: usize) -> Self {
+        let dash = DASHES[index % DASHES.len()];
+        style(COLOURS[index % COLOURS.len()], MARKERS[index % MARKERS.len()], dash)
     }
 
     /// A style for each backend. An unknown name's follows from the name, unless that would clash.
@@ -114,8 +114,8 @@ impl Style {
     }
 
     /// The style of the published series in this place, in the colour of ours that it matches.
-    pub fn published(place: usize, ours: Option<Self>) -> Self {
-        let rays = [5, 4, 6, 3, 8][place % 5];
+    pub fn published(index: usize, ours: Option<Self>) -> Self {
+        let rays = [5, 4, 6, 3, 8][index % 5];
         style(ours.map_or(0x555555, |style| style.colour), Marker::Star(rays), SOLID)
     }
 

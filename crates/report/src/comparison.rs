@@ -1,6 +1,6 @@
 //! A comparison as people read it.
 
-use hotcold_analysis::comparison::{Change, Comparison, Incomparable, Outcome, Side};
+use hotcold_analysis::comparison::{Change, Comparison, Decision, Incomparable, Side};
 use hotcold_analysis::statistics::Contrast;
 use hotcold_analysis::summary::Run;
 use hotcold_analysis::verdict::Verdict;
@@ -114,7 +114,7 @@ pub fn finding(comparison: &Comparison) -> String {
     let emulated = comparison.is_emulated.then(|| format!(" {}", labels::EMULATED));
     [
         Some(answer(comparison)),
-        faster.filter(|_| comparison.outcome() == Outcome::Regression),
+        faster.filter(|_| comparison.outcome() == Decision::Regression),
         unmatched,
         emulated,
     ]
@@ -124,10 +124,10 @@ pub fn finding(comparison: &Comparison) -> String {
 }
 
 fn answer(comparison: &Comparison) -> String {
-    let with = |outcome: Outcome| {
+    let with = |outcome: Decision| {
         comparison.changes.iter().filter(move |change| change.outcome == outcome)
     };
-    let count = |outcome: Outcome| counted(with(outcome).count() as u64, "point");
+    let count = |outcome: Decision| counted(with(outcome).count() as u64, "point");
     let size =
         |change: &&Change| change.deciding.map_or(0.0, |contrast| contrast.ratio().ln().abs());
     let against = if comparison.is_relative() {
@@ -137,21 +137,21 @@ fn answer(comparison: &Comparison) -> String {
     };
     let threshold = text::percent(comparison.threshold) + &against;
     match comparison.outcome() {
-            Outcome::Regression => {
-                let worst = with(Outcome::Regression).max_by(|a, b| size(a).total_cmp(&size(b)));
+            Decision::Regression => {
+                let worst = with(Decision::Regression).max_by(|a, b| size(a).total_cmp(&size(b)));
                 let worst = worst.and_then(|change| Some((change.at.phrase(&comparison.keys), &comparison.sides[change.side], change_with_interval(change.deciding?))));
                 let (point, side, change) = worst.expect("a regression has a change");
-                format!("Regression: {} got worse by more than {threshold}. The worst is {point} in {side}, at {change}.", count(Outcome::Regression))
+                format!("Regression: {} got worse by more than {threshold}. The worst is {point} in {side}, at {change}.", count(Decision::Regression))
             }
-            Outcome::Clean if with(Outcome::Improvement).next().is_some() => {
-                format!("Clean: no point got worse by {threshold}, and {} got better by more.", count(Outcome::Improvement))
+            Decision::Clean if with(Decision::Improvement).next().is_some() => {
+                format!("Clean: no point got worse by {threshold}, and {} got better by more.", count(Decision::Improvement))
             }
-            Outcome::Clean => format!("Clean: every interval rules out a loss of {threshold}."),
+            Decision::Clean => format!("Clean: every interval rules out a loss of {threshold}."),
             _ if comparison.mixes_methods() => "Undecided: the runs were measured by different methods, and that alone can move a point.".into(),
-            _ if with(Outcome::Undecided).next().is_some() => {
-                let needed = with(Outcome::Undecided).filter_map(|change| change.needed).max();
+            _ if with(Decision::Undecided).next().is_some() => {
+                let needed = with(Decision::Undecided).filter_map(|change| change.needed).max();
                 let advice = needed.map(|needed| format!(" About {} a side (n) would decide those that can be.", counted(needed.into(), unit(comparison))));
-                format!("Undecided: a loss of {threshold} is neither shown nor ruled out at {}.{}", count(Outcome::Undecided), advice.unwrap_or_default())
+                format!("Undecided: a loss of {threshold} is neither shown nor ruled out at {}.{}", count(Decision::Undecided), advice.unwrap_or_default())
             }
             _ if !comparison.suspect_baselines.is_empty() => format!("Undecided: the baseline, {}, may itself have become slower.", comparison.baseline),
             _ => "Undecided: the runs have nothing but their baseline in common, and its ratio cannot change.".into(),
@@ -182,7 +182,7 @@ pub fn warnings(comparison: &Comparison) -> Vec<Problem> {
         );
         warnings.push(Problem::new(cause, alternate));
     }
-    let baselines = comparison.changes.iter().filter(|change| change.outcome == Outcome::Baseline);
+    let baselines = comparison.changes.iter().filter(|change| change.outcome == Decision::Baseline);
     let slowest =
         baselines.filter_map(|change| change.beside).min_by(|a, b| a.ratio().total_cmp(&b.ratio()));
     if let Some(fall) = slowest.filter(|fall| fall.ratio() < 1.0 - comparison.threshold) {
@@ -208,7 +208,7 @@ pub fn warnings(comparison: &Comparison) -> Vec<Problem> {
     } else if comparison
         .changes
         .iter()
-        .all(|change| matches!(change.outcome, Outcome::Baseline | Outcome::Control))
+        .all(|change| matches!(change.outcome, Decision::Baseline | Decision::Control))
     {
         warnings.push(Problem::new(
             "there is no ratio to judge",

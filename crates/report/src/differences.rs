@@ -11,9 +11,9 @@ use hotcold_model::wire::host::Host;
 /// With the facts of the first so many `machines`.
 fn facts(run: &Run, machines: usize) -> BTreeMap<String, String> {
     let manifest = &run.manifest;
-    let of_host = |(place, host): (usize, &Host)| {
+    let of_host = |(index, host): (usize, &Host)| {
         let kind = if host.guest.is_some() { "guest" } else { "machine" };
-        let whose = if machines == 1 { String::new() } else { format!("{kind} {}: ", place + 1) };
+        let whose = if machines == 1 { String::new() } else { format!("{kind} {}: ", index + 1) };
         host.facts().into_iter().map(move |(name, value)| (format!("{whose}{name}"), value))
     };
     let mut facts: BTreeMap<String, String> =

@@ -1,6 +1,6 @@
 //! What a run found, in one or two sentences.
 
-use hotcold_analysis::record::Resolved;
+use hotcold_analysis::record::ExperimentRecord;
 use hotcold_analysis::statistics::Estimate;
 use hotcold_analysis::summary::PointSummary;
 use hotcold_experiment::metric::Metric;
@@ -34,7 +34,7 @@ impl Ratio<'_> {
 }
 
 /// The largest gap to the baseline, and how far the rest of the sweep closes it.
-pub fn finding(experiment: &Resolved, summary: &[PointSummary]) -> String {
+pub fn finding(experiment: &ExperimentRecord, summary: &[PointSummary]) -> String {
     let compared = summary.iter().filter(|point| !point.is_baseline() && !point.is_control());
     let valid = compared.filter(|point| point.is_usable(Metric::RelativeThroughput));
     let mut ratios: Vec<Ratio<'_>> = valid
@@ -99,7 +99,7 @@ pub fn finding(experiment: &Resolved, summary: &[PointSummary]) -> String {
 }
 
 /// For a run with nothing to compare.
-fn fastest(experiment: &Resolved, summary: &[PointSummary]) -> String {
+fn fastest(experiment: &ExperimentRecord, summary: &[PointSummary]) -> String {
     let valid =
         summary.iter().filter(|point| point.is_usable(Metric::RequestsPerS) && !point.is_control());
     let rates = valid.filter_map(|point| Some((point, point.estimate(Metric::RequestsPerS)?)));

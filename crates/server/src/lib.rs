@@ -18,7 +18,7 @@ use std::fs::File;
 
 use hotcold_model::catalogue::ServerKind;
 use hotcold_model::choice::Transport;
-use hotcold_model::wire::server::{Address, Behaviour, Program};
+use hotcold_model::wire::server::{Address, Behaviour, ProgramInfo};
 use hotcold_model::{Context, Problem, text};
 use hotcold_sys::channel::Control;
 use hotcold_sys::net::Listener;
@@ -42,7 +42,7 @@ pub fn kinds() -> Vec<ServerKind> {
 }
 
 /// Sets a backend's mechanism up once, and says what would run or why it cannot.
-pub fn check(backend: &str) -> Result<Program, Problem> {
+pub fn check(backend: &str) -> Result<ProgramInfo, Problem> {
     (registry::find(backend)?.driver()?.check)()
 }
 
@@ -74,7 +74,7 @@ pub fn serve(
 
 /// Takes the lowest free descriptors, so that the connections get higher ones.
 fn open_files(count: u32) -> Result<Vec<File>, Problem> {
-    (0..count).map(|_| File::open("/dev/null")).collect::<Result<_, _>>().cannot_so(
+    (0..count).map(|_| File::open("/dev/null")).collect::<Result<_, _>>().cannot_with_remedy(
         format!("hold {} open", text::counted(count.into(), "file")),
         "lower `open_files`, or raise the descriptor limit",
     )

@@ -3,7 +3,7 @@
 use hotcold_model::Problem;
 use hotcold_model::choice::Transport;
 use hotcold_model::choice::Transport::{Pipe, Tcp, Tcp6, Unix};
-use hotcold_model::wire::server::Program;
+use hotcold_model::wire::server::ProgramInfo;
 
 use crate::job::{Job, Ready};
 use crate::readiness::{self, Poller};
@@ -36,7 +36,7 @@ pub const BACKENDS: &[Backend] = &[
     backend("threads", ANY, own(threads::check, threads::serve)),
 ];
 
-type Check = fn() -> Result<Program, Problem>;
+type Check = fn() -> Result<ProgramInfo, Problem>;
 type Serve = fn(Job<'_>, Ready<'_>) -> Result<(), Problem>;
 
 pub struct Backend {

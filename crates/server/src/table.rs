@@ -1,10 +1,10 @@
-//! Tables with a place for each descriptor.
+//! Tables with an entry for each descriptor.
 
-/// They grow by this many places, where doubling would double the cost of an idle connection.
+/// They grow by this many entries, where doubling would double the cost of an idle connection.
 const STEP: usize = 256;
 
-/// The place at `index`, for which the table grows if it has to.
-pub fn place<T: Default>(table: &mut Vec<T>, index: usize) -> &mut T {
+/// The entry at `index`, for which the table grows if it has to.
+pub fn entry<T: Default>(table: &mut Vec<T>, index: usize) -> &mut T {
     if index >= table.len() {
         let length = (index + 1).next_multiple_of(STEP);
         table.reserve_exact(length - table.len());

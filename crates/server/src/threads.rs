@@ -6,7 +6,7 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::{io, mem, thread};
 
-use hotcold_model::wire::server::Program;
+use hotcold_model::wire::server::ProgramInfo;
 use hotcold_model::{Context, Problem};
 use hotcold_sys::net::Stream;
 use nix::errno::Errno;
@@ -30,8 +30,8 @@ const COUNTERS: usize = 256;
 #[repr(align(128))]
 struct Counter(AtomicU64);
 
-pub fn check() -> Result<Program, Problem> {
-    spawn(|| {}).map(|()| Program::default())
+pub fn check() -> Result<ProgramInfo, Problem> {
+    spawn(|| {}).map(|()| ProgramInfo::default())
 }
 
 pub fn serve(mut job: Job<'_>, ready: Ready<'_>) -> Result<(), Problem> {
@@ -81,7 +81,7 @@ fn wait(job: &Job<'_>, rests: bool) -> io::Result<bool> {
 }
 
 fn spawn(task: impl FnOnce() + Send + 'static) -> Result<(), Problem> {
-    thread::Builder::new().stack_size(STACK_BYTES).spawn(task).map(drop).cannot_so(
+    thread::Builder::new().stack_size(STACK_BYTES).spawn(task).map(drop).cannot_with_remedy(
         "start a thread for a connection",
         "use fewer connections, or raise the limit on threads: `ulimit -u`, or a container's pids.max",
     )

@@ -4,7 +4,7 @@
 //! say which points are baselines.
 
 use hotcold_analysis::manifest::Manifest;
-use hotcold_analysis::record::Resolved;
+use hotcold_analysis::record::ExperimentRecord;
 use hotcold_experiment::column::Column;
 use hotcold_experiment::coordinates::Coordinates;
 use hotcold_experiment::parameter::Param;
@@ -42,7 +42,7 @@ pub fn decode(text: &str) -> serde_json::Result<Manifest> {
 }
 
 /// Whether the point has each value of the experiment's `baseline` that applies to it.
-fn has_baseline_values(experiment: &Resolved, at: &Coordinates) -> bool {
+fn has_baseline_values(experiment: &ExperimentRecord, at: &Coordinates) -> bool {
     let pool = at.get(Param::Connections).number().unwrap_or_default() as u32;
     let holds = |(&param, typed): (&Param, &String)| match Hot::parse(typed) {
         // A share may be stored as the count that it comes to.

@@ -43,7 +43,7 @@ pub fn read_manifest(directory: &Path) -> Result<Manifest, Problem> {
     let text = fs::read_to_string(&path).cannot(&action)?;
     let (json, remedy) =
         (text.trim_start_matches('\u{feff}'), "restore the file as hotcold wrote it");
-    let Versioned { format } = serde_json::from_str(json).cannot_so(&action, remedy)?;
+    let Versioned { format } = serde_json::from_str(json).cannot_with_remedy(&action, remedy)?;
     if format > FORMAT {
         let cause = format!(
             "{} has format {format}, which is newer than this build's {FORMAT}",
@@ -51,7 +51,7 @@ pub fn read_manifest(directory: &Path) -> Result<Manifest, Problem> {
         );
         return Err(Problem::new(cause, "update hotcold"));
     }
-    crate::json::decode(json).cannot_so(&action, remedy)
+    crate::json::decode(json).cannot_with_remedy(&action, remedy)
 }
 
 /// Reads a run, finished or not, and summarises its trials.
@@ -112,14 +112,14 @@ pub fn read_trials(
 }
 
 struct Row<'a> {
-    places: &'a HashMap<String, usize>,
+    indices: &'a HashMap<String, usize>,
     record: &'a StringRecord,
 }
 
 impl Row<'_> {
     /// Empty for a column that the run is too old to have.
     fn text(&self, column: &str) -> &str {
-        self.places.get(column).and_then(|place| self.record.get(*place)).unwrap_or("")
+        self.indices.get(column).and_then(|index| self.record.get(*index)).unwrap_or("")
     }
 
     fn number(&self, column: &str) -> Result<Option<f64>, Problem> {
@@ -161,10 +161,10 @@ fn each_row(
     }
     let mut reader =
         ReaderBuilder::new().flexible(true).trim(Trim::All).from_reader(bytes.as_slice());
-    let header = reader.headers().cannot_so(&action, RESTORE)?.clone();
-    let places: HashMap<String, usize> = header.iter().map(value::key).zip(0..).collect();
+    let header = reader.headers().cannot_with_remedy(&action, RESTORE)?.clone();
+    let indices: HashMap<String, usize> = header.iter().map(value::key).zip(0..).collect();
     if let Some(missing) =
-        ["backend", "repetition"].iter().chain(required).find(|name| !places.contains_key(**name))
+        ["backend", "repetition"].iter().chain(required).find(|name| !indices.contains_key(**name))
     {
         return Err(Problem::new(
             format!("{}:1: the header has no column `{missing}`", path.display()),
@@ -172,7 +172,7 @@ fn each_row(
         ));
     }
     let naming: Vec<Param> = Param::all()
-        .filter(|param| param.is_workload() && places.contains_key(param.column()))
+        .filter(|param| param.is_workload() && indices.contains_key(param.column()))
         .collect();
     let name = |at: &Coordinates| {
         naming.iter().map(|param| spelling(&rows::cell(at.get(*param)))).collect()
@@ -187,13 +187,13 @@ fn each_row(
 
     let mut records = reader.records().peekable();
     while let Some(record) = records.next() {
-        let record = record.cannot_so(&action, RESTORE)?;
+        let record = record.cannot_with_remedy(&action, RESTORE)?;
         let is_short = record.len() < header.iter().filter(|name| !name.is_empty()).count();
         if record.iter().all(str::is_empty) || (is_short && unfinished && records.peek().is_none())
         {
             continue;
         }
-        let row = Row { places: &places, record: &record };
+        let row = Row { indices: &indices, record: &record };
         let mut read = || {
             if is_short {
                 return Err(Problem::new(

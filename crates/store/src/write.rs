@@ -127,5 +127,5 @@ fn written(result: io::Result<()>, path: &Path) -> Result<(), Problem> {
         Err(io::ErrorKind::FileTooLarge) => "raise `ulimit -f`",
         _ => "name a directory that you may write to with `--out`",
     };
-    result.cannot_so(format!("write {}", path.display()), remedy)
+    result.cannot_with_remedy(format!("write {}", path.display()), remedy)
 }

@@ -30,7 +30,7 @@ pub fn signal_when_orphaned(command: &mut Command, signal: Signal) {
 }
 
 /// Leaves a descriptor open in every program that is started until it is closed.
-pub fn bequeath(descriptor: impl AsFd) -> io::Result<()> {
+pub fn keep_across_exec(descriptor: impl AsFd) -> io::Result<()> {
     Ok(rustix::io::fcntl_setfd(descriptor, rustix::io::FdFlags::empty())?)
 }
 

@@ -25,16 +25,17 @@ pub fn prepare(starts_cpus: bool) -> Result<File, Problem> {
         ("devtmpfs", "/dev", "CONFIG_DEVTMPFS"),
     ] {
         let mounted = mount(Some(kind), place, Some(kind), MsFlags::empty(), None::<&str>);
-        mounted.cannot_so(format!("mount {place}"), &needs(option))?;
+        mounted.cannot_with_remedy(format!("mount {place}"), &needs(option))?;
     }
     if starts_cpus {
-        start_cpus().cannot_so("start the other CPUs", &needs("CONFIG_HOTPLUG_CPU"))?;
+        start_cpus().cannot_with_remedy("start the other CPUs", &needs("CONFIG_HOTPLUG_CPU"))?;
     }
-    raise_loopback().cannot_so("bring up loopback", &needs("CONFIG_NET and CONFIG_INET"))?;
+    raise_loopback()
+        .cannot_with_remedy("bring up loopback", &needs("CONFIG_NET and CONFIG_INET"))?;
     setrlimit(Resource::RLIMIT_NOFILE, DESCRIPTORS, DESCRIPTORS)
         .cannot("raise the descriptor limit")?;
     let remedy = needs("CONFIG_SERIAL_8250, and CONFIG_SERIAL_8250_RUNTIME_UARTS at 2 or more");
-    open_port().cannot_so(format!("open {CONTROL_PORT}"), &remedy)
+    open_port().cannot_with_remedy(format!("open {CONTROL_PORT}"), &remedy)
 }
 
 fn start_cpus() -> std::io::Result<()> {

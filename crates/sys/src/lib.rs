@@ -9,12 +9,12 @@ pub mod alarm;
 pub mod channel;
 pub mod child;
 pub mod clock;
-pub mod family;
 pub mod host;
 #[cfg(target_os = "linux")]
 pub mod init;
 pub mod limits;
 pub mod net;
 pub mod package;
+pub mod process_tree;
 pub mod program;
 mod sysctl;

@@ -183,7 +183,7 @@ impl Listener {
             }
             _ => "use an address that this machine has, such as 127.0.0.1:8080",
         };
-        bound.cannot_so(format!("listen on {address}"), remedy)
+        bound.cannot_with_remedy(format!("listen on {address}"), remedy)
     }
 
     fn try_bind(address: &Address) -> io::Result<Self> {

@@ -6,7 +6,7 @@ use hotcold_model::Problem;
 use hotcold_model::wire::activity::{Activity, Resources};
 use hotcold_model::wire::host::Host;
 use hotcold_model::wire::message::{Order, Role};
-use hotcold_model::wire::server::{Program, Subject};
+use hotcold_model::wire::server::{ProgramInfo, ProgramSpec};
 
 use crate::launcher::Launcher;
 use crate::unpack;
@@ -17,7 +17,7 @@ pub struct Machine {
     /// The facts that run.json records.
     pub host: Host,
     /// The first machine of its site that runs on the same kernel.
-    pub metal: usize,
+    pub kernel_id: usize,
     /// Starts workers on it.
     pub launcher: Launcher,
     worker: Worker,
@@ -29,11 +29,11 @@ impl Machine {
         let mut worker = Worker::start(&launcher, Role::Host, None, "")?;
         worker.greet()?;
         let host = unpack!(worker.ask(&Order::Describe), Host(host) => *host)?;
-        Ok(Self { host, metal: 0, launcher, worker })
+        Ok(Self { host, kernel_id: 0, launcher, worker })
     }
 
     /// What would run as this backend or generator, or why it cannot.
-    pub fn check(&mut self, subject: Subject) -> Result<Result<Program, Problem>, Problem> {
+    pub fn check(&mut self, subject: ProgramSpec) -> Result<Result<ProgramInfo, Problem>, Problem> {
         unpack!(self.worker.ask(&Order::Check(subject)), Available(found) => found)
     }
 
@@ -49,6 +49,6 @@ impl Machine {
 
     /// Looks up a host name on that machine.
     pub fn resolve(&mut self, name: &str) -> Result<IpAddr, Problem> {
-        unpack!(self.worker.ask(&Order::Resolve(name.into())), Resolved(address) => address)
+        unpack!(self.worker.ask(&Order::Resolve(name.into())), Address(address) => address)
     }
 }

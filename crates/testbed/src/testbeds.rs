@@ -5,31 +5,31 @@ use std::path::Path;
 
 use hotcold_experiment::cluster::{Cluster, LOCAL};
 use hotcold_model::Problem;
-use hotcold_model::catalogue::Ground;
+use hotcold_model::catalogue::TestbedLimits;
 use hotcold_model::choice::Transport;
 use hotcold_model::wire::host::{Host, Member};
 
 use crate::guest::Guests;
 use crate::launcher::{Access, Launcher};
 use crate::machine::Machine;
-use crate::testbed::Site;
+use crate::testbed::Testbed;
 
 /// Machines that are ready to start workers.
-pub struct Venue {
+pub struct Testbeds {
     /// The real machine under the guests.
     pub hypervisor: Option<Host>,
     /// Each one measures the whole plan.
-    pub sites: Vec<Site>,
+    pub each: Vec<Testbed>,
 }
 
-impl Venue {
-    fn of(sites: Vec<Site>) -> Self {
-        Self { hypervisor: None, sites }
+impl Testbeds {
+    fn of(each: Vec<Testbed>) -> Self {
+        Self { hypervisor: None, each }
     }
 
     /// This machine.
     pub fn local(launcher: &Launcher) -> Result<Self, Problem> {
-        Ok(Self::of(vec![Site::single(Machine::survey(launcher.clone())?)]))
+        Ok(Self::of(vec![Testbed::single(Machine::survey(launcher.clone())?)]))
     }
 
     /// The hosts of a cluster. The first client's word on the server's address counts.
@@ -49,9 +49,10 @@ impl Venue {
             let link = if *name == LOCAL { None } else { links.next() };
             let mut machine = Machine::survey(link.unwrap_or_else(|| launcher.clone()))?;
             let boot = machine.resources()?.boot_id;
-            machine.metal =
+            machine.kernel_id =
                 boots.iter().position(|other| boot.is_some() && *other == boot).unwrap_or(index);
-            let same_machine_as = (machine.metal != index).then(|| names[machine.metal].to_owned());
+            let same_machine_as =
+                (machine.kernel_id != index).then(|| names[machine.kernel_id].to_owned());
             machine.host.cluster =
                 Some(Member { name: (*name).to_owned(), same_machine_as, ..Member::default() });
             boots.push(boot);
@@ -63,7 +64,7 @@ impl Venue {
             .filter_map(|client| names.iter().position(|name| name == client))
             .collect();
         let address = machines[clients[0]].resolve(&cluster.address)?.to_canonical();
-        let is_apart = machines.iter().any(|machine| machine.metal != 0);
+        let is_apart = machines.iter().any(|machine| machine.kernel_id != 0);
         if address.is_unspecified() || address.is_multicast() || (address.is_loopback() && is_apart)
         {
             let cause = format!(
@@ -76,52 +77,55 @@ impl Venue {
             ));
         }
         machines[0].host.cluster.get_or_insert_default().address = Some(address.to_string());
-        Ok(Self::of(vec![Site { machines, clients, address: Some(address), recipe: None }]))
+        Ok(Self::of(vec![Testbed { machines, clients, address: Some(address), boot_spec: None }]))
     }
 
     /// Boots each guest, and keeps their console logs under `directory`.
     pub fn guests(guests: Guests, directory: &Path) -> Result<Self, Problem> {
         let hypervisor = Some(guests.hypervisor().clone());
-        let mut sites = Vec::new();
-        for recipe in guests.recipes(directory)? {
-            let site = Site::single(recipe.boot()?);
-            sites.push(Site { recipe: Some(recipe), ..site });
+        let mut testbeds = Vec::new();
+        for boot_spec in guests.boot_specs(directory)? {
+            let testbed = Testbed::single(boot_spec.boot()?);
+            testbeds.push(Testbed { boot_spec: Some(boot_spec), ..testbed });
         }
-        Ok(Self { hypervisor, ..Self::of(sites) })
+        Ok(Self { hypervisor, ..Self::of(testbeds) })
     }
 
     /// Every machine's facts.
     pub fn hosts(&self) -> Vec<Host> {
-        self.sites
+        self.each
             .iter()
-            .flat_map(|site| &site.machines)
+            .flat_map(|testbed| &testbed.machines)
             .map(|machine| machine.host.clone())
             .collect()
     }
 
     /// The machines that serve.
     pub fn servers(&self) -> Vec<&Host> {
-        self.sites.iter().map(Site::server).collect()
+        self.each.iter().map(Testbed::server).collect()
     }
 
     /// What a plan has to know.
-    pub fn ground(&self) -> Ground {
-        let site = &self.sites[0];
+    pub fn limits(&self) -> TestbedLimits {
+        let testbed = &self.each[0];
         let limits =
-            site.clients.iter().map(|index| site.machines[*index].host.limit("descriptors"));
-        let metals: BTreeSet<usize> =
-            site.clients.iter().map(|index| site.machines[*index].metal).collect();
+            testbed.clients.iter().map(|index| testbed.machines[*index].host.limit("descriptors"));
+        let kernels: BTreeSet<usize> =
+            testbed.clients.iter().map(|index| testbed.machines[*index].kernel_id).collect();
         // Clients are dealt out to the hosts evenly, so the smallest host counts for all.
-        let hosts = metals.iter().map(|metal| &site.machines[*metal].host).chain(&self.hypervisor);
-        Ground {
-            client_cores: (hosts.map(Host::full_cores).min().unwrap_or(0) * metals.len()) as u32,
-            shares_cores: metals.contains(&0),
-            client_hosts: site.clients.len() as u32,
+        let hosts = kernels
+            .iter()
+            .map(|kernel_id| &testbed.machines[*kernel_id].host)
+            .chain(&self.hypervisor);
+        TestbedLimits {
+            client_cores: (hosts.map(Host::full_cores).min().unwrap_or(0) * kernels.len()) as u32,
+            shares_cores: kernels.contains(&0),
+            client_hosts: testbed.clients.len() as u32,
             client_descriptors: limits.min().unwrap_or(u64::MAX),
-            network: site
+            network: testbed
                 .address
                 .map(|address| if address.is_ipv4() { Transport::Tcp } else { Transport::Tcp6 }),
-            is_guest: site.recipe.is_some(),
+            is_guest: testbed.boot_spec.is_some(),
         }
     }
 }

@@ -4,16 +4,16 @@ use std::time::Duration;
 
 use hotcold_model::text::last_lines;
 use hotcold_model::wire::message::{Answer, Order, Role};
-use hotcold_model::wire::relay::Heard;
+use hotcold_model::wire::relay::WorkerEvent;
 use hotcold_model::{Context, Problem, text};
 
-use crate::launcher::{GRACE, Launcher, Line, STEP};
+use crate::launcher::{GRACE, Launcher, STEP, WorkerChannel};
 
 /// Takes the expected answer apart: `unpack!(worker.hear(), Usage(usage) => usage)`.
 #[macro_export]
 macro_rules! unpack {
-    ($heard:expr, $variant:ident $(($field:pat))? => $value:expr) => {
-        $heard.and_then(|answer| match answer {
+    ($event:expr, $variant:ident $(($field:pat))? => $value:expr) => {
+        $event.and_then(|answer| match answer {
             hotcold_model::wire::message::Answer::$variant $(($field))? => Ok($value),
             other => Err(hotcold_model::Problem::new(format!("a worker answered out of turn: {other:?}"), "")),
         })
@@ -23,12 +23,12 @@ macro_rules! unpack {
 /// A running worker, on this machine or another. Dropping it ends the worker.
 pub struct Worker {
     name: String,
-    line: Box<dyn Line>,
+    channel: Box<dyn WorkerChannel>,
     /// Keeps the link open for as long as the worker is there.
     launcher: Launcher,
     phase: &'static str,
     /// How long it may be silent before it counts as hung.
-    pub patience: Duration,
+    pub silence_timeout: Duration,
 }
 
 impl Worker {
@@ -40,16 +40,16 @@ impl Worker {
         of: &str,
     ) -> Result<Self, Problem> {
         let name = format!("the {role} worker{of}{}", launcher.place());
-        let line = launcher.start(role, core).cannot_so(
+        let channel = launcher.start(role, core).cannot_with_remedy(
             format!("start {name}"),
             "check the limits on processes and descriptors (`ulimit -a`)",
         )?;
         Ok(Self {
             name,
-            line,
+            channel,
             launcher: launcher.clone(),
             phase: "starting",
-            patience: launcher.patience(),
+            silence_timeout: launcher.silence_timeout(),
         })
     }
 
@@ -80,7 +80,7 @@ impl Worker {
             Order::Stop => "draining",
             Order::Verify | Order::Report(_) => "verifying the pool",
         };
-        self.line.send(order);
+        self.channel.send(order);
     }
 
     /// Waits for the answer to the last order.
@@ -88,26 +88,27 @@ impl Worker {
         // Counted in steps, not by the clock, so that a suspended runner does not blame its workers.
         let mut silence = Duration::ZERO;
         loop {
-            let heard = self.line.receive(STEP);
+            let event = self.channel.receive(STEP);
             self.launcher.check()?;
-            match heard.map_err(|problem| problem.within(&self.name))? {
-                Some(Heard::Said(Answer::Failed(mut problem))) => {
+            match event.map_err(|problem| problem.within(&self.name))? {
+                Some(WorkerEvent::Said(Answer::Failed(mut problem))) => {
                     problem.cause += &self.launcher.console();
                     return Err(
                         problem.within(format!("{} failed while {}", self.name, self.phase))
                     );
                 }
-                Some(Heard::Said(Answer::Working)) => silence = Duration::ZERO,
-                Some(Heard::Said(answer)) => return Ok(answer),
-                Some(Heard::Ended { status, stderr }) => {
+                Some(WorkerEvent::Said(Answer::Working)) => silence = Duration::ZERO,
+                Some(WorkerEvent::Said(answer)) => return Ok(answer),
+                Some(WorkerEvent::Ended { status, stderr }) => {
                     let remedy = "look for what ended it, such as a lack of memory (`dmesg`)";
                     return Err(self.failure(&format!("ended ({status})"), &stderr, remedy));
                 }
-                None if silence < self.patience => silence += STEP,
+                None if silence < self.silence_timeout => silence += STEP,
                 None => {
-                    self.line.kill();
-                    let stderr = self.line.outlast(GRACE).unwrap_or_default();
-                    let what = format!("hung, with no word for {},", text::duration(self.patience));
+                    self.channel.kill();
+                    let stderr = self.channel.wait_for_exit(GRACE).unwrap_or_default();
+                    let what =
+                        format!("hung, with no word for {},", text::duration(self.silence_timeout));
                     let remedy = "check whether it was stopped, or the machine is overloaded";
                     return Err(self.failure(&what, &stderr, remedy));
                 }
@@ -122,12 +123,12 @@ impl Worker {
 
     /// Ends the worker's input, which tells it to exit. Dropping it then waits for that.
     pub fn dismiss(&mut self) {
-        self.line.dismiss();
+        self.channel.dismiss();
     }
 }
 
 impl Drop for Worker {
     fn drop(&mut self) {
-        self.line.finish(GRACE);
+        self.channel.finish(GRACE);
     }
 }

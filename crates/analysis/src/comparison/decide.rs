@@ -7,7 +7,7 @@ use hotcold_experiment::parameter::Param;
 use hotcold_model::cell::Cell;
 use hotcold_model::group;
 
-use super::result::{Change, Comparison, Doubt, Outcome};
+use super::result::{Change, Comparison, Decision, Doubt};
 use crate::statistics::{CONFIDENCE, Contrast, holm};
 use crate::verdict::Verdict;
 
@@ -62,7 +62,7 @@ pub(super) fn judge(comparison: &mut Comparison) {
     let mut judged: Vec<&mut Change> = comparison
         .changes
         .iter_mut()
-        .filter(|change| change.outcome == Outcome::Undecided)
+        .filter(|change| change.outcome == Decision::Undecided)
         .collect();
     let stand_out = |bound: f64| {
         holm(&judged.iter().map(|change| p_beyond(change, bound)).collect::<Vec<_>>(), ALPHA)
@@ -74,13 +74,13 @@ pub(super) fn judge(comparison: &mut Comparison) {
                 !is_beyond(low, bounds.worse) && !is_beyond(high, bounds.worse)
             })
         };
-        let undecided = |doubt: Doubt| (Outcome::Undecided, Some(doubt));
+        let undecided = |doubt: Doubt| (Decision::Undecided, Some(doubt));
         (change.outcome, change.doubt) = match change.deciding {
             _ if let Some(flaw) = flaw(change) => undecided(flaw),
             None => undecided(Doubt::NoValue),
             Some(_) if mixes_methods => undecided(Doubt::Method),
             Some(_) if !can_decide => undecided(Doubt::Drift),
-            Some(_) if worse[index] => (Outcome::Regression, None),
+            Some(_) if worse[index] => (Decision::Regression, None),
             Some(contrast)
                 if change.verdict == Verdict::ClientBound
                     && needs_full_server
@@ -101,8 +101,8 @@ pub(super) fn judge(comparison: &mut Comparison) {
                     Doubt::NoInterval
                 })
             }
-            Some(_) if better[index] => (Outcome::Improvement, None),
-            Some(_) => (Outcome::Clean, None),
+            Some(_) if better[index] => (Decision::Improvement, None),
+            Some(_) => (Decision::Clean, None),
         };
     }
 }
@@ -126,7 +126,7 @@ pub(super) fn watch_baseline(comparison: &mut Comparison, baseline: &BTreeMap<Pa
     let others = comparison
         .changes
         .iter()
-        .filter(|change| !matches!(change.outcome, Outcome::Baseline | Outcome::Control));
+        .filter(|change| !matches!(change.outcome, Decision::Baseline | Decision::Control));
     let groups = group::in_order(others, |change| (change.side, change.at.select(&keys)));
     let slower_baseline = 1.0 / (1.0 - comparison.threshold);
     let (mut suspects, mut all_lost) = (Vec::new(), 0);

@@ -9,7 +9,7 @@ use std::collections::HashMap;
 use hotcold_experiment::coordinates::Coordinates;
 use hotcold_experiment::metric::{Direction, Metric};
 use hotcold_model::cell::Cell;
-pub use result::{Change, Comparison, Doubt, Outcome};
+pub use result::{Change, Comparison, Decision, Doubt};
 pub use side::{Matching, Side};
 
 use crate::statistics::Contrast;
@@ -142,9 +142,9 @@ impl Comparison {
                 contrast.filter(|_| !is_meaningless)
             };
             let outcome = match () {
-                () if ours.is_control() => Outcome::Control,
-                () if ours.is_baseline() && self.is_relative() => Outcome::Baseline,
-                () => Outcome::Undecided,
+                () if ours.is_control() => Decision::Control,
+                () if ours.is_baseline() && self.is_relative() => Decision::Baseline,
+                () => Decision::Undecided,
             };
             self.changes.push(Change {
                 side,

@@ -13,7 +13,7 @@ use crate::verdict::Verdict;
 
 words! {
     /// What a change comes to.
-    Outcome "outcome" {
+    Decision "outcome" {
         /// Its interval lies wholly beyond the threshold on the bad side, allowing for the number of points.
         Regression = "regression",
         /// The same on the good side.
@@ -71,7 +71,7 @@ pub struct Change {
     /// Whether either side failed to show a steady state.
     pub is_unsteady: bool,
     /// What it comes to.
-    pub outcome: Outcome,
+    pub outcome: Decision,
     /// Why it is undecided, if it is.
     pub doubt: Option<Doubt>,
     /// The repetitions, or runs, that each side would need to decide it.
@@ -128,18 +128,18 @@ impl Comparison {
     }
 
     /// What the whole comparison comes to: a regression, clean, or undecided.
-    pub fn outcome(&self) -> Outcome {
-        let any = |outcome: Outcome| self.changes.iter().any(|change| change.outcome == outcome);
-        let nothing_judged = !any(Outcome::Clean) && !any(Outcome::Improvement);
+    pub fn outcome(&self) -> Decision {
+        let any = |outcome: Decision| self.changes.iter().any(|change| change.outcome == outcome);
+        let nothing_judged = !any(Decision::Clean) && !any(Decision::Improvement);
         match () {
-            () if any(Outcome::Regression) => Outcome::Regression,
-            () if any(Outcome::Undecided)
+            () if any(Decision::Regression) => Decision::Regression,
+            () if any(Decision::Undecided)
                 || nothing_judged
                 || !self.suspect_baselines.is_empty() =>
             {
-                Outcome::Undecided
+                Decision::Undecided
             }
-            () => Outcome::Clean,
+            () => Decision::Clean,
         }
     }
 }

@@ -8,7 +8,7 @@ use hotcold_experiment::parameter::Param;
 use hotcold_model::cell::Cell;
 use hotcold_model::group;
 
-use crate::record::Resolved;
+use crate::record::ExperimentRecord;
 use crate::summary::{PointSummary, Run};
 use crate::trial::Trial;
 use crate::verdict::{DISTURBED, Verdict};
@@ -31,7 +31,7 @@ pub struct Matching {
 
 impl Matching {
     /// For the points of these experiments.
-    pub fn among<'a>(experiments: impl IntoIterator<Item = &'a Resolved>) -> Self {
+    pub fn among<'a>(experiments: impl IntoIterator<Item = &'a ExperimentRecord>) -> Self {
         let swept: Vec<&Param> = experiments.into_iter().flat_map(|it| &it.swept).collect();
         Self {
             ignored: Param::all()

@@ -20,20 +20,20 @@ use hotcold_sys::host;
 use signal_hook::consts::{SIGINT, SIGTERM};
 use target::Target;
 
-use crate::failure::Failure;
+use crate::exit::Exit;
 use crate::{args, planning, terminal};
 
-pub fn load(arguments: &args::Load) -> Result<(), Failure> {
+pub fn load(arguments: &args::LoadArgs) -> Result<(), Exit> {
     let point = point(arguments)?;
     let millisecond = Duration::from_millis(1);
     let duration = time("--duration", &arguments.duration, millisecond)?;
     let warmup = time("--warmup", &arguments.warmup, Duration::ZERO)?;
     let timeout = time("--timeout", &arguments.timeout, millisecond)?;
-    let target = Target::parse(arguments).map_err(Failure::bad_input)?;
+    let target = Target::parse(arguments).map_err(Exit::bad_input)?;
 
     let signals = catch_signals().cannot("catch signals")?;
     let mut client = open(&target, &point, timeout, &signals)?;
-    if !client.is_called() {
+    if !client.is_interrupted() {
         let (pool, hot) = (
             text::counted(point.connections().into(), "connection"),
             text::grouped(point.hot_count().into()),
@@ -45,8 +45,8 @@ pub fn load(arguments: &args::Load) -> Result<(), Failure> {
         ));
         client.start(&point.load(0, arguments.seed, warmup))?;
     }
-    if client.is_called() {
-        return Err(Failure::interrupted());
+    if client.is_interrupted() {
+        return Err(Exit::interrupted());
     }
     let before = host::throttling();
     client.measure(Window::of(duration))?;
@@ -61,7 +61,7 @@ pub fn load(arguments: &args::Load) -> Result<(), Failure> {
         throttling,
         ..Measurement::default()
     };
-    let outcome = report::Outcome {
+    let outcome = report::LoadResult {
         url: &target.url,
         point: &point,
         measurement: &measurement,
@@ -73,7 +73,7 @@ pub fn load(arguments: &args::Load) -> Result<(), Failure> {
         outcome.print_summary()
     }
     match Verdict::of(&measurement) {
-        _ if client.is_called() => Err(Failure::interrupted()),
+        _ if client.is_interrupted() => Err(Exit::interrupted()),
         (Verdict::Invalid, reasons) => {
             let reason = verdict::explain(&reasons);
             Err(Problem::new(format!("the result is invalid: {reason}"), "").into())
@@ -82,10 +82,10 @@ pub fn load(arguments: &args::Load) -> Result<(), Failure> {
     }
 }
 
-fn point(arguments: &args::Load) -> Result<Point, Failure> {
+fn point(arguments: &args::LoadArgs) -> Result<Point, Exit> {
     if arguments.threads.is_some_and(|threads| threads != 1) {
         let remedy = "leave out -t; the verdict says when that one thread was the limit";
-        return Err(Failure::bad_input(Problem::new("the client is a single thread", remedy)));
+        return Err(Exit::bad_input(Problem::new("the client is a single thread", remedy)));
     }
     let point = planning::point_from_flags(&[
         (Param::Connections, Some(&arguments.connections)),
@@ -98,16 +98,16 @@ fn point(arguments: &args::Load) -> Result<Point, Failure> {
         (Param::ClientWait, arguments.client_wait.as_ref()),
         (Param::RequestsPerConnection, arguments.requests_per_connection.as_ref()),
     ])?;
-    point.check_pool().map_err(Failure::bad_input)?;
+    point.check_pool().map_err(Exit::bad_input)?;
     Ok(point)
 }
 
 /// A bare number is seconds here, as it is for wrk.
-fn time(flag: &str, typed: &str, least: Duration) -> Result<Duration, Failure> {
+fn time(flag: &str, typed: &str, least: Duration) -> Result<Duration, Exit> {
     let typed =
         if typed.trim().parse::<f64>().is_ok() { format!("{typed}s") } else { typed.to_owned() };
     value::duration(&typed, least..=MAX_DURATION)
-        .map_err(|problem| Failure::bad_input(problem.within(flag)))
+        .map_err(|problem| Exit::bad_input(problem.within(flag)))
 }
 
 /// A descriptor that becomes readable on Ctrl-C.

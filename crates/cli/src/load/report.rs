@@ -16,7 +16,7 @@ use crate::terminal::{self, BOLD, say};
 
 const BAR_WIDTH: u64 = 40;
 
-pub struct Outcome<'a> {
+pub struct LoadResult<'a> {
     pub url: &'a Url,
     pub point: &'a Point,
     pub measurement: &'a Measurement,
@@ -24,7 +24,7 @@ pub struct Outcome<'a> {
     pub replies: u64,
 }
 
-impl Outcome<'_> {
+impl LoadResult<'_> {
     pub fn print_json(&self) {
         let (point, (verdict, reasons)) = (self.point, Verdict::of(self.measurement));
         let mut object = Map::new();

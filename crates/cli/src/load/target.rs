@@ -17,7 +17,7 @@ pub struct Target {
 }
 
 impl Target {
-    pub fn parse(arguments: &args::Load) -> Result<Self, Problem> {
+    pub fn parse(arguments: &args::LoadArgs) -> Result<Self, Problem> {
         let url = url(arguments.url.trim())?;
         let method = arguments.method.trim().to_uppercase();
         if !is_token(&method) || method == "CONNECT" {
@@ -62,7 +62,7 @@ impl Target {
         let found = self
             .url
             .socket_addrs(|| None)
-            .cannot_so(format!("look up {host}"), "check the name in the URL")?;
+            .cannot_with_remedy(format!("look up {host}"), "check the name in the URL")?;
         Ok(found.into_iter().map(Address::Tcp).collect())
     }
 }
@@ -77,7 +77,7 @@ fn url(typed: &str) -> Result<Url, Problem> {
         ));
     }
     let whole = if typed.contains("://") { typed.to_owned() } else { format!("http://{typed}") };
-    let url = Url::parse(&whole).cannot_so(format!("read the URL `{typed}`"), remedy)?;
+    let url = Url::parse(&whole).cannot_with_remedy(format!("read the URL `{typed}`"), remedy)?;
     match url.scheme() {
         "https" => Err(Problem::new(
             "https is not supported, because TLS would hide the cost being measured",

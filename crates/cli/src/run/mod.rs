@@ -1,14 +1,14 @@
 //! `hotcold run`: from an experiment to a directory of results.
 
-mod place;
 mod progress;
 mod results;
 mod resume;
+mod testbed;
 
 use std::path::{Path, PathBuf};
 
-use hotcold_analysis::manifest::{FORMAT, METHOD, Manifest, Placing, State};
-use hotcold_analysis::record::Resolved;
+use hotcold_analysis::manifest::{FORMAT, METHOD, Manifest, State, TestbedFlags};
+use hotcold_analysis::record::ExperimentRecord;
 use hotcold_analysis::summary::Run;
 use hotcold_analysis::verdict::Verdict;
 use hotcold_experiment::file::Experiment;
@@ -22,21 +22,21 @@ use hotcold_model::{Problem, text};
 use hotcold_report::{verdict, warning};
 use hotcold_store::Writer;
 use hotcold_testbed::launcher::Launcher;
-use hotcold_testbed::testbeds::Venue;
-use place::Place;
+use hotcold_testbed::testbeds::Testbeds;
 use progress::Meter;
 use resume::Unfinished;
+use testbed::TestbedSpec;
 
 use crate::compare::{self, Reference};
 use crate::directory::fresh_directory;
-use crate::failure::Failure;
+use crate::exit::Exit;
 use crate::gate::Gate;
 use crate::{args, experiments, identity, planning, plot, report, terminal};
 
 /// Where a run keeps the comparison that it ends in.
 const COMPARISON: &str = "comparison";
 
-pub fn run(arguments: &args::Run) -> Result<(), Failure> {
+pub fn run(arguments: &args::RunArgs) -> Result<(), Exit> {
     let launcher = identity::interruptible_launcher()?;
     carry_out(arguments, &launcher).map_err(|failure| {
         let failure = if launcher.is_interrupted() { failure.interrupting() } else { failure };
@@ -46,7 +46,7 @@ pub fn run(arguments: &args::Run) -> Result<(), Failure> {
 
 /// An experiment on machines that have admitted it.
 struct Ready {
-    venue: Venue,
+    testbeds: Testbeds,
     experiment: Experiment,
     plan: Plan,
     manifest: Manifest,
@@ -56,7 +56,7 @@ struct Ready {
     _scratch: Option<Scratch>,
 }
 
-fn carry_out(arguments: &args::Run, launcher: &Launcher) -> Result<(), Failure> {
+fn carry_out(arguments: &args::RunArgs, launcher: &Launcher) -> Result<(), Exit> {
     let reference = arguments.against.as_deref().map(Reference::open).transpose()?;
     let unfinished = arguments.resume.then(|| Unfinished::open(arguments)).transpose()?;
     let mut source = match (&arguments.experiment, &unfinished, &reference) {
@@ -66,24 +66,25 @@ fn carry_out(arguments: &args::Run, launcher: &Launcher) -> Result<(), Failure> 
         (None, None, None) => experiments::find(Path::new(experiments::DEFAULT))?,
     };
     source.overrides.extend(arguments.set.iter().cloned());
-    let placing = place::placing(arguments, unfinished.as_ref().map(Unfinished::placing))
-        .map_err(Failure::bad_input)?;
-    let Ready { mut venue, experiment, plan, manifest: fresh, writer, _scratch } = prepare(
+    let testbed_flags =
+        testbed::testbed_flags(arguments, unfinished.as_ref().map(Unfinished::testbed_flags))
+            .map_err(Exit::bad_input)?;
+    let Ready { mut testbeds, experiment, plan, manifest: fresh, writer, _scratch } = prepare(
         arguments,
         launcher,
         source,
-        placing,
+        testbed_flags,
         unfinished.as_ref().map(Unfinished::directory),
     )?;
     reference.iter().try_for_each(|reference| reference.admits(&fresh.experiment))?;
-    let mut runner = Runner::new(&mut venue, &experiment, &plan, verdict::explain);
+    let mut runner = Runner::new(&mut testbeds, &experiment, &plan, verdict::explain);
     if arguments.dry_run {
         results::preview(&fresh, runner.expected_time());
         return Ok(());
     }
 
     let (mut writer, mut manifest, stored) = match unfinished {
-        Some(unfinished) => unfinished.continue_as(&fresh).map_err(Failure::bad_input)?,
+        Some(unfinished) => unfinished.continue_as(&fresh).map_err(Exit::bad_input)?,
         None => (
             writer.map_or_else(|| claim(arguments, &fresh.experiment.name), Ok)?,
             fresh,
@@ -99,7 +100,7 @@ fn carry_out(arguments: &args::Run, launcher: &Launcher) -> Result<(), Failure> 
     let measured = runner.measure(&mut writer, stored, &mut |progress| meter.show(progress));
     let saved = meter.finish();
     manifest.isolated.clone_from(runner.isolated());
-    drop(venue);
+    drop(testbeds);
     manifest.state = match measured {
         Ok(_) => State::Complete,
         Err(_) if launcher.is_interrupted() => State::Interrupted,
@@ -108,7 +109,7 @@ fn carry_out(arguments: &args::Run, launcher: &Launcher) -> Result<(), Failure> 
     // The first problem is the one to report: on a full disk, wrapping up fails too.
     let wrapped_up = wrap_up(&writer, &manifest);
     let (run, files) = measured.and(wrapped_up).map_err(|problem| {
-        Failure::from(problem).noting(&kept(saved, writer.directory(), arguments))
+        Exit::from(problem).noting(&kept(saved, writer.directory(), arguments))
     })?;
     results::show(&run, writer.directory(), &files);
     let (gate, out) = (Gate(arguments.fail_on_regression), writer.directory().join(COMPARISON));
@@ -132,39 +133,37 @@ fn carry_out(arguments: &args::Run, launcher: &Launcher) -> Result<(), Failure> 
 
 /// Plans twice: first to find mistakes before anything starts, and then for the real machines.
 fn prepare(
-    arguments: &args::Run,
+    arguments: &args::RunArgs,
     launcher: &Launcher,
     source: Source,
-    placing: Placing,
+    testbed_flags: TestbedFlags,
     resumed: Option<&Path>,
-) -> Result<Ready, Failure> {
+) -> Result<Ready, Exit> {
     let mut experiment = experiments::parse(&source)?;
     let assumed =
-        Catalogue { ground: place::first_ground(&placing), ..planning::known_catalogue() };
+        Catalogue { limits: testbed::first_limits(&testbed_flags), ..planning::known_catalogue() };
     let first = planning::plan(&source, &experiment, assumed)?;
     let is_gated = arguments.fail_on_regression.is_some();
-    let place =
-        Place::new(launcher, &placing, &mut experiment, &first, is_gated).map_err(|failure| {
-            match resumed {
-                Some(_) => failure.noting(
-                    "A run keeps its paths as they were typed: resume it from the same directory.",
-                ),
-                None => failure,
-            }
+    let spec = TestbedSpec::new(launcher, &testbed_flags, &mut experiment, &first, is_gated)
+        .map_err(|failure| match resumed {
+            Some(_) => failure.noting(
+                "A run keeps its paths as they were typed: resume it from the same directory.",
+            ),
+            None => failure,
         })?;
 
-    let needs_directory = placing.guests() > 0 && resumed.is_none();
+    let needs_directory = testbed_flags.guests() > 0 && resumed.is_none();
     let scratch = (needs_directory && arguments.dry_run).then(Scratch::new).transpose()?;
     let writer = (needs_directory && !arguments.dry_run)
         .then(|| claim(arguments, &source.name))
         .transpose()?;
     let logs =
         resumed.or(writer.as_ref().map(Writer::directory)).or(scratch.as_ref().map(Scratch::path));
-    let mut venue = place.open(launcher, logs.unwrap_or(Path::new("")))?;
+    let mut testbeds = spec.open(launcher, logs.unwrap_or(Path::new("")))?;
 
-    let mut plan = planning::plan(&source, &experiment, planning::catalogue_at(&venue))?;
-    let Admission { programs, skipped } = admit(&mut venue, &mut plan, &experiment, is_gated)?;
-    hotcold_lab::probe_network(&mut venue)?;
+    let mut plan = planning::plan(&source, &experiment, planning::catalogue_at(&testbeds))?;
+    let Admission { programs, skipped } = admit(&mut testbeds, &mut plan, &experiment, is_gated)?;
+    hotcold_lab::probe_network(&mut testbeds)?;
     let manifest = Manifest {
         format: FORMAT,
         method: METHOD,
@@ -173,21 +172,21 @@ fn prepare(
         seed: experiment.settings.seed,
         started: format!("{:.0}", jiff::Timestamp::now()),
         build: identity::build(launcher)?,
-        placing,
-        hosts: venue.hosts(),
-        hypervisor: venue.hypervisor.clone(),
+        testbed_flags,
+        hosts: testbeds.hosts(),
+        hypervisor: testbeds.hypervisor.clone(),
         programs,
         skipped,
         isolated: Default::default(),
-        experiment: Resolved::new(source, &experiment, &plan, &venue.servers()),
+        experiment: ExperimentRecord::new(source, &experiment, &plan, &testbeds.servers()),
     };
-    Ok(Ready { venue, experiment, plan, manifest, writer, _scratch: scratch })
+    Ok(Ready { testbeds, experiment, plan, manifest, writer, _scratch: scratch })
 }
 
-fn claim(arguments: &args::Run, name: &str) -> Result<Writer, Failure> {
+fn claim(arguments: &args::RunArgs, name: &str) -> Result<Writer, Exit> {
     let directory = arguments.out.clone().unwrap_or_else(|| fresh_directory(name));
     hotcold_store::make_directory(&directory)?;
-    Writer::claim(&directory).map_err(Failure::bad_input)
+    Writer::claim(&directory).map_err(Exit::bad_input)
 }
 
 /// Derives the summary, the figures and the report from what is on disk, so that they match it.
@@ -205,7 +204,7 @@ fn wrap_up(writer: &Writer, manifest: &Manifest) -> Result<(Run, Vec<PathBuf>), 
 }
 
 /// A run stores neither what it is compared with nor its gate, so the command repeats them.
-fn kept(saved: usize, directory: &Path, arguments: &args::Run) -> String {
+fn kept(saved: usize, directory: &Path, arguments: &args::RunArgs) -> String {
     let quoted = |path: &Path| terminal::quoted(&path.display().to_string()).to_string();
     let mut flags = format!("--out {}", quoted(directory));
     flags.extend(arguments.against.iter().map(|other| format!(" --against {}", quoted(other))));

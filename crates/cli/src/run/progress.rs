@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use hotcold_analysis::record::Resolved;
+use hotcold_analysis::record::ExperimentRecord;
 use hotcold_lab::Progress;
 use hotcold_model::text;
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
@@ -23,7 +23,7 @@ pub struct Meter {
 }
 
 impl Meter {
-    pub fn new(experiment: &Resolved) -> Self {
+    pub fn new(experiment: &ExperimentRecord) -> Self {
         let style = ProgressStyle::with_template("{wide_bar:.cyan/dim} {percent:>3}%  {msg}")
             .expect("the template is valid");
         let target = if terminal::is_quiet() {

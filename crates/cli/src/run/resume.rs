@@ -3,8 +3,8 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use hotcold_analysis::manifest::{Manifest, Placing, State};
-use hotcold_analysis::record::Resolved;
+use hotcold_analysis::manifest::{Manifest, State, TestbedFlags};
+use hotcold_analysis::record::ExperimentRecord;
 use hotcold_analysis::trial::Trial;
 use hotcold_experiment::file::source::Source;
 use hotcold_model::{Context, Problem, text};
@@ -12,7 +12,7 @@ use hotcold_store::Writer;
 use serde_json::Value;
 
 use crate::directory::RESULTS;
-use crate::failure::Failure;
+use crate::exit::Exit;
 use crate::{args, experiments};
 
 /// A stored run that this process now has the lock on.
@@ -22,10 +22,10 @@ pub struct Unfinished {
 }
 
 impl Unfinished {
-    pub fn open(arguments: &args::Run) -> Result<Self, Failure> {
+    pub fn open(arguments: &args::RunArgs) -> Result<Self, Exit> {
         let directory = arguments.out.clone().map_or_else(|| latest(arguments), Ok)?;
-        let manifest = hotcold_store::read_manifest(&directory).map_err(Failure::bad_input)?;
-        Ok(Self { writer: Writer::lock(&directory).map_err(Failure::bad_input)?, manifest })
+        let manifest = hotcold_store::read_manifest(&directory).map_err(Exit::bad_input)?;
+        Ok(Self { writer: Writer::lock(&directory).map_err(Exit::bad_input)?, manifest })
     }
 
     /// The experiment as the run stored it.
@@ -33,8 +33,8 @@ impl Unfinished {
         self.manifest.experiment.source()
     }
 
-    pub fn placing(&self) -> &Placing {
-        &self.manifest.placing
+    pub fn testbed_flags(&self) -> &TestbedFlags {
+        &self.manifest.testbed_flags
     }
 
     pub fn directory(&self) -> &Path {
@@ -56,7 +56,7 @@ impl Unfinished {
     }
 }
 
-fn latest(arguments: &args::Run) -> Result<PathBuf, Failure> {
+fn latest(arguments: &args::RunArgs) -> Result<PathBuf, Exit> {
     let name = arguments
         .experiment
         .as_deref()
@@ -81,7 +81,7 @@ fn latest(arguments: &args::Run) -> Result<PathBuf, Failure> {
             "name its directory with `--out`",
         )
     };
-    latest.map(|(_, directory)| directory).ok_or_else(|| Failure::bad_input(none()))
+    latest.map(|(_, directory)| directory).ok_or_else(|| Exit::bad_input(none()))
 }
 
 fn difference(
@@ -149,9 +149,13 @@ fn difference(
 }
 
 /// What differs in meaning. Comments, spelling and figures may change.
-fn changed_keys(stored: &Resolved, fresh: &Resolved) -> Result<Vec<String>, Problem> {
-    let json =
-        |experiment: &Resolved| serde_json::to_value(experiment).cannot("encode the experiment");
+fn changed_keys(
+    stored: &ExperimentRecord,
+    fresh: &ExperimentRecord,
+) -> Result<Vec<String>, Problem> {
+    let json = |experiment: &ExperimentRecord| {
+        serde_json::to_value(experiment).cannot("encode the experiment")
+    };
     let (Value::Object(stored), fresh) = (json(stored)?, json(fresh)?) else {
         return Ok(Vec::new());
     };

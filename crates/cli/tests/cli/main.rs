@@ -1,6 +1,7 @@
 //! The `hotcold` command as users run it, on real sockets and real processes.
 
 mod compare;
+mod external;
 #[cfg(target_os = "linux")]
 mod failures;
 #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
@@ -14,7 +15,6 @@ mod mistakes;
 mod mock;
 #[cfg(target_os = "linux")]
 mod network;
-mod outside;
 mod promises;
 mod report;
 mod run;

@@ -38,7 +38,7 @@ const CATCH_UP_NS: u64 = 250_000;
 
 /// A pool of connections, and the loads that run on it.
 ///
-/// Each step ends early when the caller's descriptor becomes readable; see [`Self::is_called`].
+/// Each step ends early when the caller's descriptor becomes readable; see [`Self::is_interrupted`].
 pub struct Client {
     spec: PoolSpec,
     pool: Pool,
@@ -89,7 +89,7 @@ impl Client {
     }
 
     /// Whether the caller's descriptor has become readable, which cuts every step short.
-    pub fn is_called(&self) -> bool {
+    pub fn is_interrupted(&self) -> bool {
         self.called
     }
 
@@ -137,8 +137,9 @@ impl Client {
         self.run(now_ns() + self.timeout_ns(), true, |driver| {
             driver.unsettled == 0 || driver.job.schedule.is_open_loop()
         })?;
-        let answers =
-            |driver: &&mut Driver| driver.exchanges > 0 && !driver.deserted && load.rate.is_none();
+        let answers = |driver: &&mut Driver| {
+            driver.exchanges > 0 && !driver.server_unresponsive && load.rate.is_none()
+        };
         let Some(driver) = self.running.as_mut().filter(answers) else { return Ok(None) };
         let exchange = Duration::from_nanos(now_ns() - started_ns)
             .mul_f64(f64::from(load.hot) / driver.exchanges as f64);

@@ -5,7 +5,7 @@ use hotcold_model::{Context, Problem, text};
 
 use super::Client;
 use crate::driver::Driver;
-use crate::ledger::Outcome;
+use crate::ledger::RequestEnd;
 use crate::pool::Connection;
 use crate::schedule::Schedule;
 
@@ -14,7 +14,7 @@ pub(super) struct Proof {
     asked: u64,
     answered: u64,
     closed_by_server: u64,
-    first_loss: Option<(Outcome, Option<std::io::Error>)>,
+    first_loss: Option<(RequestEnd, Option<std::io::Error>)>,
 }
 
 impl Client {
@@ -46,7 +46,7 @@ impl Client {
         let mut job = self.job(Schedule::sweep(indices, self.spec.width as usize), 1);
         job.ledger.window.fix(0..u64::MAX);
         self.running = Some(Driver::start(job, self.timeout_ns()));
-        self.run(u64::MAX, true, |driver| driver.is_drained() || driver.deserted)?;
+        self.run(u64::MAX, true, |driver| driver.is_drained() || driver.server_unresponsive)?;
         if let Some(mut driver) = self.running.take() {
             (proof.first_loss, proof.closed_by_server) =
                 (driver.first_loss.take(), driver.closed_by_server);
@@ -71,17 +71,17 @@ impl Client {
         }
         let too_many = "raise the server's limit on connections, or use fewer";
         let (what, remedy) = match proof.first_loss {
-            Some((Outcome::Failed(Failure::Connect), Some(error))) if proof.answered == 0 => {
-                return Err(error).cannot_so(
+            Some((RequestEnd::Failed(Failure::Connect), Some(error))) if proof.answered == 0 => {
+                return Err(error).cannot_with_remedy(
                     format!("connect to {address}"),
                     "check that the server is listening there",
                 );
             }
-            Some((Outcome::Failed(Failure::Malformed), _)) => {
+            Some((RequestEnd::Failed(Failure::Malformed), _)) => {
                 ("a reply was not valid HTTP/1.x".into(), "check that this is a plain HTTP server")
             }
-            Some((Outcome::Failed(_), Some(error))) => (error.to_string(), too_many),
-            Some((Outcome::Failed(_), None)) => {
+            Some((RequestEnd::Failed(_), Some(error))) => (error.to_string(), too_many),
+            Some((RequestEnd::Failed(_), None)) => {
                 ("the server closed one before its reply was whole".into(), too_many)
             }
             _ => (

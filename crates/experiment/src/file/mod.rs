@@ -11,7 +11,7 @@ pub use figures::FIGURE_KEYS;
 use hotcold_model::{Problem, value};
 use node::Node;
 pub use settings::{SETTINGS, Setting, Settings};
-use source::{Mistake, Origin, Typed};
+use source::{Mistake, Origin, SourceText};
 
 use crate::figure::Figure;
 use crate::parameter::{Param, Point};
@@ -27,7 +27,7 @@ pub struct Sweep {
     /// The parameter.
     pub parameter: Param,
     /// Its values, each of which parses. Never empty.
-    pub values: Vec<Typed>,
+    pub values: Vec<SourceText>,
 }
 
 /// An experiment whose every value parses. [`crate::plan::Plan`] checks how they combine.
@@ -97,7 +97,7 @@ impl Experiment {
         let parameter = Param::Generator;
         let chosen = self.cases.iter().flatten().any(|sweep| sweep.parameter.replaces(parameter));
         if !chosen && !self.generators.is_empty() {
-            let name = |(name, command): (&String, &Command)| Typed {
+            let name = |(name, command): (&String, &Command)| SourceText {
                 text: name.clone(),
                 origin: command.origin.clone(),
             };
@@ -107,7 +107,7 @@ impl Experiment {
     }
 
     /// Takes a setting or a baseline in, or returns a parameter's sweep for the caller to place.
-    fn assign(&mut self, key: &Typed, node: &Node) -> Result<Option<Sweep>, Mistake> {
+    fn assign(&mut self, key: &SourceText, node: &Node) -> Result<Option<Sweep>, Mistake> {
         if let Some(parameter) = Param::find(&key.text) {
             return sweep(parameter, node.values()?).map(Some);
         }
@@ -137,7 +137,7 @@ impl Experiment {
                 "write KEY=VALUE, as in `--set hot=1%,5%`",
             ))
         })?;
-        let key = Typed { text: value::key(key), origin: origin.clone() };
+        let key = SourceText { text: value::key(key), origin: origin.clone() };
         let node = Node::from_override(text, Param::find(&key.text).is_some(), &origin)?;
         if let Some(sweep) = self.assign(&key, &node)? {
             for sweeps in self.cases.iter_mut().chain([&mut self.sweeps]) {
@@ -149,7 +149,7 @@ impl Experiment {
     }
 }
 
-fn sweep(parameter: Param, values: Vec<Typed>) -> Result<Sweep, Mistake> {
+fn sweep(parameter: Param, values: Vec<SourceText>) -> Result<Sweep, Mistake> {
     let mut scratch = Point::default();
     for value in &values {
         value.read(|typed| {

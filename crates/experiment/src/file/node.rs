@@ -7,7 +7,7 @@ use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
 use super::SETTINGS;
-use super::source::{Mistake, Origin, Typed};
+use super::source::{Mistake, Origin, SourceText};
 use crate::parameter::Param;
 
 pub(crate) struct Node {
@@ -18,7 +18,7 @@ pub(crate) struct Node {
 enum Shape {
     Value(String),
     List(Vec<Node>),
-    Table(Vec<(Typed, Node)>),
+    Table(Vec<(SourceText, Node)>),
 }
 
 impl Node {
@@ -50,7 +50,7 @@ impl Node {
                     .iter()
                     .map(|(key, value)| {
                         (
-                            Typed {
+                            SourceText {
                                 text: key.get_ref().to_string(),
                                 origin: Origin::File(key.span()),
                             },
@@ -85,13 +85,13 @@ impl Node {
     }
 
     /// A baseline written as one value: a backend, or `cold=0` as `--set` gives it.
-    pub fn baseline(typed: Typed) -> Self {
+    pub fn baseline(typed: SourceText) -> Self {
         let origin = typed.origin;
         let entry = |pair: &str| {
             let (key, text) = pair.split_once('=').unwrap_or(("backend", pair));
             let node =
                 Self { origin: origin.clone(), shape: Shape::Value(unquoted(text).to_owned()) };
-            (Typed { text: key.to_owned(), origin: origin.clone() }, node)
+            (SourceText { text: key.to_owned(), origin: origin.clone() }, node)
         };
         let entries = typed.text.trim_matches(['{', '}', ' ']).split(',').map(entry).collect();
         Self { origin, shape: Shape::Table(entries) }
@@ -105,9 +105,11 @@ impl Node {
         matches!(self.shape, Shape::Table(_))
     }
 
-    pub fn value(&self) -> Result<Typed, Mistake> {
+    pub fn value(&self) -> Result<SourceText, Mistake> {
         match &self.shape {
-            Shape::Value(text) => Ok(Typed { text: text.clone(), origin: self.origin.clone() }),
+            Shape::Value(text) => {
+                Ok(SourceText { text: text.clone(), origin: self.origin.clone() })
+            }
             _ => {
                 Err(self
                     .mistake("this takes one value", "write a single number, or text in quotes"))
@@ -126,7 +128,7 @@ impl Node {
         }
     }
 
-    pub fn values(&self) -> Result<Vec<Typed>, Mistake> {
+    pub fn values(&self) -> Result<Vec<SourceText>, Mistake> {
         self.items()?.iter().map(Self::value).collect()
     }
 
@@ -146,7 +148,7 @@ impl Node {
     }
 
     /// A table's entries, with their keys as typed.
-    pub fn names(&self) -> Result<&[(Typed, Node)], Mistake> {
+    pub fn names(&self) -> Result<&[(SourceText, Node)], Mistake> {
         let Shape::Table(entries) = &self.shape else {
             return Err(self
                 .mistake("this takes a table", "write it as a [section], or as { key = value }"));
@@ -161,8 +163,11 @@ impl Node {
     }
 
     /// A table's entries, with their keys in the one spelling.
-    pub fn entries(&self) -> Result<Vec<(Typed, &Node)>, Mistake> {
-        let spelt = |key: &Typed| Typed { text: value::key(&key.text), origin: key.origin.clone() };
+    pub fn entries(&self) -> Result<Vec<(SourceText, &Node)>, Mistake> {
+        let spelt = |key: &SourceText| SourceText {
+            text: value::key(&key.text),
+            origin: key.origin.clone(),
+        };
         Ok(self.names()?.iter().map(|(key, node)| (spelt(key), node)).collect())
     }
 }
@@ -178,7 +183,7 @@ fn unquoted(text: &str) -> &str {
 /// A key that its table does not have. TOML puts every line after a `[section]` into that
 /// section, so the usual cause is a key of the experiment that was added at the end of the file.
 pub(super) fn misplaced<'a>(
-    key: &Typed,
+    key: &SourceText,
     kind: &str,
     known: impl IntoIterator<Item = &'a str>,
 ) -> Mistake {

@@ -46,14 +46,14 @@ impl Origin {
 
 /// A value as it was typed.
 #[derive(Clone, Debug)]
-pub struct Typed {
+pub struct SourceText {
     /// Its text.
     pub text: String,
     /// Where it stands.
     pub origin: Origin,
 }
 
-impl Typed {
+impl SourceText {
     /// Parses the text, and blames a problem on its place.
     pub fn read<T>(&self, parse: impl FnOnce(&str) -> Result<T, Problem>) -> Result<T, Mistake> {
         parse(&self.text).map_err(|problem| self.origin.blame(problem))

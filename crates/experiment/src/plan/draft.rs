@@ -3,7 +3,7 @@
 use hotcold_model::catalogue::CONTROL;
 use hotcold_model::{Problem, text, value};
 
-use crate::file::source::{Mistake, Origin, Typed};
+use crate::file::source::{Mistake, Origin, SourceText};
 use crate::file::{Experiment, Sweep};
 use crate::parameter::{Param, Point};
 
@@ -14,11 +14,11 @@ pub const MAX_POINTS: usize = 10_000;
 #[derive(Clone)]
 pub(super) struct Draft<'a> {
     pub point: Point,
-    pub given: Vec<(Param, &'a Typed)>,
+    pub given: Vec<(Param, &'a SourceText)>,
 }
 
 impl<'a> Draft<'a> {
-    fn with(&self, parameter: Param, value: &'a Typed) -> Result<Self, Mistake> {
+    fn with(&self, parameter: Param, value: &'a SourceText) -> Result<Self, Mistake> {
         let mut draft = self.clone();
         value.read(|typed| parameter.set(&mut draft.point, typed))?;
         draft.given.retain(|(other, _)| !parameter.replaces(*other));

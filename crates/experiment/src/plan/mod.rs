@@ -15,7 +15,7 @@ pub use planned::Planned;
 use resolve::{check_something_applies, resolve, server_of};
 
 use crate::coordinates::Coordinates;
-use crate::file::source::{Mistake, Origin, Typed};
+use crate::file::source::{Mistake, Origin, SourceText};
 use crate::file::{Experiment, Sweep};
 use crate::parameter::{Param, Point};
 
@@ -41,7 +41,7 @@ impl Plan {
         let baseline =
             if experiment.baseline.is_empty() { &reference[..] } else { &experiment.baseline };
 
-        let mut places: HashMap<Vec<Cell>, usize> = HashMap::new();
+        let mut indices: HashMap<Vec<Cell>, usize> = HashMap::new();
         let (mut points, mut baselines) = (Vec::new(), Vec::new());
         for draft in &drafts {
             let is_control = draft.is_control();
@@ -51,17 +51,17 @@ impl Plan {
             if is_control {
                 planned.point.backend = CONTROL.into();
             }
-            if *places.entry(workload(&planned.point)).or_insert(points.len()) == points.len() {
+            if *indices.entry(workload(&planned.point)).or_insert(points.len()) == points.len() {
                 points.push(planned);
                 baselines.push(base);
             }
         }
         let swept = swept(&drafts, &points);
         for (planned, base) in points.iter_mut().zip(&baselines) {
-            let place =
-                resolve(base, catalogue).ok().and_then(|base| places.get(&workload(&base.point)));
+            let index =
+                resolve(base, catalogue).ok().and_then(|base| indices.get(&workload(&base.point)));
             planned.baseline =
-                *place.ok_or_else(|| unmeasured(baseline, &planned.point, &swept))?;
+                *index.ok_or_else(|| unmeasured(baseline, &planned.point, &swept))?;
         }
         check_something_applies(&drafts, &points)?;
 
@@ -103,7 +103,7 @@ impl Plan {
 fn backends(names: &[&str]) -> Sweep {
     let values = names
         .iter()
-        .map(|name| Typed { text: (*name).to_owned(), origin: Origin::Default })
+        .map(|name| SourceText { text: (*name).to_owned(), origin: Origin::Default })
         .collect();
     Sweep { parameter: Param::Backend, values }
 }

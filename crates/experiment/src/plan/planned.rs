@@ -3,7 +3,7 @@
 use std::hash::Hash;
 
 use hotcold_model::cell::Cell;
-use hotcold_model::wire::server::Subject;
+use hotcold_model::wire::server::ProgramSpec;
 
 use crate::file::Experiment;
 use crate::parameter::{Param, Point, Scope};
@@ -28,15 +28,15 @@ impl Planned {
     }
 
     /// The server to start.
-    pub fn server_spec(&self, experiment: &Experiment) -> Subject {
+    pub fn server_spec(&self, experiment: &Experiment) -> ProgramSpec {
         let command = experiment.servers.get(&self.server).map(|command| command.words.clone());
-        Subject { name: self.server.clone(), command }
+        ProgramSpec { name: self.server.clone(), command }
     }
 
     /// The generator to start.
-    pub fn generator_spec(&self, experiment: &Experiment) -> Subject {
+    pub fn generator_spec(&self, experiment: &Experiment) -> ProgramSpec {
         let name = self.point.generator.clone();
-        Subject {
+        ProgramSpec {
             command: experiment.generators.get(&name).map(|command| command.words.clone()),
             name,
         }

@@ -47,13 +47,13 @@ pub(super) fn resolve(draft: &Draft<'_>, catalogue: &Catalogue) -> Result<Planne
     }
     let mut planned =
         Planned { point, server: server.name.clone(), external: generator.external, baseline: 0 };
-    let (pool, ground) = (planned.pool_size(), &catalogue.ground);
-    let automatic = workers::automatic_clients(&planned.point, pool, ground);
+    let (pool, limits) = (planned.pool_size(), &catalogue.limits);
+    let automatic = workers::automatic_clients(&planned.point, pool, limits);
     planned.point.client_workers.get_or_insert(automatic);
-    let wait = planned.point.client_wait.unwrap_or(workers::automatic_wait(&planned.point, ground));
+    let wait = planned.point.client_wait.unwrap_or(workers::automatic_wait(&planned.point, limits));
     planned.point.client_wait = Some(wait);
     planned.point.keep_applicable(is_met);
-    workers::check_ground(&planned.point, server, generator, ground)
+    workers::check_ground(&planned.point, server, generator, limits)
         .and_then(|()| workers::check(&planned.point, pool, generator))
         .map_err(|(key, problem)| draft.blame(&[key, Param::Generator], problem))?;
     Ok(planned)

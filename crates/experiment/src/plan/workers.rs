@@ -1,6 +1,6 @@
 //! How many processes a point takes, and what the place of a run rules out.
 
-use hotcold_model::catalogue::{BLOCKING, GeneratorKind, Ground, ServerKind};
+use hotcold_model::catalogue::{BLOCKING, GeneratorKind, ServerKind, TestbedLimits};
 use hotcold_model::choice::Wait;
 use hotcold_model::text::{counted, grouped};
 use hotcold_model::wire::load::SPARE_DESCRIPTORS;
@@ -25,18 +25,18 @@ pub fn descriptors(point: &Point, pool: u32, workers: u32) -> u64 {
 }
 
 /// Enough clients for the descriptor limit, and equally many on each client host.
-pub(crate) fn automatic_clients(point: &Point, pool: u32, ground: &Ground) -> u32 {
+pub(crate) fn automatic_clients(point: &Point, pool: u32, limits: &TestbedLimits) -> u32 {
     // A limit that no count meets is reported when the machines admit the plan.
-    let least = needed(point, pool, ground.client_descriptors, 0).unwrap_or(1);
-    let hosts = if point.generator == BLOCKING { 1 } else { ground.client_hosts.max(1) };
+    let least = needed(point, pool, limits.client_descriptors, 0).unwrap_or(1);
+    let hosts = if point.generator == BLOCKING { 1 } else { limits.client_hosts.max(1) };
     least.next_multiple_of(hosts).min(pool.max(1))
 }
 
 /// Clients spin if each has a core to itself. The two sides choose cores in turn, so the servers
 /// never take more of them than the clients before every client has one.
-pub(crate) fn automatic_wait(point: &Point, ground: &Ground) -> Wait {
-    let taken = if ground.shares_cores { point.server_workers.min(point.clients()) } else { 0 };
-    if point.clients() + taken <= ground.client_cores { Wait::Spin } else { Wait::Sleep }
+pub(crate) fn automatic_wait(point: &Point, limits: &TestbedLimits) -> Wait {
+    let taken = if limits.shares_cores { point.server_workers.min(point.clients()) } else { 0 };
+    if point.clients() + taken <= limits.client_cores { Wait::Spin } else { Wait::Sleep }
 }
 
 /// Refuses counts of workers that would change the workload.
@@ -72,7 +72,7 @@ pub(crate) fn check_ground(
     point: &Point,
     server: &ServerKind,
     generator: &GeneratorKind,
-    ground: &Ground,
+    limits: &TestbedLimits,
 ) -> Result<(), Refusal> {
     let not_in_guest = |key: Param, name: &str| {
         let cause = format!("{name} cannot run in a guest, which holds no program but hotcold");
@@ -80,9 +80,9 @@ pub(crate) fn check_ground(
             format!("choose a built-in `{key}`, or boot each kernel and use `hotcold compare`");
         Err((key, Problem::new(cause, remedy)))
     };
-    match ground.network {
-        _ if ground.is_guest && !server.built_in => not_in_guest(Param::Backend, &server.name),
-        _ if ground.is_guest && generator.external => {
+    match limits.network {
+        _ if limits.is_guest && !server.built_in => not_in_guest(Param::Backend, &server.name),
+        _ if limits.is_guest && generator.external => {
             not_in_guest(Param::Generator, &generator.name)
         }
         Some(network) if network != point.transport => {

@@ -1,20 +1,20 @@
 //! Plans, as a caller of the crate sees them.
 
-mod placing;
 mod planning;
 mod reference;
+mod testbeds;
 
 use hotcold_experiment::file::Experiment;
 use hotcold_experiment::file::source::Mistake;
 use hotcold_experiment::plan::Plan;
-use hotcold_model::catalogue::{Catalogue, GeneratorKind, Ground, ServerKind};
+use hotcold_model::catalogue::{Catalogue, GeneratorKind, ServerKind, TestbedLimits};
 use hotcold_model::choice::Transport;
 
 fn plan(source: &str, overrides: &[&str]) -> Result<Plan, Mistake> {
-    plan_on(Ground::default(), source, overrides)
+    plan_on(TestbedLimits::default(), source, overrides)
 }
 
-fn plan_on(ground: Ground, source: &str, overrides: &[&str]) -> Result<Plan, Mistake> {
+fn plan_on(limits: TestbedLimits, source: &str, overrides: &[&str]) -> Result<Plan, Mistake> {
     let transports = || Transport::ALL.to_vec();
     let server = |name: &str| ServerKind {
         name: name.into(),
@@ -35,6 +35,6 @@ fn plan_on(ground: Ground, source: &str, overrides: &[&str]) -> Result<Plan, Mis
     let overrides: Vec<String> = overrides.iter().map(|each| each.to_string()).collect();
     Plan::new(
         &Experiment::parse(source, &overrides)?,
-        &Catalogue { servers, generators: vec![generator], native: "epoll".into(), ground },
+        &Catalogue { servers, generators: vec![generator], native: "epoll".into(), limits },
     )
 }

@@ -1,13 +1,12 @@
 //! Running servers and their verified pool.
 
-mod crew;
 mod opening;
 pub mod snapshot;
+mod worker_group;
 
 use std::collections::{BTreeMap, HashMap};
 use std::time::{Duration, Instant};
 
-use crew::{Clock, Crew};
 use hotcold_experiment::file::Experiment;
 use hotcold_experiment::measurement::{Measurement, Opening};
 use hotcold_experiment::metric::Metric;
@@ -17,12 +16,13 @@ use hotcold_model::wire::load::{
     Generation, Load, Measured, PROOF_WIDTH, PoolSpec, Request, Settled, Window,
 };
 use hotcold_model::wire::message::{Answer, Order, Role};
-use hotcold_model::wire::server::{Address, Listening, ServerSpec, Subject};
+use hotcold_model::wire::server::{Address, Listening, ProgramSpec, ServerSpec};
 use hotcold_model::{Problem, share};
-use hotcold_testbed::testbed::Site;
+use hotcold_testbed::testbed::Testbed;
 use hotcold_testbed::unpack;
+use worker_group::{Clock, WorkerGroup};
 
-use crate::layout::{self, Layout, Seat};
+use crate::layout::{self, CoreAssignment, Layout};
 
 /// An outside tool warms a server up by a run of its own, which is not worth it for less.
 const LEAST_TOOL_WARMUP: Duration = Duration::from_millis(500);
@@ -43,12 +43,12 @@ struct Account {
 
 pub struct Rig {
     // The fields drop in this order, and the servers have to outlast their clients.
-    generator: Crew,
-    clients: Crew,
-    servers: Crew,
+    generator: WorkerGroup,
+    clients: WorkerGroup,
+    servers: WorkerGroup,
     is_built_in: bool,
     /// Whether the one server can answer a sample within a window and disturb nothing.
-    is_quiet: bool,
+    samples_in_window: bool,
     shares_core: bool,
     pools: Vec<PoolSpec>,
     /// The configuration that was written for a real server.
@@ -70,24 +70,25 @@ macro_rules! unpack_all {
 impl Rig {
     /// Starts the workers for points that share a rig. The pool is not open yet.
     pub fn start(
-        site: &Site,
+        testbed: &Testbed,
         experiment: &Experiment,
         points: &[&Planned],
     ) -> Result<Self, Problem> {
         let (planned, point, timeout) = (points[0], &points[0].point, experiment.settings.timeout);
-        let (layout, behaviour) = (Layout::on(site, planned), point.behaviour());
+        let (layout, behaviour) = (Layout::on(testbed, planned), point.behaviour());
         let hot = points.iter().map(|planned| planned.point.hot_count()).max().unwrap_or(1);
-        let mut servers = Crew::start(site, Role::Server, &layout.servers, &point.backend)?;
+        let mut servers =
+            WorkerGroup::start(testbed, Role::Server, &layout.servers, &point.backend)?;
         // A server reads an order only between requests.
         servers
             .workers
             .iter_mut()
-            .for_each(|server| server.patience += timeout + behaviour.work * hot);
+            .for_each(|server| server.silence_timeout += timeout + behaviour.work * hot);
         let spec = |number: usize| ServerSpec {
             backend: planned.server_spec(experiment),
             behaviour: behaviour.clone(),
             transport: point.transport,
-            ip: site.address,
+            ip: testbed.address,
             ports: layout.ports,
             connections: share::of(point.connections(), layout.servers.len(), number),
             hot,
@@ -108,13 +109,18 @@ impl Rig {
         };
         let beside_first_client = &layout.clients[..usize::from(planned.external)];
         Ok(Self {
-            generator: Crew::start(site, Role::Generator, beside_first_client, &point.backend)?,
-            clients: Crew::start(site, Role::Client, &layout.clients, &point.backend)?,
+            generator: WorkerGroup::start(
+                testbed,
+                Role::Generator,
+                beside_first_client,
+                &point.backend,
+            )?,
+            clients: WorkerGroup::start(testbed, Role::Client, &layout.clients, &point.backend)?,
             servers,
             is_built_in: planned.is_built_in(),
-            is_quiet: planned.is_built_in()
+            samples_in_window: planned.is_built_in()
                 && listening.len() == 1
-                && !site.machines[0].launcher.is_far(),
+                && !testbed.machines[0].launcher.is_far(),
             shares_core: layout.shares_core,
             pools: (0..clients).map(pool).collect(),
             configuration: listening[0].configuration.clone(),
@@ -189,10 +195,10 @@ impl Rig {
     /// relay would take the server's core, so those answer outside the window.
     fn sample_then<T>(
         &mut self,
-        step: impl FnOnce(&mut Crew) -> Result<T, Problem>,
+        step: impl FnOnce(&mut WorkerGroup) -> Result<T, Problem>,
     ) -> Result<(Vec<Usage>, T), Problem> {
         self.servers.request_samples();
-        let early = (!self.is_quiet).then(|| self.servers.hear_samples()).transpose()?;
+        let early = (!self.samples_in_window).then(|| self.servers.hear_samples()).transpose()?;
         let outcome = step(&mut self.clients)?;
         Ok((early.map_or_else(|| self.servers.hear_samples(), Ok)?, outcome))
     }
@@ -200,7 +206,7 @@ impl Rig {
     /// One whole trial under an outside load tool, while the clients hold the cold pool.
     pub fn generate(
         &mut self,
-        generator: Subject,
+        generator: ProgramSpec,
         load: Load,
         duration: Duration,
     ) -> Result<(), Problem> {
@@ -228,11 +234,17 @@ impl Rig {
     }
 
     /// Each worker's seat, and its CPU time so far.
-    pub fn cpu_ns(&mut self) -> Result<Vec<(Seat, u64)>, Problem> {
+    pub fn cpu_ns(&mut self) -> Result<Vec<(CoreAssignment, u64)>, Problem> {
         let mut all = Vec::new();
-        for crew in [&mut self.generator, &mut self.servers, &mut self.clients] {
-            let used = crew.sample()?;
-            all.extend(crew.seats.iter().zip(used).map(|(seat, usage)| (*seat, usage.cpu_ns)));
+        for group in [&mut self.generator, &mut self.servers, &mut self.clients] {
+            let used = group.sample()?;
+            all.extend(
+                group
+                    .assignments
+                    .iter()
+                    .zip(used)
+                    .map(|(assignment, usage)| (*assignment, usage.cpu_ns)),
+            );
         }
         Ok(all)
     }
@@ -252,8 +264,9 @@ impl Rig {
         let tallies =
             unpack_all!(self.clients.ask(&active, |_| Order::Report(id)), Tally(tally) => *tally)?;
         let tally = (!tallies.is_empty()).then(|| Tally::together(&tallies));
-        let loading = active.iter().map(|number| self.clients.seats[*number]);
-        let seats: Vec<Seat> = loading.chain(self.generator.seats.iter().copied()).collect();
+        let loading = active.iter().map(|number| self.clients.assignments[*number]);
+        let assignments: Vec<CoreAssignment> =
+            loading.chain(self.generator.assignments.iter().copied()).collect();
         let used: Vec<Usage> = tallies.iter().map(|tally| tally.usage).collect();
         Ok(Measurement {
             window_skew: tally
@@ -265,8 +278,8 @@ impl Rig {
             server: Some(Usage::together(&servers)),
             pool: self.report,
             opening: Some(self.opening),
-            server_cores: layout::cores(&self.servers.seats, &servers),
-            client_cores: layout::cores(&seats, &used),
+            server_cores: layout::cores(&self.servers.assignments, &servers),
+            client_cores: layout::cores(&assignments, &used),
             shared_core: self.shares_core,
             ..Measurement::default()
         })
@@ -288,7 +301,7 @@ fn active(parts: &[Load]) -> Vec<usize> {
 /// Several clients are given one moment, each by its own clock. It lies ahead by twice the time
 /// that an exchange with all of them takes under this load.
 fn measure(
-    clients: &mut Crew,
+    clients: &mut WorkerGroup,
     active: &[usize],
     clocks: &[Clock],
     window: Window,

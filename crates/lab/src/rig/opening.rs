@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use hotcold_experiment::measurement::Opening;
 use hotcold_model::wire::message::Order;
 use hotcold_model::{Problem, share, text};
-use hotcold_testbed::testbed::Site;
+use hotcold_testbed::testbed::Testbed;
 
 use super::Rig;
 
@@ -20,16 +20,16 @@ const FREED_BYTES: u64 = 256 << 10;
 const COUNTING_LIMIT: Duration = Duration::from_secs(2);
 
 impl Rig {
-    pub fn open(&mut self, site: &mut Site) -> Result<(), Problem> {
+    pub fn open(&mut self, testbed: &mut Testbed) -> Result<(), Problem> {
         let pool: u32 = self.pools.iter().map(|pool| pool.connections).sum();
-        let before = if pool >= LEAST_WEIGHED { memory_at_rest(site)? } else { None };
+        let before = if pool >= LEAST_WEIGHED { memory_at_rest(testbed)? } else { None };
         let began = Instant::now();
         let opened = self.clients.ask_all(|number| Order::Open(self.pools[number].clone()));
         let time = began.elapsed();
         // If a server is gone, that is the cause, and the clients' trouble only follows from it.
         let counts = self.answered(if self.is_built_in && opened.is_ok() { pool } else { 0 })?;
         opened?;
-        let after = if before.is_some() { site.used_bytes()? } else { None };
+        let after = if before.is_some() { testbed.used_bytes()? } else { None };
         let each =
             |after: u64, before: u64| Some(after.checked_sub(before)? as f64 / f64::from(pool));
         let memory = after
@@ -68,11 +68,11 @@ fn check_spread(counts: &[u64], pool: u32) -> Result<(u64, u64), Problem> {
     Ok((counts[counts.len() - 1], counts[0]))
 }
 
-fn memory_at_rest(site: &mut Site) -> Result<Option<(u64, u64)>, Problem> {
-    let Some(mut used) = site.used_bytes()? else { return Ok(None) };
+fn memory_at_rest(testbed: &mut Testbed) -> Result<Option<(u64, u64)>, Problem> {
+    let Some(mut used) = testbed.used_bytes()? else { return Ok(None) };
     for _ in 0..FREEING_STEPS {
         std::thread::sleep(FREEING_STEP);
-        let Some(now) = site.used_bytes()? else { break };
+        let Some(now) = testbed.used_bytes()? else { break };
         if std::mem::replace(&mut used, now).0 <= now.0 + FREED_BYTES {
             return Ok(Some(now));
         }

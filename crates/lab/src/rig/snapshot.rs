@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use hotcold_experiment::noise::Noise;
 use hotcold_model::Problem;
 use hotcold_model::wire::activity::{Activity, Throttling};
-use hotcold_testbed::testbed::Site;
+use hotcold_testbed::testbed::Testbed;
 
-use crate::layout::Seat;
+use crate::layout::CoreAssignment;
 use crate::rig::Rig;
 
 /// The totals of each machine, and the CPU time of each worker.
@@ -15,17 +15,18 @@ pub struct Snapshot {
     /// That of the real machine, which a guest cannot see.
     hypervisor: Option<Throttling>,
     machines: BTreeMap<usize, Activity>,
-    workers: Vec<(Seat, u64)>,
+    workers: Vec<(CoreAssignment, u64)>,
 }
 
 impl Snapshot {
     pub fn take<'a>(
-        site: &mut Site,
+        testbed: &mut Testbed,
         rigs: impl Iterator<Item = &'a mut Rig>,
     ) -> Result<Self, Problem> {
-        let workers: Vec<Vec<(Seat, u64)>> = rigs.map(Rig::cpu_ns).collect::<Result<_, _>>()?;
-        let hypervisor = site.recipe.as_ref().and_then(|_| hotcold_sys::host::throttling());
-        let machines = site.machines.iter_mut().enumerate();
+        let workers: Vec<Vec<(CoreAssignment, u64)>> =
+            rigs.map(Rig::cpu_ns).collect::<Result<_, _>>()?;
+        let hypervisor = testbed.boot_spec.as_ref().and_then(|_| hotcold_sys::host::throttling());
+        let machines = testbed.machines.iter_mut().enumerate();
         let machines = machines.map(|(index, machine)| Ok((index, machine.activity()?)));
         let machines = machines.collect::<Result<_, Problem>>()?;
         Ok(Self { hypervisor, machines, workers: workers.concat() })
@@ -33,16 +34,20 @@ impl Snapshot {
 
     /// The noise on the worst measuring core since an earlier snapshot of the same rigs.
     pub fn noise_since(&self, before: &Self) -> Option<Noise> {
-        let on = |(metal, activity): (&usize, &Activity)| {
+        let on = |(kernel_id, activity): (&usize, &Activity)| {
             let pairs = self
                 .workers
                 .iter()
                 .zip(&before.workers)
-                .filter(|((seat, _), _)| seat.metal == *metal);
-            let ours = pairs.map(|((seat, after_ns), (_, before_ns))| {
-                Some((seat.core?, after_ns.saturating_sub(*before_ns)))
+                .filter(|((assignment, _), _)| assignment.kernel_id == *kernel_id);
+            let ours = pairs.map(|((assignment, after_ns), (_, before_ns))| {
+                Some((assignment.core?, after_ns.saturating_sub(*before_ns)))
             });
-            Noise::between(&before.machines[metal], activity, &ours.collect::<Option<Vec<_>>>()?)
+            Noise::between(
+                &before.machines[kernel_id],
+                activity,
+                &ours.collect::<Option<Vec<_>>>()?,
+            )
         };
         self.machines.iter().filter_map(on).reduce(Noise::worse)
     }

@@ -3,7 +3,7 @@
 use hotcold_experiment::file::Settings;
 use hotcold_experiment::plan::{Plan, Planned};
 use hotcold_testbed::machine::Machine;
-use hotcold_testbed::testbed::Site;
+use hotcold_testbed::testbed::Testbed;
 
 use crate::schedule::batch;
 use crate::schedule::batch::Batch;
@@ -83,10 +83,10 @@ pub fn fullest_batch_bytes(plan: &Plan, settings: &Settings) -> u64 {
 }
 
 /// The connections that all live rigs together may hold on this testbed. It goes by facts that stay, so that a resumed run has the same batches.
-pub fn budget(site: &Site, plan: &Plan) -> u64 {
+pub fn budget(testbed: &Testbed, plan: &Plan) -> u64 {
     let holds = |Machine { host, .. }: &Machine| {
         let ports = if host.shares_ports() { u64::MAX } else { host.limit("ports") / 10 * 9 };
         host.memory_bytes.map_or(u64::MAX, |bytes| bytes / 2 / (2 * END_BYTES)).min(ports)
     };
-    site.machines.iter().map(holds).fold(ample_budget(plan), u64::min)
+    testbed.machines.iter().map(holds).fold(ample_budget(plan), u64::min)
 }

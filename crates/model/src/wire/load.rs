@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::counts::Pauses;
-use super::server::{Address, Subject};
+use super::server::{Address, ProgramSpec};
 use crate::choice::{Arrivals, Placement, Rotation};
 use crate::share;
 
@@ -163,7 +163,7 @@ impl Load {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Generation {
     /// Which one.
-    pub generator: Subject,
+    pub generator: ProgramSpec,
     /// The server.
     pub address: Address,
     /// The path to ask for.

@@ -12,7 +12,7 @@ use super::activity::{Activity, Resources};
 use super::counts::{PoolReport, Tally, Usage};
 use super::host::Host;
 use super::load::{Generation, Load, Measured, PoolSpec, Settled, Window};
-use super::server::{Listening, Program, ServerSpec, Subject};
+use super::server::{Listening, ProgramInfo, ProgramSpec, ServerSpec};
 use crate::{Problem, words};
 
 words! {
@@ -38,12 +38,12 @@ pub enum Order {
     /// To a host: describe yourself. Answered by [`Answer::Host`].
     Describe,
     /// To a host: could this backend or generator run here? Answered by [`Answer::Available`].
-    Check(Subject),
+    Check(ProgramSpec),
     /// To a host: what have you been doing? Answered by [`Answer::Activity`].
     Activity,
     /// To a host: what is in use, and what is left? Answered by [`Answer::Resources`].
     Resources,
-    /// To a host: which address has this name? Answered by [`Answer::Resolved`].
+    /// To a host: which address has this name? Answered by [`Answer::Address`].
     Resolve(String),
     /// To a server, first: start. Answered by [`Answer::Listening`].
     Serve(ServerSpec),
@@ -82,13 +82,13 @@ pub enum Answer {
     /// The facts of the worker's machine.
     Host(Box<Host>),
     /// What would run, or why it cannot.
-    Available(Result<Program, Problem>),
+    Available(Result<ProgramInfo, Problem>),
     /// The host's running totals.
     Activity(Activity),
     /// The host's memory and system-wide limits.
     Resources(Resources),
     /// The address of a name.
-    Resolved(IpAddr),
+    Address(IpAddr),
     /// The server accepts connections.
     Listening(Listening),
     /// Totals since the worker started.

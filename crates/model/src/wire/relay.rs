@@ -13,12 +13,12 @@ use super::message::{Answer, Order, Role};
 pub const BEAT: Duration = Duration::from_secs(1);
 
 /// How long either end of a link to a host waits for a word before it gives the other up.
-pub const HOST_PATIENCE: Duration = Duration::from_secs(10);
+pub const HOST_SILENCE_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// From the runner to a relay.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Errand {
+pub enum ToRelay {
     /// Start a worker under this number, on this core.
     Start(u32, Role, Option<usize>),
     /// Pass an order on.
@@ -34,11 +34,11 @@ pub enum Errand {
 /// From a relay to the runner.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Report {
+pub enum FromRelay {
     /// The stamp of the relay's build, as in [`Answer::Hello`].
     Hello(String),
     /// What came from the worker with this number.
-    From(u32, Heard),
+    From(u32, WorkerEvent),
     /// The relay is still there.
     Beat,
 }
@@ -46,7 +46,7 @@ pub enum Report {
 /// What comes from a worker.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Heard {
+pub enum WorkerEvent {
     /// A message.
     Said(Answer),
     /// It is gone.

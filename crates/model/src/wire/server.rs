@@ -12,7 +12,7 @@ use crate::choice::Transport;
 
 /// A backend or generator to check.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Subject {
+pub struct ProgramSpec {
     /// Its name in the catalogue.
     pub name: String,
     /// The command line, if it is the user's own program.
@@ -90,7 +90,7 @@ pub struct Behaviour {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct ServerSpec {
     /// Which one.
-    pub backend: Subject,
+    pub backend: ProgramSpec,
     /// What it answers.
     pub behaviour: Behaviour,
     /// What it listens on, at a free address of its choice.
@@ -108,7 +108,7 @@ pub struct ServerSpec {
 /// A backend or generator as it ran.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Program {
+pub struct ProgramInfo {
     /// The version of a real server, a load tool or a library.
     pub version: Option<String>,
     /// The kernel features in use.

@@ -11,7 +11,7 @@ use hotcold_model::text;
 use hotcold_model::wire::host::Host;
 
 use super::roles::Roles;
-use super::run::{BACKEND, CONNECTIONS, HOT, HOT_COUNT, Points, Run, settings, values};
+use super::run::{BACKEND, CONNECTIONS, HOT, HOT_COUNT, Points, RunView, settings, values};
 use crate::chart::Chart;
 use crate::labels::EMULATED;
 
@@ -30,7 +30,7 @@ pub fn warnings(manifest: &Manifest) -> Vec<String> {
         .collect()
 }
 
-pub fn caption(run: Run<'_>, roles: &Roles, points: &Points<'_>, chart: &Chart) -> Vec<String> {
+pub fn caption(run: RunView<'_>, roles: &Roles, points: &Points<'_>, chart: &Chart) -> Vec<String> {
     let manifest = run.manifest;
     let skipped: Vec<String> = manifest.skipped.keys().cloned().collect();
     let setting = [
@@ -45,7 +45,7 @@ pub fn caption(run: Run<'_>, roles: &Roles, points: &Points<'_>, chart: &Chart) 
 }
 
 /// A server that lacks a swept setting is measured once, so its ratio is to one baseline only.
-pub fn unlike_baseline(run: Run<'_>, points: &Points<'_>) -> Option<String> {
+pub fn unlike_baseline(run: RunView<'_>, points: &Points<'_>) -> Option<String> {
     let all: Vec<_> = run.summary.iter().collect();
     let is_lacking = |key: Column| values(points, key).contains(&&Cell::Missing);
     let key = Column::all()
@@ -70,7 +70,7 @@ fn shortened(text: &str, most: usize) -> String {
 }
 
 /// The parameters that stand still and that no axis, legend or heading gives.
-fn workload(run: Run<'_>, roles: &Roles, points: &Points<'_>) -> String {
+fn workload(run: RunView<'_>, roles: &Roles, points: &Points<'_>) -> String {
     let (defaults, shown) = (Coordinates::defaults(), roles.all());
     let is_fixed = |key: Column| settings(points, key).len() == 1;
     let mut always: Vec<Param> = Param::all().filter(|key| key.caption_rank().is_some()).collect();
@@ -162,7 +162,12 @@ fn versions(manifest: &Manifest, points: &Points<'_>) -> String {
     names.into_iter().filter_map(version).collect::<Vec<_>>().join("; ")
 }
 
-fn method(run: Run<'_>, roles: &Roles, points: &Points<'_>, chart: &Chart) -> [Option<String>; 6] {
+fn method(
+    run: RunView<'_>,
+    roles: &Roles,
+    points: &Points<'_>,
+    chart: &Chart,
+) -> [Option<String>; 6] {
     let counts = || points.iter().map(|point| point.trials.len() as u64);
     let (least, most) = (counts().min().unwrap_or(0), counts().max().unwrap_or(0));
     let repetitions = format!(

@@ -1,12 +1,12 @@
 //! From a run and its `[[figure]]` tables to charts.
 
-mod abscissa;
 mod caption;
-mod ordinate;
 mod picture;
 mod roles;
 mod run;
 mod traces;
+mod x_axis;
+mod y_axis;
 
 use hotcold_analysis::manifest::Manifest;
 use hotcold_analysis::summary::PointSummary;
@@ -14,10 +14,10 @@ use hotcold_experiment::figure::{Across, Figure, Published, Scale};
 use hotcold_experiment::metric::Metric;
 use hotcold_model::{Problem, text};
 
-use self::abscissa::Abscissa;
 use self::picture::Picture;
 use self::roles::{MAX_SERIES, Roles};
-use self::run::{Points, Run, groups};
+use self::run::{Points, RunView, groups};
+use self::x_axis::XScale;
 use crate::chart::Chart;
 
 /// The most pictures that one figure may split into.
@@ -36,7 +36,7 @@ pub fn charts(
         notes.push("the run has no trials, so there is nothing to draw".into());
         return Ok(Vec::new());
     }
-    let run = Run { manifest, summary };
+    let run = RunView { manifest, summary };
     let defaults = defaults(summary);
     let mut charts = Vec::new();
     for figure in if figures.is_empty() { &defaults } else { figures } {
@@ -102,7 +102,7 @@ fn name(figure: &Figure) -> String {
 
 /// The charts of one figure: one for each value of the parameters that it has no room for.
 fn split(
-    run: Run<'_>,
+    run: RunView<'_>,
     figure: &Figure,
     name: &str,
     note: &mut impl FnMut(String),
@@ -114,15 +114,15 @@ fn split(
         return Ok(Vec::new());
     }
     let mut drawable = Vec::new();
-    for (place, metric) in metrics(figure).into_iter().enumerate() {
+    for (index, metric) in metrics(figure).into_iter().enumerate() {
         if has(&points, metric) {
-            drawable.push((place, metric));
+            drawable.push((index, metric));
         } else {
             note(format!("no point has `{metric}`"));
         }
     }
     let roles = Roles::new(run, figure, &points);
-    if let Some(x) = Abscissa::new(run, &roles, &points).filter(|_| !roles.bars) {
+    if let Some(x) = XScale::new(run, &roles, &points).filter(|_| !roles.bars) {
         let all = points.len();
         points.retain(|point| x.position(point).is_some());
         if points.len() < all {

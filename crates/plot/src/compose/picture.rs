@@ -7,10 +7,10 @@ use hotcold_experiment::metric::Metric;
 use hotcold_model::Problem;
 use hotcold_model::cell::Cell;
 
-use super::abscissa::Abscissa;
 use super::roles::Roles;
-use super::run::{BACKEND, Points, Run, groups, values};
-use super::{caption, ordinate, traces};
+use super::run::{BACKEND, Points, RunView, groups, values};
+use super::x_axis::XScale;
+use super::{caption, traces, y_axis};
 use crate::chart::{Chart, Row, Series, Trace};
 use crate::labels;
 use crate::style::Style;
@@ -20,7 +20,7 @@ const DEFAULT_WIDTH_CM: f64 = 16.0;
 const UNCLUTTERED: (usize, usize) = (5, 48);
 
 pub struct Picture<'a> {
-    pub run: Run<'a>,
+    pub run: RunView<'a>,
     pub figure: &'a Figure,
     pub roles: &'a Roles,
     pub points: &'a Points<'a>,
@@ -31,11 +31,11 @@ impl<'a> Picture<'a> {
     pub fn chart(&self, name: &str, metrics: &[(usize, Metric)]) -> Result<Chart, Problem> {
         let Self { run, figure, roles, points } = *self;
         let facets = groups(points, &roles.facet);
-        let mut x = Abscissa::new(run, roles, points);
+        let mut x = XScale::new(run, roles, points);
         let mut rows = Vec::new();
-        for (place, metric) in metrics {
+        for (index, metric) in metrics {
             let panels = facets.iter().map(|facet| self.panel(facet, *metric, x.as_mut()));
-            rows.push(self.row(*place, *metric, panels.collect::<Result<_, _>>()?));
+            rows.push(self.row(*index, *metric, panels.collect::<Result<_, _>>()?));
         }
         let positions = rows.iter().flat_map(Row::marks).map(|mark| mark.x);
         let x = match x {
@@ -91,13 +91,13 @@ impl<'a> Picture<'a> {
             label: self.run.phrases(keys, group[0]),
             style: style(group[0]),
         });
-        let theirs = self.figure.published.iter().enumerate().map(|(place, source)| {
+        let theirs = self.figure.published.iter().enumerate().map(|(index, source)| {
             let key_typed = self.figure.series.unwrap_or(BACKEND);
             let twin = source.series.as_ref().and_then(|typed| {
                 self.run.summary.iter().find(|point| self.run.has(point, key_typed, typed))
             });
             let borrowed = twin.filter(|_| key_typed == key).map(style);
-            Series { label: source.label.clone(), style: Style::published(place, borrowed) }
+            Series { label: source.label.clone(), style: Style::published(index, borrowed) }
         });
         ours.chain(theirs).collect()
     }
@@ -106,7 +106,7 @@ impl<'a> Picture<'a> {
         &self,
         facet: &Points<'_>,
         metric: Metric,
-        x: Option<&mut Abscissa<'_>>,
+        x: Option<&mut XScale<'_>>,
     ) -> Result<Vec<Trace>, Problem> {
         let key = self.series_key();
         let order: Vec<&Cell> = values(self.points, key);
@@ -138,12 +138,12 @@ impl<'a> Picture<'a> {
         Ok(panel)
     }
 
-    fn row(&self, place: usize, metric: Metric, panels: Vec<Vec<Trace>>) -> Row {
+    fn row(&self, index: usize, metric: Metric, panels: Vec<Vec<Trace>>) -> Row {
         let is_distribution = self.roles.x.is_empty();
-        let asked = self.figure.y_scale.get(place).or(self.figure.y_scale.first());
+        let asked = self.figure.y_scale.get(index).or(self.figure.y_scale.first());
         let scale = *asked.unwrap_or(if is_distribution { &Scale::Log } else { &Scale::Linear });
         let baseline = &self.run.manifest.experiment.baseline_phrase;
-        let label = match self.figure.y_label.get(place) {
+        let label = match self.figure.y_label.get(index) {
             Some(label) => label.clone(),
             None if is_distribution => "Latency".into(),
             None if metric == Metric::RelativeThroughput => {
@@ -152,7 +152,7 @@ impl<'a> Picture<'a> {
             None if metric.is_relative() => format!("Efficiency relative to {baseline}"),
             None => metric.label().into(),
         };
-        ordinate::row(metric, &label, scale, panels)
+        y_axis::row(metric, &label, scale, panels)
     }
 }
 

@@ -6,7 +6,7 @@ use hotcold_experiment::parameter::Param;
 use hotcold_model::cell::Cell;
 
 use super::run::{
-    BACKEND, GUEST, HOT, HOT_COUNT, HOT_RATIO, Points, Run, groups, settings, values,
+    BACKEND, GUEST, HOT, HOT_COUNT, HOT_RATIO, Points, RunView, groups, settings, values,
 };
 
 /// The most facets that a figure gets without asking.
@@ -29,7 +29,7 @@ pub struct Roles {
 }
 
 impl Roles {
-    pub fn new(run: Run<'_>, figure: &Figure, points: &Points<'_>) -> Self {
+    pub fn new(run: RunView<'_>, figure: &Figure, points: &Points<'_>) -> Self {
         let swept = run.manifest.experiment.swept.iter().copied().map(Column::from);
         let varied: Vec<Column> = swept.filter(|key| settings(points, *key).len() > 1).collect();
         let mut roles = Self {
@@ -73,7 +73,7 @@ impl Roles {
     }
 
     /// The baseline's parameter, else the longest sweep of numbers, else the backends.
-    fn best_x(&self, run: Run<'_>, varied: &[Column], points: &Points<'_>) -> Column {
+    fn best_x(&self, run: RunView<'_>, varied: &[Column], points: &Points<'_>) -> Column {
         let taken = self.all();
         let free = || varied.iter().copied().filter(|key| !taken.contains(key));
         let merit = |key: &Column| {

@@ -24,12 +24,12 @@ pub const HOT_RATIO: Column = Column::Param(Param::HotRatio);
 pub type Points<'a> = [&'a PointSummary];
 
 #[derive(Clone, Copy)]
-pub struct Run<'a> {
+pub struct RunView<'a> {
     pub manifest: &'a Manifest,
     pub summary: &'a [PointSummary],
 }
 
-impl Run<'_> {
+impl RunView<'_> {
     /// Whether a point passes a `where`. One that lacks a setting passes any value of it.
     pub fn passes(&self, point: &PointSummary, filter: &Filter) -> bool {
         filter.iter().all(|(key, wanted)| {

@@ -6,9 +6,9 @@ use hotcold_experiment::figure::{Published, Scale};
 use hotcold_experiment::metric::Metric;
 use hotcold_model::{Problem, text};
 
-use super::abscissa::Abscissa;
-use super::ordinate::quantity;
 use super::run::Points;
+use super::x_axis::XScale;
+use super::y_axis::quantity;
 use crate::chart::{Mark, Trace, XAxis};
 use crate::labels;
 
@@ -20,7 +20,7 @@ const PERCENTILES: [&str; 7] = ["50", "90", "99", "99.9", "99.99", "99.999", "99
 /// A metric along the x axis. The line breaks at a value that is missing or invalid.
 pub fn curve(
     points: &Points<'_>,
-    x: &Abscissa<'_>,
+    x: &XScale<'_>,
     metric: Metric,
     name: impl Fn(&PointSummary) -> String,
 ) -> Trace {
@@ -59,7 +59,7 @@ fn mark(x: f64, point: &PointSummary, metric: Metric, name: &str) -> Option<Mark
 /// Someone else's values, unconnected, because nothing is known of what lies between them.
 pub fn published(
     source: &Published,
-    x: &mut Abscissa<'_>,
+    x: &mut XScale<'_>,
     metric: Metric,
     beside: &Points<'_>,
 ) -> Trace {

@@ -4,7 +4,7 @@ use hotcold_analysis::verdict::Verdict;
 use hotcold_experiment::figure::Scale;
 
 use super::font::TICK;
-use super::pen::{MARKER_RADIUS, Outcome, Pen, line_style};
+use super::pen::{DrawResult, MARKER_RADIUS, Pen, line_style};
 use super::svg::{Anchor, PT};
 use crate::chart::Chart;
 use crate::style::Style;
@@ -94,7 +94,7 @@ impl Legend {
         self.entries.append(&mut entries);
     }
 
-    pub fn draw(&self, pen: &Pen, (left, top): (i32, i32)) -> Outcome {
+    pub fn draw(&self, pen: &Pen, (left, top): (i32, i32)) -> DrawResult {
         for Entry { style, is_key, lines, at } in &self.entries {
             let (x, y) = (left + at.0, top + at.1 + TICK.leading() / 2);
             if self.bars {

@@ -19,7 +19,7 @@ pub use self::font::{FAMILY, printable};
 use self::grid::Grid;
 use self::legend::Legend;
 use self::panel::Panel;
-use self::pen::{Outcome, Pen};
+use self::pen::{DrawResult, Pen};
 use self::svg::{Anchor, PT};
 use crate::chart::Chart;
 
@@ -97,7 +97,7 @@ impl Page {
         2 * MARGIN + 2 * GAP + text + self.legend.height + self.grid.height
     }
 
-    fn draw(&self, chart: &Chart, pen: &Pen) -> Outcome {
+    fn draw(&self, chart: &Chart, pen: &Pen) -> DrawResult {
         let write = |top: i32, (font, lines): &Paragraph| {
             pen.svg.lines(lines, *font, (MARGIN, top), Anchor::Start)
         };

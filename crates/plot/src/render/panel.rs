@@ -9,7 +9,7 @@ use super::dodge::{self, Extent};
 use super::font::{BODY, Font, HEADING, SMALL, TICK};
 use super::grid::{Cell, Grid, TICK_LENGTH};
 use super::legend::letter;
-use super::pen::{MARKER_RADIUS, Outcome, Pen, line_style, rgb};
+use super::pen::{DrawResult, MARKER_RADIUS, Pen, line_style, rgb};
 use super::ruler::{Ruler, Spot};
 use super::space::Space;
 use super::svg::{Anchor, PT, Svg};
@@ -36,7 +36,7 @@ pub struct Panel<'a> {
 struct Placed<'a>(&'a Mark, &'a Style, i32);
 
 impl Panel<'_> {
-    pub fn draw(&self) -> Outcome {
+    pub fn draw(&self) -> DrawResult {
         let mut plot = self.axes()?;
         self.titles();
         let row = &self.chart.rows[self.cell.row];
@@ -71,7 +71,7 @@ impl Panel<'_> {
         &self.chart.rows[self.cell.row].panels[self.cell.facet]
     }
 
-    fn axes(&self) -> Outcome<Plot<'static>> {
+    fn axes(&self) -> DrawResult<Plot<'static>> {
         let ((left, top), (width, height)) = (self.corner, self.grid.panel);
         let size = (width + LABEL_AREA + 1, height + LABEL_AREA + 1);
         let area = self.pen.page.clone().shrink((left - LABEL_AREA, top), size);
@@ -141,7 +141,7 @@ impl Panel<'_> {
         gaps.get(gaps.len() / 3).map_or(self.grid.panel.0, |gap| gap.abs())
     }
 
-    fn lines(&self, plot: &mut Plot<'_>) -> Outcome {
+    fn lines(&self, plot: &mut Plot<'_>) -> DrawResult {
         let mut traces: Vec<&Trace> = self.traces().iter().collect();
         traces.sort_by_key(|trace| !self.chart.series[trace.series].style.quiet);
         for trace in traces {
@@ -179,7 +179,7 @@ impl Panel<'_> {
     }
 
     /// What lies behind a marker: its bar, its trials and its interval.
-    fn background(&self, plot: &mut Plot<'_>, placed: &Placed<'_>, radius: i32) -> Outcome {
+    fn background(&self, plot: &mut Plot<'_>, placed: &Placed<'_>, radius: i32) -> DrawResult {
         let Placed(mark, style, nudge) = *placed;
         let at = |y: f64, aside: i32| (Spot(mark.x, nudge + aside), Spot(y, 0));
         let (mut colour, mut aside) = (rgb(style.colour), 0);

@@ -8,7 +8,7 @@ use plotters::prelude::*;
 use super::svg::Svg;
 use crate::style::{Marker, Style};
 
-pub type Outcome<T = ()> = Result<T, DrawingAreaErrorKind<Infallible>>;
+pub type DrawResult<T = ()> = Result<T, DrawingAreaErrorKind<Infallible>>;
 
 pub const MARKER_RADIUS: i32 = 26;
 
@@ -33,11 +33,17 @@ impl Pen {
         Self { page: svg.clone().into_drawing_area(), svg }
     }
 
-    pub fn stroke(&self, path: impl Into<Vec<(i32, i32)>>, style: ShapeStyle) -> Outcome {
+    pub fn stroke(&self, path: impl Into<Vec<(i32, i32)>>, style: ShapeStyle) -> DrawResult {
         self.page.draw(&PathElement::new(path, style))
     }
 
-    pub fn marker(&self, style: &Style, (x, y): (i32, i32), radius: i32, hollow: bool) -> Outcome {
+    pub fn marker(
+        &self,
+        style: &Style,
+        (x, y): (i32, i32),
+        radius: i32,
+        hollow: bool,
+    ) -> DrawResult {
         let radius = if style.quiet { radius * 3 / 4 } else { radius };
         let colour = rgb(style.colour);
         let fill = if hollow { WHITE } else { colour }.filled();
@@ -59,7 +65,7 @@ impl Pen {
     }
 
     /// A bar between two corners. Someone else's is empty, with a dashed edge.
-    pub fn bar(&self, style: &Style, corners: [(i32, i32); 2], doubtful: bool) -> Outcome {
+    pub fn bar(&self, style: &Style, corners: [(i32, i32); 2], doubtful: bool) -> DrawResult {
         let (tint, dash): (f64, &[u8]) = match (style.is_published(), doubtful) {
             (true, _) => (0.0, &[18, 12]),
             (false, true) => (0.14, &[]),

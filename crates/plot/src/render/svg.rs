@@ -156,7 +156,7 @@ impl Svg {
         )
     }
 
-    fn shape(&self, shape: &str, style: &impl BackendStyle, fill: bool) -> Outcome {
+    fn shape(&self, shape: &str, style: &impl BackendStyle, fill: bool) -> DrawResult {
         let (colour, width) = (style.color(), style.stroke_width());
         if fill {
             self.push(&format!("<{shape} {}/>", paint("fill", colour)));
@@ -168,7 +168,7 @@ impl Svg {
     }
 }
 
-type Outcome<T = ()> = Result<T, DrawingErrorKind<Infallible>>;
+type DrawResult<T = ()> = Result<T, DrawingErrorKind<Infallible>>;
 
 impl DrawingBackend for Svg {
     type ErrorType = Infallible;
@@ -177,15 +177,15 @@ impl DrawingBackend for Svg {
         (self.size.0 as u32, self.size.1 as u32)
     }
 
-    fn ensure_prepared(&mut self) -> Outcome {
+    fn ensure_prepared(&mut self) -> DrawResult {
         Ok(())
     }
 
-    fn present(&mut self) -> Outcome {
+    fn present(&mut self) -> DrawResult {
         Ok(())
     }
 
-    fn draw_pixel(&mut self, (x, y): BackendCoord, colour: BackendColor) -> Outcome {
+    fn draw_pixel(&mut self, (x, y): BackendCoord, colour: BackendColor) -> DrawResult {
         self.draw_rect((x, y), (x + 1, y + 1), &colour, true)
     }
 
@@ -194,7 +194,7 @@ impl DrawingBackend for Svg {
         from: BackendCoord,
         to: BackendCoord,
         style: &S,
-    ) -> Outcome {
+    ) -> DrawResult {
         self.draw_path([from, to], style)
     }
 
@@ -204,7 +204,7 @@ impl DrawingBackend for Svg {
         (right, bottom): BackendCoord,
         style: &S,
         fill: bool,
-    ) -> Outcome {
+    ) -> DrawResult {
         let corners = [(left, top), (right, top), (right, bottom), (left, bottom)];
         self.shape(&format!(r#"polygon points="{}""#, points(corners)), style, fill)
     }
@@ -213,7 +213,7 @@ impl DrawingBackend for Svg {
         &mut self,
         path: I,
         style: &S,
-    ) -> Outcome {
+    ) -> DrawResult {
         self.shape(&format!(r#"polyline points="{}""#, points(path)), style, false)
     }
 
@@ -221,7 +221,7 @@ impl DrawingBackend for Svg {
         &mut self,
         corners: I,
         style: &S,
-    ) -> Outcome {
+    ) -> DrawResult {
         self.shape(&format!(r#"polygon points="{}""#, points(corners)), style, true)
     }
 
@@ -231,7 +231,7 @@ impl DrawingBackend for Svg {
         radius: u32,
         style: &S,
         fill: bool,
-    ) -> Outcome {
+    ) -> DrawResult {
         self.shape(&format!(r#"circle cx="{x}" cy="{y}" r="{radius}""#), style, fill)
     }
 
@@ -241,7 +241,7 @@ impl DrawingBackend for Svg {
         text: &str,
         style: &S,
         (x, y): BackendCoord,
-    ) -> Outcome {
+    ) -> DrawResult {
         let anchor = match style.anchor().h_pos {
             HPos::Left => Anchor::Start,
             HPos::Center => Anchor::Middle,
@@ -256,7 +256,7 @@ impl DrawingBackend for Svg {
         Ok(())
     }
 
-    fn estimate_text_size<S: BackendTextStyle>(&self, text: &str, _: &S) -> Outcome<(u32, u32)> {
+    fn estimate_text_size<S: BackendTextStyle>(&self, text: &str, _: &S) -> DrawResult<(u32, u32)> {
         Ok((TICK.width(text) as u32, TICK.size as u32))
     }
 }

@@ -3,7 +3,7 @@
 use hotcold_analysis::manifest::State;
 use hotcold_analysis::verdict::Verdict;
 use hotcold_experiment::metric::Metric;
-use hotcold_model::wire::server::Program;
+use hotcold_model::wire::server::ProgramInfo;
 use proptest::prelude::*;
 
 use crate::run::Run;
@@ -48,7 +48,7 @@ fn reasons_for_doubt_are_on_the_page() {
     run.manifest.build.optimised = false;
     run.manifest.label = Some("mitigations off".into());
     run.manifest.skipped.insert("uring".into(), "disabled".into());
-    let emulated = Program { emulated_over: Some("smoke".into()), ..Program::default() };
+    let emulated = ProgramInfo { emulated_over: Some("smoke".into()), ..ProgramInfo::default() };
     run.manifest.programs.insert("poll".into(), emulated);
     let page = &run.pages()[0];
     page.says(&[

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use hotcold_analysis::manifest::{Build, FORMAT, METHOD, Manifest, State};
-use hotcold_analysis::record::Resolved;
+use hotcold_analysis::record::ExperimentRecord;
 use hotcold_analysis::summary::summarise;
 use hotcold_analysis::trial::Trial;
 use hotcold_analysis::verdict::Verdict;
@@ -48,7 +48,7 @@ fn catalogue() -> Catalogue {
     };
     let servers = BUILT_IN.split(' ').map(|name| server(name, true));
     Catalogue {
-        ground: Default::default(),
+        limits: Default::default(),
         servers: servers.chain(REAL.split(' ').map(|name| server(name, false))).collect(),
         generators: ["hotcold", "ab"].map(generator).into(),
         native: "epoll".into(),
@@ -133,12 +133,12 @@ impl Run {
                 sha256: String::new(),
                 optimised: true,
             },
-            placing: Default::default(),
+            testbed_flags: Default::default(),
             hypervisor: None,
             hosts: vec![host],
             programs: BTreeMap::new(),
             skipped: BTreeMap::new(),
-            experiment: Resolved {
+            experiment: ExperimentRecord {
                 name: "example".into(),
                 settings: experiment.settings,
                 baseline: plan.baseline,

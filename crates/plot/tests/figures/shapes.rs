@@ -3,7 +3,7 @@
 use hotcold_analysis::verdict::Verdict;
 use hotcold_experiment::metric::Metric;
 use hotcold_experiment::parameter::Param;
-use hotcold_model::wire::server::Program;
+use hotcold_model::wire::server::ProgramInfo;
 use hotcold_plot::Format;
 
 use crate::page::Page;
@@ -28,7 +28,7 @@ fn eleven_series_in_four_panels() {
          y_scale = ['linear', 'linear', 'log', 'log']",
         list(&format!("{BUILT_IN} control"))
     ));
-    let emulated = Program { emulated_over: Some("epoll".into()), ..Program::default() };
+    let emulated = ProgramInfo { emulated_over: Some("epoll".into()), ..ProgramInfo::default() };
     run.manifest.programs.insert("kqueue".into(), emulated);
     for page in at_both_widths(run) {
         assert!(page.has_line("kqueue (emulated over epoll)") && page.has_line("uring-poll"));

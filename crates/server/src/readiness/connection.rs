@@ -12,7 +12,7 @@ use crate::responder::{Responder, Session, Step};
 const SENDS_PER_TURN: usize = 16;
 
 /// How a turn ended.
-pub enum Outcome {
+pub enum TurnEnd {
     /// It has to wait for this: a call came back short.
     Blocked(Interest),
     /// It may be able to go on with this at once, but the others come first.
@@ -40,7 +40,7 @@ impl Connection {
     }
 
     #[inline]
-    pub fn turn(&mut self, responder: &mut Responder, buffer: &mut [u8], hung_up: bool) -> Outcome {
+    pub fn turn(&mut self, responder: &mut Responder, buffer: &mut [u8], hung_up: bool) -> TurnEnd {
         let mut drained = false;
         if self.interest == Interest::Read {
             match self.stream.receive(buffer) {
@@ -51,37 +51,37 @@ impl Connection {
                 }
                 Err(error) if error.kind() == WouldBlock => drained = true,
                 Err(error) if error.kind() == Interrupted => {}
-                Err(_) => return Outcome::Closed,
+                Err(_) => return TurnEnd::Closed,
             }
         }
         let mut sends = 0;
         loop {
             match self.session.step() {
-                Step::Receive if drained => return Outcome::Blocked(Interest::Read),
-                Step::Receive => return Outcome::Yielded(Interest::Read),
-                Step::Send if sends == SENDS_PER_TURN => return Outcome::Yielded(Interest::Write),
+                Step::Receive if drained => return TurnEnd::Blocked(Interest::Read),
+                Step::Receive => return TurnEnd::Yielded(Interest::Read),
+                Step::Send if sends == SENDS_PER_TURN => return TurnEnd::Yielded(Interest::Write),
                 Step::Send => match self.send(responder) {
                     Some(outcome) => return outcome,
                     None => sends += 1,
                 },
                 Step::ShutOutput if self.stream.shut_output().is_ok() => self.session.output_shut(),
-                Step::ShutOutput | Step::Close => return Outcome::Closed,
+                Step::ShutOutput | Step::Close => return TurnEnd::Closed,
             }
         }
     }
 
     /// One write, which ends the turn unless all of it is taken.
     #[inline]
-    fn send(&mut self, responder: &mut Responder) -> Option<Outcome> {
+    fn send(&mut self, responder: &mut Responder) -> Option<TurnEnd> {
         let output = self.session.output(responder);
         match self.stream.send(output) {
             Ok(count) => {
                 self.session.sent(responder, count);
-                (count < output.len()).then_some(Outcome::Blocked(Interest::Write))
+                (count < output.len()).then_some(TurnEnd::Blocked(Interest::Write))
             }
-            Err(error) if error.kind() == WouldBlock => Some(Outcome::Blocked(Interest::Write)),
+            Err(error) if error.kind() == WouldBlock => Some(TurnEnd::Blocked(Interest::Write)),
             Err(error) if error.kind() == Interrupted => None,
-            Err(_) => Some(Outcome::Closed),
+            Err(_) => Some(TurnEnd::Closed),
         }
     }
 }

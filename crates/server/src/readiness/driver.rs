@@ -10,7 +10,7 @@ use hotcold_model::{Context, Problem};
 use hotcold_sys::clock;
 use hotcold_sys::net::{Listener, Stream};
 
-use super::connection::{Connection, Outcome};
+use super::connection::{Connection, TurnEnd};
 use super::poller::{Event, Interest, Poller, Trigger};
 use crate::accept::{self, Refusal};
 use crate::job::{Job, Ready};
@@ -43,7 +43,7 @@ pub fn serve<P: Poller>(mut job: Job<'_>, ready: Ready<'_>) -> Result<(), Proble
     let mut slots = Vec::new();
     for (listener, number) in job.listeners.iter().zip(0..) {
         poller.add(listener.as_fd(), Interest::Read).cannot("watch the listener")?;
-        *table::place(&mut slots, listener.as_fd().as_raw_fd() as usize) = Slot::Listener(number);
+        *table::entry(&mut slots, listener.as_fd().as_raw_fd() as usize) = Slot::Listener(number);
     }
     if let Some(control) = job.control() {
         poller.add(control, Interest::Read).cannot("watch for orders")?;
@@ -68,7 +68,7 @@ impl<P: Poller> Driver<'_, P> {
                     return Ok(());
                 } else if let Some(control) = self.job.control() {
                     // The end of input may have shared an edge with the order.
-                    rearm(&mut self.poller, control, Outcome::Yielded(Interest::Read))
+                    rearm(&mut self.poller, control, TurnEnd::Yielded(Interest::Read))
                         .cannot("watch for orders")?;
                 }
             }
@@ -97,14 +97,14 @@ impl<P: Poller> Driver<'_, P> {
         if self.rests_until_ns.is_some() {
             return Ok(());
         }
-        let mut outcome = Outcome::Yielded(Interest::Read);
+        let mut outcome = TurnEnd::Yielded(Interest::Read);
         for _ in 0..accept::PER_TURN {
             match self.job.listeners[number].accept() {
                 Ok(stream) => self.admit(stream).cannot("watch one more connection")?,
                 Err(error) => match Refusal::of(error)? {
                     Refusal::Lost => {}
                     Refusal::Empty => {
-                        outcome = Outcome::Blocked(Interest::Read);
+                        outcome = TurnEnd::Blocked(Interest::Read);
                         break;
                     }
                     Refusal::Exhausted => return self.rest(),
@@ -124,8 +124,8 @@ impl<P: Poller> Driver<'_, P> {
     fn admit(&mut self, stream: Stream) -> io::Result<()> {
         self.poller.add(stream.input(), Interest::Read)?;
         let (input, output) = (stream.input().as_raw_fd(), stream.output().as_raw_fd());
-        *table::place(&mut self.slots, output as usize) = Slot::OutputOf(input);
-        *table::place(&mut self.slots, input as usize) = Slot::Connection(Connection::new(stream));
+        *table::entry(&mut self.slots, output as usize) = Slot::OutputOf(input);
+        *table::entry(&mut self.slots, input as usize) = Slot::Connection(Connection::new(stream));
         Ok(())
     }
 
@@ -139,10 +139,10 @@ impl<P: Poller> Driver<'_, P> {
         let outcome = connection.turn(&mut self.job.responder, &mut self.buffer, event.hung_up);
         let (old, watched) = (connection.interest, connection.descriptor(connection.interest));
         match outcome {
-            Outcome::Blocked(new) | Outcome::Yielded(new) if new == old => {
+            TurnEnd::Blocked(new) | TurnEnd::Yielded(new) if new == old => {
                 rearm(&mut self.poller, watched, outcome)?;
             }
-            Outcome::Blocked(new) | Outcome::Yielded(new) => {
+            TurnEnd::Blocked(new) | TurnEnd::Yielded(new) => {
                 if connection.stream.is_pipe() {
                     self.poller.remove(watched, old)?;
                     self.poller.add(connection.descriptor(new), new)?;
@@ -151,7 +151,7 @@ impl<P: Poller> Driver<'_, P> {
                 }
                 connection.interest = new;
             }
-            Outcome::Closed => {
+            TurnEnd::Closed => {
                 // The client may still have a copy of a pipe that it handed over.
                 if !P::CLOSE_REMOVES || connection.stream.is_pipe() {
                     self.poller.remove(watched, old)?;
@@ -168,10 +168,10 @@ impl<P: Poller> Driver<'_, P> {
 
 /// Makes sure that a descriptor whose interest stays the same is reported when it can go on.
 #[inline]
-fn rearm<P: Poller>(poller: &mut P, fd: BorrowedFd<'_>, outcome: Outcome) -> io::Result<()> {
+fn rearm<P: Poller>(poller: &mut P, fd: BorrowedFd<'_>, outcome: TurnEnd) -> io::Result<()> {
     match (P::TRIGGER, outcome) {
-        (Trigger::Edge | Trigger::OneShot, Outcome::Yielded(interest))
-        | (Trigger::OneShot, Outcome::Blocked(interest)) => poller.modify(fd, interest),
+        (Trigger::Edge | Trigger::OneShot, TurnEnd::Yielded(interest))
+        | (Trigger::OneShot, TurnEnd::Blocked(interest)) => poller.modify(fd, interest),
         _ => Ok(()),
     }
 }

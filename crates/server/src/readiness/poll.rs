@@ -15,7 +15,7 @@ use crate::table;
 pub struct Poll {
     entries: Vec<PollFd<'static>>,
     /// Where each descriptor's entry is.
-    places: Vec<u32>,
+    indices: Vec<u32>,
 }
 
 fn flags(interest: Interest) -> PollFlags {
@@ -33,7 +33,7 @@ impl Poller for Poll {
     }
 
     fn add(&mut self, fd: BorrowedFd<'_>, interest: Interest) -> io::Result<()> {
-        *table::place(&mut self.places, fd.as_raw_fd() as usize) = self.entries.len() as u32;
+        *table::entry(&mut self.indices, fd.as_raw_fd() as usize) = self.entries.len() as u32;
         // SAFETY: the driver removes a descriptor, which ends this borrow, before closing it.
         let fd = unsafe { BorrowedFd::borrow_raw(fd.as_raw_fd()) };
         self.entries.push(PollFd::new(fd, flags(interest)));
@@ -41,15 +41,15 @@ impl Poller for Poll {
     }
 
     fn modify(&mut self, fd: BorrowedFd<'_>, interest: Interest) -> io::Result<()> {
-        self.entries[self.places[fd.as_raw_fd() as usize] as usize].set_events(flags(interest));
+        self.entries[self.indices[fd.as_raw_fd() as usize] as usize].set_events(flags(interest));
         Ok(())
     }
 
     fn remove(&mut self, fd: BorrowedFd<'_>, _: Interest) -> io::Result<()> {
-        let place = self.places[fd.as_raw_fd() as usize];
-        self.entries.swap_remove(place as usize);
-        if let Some(moved) = self.entries.get(place as usize) {
-            self.places[moved.as_fd().as_raw_fd() as usize] = place;
+        let index = self.indices[fd.as_raw_fd() as usize];
+        self.entries.swap_remove(index as usize);
+        if let Some(moved) = self.entries.get(index as usize) {
+            self.indices[moved.as_fd().as_raw_fd() as usize] = index;
         }
         Ok(())
     }

@@ -5,7 +5,7 @@ use std::os::fd::{BorrowedFd, RawFd};
 use std::time::Duration;
 
 use hotcold_model::Problem;
-use hotcold_model::wire::server::Program;
+use hotcold_model::wire::server::ProgramInfo;
 
 /// The most events that one wait returns, where the caller has to choose.
 pub const EVENTS_PER_WAIT: usize = 1024;
@@ -73,8 +73,8 @@ pub trait Poller: Sized {
     fn open() -> Result<Self, Problem>;
 
     /// What run.json records about it.
-    fn program(&self) -> Program {
-        Program::default()
+    fn program(&self) -> ProgramInfo {
+        ProgramInfo::default()
     }
 
     fn add(&mut self, fd: BorrowedFd<'_>, interest: Interest) -> io::Result<()>;

@@ -5,7 +5,7 @@ use std::os::fd::{AsRawFd, BorrowedFd, RawFd};
 use std::time::Duration;
 
 use hotcold_model::Problem;
-use hotcold_model::wire::server::Program;
+use hotcold_model::wire::server::ProgramInfo;
 use io_uring::cqueue;
 use libc::{POLLERR, POLLHUP, POLLIN, POLLOUT};
 
@@ -28,7 +28,7 @@ impl Poller for UringPoll {
         Ok(Self { ring: Ring::open()?, sequels: Vec::new() })
     }
 
-    fn program(&self) -> Program {
+    fn program(&self) -> ProgramInfo {
         self.ring.program(&["one-shot poll"])
     }
 

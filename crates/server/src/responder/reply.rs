@@ -64,12 +64,12 @@ impl Reply {
 }
 
 /// Copies of one reply, end to end.
-pub struct Run {
+pub struct ReplyBuffer {
     bytes: Vec<u8>,
     pub reply_bytes: u64,
 }
 
-impl Run {
+impl ReplyBuffer {
     /// The start of the last `unsent` bytes of any number of replies.
     #[inline]
     pub fn next(&self, unsent: u64) -> &[u8] {
@@ -81,7 +81,7 @@ impl Run {
 
 pub struct Replies {
     body_bytes: usize,
-    runs: [OnceLock<Run>; KINDS],
+    runs: [OnceLock<ReplyBuffer>; KINDS],
 }
 
 impl Replies {
@@ -93,12 +93,12 @@ impl Replies {
     }
 
     #[inline]
-    pub fn run(&self, reply: Reply) -> &Run {
+    pub fn run(&self, reply: Reply) -> &ReplyBuffer {
         self.runs[reply as usize].get_or_init(|| {
             let one = reply.bytes(self.body_bytes);
             let reply_bytes = one.len() as u64;
             let copies = if reply.closes() { 1 } else { RUN_BYTES.div_ceil(one.len()) };
-            Run { bytes: if copies == 1 { one } else { one.repeat(copies) }, reply_bytes }
+            ReplyBuffer { bytes: if copies == 1 { one } else { one.repeat(copies) }, reply_bytes }
         })
     }
 }

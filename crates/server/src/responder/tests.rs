@@ -102,8 +102,8 @@ proptest! {
         moves in moves(),
     ) {
         let mut stream: Vec<u8> = exchanges.iter().flat_map(|(request, _)| request.bytes()).collect();
-        for (place, byte) in damage {
-            *place.get_mut(&mut stream) = byte;
+        for (entry, byte) in damage {
+            *entry.get_mut(&mut stream) = byte;
         }
         prop_assert_eq!(play(&stream, &moves), play(&stream, WHOLE));
     }

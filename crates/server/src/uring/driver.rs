@@ -4,7 +4,7 @@
 use std::io;
 use std::os::fd::{AsFd, FromRawFd, OwnedFd};
 
-use hotcold_model::wire::server::Program;
+use hotcold_model::wire::server::ProgramInfo;
 use hotcold_model::{Context, Problem};
 use hotcold_sys::clock;
 use io_uring::cqueue;
@@ -17,7 +17,7 @@ use crate::job::{Job, Ready};
 use crate::table;
 
 /// A kernel that has the ring's own features has multishot accept (5.19) and receive (6.0) too.
-pub fn check() -> Result<Program, Problem> {
+pub fn check() -> Result<ProgramInfo, Problem> {
     let ring = Ring::open()?;
     Buffers::register(&ring)?;
     Ok(ring.program(&["multishot accept", "multishot receive", "provided buffer ring"]))
@@ -100,7 +100,7 @@ impl Driver<'_> {
         if let Ok(index) = usize::try_from(result) {
             // SAFETY: the kernel has just opened this descriptor, and tells of it only once.
             let socket = unsafe { OwnedFd::from_raw_fd(result) };
-            let slot = table::place(&mut self.connections, index);
+            let slot = table::entry(&mut self.connections, index);
             let connection = slot.insert(Connection::new(socket.into()));
             connection.advance(&self.job.responder, &mut self.ring).cannot("submit to io_uring")?;
         } else if Refusal::of(io::Error::from_raw_os_error(-result))? == Refusal::Exhausted {

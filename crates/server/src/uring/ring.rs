@@ -6,7 +6,7 @@ use std::os::fd::{AsRawFd, BorrowedFd, RawFd};
 use std::time::Duration;
 
 use hotcold_model::Problem;
-use hotcold_model::wire::server::Program;
+use hotcold_model::wire::server::ProgramInfo;
 use io_uring::types::{Fd, SubmitArgs, Timespec};
 use io_uring::{CompletionQueue, EnterFlags, IoUring, Submitter, opcode, squeue};
 
@@ -78,11 +78,11 @@ impl Ring {
     }
 
     /// The features in use: the caller's, then the ring's own.
-    pub fn program(&self, features: &[&str]) -> Program {
+    pub fn program(&self, features: &[&str]) -> ProgramInfo {
         let own = ["SUBMIT_ALL", "SINGLE_ISSUER", "DEFER_TASKRUN"];
         let optional = self.wait_flags.contains(EnterFlags::NO_IOWAIT).then_some("NO_IOWAIT");
         let features = features.iter().copied().chain(own).chain(optional).map(str::to_owned);
-        Program { features: features.collect(), ..Program::default() }
+        ProgramInfo { features: features.collect(), ..ProgramInfo::default() }
     }
 
     pub(super) fn submitter(&self) -> Submitter<'_> {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use hotcold_model::wire::activity::{CoreTimes, Resources};
 use hotcold_model::wire::host::Host;
 
-use super::cores::Place;
+use super::cores::CoreLocation;
 use crate::sysctl::{number, sysctl};
 
 /// Each system has most of these. The others are left out.
@@ -58,10 +58,10 @@ pub fn resources() -> Resources {
 }
 
 /// FreeBSD numbers the threads of one physical core in a row.
-pub(super) fn place_of(core: usize) -> Place {
+pub(super) fn location_of(core: usize) -> CoreLocation {
     static THREADS: std::sync::LazyLock<u64> =
         std::sync::LazyLock::new(|| number("kern.smp.threads_per_core").unwrap_or(1).max(1));
-    Place { package: 0, physical_core: core as u64 / *THREADS, top_khz: 0 }
+    CoreLocation { package: 0, physical_core: core as u64 / *THREADS, top_khz: 0 }
 }
 
 /// How each core has spent its time since boot. Empty on macOS, where no side keeps to one core.

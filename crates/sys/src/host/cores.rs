@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 /// Where a logical core sits.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub struct Place {
+pub struct CoreLocation {
     pub package: u64,
     pub physical_core: u64,
     /// Its top frequency, which tells the fast cores of a hybrid processor from the slow ones.
@@ -14,20 +14,22 @@ pub struct Place {
 /// Prefers fast cores, then late ones, because core 0 takes most interrupts, and keeps to one
 /// package while it can. Sibling threads slow each other, so each physical core counts once,
 /// unless there is only one.
-pub fn order_cores(allowed: &[usize], place_of: impl Fn(usize) -> Place) -> Vec<usize> {
-    let mut places: Vec<(usize, Place)> =
-        allowed.iter().map(|core| (*core, place_of(*core))).collect();
-    let Some(&(_, home)) = places.iter().max_by_key(|(core, place)| (place.top_khz, *core)) else {
+pub fn order_cores(allowed: &[usize], location_of: impl Fn(usize) -> CoreLocation) -> Vec<usize> {
+    let mut locations: Vec<(usize, CoreLocation)> =
+        allowed.iter().map(|core| (*core, location_of(*core))).collect();
+    let Some(&(_, home)) =
+        locations.iter().max_by_key(|(core, location)| (location.top_khz, *core))
+    else {
         return Vec::new();
     };
-    places.sort_by_key(|(core, place)| {
-        Reverse((place.package == home.package, place.top_khz, *core))
+    locations.sort_by_key(|(core, location)| {
+        Reverse((location.package == home.package, location.top_khz, *core))
     });
-    let is_alone = places.iter().all(|(_, place)| *place == home);
+    let is_alone = locations.iter().all(|(_, location)| *location == home);
     let is_first = |index: &usize| {
-        is_alone || places[..*index].iter().all(|(_, place)| *place != places[*index].1)
+        is_alone || locations[..*index].iter().all(|(_, location)| *location != locations[*index].1)
     };
-    (0..places.len()).filter(is_first).map(|index| places[index].0).collect()
+    (0..locations.len()).filter(is_first).map(|index| locations[index].0).collect()
 }
 
 #[cfg(test)]
@@ -36,12 +38,12 @@ mod tests {
 
     #[test]
     fn workers_avoid_sibling_threads_and_other_packages() {
-        let place = |core: usize| Place {
+        let location = |core: usize| CoreLocation {
             package: core as u64 % 8 / 4,
             physical_core: core as u64 / 2,
             top_khz: 0,
         };
-        let order = |allowed: &[usize]| order_cores(allowed, place);
+        let order = |allowed: &[usize]| order_cores(allowed, location);
         assert_eq!(order(&[0, 1, 2, 3, 4, 5, 6, 7, 8]), [8, 3, 1, 7, 5]);
         assert_eq!(order(&[0, 1]), [1, 0]);
         assert_eq!(order(&[3]), [3]);

@@ -8,7 +8,7 @@ use hotcold_model::wire::activity::{CoreTimes, Resources};
 use hotcold_model::wire::host::Host;
 
 use super::cgroup;
-use super::cores::Place;
+use super::cores::CoreLocation;
 use crate::sysctl::sysctl;
 
 const CPUS: &str = "/sys/devices/system/cpu";
@@ -117,10 +117,10 @@ fn numbers(text: &str) -> Vec<u64> {
     text.split_whitespace().filter_map(|word| word.parse().ok()).collect()
 }
 
-pub(super) fn place_of(core: usize) -> Place {
+pub(super) fn location_of(core: usize) -> CoreLocation {
     let number =
         |file: &str| read(format!("{CPUS}/cpu{core}/{file}")).and_then(|text| text.parse().ok());
-    Place {
+    CoreLocation {
         package: number("topology/physical_package_id").unwrap_or(0),
         physical_core: number("topology/core_id").unwrap_or(core as u64),
         top_khz: number("cpufreq/cpuinfo_max_freq").unwrap_or(0),

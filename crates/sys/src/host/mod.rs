@@ -28,7 +28,7 @@ pub fn describe() -> Result<Host, Problem> {
         cores: std::thread::available_parallelism().cannot("count the cores")?.get(),
         limits: [("descriptors".to_owned(), limits::most_descriptors()?)].into(),
         cpu_quota_cores: throttling().map(|throttling| throttling.quota_cores),
-        core_order: cores::order_cores(&allowed, system::place_of),
+        core_order: cores::order_cores(&allowed, system::location_of),
         ..Host::default()
     };
     system::complete(&mut host);
@@ -59,7 +59,7 @@ pub fn activity() -> Activity {
 pub fn resolve(name: &str) -> Result<IpAddr, Problem> {
     let remedy = "give the server's IP address, as `address` in the hosts file or with `--address`";
     let found = (name.trim_matches(['[', ']']), 0).to_socket_addrs();
-    let found = found.cannot_so(format!("find the address of {name}"), remedy)?;
+    let found = found.cannot_with_remedy(format!("find the address of {name}"), remedy)?;
     let first = found.map(|address| address.ip()).min_by_key(IpAddr::is_ipv6);
     first.ok_or_else(|| Problem::new(format!("{name} has no address"), remedy))
 }

@@ -18,14 +18,14 @@ impl Image {
     /// Checks the file, and hashes it.
     pub fn read(path: &str) -> Result<Self, Problem> {
         let refuse = |what: &str| Err(Problem::new(format!("{path} {what}"), REMEDY));
-        let file = fs::metadata(path).cannot_so(format!("read {path}"), REMEDY)?;
+        let file = fs::metadata(path).cannot_with_remedy(format!("read {path}"), REMEDY)?;
         if !file.is_file() {
             return refuse("is not a regular file");
         }
         if file.len() > MAX_BYTES {
             return refuse(&format!("is over {}, which is the limit", text::memory(MAX_BYTES)));
         }
-        let bytes = fs::read(path).cannot_so(format!("read {path}"), REMEDY)?;
+        let bytes = fs::read(path).cannot_with_remedy(format!("read {path}"), REMEDY)?;
         match stated_length(&bytes) {
             Some(length) if length > file.len() => refuse(&format!(
                 "is cut short: it has {} of {} bytes",

@@ -51,9 +51,10 @@ pub fn build(launcher: &Launcher) -> Result<File, Problem> {
         let entries = entries.map(|(entry, bytes)| (entry, Cursor::new(bytes)));
         Ok(cpio::write_cpio(entries, BufWriter::new(file))?.into_inner()?)
     };
-    tempfile::tempfile()
-        .and_then(write)
-        .cannot_so("write the guests' initramfs", "point TMPDIR at a directory with free space")
+    tempfile::tempfile().and_then(write).cannot_with_remedy(
+        "write the guests' initramfs",
+        "point TMPDIR at a directory with free space",
+    )
 }
 
 /// Each library's path in the guest and here, as the loader lists them for ldd. A static build has none.

@@ -24,7 +24,7 @@ pub use initramfs::INIT;
 use qemu::Parts;
 pub use qemu::Qemu;
 
-use crate::launcher::{Carrier, Launcher, Log, STEP};
+use crate::launcher::{Launcher, Log, PendingLink, STEP};
 use crate::machine::Machine;
 
 /// Where a run keeps the console logs.
@@ -35,7 +35,7 @@ const BASE_MEMORY: u64 = 512 << 20;
 
 /// How long a guest may take to come up, and how long it may be silent: with KVM, and under emulation.
 const BOOT_LIMITS: [Duration; 2] = [Duration::from_secs(30), Duration::from_secs(120)];
-const PATIENCES: [Duration; 2] = [Duration::from_secs(10), Duration::from_secs(30)];
+const SILENCE_TIMEOUTS: [Duration; 2] = [Duration::from_secs(10), Duration::from_secs(30)];
 
 /// Emulation is ten times slower or more, and a request's default time grows by as much.
 const EMULATED_TIMEOUT: Duration = Duration::from_secs(20);
@@ -56,9 +56,9 @@ pub struct Guests {
 }
 
 /// How to boot one guest.
-pub struct Recipe {
+pub struct GuestBoot {
     guests: Rc<Guests>,
-    place: usize,
+    index: usize,
     console: PathBuf,
 }
 
@@ -119,22 +119,22 @@ impl Guests {
         &self.hypervisor
     }
 
-    pub(crate) fn recipes(self, directory: &Path) -> Result<Vec<Recipe>, Problem> {
+    pub(crate) fn boot_specs(self, directory: &Path) -> Result<Vec<GuestBoot>, Problem> {
         let (guests, directory) = (Rc::new(self), directory.join(DIRECTORY));
-        fs::create_dir_all(&directory).cannot_so(
+        fs::create_dir_all(&directory).cannot_with_remedy(
             format!("write {}", directory.display()),
             "name a directory that you may write to with `--out`",
         )?;
-        let recipe = |place: usize| Recipe {
+        let boot_spec = |index: usize| GuestBoot {
             guests: Rc::clone(&guests),
-            place,
-            console: directory.join(format!("console-{}.log", place + 1)),
+            index,
+            console: directory.join(format!("console-{}.log", index + 1)),
         };
-        Ok((0..guests.each.len()).map(recipe).collect())
+        Ok((0..guests.each.len()).map(boot_spec).collect())
     }
 }
 
-impl Recipe {
+impl GuestBoot {
     fn read_console(&self) -> Result<String, Problem> {
         let log = fs::read(&self.console).cannot(format!("read {}", self.console.display()))?;
         Ok(String::from_utf8_lossy(&log).into_owned())
@@ -142,7 +142,7 @@ impl Recipe {
 
     /// Boots the guest, and waits until it has come to rest.
     pub fn boot(&self) -> Result<Machine, Problem> {
-        let (guests, guest) = (&*self.guests, &self.guests.each[self.place]);
+        let (guests, guest) = (&*self.guests, &self.guests.each[self.index]);
         if Image::read(&guest.image)?.sha256 != guest.sha256 {
             return Err(Problem::new(
                 format!("{} has changed since the run began", guest.image),
@@ -150,7 +150,7 @@ impl Recipe {
             ));
         }
         let (monitor, theirs) = UnixStream::pair().cannot("make a socket for QEMU")?;
-        child::bequeath(&theirs).cannot("make a socket for QEMU")?;
+        child::keep_across_exec(&theirs).cannot("make a socket for QEMU")?;
         let qemu_arguments = guests.qemu.arguments(&Parts {
             cores: guest.pinned_to.len(),
             memory_bytes: guests.memory_bytes,
@@ -164,7 +164,7 @@ impl Recipe {
         child::signal_when_orphaned(command.args(&qemu_arguments), Signal::SIGKILL);
         let (name, began) = (guest.name(), Instant::now());
         let remedy = "check the kernel against the options in docs/guests.md; a slow one needs a longer `boot_timeout`";
-        let mut carrier = Carrier::start(
+        let mut pending = PendingLink::start(
             name,
             &mut command,
             Log::new(Some(self.console.clone()))?,
@@ -178,15 +178,15 @@ impl Recipe {
                     ErrorKind::UnexpectedEof | ErrorKind::BrokenPipe | ErrorKind::ConnectionReset
                 ) =>
             {
-                return Err(carrier.ended());
+                return Err(pending.ended());
             }
             released => released.cannot("pin QEMU's virtual CPUs and start them")?,
         }
-        let pid = carrier.pid();
-        let launcher = carrier.link(
+        let pid = pending.pid();
+        let launcher = pending.link(
             &guests.launcher,
             guests.boot_limit,
-            PATIENCES[usize::from(guest.emulated)],
+            SILENCE_TIMEOUTS[usize::from(guest.emulated)],
         )?;
         let mut machine = Machine::survey(launcher)?;
         machine.host.guest = Some(Guest {

@@ -76,7 +76,7 @@ impl Qemu {
             Err(io::ErrorKind::PermissionDenied) => "sudo usermod -aG kvm $USER, and log in again",
             _ => turn_on,
         };
-        kvm.cannot_so("open /dev/kvm", remedy).err()
+        kvm.cannot_with_remedy("open /dev/kvm", remedy).err()
     }
 
     /// The guest waits for [`release`], has no disk or network, and ends where it would reboot.

@@ -6,12 +6,12 @@ use std::time::Duration;
 use hotcold_sys::child;
 
 /// A carrier's process. It is killed if it outlives its link by more than `grace`.
-pub struct Tether {
+pub struct ChildGuard {
     pub child: Child,
     pub grace: Duration,
 }
 
-impl Drop for Tether {
+impl Drop for ChildGuard {
     fn drop(&mut self) {
         let step = Duration::from_millis(2);
         while self.grace >= step && matches!(self.child.try_wait(), Ok(None)) {

@@ -9,12 +9,12 @@ use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 
 use hotcold_model::wire::message::{Order, Role};
-use hotcold_model::wire::relay::{BEAT, Errand, Heard, Report};
+use hotcold_model::wire::relay::{BEAT, FromRelay, ToRelay, WorkerEvent};
 use hotcold_model::{Context, Problem, text};
 use hotcold_sys::channel::{Inbox, is_readable, post};
 
-use super::channel::{Line, STEP};
-use super::child_guard::Tether;
+use super::channel::{STEP, WorkerChannel};
+use super::child_guard::ChildGuard;
 use super::log::Log;
 
 /// The running program that carries a link, with its standard streams.
@@ -24,14 +24,14 @@ pub struct Pipes {
     pub input: ChildStdin,
     pub inbox: Inbox,
     pub log: Arc<Log>,
-    pub tether: Tether,
+    pub guard: ChildGuard,
 }
 
 /// What the thread and the workers' lines share. It is emptied when the link ends.
 #[derive(Default)]
 struct Exchange {
-    errands: Option<Sender<Errand>>,
-    workers: HashMap<u32, Sender<Heard>>,
+    outgoing: Option<Sender<ToRelay>>,
+    workers: HashMap<u32, Sender<WorkerEvent>>,
 }
 
 #[derive(Clone)]
@@ -43,9 +43,9 @@ impl Shared {
     }
 
     /// A failure shows in the end of the carrier's output.
-    fn send(&self, errand: Errand) {
-        if let Some(errands) = &self.lock().errands {
-            let _ = errands.send(errand);
+    fn send(&self, message: ToRelay) {
+        if let Some(outgoing) = &self.lock().outgoing {
+            let _ = outgoing.send(message);
         }
     }
 }
@@ -54,39 +54,39 @@ pub struct Link {
     pub name: String,
     pub log: Arc<Log>,
     /// How long the far end may be silent.
-    pub patience: Duration,
+    pub silence_timeout: Duration,
     shared: Shared,
     started: Cell<u32>,
-    tether: Tether,
+    guard: ChildGuard,
 }
 
 impl Link {
     /// Takes over a carrier whose relay has greeted. If the link is lost, `lost` gets the reason.
     pub fn open(
         pipes: Pipes,
-        patience: Duration,
+        silence_timeout: Duration,
         lost: Arc<OnceLock<Problem>>,
     ) -> Result<Self, Problem> {
-        let Pipes { name, mut input, mut inbox, log, tether } = pipes;
+        let Pipes { name, mut input, mut inbox, log, guard } = pipes;
         // A far end that has stopped reading must hold up nobody who has a deadline.
-        let (errands, queue) = mpsc::channel::<Errand>();
-        let write = move || queue.iter().try_for_each(|errand| post(&mut input, &errand));
+        let (outgoing, queue) = mpsc::channel::<ToRelay>();
+        let write = move || queue.iter().try_for_each(|message| post(&mut input, &message));
         std::thread::Builder::new().spawn(write).cannot("start a thread")?;
         let shared = Shared(Arc::new(Mutex::new(Exchange {
-            errands: Some(errands),
+            outgoing: Some(outgoing),
             ..Exchange::default()
         })));
         let link = Self {
             name: name.clone(),
             log: Arc::clone(&log),
-            patience,
+            silence_timeout,
             shared: shared.clone(),
             started: Cell::new(0),
-            tether,
+            guard,
         };
         let watch = move || {
-            let what = listen(&mut inbox, &shared, patience);
-            if shared.lock().errands.is_some() {
+            let what = listen(&mut inbox, &shared, silence_timeout);
+            if shared.lock().outgoing.is_some() {
                 // The carrier's last words may follow the end of its output.
                 std::thread::sleep(STEP);
                 let cause = format!("{name} was lost: {what}{}", log.last_words());
@@ -98,33 +98,33 @@ impl Link {
     }
 
     pub fn start(&self, role: Role, core: Option<usize>) -> Relayed {
-        let (number, (sender, heard)) =
+        let (number, (sender, event)) =
             (self.started.replace(self.started.get() + 1), mpsc::channel());
         let mut exchange = self.shared.lock();
-        if exchange.errands.is_some() {
+        if exchange.outgoing.is_some() {
             exchange.workers.insert(number, sender);
         }
         drop(exchange);
-        self.shared.send(Errand::Start(number, role, core));
-        Relayed { number, shared: self.shared.clone(), heard, end: None }
+        self.shared.send(ToRelay::Start(number, role, core));
+        Relayed { number, shared: self.shared.clone(), event, end: None }
     }
 }
 
 impl Drop for Link {
     fn drop(&mut self) {
-        if self.shared.lock().errands.take().is_none() {
-            self.tether.grace = Duration::ZERO;
+        if self.shared.lock().outgoing.take().is_none() {
+            self.guard.grace = Duration::ZERO;
         }
     }
 }
 
 /// Returns how the link ended. Silence is counted in beats, so that a suspended runner sees little of it.
-fn listen(inbox: &mut Inbox, shared: &Shared, patience: Duration) -> String {
+fn listen(inbox: &mut Inbox, shared: &Shared, silence_timeout: Duration) -> String {
     let (mut last_beat, mut silence) = (Instant::now(), Duration::ZERO);
-    while silence <= patience {
+    while silence <= silence_timeout {
         while let Some(line) = inbox.take_line() {
             match serde_json::from_slice(&line) {
-                Ok(Report::From(number, heard)) => deliver(&mut shared.lock(), number, heard),
+                Ok(FromRelay::From(number, event)) => deliver(&mut shared.lock(), number, event),
                 Err(error) if line.contains(&b'{') => {
                     return format!("a message was garbled: {error}");
                 }
@@ -133,7 +133,7 @@ fn listen(inbox: &mut Inbox, shared: &Shared, patience: Duration) -> String {
             }
         }
         if last_beat.elapsed() >= BEAT {
-            shared.send(Errand::Beat);
+            shared.send(ToRelay::Beat);
             (last_beat, silence) = (Instant::now(), silence + BEAT);
         }
         // A whole millisecond more, since poll drops the rest of one.
@@ -145,13 +145,14 @@ fn listen(inbox: &mut Inbox, shared: &Shared, patience: Duration) -> String {
             silence = Duration::ZERO;
         }
     }
-    format!("no word for {}", text::duration(patience))
+    format!("no word for {}", text::duration(silence_timeout))
 }
 
-fn deliver(exchange: &mut Exchange, number: u32, heard: Heard) {
-    let is_last = matches!(heard, Heard::Ended { .. });
-    let is_heard = exchange.workers.get(&number).is_some_and(|worker| worker.send(heard).is_ok());
-    if is_last || !is_heard {
+fn deliver(exchange: &mut Exchange, number: u32, event: WorkerEvent) {
+    let is_last = matches!(event, WorkerEvent::Ended { .. });
+    let is_delivered =
+        exchange.workers.get(&number).is_some_and(|worker| worker.send(event).is_ok());
+    if is_last || !is_delivered {
         exchange.workers.remove(&number);
     }
 }
@@ -160,19 +161,19 @@ fn deliver(exchange: &mut Exchange, number: u32, heard: Heard) {
 pub struct Relayed {
     number: u32,
     shared: Shared,
-    heard: Receiver<Heard>,
-    end: Option<Heard>,
+    event: Receiver<WorkerEvent>,
+    end: Option<WorkerEvent>,
 }
 
-impl Line for Relayed {
+impl WorkerChannel for Relayed {
     fn send(&mut self, order: &Order) {
-        self.shared.send(Errand::Tell(self.number, order.clone().into()));
+        self.shared.send(ToRelay::Tell(self.number, order.clone().into()));
     }
 
-    fn receive(&mut self, timeout: Duration) -> Result<Option<Heard>, Problem> {
-        match self.heard.recv_timeout(timeout) {
-            Ok(end @ Heard::Ended { .. }) => Ok(Some(self.end.insert(end).clone())),
-            Ok(heard) => Ok(Some(heard)),
+    fn receive(&mut self, timeout: Duration) -> Result<Option<WorkerEvent>, Problem> {
+        match self.event.recv_timeout(timeout) {
+            Ok(end @ WorkerEvent::Ended { .. }) => Ok(Some(self.end.insert(end).clone())),
+            Ok(event) => Ok(Some(event)),
             Err(RecvTimeoutError::Timeout) => Ok(None),
             Err(RecvTimeoutError::Disconnected) => {
                 self.end.clone().map(Some).ok_or_else(|| Problem::new("its link is gone", ""))
@@ -181,10 +182,10 @@ impl Line for Relayed {
     }
 
     fn dismiss(&mut self) {
-        self.shared.send(Errand::Dismiss(self.number));
+        self.shared.send(ToRelay::Dismiss(self.number));
     }
 
     fn kill(&mut self) {
-        self.shared.send(Errand::Kill(self.number));
+        self.shared.send(ToRelay::Kill(self.number));
     }
 }

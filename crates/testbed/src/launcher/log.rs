@@ -16,8 +16,10 @@ pub struct Log {
 
 impl Log {
     pub fn new(console: Option<PathBuf>) -> Result<Self, Problem> {
-        let stderr = tempfile::tempfile()
-            .cannot_so("make a temporary file", "point TMPDIR at a directory with free space")?;
+        let stderr = tempfile::tempfile().cannot_with_remedy(
+            "make a temporary file",
+            "point TMPDIR at a directory with free space",
+        )?;
         let with_length =
             |path: PathBuf| (path.clone(), path.metadata().map_or(0, |file| file.len()));
         Ok(Self { stderr, console: console.map(with_length) })

@@ -1,10 +1,10 @@
 //! Decides where a worker runs. Everything else about a worker is the same everywhere.
 
-mod carrier;
 mod channel;
 mod child_guard;
 mod link;
-pub(crate) use channel::{GRACE, Line, STEP};
+mod pending_link;
+pub(crate) use channel::{GRACE, STEP, WorkerChannel};
 mod log;
 mod process;
 mod relay;
@@ -17,17 +17,17 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-pub(crate) use carrier::Carrier;
 use hotcold_model::wire::message::Role;
 use hotcold_model::{Context, Problem};
 use link::Link;
 pub(crate) use log::Log;
+pub(crate) use pending_link::PendingLink;
 use process::Process;
 pub use relay::relay;
 pub use remote::{Access, allocation};
 
 /// How long a worker on this machine may be silent. At a long order it says that it is still working.
-const PATIENCE: Duration = Duration::from_secs(5);
+const SILENCE_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// Starts workers on one machine: this one, or the one at the end of a link.
 #[derive(Clone)]
@@ -61,7 +61,11 @@ impl Launcher {
         hotcold_sys::program::image(&self.executable)
     }
 
-    pub(crate) fn start(&self, role: Role, core: Option<usize>) -> io::Result<Box<dyn Line>> {
+    pub(crate) fn start(
+        &self,
+        role: Role,
+        core: Option<usize>,
+    ) -> io::Result<Box<dyn WorkerChannel>> {
         Ok(match &self.link {
             Some(link) => Box::new(link.start(role, core)),
             None => Box::new(Process::start(&self.executable, role, core)?),
@@ -92,8 +96,8 @@ impl Launcher {
     }
 
     /// Longer than a link's own, so that a lost machine is not taken for a hung worker.
-    pub(crate) fn patience(&self) -> Duration {
-        PATIENCE + self.link.as_ref().map_or(Duration::ZERO, |link| link.patience)
+    pub(crate) fn silence_timeout(&self) -> Duration {
+        SILENCE_TIMEOUT + self.link.as_ref().map_or(Duration::ZERO, |link| link.silence_timeout)
     }
 
     /// Where its workers are, to follow their names.

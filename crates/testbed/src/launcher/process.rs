@@ -8,11 +8,11 @@ use std::process::{Child, Command, Stdio};
 use std::time::Duration;
 
 use hotcold_model::wire::message::{Order, Role};
-use hotcold_model::wire::relay::Heard;
+use hotcold_model::wire::relay::WorkerEvent;
 use hotcold_model::{Context, Problem};
 use hotcold_sys::channel::{Inbox, is_readable, post};
 
-use super::channel::Line;
+use super::channel::WorkerChannel;
 
 /// How often to look whether a worker that has closed its output has exited too.
 pub const EXIT_STEP: Duration = Duration::from_micros(500);
@@ -50,17 +50,17 @@ impl Process {
     }
 }
 
-impl Line for Process {
+impl WorkerChannel for Process {
     fn send(&mut self, order: &Order) {
         if let Some(input) = &mut self.child.stdin {
             let _ = post(input, order);
         }
     }
 
-    fn receive(&mut self, timeout: Duration) -> Result<Option<Heard>, Problem> {
+    fn receive(&mut self, timeout: Duration) -> Result<Option<WorkerEvent>, Problem> {
         while !self.is_mute {
             if let Some(answer) = self.inbox.take()? {
-                return Ok(Some(Heard::Said(answer)));
+                return Ok(Some(WorkerEvent::Said(answer)));
             }
             if !is_readable(self.inbox.as_fd(), timeout) {
                 return Ok(None);
@@ -69,7 +69,7 @@ impl Line for Process {
         }
         for _ in 0..=timeout.as_micros() / EXIT_STEP.as_micros() {
             if let Some(status) = self.child.try_wait().cannot("wait for its end")? {
-                return Ok(Some(Heard::Ended {
+                return Ok(Some(WorkerEvent::Ended {
                     status: status.to_string(),
                     stderr: self.stderr(),
                 }));

@@ -5,12 +5,12 @@ use std::fs::File;
 use std::os::fd::{AsFd, OwnedFd};
 use std::time::{Duration, Instant};
 
-use hotcold_model::wire::relay::{BEAT, Errand, Heard, Report};
+use hotcold_model::wire::relay::{BEAT, FromRelay, ToRelay, WorkerEvent};
 use hotcold_model::{Context, Problem, text};
 use hotcold_sys::channel::{Inbox, post, readable};
 
 use super::process::Process;
-use super::{GRACE, Launcher, Line};
+use super::{GRACE, Launcher, WorkerChannel};
 
 /// The runner's first word waits for the logins and copies of the hosts before this one.
 const FIRST_PATIENCE: Duration = Duration::from_secs(15 * 60);
@@ -27,7 +27,7 @@ pub fn relay(
     launcher: &Launcher,
     input: OwnedFd,
     output: OwnedFd,
-    patience: Duration,
+    silence_timeout: Duration,
 ) -> Result<(), Problem> {
     let mut relay = Relay {
         launcher,
@@ -35,8 +35,8 @@ pub fn relay(
         output: output.into(),
         workers: BTreeMap::new(),
     };
-    let done = relay.run(patience);
-    relay.workers.values_mut().for_each(Line::dismiss);
+    let done = relay.run(silence_timeout);
+    relay.workers.values_mut().for_each(WorkerChannel::dismiss);
     let start = Instant::now();
     relay
         .workers
@@ -46,13 +46,13 @@ pub fn relay(
 }
 
 impl Relay<'_> {
-    fn run(&mut self, patience: Duration) -> Result<(), Problem> {
-        self.report(&Report::Hello(self.launcher.stamp.clone()))?;
+    fn run(&mut self, silence_timeout: Duration) -> Result<(), Problem> {
+        self.report(&FromRelay::Hello(self.launcher.stamp.clone()))?;
         let (mut last_beat, mut silence) = (Instant::now(), Duration::ZERO);
-        let mut limit = patience.max(FIRST_PATIENCE);
+        let mut limit = silence_timeout.max(FIRST_PATIENCE);
         while silence <= limit {
             if last_beat.elapsed() >= BEAT {
-                self.report(&Report::Beat)?;
+                self.report(&FromRelay::Beat)?;
                 (last_beat, silence) = (Instant::now(), silence + BEAT);
             }
             let (has_errands, stirring) = self.wait(BEAT.saturating_sub(last_beat.elapsed()));
@@ -61,10 +61,10 @@ impl Relay<'_> {
                 if !self.inbox.fill().cannot("read from the runner")? {
                     return Ok(());
                 }
-                (silence, limit) = (Duration::ZERO, patience);
+                (silence, limit) = (Duration::ZERO, silence_timeout);
             }
-            while let Some(errand) = self.inbox.take()? {
-                self.follow(errand)?;
+            while let Some(message) = self.inbox.take()? {
+                self.follow(message)?;
             }
         }
         let cause = format!("no word from the runner for {}", text::duration(limit));
@@ -90,40 +90,40 @@ impl Relay<'_> {
 
     fn pass_on(&mut self, number: u32) -> Result<(), Problem> {
         while let Some(worker) = self.workers.get_mut(&number)
-            && let Some(heard) = worker.receive(Duration::ZERO)?
+            && let Some(event) = worker.receive(Duration::ZERO)?
         {
-            if matches!(heard, Heard::Ended { .. }) {
+            if matches!(event, WorkerEvent::Ended { .. }) {
                 self.workers.remove(&number);
             }
-            self.report(&Report::From(number, heard))?;
+            self.report(&FromRelay::From(number, event))?;
         }
         Ok(())
     }
 
-    fn follow(&mut self, errand: Errand) -> Result<(), Problem> {
+    fn follow(&mut self, message: ToRelay) -> Result<(), Problem> {
         let mut with = |number: u32, action: &dyn Fn(&mut Process)| {
             self.workers.get_mut(&number).into_iter().for_each(action)
         };
-        match errand {
-            Errand::Start(number, role, core) => {
+        match message {
+            ToRelay::Start(number, role, core) => {
                 match Process::start(&self.launcher.executable, role, core) {
                     Ok(worker) => drop(self.workers.insert(number, worker)),
                     Err(error) => {
                         let ended =
-                            Heard::Ended { status: error.to_string(), stderr: String::new() };
-                        self.report(&Report::From(number, ended))?;
+                            WorkerEvent::Ended { status: error.to_string(), stderr: String::new() };
+                        self.report(&FromRelay::From(number, ended))?;
                     }
                 }
             }
-            Errand::Tell(number, order) => with(number, &|worker| worker.send(&order)),
-            Errand::Dismiss(number) => with(number, &Line::dismiss),
-            Errand::Kill(number) => with(number, &Line::kill),
-            Errand::Beat => {}
+            ToRelay::Tell(number, order) => with(number, &|worker| worker.send(&order)),
+            ToRelay::Dismiss(number) => with(number, &WorkerChannel::dismiss),
+            ToRelay::Kill(number) => with(number, &WorkerChannel::kill),
+            ToRelay::Beat => {}
         }
         Ok(())
     }
 
-    fn report(&mut self, report: &Report) -> Result<(), Problem> {
+    fn report(&mut self, report: &FromRelay) -> Result<(), Problem> {
         post(&mut self.output, report).cannot("answer the runner")
     }
 }

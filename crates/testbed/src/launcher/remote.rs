@@ -8,11 +8,11 @@ use std::time::Duration;
 use hotcold_experiment::cluster::{self, Cluster};
 use hotcold_model::text::last_lines;
 use hotcold_model::wire::host::Host;
-use hotcold_model::wire::relay::HOST_PATIENCE;
+use hotcold_model::wire::relay::HOST_SILENCE_TIMEOUT;
 use hotcold_model::{Context, Problem};
 
-use super::carrier::greeting;
-use super::{Carrier, GRACE, Launcher, Log};
+use super::pending_link::greeting;
+use super::{GRACE, Launcher, Log, PendingLink};
 
 /// How long a login may take, and how long with a copy of the executable.
 const LOGIN_LIMIT: Duration = Duration::from_secs(30);
@@ -54,17 +54,17 @@ impl Access {
     ) -> Result<Vec<Launcher>, Problem> {
         let executable = launcher.read_executable()?;
         let script = script(&launcher.stamp, &crate::digest::sha256(&executable), executable.len());
-        let carriers: Vec<Carrier> = names
+        let pending_links: Vec<PendingLink> = names
             .iter()
             .map(|name| self.start(launcher, name, &script))
             .collect::<Result<_, _>>()?;
-        carriers
+        pending_links
             .into_iter()
-            .map(|carrier| establish(carrier, launcher, here, &executable))
+            .map(|pending| establish(pending, launcher, here, &executable))
             .collect()
     }
 
-    fn start(&self, launcher: &Launcher, name: &str, script: &str) -> Result<Carrier, Problem> {
+    fn start(&self, launcher: &Launcher, name: &str, script: &str) -> Result<PendingLink, Problem> {
         let (mut command, remedy);
         match self {
             Self::Ssh(words) => {
@@ -91,7 +91,7 @@ impl Access {
                 );
             }
         }
-        Carrier::start(format!("host {name}"), &mut command, Log::new(None)?, remedy)
+        PendingLink::start(format!("host {name}"), &mut command, Log::new(None)?, remedy)
     }
 }
 
@@ -112,7 +112,7 @@ fn script(stamp: &str, sha256: &str, bytes: usize) -> String {
 }
 
 fn establish(
-    mut carrier: Carrier,
+    mut pending: PendingLink,
     launcher: &Launcher,
     here: &Host,
     executable: &[u8],
@@ -121,10 +121,10 @@ fn establish(
         Some(wanted) => Some(Err(wanted.to_owned())),
         None => greeting(line).map(Ok),
     };
-    let stamp = match carrier.wait_for(launcher, LOGIN_LIMIT, opening)? {
+    let stamp = match pending.wait_for(launcher, LOGIN_LIMIT, opening)? {
         Ok(stamp) => stamp,
         Err(wanted) => {
-            carrier.remedy =
+            pending.remedy =
                 "build the same source there with `cargo install --locked --path crates/cli`"
                     .into();
             let platform = wanted.split(' ').take(2).collect::<Vec<_>>().join(" ");
@@ -135,22 +135,22 @@ fn establish(
                 });
                 let cause = format!(
                     "{} has {has}, and this one, {}, is for {ours}, not {platform}",
-                    carrier.pipes.name, launcher.stamp
+                    pending.pipes.name, launcher.stamp
                 );
-                return Err(Problem::new(cause, carrier.remedy));
+                return Err(Problem::new(cause, pending.remedy));
             }
-            copy(&carrier, executable)?;
-            carrier.wait_for(launcher, COPY_LIMIT, greeting)?
+            copy(&pending, executable)?;
+            pending.wait_for(launcher, COPY_LIMIT, greeting)?
         }
     };
-    carrier.pipes.tether.grace = GRACE;
-    carrier.link_greeted(launcher, &stamp, HOST_PATIENCE)
+    pending.pipes.guard.grace = GRACE;
+    pending.link_greeted(launcher, &stamp, HOST_SILENCE_TIMEOUT)
 }
 
 /// Writes from a thread, so that a stalled link meets the deadline. A failure shows in the carrier's end.
-fn copy(carrier: &Carrier, executable: &[u8]) -> Result<(), Problem> {
+fn copy(pending: &PendingLink, executable: &[u8]) -> Result<(), Problem> {
     let mut input = std::fs::File::from(
-        carrier.pipes.input.as_fd().try_clone_to_owned().cannot("copy hotcold")?,
+        pending.pipes.input.as_fd().try_clone_to_owned().cannot("copy hotcold")?,
     );
     let bytes = [b"yes\n", executable].concat();
     std::thread::Builder::new()
@@ -184,7 +184,7 @@ pub fn allocation() -> Result<Cluster, Problem> {
 /// It gives up by itself, after Slurm's MessageTimeout.
 fn scontrol(subject: &[&str]) -> Result<String, Problem> {
     let output = Command::new("scontrol").arg("show").args(subject).stdin(Stdio::null()).output();
-    let output = output.cannot_so("start scontrol", "put Slurm's commands in PATH")?;
+    let output = output.cannot_with_remedy("start scontrol", "put Slurm's commands in PATH")?;
     if !output.status.success() {
         let text = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
         let cause = format!(

@@ -6,7 +6,7 @@ use std::ffi::c_void;
 use std::time::Duration;
 
 use hotcold_model::Problem;
-use hotcold_model::wire::server::Program;
+use hotcold_model::wire::server::ProgramInfo;
 use libloading::Library;
 
 use super::{Calls, Queue, blank};
@@ -57,8 +57,12 @@ fn load() -> Result<Calls, libloading::Error> {
     unsafe { Ok(Calls { kqueue: *library.get("kqueue")?, kevent: *library.get("kevent")? }) }
 }
 
-pub fn program(queue: &Queue) -> Program {
-    Program { version: version(queue), emulated_over: Some("epoll".into()), ..Program::default() }
+pub fn program(queue: &Queue) -> ProgramInfo {
+    ProgramInfo {
+        version: version(queue),
+        emulated_over: Some("epoll".into()),
+        ..ProgramInfo::default()
+    }
 }
 
 /// None from a release that is too old to be asked.

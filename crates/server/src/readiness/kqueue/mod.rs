@@ -11,7 +11,7 @@ use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
 use std::time::Duration;
 use std::{io, mem, ptr};
 
-use hotcold_model::wire::server::Program;
+use hotcold_model::wire::server::ProgramInfo;
 use hotcold_model::{Context, Problem};
 use libc::{c_int, timespec};
 
@@ -101,7 +101,7 @@ impl Poller for Kqueue {
         Ok(Self { queue, changes: Vec::new(), ready: vec![blank(); EVENTS_PER_WAIT] })
     }
 
-    fn program(&self) -> Program {
+    fn program(&self) -> ProgramInfo {
         system::program(&self.queue)
     }
 

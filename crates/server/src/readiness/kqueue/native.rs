@@ -1,7 +1,7 @@
 //! The kernel's own kqueue, on FreeBSD and macOS.
 
 use hotcold_model::Problem;
-use hotcold_model::wire::server::Program;
+use hotcold_model::wire::server::ProgramInfo;
 pub use libc::{EV_ADD, EV_DELETE, EV_ERROR, EVFILT_READ, EVFILT_WRITE};
 
 use super::{Calls, Queue};
@@ -14,6 +14,6 @@ pub fn calls() -> Result<Calls, Problem> {
     Ok(Calls { kqueue: libc::kqueue, kevent: libc::kevent })
 }
 
-pub fn program(_: &Queue) -> Program {
-    Program::default()
+pub fn program(_: &Queue) -> ProgramInfo {
+    ProgramInfo::default()
 }

@@ -2,18 +2,18 @@
 
 use std::path::Path;
 
-use hotcold_analysis::manifest::Placing;
+use hotcold_analysis::manifest::TestbedFlags;
 use hotcold_experiment::cluster::{self, Cluster};
 use hotcold_experiment::file::Experiment;
 use hotcold_experiment::file::source::Source;
 use hotcold_experiment::plan::Plan;
-use hotcold_model::catalogue::Ground;
+use hotcold_model::catalogue::TestbedLimits;
 use hotcold_model::{Problem, text};
 use hotcold_testbed::guest::{Guests, Image};
 use hotcold_testbed::launcher::{Access, Launcher};
-use hotcold_testbed::testbeds::Venue;
+use hotcold_testbed::testbeds::Testbeds;
 
-use crate::failure::Failure;
+use crate::exit::Exit;
 use crate::{args, experiments, terminal};
 
 const SLURM: &str = "slurm";
@@ -25,30 +25,34 @@ const MAX_GUESTS: usize = 16;
 const MAX_APPEND_BYTES: usize = 1800;
 
 /// Where a run will be measured, checked as far as that goes without starting anything.
-pub enum Place {
+pub enum TestbedSpec {
     Here,
     Cluster(Cluster, Access),
     Guests(Box<Guests>),
 }
 
 /// The flags as they were given, or else those that the run to resume began with.
-pub fn placing(arguments: &args::Run, stored: Option<&Placing>) -> Result<Placing, Problem> {
-    let given = Placing {
+pub fn testbed_flags(
+    arguments: &args::RunArgs,
+    stored: Option<&TestbedFlags>,
+) -> Result<TestbedFlags, Problem> {
+    let given = TestbedFlags {
         hosts: arguments.hosts.clone(),
         address: arguments.address.as_deref().map(cluster::name).transpose()?,
         kernels: arguments.kernel.clone(),
         appends: arguments.append.clone(),
     };
-    let placing = stored.filter(|_| given == Placing::default()).cloned().unwrap_or(given);
+    let testbed_flags =
+        stored.filter(|_| given == TestbedFlags::default()).cloned().unwrap_or(given);
     let is_unfit =
         |append: &&String| append.len() > MAX_APPEND_BYTES || append.contains(char::is_control);
-    let compares = placing.guests() > 1;
-    let (cause, remedy) = if placing.guests() > MAX_GUESTS {
+    let compares = testbed_flags.guests() > 1;
+    let (cause, remedy) = if testbed_flags.guests() > MAX_GUESTS {
         (
-            format!("that makes {} guests, and the limit is {MAX_GUESTS}", placing.guests()),
+            format!("that makes {} guests, and the limit is {MAX_GUESTS}", testbed_flags.guests()),
             "every `--kernel` boots with every `--append`: give fewer",
         )
-    } else if let Some(append) = placing.appends.iter().find(is_unfit) {
+    } else if let Some(append) = testbed_flags.appends.iter().find(is_unfit) {
         (
             format!(
                 "`--append {append:.40}` is not one line of up to {} bytes",
@@ -67,77 +71,77 @@ pub fn placing(arguments: &args::Run, stored: Option<&Placing>) -> Result<Placin
             "add `--against DIR`, or give `--kernel` twice",
         )
     } else {
-        return Ok(placing);
+        return Ok(testbed_flags);
     };
     Err(Problem::new(cause, remedy))
 }
 
 /// What a first plan may assume, so that mistakes show before any host is reached or guest is booted.
-pub fn first_ground(placing: &Placing) -> Ground {
-    Ground { is_guest: placing.guests() > 0, ..Ground::default() }
+pub fn first_limits(testbed_flags: &TestbedFlags) -> TestbedLimits {
+    TestbedLimits { is_guest: testbed_flags.guests() > 0, ..TestbedLimits::default() }
 }
 
-impl Place {
+impl TestbedSpec {
     pub fn new(
         launcher: &Launcher,
-        placing: &Placing,
+        testbed_flags: &TestbedFlags,
         experiment: &mut Experiment,
         plan: &Plan,
         is_gated: bool,
-    ) -> Result<Self, Failure> {
-        let (mut cluster, access) = match placing.hosts.as_deref() {
-            None if placing.guests() == 0 => return Ok(Self::Here),
+    ) -> Result<Self, Exit> {
+        let (mut cluster, access) = match testbed_flags.hosts.as_deref() {
+            None if testbed_flags.guests() == 0 => return Ok(Self::Here),
             None => {
                 // `git bisect run` has to skip a commit whose build left no kernel.
-                let refuse = if is_gated { Failure::from } else { Failure::bad_input };
-                let images = placing.kernels.iter().map(|path| Image::read(path).map_err(refuse));
+                let refuse = if is_gated { Exit::from } else { Exit::bad_input };
+                let images =
+                    testbed_flags.kernels.iter().map(|path| Image::read(path).map_err(refuse));
                 let images: Vec<Image> = images.collect::<Result<_, _>>()?;
                 let pool_bytes = hotcold_lab::fullest_batch_bytes(plan, &experiment.settings);
                 let guests = Guests::prepare(
                     launcher,
                     &images,
-                    &placing.appends,
+                    &testbed_flags.appends,
                     &mut experiment.settings,
                     pool_bytes,
                 )?;
                 return Ok(Self::Guests(guests.into()));
             }
-            Some(SLURM) => (
-                hotcold_testbed::launcher::allocation().map_err(Failure::bad_input)?,
-                Access::Slurm,
-            ),
+            Some(SLURM) => {
+                (hotcold_testbed::launcher::allocation().map_err(Exit::bad_input)?, Access::Slurm)
+            }
             Some(file) => read_hosts(Path::new(file))
                 .map(|cluster| (cluster.clone(), Access::Ssh(cluster.ssh)))?,
         };
-        cluster.address = placing.address.clone().unwrap_or(cluster.address);
+        cluster.address = testbed_flags.address.clone().unwrap_or(cluster.address);
         Ok(Self::Cluster(cluster, access))
     }
 
     /// Guests keep their console logs under `directory`.
-    pub fn open(self, launcher: &Launcher, directory: &Path) -> Result<Venue, Problem> {
+    pub fn open(self, launcher: &Launcher, directory: &Path) -> Result<Testbeds, Problem> {
         match self {
-            Self::Here => Venue::local(launcher),
+            Self::Here => Testbeds::local(launcher),
             Self::Cluster(cluster, access) => {
                 let (server, clients) = (&cluster.server, text::listed(&cluster.clients));
                 terminal::progress(&terminal::paragraph(
                     &format!("reaching {server} to serve, and {clients} to make load"),
                     "",
                 ));
-                Venue::cluster(launcher, &cluster, &access)
+                Testbeds::cluster(launcher, &cluster, &access)
             }
             Self::Guests(guests) => {
                 terminal::progress(&match guests.without_kvm() {
                     Some(lack) => format!("booting under emulation: {}", lack.cause),
                     None => "booting with KVM".into(),
                 });
-                Venue::guests(*guests, directory)
+                Testbeds::guests(*guests, directory)
             }
         }
     }
 }
 
-fn read_hosts(path: &Path) -> Result<Cluster, Failure> {
+fn read_hosts(path: &Path) -> Result<Cluster, Exit> {
     let source: Source =
         experiments::read_toml(path, "name a TOML file saved as UTF-8, or `slurm`")?;
-    Cluster::parse(&source.text).map_err(|mistake| Failure::mistake(&source, mistake))
+    Cluster::parse(&source.text).map_err(|mistake| Exit::mistake(&source, mistake))
 }

@@ -5,11 +5,11 @@ use std::time::{Duration, Instant};
 use hotcold_model::Problem;
 use hotcold_model::wire::counts::Usage;
 use hotcold_model::wire::message::{Answer, Order, Role};
-use hotcold_testbed::testbed::Site;
+use hotcold_testbed::testbed::Testbed;
 use hotcold_testbed::unpack;
 use hotcold_testbed::worker::Worker;
 
-use crate::layout::Seat;
+use crate::layout::CoreAssignment;
 
 /// How long a reading of a worker's clock is trusted. Clocks drift apart by up to 0.01 %.
 const CLOCKS_KEEP: Duration = Duration::from_secs(1);
@@ -31,32 +31,38 @@ impl Clock {
     }
 }
 
-pub struct Crew {
+pub struct WorkerGroup {
     pub workers: Vec<Worker>,
-    pub seats: Vec<Seat>,
+    pub assignments: Vec<CoreAssignment>,
     clocks: Vec<Clock>,
 }
 
-impl Crew {
+impl WorkerGroup {
     /// Starts a worker in each seat. `of` names the rig in errors.
-    pub fn start(site: &Site, role: Role, seats: &[Seat], of: &str) -> Result<Self, Problem> {
-        let mut crew = Self { workers: Vec::new(), seats: seats.to_vec(), clocks: Vec::new() };
-        for (seat, number) in seats.iter().zip(1..) {
-            let which = if seats.len() > 1 {
-                format!(" {number} of {}", seats.len())
+    pub fn start(
+        testbed: &Testbed,
+        role: Role,
+        assignments: &[CoreAssignment],
+        of: &str,
+    ) -> Result<Self, Problem> {
+        let mut group =
+            Self { workers: Vec::new(), assignments: assignments.to_vec(), clocks: Vec::new() };
+        for (assignment, number) in assignments.iter().zip(1..) {
+            let which = if assignments.len() > 1 {
+                format!(" {number} of {}", assignments.len())
             } else {
                 String::new()
             };
-            let launcher = &site.machines[seat.machine].launcher;
-            crew.workers.push(Worker::start(
+            let launcher = &testbed.machines[assignment.machine].launcher;
+            group.workers.push(Worker::start(
                 launcher,
                 role,
-                seat.core,
+                assignment.core,
                 &format!("{which} for {of}"),
             )?);
         }
-        crew.workers.iter_mut().try_for_each(Worker::greet)?;
-        Ok(crew)
+        group.workers.iter_mut().try_for_each(Worker::greet)?;
+        Ok(group)
     }
 
     pub fn all(&self) -> Vec<usize> {
@@ -107,7 +113,7 @@ impl Crew {
     }
 }
 
-impl Drop for Crew {
+impl Drop for WorkerGroup {
     fn drop(&mut self) {
         self.dismiss();
     }

@@ -21,12 +21,12 @@ const GRACE: Duration = Duration::from_secs(1);
 
 /// All children of this process and their descendants. Dropping it ends them all, so a process
 /// can have only one.
-pub struct Family {
+pub struct ProcessTree {
     head: Child,
     census: system::Census,
 }
 
-impl Family {
+impl ProcessTree {
     /// Starts a program in a process group of its own, since Apache signals its whole group.
     pub fn start(command: &mut Command) -> io::Result<Self> {
         system::bind_to_caller(command)?;
@@ -61,7 +61,7 @@ impl Family {
     }
 }
 
-impl Drop for Family {
+impl Drop for ProcessTree {
     fn drop(&mut self) {
         for signal in [Signal::SIGTERM, Signal::SIGKILL] {
             self.signal(signal);

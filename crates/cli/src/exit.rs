@@ -15,7 +15,7 @@ const FAILED: u8 = 3;
 const UNDECIDED: u8 = 125;
 const INTERRUPTED: u8 = 130;
 
-pub struct Failure {
+pub struct Exit {
     status: u8,
     message: String,
     /// A last line, which stays whatever the cause turns out to be.
@@ -23,13 +23,13 @@ pub struct Failure {
 }
 
 /// A problem that is not marked as bad input is a failure to measure.
-impl From<Problem> for Failure {
+impl From<Problem> for Exit {
     fn from(problem: Problem) -> Self {
         Self::new(FAILED, &problem)
     }
 }
 
-impl Failure {
+impl Exit {
     fn new(status: u8, problem: &Problem) -> Self {
         let mut message = format!("{ERROR}error{ERROR:#}: {}", terminal::plain(&problem.cause));
         if !problem.remedy.is_empty() {

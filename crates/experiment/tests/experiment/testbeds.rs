@@ -1,6 +1,6 @@
 //! What the machines of a run add to a plan, and what they rule out.
 
-use hotcold_model::catalogue::Ground;
+use hotcold_model::catalogue::TestbedLimits;
 use hotcold_model::choice::Transport;
 
 use crate::plan_on;
@@ -8,8 +8,9 @@ use crate::plan_on;
 #[test]
 fn clients_are_enough_for_the_limit_and_equally_many_on_each_host() {
     let clients = |client_hosts, source: &str| {
-        let ground = Ground { client_hosts, client_descriptors: 20_000, ..Ground::default() };
-        plan_on(ground, source, &[]).unwrap().points[0].point.clients()
+        let limits =
+            TestbedLimits { client_hosts, client_descriptors: 20_000, ..TestbedLimits::default() };
+        plan_on(limits, source, &[]).unwrap().points[0].point.clients()
     };
     assert_eq!(clients(1, "connections = 19_968"), 1);
     assert_eq!(clients(1, "connections = 19_969"), 2);
@@ -21,15 +22,15 @@ fn clients_are_enough_for_the_limit_and_equally_many_on_each_host() {
 
 #[test]
 fn what_cannot_run_there_is_refused_when_planning() {
-    let guest = || Ground { is_guest: true, ..Ground::default() };
-    let cluster = || Ground { network: Some(Transport::Tcp), ..Ground::default() };
-    for (ground, source, cause) in [
+    let guest = || TestbedLimits { is_guest: true, ..TestbedLimits::default() };
+    let cluster = || TestbedLimits { network: Some(Transport::Tcp), ..TestbedLimits::default() };
+    for (limits, source, cause) in [
         (guest(), "backend = ['epoll', 'nginx']", "nginx cannot run in a guest"),
         (cluster(), "transport = 'unix'", "takes tcp, not unix"),
         (cluster(), "connections = 3\nserver_workers = 4", "4 workers cannot share 3"),
         (cluster(), "connections = 3\nclient_workers = 4", "4 workers cannot share 3"),
     ] {
-        let mistake = plan_on(ground, source, &[]).unwrap_err();
+        let mistake = plan_on(limits, source, &[]).unwrap_err();
         assert!(mistake.problem.cause.contains(cause), "{mistake:?}");
     }
 }

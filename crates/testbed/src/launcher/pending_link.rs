@@ -7,17 +7,17 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
-use hotcold_model::wire::relay::Report;
+use hotcold_model::wire::relay::FromRelay;
 use hotcold_model::{Context, Problem, text};
 use hotcold_sys::channel::{Inbox, is_readable};
 use hotcold_sys::child;
 
-use super::child_guard::Tether;
+use super::child_guard::ChildGuard;
 use super::link::{Link, Pipes};
 use super::log::Log;
 use super::{Launcher, STEP};
 
-pub struct Carrier {
+pub struct PendingLink {
     pub(super) pipes: Pipes,
     /// What to try if it does not come up.
     pub remedy: String,
@@ -25,7 +25,7 @@ pub struct Carrier {
     waited: Duration,
 }
 
-impl Carrier {
+impl PendingLink {
     pub fn start(
         name: String,
         command: &mut Command,
@@ -40,12 +40,14 @@ impl Carrier {
         child::detach(command);
         let stderr = log.stderr.try_clone().cannot("open a log")?;
         let spawned = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(stderr).spawn();
-        let mut child = spawned
-            .cannot_so(format!("start {program} for {name}"), "install it, or put it in PATH")?;
+        let mut child = spawned.cannot_with_remedy(
+            format!("start {program} for {name}"),
+            "install it, or put it in PATH",
+        )?;
         let input = child.stdin.take().expect("stdin is piped");
         let inbox = Inbox::new(child.stdout.take().expect("stdout is piped"));
-        let (log, tether) = (Arc::new(log), Tether { child, grace: Duration::ZERO });
-        let pipes = Pipes { name, input, inbox, log, tether };
+        let (log, guard) = (Arc::new(log), ChildGuard { child, grace: Duration::ZERO });
+        let pipes = Pipes { name, input, inbox, log, guard };
         Ok(Self { pipes, remedy, program, waited: Duration::ZERO })
     }
 
@@ -76,7 +78,7 @@ impl Carrier {
     }
 
     pub fn pid(&self) -> u32 {
-        self.pipes.tether.child.id()
+        self.pipes.guard.child.id()
     }
 
     /// The error for a carrier that has stopped talking.
@@ -84,7 +86,7 @@ impl Carrier {
         // Its last words may follow the end of its output.
         std::thread::sleep(STEP);
         let status =
-            self.pipes.tether.child.try_wait().ok().flatten().filter(|status| !status.success());
+            self.pipes.guard.child.try_wait().ok().flatten().filter(|status| !status.success());
         let status = status.map_or_else(String::new, |status| format!(" ({status})"));
         self.failure(&format!("{} ended{status}", self.program))
     }
@@ -101,20 +103,20 @@ impl Carrier {
         mut self,
         launcher: &Launcher,
         limit: Duration,
-        patience: Duration,
+        silence_timeout: Duration,
     ) -> Result<Launcher, Problem> {
         let stamp = self.wait_for(launcher, limit, greeting)?;
-        self.link_greeted(launcher, &stamp, patience)
+        self.link_greeted(launcher, &stamp, silence_timeout)
     }
 
     pub(super) fn link_greeted(
         self,
         launcher: &Launcher,
         stamp: &str,
-        patience: Duration,
+        silence_timeout: Duration,
     ) -> Result<Launcher, Problem> {
         launcher.check_stamp(&format!("the program on {}", self.pipes.name), stamp)?;
-        let link = Link::open(self.pipes, patience, Arc::clone(&launcher.lost))?;
+        let link = Link::open(self.pipes, silence_timeout, Arc::clone(&launcher.lost))?;
         Ok(Launcher { link: Some(Rc::new(link)), ..launcher.clone() })
     }
 }
@@ -122,7 +124,7 @@ impl Carrier {
 /// The stamp in a worker's first line.
 pub(super) fn greeting(line: &str) -> Option<String> {
     match serde_json::from_str(&line[line.find('{')?..]) {
-        Ok(Report::Hello(stamp)) => Some(stamp),
+        Ok(FromRelay::Hello(stamp)) => Some(stamp),
         _ => None,
     }
 }

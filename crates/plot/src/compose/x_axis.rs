@@ -10,15 +10,15 @@ use hotcold_model::{text, value};
 
 use super::roles::{Roles, measure};
 use super::run::{
-    BACKEND, CONNECTIONS, GUEST, HOT, HOT_RATIO, Points, Run, groups, hot_count, values,
+    BACKEND, CONNECTIONS, GUEST, HOT, HOT_RATIO, Points, RunView, groups, hot_count, values,
 };
 use crate::chart::XAxis;
 
 /// Beyond this many measured values, round numbers make better ticks.
 const MAX_MEASURED_TICKS: usize = 12;
 
-pub struct Abscissa<'a> {
-    run: Run<'a>,
+pub struct XScale<'a> {
+    run: RunView<'a>,
     key: Column,
     /// The column that holds the positions.
     measure: Column,
@@ -26,9 +26,9 @@ pub struct Abscissa<'a> {
     categories: Option<Vec<(Cell, String)>>,
 }
 
-impl<'a> Abscissa<'a> {
+impl<'a> XScale<'a> {
     /// Nothing for a distribution, whose x is no parameter.
-    pub fn new(run: Run<'a>, roles: &Roles, points: &Points<'_>) -> Option<Self> {
+    pub fn new(run: RunView<'a>, roles: &Roles, points: &Points<'_>) -> Option<Self> {
         let (&key, followers) = roles.x.split_first()?;
         let mut x = Self { run, key, measure: measure(key, points), categories: None };
         let category = |point: &PointSummary| {
@@ -59,7 +59,7 @@ impl<'a> Abscissa<'a> {
     pub fn position(&self, point: &PointSummary) -> Option<f64> {
         let cell = point.get(self.measure);
         match &self.categories {
-            Some(all) => all.iter().position(|(other, _)| other == cell).map(|place| place as f64),
+            Some(all) => all.iter().position(|(other, _)| other == cell).map(|index| index as f64),
             None => self.shown(cell),
         }
     }
@@ -78,8 +78,8 @@ impl<'a> Abscissa<'a> {
         let (label, shown) = (self.label(&cell), self.shown(&cell));
         let Some(all) = &mut self.categories else { return shown };
         let spelling = |cell: &Cell| value::key(&cell.to_string());
-        let place = all.iter().position(|(other, _)| spelling(other) == spelling(&cell));
-        Some(place.unwrap_or_else(|| {
+        let index = all.iter().position(|(other, _)| spelling(other) == spelling(&cell));
+        Some(index.unwrap_or_else(|| {
             all.push((cell, label));
             all.len() - 1
         }) as f64)
