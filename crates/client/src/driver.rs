@@ -1,4 +1,5 @@
-//! The one load loop: it moves bytes for whatever the schedule says, and tells the ledger.
+//! The loop that runs every load. It sends what the schedule says is due, reads the replies, and
+//! records each result in the ledger.
 
 use std::io::{self, ErrorKind};
 use std::ops::Range;
@@ -17,10 +18,10 @@ use crate::schedule::{Schedule, Turn};
 /// Exchanges that each hot slot completes before a window may open.
 const SETTLING_EXCHANGES: u32 = 4;
 
-/// Reads for one event, so that an endless reply cannot keep the loop from the others.
+/// The most reads for one event, so that an endless reply cannot starve other connections.
 const READS_PER_EVENT: usize = 8;
 
-/// What outlives a slice.
+/// The state of a load that lasts from one slice to the next.
 pub struct Job {
     pub schedule: Schedule,
     pub ledger: Ledger,
@@ -28,8 +29,9 @@ pub struct Job {
     pub heads: Heads,
     pub pipeline: u32,
     pub requests_per_connection: Option<u32>,
-    /// Each slot's requests since it last had a connection replaced. Counting by connection instead
-    /// would let rotation spread the requests over the pool, and put every replacement off.
+    /// How many requests each slot has sent since it last replaced a connection. With a count for
+    /// each connection, rotation would spread the requests over the pool and delay every
+    /// replacement.
     pub used: Vec<u32>,
 }
 
@@ -42,7 +44,7 @@ struct Slot {
     ticket: Ticket,
     reader: Reader,
     exchanges: u32,
-    /// Whether the connection is new and has taken no byte yet.
+    /// Whether the connection is new and no byte has been written to it yet.
     connecting: bool,
     /// Whether the last of the requests asked the server to close.
     closing: bool,
@@ -53,7 +55,8 @@ pub struct Driver {
     pub job: Job,
     slots: Vec<Slot>,
     timeout_ns: u64,
-    /// Slots whose connect failed. They rest until the next tick, so that a dead server is no busy loop.
+    /// Slots whose connect failed. They wait for the next tick, so that a dead server does not
+    /// cause a busy loop.
     resting: Vec<u32>,
     /// Slots that found a local listener's queue full, and try again after each wait.
     queued: Vec<u32>,
@@ -62,7 +65,7 @@ pub struct Driver {
     pub exchanges: u64,
     /// How long the latest exchange took.
     pub latest_ns: u64,
-    /// Exchanges in which the server said, unasked, that it would close.
+    /// Exchanges in which the server announced a close that the client had not asked for.
     pub closed_by_server: u64,
     /// Whether a connect has failed or a request has timed out.
     pub server_unresponsive: bool,
@@ -91,7 +94,7 @@ impl Driver {
         }
     }
 
-    /// Gives up what is still in flight, and lets every connection go cold.
+    /// Abandons the requests that are still in flight, and lets every connection go cold.
     pub fn finish(mut self, pool: &mut Pool) -> Job {
         for slot in 0..self.slots.len() as u32 {
             self.abandon(pool, slot, RequestEnd::Unfinished, None);
@@ -125,10 +128,11 @@ impl Driver {
         std::mem::take(&mut self.queued).into_iter().try_for_each(|slot| self.write(pool, slot))
     }
 
-    /// Sends all that is due. `moment_ns` is the present, which the caller has just read.
+    /// Sends every request that is due. `moment_ns` is the current time, which the caller has just
+    /// read.
     #[inline]
     pub fn dispatch(&mut self, pool: &mut Pool, mut moment_ns: u64) -> Result<(), Problem> {
-        // Bounded, since a send that fails at once frees its slot again.
+        // The loop is bounded, because a send that fails at once frees its slot again.
         for _ in 0..self.slots.len() {
             let Some(turn) = self.job.schedule.next(moment_ns) else { break };
             self.begin(pool, &turn, moment_ns);
@@ -159,7 +163,8 @@ impl Driver {
         self.in_flight += 1;
     }
 
-    /// Connects if need be, and writes at once. Writability is asked for only after a stall.
+    /// Connects if necessary, and writes at once. The poller watches for writability only after a
+    /// write has stalled.
     fn write(&mut self, pool: &mut Pool, number: u32) -> Result<(), Problem> {
         let slot = &mut self.slots[number as usize];
         let Some(index) = slot.connection.filter(|_| slot.waiting > 0 && !slot.unsent.is_empty())
@@ -188,7 +193,8 @@ impl Driver {
         pool.watch_output(index, !slot.unsent.is_empty()).cannot("watch a connection")
     }
 
-    /// Handles an event on a hot connection. After a `hangup` a short read is not the last.
+    /// Handles an event on a hot connection. After a `hangup`, reading goes on past a short read,
+    /// to reach the end of input.
     #[inline]
     pub fn ready(
         &mut self,
@@ -266,7 +272,7 @@ impl Driver {
         self.closed_by_server += u64::from(reply.last && !slot.closing);
         slot.waiting -= 1;
         if slot.waiting == 0 {
-            // A reply to a request that is not fully sent leaves the connection out of step.
+            // A reply to a partly sent request leaves the connection unusable.
             let stays_open = !reply.last && !slot.closing && slot.unsent.is_empty();
             self.end_exchange(pool, number, stays_open, now_ns);
             self.job.schedule.release(number, now_ns, stays_open);
@@ -275,7 +281,7 @@ impl Driver {
         }
     }
 
-    /// The connection is gone, with or without requests on it.
+    /// Handles the loss of a slot's connection, with or without requests in flight.
     fn break_off(&mut self, pool: &mut Pool, number: u32, error: Option<io::Error>) {
         let slot = &self.slots[number as usize];
         if let (0, Some(index)) = (slot.waiting, slot.connection) {

@@ -1,5 +1,5 @@
-//! The books of one load. Throughput counts the replies that arrive in a window; every other
-//! count follows the requests that began in it, to their end.
+//! The ledger of one load. Throughput counts the replies that arrive during a window. Every other
+//! count covers the requests that began in the window, whenever they end.
 
 use hotcold_model::wire::counts::{Failure, Tally, Usage};
 
@@ -39,7 +39,7 @@ impl Ledger {
         self.tally.settling_ns += settling_ns;
     }
 
-    /// Books the window, which an interruption may have cut short.
+    /// Adds the window to the totals. An interruption may have cut the window short.
     pub fn close(&mut self, now_ns: u64, usage: Usage) {
         self.window.cut_off(now_ns);
         self.tally.window_ns += self.window.span().end - self.window.span().start;
@@ -94,7 +94,7 @@ impl Ledger {
             RequestEnd::Unfinished => tally.unfinished += 1,
             RequestEnd::Failed(cause) => return tally.failed[cause as usize] += 1,
         }
-        // A request that was given up counts with its age, or the slowest would improve the tail.
+        // An abandoned request counts with its age. Leaving it out would improve the tail latency.
         let latency_ns = now_ns - ticket.due_ns;
         tally.latency.record(latency_ns);
         tally.latency_sum_ns += u128::from(latency_ns);

@@ -1,8 +1,9 @@
-//! The hot/cold client: a proven pool of connections, a schedule of who sends when, and books in
-//! which every request is counted once. It may use the model and the system layer.
+//! The hot/cold client: a proven pool of connections, a schedule of which connection sends when,
+//! and a ledger that counts every request once. Of hotcold's crates, it may depend only on `model`
+//! and `sys`.
 //!
-//! Internal to hotcold, whose interface is its command line and its files. Any release may
-//! change this crate.
+//! Internal to hotcold, whose interface is its command line and its files. Any release may change
+//! this crate.
 
 mod client;
 mod driver;
@@ -17,7 +18,7 @@ pub use client::Client;
 use hotcold_model::catalogue::{BLOCKING, GeneratorKind};
 use hotcold_model::choice::Transport;
 
-/// The generators that this client is.
+/// The generators that this client implements.
 pub fn kinds() -> Vec<GeneratorKind> {
     let kind = |name: &str, rate: bool| GeneratorKind {
         name: name.to_owned(),

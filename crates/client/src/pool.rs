@@ -13,11 +13,12 @@ use hotcold_sys::net::Stream;
 use mio::unix::SourceFd;
 use mio::{Events, Interest, Poll, Token};
 
-/// The token of the descriptor that calls the client away. Connections go by their index.
+/// The token of the descriptor that interrupts the client. A connection's token is its index.
 pub const CALLER: Token = Token(usize::MAX - 1);
 pub const ALARM: Token = Token(usize::MAX - 2);
 
-/// A spinning client that polls more often contends with the server for the poller's lock.
+/// How often a spinning client polls. Polling more often would contend with the server for the
+/// poller's lock.
 const POLL_INTERVAL_NS: u64 = 5_000;
 
 #[derive(Default)]
@@ -76,7 +77,8 @@ impl Pool {
         self.poll(events, timeout)
     }
 
-    /// The same without sleeping. Returns the CPU time that went to finding nothing.
+    /// Like [`Self::wait`], but polls instead of sleeping. Returns the CPU time spent on empty
+    /// polls.
     pub fn spin(
         &mut self,
         events: &mut Events,
@@ -90,7 +92,7 @@ impl Pool {
                 return Ok(spun_ns);
             }
             let until_ns = deadline_ns.min(moment_ns + POLL_INTERVAL_NS);
-            // No pause instruction: a hypervisor takes a run of them as its cue to deschedule.
+            // No pause instruction here: a hypervisor may deschedule a CPU that executes many.
             while moment_ns < until_ns {
                 let earlier_ns = std::mem::replace(&mut moment_ns, now_ns());
                 spun_ns += (moment_ns - earlier_ns).min(LONGEST_STEP_NS);
@@ -135,7 +137,7 @@ impl Pool {
             .get_or_insert(Duration::from_nanos(now_ns - connection.idle_since_ns));
     }
 
-    /// Asks to hear of writability, which is wanted only while a write is stalled.
+    /// Turns the watch for writability on or off. It is wanted only while a write is stalled.
     #[inline]
     pub fn watch_output(&mut self, index: u32, wanted: bool) -> io::Result<()> {
         let connection = &mut self.connections[index as usize];

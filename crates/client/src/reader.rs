@@ -1,4 +1,5 @@
-//! Finds where each HTTP/1.x reply ends (RFC 9112, section 6.3), in bytes split anywhere.
+//! Finds where each HTTP/1.x reply ends (RFC 9112, section 6.3), however its bytes are split
+//! between reads.
 
 use std::mem::MaybeUninit;
 
@@ -35,8 +36,9 @@ struct Head {
 /// The longest head that is remembered.
 const REMEMBERED_BYTES: usize = 1024;
 
-/// What the readers of one load share. A server sends the same head again and again, and comparing
-/// it with the latest checks every byte for half the cost of parsing it.
+/// A cache of the latest reply head, shared by the readers of one load. A server sends the same
+/// head again and again. Comparing with the cached head still checks every byte, at half the cost
+/// of parsing.
 pub struct Heads {
     /// Replies to HEAD have no body.
     bodiless: bool,
@@ -93,7 +95,7 @@ impl Reader {
         }
     }
 
-    /// The peer closed in good order, which ends a reply that has no length.
+    /// Handles an orderly close by the peer, which completes a reply that has no stated length.
     pub fn end(&mut self) -> Option<Reply> {
         matches!(self.stage, Stage::UntilClose).then(|| self.finish())
     }

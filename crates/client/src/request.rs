@@ -21,7 +21,7 @@ impl Requests {
         Self { bytes, each: plain.len(), depth }
     }
 
-    /// Where `count` requests stand, the last of which may be `closing`.
+    /// The byte range of `count` requests. With `closing`, the last one asks the server to close.
     pub fn batch(&self, count: u32, closing: bool) -> Range<usize> {
         let count = count as usize;
         if closing {

@@ -1,4 +1,5 @@
-//! Who sends when, given a time and a seed. It owns no socket and reads no clock.
+//! Decides which connection sends when, given the time and a seed. It owns no socket and reads no
+//! clock.
 
 use std::collections::VecDeque;
 
@@ -15,16 +16,16 @@ pub struct Turn {
     pub connection: u32,
     /// The moment that the request is timed from.
     pub due_ns: u64,
-    /// In an open loop, how long it has been both due and free to go.
+    /// In an open loop, how long the request waited after it was due and had a free slot.
     pub lag_ns: Option<u64>,
 }
 
 #[derive(Clone, Copy)]
 struct HotSlot {
     connection: u32,
-    /// The period of rotation in which it took that connection.
+    /// The rotation period in which the slot took that connection.
     period: u64,
-    /// Whether it has used the connection, and may now hand over.
+    /// Whether the slot has used its connection, and so may rotate to another.
     may_move: bool,
     free_since_ns: u64,
 }
@@ -62,9 +63,9 @@ pub struct Schedule {
     rotation: Option<Rotation>,
     queue: Option<Queue>,
     rng: Xoshiro256PlusPlus,
-    /// Nothing is sent that is due from this moment on.
+    /// Requests that are due at or after this moment are not sent.
     until_ns: u64,
-    /// Rotation counts time under load alone, so it carries over from slice to slice.
+    /// Timed rotation counts only time under load, which adds up from slice to slice.
     resumed_ns: u64,
     loaded_ns: u64,
 }
@@ -91,24 +92,24 @@ impl Schedule {
             rng: Xoshiro256PlusPlus::seed_from_u64(arrivals_seed),
         });
         let reserve = if load.blocking { hot.len().saturating_sub(1) } else { 0 };
-        Self { reserve, rotation: Some(load.rotation), queue, rng, ..Self::seated(&hot, cold) }
+        Self { reserve, rotation: Some(load.rotation), queue, rng, ..Self::with_hot_slots(&hot, cold) }
     }
 
     /// One request on each of these connections, in order, `width` at a time.
     pub fn sweep(mut connections: Vec<u32>, width: usize) -> Self {
         connections.reverse();
-        Self::seated(&vec![0; width.min(connections.len())], connections)
+        Self::with_hot_slots(&vec![0; width.min(connections.len())], connections)
     }
 
-    fn seated(hot: &[u32], cold: Vec<u32>) -> Self {
-        let seat = |connection: &u32| HotSlot {
+    fn with_hot_slots(hot: &[u32], cold: Vec<u32>) -> Self {
+        let hot_slot = |connection: &u32| HotSlot {
             connection: *connection,
             period: 0,
             may_move: false,
             free_since_ns: 0,
         };
         Self {
-            seats: hot.iter().map(seat).collect(),
+            seats: hot.iter().map(hot_slot).collect(),
             free: VecDeque::new(),
             reserve: 0,
             cold,
@@ -143,7 +144,7 @@ impl Schedule {
         }
     }
 
-    /// Ends a slice: only arrivals from before this moment may still go.
+    /// Ends a slice. Only requests that were due before this moment may still be sent.
     pub fn stop_at(&mut self, until_ns: u64) {
         if self.until_ns == u64::MAX {
             self.loaded_ns += until_ns.saturating_sub(self.resumed_ns);
@@ -163,7 +164,7 @@ impl Schedule {
         self.free.len() > self.reserve
     }
 
-    /// When the next request is due, if it has a slot to go in. In a closed loop that is at once.
+    /// When the next request is due, if a slot is free for it. In a closed loop it is due at once.
     pub fn next_due_ns(&self) -> Option<u64> {
         (self.has_free_slot() && !self.is_spent())
             .then(|| self.queue.as_ref().map_or(0, Queue::due_ns))
@@ -177,39 +178,40 @@ impl Schedule {
             return None;
         }
         let slot = self.free.pop_front()?;
-        let seat = &mut self.seats[slot as usize];
+        let hot_slot = &mut self.seats[slot as usize];
         let period = match self.rotation {
             None => {
-                seat.connection = self.cold.pop()?;
-                seat.period
+                hot_slot.connection = self.cold.pop()?;
+                hot_slot.period
             }
-            Some(Rotation::Never) => seat.period,
-            Some(Rotation::Request) => seat.period + 1,
+            Some(Rotation::Never) => hot_slot.period,
+            Some(Rotation::Request) => hot_slot.period + 1,
             Some(Rotation::Every(period)) => {
                 (self.loaded_ns + now_ns - self.resumed_ns) / period.as_nanos() as u64
             }
         };
-        if period != seat.period && seat.may_move && !self.cold.is_empty() {
+        if period != hot_slot.period && hot_slot.may_move && !self.cold.is_empty() {
             let pick = self.rng.random_range(0..self.cold.len() as u32) as usize;
-            std::mem::swap(&mut seat.connection, &mut self.cold[pick]);
-            seat.period = period;
+            std::mem::swap(&mut hot_slot.connection, &mut self.cold[pick]);
+            hot_slot.period = period;
         }
         let lag_ns = self.queue.as_mut().map(|queue| {
             queue.pop();
-            now_ns.saturating_sub(due_ns.max(seat.free_since_ns))
+            now_ns.saturating_sub(due_ns.max(hot_slot.free_since_ns))
         });
-        Some(Turn { slot, connection: seat.connection, due_ns, lag_ns })
+        Some(Turn { slot, connection: hot_slot.connection, due_ns, lag_ns })
     }
 
-    /// Frees a slot. One whose connection is closed keeps it and reopens it, so that the cold set stays whole.
+    /// Frees a slot. If the slot's connection is closed, the slot keeps and reopens it, so that
+    /// every cold connection stays open.
     #[inline]
     pub fn release(&mut self, slot: u32, now_ns: u64, open: bool) {
-        let seat = &mut self.seats[slot as usize];
-        (seat.may_move, seat.free_since_ns) = (open, now_ns);
+        let hot_slot = &mut self.seats[slot as usize];
+        (hot_slot.may_move, hot_slot.free_since_ns) = (open, now_ns);
         self.free.push_back(slot);
     }
 
-    /// Keeps a free slot on its connection, which has closed.
+    /// Keeps a free slot from rotating, because its connection has closed and has to be reopened.
     pub fn hold(&mut self, slot: u32) {
         self.seats[slot as usize].may_move = false;
     }

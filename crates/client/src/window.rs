@@ -1,17 +1,17 @@
-//! When a window opens and closes, and the pauses between replies. It reads no clock.
+//! Decides when a window opens and closes, and finds the pauses between replies. It reads no clock.
 //!
-//! A closed loop's window opens and closes on a reply. A pause is then inside it or outside it as
-//! a whole, and its length is that of a whole number of replies.
+//! A closed loop's window opens and closes on a reply. Each pause is then wholly inside or wholly
+//! outside the window, and the window holds a whole number of replies.
 
 use std::ops::Range;
 
 use hotcold_model::wire::counts::Pauses;
 
-/// A shorter gap between replies evens out within any trial.
+/// The shortest gap between replies that counts as a pause. Shorter gaps average out in any trial.
 const SHORTEST_PAUSE_NS: u64 = 5_000_000;
 
-/// A pause is this many times longer than the exchange before it. A server that answers in bursts
-/// also leaves gaps, but its requests always take that long.
+/// A pause is at least this many times as long as the exchange before it. That excludes the gaps of
+/// a server that answers in bursts, whose requests always take about as long as a gap.
 const PAUSE_EXCHANGES: u64 = 4;
 
 const NEVER: u64 = u64::MAX;
@@ -20,7 +20,7 @@ const NEVER: u64 = u64::MAX;
 #[derive(Clone, Copy)]
 struct Edge {
     earliest_ns: u64,
-    /// The gap that has to come before it.
+    /// The minimum gap without replies before that reply.
     silence_ns: u64,
 }
 
@@ -45,7 +45,7 @@ impl Default for Window {
 }
 
 impl Window {
-    /// Where it opened and closed. An end that has not come yet is `u64::MAX`.
+    /// When the window opened and closed. A moment that has not come yet is `u64::MAX`.
     pub fn span(&self) -> &Range<u64> {
         &self.span
     }
@@ -55,7 +55,8 @@ impl Window {
         self.span = span;
     }
 
-    /// Puts the next end on the first reply from `earliest_ns` on that follows such a silence.
+    /// Makes the window open, or close if it is open, on the first reply from `earliest_ns` on that
+    /// follows a gap of at least `silence_ns`.
     pub fn await_edge(&mut self, earliest_ns: u64, silence_ns: u64) {
         self.edge = Edge { earliest_ns, silence_ns };
     }
@@ -76,7 +77,7 @@ impl Window {
         self.span.start < now_ns && now_ns <= self.span.end
     }
 
-    /// Forgets the silence so far, which was not the server's doing.
+    /// Ignores the time since the last reply, because the server did not cause that gap.
     pub fn skip_silence(&mut self, now_ns: u64) {
         self.last_reply_ns = now_ns;
     }
@@ -106,8 +107,8 @@ mod tests {
 
     const MS: u64 = 1_000_000;
 
-    /// One connection to a server that takes `each_ns`, and `pause_ns` more for every 100th request.
-    /// Returns the window and the replies that it counted.
+    /// Simulates one connection to a server that takes `each_ns`, and `pause_ns` more for every
+    /// 100th request. Returns the window and the replies that it counted.
     fn measure(each_ns: u64, pause_ns: u64, plan: Range<u64>, silence_ns: u64) -> (Window, u64) {
         let (mut window, mut now_ns, mut replies) = (Window::default(), 0, 0);
         window.await_edge(plan.start, silence_ns);

@@ -57,7 +57,8 @@ fn server() -> Address {
     address
 }
 
-/// The bytes that a loaded client holds, its allocations in a window, and the requests in it.
+/// Returns the bytes that a client holds under load, and the numbers of allocations and of requests
+/// in one window.
 fn measure(connections: u32) -> (isize, u64, u64) {
     let (caller, _other_end) = std::io::pipe().unwrap();
     let timeout = Duration::from_secs(20);

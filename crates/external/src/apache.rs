@@ -20,7 +20,8 @@ const MODULE_DIRECTORIES: [&str; 8] = [
     "/usr/libexec/apache2",
 ];
 
-/// The most processes that Apache's ServerLimit takes under worker, and a sane bound for prefork.
+/// The highest ServerLimit that Apache accepts with the worker module. It is also a sensible bound
+/// for prefork.
 const MAX_PROCESSES: u32 = 20_000;
 
 const THREADS_PER_WORKER_PROCESS: u32 = 64;
@@ -60,9 +61,12 @@ fn modules(executable: &Path, mpm: &str) -> Result<PathBuf, Problem> {
     })
 }
 
-/// The event module closes its idle connections whenever no thread is idle. On one core, threads
-/// that have answered pile up waiting for their turn to say so, and only the number of connections
-/// bounds that pile. It also accepts only as many as its factor allows for each idle thread.
+/// A thread for each connection, because the event module closes idle connections whenever no
+/// thread is idle. On one core, threads that have replied pile up while they wait to report
+/// themselves idle, and there can be as many of those as there are connections.
+///
+/// The module also accepts only AsyncRequestWorkerFactor connections for each idle thread, so that
+/// factor is raised too.
 fn event(setup: &Setup<'_>) -> Result<String, Problem> {
     let factor = format!("AsyncRequestWorkerFactor {}\n", setup.capacity);
     configure(setup, "event", &(threads(1, setup.capacity) + &factor))
@@ -89,7 +93,7 @@ fn prefork(setup: &Setup<'_>) -> Result<String, Problem> {
     configure(setup, "prefork", &pool)
 }
 
-/// All start at once and none is retired, so that the pool stays the same while it is measured.
+/// Starts all threads at once and retires none, so that their number is constant while measuring.
 fn threads(processes: u32, each: u32) -> String {
     let all = processes * each;
     format!(

@@ -7,7 +7,7 @@ use std::process::Command;
 use hotcold_model::Problem;
 use hotcold_model::wire::server::Address;
 
-/// The program of a user's command.
+/// Finds the executable of a user's command.
 pub fn find_own(command: &[String]) -> Result<PathBuf, Problem> {
     let name = command.first().map_or("", String::as_str);
     which::which(name).map_err(|_| {
@@ -20,13 +20,14 @@ pub fn find_own(command: &[String]) -> Result<PathBuf, Problem> {
     })
 }
 
-/// A user's command with its placeholders filled in. Other text in braces stays, and no shell reads any of it.
+/// A user's command with its placeholders filled in. Other text in braces is left as it is, and no
+/// shell interprets the command.
 pub fn own_command(
     words: &[String],
     address: &Address,
     values: &[(&str, String)],
 ) -> Result<Command, Problem> {
-    let place = match address {
+    let address_values = match address {
         Address::Tcp(socket) => {
             vec![
                 ("address", socket.to_string()),
@@ -39,7 +40,7 @@ pub fn own_command(
     let fill = |word: &String| {
         values
             .iter()
-            .chain(&place)
+            .chain(&address_values)
             .fold(word.clone(), |word, (name, value)| word.replace(&format!("{{{name}}}"), value))
     };
     let mut command = Command::new(find_own(words)?);

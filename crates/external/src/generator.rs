@@ -1,4 +1,4 @@
-//! The worker that supervises an outside load tool.
+//! The worker that supervises an external load tool.
 
 use std::process::Command;
 use std::time::{Duration, Instant};
@@ -19,7 +19,8 @@ use crate::scratch::Scratch;
 use crate::tools::{Metrics, last_line};
 use crate::watch::watch;
 
-/// The time that a tool gets to start and to write its report, beside its duration and the timeout.
+/// The time that a tool gets to start and to write its report, on top of the load's duration and
+/// the request timeout.
 const SLACK: Duration = Duration::from_secs(10);
 
 /// Runs a load tool for each order, until the runner is done.

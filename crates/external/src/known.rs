@@ -20,7 +20,7 @@ pub static SERVERS: [RealServer; 6] = [
 
 pub static TOOLS: [Tool; 2] = [tools::AB, tools::WRK];
 
-/// Whether this crate runs the subject, and hotcold's own responder does not.
+/// Whether this program is external, and so is run by this crate and not built into hotcold.
 pub fn includes(subject: &ProgramSpec) -> bool {
     subject.command.is_some() || package_of(&subject.name).is_some()
 }

@@ -1,4 +1,4 @@
-//! lighttpd over poll or epoll. It has no select: asked for that, it runs poll without a word.
+//! lighttpd over poll or epoll. It has no select backend: asked for select, it silently uses poll.
 
 use std::path::Path;
 
@@ -54,7 +54,7 @@ fn configure(setup: &Setup<'_>, handler: &str) -> Result<String, Problem> {
         Address::Tcp(socket) => format!("\"{}\"\nserver.port = {}", socket.ip(), socket.port()),
         Address::Unix(path) | Address::Pipe(path) => format!("\"{}\"", path.display()),
     };
-    // Without a MIME type it would open the file anew for each request.
+    // Without a MIME type, lighttpd would open the file again for each request.
     Ok(format!(
         r#"server.bind = {listen}
 server.document-root = "{directory}"

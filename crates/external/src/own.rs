@@ -39,7 +39,8 @@ fn check_name(name: &str, command: &Command, catalogue: &Catalogue) -> Result<()
     Err(command.origin.blame(Problem::new(cause, "choose another")))
 }
 
-/// The transports whose address a command can be told, given the placeholders that carry a whole one.
+/// The transports that a command supports, judged by the placeholders in it. `whole` lists the
+/// placeholders that expand to both host and port.
 pub(super) fn transports(command: &Command, whole: &[&str]) -> Result<Vec<Transport>, Mistake> {
     let takes_whole = whole.iter().any(|placeholder| command.takes(placeholder));
     let supported = [

@@ -10,7 +10,7 @@ use hotcold_sys::package::Package;
 pub const TCP: &[Transport] = &[Transport::Tcp, Transport::Tcp6];
 pub const SOCKETS: &[Transport] = &[Transport::Tcp, Transport::Tcp6, Transport::Unix];
 
-/// Seconds that stand for "never": more than any run, and less than 2^31 milliseconds.
+/// A timeout in seconds that means "never". It is longer than any run, but under 2^31 milliseconds.
 pub const NEVER_S: u32 = 2_000_000;
 
 /// A server that hotcold knows how to configure.
@@ -18,18 +18,20 @@ pub struct RealServer {
     pub name: &'static str,
     pub package: &'static Package,
     pub transports: &'static [Transport],
-    /// What it needs beside its executable.
+    /// Checks for anything that the server needs apart from its executable.
     pub check: fn(&Path) -> Result<(), Problem>,
     pub configure: fn(&Setup<'_>) -> Result<String, Problem>,
-    /// The arguments that keep it in the foreground. Its configuration file follows them.
+    /// The arguments that keep the server in the foreground. The configuration file's path is
+    /// appended.
     pub arguments: fn(&Setup<'_>) -> Vec<String>,
 }
 
-/// What goes into a configuration. None of it is the user's text but the directory, which is checked.
+/// The values that go into a configuration file. Only the directory comes from the user, and it is
+/// checked for unsafe characters.
 pub struct Setup<'a> {
     pub executable: &'a Path,
     pub directory: &'a str,
     pub address: &'a Address,
-    /// The connections to hold: the pool, and hot ones that are being replaced.
+    /// How many connections the server must hold: the pool, plus hot ones that are being replaced.
     pub capacity: u32,
 }

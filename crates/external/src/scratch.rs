@@ -11,11 +11,12 @@ use hotcold_model::{Context, Problem, text};
 use hotcold_sys::process_tree::ProcessTree;
 use tempfile::TempDir;
 
-/// A private directory for one program, which a server can read after it has dropped root's rights.
+/// A directory for one program. All users may read it, so that a server still can after dropping
+/// root's privileges.
 pub struct Scratch(TempDir);
 
 impl Scratch {
-    /// Makes one under TMPDIR. Dropping it removes it.
+    /// Makes the directory under TMPDIR. It is removed on drop.
     pub fn new() -> Result<Self, Problem> {
         let made = tempfile::Builder::new().prefix("hotcold-").tempdir();
         let opened = made.and_then(|dir| {
@@ -26,7 +27,7 @@ impl Scratch {
             .cannot_with_remedy("make a temporary directory", "point TMPDIR at one with free space")
     }
 
-    /// Where it is.
+    /// The directory's path.
     pub fn path(&self) -> &Path {
         self.0.path()
     }
@@ -59,14 +60,14 @@ impl Scratch {
     pub(super) fn tail(&self, name: &str) -> String {
         let mut bytes = Vec::new();
         if let Ok(mut file) = File::open(self.path().join(name)) {
-            // A shorter file stays at its start.
+            // The seek fails on a shorter file, which is then read from its start.
             let _ = file.seek(SeekFrom::End(-65_536));
             let _ = file.take(65_536).read_to_end(&mut bytes);
         }
         String::from_utf8_lossy(&bytes).into()
     }
 
-    /// A failure of the program, with the end of its output.
+    /// An error about the program, with the last lines of its output appended.
     pub(super) fn failure(&self, cause: &str, remedy: &str) -> Problem {
         let output = [self.tail("stdout"), self.tail("stderr")].join("\n");
         Problem::new(format!("{cause}{}", text::last_lines("its last lines", &output)), remedy)

@@ -24,10 +24,11 @@ use crate::watch::watch;
 
 const START_LIMIT: Duration = Duration::from_secs(20);
 
-/// The file that a real server serves. Asking for `/` would add its search for an index.
+/// The file that a real server serves. A request for `/` would also measure the server's search for
+/// an index file.
 const BODY: &str = "body.txt";
 
-/// Starts the server, and answers the runner until it is done.
+/// Starts the server, and answers orders until the runner is done.
 pub fn supervise(spec: &ServerSpec, control: &mut Control) -> Result<(), Problem> {
     reserve_descriptors(u64::from(spec.connections) + SPARE_DESCRIPTORS)?;
     let scratch = Scratch::new()?;
@@ -66,7 +67,7 @@ pub fn supervise(spec: &ServerSpec, control: &mut Control) -> Result<(), Problem
         }
         check(&mut tree)?;
         let cpu_ns = tree.cpu_ns();
-        // The server cannot run while this process has its core.
+        // The server cannot run while this supervisor uses its core, so leave that time out.
         let wall_ns = clock::now_ns().saturating_sub(clock::cpu_ns() + ended_cpu_ns());
         control.answer(&Answer::Usage(Usage { cpu_ns, wall_ns, ..Usage::default() }))?;
     }

@@ -17,7 +17,7 @@ pub type Metrics = BTreeMap<String, f64>;
 pub struct Tool {
     pub name: &'static str,
     pub package: &'static Package,
-    /// The URL follows these.
+    /// The tool's arguments. The URL is appended to them.
     pub arguments: fn(&Generation, &Scratch) -> Result<Vec<String>, Problem>,
     pub read: fn(&Scratch) -> Option<Metrics>,
 }
@@ -36,7 +36,8 @@ pub const WRK: Tool = Tool {
     read: last_line,
 };
 
-/// It defines `done` alone, because any other hook would take wrk off its fast path.
+/// A Lua script that prints wrk's results as JSON. It defines only `done`, because any other hook
+/// would take wrk off its fast path.
 const WRK_REPORT: &str = r#"
 function done(summary, latency)
   local errors, seconds = summary.errors, summary.duration / 1e6
@@ -83,7 +84,8 @@ fn ab_arguments(generation: &Generation, scratch: &Scratch) -> Result<Vec<String
         format!("-c{}", generation.load.hot),
         format!("-s{}", whole_seconds(generation.timeout)),
         format!("-t{seconds}"),
-        // After -t, which would stop at 50,000 requests. ab reserves 32 bytes for each.
+        // This must come after -t, which sets a limit of 50,000 requests. The count is capped,
+        // because ab reserves 32 bytes for each request.
         format!("-n{}", (seconds * 1_000_000).min(100_000_000)),
         format!("-e{}", scratch.write("percentiles.csv", "")?.display()),
     ];
@@ -136,7 +138,8 @@ fn ab_report(report: &str, percentiles: &str) -> Option<Metrics> {
     )
 }
 
-/// The metrics in the JSON object that ends a tool's output. The server and the pool are hotcold's to measure.
+/// The metrics in the JSON object on the last line of a tool's output. Only load metrics are
+/// accepted, because hotcold measures the server and the pool itself.
 pub fn last_line(scratch: &Scratch) -> Option<Metrics> {
     let output = scratch.tail("stdout");
     let line = output.lines().rfind(|line| !line.trim().is_empty())?;

@@ -7,8 +7,8 @@ use hotcold_model::Problem;
 use hotcold_model::wire::message::Answer;
 use hotcold_sys::channel::{Control, is_readable};
 
-/// Asks `outcome` every `step` until it has one, or for `limit` at most. Meanwhile the runner hears
-/// that the worker is at work, and the end of the runner ends the wait.
+/// Calls `outcome` every `step` until it returns a value, for at most `limit`. Meanwhile it tells
+/// the runner that this worker is still working, and fails if the runner is gone.
 pub fn watch<T>(
     control: &mut Control,
     step: Duration,

@@ -19,13 +19,15 @@ use crate::schedule::{batch, need};
 pub struct Admission {
     /// The backends and generators that will run.
     pub programs: BTreeMap<String, ProgramInfo>,
-    /// Those that were left out, each with the reason.
+    /// The programs that were left out, each with the reason.
     pub skipped: BTreeMap<String, String>,
 }
 
-/// Checks that the machines have all that the plan needs, and room for it. Under
-/// `skip_unavailable`, the points that need a missing program are taken out of the plan
-/// instead; but under a `gate`, one that only some guests lack may be the very regression.
+/// Checks that the machines have every program that the plan needs, and room for its pools.
+///
+/// With `skip_unavailable`, points that need a missing program are removed from the plan instead.
+/// With a `gate`, a program that only some guests lack is still an error, because its absence may
+/// be the regression that the gate should catch.
 pub fn admit(
     testbeds: &mut Testbeds,
     plan: &mut Plan,
@@ -61,7 +63,7 @@ pub fn admit(
 
     let batches = batches(testbeds, plan, experiment);
     let rigs: Vec<Vec<&Planned>> = batches.iter().map(|batch| batch.rigs(plan)).collect();
-    // The largest first, so that the remedy is enough for all.
+    // Check the largest rig first, so that the remedy in the error is enough for all rigs.
     let mut each: Vec<&Planned> = rigs.concat();
     each.sort_by_key(|Planned { point, .. }| {
         std::cmp::Reverse(
@@ -103,12 +105,12 @@ impl Admission {
                 }
             }
         }
-        let Some((problem, place, console)) = lacking else {
+        let Some((problem, host_name, console)) = lacking else {
             self.programs.extend(found.map(|program| (subject.name, program)));
             return Ok(());
         };
-        let Problem { cause, remedy } = match place {
-            Some(place) => problem.within(format!("on {place}")),
+        let Problem { cause, remedy } = match host_name {
+            Some(host_name) => problem.within(format!("on {host_name}")),
             None => problem,
         };
         let remedy = match may_skip {
@@ -123,7 +125,7 @@ impl Admission {
     }
 }
 
-/// The plan in batches that fit on every testbed.
+/// Divides the plan into batches that fit on every testbed.
 pub fn batches(testbeds: &Testbeds, plan: &Plan, experiment: &Experiment) -> Vec<batch::Batch> {
     let budget = testbeds.each.iter().map(|testbed| need::budget(testbed, plan)).min().unwrap_or(0);
     batch::divide(plan, experiment.settings.duration * testbeds.each.len() as u32, budget)
@@ -140,8 +142,8 @@ fn record_pinning(testbed: &mut Testbed, rigs: &[&Planned]) {
                 let Pinning { server, client } =
                     testbed.machines[machine].host.pinning.get_or_insert_default();
                 let cores = if serves { server } else { client };
-                if let Err(place) = cores.binary_search(&core) {
-                    cores.insert(place, core);
+                if let Err(index) = cores.binary_search(&core) {
+                    cores.insert(index, core);
                 }
             }
         }

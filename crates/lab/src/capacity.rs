@@ -24,7 +24,7 @@ pub fn largest_pool(machine: &mut Machine) -> Result<Option<u64>, Problem> {
     Ok(available.map(|bytes| (bytes as f64 * MEMORY_SHARE) as u64 / (2 * END_BYTES)))
 }
 
-fn place(machine: &Machine) -> String {
+fn on_host(machine: &Machine) -> String {
     machine.host.name().map_or_else(String::new, |name| format!(" on {name}"))
 }
 
@@ -52,7 +52,7 @@ pub fn check_rig(testbed: &Testbed, planned: &Planned) -> Result<(), Problem> {
     })
 }
 
-/// `cap` is macOS's on the descriptors that poll watches.
+/// `cap` is macOS's limit on the descriptors that poll can watch, or `u64::MAX` if none applies.
 fn check_descriptors(
     machine: &Machine,
     planned: &Planned,
@@ -71,7 +71,7 @@ fn check_descriptors(
         "{} descriptors are needed in one {}, but {limit}{} is {}",
         grouped(needed),
         if key == Param::ServerWorkers { "server process" } else { "client process" },
-        place(machine),
+        on_host(machine),
         grouped(hard.min(cap))
     );
     let enough = workers::needed(&planned.point, pool, hard.min(cap), others);
@@ -102,7 +102,7 @@ fn check_ports(testbed: &Testbed, planned: &Planned, layout: &Layout) -> Result<
             let cause = format!(
                 "{} local ports are needed{}, but there are {}",
                 grouped(needed),
-                place(machine),
+                on_host(machine),
                 grouped(ports)
             );
             let spread = format!(
@@ -121,7 +121,7 @@ fn check_ports(testbed: &Testbed, planned: &Planned, layout: &Layout) -> Result<
     Ok(())
 }
 
-/// Checks the rigs of each batch, which are alive together, against memory and system-wide limits.
+/// Checks each batch against memory and system-wide limits. All rigs of a batch exist at once.
 pub fn check_batches(testbed: &mut Testbed, batches: &[Vec<&Planned>]) -> Result<(), Problem> {
     batches.iter().try_for_each(|rigs| check_workers(testbed, rigs))?;
     let needs: Vec<BTreeMap<usize, Need>> =
@@ -148,7 +148,7 @@ pub fn check_batches(testbed: &mut Testbed, batches: &[Vec<&Planned>]) -> Result
                 "{} need about {} of memory{}, the kernel's sockets included, and {} is available",
                 subject(need),
                 text::memory(need.bytes),
-                place(machine),
+                on_host(machine),
                 text::memory(available)
             );
             let more = if machine.host.guest.is_some() {
@@ -171,7 +171,7 @@ pub fn check_batches(testbed: &mut Testbed, batches: &[Vec<&Planned>]) -> Result
                 "{} need {} descriptors{}, but {setting} is {}",
                 subject(need),
                 grouped(need.files),
-                place(machine),
+                on_host(machine),
                 grouped(*limit)
             );
             return Err(Problem::new(
@@ -183,7 +183,8 @@ pub fn check_batches(testbed: &mut Testbed, batches: &[Vec<&Planned>]) -> Result
     Ok(())
 }
 
-/// The process that starts a machine's workers holds three pipes to each.
+/// Checks the descriptor limit of the process that starts a machine's workers, which holds three
+/// pipes to each worker.
 fn check_workers(testbed: &Testbed, rigs: &[&Planned]) -> Result<(), Problem> {
     let layouts = rigs.iter().map(|planned| Layout::on(testbed, planned));
     let assignments: Vec<CoreAssignment> =
@@ -197,7 +198,7 @@ fn check_workers(testbed: &Testbed, rigs: &[&Planned]) -> Result<(), Problem> {
                 "starting {} takes {} descriptors, but the hard limit{} is {}",
                 counted(count, "worker"),
                 grouped(needed),
-                place(machine),
+                on_host(machine),
                 grouped(hard)
             );
             return Err(Problem::new(

@@ -1,4 +1,4 @@
-//! Where the workers of a rig sit, and by which routes its connections go.
+//! Which machine and core each worker of a rig runs on, and which routes the connections take.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::{IpAddr, Ipv4Addr};
@@ -13,15 +13,16 @@ use hotcold_model::wire::load::Route;
 use hotcold_model::wire::server::Address;
 use hotcold_testbed::testbed::Testbed;
 
-/// The share of the local ports that one route is given. Linux tries every second port first, and
-/// each connect then searches all of those in vain.
+/// The share of the local ports that one route may use. Linux tries every second port first. Once
+/// those are taken, each connect searches them all in vain before it finds a free port.
 const PORT_SHARE: f64 = 0.4;
 
-/// The machines of a site, as far as seating goes. The first one serves.
+/// The facts about a testbed's machines that core assignment needs. The first machine runs the
+/// servers.
 struct Topology<'a> {
-    /// Each one's facts, and the first of those that it shares a kernel with.
+    /// Each machine's facts, and its `kernel_id`.
     pub hosts: Vec<(&'a Host, usize)>,
-    /// Those that make load.
+    /// The indices of the machines that run clients.
     pub clients: &'a [usize],
     /// Whether the connections cross a network.
     pub is_networked: bool,
@@ -30,7 +31,7 @@ struct Topology<'a> {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct CoreAssignment {
     pub machine: usize,
-    /// The same for all machines that share a kernel, and so their cores and memory.
+    /// Equal for machines that run on the same kernel, and therefore share cores and memory.
     pub kernel_id: usize,
     pub core: Option<usize>,
 }
@@ -39,9 +40,9 @@ pub struct CoreAssignment {
 pub struct Layout {
     pub servers: Vec<CoreAssignment>,
     pub clients: Vec<CoreAssignment>,
-    /// The ports that each server listens on.
+    /// How many ports each server listens on.
     pub ports: u32,
-    /// The loopback addresses that the clients connect from.
+    /// How many loopback addresses the clients connect from.
     pub sources: u32,
     /// Whether a server and a client have to share a core.
     pub shares_core: bool,
@@ -57,7 +58,8 @@ impl Layout {
             planned,
         )
     }
-    /// Servers and clients take turns to choose a core: one free of the other side, and then the least crowded.
+    /// Assigns cores to servers and clients alternately. Each worker gets the core with the fewest
+    /// workers of the other side, and among those the core with the fewest of its own side.
     fn new(topology: &Topology<'_>, planned: &Planned) -> Self {
         let counts =
             [planned.point.server_workers, planned.point.clients()].map(|count| count as usize);
@@ -91,7 +93,9 @@ impl Layout {
         layout
     }
 
-    /// Linux has all of 127/8 to connect from. Elsewhere a built-in server listens on more ports.
+    /// Adds routes until none needs more than its share of the local ports. Over Linux's loopback,
+    /// clients connect from more addresses in 127/8. Elsewhere a built-in server listens on more
+    /// ports.
     fn multiply_routes(&mut self, topology: &Topology<'_>, planned: &Planned) {
         let point = &planned.point;
         let routes = |(machine, connections): (usize, u64)| {
@@ -115,7 +119,7 @@ impl Layout {
         }
     }
 
-    /// What the clients of each machine hold of a pool.
+    /// How many of the pool's connections each client machine holds.
     pub fn connections_by_machine(&self, pool: u32) -> BTreeMap<usize, u64> {
         let mut held = BTreeMap::new();
         for (number, assignment) in self.clients.iter().enumerate() {
@@ -125,17 +129,18 @@ impl Layout {
         held
     }
 
-    /// The routes of one client, which its connections take in turn.
+    /// The routes of one client. Its connections use them round-robin.
     ///
-    /// The connections of the whole pool take the clients in turn, and the servers too, so that a
-    /// hot set at its start is as even as the pool. Where the two counts have a common factor, the
-    /// servers' turn slips by one now and then, or a client would reach only some of them.
+    /// The pool's connections are dealt round-robin to the clients and also to the servers, so a
+    /// hot set at the start of the pool is spread as evenly as the whole pool. If the numbers of
+    /// clients and routes have a common factor, each client would reach only some of the servers.
+    /// To prevent that, the round-robin over the routes slips by one at regular intervals.
     pub fn routes(&self, addresses: &[&[Address]], pool: u32, client: usize) -> Vec<Route> {
         let (count, clients) =
             (addresses.len() * (self.ports * self.sources) as usize, self.clients.len());
         let common = (1..=clients).rfind(|n| clients % n == 0 && count % n == 0).unwrap_or(1);
         let slip = |connection: usize| connection / (clients * count / common) % common;
-        // No slip at the pool's end, so that the first servers take the remainder.
+        // Make the slip zero at the end of the pool, so that the first servers get the remainder.
         let turn = |connection: usize| connection + count + slip(connection) - slip(pool as usize);
         let route = |connection: usize| {
             let (server, path) =
@@ -151,7 +156,7 @@ impl Layout {
     }
 }
 
-/// How the workers in these seats, which used this much, loaded their cores.
+/// How busy the workers kept their cores, given each worker's core assignment and usage.
 pub fn cores(assignments: &[CoreAssignment], used: &[Usage]) -> Cores {
     let mut by_core: BTreeMap<(usize, Result<usize, usize>), Vec<Usage>> = BTreeMap::new();
     for (number, (assignment, usage)) in assignments.iter().zip(used).enumerate() {
@@ -201,7 +206,7 @@ mod tests {
         Planned { point, server: "epoll".into(), external: false, baseline: 0 }
     }
 
-    fn seated(topology: &Topology<'_>, servers: u32, clients: u32) -> ([Vec<usize>; 2], bool) {
+    fn assigned_cores(topology: &Topology<'_>, servers: u32, clients: u32) -> ([Vec<usize>; 2], bool) {
         let layout = Layout::new(topology, &planned(100, servers, clients));
         let cores = |assignments: Vec<CoreAssignment>| {
             assignments.iter().map(|assignment| assignment.core.unwrap()).collect()
@@ -212,7 +217,7 @@ mod tests {
     #[test]
     fn the_sides_keep_apart_and_spread_over_the_cores() {
         let on = |cores, servers, clients| {
-            seated(
+            assigned_cores(
                 &Topology { hosts: vec![(&host(cores), 0)], clients: &[0], is_networked: false },
                 servers,
                 clients,
@@ -227,7 +232,7 @@ mod tests {
     fn hosts_on_one_kernel_share_its_cores() {
         let host = host(2);
         let on = |kernels: [usize; 3]| {
-            seated(
+            assigned_cores(
                 &Topology {
                     hosts: kernels.map(|kernel_id| (&host, kernel_id)).into(),
                     clients: &[1, 2],

@@ -23,7 +23,8 @@ const TRIP_WINDOW: Duration = Duration::from_millis(20);
 const BULK_WINDOW: Duration = Duration::from_millis(250);
 const TIMEOUT: Duration = Duration::from_secs(5);
 
-/// On a cluster, records each client's round trip, and the bulk rate from the server to all of them.
+/// On a cluster, records each client's round-trip time, and the bulk transfer rate from the server
+/// to all clients together.
 pub fn probe_network(testbeds: &mut Testbeds) -> Result<(), Problem> {
     testbeds.each.iter_mut().filter(|testbed| testbed.address.is_some()).try_for_each(measure)
 }
@@ -56,11 +57,12 @@ fn measure(testbed: &mut Testbed) -> Result<(), Problem> {
     Ok(())
 }
 
-/// A rig with one worker on each client host, and the load that keeps all its connections hot.
+/// Opens a rig with one worker on each client host. Also returns a load that keeps all of the rig's
+/// connections hot.
 fn open(testbed: &mut Testbed, each: u32, response_bytes: u32) -> Result<(Rig, Load), Problem> {
     let clients = testbed.clients.len() as u32;
     let point = Point {
-        backend: "the test of the network".into(),
+        backend: "the network test".into(),
         pool: Pool::Connections(each * clients),
         hot: Hot::Count(each * clients),
         response_bytes: Some(response_bytes),

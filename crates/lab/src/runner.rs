@@ -32,17 +32,18 @@ use crate::session::{Session, Spot, Task, spots};
 pub struct Progress {
     /// The repetition under way, from 1.
     pub repetition: u32,
-    /// The repetitions in all, as far as that is known: a `precision` adds some after its pilot.
+    /// The total number of repetitions known so far. A `precision` setting may add more after its
+    /// pilot repetitions.
     pub repetitions: u32,
     /// The trials that are on disk.
     pub saved: usize,
-    /// The expected time of all that this call has measured so far.
+    /// The forecast time for the work that this call has finished.
     pub done: Duration,
-    /// The expected time of all that it has to measure.
+    /// The forecast time for all the work of this call.
     pub total: Duration,
 }
 
-/// A plan on machines that have admitted it.
+/// Measures a plan that [`crate::admit`] has accepted for these testbeds.
 pub struct Runner<'a> {
     testbeds: &'a mut Testbeds,
     experiment: &'a Experiment,
@@ -69,7 +70,8 @@ impl<'a> Runner<'a> {
         Self { testbeds, experiment, plan, batches, rig_numbers, booted_for: None, habits, explain }
     }
 
-    /// The servers that cannot simply take turns with others. A resumed run puts in those that it knows.
+    /// The servers that cannot simply take turns with others. A resumed run adds the servers that
+    /// were found before it was interrupted.
     pub fn isolated(&mut self) -> &mut BTreeMap<String, Isolation> {
         &mut self.habits.isolated
     }
@@ -88,7 +90,7 @@ impl<'a> Runner<'a> {
         self.testbeds.servers().into_iter().map(on).sum()
     }
 
-    /// Measures every batch that `stored` does not hold whole, and saves each as it ends.
+    /// Measures every batch that is not complete in `stored`, and saves each batch as it ends.
     /// Returns all trials of the run.
     pub fn measure(
         &mut self,
@@ -145,8 +147,8 @@ impl<'a> Runner<'a> {
         Ok(trials)
     }
 
-    /// Drops the trials of each server whose isolation is no longer the `known` one, so that their
-    /// batches are measured again. Returns whether there were any.
+    /// Drops the trials of each server whose isolation has changed from `known`, so that their
+    /// batches are measured again. Returns whether any trial was dropped.
     fn drop_outdated(&self, trials: &mut Vec<Trial>, known: &BTreeMap<String, Isolation>) -> bool {
         let has_changed = |index: &usize| {
             let server = &self.plan.points[*index].server;
@@ -160,8 +162,8 @@ impl<'a> Runner<'a> {
         trials.extract_if(.., |trial| outdated.contains(&trial.at)).count() > 0
     }
 
-    /// The batches still to measure, and the stored trials that stay: ratios are paired, so a
-    /// batch that was saved in part is measured again whole.
+    /// The batches still to measure, and the stored trials to keep. A partly saved batch is
+    /// measured again in full, because a ratio pairs trials that were measured side by side.
     fn pending(&self, mut stored: Vec<Trial>, repetitions: u32) -> (Vec<(u32, Batch)>, Vec<Trial>) {
         let mut have: HashSet<(Coordinates, u32)> =
             stored.iter().map(|trial| (trial.at.clone(), trial.repetition)).collect();
@@ -220,14 +222,14 @@ impl<'a> Runner<'a> {
         };
         let lone = batch.points().filter(|index| is_alone(&self.habits, index));
         for points in group::in_order(lone, |index| self.rig_numbers[*index]) {
-            // A server that is alone is not watched, so its session never breaks off.
+            // A server that is measured alone is not watched, so this session never has to restart.
             measurements.extend(run(&[points], &mut self.habits)?.into_iter().flatten());
         }
-        let of_site = |testbed: usize| self.pair(batch, testbed, repetition, &measurements);
-        Ok((0..self.testbeds.each.len()).flat_map(of_site).collect())
+        let of_testbed = |testbed: usize| self.pair(batch, testbed, repetition, &measurements);
+        Ok((0..self.testbeds.each.len()).flat_map(of_testbed).collect())
     }
 
-    /// The trials of one site, each paired with the baseline of its group.
+    /// The trials of one testbed, each paired with the baseline of its group.
     fn pair(
         &self,
         batch: &Batch,
@@ -256,7 +258,8 @@ impl<'a> Runner<'a> {
         Coordinates::on(&self.plan.points[index].point, self.testbeds.each[testbed].server())
     }
 
-    /// A stream that depends on its arguments alone, so that a resumed run makes the same choices.
+    /// A random generator that depends only on the seed and these arguments, so that a resumed run
+    /// makes the same choices.
     fn rng(&self, repetition: u32, purpose: u64) -> Xoshiro256PlusPlus {
         let mix = |rng: Xoshiro256PlusPlus, part: u64| {
             Xoshiro256PlusPlus::seed_from_u64({ rng }.random::<u64>() ^ part)

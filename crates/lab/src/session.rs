@@ -1,4 +1,4 @@
-//! Rigs that are alive together: it builds them, visits them, and proves their pools again.
+//! A session starts a set of rigs, measures them in turns, and then proves their pools again.
 
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
@@ -24,10 +24,10 @@ use crate::schedule::habits::Habits;
 use crate::schedule::isolation::{self, IDLE_STEP, IDLE_STEPS, Watch};
 use crate::schedule::slices::{self, Pace, Slice};
 
-/// A point on a site: the index of each.
+/// A point on a testbed: the testbed's index and the point's index.
 pub type Spot = (usize, usize);
 
-/// A rig on a site: the site's index and the rig's number.
+/// A rig on a testbed: the testbed's index and the rig's number.
 type RigId = (usize, usize);
 
 /// What the sessions of one batch have in common.
@@ -37,7 +37,8 @@ pub struct Task<'a> {
     pub plan: &'a Plan,
     pub rig_numbers: &'a [usize],
     pub writer: &'a Writer,
-    /// Points of one repetition share it, so that paired ones have the same hot set and arrivals.
+    /// All points of a repetition use this seed, so paired points get the same hot set and
+    /// arrivals.
     pub load_seed: u64,
 }
 
@@ -46,7 +47,7 @@ struct Member {
     rig: Rig,
     server: String,
     isolation: Option<Isolation>,
-    /// For an outside server that takes turns with others.
+    /// Present for an external server that takes turns with others.
     watch: Option<Watch>,
 }
 
@@ -59,7 +60,7 @@ pub struct Session<'a> {
     paces: BTreeMap<Spot, Pace<'a>>,
     /// The point that was under load last.
     latest: Option<Spot>,
-    /// A trial in one piece meets its own noise, not the session's.
+    /// The noise during each trial that has a single slice. It replaces the whole session's noise.
     own_noise: BTreeMap<Spot, Noise>,
     stray_pauses: BTreeMap<Spot, Duration>,
 }
@@ -75,8 +76,9 @@ impl<'a> Session<'a> {
         Self { task, testbeds, habits, rng, members, paces, latest: None, own_noise, stray_pauses }
     }
 
-    /// Measures these groups of points on every site, and tells `advance` the time of each slice.
-    /// Returns nothing if a server turned out to need isolating, so that all must be measured anew.
+    /// Measures these groups of points on every testbed, and passes each slice's time to `advance`.
+    /// Returns `None` if a server turned out to need isolating, in which case all the groups have
+    /// to be measured again.
     pub fn measure(
         mut self,
         groups: &[Vec<usize>],
@@ -134,7 +136,7 @@ impl<'a> Session<'a> {
             .map(Some)
     }
 
-    /// Starts all servers first: once the pools are open, there may be no free port left to listen on.
+    /// Starts all rigs before it opens any pool, because open pools may leave no port to listen on.
     fn build(&mut self, points: &[usize]) -> Result<(), Problem> {
         let Task { experiment, plan, rig_numbers, writer, .. } = self.task;
         let mut rigs: BTreeMap<usize, Vec<&Planned>> = BTreeMap::new();
@@ -170,7 +172,8 @@ impl<'a> Session<'a> {
         Ok(())
     }
 
-    /// Watches the outside servers that are new to the run, without load. Returns whether one needs isolating.
+    /// Watches, without load, each external server that this run has not seen yet. Returns whether
+    /// any of them needs isolating.
     fn watch_idle(&mut self) -> Result<bool, Problem> {
         let servers = self.watched_count();
         let is_new = |member: &&mut Member| {
@@ -198,8 +201,8 @@ impl<'a> Session<'a> {
         Ok(self.habits.learn(new.into_iter().filter_map(finding)))
     }
 
-    /// Measures every slice, with the sites as part of each round. Returns whether it broke off,
-    /// because a server needs isolating.
+    /// Measures every slice. Each round covers all testbeds. Returns true if it stopped because a
+    /// server needs isolating.
     fn visit_all(
         &mut self,
         groups: &[Vec<usize>],
@@ -230,7 +233,8 @@ impl<'a> Session<'a> {
         Ok(self.learn_from_watches(began, true))
     }
 
-    /// Gives each closed loop of a group its `warmup`, which shows how fast it runs.
+    /// Decides how many slices the points of a group get. Each closed loop first runs for its
+    /// `warmup`, which shows how fast it is.
     fn cut_into_slices(&mut self, group: &[usize]) -> Result<Vec<Slice<Spot, RigId>>, Problem> {
         let (Task { experiment, plan, .. }, testbeds) = (self.task, self.testbeds.len());
         let spots = spots(testbeds, group.iter().copied());
@@ -243,11 +247,11 @@ impl<'a> Session<'a> {
                     .paces
                     .entry(*spot)
                     .and_modify(|it| it.exchange = exchange.unwrap_or_default());
-                // A server's first requests are often slow, which is no habit.
+                // A server's first requests are often slow, so pauses here do not count.
                 Ok(Pauses::default())
             })?;
         }
-        // Where requests time out, every further slice would wait for the timeout again.
+        // A point whose requests time out gets one slice, since each slice waits out the timeout.
         let is_whole = |spot: &Spot| {
             let planned = &plan.points[spot.1];
             let is_unanswered = self.paces[spot].exchange.is_zero();
@@ -260,7 +264,8 @@ impl<'a> Session<'a> {
         Ok(spots.into_iter().map(|point| Slice { point, rig: self.rig_id(point), count }).collect())
     }
 
-    /// Puts `load` on one rig, and keeps watch on an outside server before and during it.
+    /// Runs `load` on one rig. For an external server, also records the CPU time that it used since
+    /// its last visit, and its pauses during this one.
     fn visit(
         &mut self,
         id: RigId,
@@ -284,7 +289,7 @@ impl<'a> Session<'a> {
         Ok(())
     }
 
-    /// One of a trial's `count` slices. Returns the server's pauses in it.
+    /// Measures one of a trial's `count` slices. Returns the server's pauses in that slice.
     fn slice(&mut self, spot: Spot, count: u32) -> Result<Pauses, Problem> {
         let Task { experiment, plan, .. } = self.task;
         let (planned, pace, id) = (&plan.points[spot.1], self.paces[&spot], self.rig_id(spot));
@@ -337,7 +342,7 @@ impl<'a> Session<'a> {
         }))
     }
 
-    /// With the chosen rigs of the site as hotcold's own.
+    /// Takes a snapshot of the testbed. CPU time that the chosen rigs use does not count as noise.
     fn snapshot(
         &mut self,
         testbed: usize,
@@ -380,7 +385,7 @@ impl Member {
     }
 }
 
-/// Each of these points, or rigs, on each of so many sites.
+/// Pairs each of these point indices, or rig numbers, with the index of each testbed.
 pub fn spots(testbeds: usize, indices: impl IntoIterator<Item = usize>) -> Vec<Spot> {
     indices
         .into_iter()

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use hotcold_model::{Context, Problem};
 
-/// The most connections accepted in a row, so that a stream of them starves no one.
+/// The most connections accepted in a row, so that new connections cannot starve existing ones.
 pub const PER_TURN: usize = 256;
 
 /// How long a listener rests after [`Refusal::Exhausted`], unless a connection closes first.
@@ -13,16 +13,17 @@ pub const REST: Duration = Duration::from_millis(50);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Refusal {
-    /// Nobody is waiting.
+    /// No connection is waiting.
     Empty,
-    /// That connection failed. The next one may not.
+    /// That connection failed, but the next one may succeed.
     Lost,
     /// No descriptor or memory is free. The listener stays readable, so watching it would spin.
     Exhausted,
 }
 
 impl Refusal {
-    /// Fails if the listener itself is broken or forbidden, which trying again cannot mend.
+    /// Classifies an error from accept. Fails if the listener itself is broken or accepting is
+    /// forbidden, because trying again would not help.
     pub fn of(error: io::Error) -> Result<Self, Problem> {
         match error.raw_os_error() {
             Some(libc::EAGAIN) => Ok(Self::Empty),

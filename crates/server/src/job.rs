@@ -1,4 +1,4 @@
-//! What every driver is given, and what it owes the runner.
+//! The state that every driver is given, and the handling of the runner's orders.
 
 use std::os::fd::{AsFd, BorrowedFd};
 
@@ -11,7 +11,7 @@ use hotcold_sys::net::Listener;
 
 use crate::responder::Responder;
 
-/// Tells the world that the server is up.
+/// A callback that announces that the server is ready.
 pub type Ready<'a> = Box<dyn FnOnce(Option<&mut Control>) -> Result<(), Problem> + 'a>;
 
 pub struct Job<'a> {

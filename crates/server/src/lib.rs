@@ -1,8 +1,8 @@
-//! The server under test: one HTTP responder, and a driver for each way of waiting for its
-//! input. It may use the model and the system layer.
+//! The server under test: one HTTP responder, and a driver for each way of waiting for input. Of
+//! hotcold's crates, it may depend only on `model` and `sys`.
 //!
-//! Internal to hotcold, whose interface is its command line and its files. Any release may
-//! change this crate.
+//! Internal to hotcold, whose interface is its command line and its files. Any release may change
+//! this crate.
 
 mod accept;
 mod job;
@@ -41,7 +41,7 @@ pub fn kinds() -> Vec<ServerKind> {
     registry::BACKENDS.iter().map(kind).collect()
 }
 
-/// Sets a backend's mechanism up once, and says what would run or why it cannot.
+/// Tries to set up a backend's mechanism. Returns a description of it, or why it cannot run here.
 pub fn check(backend: &str) -> Result<ProgramInfo, Problem> {
     (registry::find(backend)?.driver()?.check)()
 }

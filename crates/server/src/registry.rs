@@ -9,7 +9,7 @@ use crate::job::{Job, Ready};
 use crate::readiness::{self, Poller};
 use crate::threads;
 
-/// Keeps the name of a backend on the systems that cannot compile it.
+/// A Linux-only driver. Other systems get `None`, so they still know the backend's name.
 macro_rules! linux {
     ($driver:expr) => {{
         #[cfg(target_os = "linux")]
@@ -45,7 +45,8 @@ pub struct Backend {
     driver: Option<Driver>,
 }
 
-/// The only dynamic dispatch: each loop is compiled for its own mechanism.
+/// A backend's entry points. This is the only dynamic dispatch: each loop is compiled for its own
+/// mechanism.
 pub struct Driver {
     pub check: Check,
     pub serve: Serve,

@@ -1,6 +1,6 @@
 //! Tables with an entry for each descriptor.
 
-/// They grow by this many entries, where doubling would double the cost of an idle connection.
+/// Tables grow by this many entries. Doubling could double the memory cost of an idle connection.
 const STEP: usize = 256;
 
 /// The entry at `index`, for which the table grows if it has to.

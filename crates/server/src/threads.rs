@@ -21,8 +21,8 @@ const STACK_BYTES: usize = 64 * 1024;
 /// Each thread has its own read buffer, on its stack.
 const READ_BYTES: usize = 4096;
 
-/// Threads take turns at these, so two that run at once seldom share one, and a sample need not
-/// visit every thread.
+/// The number of request counters, which are handed to threads round-robin. Two running threads
+/// then seldom share a counter, and a sample need not visit every thread.
 const COUNTERS: usize = 256;
 
 /// Requests answered, on a cache line of its own.
@@ -66,7 +66,8 @@ pub fn serve(mut job: Job<'_>, ready: Ready<'_>) -> Result<(), Problem> {
     }
 }
 
-/// Waits for a connection, or rests instead. True if an order came.
+/// Waits for a connection or an order. With `rests`, it ignores the listeners and waits only for a
+/// short time. Returns whether an order came.
 fn wait(job: &Job<'_>, rests: bool) -> io::Result<bool> {
     let listeners = job.listeners.iter().filter(|_| !rests).map(AsFd::as_fd);
     let watched = job.control().into_iter().chain(listeners);

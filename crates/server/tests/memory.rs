@@ -52,7 +52,7 @@ unsafe impl GlobalAlloc for Counting {
 fn every_backend_is_frugal() {
     EXEMPT.set(true);
     for backend in hotcold_server::kinds().into_iter().map(|kind| kind.name) {
-        // The conformance suite is what insists that a backend runs.
+        // Skip an unavailable backend. The conformance suite checks that each backend can run.
         if hotcold_server::check(&backend).is_err() {
             continue;
         }
@@ -65,7 +65,8 @@ fn every_backend_is_frugal() {
     }
 }
 
-/// Each has sent a head that is longer than any read, so each has needed a buffer once.
+/// Opens peers that each send a head longer than any read, so the server has had to buffer input
+/// for each of them.
 fn open(server: &Server, count: usize) -> Vec<Peer> {
     let long = GET.replacen('/', &"/".repeat(20_000), 1);
     let open = |_| {

@@ -11,7 +11,8 @@ use nix::sched::sched_setaffinity;
 #[cfg(not(target_os = "macos"))]
 use nix::unistd::Pid;
 
-/// Stands for the caller. FreeBSD 14 has Linux's calls, and Linux's meaning of zero.
+/// The pid that means the calling thread. FreeBSD 14 has Linux's calls, and reads zero the same
+/// way.
 #[cfg(not(target_os = "macos"))]
 const CALLER: Pid = Pid::from_raw(0);
 
@@ -24,13 +25,13 @@ pub fn allowed_cores() -> Vec<usize> {
     Vec::new()
 }
 
-/// Keeps the caller, and all that it starts from now on, on one core.
+/// Pins the calling thread to one core. Threads and processes that it starts later inherit that.
 #[cfg(not(target_os = "macos"))]
 pub fn pin(core: usize) -> io::Result<()> {
     pin_thread(CALLER.as_raw(), core)
 }
 
-/// Keeps the thread with this id on one core.
+/// Pins the thread with this id to one core.
 #[cfg(not(target_os = "macos"))]
 pub fn pin_thread(thread: i32, core: usize) -> io::Result<()> {
     let mut set = CpuSet::new();

@@ -1,7 +1,7 @@
 //! Ends a wait for events at a precise moment.
 //!
-//! mio rounds epoll's timeout up to a millisecond, which is too coarse to pace requests, so
-//! Linux gets a timer descriptor. It also has no timer slack. kqueue's own timeout is precise.
+//! mio rounds epoll's timeout up to a millisecond, which is too coarse to pace requests. So Linux
+//! uses a timerfd, which is also free of timer slack. kqueue's own timeout is precise enough.
 
 use std::io;
 use std::os::fd::BorrowedFd;

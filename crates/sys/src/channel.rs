@@ -11,7 +11,8 @@ use rustix::io::retry_on_intr;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-/// The reading end. It buffers by itself, so that an event loop can watch its descriptor.
+/// The reading end of a channel. It does its own buffering, so that an event loop can watch its
+/// descriptor.
 pub struct Inbox {
     input: OwnedFd,
     buffer: Vec<u8>,
@@ -31,7 +32,7 @@ impl Inbox {
         Ok(count > 0)
     }
 
-    /// The next line without its end, if a whole one has been read.
+    /// The next line without its newline, if a whole line has been read.
     pub fn take_line(&mut self) -> Option<Vec<u8>> {
         let end = self.buffer.iter().position(|byte| *byte == b'\n')?;
         Some(self.buffer.drain(..=end).take(end).collect())
@@ -58,7 +59,7 @@ pub fn is_readable(input: BorrowedFd<'_>, timeout: Duration) -> bool {
     readable([input], timeout)[0]
 }
 
-/// The same for several inputs: it waits for any, and says which.
+/// Waits up to `timeout` for any of the inputs to be readable, and returns a flag for each.
 pub fn readable<'a>(
     inputs: impl IntoIterator<Item = BorrowedFd<'a>>,
     timeout: Duration,
@@ -76,7 +77,8 @@ pub fn post(output: &mut impl Write, message: &impl Serialize) -> io::Result<()>
     output.write_all(&line)
 }
 
-/// A worker's end: orders in, answers out. The runner has at most one order outstanding.
+/// A worker's end of the channel: it reads orders and writes answers. The runner never sends a
+/// second order before the first is answered.
 pub struct Control {
     inbox: Inbox,
     output: std::fs::File,
@@ -97,7 +99,8 @@ impl Control {
         ))
     }
 
-    /// Waits for the next order. None means that the runner is done or gone, and the worker must exit.
+    /// Waits for the next order. `None` means that the runner is done or gone, and the worker must
+    /// exit.
     pub fn order(&mut self) -> Result<Option<Order>, Problem> {
         loop {
             if let Some(order) = self.inbox.take()? {
@@ -109,10 +112,10 @@ impl Control {
         }
     }
 
-    /// A way to say [`Answer::Working`] from where the control cannot be lent.
+    /// A closure that sends [`Answer::Working`], for code that cannot borrow the `Control`.
     pub fn pulse(&self) -> Result<impl FnMut() + use<>, Problem> {
         let mut output = self.output.try_clone().cannot("answer the runner")?;
-        // A runner that is gone shows in the end of input.
+        // Ignore errors: if the runner is gone, the worker will see its input end.
         Ok(move || _ = post(&mut output, &Answer::Working))
     }
 
@@ -123,7 +126,7 @@ impl Control {
 }
 
 impl AsFd for Control {
-    /// Readable when [`Self::order`] has something to say.
+    /// Readable when an order has arrived or the input has ended.
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.inbox.as_fd()
     }

@@ -10,7 +10,7 @@ pub use nix::sys::signal::Signal;
 use nix::sys::signal::killpg;
 use nix::unistd::{Pid, setsid};
 
-/// Gives the program a session of its own. With no terminal it can ask for no password, and
+/// Gives the program its own session. Without a terminal it cannot prompt for a password, and
 /// Ctrl-C reaches only this process.
 #[allow(unsafe_code)]
 pub fn detach(command: &mut Command) {
@@ -29,12 +29,12 @@ pub fn signal_when_orphaned(command: &mut Command, signal: Signal) {
     };
 }
 
-/// Leaves a descriptor open in every program that is started until it is closed.
+/// Clears close-on-exec, so that every program started while the descriptor is open inherits it.
 pub fn keep_across_exec(descriptor: impl AsFd) -> io::Result<()> {
     Ok(rustix::io::fcntl_setfd(descriptor, rustix::io::FdFlags::empty())?)
 }
 
-/// Kills a detached program with all that it started, unless it has ended already.
+/// Kills a detached program and its process group, unless the program has already exited.
 pub fn kill_detached(child: &mut Child) {
     if let Ok(None) = child.try_wait() {
         let _ = killpg(Pid::from_raw(child.id() as i32), Signal::SIGKILL);
@@ -42,7 +42,7 @@ pub fn kill_detached(child: &mut Child) {
     }
 }
 
-/// The CPU time of all threads of a running process. Only Linux is asked.
+/// The CPU time of all threads of a running process. Supported only on Linux.
 #[cfg_attr(not(target_os = "linux"), allow(unused_variables))]
 pub fn cpu_time(pid: u32) -> io::Result<Duration> {
     #[cfg(target_os = "linux")]

@@ -5,7 +5,8 @@ use std::time::{Duration, Instant};
 
 use nix::time::ClockId;
 
-/// In a loop that only reads the clock, a longer step was spent off the core, and is no CPU time.
+/// The longest plausible gap between two readings in a loop that only reads the clock. A longer gap
+/// means that the thread was off its core, so the excess is not CPU time.
 pub const LONGEST_STEP_NS: u64 = 20_000;
 
 /// Monotonic nanoseconds since this process first asked. It makes no system call.
@@ -17,7 +18,7 @@ pub fn now_ns() -> u64 {
 
 /// The user and system time of this process, all threads together.
 pub fn cpu_ns() -> u64 {
-    // Through libc: rustix calls the vDSO itself, which is not there under Valgrind.
+    // Use libc, because rustix calls the vDSO directly and Valgrind does not provide one.
     let time =
         ClockId::CLOCK_PROCESS_CPUTIME_ID.now().expect("every supported system has this clock");
     Duration::from(time).as_nanos() as u64

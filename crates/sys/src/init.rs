@@ -1,4 +1,4 @@
-//! What the first process of a guest has to do before any worker can run there.
+//! What the init process of a guest has to do before any worker can run there.
 
 use std::fs::File;
 use std::path::Path;
@@ -16,16 +16,16 @@ const CONTROL_PORT: &str = "/dev/ttyS1";
 /// Linux's default `fs.nr_open`.
 const DESCRIPTORS: u64 = 1 << 20;
 
-/// Sets the guest up, and returns the port to the runner.
+/// Sets the guest up, and returns the serial port that leads to the runner.
 pub fn prepare(starts_cpus: bool) -> Result<File, Problem> {
     let needs = |option: &str| format!("build the kernel with {option}");
-    for (kind, place, option) in [
+    for (kind, mount_point, option) in [
         ("proc", "/proc", "CONFIG_PROC_FS"),
         ("sysfs", "/sys", "CONFIG_SYSFS"),
         ("devtmpfs", "/dev", "CONFIG_DEVTMPFS"),
     ] {
-        let mounted = mount(Some(kind), place, Some(kind), MsFlags::empty(), None::<&str>);
-        mounted.cannot_with_remedy(format!("mount {place}"), &needs(option))?;
+        let mounted = mount(Some(kind), mount_point, Some(kind), MsFlags::empty(), None::<&str>);
+        mounted.cannot_with_remedy(format!("mount {mount_point}"), &needs(option))?;
     }
     if starts_cpus {
         start_cpus().cannot_with_remedy("start the other CPUs", &needs("CONFIG_HOTPLUG_CPU"))?;
@@ -49,14 +49,15 @@ fn open_port() -> std::io::Result<File> {
     let port = File::options().read(true).write(true).open(CONTROL_PORT)?;
     let mut mode = termios::tcgetattr(&port)?;
     termios::cfmakeraw(&mut mode);
-    // QEMU hands over the end of a message after the time of four characters.
+    // QEMU delays the last bytes of a message by four character times, so use a high baud rate.
     termios::cfsetspeed(&mut mode, BaudRate::B115200)?;
     mode.control_flags |= ControlFlags::CLOCAL;
     termios::tcsetattr(&port, SetArg::TCSANOW, &mode)?;
     Ok(port)
 }
 
-/// One request of rtnetlink(7): a `nlmsghdr`, then an `ifinfomsg` for the first interface.
+/// Brings loopback up with one rtnetlink(7) request: a `nlmsghdr`, then an `ifinfomsg` for the
+/// first interface.
 fn raise_loopback() -> std::io::Result<()> {
     let (flags, up) = ((libc::NLM_F_REQUEST | libc::NLM_F_ACK) as u16, libc::IFF_UP.to_ne_bytes());
     let header: [&[u8]; 4] =
@@ -72,8 +73,8 @@ fn raise_loopback() -> std::io::Result<()> {
     }
 }
 
-/// Ends the guest: QEMU is told to exit in place of a reboot. A problem goes to the kernel's log,
-/// which reaches the console even where the serial driver is missing.
+/// Ends the guest by rebooting, which QEMU has been told to treat as an exit. A problem is written
+/// to the kernel's log, which reaches the console even if the serial driver is missing.
 pub fn halt(problem: Option<Problem>) {
     if let Some(problem) = problem {
         let _ = std::fs::write("/dev/kmsg", format!("<10>hotcold: {problem}\n"));

@@ -1,8 +1,9 @@
-//! The operating system, safely wrapped: sockets and pipes, limits, affinity, clocks, host
-//! facts, and the channel between a worker and its runner. It may use the model.
+//! Safe wrappers for the operating system: sockets and pipes, limits, affinity, clocks, host facts,
+//! and the channel between a worker and its runner. Of hotcold's crates, it may depend only on
+//! `model`.
 //!
-//! Internal to hotcold, whose interface is its command line and its files. Any release may
-//! change this crate.
+//! Internal to hotcold, whose interface is its command line and its files. Any release may change
+//! this crate.
 
 pub mod affinity;
 pub mod alarm;

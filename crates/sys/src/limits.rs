@@ -3,7 +3,7 @@
 use hotcold_model::{Context, Problem, text};
 use nix::sys::resource::{Resource, getrlimit, rlim_t, setrlimit};
 
-/// Linux's default `fs.nr_open`. An unlimited hard limit cannot be taken literally.
+/// Linux's default `fs.nr_open`. It replaces a hard limit of "unlimited", which is never true.
 const UNLIMITED: u64 = 1 << 20;
 
 /// The sysctl that caps one process's descriptors, whatever its hard limit is.
@@ -22,12 +22,12 @@ pub fn most_descriptors() -> Result<u64, Problem> {
     Ok(crate::sysctl::number(CEILING).map_or(hard, |ceiling| ceiling.min(hard)))
 }
 
-/// How to allow a process so many descriptors, as the end of a remedy.
+/// Advice on raising the descriptor limit to `needed`, worded to end a remedy.
 pub fn raising(needed: u64) -> String {
     format!("raise the limit: `ulimit -Hn {needed}` as root, or `nofile` in limits.conf")
 }
 
-/// Refuses a need that is above the limit.
+/// Fails if more descriptors are needed than the limit `most` allows.
 pub fn check_descriptors(needed: u64, most: u64) -> Result<(), Problem> {
     if needed <= most {
         return Ok(());
@@ -42,11 +42,13 @@ pub fn check_descriptors(needed: u64, most: u64) -> Result<(), Problem> {
     ))
 }
 
-/// Checks that `needed` descriptors are to be had, and raises the soft limit as far as it goes.
+/// Checks that the hard limit allows `needed` descriptors, and raises the soft limit to at least
+/// that.
 pub fn reserve_descriptors(needed: u64) -> Result<(), Problem> {
     let most = most_descriptors()?;
     check_descriptors(needed, most)?;
-    // Container runtimes set a hard limit of a billion, and some programs size tables by the soft one.
+    // Do not simply take the hard limit. Container runtimes set it to a billion, and some programs
+    // size their tables by the soft limit.
     let wanted = most.min(needed.max(UNLIMITED)) as rlim_t;
     let (soft, hard) = limits()?;
     if soft >= wanted {
@@ -56,8 +58,9 @@ pub fn reserve_descriptors(needed: u64) -> Result<(), Problem> {
         .cannot(format!("raise the descriptor limit to {wanted}"))
 }
 
-/// Tells a failed connect that is the client's own limit, and so the end of measuring, from one
-/// that is the server's or the network's, which is handed back to be counted.
+/// Classifies a failed connect. If the client hit a limit of its own machine, measuring cannot go
+/// on, and the result is `Err`. If the server or the network is at fault, the error comes back in
+/// `Ok`, to be counted.
 pub fn blame_client(error: std::io::Error) -> Result<std::io::Error, Problem> {
     let remedy = match error.raw_os_error() {
         Some(libc::EMFILE) => "raise `ulimit -n`, or use fewer connections",

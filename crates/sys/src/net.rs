@@ -1,6 +1,7 @@
 //! Non-blocking connections over TCP, Unix sockets and pipes.
 //!
-//! A write to a closed peer is an error and no signal, because Rust programs ignore SIGPIPE.
+//! A write to a closed peer returns an error and raises no signal, because Rust programs ignore
+//! SIGPIPE.
 
 use std::io::{self, IoSlice, IoSliceMut};
 use std::mem::MaybeUninit;
@@ -35,14 +36,16 @@ impl From<OwnedFd> for Stream {
 }
 
 impl Stream {
-    /// Begins to connect. Until it has, [`Self::send`] reports `WouldBlock` or the connect's error.
+    /// Begins to connect. Until the connection is established, [`Self::send`] returns `WouldBlock`
+    /// or the connect's error.
     ///
-    /// `WouldBlock` here means that a local listener's queue is full. Closing a TCP stream resets
-    /// it, so that no port lingers in TIME_WAIT.
+    /// `WouldBlock` from this function means that a local listener's queue is full. Closing a TCP
+    /// stream resets it, so that no port lingers in TIME_WAIT.
     pub fn connect(Route { to: address, from }: &Route) -> io::Result<Self> {
         let (socket, target) = socket_for(address)?;
         if let Some(source) = from {
-            // A port that bind chose would serve one connection in all, not one for each server.
+            // Let connect choose the port, so that each server can be reached from the same port. A
+            // port that bind chose could be used for only one connection.
             #[cfg(target_os = "linux")]
             nix::sys::socket::setsockopt(
                 &socket,
@@ -94,7 +97,7 @@ impl Stream {
             Some(pipe) => rustix::io::write(pipe, bytes),
         };
         match sent {
-            // The BSDs say this while a connect is under way.
+            // The BSDs return this while a connect is in progress.
             Err(rustix::io::Errno::NOTCONN) => {
                 match rustix::net::sockopt::socket_error(&self.input)? {
                     Ok(()) => Err(io::ErrorKind::WouldBlock.into()),
@@ -145,7 +148,7 @@ fn hand_over_pipes(listener: &Socket) -> io::Result<Stream> {
     let mut rights = SendAncillaryBuffer::new(&mut space);
     rights.push(SendAncillaryMessage::ScmRights(&far));
     match rustix::net::sendmsg(listener, &[IoSlice::new(&[0])], &mut rights, SendFlags::empty()) {
-        // A full queue, in the BSDs' words.
+        // This is how the BSDs report a full queue.
         Err(rustix::io::Errno::NOBUFS) => Err(io::ErrorKind::WouldBlock.into()),
         Err(error) => Err(error.into()),
         Ok(_) => {
@@ -190,7 +193,7 @@ impl Listener {
         let (socket, target) = socket_for(address)?;
         if let Address::Tcp(_) = address {
             socket.set_reuse_address(true)?;
-            // Accepted sockets inherit this, which saves a call on each.
+            // Accepted sockets inherit this, which saves a system call on each.
             socket.set_tcp_nodelay(true)?;
         }
         socket.bind(&target)?;
@@ -214,7 +217,7 @@ impl Listener {
         }
         #[cfg(not(target_os = "macos"))]
         let socket = rustix::net::accept_with(&self.socket, rustix::net::SocketFlags::NONBLOCK)?;
-        // There an accepted socket inherits the listener's mode.
+        // On macOS, an accepted socket inherits the listener's non-blocking mode.
         #[cfg(target_os = "macos")]
         let socket = rustix::net::accept(&self.socket)?;
         Ok(socket.into())

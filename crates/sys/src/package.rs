@@ -5,7 +5,8 @@ use std::process::{Command, Stdio};
 
 use hotcold_model::Problem;
 
-/// Searched after PATH, which often lacks them for users without root. HOTCOLD_SBIN replaces them.
+/// Searched after PATH, which often lacks these directories for users other than root. The
+/// environment variable HOTCOLD_SBIN replaces the list.
 const SYSTEM_DIRECTORIES: &str =
     "/usr/local/sbin:/usr/sbin:/sbin:/opt/homebrew/bin:/opt/homebrew/sbin";
 

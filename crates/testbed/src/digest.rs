@@ -1,4 +1,4 @@
-//! The digest by which builds, kernel images and experiment files are told apart.
+//! The digest that identifies builds, kernel images and experiment files.
 
 use sha2::{Digest, Sha256};
 

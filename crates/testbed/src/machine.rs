@@ -16,7 +16,7 @@ use crate::worker::Worker;
 pub struct Machine {
     /// The facts that run.json records.
     pub host: Host,
-    /// The first machine of its site that runs on the same kernel.
+    /// The index of the first machine in the testbed that runs on the same kernel as this one.
     pub kernel_id: usize,
     /// Starts workers on it.
     pub launcher: Launcher,
@@ -32,7 +32,7 @@ impl Machine {
         Ok(Self { host, kernel_id: 0, launcher, worker })
     }
 
-    /// What would run as this backend or generator, or why it cannot.
+    /// Finds the program for this backend or generator. The inner error says why it cannot run.
     pub fn check(&mut self, subject: ProgramSpec) -> Result<Result<ProgramInfo, Problem>, Problem> {
         unpack!(self.worker.ask(&Order::Check(subject)), Available(found) => found)
     }

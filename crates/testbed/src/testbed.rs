@@ -10,33 +10,34 @@ use crate::machine::Machine;
 
 /// The machines that one rig spans.
 pub struct Testbed {
-    /// The first one serves.
+    /// The first machine runs the servers.
     pub machines: Vec<Machine>,
-    /// Those that make load.
+    /// The indices of the machines that run clients.
     pub clients: Vec<usize>,
-    /// Where the servers listen, unless that is loopback.
+    /// The address that the servers listen on. `None` means loopback.
     pub address: Option<IpAddr>,
     /// How to boot it again, if it is a guest.
     pub boot_spec: Option<GuestBoot>,
 }
 
 impl Testbed {
-    /// One machine that serves itself.
+    /// A testbed with servers and clients on one machine.
     pub fn single(machine: Machine) -> Self {
         Self { machines: vec![machine], clients: vec![0], address: None, boot_spec: None }
     }
 
-    /// The facts of the machine that serves.
+    /// The facts of the machine that runs the servers.
     pub fn server(&self) -> &Host {
         &self.machines[0].host
     }
 
-    /// One machine for each kernel, with its place.
+    /// One machine for each kernel, with its index.
     pub fn kernels(&mut self) -> impl Iterator<Item = (usize, &mut Machine)> {
         self.machines.iter_mut().enumerate().filter(|(index, machine)| machine.kernel_id == *index)
     }
 
-    /// The memory in use on all machines, by their kernels and by processes, if all tell.
+    /// The memory that kernels use and the memory that processes use, each summed over all
+    /// machines. `None` if any machine cannot report it.
     pub fn used_bytes(&mut self) -> Result<Option<(u64, u64)>, Problem> {
         let mut total = Some((0, 0));
         for (_, machine) in self.kernels() {
@@ -46,7 +47,7 @@ impl Testbed {
         Ok(total)
     }
 
-    /// Boots a guest afresh. It keeps the facts of its first boot.
+    /// Reboots the testbed if it is a guest. The host facts from the first boot are kept.
     pub fn renew(&mut self) -> Result<(), Problem> {
         let Some(boot_spec) = &self.boot_spec else { return Ok(()) };
         // The old guest has to be gone before the new one takes its memory.

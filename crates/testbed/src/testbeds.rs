@@ -16,9 +16,9 @@ use crate::testbed::Testbed;
 
 /// Machines that are ready to start workers.
 pub struct Testbeds {
-    /// The real machine under the guests.
+    /// The machine that runs QEMU, if the testbeds are guests.
     pub hypervisor: Option<Host>,
-    /// Each one measures the whole plan.
+    /// The whole plan is measured on each testbed.
     pub each: Vec<Testbed>,
 }
 
@@ -32,7 +32,7 @@ impl Testbeds {
         Ok(Self::of(vec![Testbed::single(Machine::survey(launcher.clone())?)]))
     }
 
-    /// The hosts of a cluster. The first client's word on the server's address counts.
+    /// The hosts of a cluster. The server's address is resolved on the first client host.
     pub fn cluster(
         launcher: &Launcher,
         cluster: &Cluster,
@@ -100,19 +100,20 @@ impl Testbeds {
             .collect()
     }
 
-    /// The machines that serve.
+    /// The facts of each testbed's server machine.
     pub fn servers(&self) -> Vec<&Host> {
         self.each.iter().map(Testbed::server).collect()
     }
 
-    /// What a plan has to know.
+    /// The limits that planning has to respect.
     pub fn limits(&self) -> TestbedLimits {
         let testbed = &self.each[0];
         let limits =
             testbed.clients.iter().map(|index| testbed.machines[*index].host.limit("descriptors"));
         let kernels: BTreeSet<usize> =
             testbed.clients.iter().map(|index| testbed.machines[*index].kernel_id).collect();
-        // Clients are dealt out to the hosts evenly, so the smallest host counts for all.
+        // Clients are spread evenly over the hosts, so the host with the fewest cores sets the
+        // limit.
         let hosts = kernels
             .iter()
             .map(|kernel_id| &testbed.machines[*kernel_id].host)

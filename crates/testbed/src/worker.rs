@@ -1,4 +1,5 @@
-//! The runner's end of a worker. Every wait has a deadline, and every failure a name and a phase.
+//! The runner's handle on a worker. Every wait has a deadline, and every error names the worker and
+//! what it was doing.
 
 use std::time::Duration;
 
@@ -9,13 +10,14 @@ use hotcold_model::{Context, Problem, text};
 
 use crate::launcher::{GRACE, Launcher, STEP, WorkerChannel};
 
-/// Takes the expected answer apart: `unpack!(worker.hear(), Usage(usage) => usage)`.
+/// Extracts the value from the expected answer, and fails on any other answer:
+/// `unpack!(worker.hear(), Usage(usage) => usage)`.
 #[macro_export]
 macro_rules! unpack {
     ($event:expr, $variant:ident $(($field:pat))? => $value:expr) => {
         $event.and_then(|answer| match answer {
             hotcold_model::wire::message::Answer::$variant $(($field))? => Ok($value),
-            other => Err(hotcold_model::Problem::new(format!("a worker answered out of turn: {other:?}"), "")),
+            other => Err(hotcold_model::Problem::new(format!("a worker gave an unexpected answer: {other:?}"), "")),
         })
     };
 }
@@ -32,7 +34,8 @@ pub struct Worker {
 }
 
 impl Worker {
-    /// Starts a worker without waiting for it, so that many can start at once. [`Self::greet`] is next.
+    /// Starts a worker without waiting for it, so that many can start at once. Call [`Self::greet`]
+    /// next.
     pub fn start(
         launcher: &Launcher,
         role: Role,
@@ -85,7 +88,7 @@ impl Worker {
 
     /// Waits for the answer to the last order.
     pub fn hear(&mut self) -> Result<Answer, Problem> {
-        // Counted in steps, not by the clock, so that a suspended runner does not blame its workers.
+        // Count steps and not clock time, so that suspending the runner does not cause a timeout.
         let mut silence = Duration::ZERO;
         loop {
             let event = self.channel.receive(STEP);
@@ -108,7 +111,7 @@ impl Worker {
                     self.channel.kill();
                     let stderr = self.channel.wait_for_exit(GRACE).unwrap_or_default();
                     let what =
-                        format!("hung, with no word for {},", text::duration(self.silence_timeout));
+                        format!("hung, sending nothing for {},", text::duration(self.silence_timeout));
                     let remedy = "check whether it was stopped, or the machine is overloaded";
                     return Err(self.failure(&what, &stderr, remedy));
                 }
@@ -121,7 +124,7 @@ impl Worker {
         Problem::new(format!("{} {what} while {}{output}", self.name, self.phase), remedy)
     }
 
-    /// Ends the worker's input, which tells it to exit. Dropping it then waits for that.
+    /// Closes the worker's input, which tells it to exit. Dropping the `Worker` waits for the exit.
     pub fn dismiss(&mut self) {
         self.channel.dismiss();
     }

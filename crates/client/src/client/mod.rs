@@ -23,22 +23,24 @@ use crate::reader::Heads;
 use crate::request::Requests;
 use crate::schedule::Schedule;
 
-/// The longest gap between two looks for overdue requests.
+/// The longest interval between two checks for overdue requests.
 const TICK: Duration = Duration::from_millis(50);
 
-/// Replies to read before their successors go out together. One request at a time lets a quick
-/// server fall asleep after each, and the cost of waking it then keeps the client the slower side.
+/// How many replies are read before the next requests are sent together. If requests went out one
+/// at a time, a fast server would fall asleep after each. The cost of waking it would then make the
+/// client the bottleneck.
 const BURST: usize = 32;
 
 const PULSE_NS: u64 = 500_000_000;
 
-/// Replies pile up while the client takes an order. It gets this long to catch up with them, or
-/// they would count in a window that opened after they came.
+/// Replies pile up while the client reads an order. The client gets this long to process them, so
+/// that they do not count in a window that opened after they arrived.
 const CATCH_UP_NS: u64 = 250_000;
 
 /// A pool of connections, and the loads that run on it.
 ///
-/// Each step ends early when the caller's descriptor becomes readable; see [`Self::is_interrupted`].
+/// Each step ends early when the caller's descriptor becomes readable; see
+/// [`Self::is_interrupted`].
 pub struct Client {
     spec: PoolSpec,
     pool: Pool,
@@ -88,16 +90,17 @@ impl Client {
         Ok(client)
     }
 
-    /// Whether the caller's descriptor has become readable, which cuts every step short.
+    /// Whether the caller's descriptor has become readable. That interrupts every step.
     pub fn is_interrupted(&self) -> bool {
         self.called
     }
 
-    /// Keeps the pool watched, and any load going, until the caller's descriptor is readable.
+    /// Watches the pool and keeps any load running, until the caller's descriptor is readable.
     pub fn idle(&mut self) -> Result<(), Problem> {
         let pauses = self.pauses();
         self.run(u64::MAX, false, |_| false)?;
-        // Between orders, a supervisor may take the server's core to read its CPU time.
+        // Ignore pauses between orders: a supervisor may be using the server's core to read its CPU
+        // time.
         self.with_job(|job| {
             job.ledger.window.pauses = pauses;
             job.ledger.window.skip_silence(now_ns());
@@ -109,7 +112,8 @@ impl Client {
     /// Begins a slice and lets it settle.
     pub fn start(&mut self, load: &Load) -> Result<Settled, Problem> {
         if load.hot < self.spec.connections {
-            // What an earlier slice closed while it was hot has to be there to be cold.
+            // Reopen hot connections that an earlier slice closed, because they may now have to be
+            // cold.
             self.prove(|connection| connection.stream.is_none() && !connection.lost)?;
         }
         if load.hot == 0 {
@@ -133,7 +137,7 @@ impl Client {
     /// Returns how long a hot slot takes for one exchange, if the server answers a closed loop.
     fn settle(&mut self, load: &Load, started_ns: u64) -> Result<Option<Duration>, Problem> {
         self.run(started_ns + load.warmup.as_nanos() as u64, true, |_| false)?;
-        // A stalled server must show in the counts, so settling cannot wait for it for ever.
+        // Limit the wait, so that a stalled server is still measured and shows up in the counts.
         self.run(now_ns() + self.timeout_ns(), true, |driver| {
             driver.unsettled == 0 || driver.job.schedule.is_open_loop()
         })?;
@@ -143,9 +147,10 @@ impl Client {
         let Some(driver) = self.running.as_mut().filter(answers) else { return Ok(None) };
         let exchange = Duration::from_nanos(now_ns() - started_ns)
             .mul_f64(f64::from(load.hot) / driver.exchanges as f64);
-        // Settling ends on a reply. Without a random delay, a server that answers in bursts would
-        // always have its window open at the same place in one.
-        // The latest exchange gives the cycle; the mean is short, as the first met an idle server.
+        // Settling ends on a reply, so add a random delay. Otherwise, if the server answers in
+        // bursts, the window would always open at the same phase of a burst. The delay is a
+        // fraction of the latest exchange time. The mean would be too short, because the first
+        // exchange met an idle server.
         let delay =
             Duration::from_nanos(driver.latest_ns).mul_f64(driver.job.schedule.random_share());
         self.run(now_ns() + delay.as_nanos() as u64, true, |_| false)?;
@@ -179,8 +184,9 @@ impl Client {
         Ok(Measured { late, pauses: self.pauses(), on_pauses })
     }
 
-    /// Runs until the window has its next end: on the first reply from `earliest_ns` on that ends a
-    /// `pause`, or on any reply if none comes in time. Returns whether it was a pause.
+    /// Runs until the window opens or closes. That happens on the first reply from `earliest_ns` on
+    /// that ends a `pause`. If no pause is given or none comes in time, any reply will do. Returns
+    /// whether the reply ended a pause.
     fn reach_edge(&mut self, earliest_ns: u64, pause: Option<PauseEdge>) -> Result<bool, Problem> {
         let mut wait_for = |earliest_ns: u64, silence: Duration, deadline_ns: u64| {
             let silence_ns = silence.as_nanos() as u64;
@@ -193,7 +199,7 @@ impl Client {
         {
             return Ok(true);
         }
-        // Every request ends within the timeout, with its reply or without.
+        // No deadline is needed: every request ends within the timeout, answered or not.
         wait_for(earliest_ns, Duration::ZERO, u64::MAX).map(|_| false)
     }
 
@@ -201,9 +207,10 @@ impl Client {
         self.running.as_ref().map(|driver| driver.job.ledger.window.pauses).unwrap_or_default()
     }
 
-    /// Ends the slice. What is in flight, or queued from the window, gets the timeout to finish.
+    /// Ends the slice. Requests that are in flight, or that were queued during the window, get the
+    /// timeout to finish.
     pub fn stop(&mut self) -> Result<(), Problem> {
-        // The window's last requests have to meet the same load as the others.
+        // Keep the load on until the window's last requests end, so that they see the same load.
         self.run(u64::MAX, true, |driver| {
             driver.job.ledger.is_balanced() || driver.job.schedule.is_open_loop()
         })?;
@@ -218,7 +225,7 @@ impl Client {
         Ok(())
     }
 
-    /// The sum of all slices of the load with this id, which is then forgotten.
+    /// Returns the totals over all slices of the load with this id, and forgets that load.
     pub fn report(&mut self, id: usize) -> Option<Tally> {
         self.paused.remove(&id).map(|job| job.ledger.into_tally())
     }
@@ -257,7 +264,8 @@ impl Client {
         }
     }
 
-    /// Runs the loop until the goal is reached, the deadline passes, or the caller calls.
+    /// Runs the event loop until the goal is reached, the deadline passes, or the caller
+    /// interrupts.
     fn run(
         &mut self,
         deadline_ns: u64,
@@ -320,7 +328,7 @@ impl Client {
                 (Some(slot), Some(driver), _) => {
                     driver.ready(&mut self.pool, slot, event.is_read_closed(), &mut self.buffer)?
                 }
-                // A server has nothing to say on a cold connection but goodbye.
+                // Any input on a cold connection is taken to mean that the server is closing it.
                 (_, _, Some(stream)) => match stream.receive(&mut self.buffer) {
                     Err(error) if error.kind() == ErrorKind::WouldBlock => {}
                     _ if self.spec.holds_cold => self.pool.lose(index as u32, now_ns()),

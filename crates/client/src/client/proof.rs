@@ -31,8 +31,8 @@ impl Client {
         })
     }
 
-    /// One request on each chosen connection. It stops at the first that goes unanswered for lack
-    /// of a server, since each of the others would take as long.
+    /// Sends one request on each chosen connection. It stops at the first failed connect or
+    /// timeout, because each of the remaining connections would take as long.
     pub(super) fn prove(&mut self, chosen: impl Fn(&Connection) -> bool) -> Result<Proof, Problem> {
         let indices: Vec<u32> = (0..)
             .zip(&self.pool.connections)

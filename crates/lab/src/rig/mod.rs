@@ -1,4 +1,4 @@
-//! Running servers and their verified pool.
+//! A rig: running servers, their clients, and the verified pool of connections between them.
 
 mod opening;
 pub mod snapshot;
@@ -24,10 +24,10 @@ use worker_group::{Clock, WorkerGroup};
 
 use crate::layout::{self, CoreAssignment, Layout};
 
-/// An outside tool warms a server up by a run of its own, which is not worth it for less.
+/// An external tool needs a separate run to warm a server up. Shorter warm-ups are skipped.
 const LEAST_TOOL_WARMUP: Duration = Duration::from_millis(500);
 
-/// The least notice that several clients get of a window.
+/// With several clients, a window is scheduled at least this far ahead.
 const LEAST_NOTICE: Duration = Duration::from_millis(1);
 
 /// What the runner knows of one load, summed over its slices.
@@ -37,17 +37,18 @@ struct Account {
     active: Vec<usize>,
     servers: Vec<Usage>,
     skew: Duration,
-    /// What an outside tool reported.
+    /// The metrics that an external tool reported.
     reported: BTreeMap<String, f64>,
 }
 
 pub struct Rig {
-    // The fields drop in this order, and the servers have to outlast their clients.
+    // Fields are dropped in this order, and the servers have to outlive their clients.
     generator: WorkerGroup,
     clients: WorkerGroup,
     servers: WorkerGroup,
     is_built_in: bool,
-    /// Whether the one server can answer a sample within a window and disturb nothing.
+    /// Whether the server can be sampled during a window without disturbing the measurement. That
+    /// is true only of a single, local, built-in server.
     samples_in_window: bool,
     shares_core: bool,
     pools: Vec<PoolSpec>,
@@ -58,7 +59,7 @@ pub struct Rig {
     report: PoolReport,
 }
 
-/// Takes each of a crew's answers apart.
+/// Applies `unpack!` to each answer from a worker group.
 macro_rules! unpack_all {
     ($heard:expr, $($pattern:tt)+) => {
         $heard.and_then(|answers: Vec<Answer>| {
@@ -79,7 +80,7 @@ impl Rig {
         let hot = points.iter().map(|planned| planned.point.hot_count()).max().unwrap_or(1);
         let mut servers =
             WorkerGroup::start(testbed, Role::Server, &layout.servers, &point.backend)?;
-        // A server reads an order only between requests.
+        // A server reads orders only between requests, so allow for the time that requests take.
         servers
             .workers
             .iter_mut()
@@ -135,7 +136,8 @@ impl Rig {
         (0..self.pools.len()).map(|client| load.part(self.pools.len(), client)).collect()
     }
 
-    /// Starts each client's part of a load. Returns the slowest exchange, and the most pauses.
+    /// Starts each client's part of a load and lets it settle. Returns the longest exchange time of
+    /// any client, and the pauses of the client that saw the most pause time.
     fn settle(&mut self, parts: &[Load]) -> Result<Settled, Problem> {
         let settled = self.clients.ask_all(|number| Order::Start(parts[number].clone()));
         let settled = unpack_all!(settled, Settled(it) => it)?;
@@ -144,7 +146,7 @@ impl Rig {
         Ok(Settled { exchange, pauses: pauses.unwrap_or_default() })
     }
 
-    /// Unmeasured load. Returns how long an exchange took, if the server answered.
+    /// Runs a load without measuring it. Returns how long an exchange took, if the server answered.
     pub fn warm(&mut self, parts: &[Load]) -> Result<Option<Duration>, Problem> {
         let settled = self.settle(parts)?;
         self.clients.ask(&active(parts), |_| Order::Stop)?;
@@ -176,7 +178,7 @@ impl Rig {
         Ok(measured)
     }
 
-    /// Stops all processes of an outside server.
+    /// Suspends all processes of an external server.
     pub fn suspend(&mut self) -> Result<(), Problem> {
         self.servers.ask_all(|_| Order::Suspend).map(drop)
     }
@@ -185,14 +187,16 @@ impl Rig {
         self.servers.ask_all(|_| Order::Resume).map(drop)
     }
 
-    /// The CPU time of all its servers so far. It fails if one has ended.
+    /// The total CPU time of the rig's servers so far. Fails if a server has exited.
     pub fn server_cpu(&mut self) -> Result<Duration, Problem> {
         Ok(Duration::from_nanos(self.servers.sample()?.iter().map(|usage| usage.cpu_ns).sum()))
     }
 
-    /// Samples the servers while the load is on. A quiet one answers between two requests, and its
-    /// answer waits in the pipe, so that the runner sleeps through the window. A supervisor or a
-    /// relay would take the server's core, so those answer outside the window.
+    /// Samples the servers while the load is on, and runs `step` on the clients.
+    ///
+    /// With `samples_in_window`, the server answers between two requests. Its answer waits in the
+    /// pipe until `step` is over, so the runner can sleep through the window. A supervisor or a
+    /// relay would need the server's core to answer, so their answers are collected before `step`.
     fn sample_then<T>(
         &mut self,
         step: impl FnOnce(&mut WorkerGroup) -> Result<T, Problem>,
@@ -203,7 +207,7 @@ impl Rig {
         Ok((early.map_or_else(|| self.servers.hear_samples(), Ok)?, outcome))
     }
 
-    /// One whole trial under an outside load tool, while the clients hold the cold pool.
+    /// Runs one whole trial with an external load tool, while hotcold's clients hold the cold pool.
     pub fn generate(
         &mut self,
         generator: ProgramSpec,
@@ -221,7 +225,7 @@ impl Rig {
         let generated = worker.ask(&Order::Generate(generation));
         let mut used = self.servers.sample()?[0] - before;
         let reported = unpack!(generated, Generated(metrics) => metrics)?;
-        // The server was idle while the tool started and wrote its report.
+        // Leave out the time in which the tool started and wrote its report: the server was idle.
         if let Some(seconds) =
             reported.get(Metric::MeasuredS.name()).filter(|seconds| **seconds > 0.0)
         {
@@ -233,7 +237,7 @@ impl Rig {
         Ok(())
     }
 
-    /// Each worker's seat, and its CPU time so far.
+    /// Each worker's core assignment, and its CPU time so far.
     pub fn cpu_ns(&mut self) -> Result<Vec<(CoreAssignment, u64)>, Problem> {
         let mut all = Vec::new();
         for group in [&mut self.generator, &mut self.servers, &mut self.clients] {
@@ -253,11 +257,11 @@ impl Rig {
         let reports =
             unpack_all!(self.clients.ask_all(|_| Order::Verify), Verified(report) => report)?;
         self.report = PoolReport::together(&reports);
-        // A server that died must end the run, not pass for one that lost its connections.
+        // Fail if a server has died. Otherwise it would only seem to have lost its connections.
         self.servers.sample().map(drop)
     }
 
-    /// What this rig knows about the load with this id, once it is verified.
+    /// Collects the measurement of the load with this id. Call [`Self::verify`] first.
     pub fn measurement(&mut self, id: usize) -> Result<Measurement, Problem> {
         let Account { active, servers, skew, reported } =
             self.accounts.remove(&id).unwrap_or_default();
@@ -285,7 +289,7 @@ impl Rig {
         })
     }
 
-    /// Tells the clients to exit, so that all rigs close at once.
+    /// Tells the clients to exit without waiting for them, so that all rigs can close in parallel.
     pub fn dismiss(&mut self) {
         self.generator.dismiss();
         self.clients.dismiss();
@@ -296,10 +300,11 @@ fn active(parts: &[Load]) -> Vec<usize> {
     (0..parts.len()).filter(|number| parts[*number].hot > 0).collect()
 }
 
-/// Measures one window. What it returns as `late` is a bound on how far apart the clients were ready.
+/// Measures one window. In the result, `late` bounds the skew between the clients' windows.
 ///
-/// Several clients are given one moment, each by its own clock. It lies ahead by twice the time
-/// that an exchange with all of them takes under this load.
+/// Several clients are all told to open the window at the same moment, each in terms of its own
+/// clock. To reach them in time, that moment lies ahead by twice the time that a round of messages
+/// with all of them takes under this load.
 fn measure(
     clients: &mut WorkerGroup,
     active: &[usize],

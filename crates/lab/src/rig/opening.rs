@@ -1,4 +1,5 @@
-//! Opens a rig's pool, checks that each server got its share, and notes what that took.
+//! Opens a rig's pool, checks that each server got its share of the connections, and records the
+//! time and memory that opening took.
 
 use std::time::{Duration, Instant};
 
@@ -9,10 +10,12 @@ use hotcold_testbed::testbed::Testbed;
 
 use super::Rig;
 
-/// The memory of a smaller pool is lost in what the rest of a machine takes and frees.
+/// The smallest pool whose memory is measured. The memory of a smaller pool cannot be told apart
+/// from what the rest of the machine allocates and frees.
 const LEAST_WEIGHED: u32 = 10_000;
 
-/// The kernel frees closed sockets a little later, and that would be set off against new ones.
+/// The kernel frees closed sockets after a delay, which would hide part of the new pool's memory.
+/// So memory use is polled at this interval until it stops falling.
 const FREEING_STEP: Duration = Duration::from_millis(100);
 const FREEING_STEPS: u32 = 50;
 const FREED_BYTES: u64 = 256 << 10;
@@ -26,7 +29,8 @@ impl Rig {
         let began = Instant::now();
         let opened = self.clients.ask_all(|number| Order::Open(self.pools[number].clone()));
         let time = began.elapsed();
-        // If a server is gone, that is the cause, and the clients' trouble only follows from it.
+        // Check the servers first. If one has died, that is the cause of any error from the
+        // clients.
         let counts = self.answered(if self.is_built_in && opened.is_ok() { pool } else { 0 })?;
         opened?;
         let after = if before.is_some() { testbed.used_bytes()? } else { None };
@@ -40,7 +44,8 @@ impl Rig {
         Ok(())
     }
 
-    /// Each server's count of requests. A thread may count one a moment after it has replied.
+    /// How many requests each server has answered. Waits briefly for the total to reach `expected`,
+    /// because a server thread may count a request just after it has replied.
     fn answered(&mut self, expected: u32) -> Result<Vec<u64>, Problem> {
         let began = Instant::now();
         loop {
@@ -54,7 +59,8 @@ impl Rig {
     }
 }
 
-/// So far each connection has made one request, so a server's count of those is its share.
+/// Checks that each server holds its share of the pool. Each connection has made exactly one
+/// request so far, so a server's request count equals its number of connections.
 fn check_spread(counts: &[u64], pool: u32) -> Result<(u64, u64), Problem> {
     for (number, count) in counts.iter().enumerate() {
         let due = share::of(pool, counts.len(), number).into();

@@ -1,4 +1,4 @@
-//! What the machines of a site did between two moments, beside running the rigs.
+//! Finds what a testbed's machines did between two moments, apart from running the rigs.
 
 use std::collections::BTreeMap;
 
@@ -10,9 +10,9 @@ use hotcold_testbed::testbed::Testbed;
 use crate::layout::CoreAssignment;
 use crate::rig::Rig;
 
-/// The totals of each machine, and the CPU time of each worker.
+/// Each machine's activity counters and each worker's CPU time, at one moment.
 pub struct Snapshot {
-    /// That of the real machine, which a guest cannot see.
+    /// CPU throttling on the machine that runs QEMU, which a guest cannot see.
     hypervisor: Option<Throttling>,
     machines: BTreeMap<usize, Activity>,
     workers: Vec<(CoreAssignment, u64)>,
@@ -32,7 +32,7 @@ impl Snapshot {
         Ok(Self { hypervisor, machines, workers: workers.concat() })
     }
 
-    /// The noise on the worst measuring core since an earlier snapshot of the same rigs.
+    /// The noise on the noisiest of the workers' cores, since an earlier snapshot of the same rigs.
     pub fn noise_since(&self, before: &Self) -> Option<Noise> {
         let on = |(kernel_id, activity): (&usize, &Activity)| {
             let pairs = self
@@ -52,7 +52,7 @@ impl Snapshot {
         self.machines.iter().filter_map(on).reduce(Noise::worse)
     }
 
-    /// What the CPU quota did since then, on the machine where it did most.
+    /// The throttling by a CPU quota since `before`, on the machine that was throttled most.
     pub fn throttling_since(&self, before: &Self) -> Option<Throttling> {
         let pairs = before.machines.values().zip(self.machines.values());
         let pairs = pairs.map(|(before, after)| (before.throttling, after.throttling));
@@ -62,7 +62,7 @@ impl Snapshot {
             .max_by_key(|throttling| throttling.throttled_periods)
     }
 
-    /// The most of the time since then that a worker may have been kept off its core, as a share.
+    /// An upper bound on the share of the time since `before` that a worker was kept off its core.
     pub fn lost_since(&self, before: &Self) -> f64 {
         match self.throttling_since(before) {
             Some(throttling) if throttling.throttled_periods > 0 => 1.0,
@@ -70,7 +70,7 @@ impl Snapshot {
         }
     }
 
-    /// The connections that the server's host dropped from full accept queues since then.
+    /// How many connections the server's host has dropped from full accept queues since `before`.
     pub fn overflows_since(&self, before: &Activity) -> Option<u64> {
         Some(self.machines[&0].listen_overflows?.saturating_sub(before.listen_overflows?))
     }

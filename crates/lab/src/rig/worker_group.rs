@@ -1,4 +1,5 @@
-//! The workers of one side of a rig. They get their orders together, and are heard afterwards.
+//! The workers on one side of a rig. All orders are sent before any answer is read, so the workers
+//! act in parallel.
 
 use std::time::{Duration, Instant};
 
@@ -15,17 +16,17 @@ use crate::layout::CoreAssignment;
 const CLOCKS_KEEP: Duration = Duration::from_secs(1);
 const CLOCK_READINGS: usize = 3;
 
-/// What a worker's own clock showed at a moment of the runner's.
+/// A reading of a worker's clock, paired with the runner's time at that moment.
 #[derive(Clone, Copy)]
 pub struct Clock {
     moment: Instant,
     wall_ns: u64,
-    /// Half the round trip: it was read at some time within that.
+    /// The uncertainty of the reading, which is half of the round trip that fetched it.
     pub error: Duration,
 }
 
 impl Clock {
-    /// What it will show at a later moment.
+    /// What the worker's clock will show at a later moment.
     pub fn at(&self, moment: Instant) -> u64 {
         self.wall_ns + (moment - self.moment).as_nanos() as u64
     }
@@ -38,7 +39,7 @@ pub struct WorkerGroup {
 }
 
 impl WorkerGroup {
-    /// Starts a worker in each seat. `of` names the rig in errors.
+    /// Starts one worker for each core assignment. `of` names the rig in errors.
     pub fn start(
         testbed: &Testbed,
         role: Role,
@@ -69,7 +70,7 @@ impl WorkerGroup {
         (0..self.workers.len()).collect()
     }
 
-    /// Gives each chosen worker its order, and then hears them all.
+    /// Sends each chosen worker its order, and then collects all the answers.
     pub fn ask(
         &mut self,
         chosen: &[usize],
@@ -99,7 +100,8 @@ impl WorkerGroup {
             .collect()
     }
 
-    /// Each worker's clock, by the quickest of a few exchanges. The workers should be idle.
+    /// Reads each worker's clock a few times, and keeps the reading with the shortest round trip.
+    /// The workers should be idle.
     pub fn clocks(&mut self) -> Result<Vec<Clock>, Problem> {
         if self.clocks.last().is_none_or(|clock| clock.moment.elapsed() > CLOCKS_KEEP) {
             self.clocks = self.workers.iter_mut().map(read_clock).collect::<Result<_, _>>()?;
@@ -107,7 +109,7 @@ impl WorkerGroup {
         Ok(self.clocks.clone())
     }
 
-    /// Tells them all to exit, so that they do so side by side.
+    /// Tells all workers to exit without waiting for them, so that they exit in parallel.
     pub fn dismiss(&mut self) {
         self.workers.iter_mut().for_each(Worker::dismiss);
     }

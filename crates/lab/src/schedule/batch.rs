@@ -1,4 +1,4 @@
-//! Divides a plan into batches: the points that are measured with their rigs alive together.
+//! Divides a plan into batches. A batch is a set of points whose rigs exist at the same time.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::time::Duration;
@@ -7,17 +7,17 @@ use hotcold_experiment::plan::{Plan, Planned};
 
 const MAX_RIGS: usize = 24;
 
-/// A batch is saved whole, so these bound what an interruption can cost.
+/// A batch is saved only when it is complete, so these limits bound what an interruption can lose.
 const MAX_MEASURING: Duration = Duration::from_secs(30);
 const MAX_POINTS: usize = 200;
 
-/// Points that are compared with one baseline, and so are visited together in equal slices.
+/// Points that are compared with one baseline, and therefore get the same number of slices.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Group {
     /// The baseline first, then the others.
     pub points: Vec<usize>,
-    /// A group too large to be alive at once is cut up. Each part measures the baseline for its
-    /// own ratios, and only the first stores it.
+    /// A group whose rigs cannot all exist at once is split. Each part measures the baseline for
+    /// its own ratios, but only the first part stores the baseline's trial.
     pub stores_baseline: bool,
 }
 
@@ -31,7 +31,7 @@ impl Batch {
         self.groups.iter().flat_map(|group| group.points.iter().copied())
     }
 
-    /// One point for each of its rigs.
+    /// One point from each rig of the batch.
     pub fn rigs<'a>(&self, plan: &'a Plan) -> Vec<&'a Planned> {
         let mut seen = HashSet::new();
         self.points()
@@ -114,7 +114,7 @@ mod tests {
 
     use super::*;
 
-    /// Each point is its pool, its hot count and its baseline.
+    /// Each point is given as its pool size, its hot count and the index of its baseline.
     fn plan(points: impl IntoIterator<Item = (u32, u32, usize)>) -> Plan {
         let planned = |(pool, hot, baseline)| Planned {
             point: Point {

@@ -1,4 +1,4 @@
-//! About how long measuring takes, for the progress bar and `--dry-run`.
+//! Estimates how long measuring takes, for the progress bar and `--dry-run`.
 
 use std::time::Duration;
 
@@ -9,11 +9,11 @@ use hotcold_model::wire::host::Host;
 use crate::schedule::batch::Batch;
 use crate::schedule::slices::{self, Pace};
 
-/// What a request costs beside its work, on a real processor and on an emulated one.
+/// The time for a request apart from its `work`, on a real processor and on an emulated one.
 const REQUEST: Duration = Duration::from_micros(10);
 const EMULATED_REQUEST: Duration = Duration::from_micros(250);
 
-/// One batch, with this host as its server.
+/// The expected time for one batch, with this host as the server.
 pub fn batch(experiment: &Experiment, plan: &Plan, batch: &Batch, host: &Host) -> Duration {
     let settings = &experiment.settings;
     let bare = if host.guest.as_ref().is_some_and(|guest| guest.emulated) {
@@ -44,7 +44,7 @@ pub fn batch(experiment: &Experiment, plan: &Plan, batch: &Batch, host: &Host) -
     trials + rigs.into_iter().map(rig).sum()
 }
 
-/// What a guest takes to boot, in each repetition.
+/// The time that a guest takes to boot, which it does for each repetition.
 pub fn boot(host: &Host) -> Duration {
     Duration::from_millis(host.guest.as_ref().map_or(0, |guest| guest.boot_ms))
 }

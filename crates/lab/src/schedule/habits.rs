@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use hotcold_analysis::manifest::Isolation;
 use hotcold_experiment::plan::Planned;
 
-/// What a run has learnt of its outside servers, by name.
+/// The external servers that have been watched, and those that need isolating, by name.
 #[derive(Default)]
 pub struct Habits {
     pub isolated: BTreeMap<String, Isolation>,
@@ -17,7 +17,8 @@ impl Habits {
         self.isolated.get(&planned.server).is_some_and(|why| *why != Isolation::Suspended)
     }
 
-    /// Returns whether anything was new. A server that is measured alone stays so.
+    /// Records the findings, and returns whether any was new. Once a server has to be measured
+    /// alone, no later finding changes that.
     pub fn learn(&mut self, findings: impl IntoIterator<Item = (String, Isolation)>) -> bool {
         let before = self.isolated.clone();
         for (server, why) in findings {

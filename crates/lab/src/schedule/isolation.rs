@@ -1,7 +1,10 @@
-//! Finds the outside servers that cannot simply take turns with others. Every threshold stands here.
+//! Finds the external servers that cannot simply take turns with others. All thresholds for that
+//! decision are in this file.
 //!
-//! A server that uses CPU time while it waits takes it from the rig in its window. One that pauses
-//! needs windows that are long beside its pauses.
+//! A server that uses CPU time between its turns takes that time from the rig that is being
+//! measured. A server that pauses needs windows that are much longer than its pauses.
+//!
+//! A visit is one rig's turn under load.
 
 use std::time::Duration;
 
@@ -9,38 +12,40 @@ use hotcold_analysis::manifest::Isolation;
 use hotcold_model::wire::counts::Pauses;
 use hotcold_model::wire::load::PauseEdge;
 
-/// A new server is watched without load for a little over a second, the period of many timers.
+/// A new server is watched without load for a little over a second, because many timers fire once a
+/// second.
 pub const IDLE_STEP: Duration = Duration::from_millis(20);
 pub const IDLE_STEPS: usize = 55;
 
 /// The share of a core that all waiting servers may take together.
 const IDLE_SHARE: f64 = 0.02;
 
-/// Some systems count CPU time, and all count steal, in steps of this size.
+/// All systems count steal time in ticks of this length, and some count CPU time that way too.
 const TICK: Duration = Duration::from_millis(10);
 
-/// A server is busy all the time if it takes this share of nearly every step.
+/// A server counts as always busy if it uses this share of a core in nearly every step.
 const BUSY_SHARE: f64 = 0.05;
 const NEARLY_EVERY: f64 = 0.9;
 
 /// The share of its time under load that a server may spend in pauses.
 const PAUSED_SHARE: f64 = 0.02;
 
-/// The same for pauses in a single visit, which may be a hiccup and no habit.
+/// The allowed share if only one visit had pauses. It is higher, because they may be a one-off.
 const ONCE_PAUSED_SHARE: f64 = 0.05;
 
-/// A server that is measured alone is loaded for this long first, to see its pauses. Up to a second
-/// more is added at random, so that its timers are at another phase in every trial.
+/// A server that is measured alone first gets this much load, to reveal its pauses. Up to a second
+/// is added at random, so that each trial meets the server's timers at a different phase.
 const SURVEY: Duration = Duration::from_millis(500);
 
-/// How long a window waits for a pause, unless it is longer itself.
+/// How long to wait for a pause at each end of a window. A longer window waits for its own length.
 const PAUSE_WAIT: Duration = Duration::from_secs(2);
 
 fn takes_too_much(cpu: Duration, time: Duration, servers: usize) -> bool {
     cpu > TICK && cpu > time.mul_f64(IDLE_SHARE / servers as f64)
 }
 
-/// Judges one of so many servers by its CPU time in each step of the watch without load.
+/// Decides whether a server needs isolating, from its CPU time in each step of the watch without
+/// load. `servers` is the number of servers that share the allowance for idle CPU time.
 pub fn after_idling(steps: &[Duration], time: Duration, servers: usize) -> Option<Isolation> {
     let busy = steps.iter().filter(|cpu| **cpu >= IDLE_STEP.mul_f64(BUSY_SHARE)).count();
     let is_constant = busy as f64 >= steps.len() as f64 * NEARLY_EVERY;
@@ -56,7 +61,7 @@ pub fn after_idling(steps: &[Duration], time: Duration, servers: usize) -> Optio
 pub struct Watch {
     cpu_after_visit: Option<Duration>,
     idle_cpu: Duration,
-    /// The most of it between two visits.
+    /// The most CPU time that was used between two visits.
     longest_work: Duration,
     loaded: Duration,
     pauses: Pauses,
@@ -64,14 +69,14 @@ pub struct Watch {
 }
 
 impl Watch {
-    /// Takes the servers' CPU time at the end of a stretch without load.
+    /// Records the servers' total CPU time at the end of a period without load.
     pub fn idled(&mut self, cpu: Duration) {
         let work = cpu.saturating_sub(self.cpu_after_visit.replace(cpu).unwrap_or(cpu));
         (self.idle_cpu, self.longest_work) = (self.idle_cpu + work, self.longest_work.max(work));
     }
 
-    /// Takes it after a visit. The pauses count only if the time `lost` to steal and to other
-    /// processes cannot explain them.
+    /// Records the servers' total CPU time after a visit. The visit's pauses count only if the time
+    /// `lost` to steal and to other processes cannot explain them.
     pub fn visited(&mut self, cpu: Duration, time: Duration, pauses: Pauses, lost: Duration) {
         (self.cpu_after_visit, self.loaded) = (Some(cpu), self.loaded + time);
         if Duration::from_nanos(pauses.total_ns) > lost * 2 + TICK {
@@ -80,8 +85,8 @@ impl Watch {
         }
     }
 
-    /// Why it has to be measured alone, if it has, after `time` as one of so many servers. Pauses in
-    /// a single visit are judged only once the batch `is_over`.
+    /// Why the server has to be measured alone, if it does. It has been watched for `time`, as one
+    /// of `servers` servers. Pauses in only one visit are not judged until the batch `is_over`.
     pub fn finding(&self, time: Duration, servers: usize, is_over: bool) -> Option<Isolation> {
         let paused = Duration::from_nanos(self.pauses.total_ns);
         let is_habit = self.visits_with_pauses > 1
@@ -97,17 +102,19 @@ pub fn notable(pauses: Pauses, time: Duration) -> Option<Duration> {
     pauses.longest.filter(|_| Duration::from_nanos(pauses.total_ns) > time.mul_f64(PAUSED_SHARE))
 }
 
-/// The load before a lone window, given a random number from 0 up to 1.
+/// How long to load a server that is measured alone before its window. `random` is from 0 up to 1.
 pub fn survey(random: f64) -> Duration {
     SURVEY + Duration::from_secs_f64(random)
 }
 
-/// A lone window lasts whole seconds, which hold whole periods of most timers.
+/// The window for a server that is measured alone. It is rounded up to whole seconds, which hold a
+/// whole number of periods of most timers.
 pub fn lone_window(duration: Duration) -> Duration {
     Duration::from_secs_f64(duration.as_secs_f64().ceil())
 }
 
-/// The ends of a lone window on a server whose pauses are this long.
+/// The rule for opening and closing the window of a server that is measured alone, and whose pauses
+/// are this long.
 pub fn edge(pause: Duration, window: Duration) -> PauseEdge {
     PauseEdge { shortest: pause / 2, wait_limit: window.max(PAUSE_WAIT) }
 }

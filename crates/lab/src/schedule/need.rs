@@ -8,18 +8,18 @@ use hotcold_testbed::testbed::Testbed;
 use crate::schedule::batch;
 use crate::schedule::batch::Batch;
 
-/// One end of an idle connection: the socket, its file, its place in a poller, and hotcold's own
-/// record. Linux takes about 4 KiB.
+/// The memory for one end of an idle connection: the socket, its file, its entry in a poller, and
+/// hotcold's own record. Linux's part is about 4 KiB.
 pub(crate) const END_BYTES: u64 = 4608;
 
 const WORKER_BYTES: u64 = 4 << 20;
 
-/// The connections that live rigs may hold together, unless the pools themselves are large.
+/// How many connections the rigs of a batch may hold together, unless single pools are large.
 const USUAL_BUDGET: u64 = 50_000;
 
 const LARGE_POOLS: u64 = 4;
 
-/// What a server spends on a connection beside its socket.
+/// The memory that a server uses for a connection, apart from the socket.
 fn stack_bytes(server: &str) -> u64 {
     match server {
         "threads" | "apache-event" | "apache-worker" => 48 << 10,
@@ -28,7 +28,7 @@ fn stack_bytes(server: &str) -> u64 {
     }
 }
 
-/// What the workers on one kernel take together.
+/// The resources that all workers on one kernel need together.
 #[derive(Clone, Copy, Default)]
 pub struct Need {
     pub bytes: u64,
@@ -37,7 +37,7 @@ pub struct Need {
 }
 
 impl Need {
-    /// What the server's side of a rig takes, and what the clients' side does.
+    /// The needs of a rig's servers, followed by the needs of its clients.
     pub fn of(planned: &Planned) -> [Self; 2] {
         let (point, pool) = (&planned.point, planned.point.connections());
         let side = |workers: u32| Self::holding(planned, pool, workers);
@@ -65,13 +65,13 @@ impl Need {
     }
 }
 
-/// The connections that all live rigs together may hold on machines without limits.
+/// How many connections a batch may hold, before the limits of any machine are applied.
 pub fn ample_budget(plan: &Plan) -> u64 {
     let largest = plan.points.iter().map(|planned| planned.point.connections()).max();
     USUAL_BUDGET.max(LARGE_POOLS * u64::from(largest.unwrap_or(0)))
 }
 
-/// The memory that the fullest batch takes on a machine without limits.
+/// The memory that the largest batch needs, if no machine's limits make the batches smaller.
 pub fn fullest_batch_bytes(plan: &Plan, settings: &Settings) -> u64 {
     let bytes =
         |batch: Batch| batch.rigs(plan).into_iter().flat_map(Need::of).map(|need| need.bytes).sum();
@@ -82,7 +82,8 @@ pub fn fullest_batch_bytes(plan: &Plan, settings: &Settings) -> u64 {
         .unwrap_or(0)
 }
 
-/// The connections that all live rigs together may hold on this testbed. It goes by facts that stay, so that a resumed run has the same batches.
+/// How many connections a batch may hold on this testbed. This depends only on facts that do not
+/// change, such as total memory, so that a resumed run gets the same batches.
 pub fn budget(testbed: &Testbed, plan: &Plan) -> u64 {
     let holds = |Machine { host, .. }: &Machine| {
         let ports = if host.shares_ports() { u64::MAX } else { host.limit("ports") / 10 * 9 };

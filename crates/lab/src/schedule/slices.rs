@@ -11,29 +11,30 @@ use hotcold_model::group;
 use rand::seq::SliceRandom;
 use rand::{Rng, RngExt};
 
-/// The machine's drift cancels better the shorter the slices, down to about this.
+/// Shorter slices cancel the machine's drift better, but only down to about this length.
 const SHORTEST: Duration = Duration::from_millis(10);
 
 /// A window holds at least this many exchanges of each hot slot.
 const EXCHANGES: u32 = 4;
 
-/// TCP delays an acknowledgement by 40 ms. Until then the cores send those of the previous rig,
-/// and not yet this rig's own.
+/// TCP delays acknowledgements by 40 ms. For that long after a switch of rigs, the cores are still
+/// sending the previous rig's acknowledgements, and not yet the new rig's.
 const LEAST_WARMING: Duration = Duration::from_millis(50);
 
-/// After TCP's least retransmission timeout, a socket is as cold as it will get.
+/// This is TCP's minimum retransmission timeout. A socket that is idle for longer gets no colder.
 const MOST_WARMING: Duration = Duration::from_millis(200);
 
-/// The requests that warm a rotating pool, for each of its connections.
+/// How many requests per connection it takes to warm up a rotating pool.
 const WARMING_PASSES: f64 = 2.0;
 
-/// A `slice` is lengthened if the rig would warm up for more than this many times as long.
+/// The highest ratio of warm-up time to slice length. A shorter `slice` setting is lengthened.
 const MOST_WARMING_FOR_SLICE: u32 = 8;
 
-/// A load leaves the pool warm for another whose rate is within this factor of its own.
+/// A load needs no new warm-up if its rate is within this factor of the previous load's rate.
 const LIKE_RATES: f64 = 1.5;
 
-/// An open loop needs time to build its queue, and an outside tool cannot be paused.
+/// Whether the trial has to be a single slice. An open loop needs time to build its queue, and an
+/// external tool cannot be paused.
 pub fn is_one_piece(planned: &Planned) -> bool {
     planned.external || planned.point.rate.is_some()
 }
@@ -44,7 +45,7 @@ pub struct Pace<'a> {
     pub point: &'a Point,
     /// How long a hot slot takes for one exchange. Zero if that is not known.
     pub exchange: Duration,
-    /// The points that it shares its rig with, itself included.
+    /// How many points share the rig, including this one.
     pub points_on_rig: u32,
 }
 
@@ -53,7 +54,7 @@ impl Pace<'_> {
         self.point.rate.unwrap_or(f64::from(self.point.hot_count()) / self.exchange.as_secs_f64())
     }
 
-    /// The load that it takes until the rig runs as it would if no other rig had run before.
+    /// How long the rig has to be loaded until it runs as if no other rig had run before it.
     pub fn warming(&self) -> Duration {
         let moves_per_s = match self.point.rotation {
             _ if self.point.cold_count() == 0 => return LEAST_WARMING,
@@ -67,7 +68,7 @@ impl Pace<'_> {
         Duration::from_secs_f64(seconds.min(MOST_WARMING.as_secs_f64())).max(LEAST_WARMING)
     }
 
-    /// Whether it can follow another load on the same rig without warming up again.
+    /// Whether this point can follow `earlier` on the same rig without another warm-up.
     pub fn is_warmed_by(&self, earlier: &Self) -> bool {
         let pattern = |Self { point, .. }: &Self| (point.rotation, point.requests_per_connection);
         let factor = self.exchanges_per_s() / earlier.exchanges_per_s();
@@ -76,14 +77,15 @@ impl Pace<'_> {
             && (1.0 / LIKE_RATES..=LIKE_RATES).contains(&factor)
     }
 
-    /// Its window, if a trial has so many slices.
+    /// The length of each window, if the trial has `count` slices.
     pub fn window(&self, duration: Duration, count: u32) -> Duration {
         (duration / count).max(self.exchange * EXCHANGES)
     }
 }
 
-/// The slices in each trial of a group. Unless `slice` is set, a rig is measured for about as long
-/// as it warms up: shorter slices would cost more time, and longer ones would cancel less drift.
+/// The number of slices in each trial of a group. Unless `slice` is set, a rig is measured for
+/// about as long as it warms up. Shorter slices would spend more time on warm-ups, and longer
+/// slices would cancel less drift.
 pub fn count<'a>(settings: &Settings, group: impl IntoIterator<Item = Pace<'a>>) -> u32 {
     let length = |pace: Pace<'_>| {
         let warming = pace.warming() / pace.points_on_rig;
@@ -105,11 +107,13 @@ pub struct Slice<P, R> {
     pub count: u32,
 }
 
-/// Yields every visit of a batch: the slices that one rig gets in a row, after one warm-up.
+/// Yields every visit of a batch. A visit is the slices that one rig gets in a row, after one
+/// warm-up.
 ///
-/// Rigs that are compared, directly or through others, form a set. A round visits each rig of one
-/// set once, in shuffled order. Each set's rounds are spread over the whole batch, so that drift
-/// cancels between sets too. A visit goes through the rig's points by `rate`, up or down at random.
+/// Rigs that are compared, directly or through other rigs, form a set. A round visits each rig of
+/// one set once, in shuffled order. Each set's rounds are spread over the whole batch, so that
+/// drift cancels between sets too. A visit takes the rig's points in order of `rate`, ascending or
+/// descending at random.
 pub fn order<P: Copy, R: Copy + Ord + std::hash::Hash>(
     groups: Vec<Vec<Slice<P, R>>>,
     rate: impl Fn(P) -> f64,
@@ -126,7 +130,7 @@ pub fn order<P: Copy, R: Copy + Ord + std::hash::Hash>(
         let set = behind.min_by(|a, b| progress(a).total_cmp(&progress(b)))?;
         let number = rounds_done[set] as u64;
         rounds_done[set] = number as f64 + 1.0 + rng.random_range(0.0..0.999);
-        // A group with fewer slices than there are rounds sits out some, evenly.
+        // A group with fewer slices than there are rounds skips some rounds, evenly spaced.
         let is_due = |slice: &Slice<P, R>| {
             let due_after = |rounds_done: u64| {
                 let all = u64::from(rounds[set]);
@@ -135,7 +139,8 @@ pub fn order<P: Copy, R: Copy + Ord + std::hash::Hash>(
             due_after(number + 1) > due_after(number)
         };
         let mut visits = group::in_order(sets[set].iter().copied().filter(is_due), |it| it.rig);
-        // The rates are measured, and must not change what a seed does to the rigs.
+        // Sort before shuffling, so that the rigs' order depends on the seed and not on measured
+        // rates.
         visits.sort_by_key(|visit| visit[0].rig);
         visits.shuffle(rng);
         if rng.random() {
@@ -204,7 +209,7 @@ mod tests {
         assert_eq!([200, 1].map(|ms| count(&set(ms), [pace(&point, 1000)])), [2, 64]);
     }
 
-    /// Each group is its points and its count. A point's rig is its last digit.
+    /// Each group is given as its points and its slice count. A point's last digit is its rig.
     fn visits(groups: &[([u32; 2], u32)], seed: u64) -> Vec<Vec<u32>> {
         let group = |(points, count): &([u32; 2], u32)| {
             points.map(|point| Slice { point, rig: point % 10, count: *count }).into()

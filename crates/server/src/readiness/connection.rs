@@ -8,14 +8,14 @@ use hotcold_sys::net::Stream;
 use super::poller::Interest;
 use crate::responder::{Responder, Session, Step};
 
-/// So that a peer which reads a long pipeline as fast as it is sent starves no one.
+/// The limit keeps a fast reader with a long pipeline from starving other connections.
 const SENDS_PER_TURN: usize = 16;
 
 /// How a turn ended.
 pub enum TurnEnd {
-    /// It has to wait for this: a call came back short.
+    /// The connection has to wait for this readiness, because a read or write came back short.
     Blocked(Interest),
-    /// It may be able to go on with this at once, but the others come first.
+    /// The connection may be able to go on at once, but the other connections come first.
     Yielded(Interest),
     Closed,
 }
@@ -45,7 +45,7 @@ impl Connection {
         if self.interest == Interest::Read {
             match self.stream.receive(buffer) {
                 Ok(count) => {
-                    // An end of input that came with this data will raise no edge of its own.
+                    // If the peer hung up along with this data, no further edge will report it.
                     drained = count < buffer.len() && !hung_up;
                     self.session.receive(responder, &buffer[..count]);
                 }
@@ -70,7 +70,7 @@ impl Connection {
         }
     }
 
-    /// One write, which ends the turn unless all of it is taken.
+    /// Writes once. The turn ends unless the kernel takes all the bytes.
     #[inline]
     fn send(&mut self, responder: &mut Responder) -> Option<TurnEnd> {
         let output = self.session.output(responder);

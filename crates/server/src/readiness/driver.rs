@@ -1,7 +1,7 @@
 //! The loop that every readiness backend runs.
 //!
-//! Whoever has more to do than one turn allows is re-armed and comes up again in the next wait,
-//! so there is no list of unfinished work beside the poller's own.
+//! A descriptor with more work than one turn allows is re-armed, so the next wait reports it again.
+//! The loop therefore needs no list of unfinished work of its own.
 
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, RawFd};
@@ -16,10 +16,10 @@ use crate::accept::{self, Refusal};
 use crate::job::{Job, Ready};
 use crate::table;
 
-/// The one read buffer, and so the most input that a connection gets answered in a turn.
+/// The size of the shared read buffer, which is also the most that a connection reads in one turn.
 const READ_BYTES: usize = 16 * 1024;
 
-/// What a descriptor is. A connection is kept at its input's.
+/// What a descriptor is used for. A connection is stored under its input descriptor.
 #[derive(Default)]
 enum Slot {
     #[default]
@@ -34,7 +34,7 @@ struct Driver<'a, P> {
     poller: P,
     slots: Vec<Slot>,
     buffer: Vec<u8>,
-    /// Set while the listeners are not watched, for want of descriptors.
+    /// Set while the listeners are not watched, because descriptors or memory have run out.
     rests_until_ns: Option<u64>,
 }
 
@@ -67,7 +67,8 @@ impl<P: Poller> Driver<'_, P> {
                 } else if !self.job.obey()? {
                     return Ok(());
                 } else if let Some(control) = self.job.control() {
-                    // The end of input may have shared an edge with the order.
+                    // Re-arm, because one edge may have covered both the order and the end of
+                    // input.
                     rearm(&mut self.poller, control, TurnEnd::Yielded(Interest::Read))
                         .cannot("watch for orders")?;
                 }
@@ -166,7 +167,8 @@ impl<P: Poller> Driver<'_, P> {
     }
 }
 
-/// Makes sure that a descriptor whose interest stays the same is reported when it can go on.
+/// Re-arms a descriptor whose interest has not changed, if the poller would not otherwise report it
+/// again.
 #[inline]
 fn rearm<P: Poller>(poller: &mut P, fd: BorrowedFd<'_>, outcome: TurnEnd) -> io::Result<()> {
     match (P::TRIGGER, outcome) {

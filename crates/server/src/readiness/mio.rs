@@ -1,7 +1,7 @@
 //! mio, the layer under most Rust servers: edge-triggered epoll or kqueue.
 //!
-//! mio promises a new event only after `WouldBlock`. On these two mechanisms a short read or
-//! write proves as much, and tokio relies on that too.
+//! mio promises a new event only after `WouldBlock`. On these two mechanisms a short read or write
+//! gives the same guarantee, and tokio relies on that too.
 
 use std::io;
 use std::os::fd::{AsRawFd, BorrowedFd, RawFd};

@@ -30,7 +30,7 @@ impl Interest {
 pub enum Trigger {
     /// Whenever it is ready.
     Level,
-    /// When more has happened to it, or it is ready after a [`Poller::modify`].
+    /// When a new event occurs on it, or when it is ready after a [`Poller::modify`].
     Edge,
     /// Only when it is ready after a [`Poller::modify`].
     #[cfg_attr(not(target_os = "linux"), allow(dead_code, reason = "only Linux has such pollers"))]
@@ -40,7 +40,8 @@ pub enum Trigger {
 #[derive(Clone, Copy, Debug)]
 pub struct Event {
     pub fd: RawFd,
-    /// The input has ended or failed, perhaps behind some data. Only [`Trigger::Edge`] has to say.
+    /// The input has ended or failed, perhaps after some unread data. Only a [`Trigger::Edge`]
+    /// poller has to set this.
     pub hung_up: bool,
 }
 
@@ -55,7 +56,8 @@ impl Event {
 /// The driver promises:
 /// - A descriptor has one interest at a time.
 /// - It modifies, removes or closes a descriptor only in answer to an event for it from the last
-///   wait. So a one-shot poller has nothing to cancel, and no queued change outlives its descriptor.
+///   wait. So a one-shot poller has nothing to cancel, and no queued change outlives its
+///   descriptor.
 /// - It removes a descriptor before closing it, unless [`Self::CLOSE_REMOVES`].
 ///
 /// The poller promises:
@@ -79,8 +81,8 @@ pub trait Poller: Sized {
 
     fn add(&mut self, fd: BorrowedFd<'_>, interest: Interest) -> io::Result<()>;
 
-    /// Turns to the other interest. Unless level-triggered, it is also called with the same
-    /// interest, to re-arm.
+    /// Switches to the other interest. Unless the poller is level-triggered, this is also called
+    /// with the same interest, to re-arm.
     fn modify(&mut self, fd: BorrowedFd<'_>, interest: Interest) -> io::Result<()>;
 
     /// Ends the watch, which was for this interest.

@@ -18,7 +18,8 @@ pub struct Select {
     /// Both are indexed by [`Interest`]. The call overwrites its sets, so it is given copies.
     wanted: [Vec<FdSetElement>; 2],
     ready: [Vec<FdSetElement>; 2],
-    /// How many descriptors wait to write. With none, the kernel is spared that set.
+    /// How many descriptors are waiting to write. If none is, the write set is not passed to the
+    /// kernel.
     stalled: usize,
 }
 
@@ -60,7 +61,8 @@ impl Poller for Select {
         }
         let [read, write] = &mut self.ready;
         let write = (self.stalled > 0).then_some(&mut write[..words]);
-        // SAFETY: every descriptor in the sets is open, as the driver removes one before closing it.
+        // SAFETY: every descriptor in the sets is open, as the driver removes one before closing
+        // it.
         unsafe { select(bound, Some(&mut read[..words]), write, None, timeout.as_ref()) }?;
         for ready in &self.ready[..sets] {
             events.extend(FdSetIter::new(&ready[..words]).map(Event::on));

@@ -17,7 +17,7 @@ const CANCEL: u64 = u64::MAX;
 
 pub struct UringPoll {
     ring: Ring,
-    /// Operations that completions call for, until the ring is free to take them.
+    /// Follow-up operations, held here while the completion queue borrows the ring.
     sequels: Vec<(Operation<'static>, u64)>,
 }
 
@@ -45,9 +45,10 @@ impl Poller for UringPoll {
         Ok(())
     }
 
-    /// The kernel adds POLLRDHUP to every poll, so one that waits to write to a half-closed peer
-    /// ends at once, and would spin. That one becomes multishot, which needs a wake-up to fire
-    /// again. It is cancelled when the write can go on, and reported when it has ended.
+    /// The kernel adds POLLRDHUP to every poll. A poll that waits to write to a half-closed peer
+    /// therefore completes at once, and re-arming it would spin. Such a poll is replaced by a
+    /// multishot poll, which fires again only after a wake-up. Once the socket is writable, the
+    /// multishot poll is cancelled, and its last completion is reported as the event.
     fn wait(&mut self, events: &mut Vec<Event>, timeout: Option<Duration>) -> io::Result<()> {
         for completion in self.ring.wait(timeout)?.filter(|it| it.user_data() != CANCEL) {
             let (tag, result) = (completion.user_data(), completion.result());

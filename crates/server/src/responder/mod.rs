@@ -1,5 +1,5 @@
-//! HTTP/1.0 and 1.1 as RFC 9112 has them, with no I/O. Every driver runs this same code, so a
-//! difference between two backends is their mechanisms' alone.
+//! HTTP/1.0 and 1.1 according to RFC 9112, with no I/O. Every driver runs this same code, so any
+//! difference between two backends comes from their event mechanisms.
 
 mod reply;
 mod request;
@@ -16,7 +16,8 @@ pub use self::session::{Session, Step};
 /// What the connections of one thread share.
 #[derive(Clone)]
 pub struct Responder {
-    /// Never freed, because the kernel or another thread may be sending from it to the last.
+    /// Never freed, because the kernel or another thread may be sending from it until the process
+    /// exits.
     replies: &'static Replies,
     work_ns: u64,
     /// The requests that have been given a 200.
@@ -32,16 +33,17 @@ impl Responder {
         }
     }
 
-    /// Stands for what a real server does to answer one request.
+    /// Counts a request, and spins to simulate the work that a real server does to answer it.
     #[inline]
     fn work(&mut self) {
         self.requests += 1;
         if self.work_ns > 0 {
             let (mut spun_ns, mut last_ns) = (0, clock::now_ns());
-            // No pause instruction: a hypervisor takes a run of them as its cue to deschedule.
+            // No pause instruction here: a hypervisor may deschedule a CPU that executes many.
             while spun_ns < self.work_ns {
                 let now_ns = clock::now_ns();
-                // Without the cap, threads that take turns would all spin at once.
+                // Cap each step, so that time off the core does not count as work. Otherwise
+                // threads that share a core would all seem to work at once.
                 spun_ns += (now_ns - last_ns).min(clock::LONGEST_STEP_NS);
                 last_ns = now_ns;
             }

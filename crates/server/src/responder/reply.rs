@@ -2,10 +2,11 @@
 
 use std::sync::OnceLock;
 
-/// A reply is repeated up to about this size, so that a pipelined run of it is one send.
+/// A reply is stored repeatedly up to about this size, so that pipelined replies need only one
+/// send.
 const RUN_BYTES: usize = 64 * 1024;
 
-/// Fills a body, so that a send which resumes at the wrong byte shows.
+/// Fills the body with a pattern, so that a send that resumes at the wrong byte can be detected.
 const PATTERN: &[u8] = b"abcdefghijklmnopqrstuvwxyz";
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -70,7 +71,7 @@ pub struct ReplyBuffer {
 }
 
 impl ReplyBuffer {
-    /// The start of the last `unsent` bytes of any number of replies.
+    /// The next bytes to send, when `unsent` bytes remain of a series of these replies.
     #[inline]
     pub fn next(&self, unsent: u64) -> &[u8] {
         let start = unsent.next_multiple_of(self.reply_bytes) - unsent;
@@ -85,7 +86,8 @@ pub struct Replies {
 }
 
 impl Replies {
-    /// Builds the usual reply. The others, each with its own copy of the body, wait until needed.
+    /// Builds the usual reply. The other kinds are built on first use, since each may need its own
+    /// copy of the body.
     pub fn new(body_bytes: usize) -> Self {
         let replies = Self { body_bytes, runs: Default::default() };
         replies.run(Reply::Full);

@@ -1,4 +1,4 @@
-//! From a request's head to the reply that it gets.
+//! Parses a request's head, and chooses the reply.
 
 use std::mem::MaybeUninit;
 
@@ -18,7 +18,8 @@ pub struct Request {
     pub reply: Reply,
 }
 
-/// The request that `input` starts with, None if its head is not whole yet, or the refusal.
+/// Parses the request at the start of `input`. Returns `None` if its head is incomplete, or the
+/// error reply if the request is refused.
 #[inline]
 pub fn parse(input: &[u8]) -> Result<Option<Request>, Reply> {
     let input = &input[..input.len().min(MAX_HEAD_BYTES)];
@@ -39,7 +40,7 @@ fn parse_with<'a>(
         Ok(Status::Partial) if input.len() == MAX_HEAD_BYTES => Err(Reply::HeadTooLarge),
         Ok(Status::Partial) => Ok(None),
         Err(httparse::Error::TooManyHeaders) => {
-            // No field is shorter than `a:` and its line feed, so this cannot run out again.
+            // A field takes at least three bytes (`a:` and a line feed), so this is enough.
             parse_with(input, &mut Box::new_uninit_slice(input.len() / 3))
         }
         Err(_) => Err(Reply::BadRequest),

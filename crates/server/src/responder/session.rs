@@ -1,7 +1,8 @@
 //! One connection's state: bytes in, bytes out.
 //!
-//! Output is never copied. It is a count of bytes still to send from a run of one kind of reply,
-//! so a request that needs another kind waits, with the input behind it, until that run has gone.
+//! Output is never copied. The session only counts the bytes still to send from a series of
+//! identical replies. A request that needs another kind of reply therefore waits until that series
+//! has been sent, and so does all input after it.
 
 use hotcold_model::http::Body;
 
@@ -29,14 +30,14 @@ enum Phase {
     Open,
     /// The last reply is queued.
     Closing,
-    /// The same, but the peer may still be sending. Closing on unread input resets the
+    /// Like `Closing`, but the peer may still be sending. Closing with unread input resets the
     /// connection, which can destroy the reply.
     ClosingGently,
     /// The output is shut, and input is thrown away until the peer closes.
     Discarding,
 }
 
-/// Input that could not be used when it came. An idle connection has none.
+/// Input that could not be processed when it arrived. An idle connection has none.
 struct Held {
     bytes: Vec<u8>,
     used: usize,
@@ -45,11 +46,11 @@ struct Held {
 #[derive(Default)]
 pub struct Session {
     held: Option<Box<Held>>,
-    /// The current request's body, and the replies that it is owed before and after it.
+    /// The current request's body, and the replies that are due before and after the body.
     body: Body,
     owes_continue: bool,
     owed: Option<Reply>,
-    /// The output: the last `unsent` bytes of a run of `sending`.
+    /// The pending output: the last `unsent` bytes of a series of `sending` replies.
     sending: Reply,
     unsent: u64,
     phase: Phase,
@@ -70,7 +71,8 @@ impl Session {
         }
     }
 
-    /// Takes what one read gave. Nothing means the end of input; what is owed is still sent.
+    /// Takes the bytes of one read. An empty slice means the end of input. Replies that are due are
+    /// still sent after that.
     #[inline]
     pub fn receive(&mut self, responder: &mut Responder, input: &[u8]) {
         if input.is_empty() {
@@ -93,7 +95,7 @@ impl Session {
         responder.replies.run(self.sending).next(self.unsent)
     }
 
-    /// Takes note that so many bytes of [`Self::output`] have gone.
+    /// Records that this many bytes of [`Self::output`] have been sent.
     #[inline]
     pub fn sent(&mut self, responder: &mut Responder, bytes: usize) {
         self.unsent -= bytes as u64;
@@ -116,7 +118,7 @@ impl Session {
         self.held = (left > 0).then_some(held);
     }
 
-    /// Answers as much as can be answered now, and returns the rest.
+    /// Answers as many requests as it can, and returns the unused input.
     #[inline]
     fn advance<'a>(&mut self, responder: &mut Responder, mut input: &'a [u8]) -> &'a [u8] {
         while self.phase == Phase::Open {
@@ -181,7 +183,7 @@ impl Session {
         true
     }
 
-    /// False if replies of another kind have to go first.
+    /// Queues a reply. Returns false if replies of another kind have to be sent first.
     #[inline]
     fn queue(&mut self, responder: &Responder, reply: Reply) -> bool {
         if self.unsent > 0 && self.sending != reply {

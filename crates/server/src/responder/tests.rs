@@ -50,8 +50,8 @@ fn responder() -> Responder {
     Responder::new(&Behaviour { response_bytes: 3, ..Behaviour::default() })
 }
 
-/// Plays a stream through a session. A move is the size of a read and of a write, and whether
-/// to read even though output is waiting, as a completion driver may.
+/// Plays a stream through a session. Each move gives the size of a read, the size of a write, and
+/// whether to read even though output is waiting, as a completion driver may.
 fn play(mut input: &[u8], moves: &[(usize, usize, bool)]) -> (String, u64) {
     let (mut responder, mut session, mut output) = (responder(), Session::default(), Vec::new());
     for &(read, write, eager) in moves.iter().cycle() {

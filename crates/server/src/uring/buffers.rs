@@ -11,7 +11,7 @@ use super::ring::{self, BUFFER_GROUP, Ring};
 
 pub const BUFFER_BYTES: usize = 2048;
 
-/// A power of two. A receive that finds none left ends, and is begun again.
+/// Must be a power of two. A receive that finds no free buffer ends, and is submitted again.
 const COUNT: u16 = 2048;
 
 const ENTRIES_BYTES: usize = COUNT as usize * size_of::<BufRingEntry>();
@@ -34,7 +34,8 @@ impl Buffers {
         if start.is_null() {
             alloc::handle_alloc_error(layout);
         }
-        // SAFETY: the entries are the start of the allocation, which is page-aligned and never freed.
+        // SAFETY: the entries are the start of the allocation, which is page-aligned and never
+        // freed.
         unsafe {
             start.write_bytes(0, ENTRIES_BYTES);
             ring.submitter().register_buf_ring_with_flags(start as u64, COUNT, BUFFER_GROUP, 0)
@@ -43,7 +44,8 @@ impl Buffers {
         Ok(Self { entries: start.cast(), bytes: start.wrapping_add(ENTRIES_BYTES), tail: 0 })
     }
 
-    /// Gives the kernel every buffer, touched, so that no page fault falls into a measurement.
+    /// Gives the kernel every buffer. Each is written first, so that no page fault happens during a
+    /// measurement.
     pub fn fill(mut self) -> Self {
         for id in 0..COUNT {
             // SAFETY: the buffer is within the allocation, and the kernel does not have it yet.
@@ -53,7 +55,8 @@ impl Buffers {
         self
     }
 
-    /// Shows what a receive of this ring brought, if it took a buffer, and gives that back.
+    /// If the completion used a buffer, passes the received bytes to `read`, and then returns the
+    /// buffer to the kernel.
     #[inline]
     pub fn consume(&mut self, completion: cqueue::Entry, read: impl FnOnce(&[u8])) {
         let Some(id) = cqueue::buffer_select(completion.flags()) else { return };

@@ -1,6 +1,7 @@
 //! What one connection has in flight: at most one receive and one send.
 //!
-//! It closes only when it has neither, so no completion can outlive its descriptor's number.
+//! A connection closes only when neither is in flight. So no completion can arrive after the
+//! descriptor's number has been reused.
 
 use std::io;
 use std::os::fd::{AsRawFd, RawFd};
@@ -11,7 +12,7 @@ use super::buffers::BUFFER_BYTES;
 use super::ring::{Operation, Ring};
 use crate::responder::{Responder, Session, Step};
 
-/// A peer floods once it has sent this much more while its replies wait.
+/// A peer counts as flooding once it has sent this many bytes while its replies are waiting.
 const BACKLOG_BYTES: u32 = 64 * 1024;
 
 /// What a completion is for: the low half of its tag. The high half is a connection's descriptor.
@@ -95,7 +96,7 @@ impl Connection {
         }
     }
 
-    /// Queues whatever has to happen next. False if that is to close.
+    /// Queues the connection's next operations. Returns false if the connection should be closed.
     #[inline]
     pub fn advance(&mut self, responder: &Responder, ring: &mut Ring) -> io::Result<bool> {
         if self.session.step() == Step::ShutOutput {

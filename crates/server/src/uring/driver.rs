@@ -16,7 +16,8 @@ use crate::accept::{self, Refusal};
 use crate::job::{Job, Ready};
 use crate::table;
 
-/// A kernel that has the ring's own features has multishot accept (5.19) and receive (6.0) too.
+/// Checks that the ring and its buffers can be set up. A kernel that allows that also has multishot
+/// accept (5.19) and multishot receive (6.0).
 pub fn check() -> Result<ProgramInfo, Problem> {
     let ring = Ring::open()?;
     Buffers::register(&ring)?;
@@ -41,11 +42,11 @@ struct Driver<'a> {
     job: Job<'a>,
     ring: Ring,
     buffers: Buffers,
-    /// By descriptor.
+    /// Indexed by descriptor.
     connections: Vec<Option<Connection>>,
     /// The listeners that are not accepting.
     stopped: Vec<usize>,
-    /// When those begin, if there are any.
+    /// When the stopped listeners start accepting again, if there are any.
     accept_at_ns: Option<u64>,
 }
 
@@ -80,7 +81,8 @@ impl Driver<'_> {
         let queue = self.ring.wait(self.accept_at_ns.map(|_| accept::REST))?;
         completions.reserve(queue.capacity());
         completions.extend(queue);
-        // Only what a readiness backend would be told of, so that the two counts compare.
+        // Count only what a readiness backend would see as an event, so that the counts are
+        // comparable.
         let is_event = |completion: &&cqueue::Entry| {
             !matches!(completion.user_data() as u32, kind::SEND | kind::CANCEL)
         };

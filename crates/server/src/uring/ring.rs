@@ -13,16 +13,17 @@ use io_uring::{CompletionQueue, EnterFlags, IoUring, Submitter, opcode, squeue};
 /// The one group of buffers that receives take from.
 pub const BUFFER_GROUP: u16 = 0;
 
-/// A longer batch takes one more call for each of these.
+/// The size of the submission queue. Each time it fills up, submitting takes an extra system call.
 const SUBMISSIONS: u32 = 1024;
 
-/// The kernel keeps what does not fit, but ends the multishot operations that it belongs to.
+/// The size of the completion queue. The kernel keeps completions that overflow it, but ends the
+/// multishot operations that they belong to.
 const COMPLETIONS: u32 = 16 * 1024;
 
 pub enum Operation<'a> {
-    /// Once, for these flags of poll.
+    /// Polls once, for these poll flags.
     Poll(BorrowedFd<'a>, i16),
-    /// At each wake-up, until cancelled.
+    /// Polls until cancelled, and completes at each wake-up.
     PollMany(RawFd, i16),
     AcceptMany(BorrowedFd<'a>),
     ReceiveOnce(BorrowedFd<'a>),
@@ -71,7 +72,7 @@ impl Ring {
             .setup_defer_taskrun()
             .build(SUBMISSIONS)
             .map_err(|error| unavailable("DEFER_TASKRUN", "6.1", &error))?;
-        // Without it a wait counts as iowait, which frequency governors take for load.
+        // Without NO_IOWAIT a wait counts as iowait, which frequency governors treat as load.
         let mut wait_flags = EnterFlags::empty();
         wait_flags.set(EnterFlags::NO_IOWAIT, ring.params().is_feature_no_iowait());
         Ok(Self { ring, wait_flags })
@@ -100,7 +101,7 @@ impl Ring {
         Ok(())
     }
 
-    /// Submits what is queued, and waits for a completion. There may be none.
+    /// Submits what is queued, and waits for a completion. It may return without any.
     #[inline]
     pub fn wait(&mut self, timeout: Option<Duration>) -> io::Result<CompletionQueue<'_>> {
         let timeout = timeout.map(Timespec::from);

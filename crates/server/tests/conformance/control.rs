@@ -1,4 +1,4 @@
-//! What the runner is told.
+//! How the server handles the runner's orders, and what it reports.
 
 use std::thread;
 use std::time::Duration;
@@ -35,7 +35,7 @@ pub fn sleeps_while_nothing_happens(backend: &str) {
     stalled.send(GET);
     half_closed.exchange(GET, "HTTP");
     half_closed.0.shut_output().unwrap();
-    // The socket buffers take a moment to fill. After that, only the order wakes it.
+    // The socket buffers take a moment to fill. After that, only the order wakes the server.
     let quiet = (0..50).any(|_| {
         let before = server.sample();
         thread::sleep(Duration::from_millis(120));
@@ -64,7 +64,7 @@ pub fn stops_when_its_orders_end_behind_an_order(backend: &str) {
         Server::with(backend, Transport::Tcp, Behaviour { work, ..Behaviour::default() });
     let peer = server.connect();
     peer.exchange(GET, &reply(0, ""));
-    // Keeps the loop busy, so that the order and the end arrive as one edge.
+    // Keeps the loop busy, so that the order and the end of input arrive as one edge.
     peer.send(GET);
     server.order(&Order::Sample);
     assert_eq!(server.stop(), Ok(()));

@@ -15,7 +15,7 @@ use crate::support::{GET, Peer, Server, head, reply};
 const LARGE: u32 = 8_000_000;
 
 pub fn holds_more_than_1024_connections(backend: &str) {
-    // Both ends of every backend's pool at once would be more descriptors than a process has.
+    // Run one backend at a time: all their pools together would exceed the descriptor limit.
     static ALONE: Mutex<()> = Mutex::new(());
     let _alone = ALONE.lock().unwrap_or_else(PoisonError::into_inner);
     let behaviour = Behaviour { response_bytes: 10, open_files: 100, ..Behaviour::default() };
@@ -31,7 +31,7 @@ pub fn holds_more_than_1024_connections(backend: &str) {
     };
     let mut peers: Vec<Peer> = (0..1200).map(open).collect();
     all_at_once(&peers);
-    // Holes, and then new connections in them.
+    // Leave gaps in the descriptor table, and then open new connections in those gaps.
     peers = peers.into_iter().step_by(3).collect();
     peers.extend((0..100).map(open));
     all_at_once(&peers);
@@ -41,9 +41,9 @@ pub fn sends_megabytes_to_a_slow_reader(backend: &str) {
     let server = Server::start(backend, LARGE);
     let (slow, other, expected) = (server.connect(), server.connect(), reply(LARGE, ""));
     slow.send(&GET.repeat(2));
-    for place in (0..expected.len()).step_by(100_000) {
+    for index in (0..expected.len()).step_by(100_000) {
         other.exchange("HEAD / HTTP/1.1\r\nHost: test\r\n\r\n", &head(LARGE, ""));
-        slow.expect(&expected[place..expected.len().min(place + 100_000)]);
+        slow.expect(&expected[index..expected.len().min(index + 100_000)]);
     }
     slow.expect(&expected);
     slow.exchange(GET, &expected);

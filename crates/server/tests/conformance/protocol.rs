@@ -66,11 +66,11 @@ pub fn takes_a_request_split_at_any_byte(backend: &str) {
     let server = Server::start(backend, 10);
     let (peer, witness) = (server.connect(), server.connect());
     let request = put("Transfer-Encoding: chunked", "2\r\nab\r\n0\r\n\r\n");
-    for place in 1..request.len() {
-        peer.send(&request[..place]);
+    for index in 1..request.len() {
+        peer.send(&request[..index]);
         // Gives the server its chance to read the first part alone.
         witness.exchange(GET, &reply(10, ""));
-        peer.exchange(&request[place..], &reply(10, ""));
+        peer.exchange(&request[index..], &reply(10, ""));
     }
 }
 
@@ -137,7 +137,8 @@ pub fn refuses_an_oversized_head(backend: &str) {
     let server = Server::start(backend, 10);
     let sized = |bytes: usize| put(&format!("A:{}", "a".repeat(bytes - put("A:", "").len())), "");
     let bystander = server.connect();
-    // The larger is still being sent when it is refused, and must not be reset.
+    // The larger head is still being sent when it is refused. The server must not reset the
+    // connection.
     for bytes in [MAX_HEAD_BYTES + 1, 10 * MAX_HEAD_BYTES] {
         let peer = server.connect();
         peer.exchange(&sized(bytes), &refusal("431 Request Header Fields Too Large"));

@@ -22,7 +22,8 @@ pub const GET: &str = "GET / HTTP/1.1\r\nHost: test\r\n\r\n";
 /// Turns a hang into a failure. No test comes near it.
 const PATIENCE_MS: u16 = 60_000;
 
-/// Whether a backend can be tested here. Under CI it has to be, and elsewhere a skip is printed.
+/// Whether a backend can be tested here. Only the io_uring backends may be unavailable, and only
+/// outside CI. A skip is printed.
 pub fn available(backend: &str) -> bool {
     let Err(problem) = hotcold_server::check(backend) else { return true };
     let excused = backend.starts_with("uring") && std::env::var_os("CI").is_none();
@@ -114,7 +115,7 @@ impl Server {
         }
     }
 
-    /// Ends the orders, and gives what `serve` returned.
+    /// Closes the order pipe, and returns the result of `serve`.
     pub fn stop(&mut self) -> Result<(), Problem> {
         self.orders = None;
         while self.answer().is_some() {}
@@ -138,7 +139,8 @@ impl Drop for Server {
 pub struct Peer(pub Stream);
 
 impl Peer {
-    /// Sends as much as goes without a stall of this length, and says how much that was.
+    /// Sends until the bytes run out or the socket stalls for `stall_ms`. Returns how many were
+    /// sent.
     pub fn offer(&self, bytes: &[u8], stall_ms: u16) -> io::Result<usize> {
         let mut sent = 0;
         while sent < bytes.len() && is_ready(self.0.output(), PollFlags::POLLOUT, stall_ms) {
@@ -179,7 +181,7 @@ impl Peer {
         }
     }
 
-    /// The end must be orderly: a reset fails.
+    /// Expects an orderly close. A reset fails the test.
     #[track_caller]
     pub fn expect_end(&self) {
         assert_eq!(self.receive(&mut [0]), 0, "more than was asked for");

@@ -8,7 +8,7 @@ use hotcold_model::wire::host::Host;
 use super::cores::CoreLocation;
 use crate::sysctl::{number, sysctl};
 
-/// Each system has most of these. The others are left out.
+/// The sysctls to record. Those that this system lacks are skipped.
 const SYSCTLS: [&str; 9] = [
     "kern.ipc.maxsockets",
     "kern.ipc.soacceptqueue",
@@ -48,7 +48,8 @@ pub(super) fn complete(host: &mut Host) {
     }
 }
 
-/// The system-wide limits. Free memory is not read here, so a pool is held against all of it.
+/// The system-wide limits. Free memory is not read on these systems, so pools are checked against
+/// total memory.
 pub fn resources() -> Resources {
     let limit = |name: &str| Some((name.to_owned(), number(name)?));
     static LIMITS: std::sync::OnceLock<BTreeMap<String, u64>> = std::sync::OnceLock::new();
@@ -57,14 +58,14 @@ pub fn resources() -> Resources {
     Resources { file_limits, ..Resources::default() }
 }
 
-/// FreeBSD numbers the threads of one physical core in a row.
+/// FreeBSD numbers the threads of one physical core consecutively.
 pub(super) fn location_of(core: usize) -> CoreLocation {
     static THREADS: std::sync::LazyLock<u64> =
         std::sync::LazyLock::new(|| number("kern.smp.threads_per_core").unwrap_or(1).max(1));
     CoreLocation { package: 0, physical_core: core as u64 / *THREADS, top_khz: 0 }
 }
 
-/// How each core has spent its time since boot. Empty on macOS, where no side keeps to one core.
+/// How each core has spent its time since boot. Empty on macOS, where workers cannot be pinned.
 pub(super) fn core_times() -> BTreeMap<usize, CoreTimes> {
     let clocks = sysctl("kern.clockrate").unwrap_or_default();
     let rate = clocks
@@ -85,12 +86,12 @@ pub(super) fn core_times() -> BTreeMap<usize, CoreTimes> {
     ticks.chunks_exact(5).map(core).enumerate().collect()
 }
 
-/// Only Linux's count is read.
+/// This count is read only on Linux.
 pub(super) fn listen_overflows() -> Option<u64> {
     None
 }
 
-/// Only Linux's switch is known.
+/// The turbo switch is known only on Linux.
 pub(super) fn turbo_switch() -> Option<(String, &'static str, String)> {
     None
 }

@@ -26,7 +26,8 @@ impl Group {
         self.read(file)?.lines().find_map(value)
     }
 
-    /// No quota is written `max` or `-1`, and neither parses.
+    /// `None` if the group has no quota. The kernel writes that as `max` or `-1`, and neither
+    /// parses.
     fn throttling(&self) -> Option<Throttling> {
         let (quota_us, period_us): (u64, u64) = if self.is_version_2 {
             let line = self.read("cpu.max")?;
@@ -42,7 +43,8 @@ impl Group {
         })
     }
 
-    /// File caches give way, so they count as free.
+    /// The memory left under this group's limit. The page cache can be reclaimed, so it counts as
+    /// free.
     fn memory_left(&self) -> Option<u64> {
         let (limit, usage, prefix) = match self.is_version_2 {
             true => ("memory.max", "memory.current", ""),
@@ -75,7 +77,8 @@ fn own_groups(controller: &str) -> Vec<Group> {
     groups(Path::new("/sys/fs/cgroup"), &membership, controller)
 }
 
-/// The lowest quota, with the periods of all: a wider one may be shared with other programs.
+/// The lowest quota of these groups, with the periods summed over all of them. Even a group with a
+/// higher quota can throttle this process, because other programs may share that quota.
 fn throttling_of(groups: &[Group]) -> Option<Throttling> {
     groups.iter().filter_map(Group::throttling).reduce(|inner, outer| Throttling {
         quota_cores: inner.quota_cores.min(outer.quota_cores),
@@ -123,7 +126,7 @@ mod tests {
         assert_eq!(read("0::/job/step\n", &version_2), expected);
         assert_eq!(read("0::/other\n", &version_2), None);
 
-        // A container sees its own group at the root, and the host's path to it.
+        // In a container, the group is mounted at the root but still listed under the host's path.
         let version_1 = |quota| {
             let period = ("cpu/cpu.cfs_period_us", "100000\n");
             let files = [("cpu/cpu.cfs_quota_us", quota), period, ("cpu/cpu.stat", STATISTICS)];

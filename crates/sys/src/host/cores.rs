@@ -11,9 +11,11 @@ pub struct CoreLocation {
     pub top_khz: u64,
 }
 
-/// Prefers fast cores, then late ones, because core 0 takes most interrupts, and keeps to one
-/// package while it can. Sibling threads slow each other, so each physical core counts once,
-/// unless there is only one.
+/// Orders the cores from best to worst. It stays in one package while it can, and prefers fast
+/// cores. Among equals it prefers high numbers, because core 0 takes most interrupts.
+///
+/// Sibling threads slow each other down, so only one thread of each physical core is listed, unless
+/// there is only one physical core.
 pub fn order_cores(allowed: &[usize], location_of: impl Fn(usize) -> CoreLocation) -> Vec<usize> {
     let mut locations: Vec<(usize, CoreLocation)> =
         allowed.iter().map(|core| (*core, location_of(*core))).collect();

@@ -49,7 +49,8 @@ fn bytes(meminfo: &str, name: &str) -> Option<u64> {
 pub fn resources() -> Resources {
     let memory = read("/proc/meminfo").unwrap_or_default();
     let sum = |names: &[&str]| names.iter().map(|name| bytes(&memory, name)).sum::<Option<u64>>();
-    // Free memory is no measure: each core keeps up to hundreds of megabytes of it to itself.
+    // Add up what is in use. Free memory is unreliable, because each core keeps up to hundreds of
+    // megabytes of free pages on its own lists.
     let kernel = sum(&["Slab", "PageTables", "KernelStack"]).map(|bytes| bytes + socket_buffers());
     let limit = |name: &str| Some((name.to_owned(), sysctl(name)?.parse().ok()?));
     Resources {
@@ -95,7 +96,7 @@ pub(super) fn complete(host: &mut Host) {
     }
 }
 
-/// The file that switches turbo, its value for off, and its value now.
+/// The file that controls turbo, the value that turns turbo off, and the current value.
 pub(super) fn turbo_switch() -> Option<(String, &'static str, String)> {
     let switches = [("intel_pstate/no_turbo", "1"), ("cpufreq/boost", "0")]
         .map(|(file, off)| (format!("{CPUS}/{file}"), off));
@@ -135,8 +136,8 @@ pub(super) fn core_times() -> BTreeMap<usize, CoreTimes> {
         let [_, _, _, idle, iowait, irq, softirq, steal, ..] = numbers(ticks)[..] else {
             return None;
         };
-        // Only kernels with IRQ_TIME_ACCOUNTING see time in hard interrupts, and only they keep
-        // interrupts out of the time of the task that they interrupt.
+        // Only kernels with IRQ_TIME_ACCOUNTING report time in hard interrupts. Other kernels
+        // charge interrupts to the interrupted task, so they must not be counted again here.
         let interrupts = if irq > 0 { irq + softirq } else { 0 };
         let [idle_ns, interrupt_ns, steal_ns] =
             [idle + iowait, interrupts, steal].map(|ticks| ticks * tick_ns);

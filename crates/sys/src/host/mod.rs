@@ -42,20 +42,20 @@ pub fn turbo_off_command() -> String {
         .unwrap_or_default()
 }
 
-/// Whether the processor offers Intel's or AMD's virtualisation, as far as Linux tells.
+/// Whether Linux reports that the processor has Intel VT-x or AMD-V.
 pub fn can_virtualise() -> bool {
     let processor = std::fs::read_to_string("/proc/cpuinfo").unwrap_or_default();
     processor.split_whitespace().any(|flag| ["vmx", "svm"].contains(&flag))
 }
 
-/// The machine's running totals.
+/// The machine's cumulative counters: core times, accept queue overflows and throttling.
 pub fn activity() -> Activity {
     let cores = system::core_times().into_iter().collect();
     let (wall_ns, listen_overflows) = (clock::now_ns(), system::listen_overflows());
     Activity { wall_ns, cores, listen_overflows, throttling: throttling() }
 }
 
-/// The address that this machine has for a name, IPv4 if there is one.
+/// Resolves a name on this machine, preferring an IPv4 address.
 pub fn resolve(name: &str) -> Result<IpAddr, Problem> {
     let remedy = "give the server's IP address, as `address` in the hosts file or with `--address`";
     let found = (name.trim_matches(['[', ']']), 0).to_socket_addrs();

@@ -5,7 +5,8 @@ use std::process::{Command, Stdio};
 
 use super::table::{Process, descendants};
 
-/// Here the end of the supervisor's input, and the program's process group, have to do.
+/// Does nothing on these systems. Cleanup relies on the supervisor seeing its input end, and then
+/// signalling the program's process group.
 pub(super) fn bind_to_caller(_command: &mut Command) -> io::Result<()> {
     Ok(())
 }

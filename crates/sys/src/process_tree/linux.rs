@@ -8,7 +8,8 @@ use nix::sys::signal::Signal;
 
 use super::table::{Process, descendants};
 
-/// Keeps orphans in the family, and ends the program even if its supervisor is killed.
+/// Keeps orphaned descendants in the process tree, and ends the program even if its supervisor is
+/// killed.
 pub(super) fn bind_to_caller(command: &mut Command) -> io::Result<()> {
     crate::child::signal_when_orphaned(command, Signal::SIGTERM);
     Ok(prctl::set_child_subreaper(true)?)
@@ -19,7 +20,7 @@ pub(super) fn processes() -> Vec<Process> {
     let process = |entry: fs::DirEntry| {
         let pid = entry.file_name().to_str()?.parse().ok()?;
         let stat = fs::read(entry.path().join("stat")).ok()?;
-        // The name before these fields may hold any byte.
+        // The command name, which comes before these fields, may contain any byte.
         let stat = String::from_utf8_lossy(&stat);
         let fields: Vec<&str> = stat.rsplit_once(") ")?.1.split(' ').collect();
         let number = |index: usize| fields.get(index)?.parse::<u64>().ok();
@@ -29,8 +30,9 @@ pub(super) fn processes() -> Vec<Process> {
     fs::read_dir("/proc").into_iter().flatten().flatten().filter_map(process).collect()
 }
 
-/// Reads each process's own CPU clock. The table takes a millisecond or more to scan, on the
-/// server's core, so it is scanned again only after a process has come or gone.
+/// Tracks the processes of the tree, and reads each one's CPU clock. Scanning /proc takes a
+/// millisecond or more on the server's core, so it is repeated only after a process has started or
+/// exited.
 #[derive(Default)]
 pub(super) struct Census {
     members: Vec<Process>,

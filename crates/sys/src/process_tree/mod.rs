@@ -19,8 +19,8 @@ use nix::unistd::Pid;
 /// How long a program gets to exit by itself before it is killed.
 const GRACE: Duration = Duration::from_secs(1);
 
-/// All children of this process and their descendants. Dropping it ends them all, so a process
-/// can have only one.
+/// All children of this process and their descendants. Dropping it ends them all, so a process can
+/// have only one `ProcessTree`.
 pub struct ProcessTree {
     head: Child,
     census: system::Census,
@@ -38,7 +38,7 @@ impl ProcessTree {
         self.head.try_wait().ok().flatten()
     }
 
-    /// The CPU time of the living, and of the children that they have waited for.
+    /// The CPU time of the running processes, plus that of the children that they have waited for.
     pub fn cpu_ns(&mut self) -> u64 {
         self.census.cpu_ns()
     }
@@ -48,13 +48,13 @@ impl ProcessTree {
         self.signal(Signal::SIGSTOP);
     }
 
-    /// Lets them go on.
+    /// Continues the suspended processes.
     pub fn resume(&mut self) {
         self.signal(Signal::SIGCONT);
     }
 
     fn signal(&mut self, signal: Signal) {
-        // Some of them may be gone already.
+        // Ignore errors: some of the processes may have exited already.
         let _ = killpg(Pid::from_raw(self.head.id() as i32), signal);
         let members = self.census.members();
         members.iter().for_each(|process| _ = kill(Pid::from_raw(process.pid), signal));

@@ -8,7 +8,8 @@ use nix::unistd::Pid;
 pub struct Process {
     pub pid: i32,
     pub parent: i32,
-    /// CPU time that the table gives for it and that a census cannot read more exactly.
+    /// CPU time that is known only from the table. On Linux that is the time of the children that
+    /// the process has waited for. Elsewhere it includes the process's own time.
     pub booked_ns: u64,
 }
 

@@ -1,21 +1,23 @@
-//! What a guest's kernel is told at boot.
+//! The kernel command line of a guest.
 
 use super::initramfs::{INIT, LIBRARIES};
 
-/// A panic or an oops ends the guest at once, and never leaves it to limp on into the figures.
+/// A panic or an oops ends the guest at once, so that a damaged kernel is never measured.
 const ALWAYS: &str = "console=ttyS0 earlyprintk=ttyS0 panic=-1 oops=panic";
 
-/// Emulated timers are often late. Linux would panic for that, or change to a slow clock in one guest.
+/// Emulated timers are often late. Without these options Linux may panic, or switch to a slow clock
+/// source in only one of the guests.
 const EMULATED: &str = "no_timer_check tsc=reliable";
 
-/// A booting kernel patches its own code, and a second emulated CPU may run on in the old code and
-/// crash: one boot in a hundred under QEMU 7.2. So the first process starts the other CPUs.
+/// A booting kernel patches its own code. A second emulated CPU may keep running the old code and
+/// crash, as one boot in a hundred does under QEMU 7.2. So the kernel boots on one CPU, and the
+/// init process starts the others.
 const ONE_CPU: &str = "maxcpus=1";
 
-/// The variable that asks the first process to start the other CPUs.
+/// The environment variable that asks the init process to start the other CPUs.
 pub const START_CPUS: &str = "HOTCOLD_START_CPUS";
 
-/// The whole line. The user's part comes last, so that it wins.
+/// The whole command line. The user's options come last, so that they override hotcold's.
 pub(super) fn with(append: &str, emulated: bool) -> String {
     let mut line = format!("{ALWAYS} rdinit={INIT} LD_LIBRARY_PATH={LIBRARIES}");
     if emulated {
@@ -27,7 +29,7 @@ pub(super) fn with(append: &str, emulated: bool) -> String {
     format!("{line} {append}").trim_end().to_owned()
 }
 
-/// The user's options that the kernel called unknown on its console, as it does since Linux 5.14.
+/// The user's options that the kernel reported as unknown on its console (Linux 5.14 and later).
 pub(super) fn unknown(append: &str, console: &str) -> Vec<String> {
     let complaint = console.rsplit_once("Unknown kernel command line parameters");
     let line = complaint.and_then(|(_, rest)| rest.lines().next()).unwrap_or_default();

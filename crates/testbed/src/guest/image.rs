@@ -1,4 +1,5 @@
-//! A kernel image, checked before QEMU sees it: QEMU takes any file for an ancient kernel, and hangs.
+//! Checks a kernel image before QEMU sees it. QEMU treats any unknown file as a very old kernel,
+//! and hangs.
 
 use std::fs;
 
@@ -33,17 +34,18 @@ impl Image {
                 text::grouped(length)
             )),
             None if !bytes.starts_with(b"\x7fELF") => {
-                refuse("is no x86 Linux kernel: it has neither a bzImage's header nor ELF's")
+                refuse("is no x86 Linux kernel: it has neither a bzImage header nor an ELF header")
             }
             _ => Ok(Self { path: path.to_owned(), sha256: crate::digest::sha256(&bytes) }),
         }
     }
 }
 
-/// The least length of a bzImage, by `setup_sects` and `syssize` of the x86 boot protocol.
+/// The minimum length of a bzImage, from the `setup_sects` and `syssize` fields of the x86 boot
+/// protocol.
 fn stated_length(image: &[u8]) -> Option<u64> {
     let header = image.get(0x1f1..0x206).filter(|header| header.ends_with(b"HdrS"))?;
     let paragraphs = u32::from_le_bytes(header[3..7].try_into().ok()?);
-    // The last paragraph may be short.
+    // `syssize` counts 16-byte paragraphs, and the last one may be incomplete.
     Some((u64::from(header[0]) + 1) * 512 + u64::from(paragraphs.saturating_sub(1)) * 16)
 }

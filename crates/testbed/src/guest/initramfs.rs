@@ -1,4 +1,4 @@
-//! The whole file system of a guest: hotcold as its first process, and the libraries that it loads.
+//! The whole file system of a guest: hotcold as the init process, and the libraries that it loads.
 
 use std::collections::BTreeSet;
 use std::fs::{self, File};
@@ -11,13 +11,14 @@ use hotcold_model::{Context, Problem};
 
 use crate::launcher::Launcher;
 
-/// The path by which hotcold knows that it is the first process of a guest.
+/// When hotcold is started under this path, it acts as the init process of a guest.
 pub const INIT: &str = "/hotcold-init";
 
-/// A guest has no loader cache, so its libraries are in one place that the command line names.
+/// A guest has no loader cache, so all libraries go in this directory. The kernel command line sets
+/// LD_LIBRARY_PATH to it.
 pub const LIBRARIES: &str = "/libraries";
 
-/// What the first process needs in order to start and to complain, before anything is mounted.
+/// The devices that init needs in order to start and to report errors, before anything is mounted.
 const DEVICES: [(&str, u32, u32); 3] =
     [("/dev/console", 5, 1), ("/dev/null", 1, 3), ("/dev/kmsg", 1, 11)];
 
@@ -25,7 +26,7 @@ const DIRECTORY: u32 = 0o040_755;
 const PROGRAM: u32 = 0o100_755;
 const CHARACTER_DEVICE: u32 = 0o020_600;
 
-/// The archive, in a file without a name, which is gone with the runner however that ends.
+/// Builds the archive in an unnamed file, which disappears however the runner exits.
 pub fn build(launcher: &Launcher) -> Result<File, Problem> {
     let mut files = vec![(INIT.to_owned(), launcher.read_executable()?)];
     for (inside, outside) in libraries(launcher)? {
@@ -57,7 +58,8 @@ pub fn build(launcher: &Launcher) -> Result<File, Problem> {
     )
 }
 
-/// Each library's path in the guest and here, as the loader lists them for ldd. A static build has none.
+/// Each library's path in the guest and on this machine, from the loader's listing that ldd also
+/// uses. A static build has no libraries.
 fn libraries(launcher: &Launcher) -> Result<Vec<(String, String)>, Problem> {
     let mut command = Command::new(launcher.image());
     command.arg("--version").env("LD_TRACE_LOADED_OBJECTS", "1").env_remove("LD_PRELOAD");

@@ -30,21 +30,22 @@ use crate::machine::Machine;
 /// Where a run keeps the console logs.
 const DIRECTORY: &str = "guests";
 
-/// What a guest's kernel and initramfs take before any pool.
+/// The memory that a guest's kernel and initramfs need before any pool is opened.
 const BASE_MEMORY: u64 = 512 << 20;
 
-/// How long a guest may take to come up, and how long it may be silent: with KVM, and under emulation.
+/// How long a guest may take to boot, and how long it may be silent. In each pair, the first value
+/// applies with KVM and the second under emulation.
 const BOOT_LIMITS: [Duration; 2] = [Duration::from_secs(30), Duration::from_secs(120)];
 const SILENCE_TIMEOUTS: [Duration; 2] = [Duration::from_secs(10), Duration::from_secs(30)];
 
-/// Emulation is ten times slower or more, and a request's default time grows by as much.
+/// Emulation is at least ten times slower, so the default request timeout is ten times longer.
 const EMULATED_TIMEOUT: Duration = Duration::from_secs(20);
 
-/// The share of a core that an idle guest may take, and the steps that it has to come down to that.
+/// The share of a core that an idle guest may use, and how many steps it gets to fall below that.
 const RESTING_SHARE: f64 = 0.15;
 const RESTING_STEPS: u32 = 50;
 
-/// All that the guests of a run need, checked before any is booted.
+/// Everything that the guests of a run need. It is checked before any guest boots.
 pub struct Guests {
     launcher: Launcher,
     qemu: Qemu,
@@ -63,8 +64,9 @@ pub struct GuestBoot {
 }
 
 impl Guests {
-    /// Each image boots with each of `appends`, and gets memory for twice `pool_bytes` unless
-    /// `guest_memory` is set. Under emulation, a `timeout` at its default is made longer.
+    /// Prepares one guest for each combination of an image and an entry of `appends`. Unless
+    /// `guest_memory` is set, each guest gets memory for twice `pool_bytes`. Under emulation, a
+    /// `timeout` that is still at its default is lengthened.
     pub fn prepare(
         launcher: &Launcher,
         images: &[Image],
@@ -110,7 +112,7 @@ impl Guests {
         })
     }
 
-    /// Why they will be emulated, if they will.
+    /// Why the guests cannot use KVM and will be emulated. `None` if they use KVM.
     pub fn without_kvm(&self) -> Option<&Problem> {
         self.qemu.without_kvm.as_ref()
     }
@@ -140,13 +142,13 @@ impl GuestBoot {
         Ok(String::from_utf8_lossy(&log).into_owned())
     }
 
-    /// Boots the guest, and waits until it has come to rest.
+    /// Boots the guest. If there are other guests, also waits until this one is idle.
     pub fn boot(&self) -> Result<Machine, Problem> {
         let (guests, guest) = (&*self.guests, &self.guests.each[self.index]);
         if Image::read(&guest.image)?.sha256 != guest.sha256 {
             return Err(Problem::new(
                 format!("{} has changed since the run began", guest.image),
-                "copy an image aside before you build the next",
+                "run on a copy of the image, so that the next build cannot overwrite it",
             ));
         }
         let (monitor, theirs) = UnixStream::pair().cannot("make a socket for QEMU")?;
@@ -210,7 +212,8 @@ impl GuestBoot {
     }
 }
 
-/// Waits until QEMU all but sleeps, as it does once a kernel has finished booting.
+/// Waits until QEMU uses almost no CPU time, as it does once the kernel has finished booting.
+/// Returns false if QEMU stays busy.
 fn comes_to_rest(qemu: u32, launcher: &Launcher) -> Result<bool, Problem> {
     let used = || child::cpu_time(qemu).cannot("read QEMU's CPU time");
     for _ in 0..RESTING_STEPS {
@@ -238,7 +241,8 @@ fn check_memory(here: &mut Machine, guests: u64, each: u64) -> Result<(), Proble
     Err(Problem::new(cause, "lower `guest_memory` or the pools, or compare fewer kernels at once"))
 }
 
-/// The core for each virtual CPU. A guest prefers its last one, so that gets the best.
+/// The host core for each virtual CPU. A guest prefers its last CPU, so that CPU gets the best
+/// core.
 fn cores_for(host: &Host, count: usize) -> Result<Vec<usize>, Problem> {
     let cores = host.core_order.get(..count).ok_or_else(|| {
         let have = host.core_order.len();

@@ -1,4 +1,4 @@
-//! Finding QEMU, its arguments, and the pinning of its virtual CPUs.
+//! Finds QEMU, builds its arguments, and pins its virtual CPUs.
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Write};
@@ -44,7 +44,7 @@ pub(super) struct Parts<'a> {
 }
 
 impl Qemu {
-    /// Finds it, and settles whether it will use KVM.
+    /// Finds QEMU, and decides whether it will use KVM.
     pub fn find(wanted: Accelerator) -> Result<Self, Problem> {
         if !cfg!(all(target_os = "linux", target_arch = "x86_64")) {
             return Err(Problem::new(
@@ -56,7 +56,7 @@ impl Qemu {
         let version =
             PACKAGE.version(&executable).unwrap_or_default().replace("QEMU emulator version ", "");
         let without_kvm = match (wanted, Self::without_kvm()) {
-            (Accelerator::Emulation, _) => Some(Problem::new("`guest_accelerator` says so", "")),
+            (Accelerator::Emulation, _) => Some(Problem::new("`guest_accelerator` asks for it", "")),
             (Accelerator::Kvm, Some(lack)) => return Err(lack.within("KVM is unavailable")),
             (_, lack) => lack,
         };
@@ -67,7 +67,8 @@ impl Qemu {
     pub fn without_kvm() -> Option<Problem> {
         let turn_on =
             "turn virtualisation on in the firmware, or nested virtualisation in the hypervisor";
-        // A KVM made of software alone, such as PVM, has a /dev/kvm too, but wants kernels built for it.
+        // A software-only KVM such as PVM also has a /dev/kvm, but needs guest kernels built for
+        // it.
         if !can_virtualise() {
             return Some(Problem::new("the processor offers neither VT-x nor AMD-V", turn_on));
         }
@@ -79,7 +80,8 @@ impl Qemu {
         kvm.cannot_with_remedy("open /dev/kvm", remedy).err()
     }
 
-    /// The guest waits for [`release`], has no disk or network, and ends where it would reboot.
+    /// QEMU's arguments. The guest stays paused until [`release`], and has no disk or network. QEMU
+    /// exits when the guest tries to reboot.
     pub(super) fn arguments(&self, parts: &Parts<'_>) -> Vec<String> {
         let (accelerator, processor) =
             if self.without_kvm.is_some() { ("tcg,thread=multi", "max") } else { ("kvm", "host") };

@@ -1,4 +1,4 @@
-//! The runner's connection to one worker, wherever that runs.
+//! The runner's channel to one worker, wherever the worker runs.
 
 use std::time::{Duration, Instant};
 
@@ -6,26 +6,28 @@ use hotcold_model::Problem;
 use hotcold_model::wire::message::Order;
 use hotcold_model::wire::relay::WorkerEvent;
 
-/// How long a worker gets to tidy up once its input has ended.
+/// How long a worker gets to clean up and exit once its input is closed.
 pub(crate) const GRACE: Duration = Duration::from_secs(2);
 
-/// How soon an interruption is noticed at the latest.
+/// The longest that a wait goes without checking for an interruption.
 pub(crate) const STEP: Duration = Duration::from_millis(200);
 
-/// The way to one worker, near or far.
+/// A channel to one worker, local or remote.
 pub(crate) trait WorkerChannel {
-    /// Passes an order on. If the worker is gone, [`Self::receive`] will say so.
+    /// Sends an order. If the worker is gone, [`Self::receive`] will report that.
     fn send(&mut self, order: &Order);
 
-    /// What the worker says within this time, if anything. Once it has ended, it says so each time.
+    /// The worker's next event, if one comes within `timeout`. Once the worker has exited, every
+    /// call returns [`WorkerEvent::Ended`].
     fn receive(&mut self, timeout: Duration) -> Result<Option<WorkerEvent>, Problem>;
 
-    /// Ends the worker's input, which tells it to exit.
+    /// Closes the worker's input, which tells it to exit.
     fn dismiss(&mut self);
 
     fn kill(&mut self);
 
-    /// Waits for the worker's end, and returns its standard error if that came in time.
+    /// Waits for the worker to exit. Returns its standard error, or `None` if it did not exit in
+    /// time.
     fn wait_for_exit(&mut self, limit: Duration) -> Option<String> {
         let start = Instant::now();
         loop {
@@ -38,7 +40,8 @@ pub(crate) trait WorkerChannel {
         }
     }
 
-    /// Sees the worker off. A killed one still has to close its sockets, which can take a while.
+    /// Tells the worker to exit, and kills it after `grace`. Even a killed worker has to close its
+    /// sockets, which can take a while.
     fn finish(&mut self, grace: Duration) {
         self.dismiss();
         if self.wait_for_exit(grace).is_none() {

@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use hotcold_sys::child;
 
-/// A carrier's process. It is killed if it outlives its link by more than `grace`.
+/// The process that carries a link. When the guard is dropped, the process gets `grace` to exit,
+/// and is then killed.
 pub struct ChildGuard {
     pub child: Child,
     pub grace: Duration,

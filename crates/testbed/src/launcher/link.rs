@@ -1,4 +1,5 @@
-//! The runner's end of a relay. A thread sorts what comes in, and notices when nothing does.
+//! The runner's end of the link to a relay. A thread routes each incoming message to its worker's
+//! channel, and notices when the relay falls silent.
 
 use std::cell::Cell;
 use std::collections::HashMap;
@@ -27,7 +28,8 @@ pub struct Pipes {
     pub guard: ChildGuard,
 }
 
-/// What the thread and the workers' lines share. It is emptied when the link ends.
+/// The state that the reading thread shares with the workers' channels. It is cleared when the link
+/// ends.
 #[derive(Default)]
 struct Exchange {
     outgoing: Option<Sender<ToRelay>>,
@@ -42,7 +44,7 @@ impl Shared {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// A failure shows in the end of the carrier's output.
+    /// Ignores errors: if the link is broken, the reading thread sees its input end.
     fn send(&self, message: ToRelay) {
         if let Some(outgoing) = &self.lock().outgoing {
             let _ = outgoing.send(message);
@@ -61,14 +63,15 @@ pub struct Link {
 }
 
 impl Link {
-    /// Takes over a carrier whose relay has greeted. If the link is lost, `lost` gets the reason.
+    /// Takes over the pipes once the relay has sent its greeting. If the link is lost later, the
+    /// reason is stored in `lost`.
     pub fn open(
         pipes: Pipes,
         silence_timeout: Duration,
         lost: Arc<OnceLock<Problem>>,
     ) -> Result<Self, Problem> {
         let Pipes { name, mut input, mut inbox, log, guard } = pipes;
-        // A far end that has stopped reading must hold up nobody who has a deadline.
+        // Write from a thread, so that a relay that has stopped reading cannot block a caller.
         let (outgoing, queue) = mpsc::channel::<ToRelay>();
         let write = move || queue.iter().try_for_each(|message| post(&mut input, &message));
         std::thread::Builder::new().spawn(write).cannot("start a thread")?;
@@ -87,10 +90,10 @@ impl Link {
         let watch = move || {
             let what = listen(&mut inbox, &shared, silence_timeout);
             if shared.lock().outgoing.is_some() {
-                // The carrier's last words may follow the end of its output.
+                // ssh, srun or QEMU may still print an error after closing its output.
                 std::thread::sleep(STEP);
                 let cause = format!("{name} was lost: {what}{}", log.last_words());
-                let _ = lost.set(Problem::new(cause, "look for what stopped it or cut it off"));
+                let _ = lost.set(Problem::new(cause, "check whether it was stopped or disconnected"));
             }
             *shared.lock() = Exchange::default();
         };
@@ -118,7 +121,8 @@ impl Drop for Link {
     }
 }
 
-/// Returns how the link ended. Silence is counted in beats, so that a suspended runner sees little of it.
+/// Routes messages until the link ends, and returns why it ended. Silence is counted in heartbeats
+/// and not by the clock, so time in which the runner was suspended hardly counts.
 fn listen(inbox: &mut Inbox, shared: &Shared, silence_timeout: Duration) -> String {
     let (mut last_beat, mut silence) = (Instant::now(), Duration::ZERO);
     while silence <= silence_timeout {
@@ -136,7 +140,7 @@ fn listen(inbox: &mut Inbox, shared: &Shared, silence_timeout: Duration) -> Stri
             shared.send(ToRelay::Beat);
             (last_beat, silence) = (Instant::now(), silence + BEAT);
         }
-        // A whole millisecond more, since poll drops the rest of one.
+        // Add a millisecond, because poll's timeout is rounded down to whole milliseconds.
         let timeout = BEAT.saturating_sub(last_beat.elapsed()) + Duration::from_millis(1);
         if is_readable(inbox.as_fd(), timeout) {
             if !inbox.fill().unwrap_or(false) {
@@ -145,7 +149,7 @@ fn listen(inbox: &mut Inbox, shared: &Shared, silence_timeout: Duration) -> Stri
             silence = Duration::ZERO;
         }
     }
-    format!("no word for {}", text::duration(silence_timeout))
+    format!("it sent nothing for {}", text::duration(silence_timeout))
 }
 
 fn deliver(exchange: &mut Exchange, number: u32, event: WorkerEvent) {
@@ -176,7 +180,7 @@ impl WorkerChannel for Relayed {
             Ok(event) => Ok(Some(event)),
             Err(RecvTimeoutError::Timeout) => Ok(None),
             Err(RecvTimeoutError::Disconnected) => {
-                self.end.clone().map(Some).ok_or_else(|| Problem::new("its link is gone", ""))
+                self.end.clone().map(Some).ok_or_else(|| Problem::new("the link to its machine is gone", ""))
             }
         }
     }

@@ -7,7 +7,8 @@ use std::path::PathBuf;
 use hotcold_model::text::last_lines;
 use hotcold_model::{Context, Problem};
 
-/// What a carrier has written beside the link. Files never fill up, as an unread pipe would.
+/// The diagnostic output of the program that carries a link. It goes to files, because an unread
+/// pipe would fill up and block the program.
 pub struct Log {
     pub(super) stderr: File,
     /// A guest's console log, and where this boot begins in it.
@@ -25,12 +26,13 @@ impl Log {
         Ok(Self { stderr, console: console.map(with_length) })
     }
 
-    /// The last lines of both, to follow an error's cause.
+    /// The last lines of standard error and of the console, to append to an error's cause.
     pub fn last_words(&self) -> String {
         last_lines("its last lines", &tail(&self.stderr, 0)) + &self.console()
     }
 
-    /// The line that names a panic stands above the last ones, so it is looked for.
+    /// The last lines of a guest's console. A "Kernel panic" line usually comes before those, so it
+    /// is searched for and shown too.
     pub fn console(&self) -> String {
         let Some((path, start)) = &self.console else { return String::new() };
         let text = File::open(path).map_or_else(|_| String::new(), |file| tail(&file, *start));

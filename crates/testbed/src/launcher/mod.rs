@@ -26,7 +26,8 @@ use process::Process;
 pub use relay::relay;
 pub use remote::{Access, allocation};
 
-/// How long a worker on this machine may be silent. At a long order it says that it is still working.
+/// How long a local worker may be silent. During a long order, a worker keeps reporting that it is
+/// still working.
 const SILENCE_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// Starts workers on one machine: this one, or the one at the end of a link.
@@ -35,14 +36,15 @@ pub struct Launcher {
     executable: PathBuf,
     stamp: String,
     interrupted: Arc<AtomicBool>,
-    /// Why a link was lost. Any link's loss ends every wait, whichever machine that is for.
+    /// Why a link was lost. All launchers share this, so losing any link ends the waits on every
+    /// machine.
     lost: Arc<OnceLock<Problem>>,
     link: Option<Rc<Link>>,
 }
 
 impl Launcher {
-    /// Workers run this process's own `executable`, and must greet with its `stamp`. Every wait for
-    /// one ends once `interrupted` is set.
+    /// A launcher for this machine. Workers run this process's own `executable`, and must send the
+    /// same build `stamp` in their greeting. Setting `interrupted` ends every wait for a worker.
     pub fn local(executable: PathBuf, stamp: String, interrupted: Arc<AtomicBool>) -> Self {
         Self { executable, stamp, interrupted, lost: Arc::default(), link: None }
     }
@@ -52,7 +54,7 @@ impl Launcher {
         self.interrupted.load(Ordering::Relaxed)
     }
 
-    /// The bytes of this very build.
+    /// The bytes of the running executable.
     pub fn read_executable(&self) -> Result<Vec<u8>, Problem> {
         std::fs::read(self.image()).cannot("read hotcold's executable")
     }
@@ -72,7 +74,7 @@ impl Launcher {
         })
     }
 
-    /// Fails once there is no use in waiting any longer.
+    /// Fails if the user has interrupted the run or a link was lost, so that waits can end early.
     pub fn check(&self) -> Result<(), Problem> {
         match self.lost.get() {
             _ if self.is_interrupted() => Err(Problem::new("interrupted", "")),
@@ -95,17 +97,18 @@ impl Launcher {
         self.link.is_some()
     }
 
-    /// Longer than a link's own, so that a lost machine is not taken for a hung worker.
+    /// How long a worker may be silent. This is longer than the link's own timeout, so that a lost
+    /// machine is not reported as a hung worker.
     pub(crate) fn silence_timeout(&self) -> Duration {
         SILENCE_TIMEOUT + self.link.as_ref().map_or(Duration::ZERO, |link| link.silence_timeout)
     }
 
-    /// Where its workers are, to follow their names.
+    /// A suffix for worker names, such as " on host alpha". Empty for this machine.
     pub(crate) fn place(&self) -> String {
         self.link.as_ref().map_or_else(String::new, |link| format!(" on {}", link.name))
     }
 
-    /// The end of a guest's console, to follow an error's cause.
+    /// The last lines of a guest's console, to append to an error's cause.
     pub fn console(&self) -> String {
         self.link.as_ref().map_or_else(String::new, |link| link.log.console())
     }

@@ -1,4 +1,5 @@
-//! The program that carries a link, up to the relay's greeting: ssh, srun or QEMU.
+//! A link that is not up yet: ssh, srun or QEMU has been started, but the relay's greeting has not
+//! arrived.
 
 use std::os::fd::AsFd;
 use std::path::PathBuf;
@@ -19,7 +20,7 @@ use super::{Launcher, STEP};
 
 pub struct PendingLink {
     pub(super) pipes: Pipes,
-    /// What to try if it does not come up.
+    /// The remedy to suggest if the link does not come up.
     pub remedy: String,
     program: String,
     waited: Duration,
@@ -51,7 +52,8 @@ impl PendingLink {
         Ok(Self { pipes, remedy, program, waited: Duration::ZERO })
     }
 
-    /// The first line that `pick` takes, unless all waits together pass `limit`. Login scripts may print others.
+    /// Waits for the first line that `pick` accepts, and skips others, which login scripts may
+    /// print. `limit` applies to the sum of all waits on this link.
     pub(super) fn wait_for<T>(
         &mut self,
         launcher: &Launcher,
@@ -71,7 +73,7 @@ impl PendingLink {
             {
                 return Err(self.ended());
             }
-            // No more than a step, so that a suspended runner does not blame the far end.
+            // Count at most one step, so that suspending the runner does not cause a timeout.
             self.waited += began.elapsed().min(STEP);
         }
         Err(self.failure(&format!("no answer within {}", text::duration(limit))))
@@ -81,9 +83,9 @@ impl PendingLink {
         self.pipes.guard.child.id()
     }
 
-    /// The error for a carrier that has stopped talking.
+    /// The error for when the program that carries the link has closed its output.
     pub fn ended(&mut self) -> Problem {
-        // Its last words may follow the end of its output.
+        // The program may still print an error after closing its output.
         std::thread::sleep(STEP);
         let status =
             self.pipes.guard.child.try_wait().ok().flatten().filter(|status| !status.success());
@@ -121,7 +123,7 @@ impl PendingLink {
     }
 }
 
-/// The stamp in a worker's first line.
+/// The build stamp, if this line is the greeting of a relay or a worker.
 pub(super) fn greeting(line: &str) -> Option<String> {
     match serde_json::from_str(&line[line.find('{')?..]) {
         Ok(FromRelay::Hello(stamp)) => Some(stamp),

@@ -14,7 +14,7 @@ use hotcold_sys::channel::{Inbox, is_readable, post};
 
 use super::channel::WorkerChannel;
 
-/// How often to look whether a worker that has closed its output has exited too.
+/// How often to check whether a worker that has closed its output has also exited.
 pub const EXIT_STEP: Duration = Duration::from_micros(500);
 
 pub struct Process {
@@ -28,7 +28,8 @@ impl Process {
         let mut command = Command::new(hotcold_sys::program::image(executable));
         command.arg0(executable).args(["worker", role.name()]);
         command.args(core.map(|core| format!("--core={core}")));
-        // Its own group keeps Ctrl-C for the runner, and has the kernel wake it if it is orphaned while stopped.
+        // In its own process group, the worker does not get the runner's Ctrl-C. The kernel also
+        // wakes the group if it is orphaned while stopped.
         command.process_group(0);
         let mut child =
             command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
@@ -36,7 +37,7 @@ impl Process {
         Ok(Self { child, inbox, is_mute: false })
     }
 
-    /// The descriptor to watch for its messages, until it has closed that.
+    /// The descriptor to watch for the worker's messages. `None` once the worker has closed it.
     pub fn output(&self) -> Option<BorrowedFd<'_>> {
         (!self.is_mute).then(|| self.inbox.as_fd())
     }
@@ -68,7 +69,7 @@ impl WorkerChannel for Process {
             self.is_mute = !self.inbox.fill().cannot("read an answer")?;
         }
         for _ in 0..=timeout.as_micros() / EXIT_STEP.as_micros() {
-            if let Some(status) = self.child.try_wait().cannot("wait for its end")? {
+            if let Some(status) = self.child.try_wait().cannot("wait for it to exit")? {
                 return Ok(Some(WorkerEvent::Ended {
                     status: status.to_string(),
                     stderr: self.stderr(),

@@ -12,7 +12,8 @@ use hotcold_sys::channel::{Inbox, post, readable};
 use super::process::Process;
 use super::{GRACE, Launcher, WorkerChannel};
 
-/// The runner's first word waits for the logins and copies of the hosts before this one.
+/// The silence timeout until the runner's first message. It is long, because the runner first has
+/// to log in to the earlier hosts and copy the executable to them.
 const FIRST_PATIENCE: Duration = Duration::from_secs(15 * 60);
 
 struct Relay<'a> {
@@ -22,7 +23,8 @@ struct Relay<'a> {
     workers: BTreeMap<u32, Process>,
 }
 
-/// Runs errands until the input ends, or until the runner has been silent for `patience`.
+/// Acts on the runner's messages until the input ends, or until the runner has been silent for
+/// `silence_timeout`.
 pub fn relay(
     launcher: &Launcher,
     input: OwnedFd,
@@ -55,9 +57,9 @@ impl Relay<'_> {
                 self.report(&FromRelay::Beat)?;
                 (last_beat, silence) = (Instant::now(), silence + BEAT);
             }
-            let (has_errands, stirring) = self.wait(BEAT.saturating_sub(last_beat.elapsed()));
-            stirring.into_iter().try_for_each(|number| self.pass_on(number))?;
-            if has_errands {
+            let (has_messages, active) = self.wait(BEAT.saturating_sub(last_beat.elapsed()));
+            active.into_iter().try_for_each(|number| self.pass_on(number))?;
+            if has_messages {
                 if !self.inbox.fill().cannot("read from the runner")? {
                     return Ok(());
                 }
@@ -67,25 +69,26 @@ impl Relay<'_> {
                 self.follow(message)?;
             }
         }
-        let cause = format!("no word from the runner for {}", text::duration(limit));
+        let cause = format!("the runner sent nothing for {}", text::duration(limit));
         Err(Problem::new(cause, "a run over several hosts cannot be suspended"))
     }
 
-    /// Whether the runner has spoken, and the workers that have or that are about to exit.
+    /// Waits for input. Returns whether the runner has sent any, and the numbers of the workers
+    /// that have sent some or are about to exit.
     fn wait(&self, timeout: Duration) -> (bool, Vec<u32>) {
         let outputs = || self.workers.values().map(Process::output);
-        // A whole millisecond more, since poll drops the rest of one.
+        // Add a millisecond, because poll's timeout is rounded down to whole milliseconds.
         let step = Duration::from_millis(1);
         let timeout = if outputs().any(|output| output.is_none()) { step } else { timeout + step };
         let mut ready =
             readable([self.inbox.as_fd()].into_iter().chain(outputs().flatten()), timeout)
                 .into_iter();
-        let has_errands = ready.next() == Some(true);
-        let stirring = self
+        let has_messages = ready.next() == Some(true);
+        let active = self
             .workers
             .iter()
             .filter(|(_, worker)| worker.output().is_none() || ready.next() == Some(true));
-        (has_errands, stirring.map(|(number, _)| *number).collect())
+        (has_messages, active.map(|(number, _)| *number).collect())
     }
 
     fn pass_on(&mut self, number: u32) -> Result<(), Problem> {

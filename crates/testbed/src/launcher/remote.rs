@@ -14,14 +14,15 @@ use hotcold_model::{Context, Problem};
 use super::pending_link::greeting;
 use super::{GRACE, Launcher, Log, PendingLink};
 
-/// How long a login may take, and how long with a copy of the executable.
+/// How long a login may take, and how long if the executable has to be copied too.
 const LOGIN_LIMIT: Duration = Duration::from_secs(30);
 const COPY_LIMIT: Duration = Duration::from_secs(300);
 
-/// Opens the line by which a host says that it lacks this build.
+/// The prefix of the line that a host prints if it lacks this build.
 const WANTED: &str = "hotcold-wanted ";
 
-/// Never a prompt, a terminal or a port of the user's configuration, and no wait for a dead peer.
+/// Keeps ssh from prompting, from using the port forwardings and remote command in the user's
+/// configuration, and from waiting long for a dead peer.
 const SSH_OPTIONS: [&str; 6] = [
     "BatchMode=yes",
     "ClearAllForwardings=yes",
@@ -31,7 +32,7 @@ const SSH_OPTIONS: [&str; 6] = [
     "ServerAliveCountMax=3",
 ];
 
-/// One task that has all of the job's cores on its node, beside any other step.
+/// Runs one task with all of the job's cores on its node, even if other job steps are running.
 const SRUN_OPTIONS: [&str; 6] =
     ["--nodes=1", "--ntasks=1", "--overlap", "--whole", "--cpu-bind=none", "--job-name=hotcold"];
 
@@ -84,7 +85,7 @@ impl Access {
             Self::Slurm => {
                 command = Command::new("srun");
                 command.args(SRUN_OPTIONS).arg(format!("--nodelist={name}"));
-                // Clusters share their file systems, so this very executable is tried first.
+                // Nodes usually share a file system, so try the path of this executable first.
                 command.args(["sh", "-c", script, "sh"]).arg(&launcher.executable);
                 remedy = format!(
                     "`srun --overlap --nodes=1 --nodelist={name} true` has to work in this allocation"
@@ -95,8 +96,11 @@ impl Access {
     }
 }
 
-/// Runs the first hotcold of this build that the host has. Failing that it says what the host is,
-/// and takes a copy. It has no quote, backslash, `!` or newline, which login shells read differently.
+/// The shell script that starts a relay. It runs the first hotcold on the host that is the same
+/// build. If there is none, it prints the host's platform and reads a copy from standard input.
+///
+/// The script has no single quote, backslash, `!` or newline, because login shells disagree on how
+/// to read those.
 fn script(stamp: &str, sha256: &str, bytes: usize) -> String {
     [
         format!(r#"d=${{XDG_CACHE_HOME:-$HOME/.cache}}/hotcold; c=$d/{sha256:.16}/hotcold; o=; echo"#),
@@ -147,7 +151,8 @@ fn establish(
     pending.link_greeted(launcher, &stamp, HOST_SILENCE_TIMEOUT)
 }
 
-/// Writes from a thread, so that a stalled link meets the deadline. A failure shows in the carrier's end.
+/// Sends the executable from a thread, so that a stalled link cannot block past the deadline. Write
+/// errors are ignored: a failure is noticed when ssh or srun exits.
 fn copy(pending: &PendingLink, executable: &[u8]) -> Result<(), Problem> {
     let mut input = std::fs::File::from(
         pending.pipes.input.as_fd().try_clone_to_owned().cannot("copy hotcold")?,
@@ -159,12 +164,13 @@ fn copy(pending: &PendingLink, executable: &[u8]) -> Result<(), Problem> {
         .cannot("start a thread")
 }
 
-/// The nodes of the Slurm job that this process is in. The first serves, and makes load too if it is alone.
+/// The nodes of the Slurm job that this process is in. The first node runs the servers. If it is
+/// the only node, it runs the clients too.
 pub fn allocation() -> Result<Cluster, Problem> {
     let list = std::env::var("SLURM_JOB_NODELIST").map_err(|_| {
         Problem::new(
             "this is not a Slurm allocation",
-            "run hotcold under `sbatch` or `salloc`; a file of that name is `./slurm`",
+            "run hotcold under `sbatch` or `salloc`; to use a hosts file named slurm, write `./slurm`",
         )
     })?;
     let nodes: Vec<String> =
@@ -181,7 +187,8 @@ pub fn allocation() -> Result<Cluster, Problem> {
     })
 }
 
-/// It gives up by itself, after Slurm's MessageTimeout.
+/// Runs `scontrol show`. No deadline is needed, because scontrol gives up after Slurm's
+/// MessageTimeout.
 fn scontrol(subject: &[&str]) -> Result<String, Problem> {
     let output = Command::new("scontrol").arg("show").args(subject).stdin(Stdio::null()).output();
     let output = output.cannot_with_remedy("start scontrol", "put Slurm's commands in PATH")?;

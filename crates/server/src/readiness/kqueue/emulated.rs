@@ -21,7 +21,8 @@ pub const EV_DELETE: u16 = 0x0002;
 pub const EV_ERROR: u16 = 0x4000;
 const NOTE_VERSION: u32 = 0x0001;
 
-/// The library does not see a close, and would take the next owner of the number for the last.
+/// libkqueue does not notice a close. It would mistake a new descriptor for the old one with the
+/// same number.
 pub const CLOSE_REMOVES: bool = false;
 
 #[derive(Clone, Copy)]
@@ -65,7 +66,7 @@ pub fn program(queue: &Queue) -> ProgramInfo {
     }
 }
 
-/// None from a release that is too old to be asked.
+/// `None` if this release of libkqueue is too old to report its version.
 fn version(queue: &Queue) -> Option<String> {
     let question =
         Kevent { filter: EVFILT_LIBKQUEUE, flags: EV_ADD, fflags: NOTE_VERSION, ..blank() };

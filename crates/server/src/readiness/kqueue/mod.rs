@@ -18,7 +18,7 @@ use libc::{c_int, timespec};
 use self::system::{EV_ADD, EV_DELETE, EV_ERROR, EVFILT_READ, EVFILT_WRITE, Kevent};
 use super::poller::{EVENTS_PER_WAIT, Event, Interest, Poller, Trigger};
 
-/// `kqueue` and `kevent`, as their manual has them.
+/// `kqueue` and `kevent`, with the signatures from their manual page.
 #[derive(Clone, Copy)]
 struct Calls {
     kqueue: unsafe extern "C" fn() -> c_int,
@@ -118,7 +118,7 @@ impl Poller for Kqueue {
     /// Not batched, because the descriptor may be closed and its number reused before the wait.
     fn remove(&mut self, fd: BorrowedFd<'_>, interest: Interest) -> io::Result<()> {
         match self.queue.kevent(&[change(fd, interest, EV_DELETE)], &mut [], None) {
-            // Adding it failed with EPIPE.
+            // The descriptor was never registered, because adding it failed with EPIPE.
             Err(error) if error.raw_os_error() == Some(libc::ENOENT) => Ok(()),
             removed => removed.map(drop),
         }
@@ -126,10 +126,10 @@ impl Poller for Kqueue {
 
     fn wait(&mut self, events: &mut Vec<Event>, timeout: Option<Duration>) -> io::Result<()> {
         let count = self.queue.kevent(&self.changes, &mut self.ready, timeout);
-        // Even an interrupted call has applied them.
+        // Even an interrupted call has applied the changes.
         self.changes.clear();
         for event in &self.ready[..count?] {
-            // EPIPE refuses a pipe whose reader has gone. The next write finds that out.
+            // EPIPE means that a pipe's reader has gone. The next write will find that out.
             if event.flags & EV_ERROR != 0 && event.data as c_int != libc::EPIPE {
                 return Err(io::Error::from_raw_os_error(event.data as c_int));
             }
