@@ -13,11 +13,12 @@ pub const CAUGHT_UP: f64 = 0.9;
 /// Where a backend's throughput comes within 10 % of the baseline's, and stays there.
 #[derive(Clone, Debug)]
 pub struct CatchUp {
-    /// One of its points.
+    /// One point of the backend's curve.
     pub at: Coordinates,
-    /// The hot ratio, interpolated on a log scale. Missing if the sweep ends before it.
+    /// The hot ratio, interpolated on a log scale. Missing if the backend is still behind at the
+    /// end of the sweep.
     pub hot_ratio: Option<f64>,
-    /// Whether it is there already at the lowest hot ratio measured.
+    /// Whether the backend has already caught up at the lowest hot ratio measured.
     pub from_the_start: bool,
 }
 

@@ -1,7 +1,7 @@
-//! The number that explains the curves: what one cold connection costs in one wait.
+//! The cost model, which estimates what one cold connection costs in one wait call.
 //!
-//! A server's CPU time for a request is modelled as a constant, plus that cost times the cold
-//! connections, times the waits that it makes for each request. Each repetition gives one fit.
+//! The model is: CPU time per request = constant + cost × cold connections × waits per request.
+//! Each repetition gives one fit.
 
 use std::collections::BTreeMap;
 
@@ -15,23 +15,25 @@ use crate::statistics::{Estimate, Line};
 use crate::summary::{PointSummary, Run};
 use crate::trial::Trial;
 
-/// The scans for each request have to differ by this factor, or the slope is one through noise.
+/// The connections scanned per request must vary by more than this factor across the points.
+/// Otherwise the slope would only fit noise.
 const LEAST_SPREAD: f64 = 1.5;
 
-/// A wait call has a fixed cost, up to some microseconds if it sleeps. A scan that takes less than
-/// this cannot be told from it.
+/// A wait call has a fixed cost, up to a few microseconds if it sleeps. A scan shorter than this
+/// limit cannot be distinguished from that cost.
 const SHORTEST_SCAN_US: f64 = 10.0;
 
-/// A scan happens inside the wait call. One that is longer than the call by this factor is really
-/// something else that grows with the pool, such as cache misses under rotation.
+/// A scan happens inside the wait call. If the fitted scan is longer than the call by this factor,
+/// the fit has picked up something else that grows with the pool, such as cache misses under
+/// rotation.
 const MOST_OF_WAIT: f64 = 1.5;
 
 words! {
     /// Why a fit gives no cost, as cost.csv names it.
     NoCost "note" {
-        /// The waits are too short to hold a notable scan of this pool.
+        /// The scan that the fit implies is too short to matter, or too long to fit in the waits.
         NoScan = "nothing to explain",
-        /// They could hold one, but the cost's interval reaches zero.
+        /// The scan would fit in the waits, but the cost's interval reaches zero.
         Uncertain = "too uncertain",
     }
 }
@@ -39,11 +41,11 @@ words! {
 /// The fit for one mechanism.
 #[derive(Clone, Debug)]
 pub struct Cost {
-    /// What its points have in common.
+    /// The parameter values that the fitted points share.
     pub at: Coordinates,
-    /// The points behind the fit.
+    /// The number of points in the fit.
     pub points: usize,
-    /// The repetitions behind it.
+    /// The number of repetitions in the fit.
     pub repetitions: usize,
     /// Nanoseconds for each cold connection in each wait.
     pub ns_per_cold_per_wait: Result<Estimate, NoCost>,
@@ -51,9 +53,10 @@ pub struct Cost {
     pub r_squared: Option<f64>,
 }
 
-/// Cold connections scanned for each request, and nanoseconds of CPU for each.
+/// One trial's input to the fit: cold connections scanned per request, and nanoseconds of CPU time
+/// per request.
 fn observation(trial: &Trial) -> Option<(f64, f64)> {
-    // The server's own count of requests, so that all three figures come from one window.
+    // Uses the server's own count of requests, so that all three figures cover the same window.
     let cpu_us = trial.value(Metric::ServerCpuUsPerRequest)?;
     let requests_per_s = trial.value(Metric::ServerCpu)? * 1e6 / cpu_us;
     let scanned =
@@ -62,7 +65,8 @@ fn observation(trial: &Trial) -> Option<(f64, f64)> {
         .filter(|_| scanned.is_finite() && trial.value(Metric::RequestsPerS).is_some())
 }
 
-/// The cost, if it is certain and the waits of the point with the most cold connections can hold it.
+/// Accepts the cost if its interval excludes zero, and if the scan that it implies is plausible for
+/// the waits of the point with the most cold connections.
 fn checked(curve: &[&PointSummary], cost: Estimate) -> Result<Estimate, NoCost> {
     let waits = curve.iter().filter_map(|point| {
         Some((cold_for_each_server(&point.at)?, point.estimate(Metric::WaitUs)?.value))
@@ -114,12 +118,14 @@ fn fit(curve: &[&PointSummary]) -> Option<Cost> {
     })
 }
 
-/// What one fit spans. The cost rises with the pool, so each pool gets its own fit if `hot` is swept.
+/// What varies within one fit. The cost rises with the pool, so each pool gets its own fit if `hot`
+/// is swept.
 pub fn fitted_along(run: &Run) -> Along {
     if run.manifest.experiment.swept.contains(&Param::Hot) { Along::Hot } else { Along::Pool }
 }
 
-/// A fit for each event loop that was swept over hot sets, pool by pool, or else over pools.
+/// The fits of a run. If `hot` is swept, each event loop has one fit per pool. Otherwise it has one
+/// fit across all pools.
 pub fn costs(run: &Run) -> Vec<Cost> {
     curves(run, fitted_along(run)).iter().filter_map(|curve| fit(curve)).collect()
 }

@@ -11,11 +11,12 @@ use crate::summary::{PointSummary, Run};
 pub enum Along {
     /// The hot set alone.
     Hot,
-    /// The pool's size too.
+    /// The pool's size as well as the hot set.
     Pool,
 }
 
-/// The points that agree in all swept keys but these, in the order of the run.
+/// Groups the usable points that differ only in what `along` names, in the order of the run.
+/// Controls are left out.
 pub(crate) fn curves(run: &Run, along: Along) -> Vec<Vec<&PointSummary>> {
     let keys = keys_beside(run, along);
     let points = run

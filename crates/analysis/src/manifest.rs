@@ -13,16 +13,16 @@ use crate::record::ExperimentRecord;
 /// The version of a run's files that this build writes, and the newest that it reads.
 pub const FORMAT: u32 = 1;
 
-/// The version of the way in which this build measures. Runs of different methods can differ by
-/// that alone; docs/method.md says how.
+/// The version of this build's measuring method. A change of method alone can change results;
+/// docs/method.md says how.
 pub const METHOD: u32 = 2;
 
-/// The method of runs that do not name theirs.
+/// The method to assume for a run that does not record one.
 fn first_method() -> u32 {
     1
 }
 
-/// Why an outside server could not simply take turns with others.
+/// Why an external server could not simply take turns with others.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Isolation {
@@ -30,11 +30,12 @@ pub enum Isolation {
     Suspended,
     /// It is busy now and then without load, so it was measured alone.
     BackgroundWork,
-    /// It was busy for this long without load, though not in its first second. So it was measured alone.
+    /// It was busy for this long without load, though not in its first second, so it was measured
+    /// alone.
     RareWork(#[serde(with = "humantime_serde")] Duration),
     /// It paused under load for this long, so it was measured alone.
     Pauses(#[serde(with = "humantime_serde")] Duration),
-    /// It is busy all the time, and ended after it was suspended. So it was measured alone.
+    /// It is busy all the time, and exited after being suspended, so it was measured alone.
     EndsWhenSuspended,
 }
 
@@ -48,7 +49,7 @@ impl Isolation {
 words! {
     /// How far a run got.
     State "state" {
-        /// Still going, or killed before it could say otherwise.
+        /// Still running, or killed before it could record another state.
         Running = "running",
         /// Stopped by a signal.
         Interrupted = "interrupted",
@@ -80,19 +81,20 @@ pub struct Manifest {
     /// The flags that chose the machines.
     #[serde(default, rename = "placing")]
     pub testbed_flags: TestbedFlags,
-    /// The machines. The first one serves; under `--kernel` each is a guest, and serves itself.
+    /// The machines. The first is the server host. Under `--kernel` each entry is a guest that runs
+    /// both server and client.
     pub hosts: Vec<Host>,
-    /// The real machine under the guests.
+    /// The machine that runs the guests.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub hypervisor: Option<Host>,
     /// The backends and generators that ran, by name.
     pub programs: BTreeMap<String, ProgramInfo>,
-    /// Those that `skip_unavailable` left out, each with the reason.
+    /// The backends and generators that `skip_unavailable` left out, each with the reason.
     pub skipped: BTreeMap<String, String>,
     /// The servers that could not simply take turns with others, by name.
     #[serde(default)]
     pub isolated: BTreeMap<String, Isolation>,
-    /// The experiment, resolved.
+    /// The experiment, with its overrides applied and its sweeps expanded.
     pub experiment: ExperimentRecord,
 }
 
@@ -113,7 +115,7 @@ impl Manifest {
     }
 }
 
-/// The flags that say where a run is measured, as they were typed. `--resume` goes on with them.
+/// The flags that choose a run's testbeds, as they were typed. `--resume` reuses them.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct TestbedFlags {
@@ -137,7 +139,7 @@ impl TestbedFlags {
             .chain(self.appends.iter().map(|it| ("--append", it.as_str())))
     }
 
-    /// How many guests it boots: each image with each command line.
+    /// How many guests these flags boot: one for each combination of image and `--append`.
     pub fn guests(&self) -> usize {
         self.kernels.len() * self.appends.len().max(1)
     }
@@ -148,7 +150,7 @@ impl TestbedFlags {
 pub struct Build {
     /// The release.
     pub version: String,
-    /// A digest of the source, which builds for other platforms share.
+    /// A digest of the source code. It is the same for builds on different platforms.
     #[serde(default)]
     pub source: String,
     /// The SHA-256 of the executable.

@@ -1,7 +1,8 @@
 //! How many repetitions a `precision` takes.
 //!
-//! Stopping as soon as the intervals look tight would stop on lucky ones, and they would then miss
-//! the truth too often. So a pilot fixes the count once, by Stein's two-stage rule.
+//! Stopping as soon as the intervals look tight would favour intervals that are narrow by chance,
+//! and those miss the true value too often. So a pilot phase fixes the count once, by Stein's
+//! two-stage rule.
 
 use std::collections::HashMap;
 
@@ -27,13 +28,13 @@ pub fn pilot(settings: &Settings) -> u32 {
     }
 }
 
-/// Half of an interval on a log scale, which is close to its half-width as a share.
+/// The interval's half-width on a log scale, which is close to its relative half-width.
 fn half_width(values: &[f64]) -> Option<f64> {
     let (low, high) = Estimate::geometric_mean(values)?.interval?;
     Some((high / low).ln() / 2.0)
 }
 
-/// The widest interval among the ratios or, in a run with none, among the throughputs.
+/// The largest half-width among the ratios, or among the throughputs if the run has no ratios.
 fn widest<'a>(points: impl Iterator<Item = Vec<&'a Trial>> + Clone) -> Option<f64> {
     let of = |metric: Metric| {
         let values = points.clone().map(|trials| {
@@ -47,7 +48,7 @@ fn widest<'a>(points: impl Iterator<Item = Vec<&'a Trial>> + Clone) -> Option<f6
     of(Metric::RelativeThroughput).or_else(|| of(Metric::RequestsPerS))
 }
 
-/// The repetitions that the pilot's trials call for, before the cap.
+/// The repetitions that the pilot's trials call for, ignoring `max_repetitions`.
 pub fn wanted<'a>(settings: &Settings, trials: impl IntoIterator<Item = &'a Trial>) -> u32 {
     let pilot = pilot(settings);
     let mut points: HashMap<&Coordinates, Vec<&Trial>> = HashMap::new();
@@ -59,12 +60,12 @@ pub fn wanted<'a>(settings: &Settings, trials: impl IntoIterator<Item = &'a Tria
         .precision
         .zip(widest(points.values().cloned()))
         .map_or(1.0, |(percent, width)| width / (percent / 100.0).ln_1p());
-    // A pilot that was tight by luck must not be the whole run, so it is half of it at most.
+    // The pilot may have been tight by chance, so it makes up at most half of the run.
     let least = if settings.precision.is_some() { 2 * pilot } else { pilot };
     least.max((f64::from(pilot) * excess * excess).ceil() as u32)
 }
 
-/// The same, within the cap.
+/// The repetitions to measure: [`wanted`], capped at `max_repetitions`, and at least the pilot.
 pub fn repetitions(settings: &Settings, trials: &[Trial]) -> u32 {
     wanted(settings, trials).min(settings.max_repetitions).max(pilot(settings))
 }

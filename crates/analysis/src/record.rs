@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 /// An experiment with its overrides applied and its sweeps expanded.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ExperimentRecord {
-    /// The built-in name, or the file's name without its ending.
+    /// The built-in name, or the file's name without its extension.
     pub name: String,
     /// Its settings.
     #[serde(flatten)]
@@ -37,14 +37,16 @@ pub struct ExperimentRecord {
     pub overrides: Vec<String>,
     /// Every point.
     pub points: Vec<Coordinates>,
-    /// For each point, the index of its baseline among the points, as the plan decided it. The
-    /// first release did not store this, so in its runs only the baselines themselves have one.
+    /// For each point, the index of its baseline among the points, as the plan decided it. Runs
+    /// stored by the first release lack this field. For those, only points that are their own
+    /// baseline get an index.
     #[serde(default)]
     pub baselines: Vec<Option<usize>>,
 }
 
 impl ExperimentRecord {
-    /// Resolves an experiment that each of these hosts serves: one machine, or several guests.
+    /// Builds the record. Every point is listed once for each of `servers`, which is either one
+    /// machine or several guests.
     pub fn new(source: Source, experiment: &Experiment, plan: &Plan, servers: &[&Host]) -> Self {
         let points = |host: &&Host| -> Vec<Coordinates> {
             plan.points.iter().map(|planned| Coordinates::on(&planned.point, host)).collect()

@@ -8,15 +8,15 @@ pub const CONFIDENCE: f64 = 0.95;
 /// A value with its uncertainty.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Estimate {
-    /// The repetitions behind it.
+    /// The number of repetitions that it rests on.
     pub n: usize,
-    /// The best guess.
+    /// The point estimate.
     pub value: f64,
     /// The interval's ends. One repetition gives none.
     pub interval: Option<(f64, f64)>,
 }
 
-/// The value that Student's t with these degrees of freedom exceeds, in size, with probability `alpha`.
+/// The two-sided critical value of Student's t, for these degrees of freedom and level `alpha`.
 pub fn critical_t(freedom: f64, alpha: f64) -> f64 {
     StudentsT::new(0.0, 1.0, freedom).map_or(f64::NAN, |t| t.inverse_cdf(1.0 - alpha / 2.0))
 }
@@ -43,7 +43,7 @@ impl Estimate {
         Self { n, value, interval }
     }
 
-    /// Applies a rising function to the value and to both ends.
+    /// Applies an increasing function to the value and to both ends of the interval.
     pub fn map(self, rising: impl Fn(f64) -> f64) -> Self {
         let interval = self.interval.map(|(low, high)| (rising(low), rising(high)));
         Self { n: self.n, value: rising(self.value), interval }
@@ -60,14 +60,16 @@ impl Estimate {
         Self::mean(&logs(values)).map(|estimate| estimate.map(f64::exp))
     }
 
-    /// A positive statistic of all repetitions pooled, given its value with each one left out.
+    /// The jackknife interval of a positive statistic, on a log scale. `pooled` is the value over
+    /// all repetitions, and `left_out` holds the value with each repetition left out.
     pub fn jackknife(pooled: f64, left_out: &[f64]) -> Self {
         let n = left_out.len();
         let error = || (n as f64 - 1.0) * standard_error(&logs(left_out));
         Self { value: pooled, ..Self::around(pooled.ln(), n.max(1), error).map(f64::exp) }
     }
 
-    /// The median, with no interval.
+    /// The median, with no interval. With an even count, this is the upper of the two middle
+    /// values.
     pub fn median(values: &[f64]) -> Option<Self> {
         let mut sorted = values.to_vec();
         sorted.sort_by(f64::total_cmp);
@@ -85,7 +87,7 @@ impl Estimate {
     }
 }
 
-/// The most units that [`Contrast::units_to_tell_from`] will ask for.
+/// The largest sample size that [`Contrast::units_to_tell_from`] will ask for.
 const MAX_UNITS: u32 = 1000;
 
 /// The standard normal's 90th percentile: the margin that gives a test 90 % power.
@@ -102,7 +104,8 @@ pub struct Contrast {
 }
 
 impl Contrast {
-    /// The second sample over the first. None if one is empty or has a value with no logarithm.
+    /// The second sample divided by the first. `None` if either is empty, or has a value that is
+    /// not positive.
     pub fn between(first: &[f64], second: &[f64]) -> Option<Self> {
         let (first, second) = (logs(first), logs(second));
         let side =
@@ -112,13 +115,14 @@ impl Contrast {
         Some(Self { log_ratio, sides: [side(&first), side(&second)], is_paired: false })
     }
 
-    /// From the ratio within each pair. Against a side without spread, Welch's test is Student's.
+    /// A paired t-test on the ratios within the pairs. Welch's test reduces to that test when the
+    /// other sample is constant.
     pub fn paired(ratios: &[f64]) -> Option<Self> {
         Self::between(&vec![1.0; ratios.len()], ratios)
             .map(|contrast| Self { is_paired: true, ..contrast })
     }
 
-    /// The best guess.
+    /// The point estimate of the ratio.
     pub fn ratio(&self) -> f64 {
         self.log_ratio.exp()
     }
@@ -153,8 +157,9 @@ impl Contrast {
         )
     }
 
-    /// The values that each side would need to tell this ratio from `ratio` nine times in ten, if the spread and the
-    /// estimate stayed as they are. None if that is too many to be of use.
+    /// The sample size that each side would need to distinguish this ratio from `ratio` with 90 %
+    /// power, if the spread and the estimate stayed the same. `None` if that is too many to be
+    /// useful.
     pub fn units_to_tell_from(&self, ratio: f64, alpha: f64) -> Option<u32> {
         let [(m, a), (n, b)] = self.sides;
         let (variance, gap) = (a? * m as f64 + b? * n as f64, (self.log_ratio - ratio.ln()).abs());
@@ -162,13 +167,15 @@ impl Contrast {
             let freedom = if self.is_paired { units - 1.0 } else { 2.0 * units - 2.0 };
             variance * ((critical_t(freedom, alpha) + NINE_IN_TEN) / gap).powi(2)
         };
-        // The need with a thousand is a lower bound, from which few steps are left.
+        // The need computed at `MAX_UNITS` is a close lower bound, so the search from there is
+        // short.
         let least = (needs(MAX_UNITS.into()) as u32).max(m.min(n) as u32 + 1);
         (least..=MAX_UNITS).find(|units| needs((*units).into()) <= (*units).into())
     }
 }
 
-/// Which of these p-values stand out by Holm's method, so that any false one has probability `alpha` at most.
+/// Which p-values are significant by Holm's method. The probability of any false positive is at
+/// most `alpha`.
 pub fn holm(p_values: &[f64], alpha: f64) -> Vec<bool> {
     let mut order: Vec<usize> = (0..p_values.len()).collect();
     order.sort_by(|a, b| p_values[*a].total_cmp(&p_values[*b]));

@@ -27,7 +27,7 @@ pub struct Run {
 }
 
 impl Run {
-    /// Each guest that has trials, with its number, as if it were a run of its own.
+    /// Splits the run into one run for each guest that has trials, paired with the guest's number.
     pub fn by_guest(&self) -> Vec<(u32, Self)> {
         let alone = |host: &Host| {
             let number = host.guest.as_ref()?.number;
@@ -86,7 +86,7 @@ impl PointSummary {
         Ok(Self { at: trials[0].at.clone(), kernel, trials, estimates, is_baseline })
     }
 
-    /// Its cell in one of the columns that say where it was measured.
+    /// The point's cell in one of the columns that identify it.
     pub fn get(&self, column: Column) -> &Cell {
         column.param().map_or(&self.kernel, |param| self.at.get(param))
     }
@@ -96,7 +96,7 @@ impl PointSummary {
         self.estimates[metric as usize]
     }
 
-    /// The verdict that each trial has for this metric. A ratio carries its baseline's too.
+    /// Each trial's verdict for this metric. For a ratio, the baseline's verdict counts too.
     fn verdicts(&self, metric: Metric) -> impl Iterator<Item = Verdict> {
         let is_relative = metric.is_relative();
         let of = move |it: &Trial| if is_relative { it.relative_verdict } else { it.verdict };
@@ -108,13 +108,13 @@ impl PointSummary {
         self.verdicts(metric).min().unwrap_or(Verdict::Invalid)
     }
 
-    /// How many of those trials are not `ok`.
+    /// How many of the trials behind this metric are not `ok`.
     pub fn not_ok(&self, metric: Metric) -> usize {
         self.verdicts(metric).filter(|verdict| *verdict != Verdict::Ok).count()
     }
 
-    /// The verdict that tables and figures mark the estimate with. A few disturbed trials among
-    /// many leave it unmarked, unless one is invalid.
+    /// The verdict that tables and figures mark the estimate with. If only a few of many trials are
+    /// not `ok`, and none is invalid, the estimate stays unmarked.
     pub fn mark(&self, metric: Metric) -> Verdict {
         let are_few = self.not_ok(metric) as f64 <= self.trials.len() as f64 * DISTURBED;
         match self.verdict(metric) {
@@ -129,8 +129,9 @@ impl PointSummary {
             / self.trials.len() as f64
     }
 
-    /// Whether findings and fits may rest on this metric. They may not if a trial is invalid, or if
-    /// most trials show a quota or too short a window instead of the server.
+    /// Whether findings and fits may use this metric. They may not if any trial is invalid, or if
+    /// most trials are throttled or unsteady. Such trials measure the quota or the short window,
+    /// not the server.
     pub fn is_usable(&self, metric: Metric) -> bool {
         let share = |verdict| self.share_with(metric, verdict);
         share(Verdict::Invalid) == 0.0
@@ -147,13 +148,13 @@ impl PointSummary {
         *self.at.get(Param::Backend) == CONTROL.into()
     }
 
-    /// The latencies of all trials together. Empty under an outside load tool.
+    /// The latencies of all trials together. Empty under an external load tool.
     pub fn latency(&self) -> Result<Histogram, Problem> {
         Ok(merged(&histograms(&self.trials)?))
     }
 }
 
-/// The histogram of each trial that has latencies, or none if one of them lacks its histogram.
+/// The histogram of each trial that has latencies. Empty if any such trial lacks its histogram.
 fn histograms(trials: &[Trial]) -> Result<Vec<Histogram>, Problem> {
     let answered = trials.iter().filter(|trial| trial.value(Metric::LatencyP50Us).is_some());
     let encoded: Option<Vec<&str>> = answered.map(|trial| trial.latency.as_deref()).collect();

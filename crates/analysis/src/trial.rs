@@ -1,4 +1,4 @@
-//! One point in one repetition, as it is stored: the unit of statistics.
+//! One point in one repetition, as it is stored. A trial is one sample in the statistics.
 
 use hotcold_experiment::coordinates::Coordinates;
 use hotcold_experiment::measurement::Measurement;
@@ -23,14 +23,14 @@ pub struct Trial {
     pub verdict: Verdict,
     /// Why, unless the verdict is `ok`.
     pub reason: String,
-    /// The worse of its own verdict and its baseline's, which its ratio carries.
+    /// The worse of this trial's verdict and its baseline's. It applies to the relative metrics.
     pub relative_verdict: Verdict,
-    /// Its encoded latency histogram. An outside load tool gives none.
+    /// Its encoded latency histogram. An external load tool gives none.
     pub latency: Option<String>,
 }
 
 impl Trial {
-    /// Applies every formula and the verdict's rules. `explain` puts the verdict's reasons into words.
+    /// Computes every metric and the verdict. `explain` puts the verdict's reasons into words.
     pub fn new(
         at: Coordinates,
         repetition: u32,

@@ -1,4 +1,5 @@
-//! Simulated runs, whose truth is known: do the intervals cover it, and do alarms stay rare?
+//! Simulates runs with known true values, to check that intervals cover those values and that false
+//! alarms stay rare.
 
 use std::collections::BTreeMap;
 
@@ -199,7 +200,7 @@ fn like_sides_raise_a_false_alarm_in_at_most_5_percent_however_many_points() {
     }
 }
 
-/// A comparison after `backend` has changed speed by `factor`, and the machine by a fifth.
+/// A comparison after `backend` has changed speed by `factor`, and the machine has slowed by 20 %.
 fn after(backend: &str, factor: f64, spread: f64, dice: &mut Dice) -> Comparison {
     let experiment = resolved("backend = ['select', 'poll', 'epoll', 'control']\nrepetitions = 8");
     let old = run(&experiment, "old", |_| dice.noise(spread));

@@ -15,14 +15,14 @@ pub const MAX_CLIENTS: usize = 256;
 
 const KEYS: [&str; 4] = ["server", "address", "clients", "ssh"];
 
-/// Who serves, where, and who makes the load.
+/// The hosts of a run: which one serves, on what address, and which ones generate load.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Cluster {
     /// The host that serves.
     pub server: String,
-    /// The IP address that its servers listen on, or a name that the clients have for it.
+    /// The IP address that the servers listen on, or a name that the clients resolve to it.
     pub address: String,
-    /// The hosts that hold the pool. The server's may be one of them.
+    /// The hosts that hold the pool. The server host may be one of them.
     pub clients: Vec<String>,
     /// The program that reaches a host, with its first arguments.
     pub ssh: Vec<String>,
@@ -54,12 +54,13 @@ impl Cluster {
     }
 }
 
-/// A host's name or address. Older ssh clients pass names on to a shell, so few characters are let through.
+/// Reads a host's name or address. Older ssh clients pass names to a shell, so only a few safe
+/// characters are allowed.
 pub fn name(typed: &str) -> Result<String, Problem> {
     let name = typed.trim();
     let is_plain = |c: char| c.is_alphanumeric() || "-._@:/[]%+".contains(c);
     if name.starts_with('-') {
-        let cause = format!("the host {name:?} starts with a dash, so it would pass for an option");
+        let cause = format!("the host {name:?} starts with a dash, so it looks like an option");
         return Err(Problem::new(cause, "give options in ~/.ssh/config, or in `ssh = [...]`"));
     }
     if name.is_empty() || name.len() > 255 || !name.chars().all(is_plain) {
@@ -67,7 +68,7 @@ pub fn name(typed: &str) -> Result<String, Problem> {
         return Err(Problem::new(cause, "write one name or address in each pair of quotes"));
     }
     if name.parse::<SocketAddr>().is_ok() {
-        let remedy = "leave it out: servers choose free ports, and ssh's belongs in ~/.ssh/config";
+        let remedy = "remove it: servers choose free ports, and ssh's port goes in ~/.ssh/config";
         return Err(Problem::new(format!("{name} has a port"), remedy));
     }
     Ok(if name.eq_ignore_ascii_case(LOCAL) { LOCAL } else { name }.to_owned())

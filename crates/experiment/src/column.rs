@@ -8,13 +8,13 @@ use serde::{Deserialize, Serialize};
 
 use crate::parameter::Param;
 
-/// Something that says where a row was measured.
+/// A column that identifies where a row was measured.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(into = "&'static str", try_from = "String")]
 pub enum Column {
-    /// A part of the point.
+    /// One of the point's parameters.
     Param(Param),
-    /// The release of the server's kernel. It is a fact about the host, and no part of the point.
+    /// The release of the server's kernel. This describes the host, and is not a parameter.
     Kernel,
 }
 
@@ -26,7 +26,7 @@ impl Column {
         Param::all().flat_map(with_facts).flatten()
     }
 
-    /// The column that a user means by its key or its CSV name.
+    /// Finds a column by its key or its CSV name.
     pub fn parse(typed: &str) -> Result<Self, Problem> {
         let key = value::key(typed);
         let found = Self::all().find(|column| column.key() == key || column.name() == key);

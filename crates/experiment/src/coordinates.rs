@@ -15,7 +15,7 @@ use crate::parameter::{Param, Point};
 pub struct Coordinates(Vec<Cell>);
 
 impl Coordinates {
-    /// The coordinates of a point outside any guest.
+    /// The coordinates of a point that is not measured in a guest.
     pub fn new(point: &Point) -> Self {
         Self::by(|param| param.cell(point))
     }
@@ -26,7 +26,8 @@ impl Coordinates {
         Self::by(|param| if param == Param::Guest { guest.into() } else { param.cell(point) })
     }
 
-    /// What a run used for each parameter before that parameter existed.
+    /// The value to assume for each parameter in a run that was stored before the parameter
+    /// existed.
     pub fn defaults() -> &'static Self {
         static DEFAULTS: LazyLock<Coordinates> =
             LazyLock::new(|| Coordinates::by(Param::former_cell));
@@ -47,14 +48,15 @@ impl Coordinates {
         params.iter().map(|param| self.get(*param)).collect()
     }
 
-    /// The same with these parameters empty.
+    /// A copy with these parameters set to missing.
     pub fn without(&self, params: &[Param]) -> Self {
         Self::by(
             |param| if params.contains(&param) { Cell::Missing } else { self.get(param).clone() },
         )
     }
 
-    /// What makes two points the same workload, however their hot sets were written.
+    /// A key that is equal for points with the same workload, whether `hot` was written as a share
+    /// or as a count.
     pub fn workload(&self) -> Vec<Cell> {
         Param::all()
             .filter(|param| param.is_workload())
@@ -62,13 +64,13 @@ impl Coordinates {
             .collect()
     }
 
-    /// The host that served the point: its guest, or else the first of these.
+    /// The host that served the point: the point's guest, or else the first of `hosts`.
     pub fn host<'a>(&self, hosts: &'a [Host]) -> Option<&'a Host> {
         let number = |host: &Host| Cell::from(host.guest.as_ref().map(|guest| guest.number));
         hosts.iter().find(|host| number(host) == *self.get(Param::Guest)).or(hosts.first())
     }
 
-    /// The release of that host's kernel.
+    /// The kernel release of the host that served the point.
     pub fn kernel(&self, hosts: &[Host]) -> Cell {
         self.host(hosts).map(|host| host.kernel.as_str()).into()
     }

@@ -1,4 +1,4 @@
-//! What a `[[figure]]` asks for, checked and with every name in its one spelling.
+//! What a `[[figure]]` asks for, validated and with every name in its canonical spelling.
 
 use std::collections::BTreeMap;
 
@@ -65,11 +65,11 @@ words! {
 /// For each column, the values that a row may have.
 pub type Filter = BTreeMap<Column, Vec<Cell>>;
 
-/// One figure. Whatever is left open follows from what the run swept.
+/// One figure. Fields that are not set are chosen from the parameters that the run swept.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Figure {
-    /// The file's name without its ending: letters, digits, `-` and `_`.
+    /// The file's name without its extension: letters, digits, `-` and `_`.
     pub name: Option<String>,
     /// The heading.
     pub title: Option<String>,
@@ -107,7 +107,7 @@ pub struct Published {
     pub label: String,
     /// The metric whose panel it belongs in.
     pub y: Metric,
-    /// The value of the figure's `series` that it corresponds to, and whose colour it borrows.
+    /// The matching value of the figure's `series`. The published points take that curve's colour.
     pub series: Option<Cell>,
     /// The panels that it belongs in: all of them if empty.
     #[serde(rename = "where")]

@@ -11,7 +11,7 @@ use crate::noise::Noise;
 /// What it took to open a pool.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Opening {
-    /// The time to open and prove it.
+    /// The time to open the pool and verify each connection.
     pub time: Duration,
     /// The fewest and the most connections that one server worker counted. Built-in backends only.
     pub spread: Option<(u64, u64)>,
@@ -22,14 +22,15 @@ pub struct Opening {
 /// The cores of one side of a rig.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Cores {
-    /// How many its workers are pinned to, where they are.
+    /// How many cores the workers are pinned to. Missing if they are not pinned.
     pub count: Option<usize>,
-    /// The least and the most that the busiest one can have been busy, if the workers tell.
+    /// Lower and upper bounds on how busy the busiest core was, if the workers report their usage.
     pub busiest: Option<(f64, f64)>,
 }
 
 impl Cores {
-    /// How busy the busiest was, with the time that its workers needed and were not charged.
+    /// How busy the busiest core was, including steal and interrupt time that was not charged to
+    /// its workers.
     pub fn busy(&self, noise: Option<Noise>) -> Option<f64> {
         let (least, most) = self.busiest?;
         Some((least / (1.0 - noise.map_or(0.0, |noise| noise.uncharged))).min(most))
@@ -39,13 +40,13 @@ impl Cores {
 /// Everything known about one trial.
 #[derive(Clone, Debug, Default)]
 pub struct Measurement {
-    /// The client's counts. Missing under an outside load tool.
+    /// The client's counts. Missing under an external load tool.
     pub tally: Option<Tally>,
-    /// Metrics that an outside load tool reported, which take the place of the formulas.
+    /// Metrics that an external load tool reported. They override the formulas.
     pub reported: BTreeMap<String, f64>,
-    /// The server's use of the windows. Missing for a server that hotcold did not start.
+    /// The server's usage during the windows. Missing for a server that hotcold did not start.
     pub server: Option<Usage>,
-    /// What became of the pool.
+    /// How many of the pool's connections survived.
     pub pool: PoolReport,
     /// What it took to open the pool. Missing for a server that hotcold did not start.
     pub opening: Option<Opening>,
@@ -59,7 +60,7 @@ pub struct Measurement {
     pub cold: u32,
     /// The rate offered in an open loop.
     pub offered_per_s: Option<f64>,
-    /// Missing where the system does not tell.
+    /// Interference on the measuring cores. Missing if the system does not report core times.
     pub noise: Option<Noise>,
     /// Connections that the host dropped from full accept queues while the rigs were up.
     pub listen_overflows: Option<u64>,
@@ -67,7 +68,7 @@ pub struct Measurement {
     pub shared_core: bool,
     /// Missing where no CPU quota applies.
     pub throttling: Option<Throttling>,
-    /// The length of the server's pauses, if the window could not be fitted between two of them.
+    /// The length of the server's pauses, if the window could not be aligned with them.
     pub stray_pause: Option<Duration>,
     /// The throughput of the baseline in the same slices.
     pub baseline_per_s: Option<f64>,

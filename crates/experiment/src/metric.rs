@@ -1,4 +1,5 @@
-//! The metrics, each declared once. CSV columns, summaries, figures and the reference page follow.
+//! The metrics, each declared once. CSV columns, summaries, figures and the reference page are
+//! generated from the declarations.
 //!
 //! A declaration gives the help text, the name, the topic, the label, the unit, which way is better,
 //! how trials are combined, and the formula.
@@ -14,11 +15,11 @@ use crate::measurement::Measurement;
 /// What a metric describes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Topic {
-    /// The load alone, so that it is the generator's to report.
+    /// The load alone. The generator can report these metrics by itself.
     Load,
     /// hotcold's pool of connections.
     Pool,
-    /// The server and the machines, which only a run knows.
+    /// The server and the machines. These are known only when hotcold starts the server.
     Rig,
 }
 
@@ -38,7 +39,7 @@ pub enum Direction {
 pub enum Pooling {
     /// The mean, with a Student-t interval.
     Mean,
-    /// The same on a log scale, for paired ratios.
+    /// The mean and its interval on a log scale, for paired ratios.
     Geometric,
     /// This quantile of the merged latency histograms.
     Quantile(f64),
@@ -89,14 +90,14 @@ macro_rules! metrics {
 }
 
 metrics! {
-    /// Whole 2xx or 3xx replies that arrived in the windows, each second.
+    /// Complete 2xx or 3xx replies that arrived in the windows, per second.
     RequestsPerS = "requests_per_s": Load, "Throughput", "requests/s", Higher, Mean, |m| each_second(m, |t| t.replies);
-    /// The bytes of those replies, heads included, each second.
+    /// The bytes of those replies, heads included, per second.
     BytesPerS = "bytes_per_s": Load, "Bandwidth", "bytes/s", Higher, Mean, |m| each_second(m, |t| t.reply_bytes);
-    /// Throughput over that of the baseline in the same repetition: 1.0 is the baseline.
+    /// Throughput divided by the baseline's in the same repetition: 1.0 is the baseline.
     RelativeThroughput = "relative_throughput": Rig, "Relative throughput", "share", Higher, Geometric,
         |m| Some(m.metric(Metric::RequestsPerS)? / m.baseline_per_s?).filter(|ratio| *ratio > 0.0);
-    /// Mean time from a request's start, or in an open loop its scheduled moment, to its whole reply.
+    /// Mean time from a request's start to its complete reply. In an open loop, the start is the scheduled time.
     LatencyMeanUs = "latency_mean_us": Load, "Mean latency", "µs", Lower, Mean,
         |m| answered(m).map(|t| t.latency_sum_ns as f64 / t.latency.count() as f64 / 1e3);
     /// Median latency.
@@ -119,19 +120,19 @@ metrics! {
     EventsPerWait = "events_per_wait": Rig, "Events per wait", "", Neither, Mean, |m| per(m.server?.events, m.server?.waits);
     /// Time inside one wait call, asleep or scanning. Built-in event loops only.
     WaitUs = "wait_us": Rig, "Time per wait", "µs", Neither, Mean, |m| per(m.server?.wait_ns, m.server?.waits).map(|ns| ns / 1e3);
-    /// Wait calls each second. Built-in event loops only.
+    /// Wait calls per second. Built-in event loops only.
     WaitsPerS = "waits_per_s": Rig, "Wait calls", "waits/s", Neither, Mean,
         |m| per(m.server?.waits, m.server?.wall_ns).filter(|rate| *rate > 0.0).map(|rate| rate * 1e9);
     /// The mean number of requests really in flight.
     Concurrency = "concurrency": Load, "Requests in flight", "", Neither, Mean, |m| each_second(m, |t| t.in_flight_ns).map(|ns| ns / 1e9);
-    /// In an open loop, the arrivals that the schedule held, each second.
+    /// In an open loop, the scheduled arrivals per second.
     OfferedPerS = "offered_per_s": Load, "Offered rate", "requests/s", Neither, Mean,
         |m| m.offered_per_s.and(each_second(m, |t| t.sent + t.unsent));
-    /// In an open loop, the median of how late the client itself sent.
+    /// In an open loop, the median delay that the client itself added before sending.
     SendLagP50Us = "send_lag_p50_us": Load, "Median send lag", "µs", Lower, Mean, |m| m.tally.as_ref()?.send_lag.quantile_us(0.5);
-    /// In an open loop, the 99th percentile of how late the client itself sent.
+    /// In an open loop, the 99th percentile of the delay that the client itself added before sending.
     SendLagP99Us = "send_lag_p99_us": Load, "p99 send lag", "µs", Lower, Maximum, |m| m.tally.as_ref()?.send_lag.quantile_us(0.99);
-    /// In an open loop, the longest that the client itself kept a request waiting.
+    /// In an open loop, the longest delay that the client itself added before sending.
     SendLagMaxUs = "send_lag_max_us": Load, "Longest send lag", "µs", Lower, Maximum, |m| m.tally.as_ref()?.send_lag.quantile_us(1.0);
     /// In an open loop, arrivals in the window: `sent` + `unsent`.
     Scheduled = "scheduled": Load, "Scheduled requests", "", Neither, Mean, |m| m.offered_per_s.and(count(m, |t| t.sent + t.unsent));
@@ -139,23 +140,23 @@ metrics! {
     Unsent = "unsent": Load, "Unsent requests", "", Lower, Mean, |m| m.offered_per_s.and(count(m, |t| t.unsent));
     /// Requests begun in the windows: `completed` + `failed` + `timed_out` + `unfinished`.
     Sent = "sent": Load, "Requests sent", "", Neither, Mean, |m| count(m, |t| t.sent);
-    /// Those that got a whole 2xx or 3xx reply.
+    /// Sent requests that got a complete 2xx or 3xx reply.
     Completed = "completed": Load, "Completed requests", "", Neither, Mean, |m| count(m, |t| t.completed);
-    /// Those that failed: the sum of the four `failed_` counts.
+    /// Sent requests that failed: the sum of the four `failed_` counts.
     Failed = "failed": Load, "Failed requests", "", Lower, Mean, |m| count(m, |t| t.failed.iter().sum());
-    /// Those that got no whole reply within `timeout`.
+    /// Sent requests that got no complete reply within `timeout`.
     TimedOut = "timed_out": Load, "Timed-out requests", "", Lower, Mean, |m| count(m, |t| t.timed_out);
-    /// Those still in flight, though not yet timed out, when the client stopped.
+    /// Sent requests that were still in flight, and had not timed out, when the client stopped.
     Unfinished = "unfinished": Load, "Unfinished requests", "", Lower, Mean, |m| count(m, |t| t.unfinished);
-    /// Requests whose connection the server did not take.
+    /// Requests whose connection could not be opened.
     FailedConnect = "failed_connect": Load, "Failed connects", "", Lower, Mean, |m| failures(m, Failure::Connect);
-    /// Requests whose connection the server closed or reset before the reply was whole.
+    /// Requests whose connection the server closed or reset before the reply was complete.
     FailedClosed = "failed_closed": Load, "Cut-off replies", "", Lower, Mean, |m| failures(m, Failure::Closed);
     /// Requests whose reply was not HTTP, or had a head over 32 KiB.
     FailedMalformed = "failed_malformed": Load, "Malformed replies", "", Lower, Mean, |m| failures(m, Failure::Malformed);
     /// Requests whose reply was neither 2xx nor 3xx.
     FailedStatus = "failed_status": Load, "Error replies", "", Lower, Mean, |m| failures(m, Failure::Status);
-    /// Hot connections that were opened anew in the windows.
+    /// Hot connections that were reopened in the windows.
     Reconnects = "reconnects": Load, "Reconnects", "", Neither, Mean, |m| count(m, |t| t.reconnects);
     /// In a closed loop, hot slots that got no reply at all.
     HotStarved = "hot_starved": Load, "Starved hot slots", "", Lower, Mean,
@@ -169,11 +170,11 @@ metrics! {
         |m| m.pool.first_lost_after.map(|idle| idle.as_secs_f64());
     /// Connections that the host dropped from full accept queues while the trial's rigs were up. Linux only.
     ListenOverflows = "listen_overflows": Rig, "Accept queue overflows", "", Lower, Mean, |m| m.listen_overflows.map(|count| count as f64);
-    /// The share of the worse measuring core that a hypervisor took.
+    /// The share of a measuring core that a hypervisor took, on the worst affected core.
     StealCpu = "steal_cpu": Rig, "Steal", "share", Neither, Mean, |m| m.noise.map(|noise| noise.steal);
-    /// The share of the worse measuring core that other processes took.
+    /// The share of a measuring core that other processes took, on the worst affected core.
     OtherCpu = "other_cpu": Rig, "Other processes", "share", Neither, Mean, |m| m.noise.map(|noise| noise.others);
-    /// The length of the windows together.
+    /// The total length of the windows.
     MeasuredS = "measured_s": Load, "Measured time", "s", Neither, Mean, |m| count(m, |t| t.window_ns).map(|ns| ns / 1e9);
     /// The time under load before the windows: warm-up and settling.
     SettlingS = "settling_s": Load, "Settling time", "s", Neither, Mean, |m| count(m, |t| t.settling_ns).map(|ns| ns / 1e9);
@@ -181,12 +182,12 @@ metrics! {
     Slices = "slices": Load, "Slices", "", Neither, Mean, |m| count(m, |t| t.slices);
     /// With several client workers, a bound on how far apart their windows opened, as a mean over the slices.
     WindowSkewUs = "window_skew_us": Rig, "Skew between windows", "µs", Neither, Mean, |m| m.window_skew.map(|skew| skew.as_secs_f64() * 1e6);
-    /// The time to open the pool and prove each connection.
+    /// The time to open the pool and verify each connection.
     SetupS = "setup_s": Rig, "Set-up time", "s", Lower, Mean, |m| Some(m.opening?.time.as_secs_f64());
     /// The memory that a connection added on all machines, both ends and their kernels together. Linux only, from 10,000 connections.
     MemoryBytesPerConnection = "memory_bytes_per_connection": Rig, "Memory per connection", "bytes", Lower, Mean,
         |m| m.opening?.memory.map(|(kernel, processes)| kernel + processes);
-    /// The kernels' part of that.
+    /// The part of `memory_bytes_per_connection` that the kernels used.
     KernelBytesPerConnection = "kernel_bytes_per_connection": Rig, "Kernel memory per connection", "bytes", Lower, Mean, |m| Some(m.opening?.memory?.0);
     /// The fewest connections that one server worker counted. Built-in backends only.
     ServerConnectionsMin = "server_connections_min": Rig, "Fewest connections of a server", "", Neither, Mean, |m| Some(m.opening?.spread?.0 as f64);
@@ -196,7 +197,7 @@ metrics! {
     ServerCores = "server_cores": Rig, "Server cores", "", Neither, Mean, |m| m.server_cores.count.map(|count| count as f64);
     /// The cores that the client workers are pinned to.
     ClientCores = "client_cores": Rig, "Client cores", "", Neither, Mean, |m| m.client_cores.count.map(|count| count as f64);
-    /// The baseline's server CPU time for a request over this point's, in the same repetition: 1.0 is the baseline.
+    /// The baseline's server CPU time per request divided by this point's, in the same repetition: 1.0 is the baseline.
     RelativeEfficiency = "relative_efficiency": Rig, "Relative efficiency", "share", Higher, Geometric,
         |m| Some(m.baseline_cpu_us? / m.metric(Metric::ServerCpuUsPerRequest)?).filter(|ratio| *ratio > 0.0);
     /// Under a cgroup's CPU quota, the share of its periods in which the quota ran out.
@@ -217,7 +218,7 @@ fn each_second(measurement: &Measurement, field: impl Fn(&Tally) -> u64) -> Opti
     per(field(tally), tally.window_ns).map(|each_ns| each_ns * 1e9)
 }
 
-/// Timeouts alone are no latency.
+/// The tally, if any request completed. Timeouts alone do not give a meaningful latency.
 fn answered(measurement: &Measurement) -> Option<&Tally> {
     measurement.tally.as_ref().filter(|tally| tally.completed > 0)
 }
@@ -240,7 +241,7 @@ impl Metric {
         &DESCRIPTIONS[self as usize]
     }
 
-    /// The metric that a user means.
+    /// Finds a metric by the name that a user typed.
     pub fn parse(typed: &str) -> Result<Self, Problem> {
         let (all, key) = (Self::ALL.iter().copied(), value::key(typed));
         let found = all.clone().find(|metric| metric.name() == key);

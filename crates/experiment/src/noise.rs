@@ -3,21 +3,22 @@
 use hotcold_model::wire::activity::{Activity, CoreTimes};
 use hotcold_model::wire::counts::per;
 
-/// What disturbed the measuring cores. Each share is that of the worse core.
+/// What disturbed the measuring cores. Each share comes from the worst affected core.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Noise {
     /// The share that the hypervisor took.
     pub steal: f64,
     /// The share that other processes took.
     pub others: f64,
-    /// The share of the workers' time that went to steal and interrupts, and is not in their CPU time.
+    /// The share of the workers' time that went to steal and interrupts, and is therefore missing
+    /// from their CPU time.
     pub uncharged: f64,
-    /// The error in the first two that comes from counting in ticks.
+    /// The possible error in `steal` and `others`, because the kernel counts in ticks.
     pub resolution: f64,
 }
 
 impl Noise {
-    /// The worse of two in each respect.
+    /// The larger value of each field.
     pub fn worse(self, other: Self) -> Self {
         Self {
             steal: self.steal.max(other.steal),
@@ -27,7 +28,8 @@ impl Noise {
         }
     }
 
-    /// The noise between two moments, given each worker's core and its CPU time in between.
+    /// The noise between two readings. `ours` gives each worker's core, and the CPU time that the
+    /// worker used in between.
     pub fn between(before: &Activity, after: &Activity, ours: &[(usize, u64)]) -> Option<Self> {
         let share = |ns: u64| per(ns, after.wall_ns.saturating_sub(before.wall_ns));
         let mut worst = Self::default();

@@ -1,9 +1,10 @@
-//! What each kind of server and generator supports, so that a plan can refuse the senseless.
+//! What each kind of server and generator supports, so that a plan can refuse combinations that
+//! cannot work.
 
 use crate::choice::Transport;
 use crate::{Problem, value};
 
-/// The backend that stands for the system's own mechanism.
+/// The backend name that stands for the system's native event mechanism.
 pub const NATIVE: &str = "native";
 
 /// The backend that is a second copy of the baseline.
@@ -17,7 +18,7 @@ pub const BLOCKING: &str = "blocking";
 pub struct ServerKind {
     /// Its name.
     pub name: String,
-    /// Whether it is hotcold's own responder, which alone has `work` and `open_files`.
+    /// Whether the server is built in. Only built-in servers have `work` and `open_files`.
     pub built_in: bool,
     /// Whether it can be told the size of its replies.
     pub sizes_replies: bool,
@@ -32,19 +33,19 @@ pub struct ServerKind {
 pub struct GeneratorKind {
     /// Its name.
     pub name: String,
-    /// Whether it is another program, which opens the hot connections itself.
+    /// Whether it is an external load tool, which opens the hot connections itself.
     pub external: bool,
     /// Whether it can offer a rate.
     pub rate: bool,
     /// Whether it can pipeline.
     pub pipeline: bool,
-    /// The highest `requests_per_connection` that it can keep to, besides unlimited.
+    /// The highest `requests_per_connection` that it supports, other than unlimited.
     pub requests_per_connection: u32,
     /// What it connects over.
     pub transports: Vec<Transport>,
 }
 
-/// Every name that parses, whether or not this machine can run it.
+/// Every known backend and generator, whether or not this machine can run it.
 #[derive(Clone, Debug)]
 pub struct Catalogue {
     /// The backends.
@@ -53,22 +54,22 @@ pub struct Catalogue {
     pub generators: Vec<GeneratorKind>,
     /// What [`NATIVE`] means on the server's system.
     pub native: String,
-    /// Where they will run.
+    /// The limits of the testbed that they will run on.
     pub limits: TestbedLimits,
 }
 
-/// What a plan has to know of the machines.
+/// What a plan has to know about the testbed.
 #[derive(Clone, Debug)]
 pub struct TestbedLimits {
-    /// The hosts that make load.
+    /// The number of hosts that generate load.
     pub client_hosts: u32,
-    /// The descriptors that a process can have on each of them.
+    /// The descriptor limit of one process on a client host.
     pub client_descriptors: u64,
-    /// The cores that clients can be pinned to, on all their hosts together.
+    /// The number of cores that clients can be pinned to, over all client hosts.
     pub client_cores: u32,
     /// Whether the servers are pinned to those cores too.
     pub shares_cores: bool,
-    /// The one transport that joins the hosts, under `--hosts`.
+    /// Under `--hosts`, the only transport that connects the hosts.
     pub network: Option<Transport>,
     /// Whether the workers run in guests.
     pub is_guest: bool,
@@ -89,7 +90,7 @@ impl Default for TestbedLimits {
 }
 
 impl Catalogue {
-    /// The backend with this name in any case, with [`NATIVE`] resolved.
+    /// Finds a backend by name, ignoring case and resolving [`NATIVE`].
     pub fn server(&self, typed: &str) -> Result<&ServerKind, Problem> {
         let word = value::key(typed);
         let wanted = if word == NATIVE { value::key(&self.native) } else { word };
@@ -99,7 +100,7 @@ impl Catalogue {
         })
     }
 
-    /// The generator with this name in any case.
+    /// Finds a generator by name, ignoring case.
     pub fn generator(&self, typed: &str) -> Result<&GeneratorKind, Problem> {
         let names = self.generators.iter().map(|kind| kind.name.as_str());
         let found = self.generators.iter().find(|kind| value::key(&kind.name) == value::key(typed));

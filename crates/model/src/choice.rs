@@ -13,7 +13,7 @@ use crate::value::{
 use crate::{Problem, text, words};
 
 words! {
-    /// Where the hot set starts, in order of opening.
+    /// Which connections are hot at first, by the order in which they were opened.
     Placement "placement" {
         /// Anywhere, at random.
         Scattered = "scattered",
@@ -47,17 +47,17 @@ words! {
 words! {
     /// What runs a guest's instructions.
     Accelerator "accelerator" {
-        /// KVM where this user can have it, and otherwise emulation.
+        /// KVM if this user has access to it, and otherwise emulation.
         Auto = "auto",
         /// KVM, or an error.
         Kvm = "kvm",
-        /// QEMU's own translator.
+        /// QEMU's software emulation.
         Emulation = "emulation",
     }
 }
 
 words! {
-    /// What carries the bytes.
+    /// How client and server are connected.
     Transport "transport" {
         /// TCP over IPv4.
         Tcp = "tcp",
@@ -65,7 +65,7 @@ words! {
         Tcp6 = "tcp6",
         /// Unix stream sockets.
         Unix = "unix",
-        /// Two pipes a connection.
+        /// Two pipes per connection.
         Pipe = "pipe",
     }
 }
@@ -87,7 +87,7 @@ impl Transport {
 pub enum Hot {
     /// A percentage of the pool.
     Percent(f64),
-    /// So many connections.
+    /// A fixed number of connections.
     Count(u32),
 }
 
@@ -120,7 +120,7 @@ impl Hot {
         }
     }
 
-    /// The count in a pool of this size: the nearest whole connection, and at least one.
+    /// The hot count in a pool of this size, rounded to the nearest connection and at least one.
     pub fn of(self, connections: u32) -> u32 {
         match self {
             Self::Percent(percent) => {
@@ -140,7 +140,7 @@ impl Display for Hot {
     }
 }
 
-/// When a hot connection hands over to a random cold one.
+/// When a random cold connection replaces a hot one.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Rotation {
     /// After each reply.

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::hash::Hash;
 
-/// The items that share a key, group by group in order of first appearance. No group is empty.
+/// Groups items by key, in order of first appearance. No group is empty.
 pub fn in_order<T, K: Eq + Hash>(
     items: impl IntoIterator<Item = T>,
     key: impl Fn(&T) -> K,

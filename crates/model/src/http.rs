@@ -1,6 +1,7 @@
 //! The HTTP/1.x framing (RFC 9112) that requests and replies share.
 
-/// The largest head, of a request or a reply, and the largest chunk extension or trailer section.
+/// The size limit for the head of a request or reply. It also limits a chunk extension or a trailer
+/// section.
 pub const MAX_HEAD_BYTES: usize = 32 * 1024;
 
 /// The bytes break the framing rules.
@@ -71,11 +72,12 @@ enum Stage {
     Trailer,
 }
 
-/// Skips a body, split at any byte, without keeping it. The default is a finished body.
+/// Skips over a body without storing it. The input may be split at any byte. The default value is a
+/// finished body.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Body {
     remaining: u64,
-    /// Framing bytes since the last chunk's data, which must not go on for ever.
+    /// Framing bytes since the last chunk's data. Counted so that endless framing can be refused.
     overhead: u32,
     stage: Stage,
 }
@@ -95,7 +97,7 @@ impl Body {
         Self { remaining: 0, overhead: 0, stage: Stage::SizeStart }
     }
 
-    /// Whether the whole body has passed.
+    /// Whether the whole body has been skipped.
     pub fn is_done(&self) -> bool {
         self.stage == Stage::Done
     }

@@ -19,12 +19,13 @@ impl Problem {
         Self { cause: cause.into(), remedy: remedy.into() }
     }
 
-    /// Says where the problem arose.
+    /// Prefixes the cause with where the problem arose.
     pub fn within(self, place: impl Display) -> Self {
         Self { cause: format!("{place}: {}", self.cause), ..self }
     }
 
-    /// A word that is none of `known`, with the nearest one as the remedy.
+    /// The error for a word that is not in `known`. The remedy suggests the closest match, or lists
+    /// all of `known` if none is close.
     pub fn unknown<'a>(kind: &str, word: &str, known: impl IntoIterator<Item = &'a str>) -> Self {
         let known: Vec<&str> = known.into_iter().collect();
         let shown: String = word.chars().take(60).collect();
@@ -42,7 +43,7 @@ impl Problem {
     }
 }
 
-/// From 0 to 1. A fragment such as `p99` counts as close to the name that holds it.
+/// Similarity, from 0 to 1. A fragment such as `p99` counts as close to a name that contains it.
 fn likeness(typed: &str, name: &str) -> f64 {
     let edits = strsim::normalized_damerau_levenshtein(typed, name);
     if typed.len() >= 3 && name.contains(typed) { edits.max(0.6) } else { edits }
@@ -59,7 +60,7 @@ impl Display for Problem {
 
 /// Turns a library's error into a [`Problem`].
 pub trait Context<T> {
-    /// For an error that speaks for itself: `cannot {action}: {error}`.
+    /// For an error that needs no remedy: `cannot {action}: {error}`.
     fn cannot(self, action: impl Display) -> Result<T, Problem>;
 
     /// The same, with a remedy.

@@ -1,6 +1,7 @@
-//! Whole things dealt out evenly, with no remainder lost.
+//! Divides a count into nearly equal whole parts that add up to the total.
 
-/// What the `part`th of `parts` gets of `total`. The first parts take the remainder.
+/// The size of part number `part`, from 0, when `total` is split into `parts`. The first parts get
+/// one extra each until the remainder is used up.
 pub fn of(total: u32, parts: usize, part: usize) -> u32 {
     (total as usize / parts + usize::from(part < total as usize % parts)) as u32
 }

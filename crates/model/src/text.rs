@@ -15,7 +15,8 @@ pub fn grouped(number: u64) -> String {
     text
 }
 
-/// A number to three significant digits, but whole and grouped from 100 up.
+/// A number to three significant digits. From 100 up it is a whole number with thousands
+/// separators.
 pub fn rounded(number: f64) -> String {
     let size = number.abs();
     if size >= 99.95 {
@@ -55,7 +56,7 @@ pub fn memory(bytes: u64) -> String {
     }
 }
 
-/// Bytes a second as links are sold: `940 Mbit/s`.
+/// Bytes per second as a bit rate: `940 Mbit/s`.
 pub fn bit_rate(bytes_per_s: f64) -> String {
     match bytes_per_s * 8.0 / 1e6 {
         megabits @ ..1000.0 => format!("{} Mbit/s", rounded(megabits)),
@@ -82,7 +83,7 @@ pub fn listed(items: &[String]) -> String {
     }
 }
 
-/// The end of a program's output under a heading, to follow an error's cause.
+/// The last lines of a program's output under a heading, to append to an error's cause.
 pub fn last_lines(heading: &str, output: &str) -> String {
     let mut lines: Vec<&str> =
         output.lines().rev().filter(|line| !line.trim().is_empty()).take(8).collect();

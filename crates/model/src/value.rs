@@ -11,12 +11,12 @@ pub const MAX_CONNECTIONS: u32 = 10_000_000;
 /// The longest that any duration may be.
 pub const MAX_DURATION: Duration = Duration::from_secs(24 * 3600);
 
-/// A word in the spelling that tables use: trimmed, and in lower case.
+/// A word in canonical spelling: trimmed, and in lower case.
 pub fn word(typed: &str) -> String {
     typed.trim().to_lowercase()
 }
 
-/// A key as tables spell it, so that `Response-Bytes` is `response_bytes`.
+/// A key in canonical spelling, so that `Response-Bytes` becomes `response_bytes`.
 pub fn key(typed: &str) -> String {
     word(typed).replace(['-', ' '], "_")
 }
@@ -76,7 +76,7 @@ pub fn bytes(typed: &str, range: RangeInclusive<u32>) -> Result<u32, Problem> {
     whole(scaled(typed, &units), typed, range, "write a size such as 1024, \"16KiB\" or \"2MB\"")
 }
 
-/// An amount of memory in bytes: `2GiB`, or `512M` as QEMU has it.
+/// An amount of memory in bytes: `2GiB`, or `512M` as QEMU writes it.
 pub fn memory(typed: &str) -> Result<u64, Problem> {
     const MIB: f64 = 1048576.0;
     let units = [
@@ -95,7 +95,7 @@ pub fn memory(typed: &str) -> Result<u64, Problem> {
     in_range(bytes as u64, typed, 128 << 20..=1 << 40, |end| text::memory(*end))
 }
 
-/// A value, or nothing if the word `none` was typed.
+/// Parses a value, or returns `None` if the user typed the word passed as `none`.
 pub fn unless<T>(
     none: &str,
     typed: &str,
@@ -104,7 +104,7 @@ pub fn unless<T>(
     if word(typed) == none { Ok(None) } else { parse(typed).map(Some) }
 }
 
-/// Requests a second: `5000`, `5k` or `0.5/s`.
+/// Requests per second: `5000`, `5k` or `0.5/s`.
 pub fn rate(typed: &str) -> Result<f64, Problem> {
     let number = scaled(typed.trim().trim_end_matches("/s"), &[("k", 1e3), ("m", 1e6)])
         .ok_or_else(|| {
@@ -142,7 +142,7 @@ pub fn percentage(typed: &str) -> Result<f64, Problem> {
         .ok_or_else(|| {
             Problem::new(
                 format!("`{}` is not a percentage", typed.trim()),
-                "write it with its sign, as in \"5%\" or \"0.5%\"",
+                "write it with a percent sign, as in \"5%\" or \"0.5%\"",
             )
         })?;
     if number > 0.0 && number <= 100.0 {

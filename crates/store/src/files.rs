@@ -1,12 +1,12 @@
 //! The names of the files in a run's directory.
 
-/// The file that makes a directory a run.
+/// Describes the run. A directory counts as a run if it has this file.
 pub const MANIFEST: &str = "run.json";
-/// A row a trial.
+/// A row for each trial.
 pub const TRIALS: &str = "trials.csv";
 /// A row for each metric of each point.
 pub const SUMMARY: &str = "summary.csv";
-/// A latency histogram a trial.
+/// A latency histogram for each trial.
 pub const LATENCY: &str = "latency.csv";
 /// The fit of the cost model.
 pub const COST: &str = "cost.csv";

@@ -1,7 +1,7 @@
 //! Where run.json differs from the [`Manifest`] in memory.
 //!
-//! The file names each point's kernel, for scripts that read it. Files of the first release do not
-//! say which points are baselines.
+//! The file also names each point's kernel, for scripts that read it. Files from the first release
+//! do not say which points are baselines, so decoding works that out.
 
 use hotcold_analysis::manifest::Manifest;
 use hotcold_analysis::record::ExperimentRecord;

@@ -1,4 +1,4 @@
-//! Keeps a run's directory: writes it as trials are measured, and reads it back.
+//! Writes a run's directory as trials are measured, and reads it back.
 //!
 //! Internal to hotcold, whose interface is its command line and its files. Any release may
 //! change this crate.

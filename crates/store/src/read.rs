@@ -1,4 +1,5 @@
-//! Reads a stored run. Columns go by name, so a file that a spreadsheet saved again still opens.
+//! Reads a stored run. Columns are found by name, so a file still opens after a spreadsheet has
+//! saved it.
 
 use std::collections::{HashMap, HashSet};
 use std::fs;
@@ -65,7 +66,8 @@ pub fn read_run(directory: &Path) -> Result<Run, Problem> {
     })
 }
 
-/// Reads the trials with their histograms. In an `unfinished` run a half-written last row is dropped.
+/// Reads the trials with their histograms. In an `unfinished` run, a half-written last row is
+/// dropped.
 pub fn read_trials(
     directory: &Path,
     manifest: &Manifest,
@@ -89,7 +91,7 @@ pub fn read_trials(
         unfinished,
         |row, key| {
             if !seen.insert(key) {
-                return Err(Problem::new("this trial stands in the file twice", RESTORE));
+                return Err(Problem::new("this trial appears in the file twice", RESTORE));
             }
             let verdict = Verdict::parse(row.text("verdict"))?;
             let relative = Some(row.text("relative_verdict")).filter(|text| !text.is_empty());
@@ -134,7 +136,7 @@ impl Row<'_> {
     }
 }
 
-/// A cell in the one spelling that survives a spreadsheet.
+/// Normalises a cell, so that it still matches after a spreadsheet has reformatted it.
 fn spelling(cell: &str) -> String {
     let cell = cell
         .strip_prefix('\'')
@@ -143,7 +145,7 @@ fn spelling(cell: &str) -> String {
     cell.parse::<f64>().map_or_else(|_| cell.to_lowercase(), |number| number.to_string())
 }
 
-/// Visits each row, with the place of its point in `points` and its repetition.
+/// Visits each row, with the index of its point in `points` and its repetition.
 fn each_row(
     path: &Path,
     points: &[Coordinates],
@@ -204,7 +206,7 @@ fn each_row(
             let name: Vec<String> =
                 naming.iter().map(|param| spelling(row.text(param.column()))).collect();
             let point = known.get(&name).ok_or_else(|| {
-                Problem::new(format!("the row's parameters are no point of {MANIFEST}"), RESTORE)
+                Problem::new(format!("the row's parameters match no point in {MANIFEST}"), RESTORE)
             })?;
             let repetition = value::count(row.text("repetition"), 1..=u32::MAX)
                 .map_err(|problem| problem.within("repetition"))?;

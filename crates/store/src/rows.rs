@@ -11,7 +11,8 @@ use hotcold_experiment::metric::Metric;
 use hotcold_model::cell::Cell;
 use hotcold_model::wire::host::Host;
 
-/// A spreadsheet takes a cell that starts with one of these for a formula, unless an apostrophe leads.
+/// A spreadsheet treats a cell that starts with one of these as a formula. A leading apostrophe
+/// prevents that.
 pub(super) const FORMULA_STARTS: [char; 7] = ['=', '+', '-', '@', '\t', '\r', '\''];
 
 pub(super) fn text(text: &str) -> String {
@@ -33,7 +34,8 @@ pub(super) fn cell(cell: &Cell) -> String {
     }
 }
 
-/// Rows that start with a point's columns, under a header if there are `names` for the rest.
+/// CSV rows that each start with a point's columns. If `names` gives the remaining columns, a
+/// header comes first.
 fn table<'a>(
     names: Option<Vec<&'static str>>,
     rows: impl Iterator<Item = (&'a Coordinates, Cell, Vec<String>)>,
@@ -102,7 +104,8 @@ pub(super) fn summary(run: &Run) -> Vec<u8> {
     table(Some(vec!["metric", "n", "estimate", "ci_low", "ci_high", "verdict", "n_not_ok"]), rows)
 }
 
-/// The columns that a fit spans are empty. So is the cost, where there is none to explain.
+/// The rows of cost.csv. Columns that vary within a fit are empty. The cost is empty if the fit
+/// gave none, and `note` says why.
 pub(super) fn costs(run: &Run) -> Vec<u8> {
     let cells = |cost: &Cost| {
         let estimate = cost.ns_per_cold_per_wait.ok();

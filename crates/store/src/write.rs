@@ -14,14 +14,15 @@ use hotcold_model::{Context, Problem};
 use crate::files::{COMPARISON, COST, LATENCY, MANIFEST, SUMMARY, TRIALS};
 use crate::{json, rows};
 
-/// The one process that may write a run. The lock ends with the process, however that ends.
+/// Exclusive write access to a run's directory. The lock is released when the process exits, even
+/// by a crash.
 pub struct Writer {
     directory: PathBuf,
     _lock: File,
 }
 
 impl Writer {
-    /// Takes a directory that holds no run.
+    /// Locks a directory for a new run. Fails if it already holds one.
     pub fn claim(directory: &Path) -> Result<Self, Problem> {
         let writer = Self::lock(directory)?;
         if [MANIFEST, TRIALS, SUMMARY, LATENCY].iter().any(|name| directory.join(name).exists()) {
@@ -34,7 +35,7 @@ impl Writer {
         Ok(writer)
     }
 
-    /// Takes over a run that no other process is writing.
+    /// Locks a run's directory. Fails if another process is writing to it.
     pub fn lock(directory: &Path) -> Result<Self, Problem> {
         let action = format!("lock {}", directory.display());
         let lock = File::open(directory).cannot(&action)?;
@@ -65,19 +66,20 @@ impl Writer {
         replace(&self.directory.join(COST), &rows::costs(run))
     }
 
-    /// Makes these trials all that the run holds.
+    /// Replaces all stored trials with these.
     pub fn restart(&mut self, trials: &[Trial], hosts: &[Host]) -> Result<(), Problem> {
         replace(&self.directory.join(TRIALS), &rows::trials(trials, hosts, true))?;
         replace(&self.directory.join(LATENCY), &rows::latencies(trials, hosts, true))
     }
 
-    /// Adds trials, whole or not at all. Histograms go first, so that no saved trial lacks its own.
+    /// Appends all of these trials, or none on failure. Histograms are written first, so that every
+    /// saved trial has one.
     pub fn append(&mut self, trials: &[Trial], hosts: &[Host]) -> Result<(), Problem> {
         append(&self.directory.join(LATENCY), &rows::latencies(trials, hosts, false))?;
         append(&self.directory.join(TRIALS), &rows::trials(trials, hosts, false))
     }
 
-    /// Keeps the configuration of a real server, one for each of its rigs.
+    /// Saves the configuration of a real server, in one file for each of its rigs.
     pub fn keep_configuration(
         &self,
         server: &str,
@@ -108,7 +110,7 @@ pub fn replace(path: &Path, bytes: &[u8]) -> Result<(), Problem> {
     written(result.inspect_err(|_| _ = fs::remove_file(&draft)), path)
 }
 
-/// Synced, because people who measure new kernels also crash them.
+/// Appends and syncs, because a kernel under test may crash. A failed write is rolled back.
 fn append(path: &Path, bytes: &[u8]) -> Result<(), Problem> {
     let write = |mut file: File| {
         let length = file.metadata()?.len();

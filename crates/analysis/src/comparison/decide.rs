@@ -1,4 +1,4 @@
-//! From intervals to outcomes.
+//! Turns each change's interval into a decision.
 
 use std::collections::BTreeMap;
 
@@ -44,7 +44,8 @@ fn flaw(change: &Change) -> Option<Doubt> {
     }
 }
 
-/// The evidence that the true ratio is beyond the bound.
+/// The p-value for the true ratio being beyond the bound. It is 1 if the estimate is not beyond the
+/// bound, or if the point cannot be judged.
 fn p_beyond(change: &Change, bound: f64) -> f64 {
     let beyond = change.deciding.filter(|contrast| is_beyond(contrast.ratio(), bound));
     beyond
@@ -107,9 +108,11 @@ pub(super) fn judge(comparison: &mut Comparison) {
     }
 }
 
-/// A slower baseline looks like a gain for every other backend. Where there are two or more, and
-/// none of them rules that out, the comparison cannot be clean. Nor can it where two clearly gain
-/// and the rest do not, since the rest may be built on the baseline, as `mio` is on epoll.
+/// Looks for signs that the baseline itself got slower, which would look like a gain for every
+/// other backend. This takes two or more other backends. The baseline is suspect if none of them
+/// rules out such a gain. It is also suspect if two clearly gain and the rest do not, because the
+/// rest may be built on the baseline, as `mio` is on epoll. A suspect baseline keeps the comparison
+/// from being clean.
 pub(super) fn watch_baseline(comparison: &mut Comparison, baseline: &BTreeMap<Param, String>) {
     let pool_varies = baseline.keys().any(|key| key.describes_pool());
     let is_shared =

@@ -20,19 +20,19 @@ pub const DEFAULT_THRESHOLD: f64 = 0.05;
 /// Why sides cannot be compared.
 #[derive(Clone, Debug)]
 pub enum Incomparable {
-    /// The side with this name has one run, and others have several.
+    /// The side with this name has one run, while two or more other sides have several.
     SingleRun(String),
     /// More of this metric is neither better nor worse.
     NoDirection(Metric),
-    /// Ratios would decide, but they are to these two different baselines.
+    /// The comparison would use ratios, but the runs have these two different baselines.
     Baselines([String; 2]),
     /// Two sides have no point in common. Each is given by its name and its first point.
     NoCommonPoint([(String, Coordinates); 2]),
 }
 
 impl Comparison {
-    /// Compares two or more sides. Without a `metric`, ratios decide, or absolute throughput when
-    /// every side has several runs.
+    /// Compares two or more sides. Without a `metric`, this compares ratios to the baseline, or
+    /// absolute throughput if every side has several runs.
     pub fn new(
         sides: &[Side<'_>],
         metric: Option<Metric>,
@@ -41,7 +41,8 @@ impl Comparison {
         Self::of(sides, metric, threshold, false)
     }
 
-    /// Compares the guests of one run. They met the same drift, so absolute throughput decides.
+    /// Compares the guests of one run. They saw the same drift, so the default metric is absolute
+    /// throughput.
     pub fn interleaved(
         sides: &[Side<'_>],
         metric: Option<Metric>,

@@ -12,15 +12,16 @@ use crate::statistics::Contrast;
 use crate::verdict::Verdict;
 
 words! {
-    /// What a change comes to.
+    /// The decision about one change.
     Decision "outcome" {
-        /// Its interval lies wholly beyond the threshold on the bad side, allowing for the number of points.
+        /// The whole interval is beyond the threshold on the bad side, after correcting for the
+        /// number of points compared.
         Regression = "regression",
         /// The same on the good side.
         Improvement = "improvement",
         /// Its interval rules a regression out.
         Clean = "clean",
-        /// Neither.
+        /// There is not enough evidence for a decision. A [`Doubt`] says why.
         Undecided = "undecided",
         /// The baseline, whose ratio cannot change.
         Baseline = "baseline",
@@ -42,7 +43,7 @@ words! {
         NoValue = "zero or missing",
         /// The sides were measured by different methods.
         Method = "method",
-        /// Absolute values of single runs differ by the machine's drift.
+        /// The metric is absolute and a side has a single run, so drift could explain the change.
         Drift = "drift",
         /// The client was the limit, which can hide a loss.
         ClientBound = "client-bound",
@@ -53,24 +54,24 @@ words! {
     }
 }
 
-/// One point on the reference side and on one other.
+/// How one point differs between the reference side and one other side.
 #[derive(Clone, Debug)]
 pub struct Change {
-    /// The other side's place among the sides.
+    /// The other side's index among the sides.
     pub side: usize,
     /// The point, as the reference side has it.
     pub at: Coordinates,
-    /// The releases of the reference's kernel and of the other side's.
+    /// The kernel releases of the reference side and of the other side.
     pub kernels: [Cell; 2],
-    /// The other side over the reference, in the metric that decides.
+    /// The other side divided by the reference, in the deciding metric.
     pub deciding: Option<Contrast>,
-    /// The same in absolute throughput, or in relative throughput if that is not what decides.
+    /// The same ratio in a second metric, [`Comparison::beside`].
     pub beside: Option<Contrast>,
     /// The worst verdict on either side.
     pub verdict: Verdict,
     /// Whether either side failed to show a steady state.
     pub is_unsteady: bool,
-    /// What it comes to.
+    /// The decision.
     pub outcome: Decision,
     /// Why it is undecided, if it is.
     pub doubt: Option<Doubt>,
@@ -78,18 +79,19 @@ pub struct Change {
     pub needed: Option<u32>,
 }
 
-/// Every side against the first.
+/// A comparison of every other side with the first.
 #[derive(Clone, Debug)]
 pub struct Comparison {
     /// The sides' names. The first is the reference.
     pub sides: Vec<String>,
     /// The metric that decides.
     pub metric: Metric,
-    /// The metric that is shown beside it.
+    /// The metric shown for context. It is absolute throughput, or relative throughput when
+    /// absolute throughput is the deciding metric.
     pub beside: Metric,
-    /// The least change that matters, as a share.
+    /// The smallest change that matters, as a fraction.
     pub threshold: f64,
-    /// Whether the unit of statistics is the run, because every side has several.
+    /// Whether each run counts as one sample, because every side has several runs.
     pub by_run: bool,
     /// Whether the sides took turns within one run, so that their repetitions pair up.
     pub is_interleaved: bool,
@@ -103,11 +105,11 @@ pub struct Comparison {
     pub keys: Vec<Param>,
     /// The matched points.
     pub changes: Vec<Change>,
-    /// Each point that only some sides have, with the name of one that has it.
+    /// Each point that only some sides have, with the name of a side that has it.
     pub unmatched: Vec<(String, Coordinates)>,
-    /// A point of each setting in which all other backends may have gained on the baseline.
+    /// One point from each group of backends whose shared baseline may have become slower.
     pub suspect_baselines: Vec<Coordinates>,
-    /// How many settings had all other backends lose on the baseline.
+    /// The number of such groups in which every backend lost relative to the baseline.
     pub all_lost: usize,
 }
 
@@ -117,7 +119,7 @@ impl Comparison {
         self.metric.is_relative()
     }
 
-    /// Whether the sides were measured by different methods, which alone can move a point.
+    /// Whether the sides were measured by different methods, which by itself can change a result.
     pub fn mixes_methods(&self) -> bool {
         self.methods.len() > 1
     }
@@ -127,7 +129,7 @@ impl Comparison {
         self.by_run || self.is_interleaved
     }
 
-    /// What the whole comparison comes to: a regression, clean, or undecided.
+    /// The overall decision: regression, clean or undecided.
     pub fn outcome(&self) -> Decision {
         let any = |outcome: Decision| self.changes.iter().any(|change| change.outcome == outcome);
         let nothing_judged = !any(Decision::Clean) && !any(Decision::Improvement);

@@ -1,4 +1,4 @@
-//! The runs that stand together on one side of a comparison.
+//! The runs that form one side of a comparison.
 
 use std::collections::BTreeMap;
 
@@ -13,24 +13,24 @@ use crate::summary::{PointSummary, Run};
 use crate::trial::Trial;
 use crate::verdict::{DISTURBED, Verdict};
 
-/// Runs of one label.
+/// The runs that share a label.
 #[derive(Clone, Debug)]
 pub struct Side<'a> {
     /// The label, or the directory of a run without one.
     pub name: String,
-    /// Its runs. There is one at least, and each has a point.
+    /// Its runs. There is at least one, and each has at least one point.
     pub runs: Vec<&'a Run>,
 }
 
-/// What makes points of different runs the same. The count of clients and their way of waiting
-/// follow the machines, so they take no part unless a run sweeps them.
+/// Matches the points of different runs. The number of clients and their way of waiting are chosen
+/// to suit the machines, so they are ignored unless a run sweeps them.
 #[derive(Clone, Debug)]
 pub struct Matching {
     ignored: Vec<Param>,
 }
 
 impl Matching {
-    /// For the points of these experiments.
+    /// The matching for the points of these experiments.
     pub fn among<'a>(experiments: impl IntoIterator<Item = &'a ExperimentRecord>) -> Self {
         let swept: Vec<&Param> = experiments.into_iter().flat_map(|it| &it.swept).collect();
         Self {
@@ -40,7 +40,7 @@ impl Matching {
         }
     }
 
-    /// Equal for points that match.
+    /// A key that is equal for points that match.
     pub fn key(&self, at: &Coordinates) -> Vec<Cell> {
         at.without(&self.ignored).workload()
     }
@@ -53,7 +53,8 @@ pub(super) struct Pooled<'a> {
 }
 
 impl<'a> Side<'a> {
-    /// Pools runs by their labels, in order of first appearance. Each run comes with a name to use if it has none.
+    /// Groups runs by label, in order of first appearance. A run without a label forms its own
+    /// side, under the name that comes with it.
     pub fn group(runs: impl IntoIterator<Item = (String, &'a Run)>) -> Vec<Self> {
         let mut sides: Vec<Self> = Vec::new();
         for (name, run) in runs {
@@ -83,7 +84,7 @@ impl<'a> Side<'a> {
 }
 
 impl Pooled<'_> {
-    /// A value for each run, or else for each trial.
+    /// One value for each run if `by_run`, and otherwise one for each trial.
     pub fn values(&self, metric: Metric, by_run: bool) -> Vec<f64> {
         let points = self.in_runs.iter();
         match by_run {
@@ -95,7 +96,7 @@ impl Pooled<'_> {
         }
     }
 
-    /// The other's value over this one's, in each repetition that has both.
+    /// The value of `other` divided by this one's, in each repetition that has both.
     pub fn ratios_of(&self, other: &Self, metric: Metric) -> Vec<f64> {
         let theirs = other.in_runs[0].trials.iter();
         let theirs: BTreeMap<u32, f64> =
@@ -108,7 +109,7 @@ impl Pooled<'_> {
         self.in_runs.iter().map(|point| point.verdict(metric)).min().unwrap_or(Verdict::Invalid)
     }
 
-    /// Whether so many trials of a run are unsteady that its estimate is marked for it.
+    /// Whether any run has enough unsteady trials for its estimate to be marked.
     pub fn is_unsteady(&self, metric: Metric) -> bool {
         self.in_runs.iter().any(|point| point.share_with(metric, Verdict::Unsteady) > DISTURBED)
     }

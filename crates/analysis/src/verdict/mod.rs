@@ -1,4 +1,4 @@
-//! Whether a trial measured what it was meant to. Every threshold stands here.
+//! Whether a trial measured what it was meant to. All thresholds for verdicts are defined here.
 
 pub mod reason;
 
@@ -9,33 +9,35 @@ use hotcold_experiment::metric::Metric;
 use hotcold_model::words;
 use reason::{InFlight, Losses, Reason};
 
-/// A side this busy is near a full core.
+/// A client or server at least this busy counts as saturating its core.
 pub const SATURATED: f64 = 0.90;
-/// A saturated client is the limit once the server idles this much more than it does.
+/// A saturated client is the limit if it is busier than the server by at least this margin.
 const CLIENT_MARGIN: f64 = 0.02;
-/// A client this busy never waited for the server, however busy that was.
+/// A client this busy never waited for the server, so it is the limit however busy the server was.
 const CLIENT_EXHAUSTED: f64 = 0.995;
-/// In an open loop, the client's own median lag may be this long.
+/// In an open loop, the longest acceptable median send lag.
 const SEND_LAG_US: f64 = 1000.0;
-/// One stall of the client may be this long, or this share of the window, which p99 does not see.
+/// A single stall of the client may last this long, or `STALL_SHARE` of the measured time if that
+/// is longer. A stall within that share does not reach p99.
 const STALL_US: f64 = 20_000.0;
 const STALL_SHARE: f64 = 0.01;
 /// The share of requests that may fail, time out or stay unsent.
 const FAILURES: f64 = 0.01;
 /// The share of the offered rate that has to be achieved.
 const RATE_ACHIEVED: f64 = 0.97;
-/// Replies that the edges of a window may cost a low rate without its being missed.
+/// Replies that may be lost at the edges of a window before a low rate counts as missed.
 const RATE_SLACK_REQUESTS: f64 = 3.0;
 /// The share of a core that steal and other processes may take together.
 pub const NOISE: f64 = 0.10;
-/// How far throughput may be from what latency and concurrency imply. It is also the most of a
-/// window that one stray pause, or one arrival, may stand for.
+/// How far throughput may be from what latency and concurrency imply. It is also the largest share
+/// of a window that one stray pause, or one arrival, may account for.
 pub(crate) const WINDOW_ERROR: f64 = 0.05;
 /// The share of a point's trials that may be disturbed before tables and figures mark it.
 pub(crate) const DISTURBED: f64 = 0.10;
 
 words! {
-    /// From worst to best, so that the worse of two is their minimum.
+    /// Whether a trial can be trusted. The variants run from worst to best, so that the worse of
+    /// two is their minimum.
     Verdict "verdict" {
         /// Not the workload that was asked for.
         Invalid = "invalid",
@@ -72,7 +74,7 @@ impl Verdict {
         let applies = |(verdict, rule): (Self, Rule)| Some((verdict, vec![rule(measurement)?]));
         let (verdict, mut reasons) =
             rules.into_iter().find_map(applies).unwrap_or((Self::Ok, Vec::new()));
-        // More `work` would cure the first fault, but not the second.
+        // More `work` would fix a client-bound trial but not an unsteady one, so report both.
         if verdict == Self::ClientBound {
             reasons.extend(unsteady(measurement));
         }
@@ -106,7 +108,8 @@ fn throttled(m: &Measurement) -> Option<Reason> {
 }
 
 /// By Little's law, a closed loop's throughput times its mean latency is the number of requests in
-/// flight. Returns both, if they differ. Failed requests are in flight too, but have no latency.
+/// flight. Returns the implied and the counted number if they disagree. The check is skipped if
+/// many requests failed, because failed requests are in flight but have no latency.
 pub fn against_littles_law(metric: impl Fn(Metric) -> Option<f64>) -> Option<InFlight> {
     let is_checkable = metric(Metric::Scheduled).is_none()
         && metric(Metric::Completed)? >= metric(Metric::Sent)? * (1.0 - FAILURES);
@@ -158,7 +161,7 @@ fn client_bound(m: &Measurement) -> Option<Reason> {
 }
 
 fn missed_rate(m: &Measurement) -> Option<Reason> {
-    // Poisson arrivals stray from their mean, so the server is held to those that were really scheduled.
+    // The number of Poisson arrivals varies, so compare with the rate that was really scheduled.
     let offered = m.metric(Metric::OfferedPerS).or(m.offered_per_s)?;
     let achieved = m.metric(Metric::RequestsPerS)?;
     let slack = m.metric(Metric::MeasuredS).map_or(0.0, |seconds| RATE_SLACK_REQUESTS / seconds);
@@ -180,7 +183,7 @@ fn overloaded(m: &Measurement) -> Option<Reason> {
 
 fn latency_bound(m: &Measurement) -> Option<Reason> {
     let (client, server) = (client_busy(m)?, server_busy(m)?);
-    // Time that a side lost to others is no sign that it had nothing to do.
+    // A side that lost time to steal or other processes was not idle during that time.
     let lost = m.noise.map_or(0.0, |noise| noise.steal + noise.others);
     let is_waiting = m.offered_per_s.is_none() && client.max(server) + lost < SATURATED;
     is_waiting.then_some(Reason::NeitherBusy(client, server))

@@ -6,15 +6,15 @@ use hotcold_experiment::metric::Metric;
 use hotcold_experiment::noise::Noise;
 use hotcold_model::wire::activity::Throttling;
 
-/// How many requests were lost in each way. Ways that lost none are left out.
+/// How many requests were lost to each cause. Causes with a count of zero are left out.
 pub type Losses = Vec<(Metric, f64)>;
 
 /// What was seen in a trial that is not `ok`.
 #[derive(Clone, Debug)]
 pub enum Reason {
-    /// The server closed so many cold connections, the first after it had been idle for this long.
+    /// The server closed this many cold connections. The first had been idle for this long.
     ColdClosed(u64, Duration),
-    /// So many cold connections did not answer at the end.
+    /// This many cold connections did not answer at the end.
     ColdSilent(u64),
     /// No request was completed.
     NothingCompleted(Losses),
@@ -28,15 +28,16 @@ pub enum Reason {
     SharedCore,
     /// How busy the client was, and the server if that is known.
     ClientBusy(f64, Option<f64>),
-    /// The requests that were answered each second, and those that were offered.
+    /// The achieved rate and the offered rate, in requests per second.
     MissedRate(f64, f64),
     /// The share of the requests that failed or got no reply.
     RequestsLost(f64, Losses),
-    /// So many hot connections got no reply at all.
+    /// This many hot connections got no reply at all.
     Starved(u64),
-    /// A pause of this length is too rare for a window of that length.
+    /// The server's pauses are too rare for the window. Holds the pause's length, then the
+    /// window's.
     RarePause(Duration, Duration),
-    /// Only so many requests arrive in a window of this length.
+    /// Only this many requests arrive in a window of this length.
     FewArrivals(f64, Duration),
     /// Little's law fails in a window of this length.
     NotInFlight(InFlight, Duration),

@@ -30,16 +30,17 @@ pub struct Sweep {
     pub values: Vec<SourceText>,
 }
 
-/// An experiment whose every value parses. [`crate::plan::Plan`] checks how they combine.
+/// An experiment in which every value parses. [`crate::plan::Plan`] checks how they combine.
 #[derive(Clone, Debug, Default)]
 pub struct Experiment {
     /// The settings.
     pub settings: Settings,
-    /// What turns a point into its baseline, one value each. Empty for the default.
+    /// The values that turn a point into its baseline, one per parameter. Empty for the default
+    /// baseline.
     pub baseline: Vec<Sweep>,
     /// The sweeps that all cases share.
     pub sweeps: Vec<Sweep>,
-    /// What each case puts in their place.
+    /// Each case's own sweeps, which replace shared sweeps of the same parameters.
     pub cases: Vec<Vec<Sweep>>,
     /// The figures.
     pub figures: Vec<Figure>,
@@ -54,7 +55,7 @@ pub struct Experiment {
 pub struct Command {
     /// The program and its arguments, with their placeholders. Never empty.
     pub words: Vec<String>,
-    /// Where it stands.
+    /// Where the command was written.
     pub origin: Origin,
 }
 
@@ -91,8 +92,8 @@ impl Experiment {
         Ok(experiment)
     }
 
-    /// TOML lets `generator` be a value or a table but not both, so a file that defines its own
-    /// generators uses them all, unless its cases choose.
+    /// TOML lets `generator` be a value or a table, but not both. So a file that defines its own
+    /// generators sweeps all of them, unless a case sets `generator`.
     fn use_own_generators(&mut self) {
         let parameter = Param::Generator;
         let chosen = self.cases.iter().flatten().any(|sweep| sweep.parameter.replaces(parameter));
@@ -106,7 +107,7 @@ impl Experiment {
         }
     }
 
-    /// Takes a setting or a baseline in, or returns a parameter's sweep for the caller to place.
+    /// Stores a setting or a baseline. For a parameter, returns its sweep for the caller to add.
     fn assign(&mut self, key: &SourceText, node: &Node) -> Result<Option<Sweep>, Mistake> {
         if let Some(parameter) = Param::find(&key.text) {
             return sweep(parameter, node.values()?).map(Some);
@@ -128,7 +129,7 @@ impl Experiment {
         Ok(None)
     }
 
-    /// An override wins everywhere, in the cases too.
+    /// Applies one `--set`, which overrides the file everywhere, including in the cases.
     fn apply(&mut self, assignment: &str) -> Result<(), Mistake> {
         let origin = Origin::Override(assignment.to_owned());
         let (key, text) = assignment.split_once('=').ok_or_else(|| {
@@ -169,7 +170,7 @@ fn add(sweeps: &mut Vec<Sweep>, sweep: Sweep) -> Result<(), Mistake> {
     Ok(())
 }
 
-/// A table that holds parameters alone.
+/// Reads a table that may hold only parameters.
 fn sweeps(table: &Node) -> Result<Vec<Sweep>, Mistake> {
     let mut sweeps = Vec::new();
     for (key, node) in table.entries()? {

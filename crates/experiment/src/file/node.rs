@@ -1,4 +1,4 @@
-//! TOML as a tree of typed text, in which every value remembers its place.
+//! TOML as a tree whose values are kept as text, each with its position in the source.
 
 use std::collections::HashSet;
 
@@ -142,7 +142,7 @@ impl Node {
         Ok(self.values()?.into_iter().map(|word| word.text).collect())
     }
 
-    /// `[[name]]` tables. A lone `[name]` is one of them.
+    /// The tables of a `[[name]]` array. A single `[name]` counts as an array of one.
     pub fn tables(&self) -> Result<Vec<&Node>, Mistake> {
         self.items()?.iter().map(|item| item.names().map(|_| item)).collect()
     }
@@ -162,7 +162,7 @@ impl Node {
         }
     }
 
-    /// A table's entries, with their keys in the one spelling.
+    /// A table's entries, with their keys in canonical spelling.
     pub fn entries(&self) -> Result<Vec<(SourceText, &Node)>, Mistake> {
         let spelt = |key: &SourceText| SourceText {
             text: value::key(&key.text),
@@ -180,8 +180,8 @@ fn unquoted(text: &str) -> &str {
         .unwrap_or(text)
 }
 
-/// A key that its table does not have. TOML puts every line after a `[section]` into that
-/// section, so the usual cause is a key of the experiment that was added at the end of the file.
+/// The error for a key that its table does not accept. TOML puts every line after a `[section]`
+/// into that section, so the usual cause is a top-level key that was added at the end of the file.
 pub(super) fn misplaced<'a>(
     key: &SourceText,
     kind: &str,

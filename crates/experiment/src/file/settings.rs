@@ -1,4 +1,4 @@
-//! The settings: what holds for a whole experiment and cannot be swept.
+//! The settings, which apply to a whole experiment and cannot be swept.
 
 use std::time::Duration;
 
@@ -60,7 +60,7 @@ settings! {
     /// How long a request may take.
     #[serde(with = "humantime_serde")]
     timeout: Duration = "2s", span;
-    /// The measured length of a slice, or `"auto"` to follow the pool, the hot count and the round trip.
+    /// The measured length of a slice, or `"auto"` to derive it from the pool, the hot count and the round trip.
     #[serde(with = "humantime_serde")]
     slice: Option<Duration> = "auto", |typed| unless_auto(typed, span);
     /// Add repetitions until every ratio's interval is about this tight, such as `"2%"`; or `"off"`.
@@ -71,9 +71,9 @@ settings! {
     skip_unavailable: bool = "false", value::flag;
     /// Under `--kernel`, the virtual CPUs of each guest.
     guest_cores: u32 = "2", |typed| value::count(typed, 1..=255);
-    /// Under `--kernel`, the memory of each guest, such as `"2GiB"`; or `"auto"` to follow the pools.
+    /// Under `--kernel`, the memory of each guest, such as `"2GiB"`; or `"auto"` to size it for the pools.
     guest_memory: Option<u64> = "auto", |typed| unless_auto(typed, value::memory);
-    /// Under `--kernel`: `"kvm"`, `"emulation"`, or `"auto"` for KVM where it can be had.
+    /// Under `--kernel`: `"kvm"`, `"emulation"`, or `"auto"` for KVM where it is available.
     guest_accelerator: Accelerator = "auto", Accelerator::parse;
     /// Under `--kernel`, how long a guest may take to come up; `"auto"` is 30 s, or 2 min under emulation.
     #[serde(with = "humantime_serde")]

@@ -1,15 +1,15 @@
-//! An experiment's text, and where in it a value or a mistake stands.
+//! An experiment's text, and the positions of values and mistakes in it.
 
 use std::ops::Range;
 
 use hotcold_model::Problem;
 
-/// An experiment before it is read.
+/// An experiment before it is parsed.
 #[derive(Clone, Debug)]
 pub struct Source {
-    /// The built-in name, or the file's name without its ending.
+    /// The built-in name, or the file's name without its extension.
     pub name: String,
-    /// What to call it in an error.
+    /// The path to show in error messages.
     pub path: String,
     /// Its text.
     pub text: String,
@@ -28,7 +28,7 @@ pub enum Origin {
     Default,
 }
 
-/// A problem in an experiment, and where it stands.
+/// A problem in an experiment, and where it was written.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Mistake {
     /// What is wrong.
@@ -38,7 +38,7 @@ pub struct Mistake {
 }
 
 impl Origin {
-    /// Places a problem here.
+    /// Attaches this origin to a problem.
     pub fn blame(&self, problem: Problem) -> Mistake {
         Mistake { problem, origin: self.clone() }
     }
@@ -49,12 +49,12 @@ impl Origin {
 pub struct SourceText {
     /// Its text.
     pub text: String,
-    /// Where it stands.
+    /// Where it was written.
     pub origin: Origin,
 }
 
 impl SourceText {
-    /// Parses the text, and blames a problem on its place.
+    /// Parses the text. An error points at where the text was written.
     pub fn read<T>(&self, parse: impl FnOnce(&str) -> Result<T, Problem>) -> Result<T, Mistake> {
         parse(&self.text).map_err(|problem| self.origin.blame(problem))
     }

@@ -10,7 +10,7 @@ pub enum Scope {
     Rig,
     /// The load. Points that differ only in such parameters share a rig.
     Load,
-    /// Nothing that a user sets: its value follows from the others, or from the machine.
+    /// Not set by the user. The value follows from other parameters, or from the machine.
     Derived,
 }
 
@@ -28,7 +28,7 @@ pub enum Requirement {
 }
 
 impl Requirement {
-    /// What a user has to add to an experiment to meet it.
+    /// What a user has to add to an experiment to meet the requirement.
     pub(crate) fn phrase(self) -> &'static str {
         match self {
             Self::BuiltInServer => "a built-in backend such as \"epoll\"",
@@ -39,7 +39,7 @@ impl Requirement {
     }
 }
 
-/// Reads a derived value, which can be asked for in a figure's `where` but not set.
+/// Parses a derived value. A figure's `where` can filter on such a value, though it cannot be set.
 type Reader = fn(&str) -> Result<Cell, Problem>;
 
 /// How a value is put into words.
@@ -72,12 +72,12 @@ pub(super) struct Description {
     pub axis_rank: Option<u8>,
 }
 
-/// A parameter of the rig, with the title of its axis.
+/// A parameter of the rig. `label` is the title of its axis.
 pub(super) const fn rig(label: &'static str) -> Description {
     Description { scope: Scope::Rig, ..load(label) }
 }
 
-/// A parameter of the load, with the title of its axis.
+/// A parameter of the load. `label` is the title of its axis.
 pub(super) const fn load(label: &'static str) -> Description {
     Description {
         key: "",
@@ -99,23 +99,23 @@ pub(super) const fn load(label: &'static str) -> Description {
     }
 }
 
-/// A value that follows from the others, with the title of its axis.
+/// A value that follows from other parameters. `label` is the title of its axis.
 pub(super) const fn derived(label: &'static str, reader: Reader) -> Description {
     Description { scope: Scope::Derived, derived_reader: Some(reader), ..load(label) }
 }
 
 impl Description {
-    /// Gives the CSV column another name than the key, to state its unit.
+    /// Names the CSV column differently from the key, to state the unit.
     pub const fn column(self, name: &'static str) -> Self {
         Self { column: Some(name), ..self }
     }
 
-    /// What runs used before the parameter existed, if that is not its default.
+    /// The value to assume in runs stored before the parameter existed, if not the default.
     pub const fn formerly(self, typed: &'static str) -> Self {
         Self { former_default: Some(typed), ..self }
     }
 
-    /// Its value in words, with `{}` for the value.
+    /// The template that puts a value into words, with `{}` for the value.
     pub const fn phrase(self, template: &'static str) -> Self {
         Self { wording: Wording::Template(template), ..self }
     }
@@ -129,27 +129,27 @@ impl Description {
         Self { when_empty: Some(phrase), ..self }
     }
 
-    /// It is one of the pool's counts or shares.
+    /// Marks the parameter as one of the pool's counts or shares.
     pub const fn of_pool(self) -> Self {
         Self { describes_pool: true, ..self }
     }
 
-    /// It sets the size of the pool.
+    /// Marks the parameter as setting the size of the pool.
     pub const fn sizes_pool(self) -> Self {
         Self { sizes_pool: true, ..self.of_pool() }
     }
 
-    /// `hot_count` says the same, however the hot set was written.
+    /// Marks the parameter as redundant with `hot_count`, so it is ignored when matching workloads.
     pub const fn restated(self) -> Self {
         Self { is_restated: true, ..self }
     }
 
-    /// Every caption states it, even at its default. Lower ranks come first.
+    /// Every caption states this parameter, even at its default. Lower ranks come first.
     pub const fn in_captions(self, rank: u8) -> Self {
         Self { caption_rank: Some(rank), ..self }
     }
 
-    /// It makes a good x axis. Lower ranks are preferred.
+    /// Marks the parameter as a good x axis. Lower ranks are preferred.
     pub const fn as_axis(self, rank: u8) -> Self {
         Self { axis_rank: Some(rank), ..self }
     }

@@ -32,12 +32,12 @@ pub enum Pool {
 
 /// Generates [`Param`] and [`Point`].
 ///
-/// A declaration under `fields` gives the help text, the variant, the key with its type and default,
-/// the parser, and a description. One that ends in `where REQUIREMENT` has an `Option` as its type,
-/// and is empty at the points that do not meet the requirement.
+/// A declaration under `fields` gives the help text, the variant, the key with its type and
+/// default, the parser, and a description. A declaration that ends in `where REQUIREMENT` must have
+/// an `Option` as its type. Its value is `None` at points that do not meet the requirement.
 ///
-/// The other two sections have no field of their own, so each declaration there says how to get its
-/// value from a point. One under `pool` also has a default and a function that sets it.
+/// Parameters under `pool` and `derived` have no field of their own in `Point`, so each declaration
+/// says how to get the value from a point. Those under `pool` also give a default and a setter.
 macro_rules! parameters {
     (
         fields { $(
@@ -53,7 +53,7 @@ macro_rules! parameters {
             $derived_cell:expr, $derived_description:expr;
         )+ }
     ) => {
-        /// One thing in which points can differ. Users set most of them, and the last few are derived.
+        /// A parameter of a point. Users set most of them, and the last few are derived.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
         #[serde(rename_all = "snake_case")]
         pub enum Param {
@@ -63,7 +63,7 @@ macro_rules! parameters {
         }
 
         impl Param {
-            /// Every one, in the order of the CSV columns.
+            /// Every parameter, in the order of the CSV columns.
             pub const ALL: &[Self] = &[$(Self::$variant,)+ $(Self::$pool,)+ $(Self::$derived,)+];
 
             /// Reads a typed value into a point.
@@ -130,7 +130,7 @@ parameters! {
         /// The connections that issue requests: a share such as `"1%"`, or a count.
         Hot, hot: Hot = "1%", Hot::parse,
             load("Hot connections").phrase("{} hot").of_pool().restated().in_captions(2).as_axis(1);
-        /// When a random cold connection takes over: after each `"request"`, `"never"`, or after a duration.
+        /// When a random cold connection replaces a hot one: after each `"request"`, `"never"`, or after a duration.
         Rotation, rotation: Rotation = "request", Rotation::parse, load("Rotation");
         /// Where the hot set starts, in order of opening: `"scattered"`, `"first"` or `"last"`.
         Placement, placement: Placement = "scattered", Placement::parse, load("Placement");
@@ -167,7 +167,7 @@ parameters! {
         /// Server processes. Each has its own address and an even share of the pool.
         ServerWorkers, server_workers: u32 = "1", |typed| value::count(typed, 1..=MAX_WORKERS),
             rig("Server workers").phrase_by(|cell| counted(cell, "server worker"));
-        /// Client processes, or `"auto"` for as many as the descriptor limit and the client hosts call for.
+        /// Client processes, or `"auto"` for enough to fit the descriptor limit, with the same number on each client host.
         ClientWorkers, client_workers: Option<u32> = "auto",
             |typed| unless("auto", typed, |typed| value::count(typed, 1..=MAX_WORKERS)),
             rig("Client workers").phrase_by(|cell| counted(cell, "client worker")).formerly("1");
@@ -195,7 +195,7 @@ parameters! {
     }
 }
 
-/// Names are checked when planning, against the catalogue.
+/// Accepts any name. Planning checks names against the catalogue.
 fn name(typed: &str) -> Result<String, Problem> {
     Ok(typed.trim().to_owned())
 }

@@ -1,4 +1,4 @@
-//! What the rest of hotcold asks of a parameter.
+//! The properties of a parameter, as the rest of hotcold queries them.
 
 use std::fmt::{self, Display};
 
@@ -13,12 +13,12 @@ impl Param {
         &DESCRIPTIONS[self as usize]
     }
 
-    /// Every one, in the order of the CSV columns.
+    /// Every parameter, in the order of the CSV columns.
     pub fn all() -> impl Iterator<Item = Self> + Clone {
         Self::ALL.iter().copied()
     }
 
-    /// Those that an experiment can set.
+    /// The parameters that an experiment can set.
     pub fn settable() -> impl Iterator<Item = Self> + Clone {
         Self::all().filter(|param| param.scope() != Scope::Derived)
     }
@@ -58,22 +58,22 @@ impl Param {
         self.description().scope
     }
 
-    /// What a point must have for it to apply. At other points its cell is empty.
+    /// What a point must have for this parameter to apply. At other points the cell is empty.
     pub fn requirement(self) -> Option<Requirement> {
         self.description().requirement
     }
 
-    /// Whether only some servers have it.
+    /// Whether the parameter applies only to some servers.
     pub fn is_of_some_servers(self) -> bool {
         matches!(self.requirement(), Some(Requirement::BuiltInServer | Requirement::SizedReplies))
     }
 
-    /// Whether its value follows the machine, unless the experiment sets it.
+    /// Whether the value is chosen to suit the machine, unless the experiment sets it.
     pub fn is_automatic(self) -> bool {
         self.default_text() == "auto"
     }
 
-    /// Whether it is one of the pool's counts or shares, of which any two fix the rest.
+    /// Whether it is one of the pool's counts or shares. Any two of those determine the rest.
     pub fn describes_pool(self) -> bool {
         self.description().describes_pool
     }
@@ -98,7 +98,8 @@ impl Param {
         self.description().axis_rank
     }
 
-    /// Whether a value for one replaces a value for the other, as `cold` does `connections`.
+    /// Whether setting this parameter replaces a value of `other`, as `cold` replaces
+    /// `connections`.
     pub fn replaces(self, other: Self) -> bool {
         self == other || (self.sizes_pool() && other.sizes_pool())
     }

@@ -36,7 +36,7 @@ impl Point {
         f64::from(self.hot_count()) / f64::from(self.connections())
     }
 
-    /// What it asks of its server.
+    /// What this point asks of the server.
     pub fn behaviour(&self) -> Behaviour {
         Behaviour {
             response_bytes: self.response_bytes.unwrap_or(0),
@@ -45,7 +45,7 @@ impl Point {
         }
     }
 
-    /// What it asks of its client.
+    /// What this point asks of the client.
     pub fn load(&self, id: usize, seed: u64, warmup: Duration) -> Load {
         Load {
             id,

@@ -10,7 +10,7 @@ use crate::parameter::{Param, Point};
 /// The most points that one experiment may sweep.
 pub const MAX_POINTS: usize = 10_000;
 
-/// A point as it was written, which remembers where its values stand.
+/// A point as it was written, with the origin of each value for error messages.
 #[derive(Clone)]
 pub(super) struct Draft<'a> {
     pub point: Point,
@@ -32,7 +32,7 @@ impl<'a> Draft<'a> {
             .try_fold(self.clone(), |draft, sweep| draft.with(sweep.parameter, &sweep.values[0]))
     }
 
-    /// Blames the first of these keys that the user wrote.
+    /// Reports the problem at the first of these keys that the user wrote.
     pub fn blame(&self, keys: &[Param], problem: Problem) -> Mistake {
         let written =
             keys.iter().find_map(|key| self.given.iter().find(|(parameter, _)| parameter == key));
@@ -44,7 +44,8 @@ impl<'a> Draft<'a> {
     }
 }
 
-/// Lists multiply and cases add. The count is checked before anything is expanded.
+/// Takes the cross product of the sweeps in each case, and concatenates the cases. A case's point
+/// count is checked against the limit before the case is expanded.
 pub(super) fn expand<'a>(
     experiment: &'a Experiment,
     defaults: &'a [Sweep],

@@ -112,7 +112,8 @@ fn workload(point: &Point) -> Vec<Cell> {
     Coordinates::new(point).workload()
 }
 
-/// The backend that `control` copies: the baseline's, else the native one if listed, else the first.
+/// The backend that `control` copies. This is the backend that `baseline` names. If it names none,
+/// it is the native backend if that is listed, and otherwise the first one listed.
 fn reference_backend(
     experiment: &Experiment,
     drafts: &[Draft<'_>],

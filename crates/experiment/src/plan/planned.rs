@@ -15,14 +15,14 @@ pub struct Planned {
     pub point: Point,
     /// The backend that runs: the point's own, or the one that `control` copies.
     pub server: String,
-    /// Whether an outside load tool opens the hot connections.
+    /// Whether an external load tool opens the hot connections.
     pub external: bool,
-    /// The place of its baseline among the plan's points.
+    /// The index of its baseline among the plan's points.
     pub baseline: usize,
 }
 
 impl Planned {
-    /// Whether its server is hotcold's own responder, which alone has `work`.
+    /// Whether the server is built in. Only built-in servers have `work`.
     pub fn is_built_in(&self) -> bool {
         self.point.work.is_some()
     }
@@ -49,7 +49,7 @@ impl Planned {
         (cells, self.server.clone(), self.external, self.pool_size())
     }
 
-    /// The connections of hotcold's own pool. An outside load tool opens the hot ones itself.
+    /// The size of hotcold's own pool. An external load tool opens the hot connections itself.
     pub fn pool_size(&self) -> u32 {
         if self.external { self.point.cold_count() } else { self.point.connections() }
     }

@@ -20,7 +20,8 @@ pub(super) fn server_of<'c>(
         .map_err(|problem| draft.blame(&[Param::Backend], problem))
 }
 
-/// Spells the names, empties what does not apply, and refuses what cannot be done.
+/// Normalises the names, clears the parameters that do not apply, and refuses combinations that
+/// cannot run.
 pub(super) fn resolve(draft: &Draft<'_>, catalogue: &Catalogue) -> Result<Planned, Mistake> {
     let server = server_of(draft, catalogue)?;
     let generator = catalogue
@@ -42,7 +43,7 @@ pub(super) fn resolve(draft: &Draft<'_>, catalogue: &Catalogue) -> Result<Planne
         Requirement::OwnClient => !generator.external,
     };
     if generator.external {
-        // An outside tool opens its own connections, after the pool, and keeps to them.
+        // An external tool opens its own connections after the pool, and uses only those.
         (point.rotation, point.placement) = (Rotation::Never, Placement::Last);
     }
     let mut planned =
@@ -53,7 +54,7 @@ pub(super) fn resolve(draft: &Draft<'_>, catalogue: &Catalogue) -> Result<Planne
     let wait = planned.point.client_wait.unwrap_or(workers::automatic_wait(&planned.point, limits));
     planned.point.client_wait = Some(wait);
     planned.point.keep_applicable(is_met);
-    workers::check_ground(&planned.point, server, generator, limits)
+    workers::check_testbed_limits(&planned.point, server, generator, limits)
         .and_then(|()| workers::check(&planned.point, pool, generator))
         .map_err(|(key, problem)| draft.blame(&[key, Param::Generator], problem))?;
     Ok(planned)
@@ -66,7 +67,7 @@ fn check_support(
 ) -> Result<(), Mistake> {
     let point = &draft.point;
     let refuse = |key: Param, cause: String| {
-        let remedy = format!("change `{key}`, or keep the two apart with [[case]]");
+        let remedy = format!("change `{key}`, or put the two in separate [[case]] tables");
         Err(draft.blame(&[key, Param::Generator, Param::Backend], Problem::new(cause, remedy)))
     };
     let (tool, transport) = (&generator.name, point.transport);
@@ -116,7 +117,7 @@ fn check_support(
     if generator.external && written(Param::Rotation) && point.rotation != Rotation::Never {
         return refuse(
             Param::Rotation,
-            format!("{tool} keeps to its own connections, so its rotation is \"never\""),
+            format!("{tool} uses only its own connections, so its rotation is \"never\""),
         );
     }
     if generator.external && written(Param::Placement) && point.placement != Placement::Last {
@@ -128,7 +129,8 @@ fn check_support(
     Ok(())
 }
 
-/// A value that no point can use is a misunderstanding, not something to drop in silence.
+/// Refuses a value that applies to no point. The user has probably misunderstood the parameter, so
+/// it must not be dropped silently.
 pub(super) fn check_something_applies(
     drafts: &[Draft<'_>],
     points: &[Planned],

@@ -1,4 +1,4 @@
-//! How many processes a point takes, and what the place of a run rules out.
+//! How many processes a point needs, and what the testbed's limits rule out.
 
 use hotcold_model::catalogue::{BLOCKING, GeneratorKind, ServerKind, TestbedLimits};
 use hotcold_model::choice::Wait;
@@ -11,14 +11,15 @@ use crate::parameter::{MAX_WORKERS, Param, Point};
 /// A problem, with the key to blame for it.
 pub(crate) type Refusal = (Param, Problem);
 
-/// The fewest processes that hold this pool, if each has `descriptors` and needs `others` of them for more.
+/// The fewest processes that can hold this pool. Each may open `descriptors`, and needs `others` of
+/// those for other purposes.
 pub fn needed(point: &Point, pool: u32, descriptors: u64, others: u64) -> Option<u32> {
     let each = descriptors.checked_sub(SPARE_DESCRIPTORS + others)? / point.transport.descriptors();
     let count = (each > 0).then(|| u64::from(pool).div_ceil(each).max(1))?;
     (count <= MAX_WORKERS.into()).then_some(count as u32)
 }
 
-/// The descriptors that the fullest of these workers needs for its part of a pool.
+/// The descriptors needed by the worker that holds the largest part of the pool.
 pub fn descriptors(point: &Point, pool: u32, workers: u32) -> u64 {
     u64::from(share::of(pool, workers as usize, 0)) * point.transport.descriptors()
         + SPARE_DESCRIPTORS
@@ -26,14 +27,14 @@ pub fn descriptors(point: &Point, pool: u32, workers: u32) -> u64 {
 
 /// Enough clients for the descriptor limit, and equally many on each client host.
 pub(crate) fn automatic_clients(point: &Point, pool: u32, limits: &TestbedLimits) -> u32 {
-    // A limit that no count meets is reported when the machines admit the plan.
+    // If no count fits the limit, the later check of the plan against the machines reports it.
     let least = needed(point, pool, limits.client_descriptors, 0).unwrap_or(1);
     let hosts = if point.generator == BLOCKING { 1 } else { limits.client_hosts.max(1) };
     least.next_multiple_of(hosts).min(pool.max(1))
 }
 
-/// Clients spin if each has a core to itself. The two sides choose cores in turn, so the servers
-/// never take more of them than the clients before every client has one.
+/// Clients spin if each has a core to itself. Servers and clients are assigned cores alternately.
+/// So by the time every client has a core, the servers hold at most as many as the clients.
 pub(crate) fn automatic_wait(point: &Point, limits: &TestbedLimits) -> Wait {
     let taken = if limits.shares_cores { point.server_workers.min(point.clients()) } else { 0 };
     if point.clients() + taken <= limits.client_cores { Wait::Spin } else { Wait::Sleep }
@@ -56,7 +57,7 @@ pub(crate) fn check(point: &Point, pool: u32, generator: &GeneratorKind) -> Resu
     if generator.external && servers > 1 {
         let cause =
             format!("{} loads one address, and each server worker has its own", generator.name);
-        let remedy = "set `server_workers` to 1, or keep the two apart with [[case]]";
+        let remedy = "set `server_workers` to 1, or put the two in separate [[case]] tables";
         return Err((Param::ServerWorkers, Problem::new(cause, remedy)));
     }
     if generator.name == BLOCKING && clients > 1 {
@@ -68,7 +69,7 @@ pub(crate) fn check(point: &Point, pool: u32, generator: &GeneratorKind) -> Resu
 }
 
 /// Refuses what cannot run in a guest, or between hosts.
-pub(crate) fn check_ground(
+pub(crate) fn check_testbed_limits(
     point: &Point,
     server: &ServerKind,
     generator: &GeneratorKind,

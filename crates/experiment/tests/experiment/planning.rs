@@ -6,7 +6,7 @@ use proptest::prelude::*;
 
 use crate::plan;
 
-/// Each point by its swept values, with its baseline.
+/// Each point as `point / baseline`, both named by their swept values.
 fn pairs(source: &str, overrides: &[&str]) -> Vec<String> {
     let plan = plan(source, overrides).unwrap();
     let name = |index: usize| Coordinates::new(&plan.points[index].point).phrase(&plan.swept);

@@ -1,4 +1,4 @@
-//! docs/reference.md follows from the tables of parameters, settings and metrics.
+//! Generates docs/reference.md from the declarations of parameters, settings and metrics.
 
 use hotcold_experiment::file::SETTINGS;
 use hotcold_experiment::metric::{Direction, Metric, Pooling};

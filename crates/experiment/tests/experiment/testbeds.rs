@@ -1,4 +1,4 @@
-//! What the machines of a run add to a plan, and what they rule out.
+//! How the testbed's limits shape a plan, and what they rule out.
 
 use hotcold_model::catalogue::TestbedLimits;
 use hotcold_model::choice::Transport;

@@ -4,16 +4,17 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-/// A host's memory and system-wide limits at one moment. What it does not tell is missing.
+/// A host's memory and system-wide limits at one moment. Values that the system does not report are
+/// missing.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Resources {
-    /// The same for all hosts that run on one kernel.
+    /// Identifies the running kernel. Hosts that share one kernel have the same value.
     pub boot_id: Option<String>,
     /// The memory that workers could still take.
     pub available_bytes: Option<u64>,
     /// The memory in use: by the kernel, sockets included, and by processes.
     pub used_bytes: Option<(u64, u64)>,
-    /// The most open files of all processes together, by the name of each setting that limits them.
+    /// System-wide limits on open files, keyed by the name of the setting.
     pub file_limits: BTreeMap<String, u64>,
 }
 
@@ -22,20 +23,20 @@ pub struct Resources {
 pub struct CoreTimes {
     /// With nothing to run.
     pub idle_ns: u64,
-    /// In interrupts that the kernel books apart from the task that they interrupt.
+    /// In interrupts that the kernel accounts for separately from the interrupted task.
     pub interrupt_ns: u64,
     /// Taken by the hypervisor.
     pub steal_ns: u64,
-    /// The step in which the system counts these.
+    /// The resolution of these counters.
     pub tick_ns: u64,
 }
 
 /// A host's running totals at one moment.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Activity {
-    /// The moment, by the host's own clock.
+    /// The time of the reading, by the host's own clock.
     pub wall_ns: u64,
-    /// Each core's time, in the order of their numbers. Empty where the system does not tell.
+    /// Each core's times, ordered by core number. Empty if the system does not report them.
     pub cores: Vec<(usize, CoreTimes)>,
     /// Connections dropped from full accept queues.
     pub listen_overflows: Option<u64>,
@@ -43,14 +44,15 @@ pub struct Activity {
     pub throttling: Option<Throttling>,
 }
 
-/// How a cgroup's CPU quota has held its processes back: totals in a message, differences in a trial.
+/// How much a cgroup's CPU quota has throttled its processes. A message carries running totals, and
+/// a trial holds the difference between two readings.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Throttling {
     /// The quota, in cores.
     pub quota_cores: f64,
     /// The quota's periods in which anything ran.
     pub periods: u64,
-    /// Those in which the quota ran out.
+    /// The periods in which the quota ran out.
     pub throttled_periods: u64,
 }
 

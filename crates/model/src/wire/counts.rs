@@ -7,7 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use super::latency::Histogram;
 
-/// What a worker has used, by its own clocks: totals in a message, differences in a trial.
+/// What a worker has used, by its own clocks. A message carries running totals, and a trial holds
+/// the difference between two readings.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Usage {
     /// Elapsed time.
@@ -16,7 +17,7 @@ pub struct Usage {
     pub cpu_ns: u64,
     /// Requests answered. Zero for a server that does not count them.
     pub requests: u64,
-    /// Calls that waited for events. Zero for a server that makes or counts none.
+    /// Calls that waited for events. Zero for a server that makes none, or does not count them.
     pub waits: u64,
     /// Events that those calls returned.
     pub events: u64,
@@ -39,29 +40,31 @@ impl Usage {
         }
     }
 
-    /// What several workers used side by side, over the mean of their times.
+    /// The usage of workers that ran at the same time. Counts add up, and elapsed time is averaged.
     pub fn together(parts: &[Self]) -> Self {
         let sum = parts.iter().copied().fold(Self::default(), Add::add);
         Self { wall_ns: sum.wall_ns / parts.len().max(1) as u64, ..sum }
     }
 
-    /// The least and the most that the workers of one core can have kept it busy. One that waits
-    /// its turn is awake, so of several only CPU time is certain.
+    /// Lower and upper bounds on how busy these workers kept the core that they share. A worker
+    /// that is waiting for the core also counts as awake, so with several workers only their CPU
+    /// time is a safe lower bound.
     pub fn busy_together(parts: &[Self]) -> Option<(f64, f64)> {
         let most: f64 = parts.iter().map(Self::busy).sum::<Option<f64>>()?;
         let least = if parts.len() == 1 { most } else { Self::together(parts).cpu()?.min(1.0) };
         Some((least, most.min(1.0).max(least)))
     }
 
-    /// CPU time as a share of one core. Spinning stands in for sleep, and does not count.
+    /// CPU time as a share of one core. Spinning replaces sleeping, so it does not count.
     pub fn cpu(&self) -> Option<f64> {
         per(self.cpu_ns.saturating_sub(self.spin_ns), self.wall_ns)
     }
 
     /// The share of the time in which the worker had something to do.
     ///
-    /// CPU time alone is too low where a hypervisor steals, or the kernel books interrupts apart.
-    /// Time outside the wait call alone is too low for select, which works inside it.
+    /// This is the larger of two measures, because each can be too low. CPU time misses steal time,
+    /// and interrupts that the kernel accounts for separately. Time outside the wait call misses
+    /// the scanning that select does inside the call.
     pub fn busy(&self) -> Option<f64> {
         let awake_ns = if self.waits > 0 { self.wall_ns.saturating_sub(self.wait_ns) } else { 0 };
         Some(self.cpu()?.max(per(awake_ns, self.wall_ns)?))
@@ -84,7 +87,7 @@ impl Sub for Usage {
     }
 }
 
-/// A quotient that is missing, not infinite, when there is nothing to divide by.
+/// A quotient, or `None` if the divisor is zero.
 pub fn per(amount: u64, of: u64) -> Option<f64> {
     (of > 0).then(|| amount as f64 / of as f64)
 }
@@ -92,7 +95,7 @@ pub fn per(amount: u64, of: u64) -> Option<f64> {
 /// Gaps in a closed loop's replies that were much longer than a request takes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Pauses {
-    /// Their lengths together.
+    /// Their total length.
     pub total_ns: u64,
     /// The longest of them.
     pub longest: Option<Duration>,
@@ -118,26 +121,26 @@ impl Pauses {
 pub enum Failure {
     /// The connection could not be made.
     Connect,
-    /// The server closed or reset the connection before the reply was whole.
+    /// The server closed or reset the connection before the reply was complete.
     Closed,
-    /// The reply was not HTTP, or its head had no end.
+    /// The reply was not HTTP, or its head exceeded the size limit.
     Malformed,
-    /// The reply was whole, but not 2xx or 3xx.
+    /// The reply was complete, but not 2xx or 3xx.
     Status,
 }
 
 /// What a client counted in the windows of one load.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Tally {
-    /// The windows' length.
+    /// The total length of the windows.
     pub window_ns: u64,
-    /// The time under load before them: warm-up and settling.
+    /// The time under load before the windows: warm-up and settling.
     pub settling_ns: u64,
     /// How many windows there were.
     pub slices: u64,
-    /// The client's own use of the windows.
+    /// The client's own usage during the windows.
     pub usage: Usage,
-    /// Good replies that became whole in a window, whenever they were asked for.
+    /// Successful replies that completed in a window, whenever their requests were sent.
     pub replies: u64,
     /// Their bytes, heads included.
     pub reply_bytes: u64,
@@ -145,33 +148,34 @@ pub struct Tally {
     pub in_flight_ns: u64,
     /// Requests that began in a window. The counts below follow these to their end.
     pub sent: u64,
-    /// Those that got a whole 2xx or 3xx reply.
+    /// Requests that got a complete 2xx or 3xx reply.
     pub completed: u64,
-    /// Those that failed, indexed by [`Failure`].
+    /// Requests that failed, indexed by [`Failure`].
     pub failed: [u64; 4],
-    /// Those that got no whole reply within the timeout.
+    /// Requests that got no complete reply within the timeout.
     pub timed_out: u64,
-    /// Those still in flight when the client gave up draining.
+    /// Requests still in flight when the client gave up draining.
     pub unfinished: u64,
     /// In an open loop, arrivals in a window that never got a hot slot.
     pub unsent: u64,
     /// Connections opened for a request that began in a window.
     pub reconnects: u64,
-    /// Hot slots that got no reply, in or for any window.
+    /// Hot slots that got no reply, either during a window or to a request sent in one.
     pub starved: u64,
     /// The latencies of completed requests, and the ages of timed-out and unfinished ones.
     pub latency: Histogram,
-    /// Their exact sum.
+    /// The exact sum of those latencies.
     pub latency_sum_ns: u128,
-    /// Their exact maximum.
+    /// The exact maximum of those latencies.
     pub latency_max_ns: u64,
     /// In an open loop, how late the client sent each request that had a free slot.
     pub send_lag: Histogram,
 }
 
 impl Tally {
-    /// The counts of clients whose windows were open together. Each window ends on a reply of its
-    /// own, so their common length is the one that makes the clients' rates add up.
+    /// Combines the counts of clients that measured at the same time. Their windows differ in
+    /// length, because each ends on a reply to its own client. The combined length is chosen so
+    /// that the combined throughput is the sum of the clients' throughputs.
     pub fn together(parts: &[Self]) -> Self {
         let sum = |field: &dyn Fn(&Self) -> u64| parts.iter().map(field).sum();
         let most = |field: fn(&Self) -> u64| parts.iter().map(field).max().unwrap_or(0);
@@ -212,19 +216,19 @@ impl Tally {
     }
 }
 
-/// What became of a pool.
+/// How many of a pool's connections survived.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct PoolReport {
-    /// Connections that answered at the end, unless an interruption came first.
+    /// Connections that answered at the end. Missing if the run was interrupted before that.
     pub verified: Option<u32>,
     /// Connections that the server closed while they were cold, or that did not answer at the end.
     pub cold_lost: u64,
-    /// How long the first of them had been idle when the server closed it.
+    /// How long the first lost connection had been idle when the server closed it.
     pub first_lost_after: Option<Duration>,
 }
 
 impl PoolReport {
-    /// What became of a pool that several clients held.
+    /// Combines the reports of clients that shared a pool.
     pub fn together(parts: &[Self]) -> Self {
         Self {
             verified: parts.iter().map(|part| part.verified).sum(),

@@ -7,7 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::text;
 
-/// The facts of a machine that bear on its results. What the system does not tell is missing.
+/// The facts about a machine that affect its results. Values that the system does not report are
+/// missing.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Host {
@@ -29,26 +30,26 @@ pub struct Host {
     pub cpu_quota_cores: Option<f64>,
     /// Physical memory.
     pub memory_bytes: Option<u64>,
-    /// The state of each mitigation of a processor flaw.
+    /// The state of the mitigation for each CPU vulnerability.
     pub mitigations: BTreeMap<String, String>,
     /// The frequency governor.
     pub governor: Option<String>,
     /// Whether cores may run above their base frequency.
     pub turbo: Option<bool>,
-    /// What the kernel tells the time by. Every request reads it, and some are slow.
+    /// The kernel's clock source. Every request reads the clock, and some sources are slow.
     pub clocksource: Option<String>,
     /// The hypervisor, or `none`.
     pub virtualisation: Option<String>,
     /// Resource limits: `descriptors` is the most that one process can have.
     pub limits: BTreeMap<String, u64>,
-    /// Kernel settings that bear on sockets.
+    /// Kernel settings that affect sockets.
     pub sysctls: BTreeMap<String, String>,
     /// The cores that the run's workers are pinned to, where the system can pin.
     pub pinning: Option<Pinning>,
-    /// Its part in a run under `--hosts`.
+    /// The host's role in a run under `--hosts`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cluster: Option<Member>,
-    /// How it was booted, in a run under `--kernel`.
+    /// How the guest was booted, in a run under `--kernel`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub guest: Option<Guest>,
 }
@@ -62,17 +63,17 @@ pub struct Pinning {
     pub client: Vec<usize>,
 }
 
-/// One of several hosts.
+/// One host of a cluster.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Member {
     /// The name that ssh or Slurm knows it by.
     pub name: String,
-    /// The address that the servers listen on, if it is their host.
+    /// The address that the servers listen on, if this is the server host.
     pub address: Option<String>,
-    /// What all clients together drew from the servers' host in a bulk transfer.
+    /// The bandwidth from the server host to all clients together, in a bulk transfer.
     pub link_bytes_per_s: Option<u64>,
-    /// The median time of an empty request from here, if it is a client host.
+    /// The median round trip of an empty request, if this is a client host.
     pub round_trip_ns: Option<u64>,
     /// An earlier host that runs on the same kernel, as namespaces and containers do.
     pub same_machine_as: Option<String>,
@@ -90,7 +91,7 @@ pub struct Guest {
     pub sha256: String,
     /// What `--append` added to the command line.
     pub append: String,
-    /// Those of its words that the kernel called unknown.
+    /// The appended options that the kernel reported as unknown.
     pub unknown_options: Vec<String>,
     /// The kernel's whole command line.
     pub command_line: String,
@@ -112,15 +113,16 @@ impl Host {
         self.limits.get(name).copied().unwrap_or(u64::MAX)
     }
 
-    /// The cores that workers can be pinned to and keep busy. A quota has to leave some room beyond them.
+    /// How many cores workers can be pinned to and keep busy without being throttled. Under a CPU
+    /// quota the count is strictly less than the quota, to leave some headroom.
     pub fn full_cores(&self) -> usize {
         let pinnable = self.core_order.len();
         let binding = self.cpu_quota_cores.filter(|quota| *quota < pinnable as f64);
         binding.map_or(pinnable, |quota| (quota.ceil() as usize).saturating_sub(1))
     }
 
-    /// The quota, if it is less than the cores that the run's workers are pinned to. Before any
-    /// are, a server and a client are assumed.
+    /// The CPU quota, if it is less than the number of cores that the run's workers are pinned to.
+    /// Before any worker is pinned, this assumes one server and one client.
     pub fn short_quota(&self) -> Option<f64> {
         let pinned = |pinning: &Pinning| {
             pinning.server.iter().chain(&pinning.client).collect::<BTreeSet<_>>().len()
@@ -129,23 +131,23 @@ impl Host {
         self.cpu_quota_cores.filter(|quota| *quota < needed as f64)
     }
 
-    /// The backend that is its system's own mechanism.
+    /// The backend for this system's native event mechanism.
     pub fn native(&self) -> &'static str {
         if self.system == "Linux" { "epoll" } else { "kqueue" }
     }
 
-    /// Whether its connections to different addresses or ports can have the same local port.
+    /// Whether connections to different addresses or ports can share a local port.
     pub fn shares_ports(&self) -> bool {
         self.system != "Darwin"
     }
 
-    /// What to call it beside others: `host alpha`, `guest 2`.
+    /// The name that tells this host from others: `host alpha`, `guest 2`.
     pub fn name(&self) -> Option<String> {
         let guest = || self.guest.as_ref().map(|guest| format!("guest {}", guest.number));
         self.cluster.as_ref().map(|member| format!("host {}", member.name)).or_else(guest)
     }
 
-    /// The release, and what the user added to the command line.
+    /// The kernel's release, and the options that the user added to its command line.
     pub fn kernel_and_options(&self) -> String {
         let append = self.guest.as_ref().map_or("", |guest| &guest.append);
         format!("{} {append}", self.kernel).trim_end().to_owned()
@@ -192,7 +194,7 @@ impl Pinning {
 }
 
 impl Member {
-    /// What was measured of its link, in words.
+    /// The host's address and link measurements, in words.
     pub fn link(&self) -> String {
         let serves = self.address.as_ref().map(|address| format!("serves on {address}"));
         let carried = self.link_bytes_per_s.map(|bytes| text::bit_rate(bytes as f64));
@@ -207,7 +209,7 @@ impl Member {
 }
 
 impl Guest {
-    /// What errors call it: `guest 2 (new/bzImage)`.
+    /// The guest's name in error messages: `guest 2 (new/bzImage)`.
     pub fn name(&self) -> String {
         format!("guest {} ({})", self.number, self.image)
     }

@@ -39,7 +39,7 @@ impl Histogram {
         self.0.add(&other.0).expect("all histograms have the same bounds");
     }
 
-    /// This histogram less a part that was merged into it.
+    /// This histogram minus `part`, which must have been merged into it.
     pub fn without(&self, part: &Self) -> Self {
         let mut rest = self.clone();
         rest.0.subtract(&part.0).expect("the part was merged into the whole");
@@ -57,7 +57,7 @@ impl Histogram {
             .then(|| self.0.median_equivalent(self.0.value_at_quantile(quantile)) as f64 / 1e3)
     }
 
-    /// Each occupied bucket, in rising order, as its middle in microseconds and its count.
+    /// The midpoint in microseconds and the count of each non-empty bucket, in ascending order.
     pub fn buckets(&self) -> impl Iterator<Item = (f64, u64)> + '_ {
         let middle = |value: u64| self.0.median_equivalent(value) as f64 / 1e3;
         self.0

@@ -13,11 +13,12 @@ use crate::share;
 /// A stretch of time to measure.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Window {
-    /// When it opens by the client's own clock, so that several open together; or else at once.
+    /// When to open the window, by the client's own clock, so that several clients open theirs
+    /// together. `None` opens it at once.
     pub opens_ns: Option<u64>,
-    /// Its least length. In a closed loop it lasts until the next reply.
+    /// The minimum length. In a closed loop the window stays open until the next reply.
     pub length: Duration,
-    /// Makes it open and close at the end of a pause, so that it holds whole cycles.
+    /// Opens and closes the window at the end of a server pause, so that it holds whole cycles.
     pub pause: Option<PauseEdge>,
 }
 
@@ -28,19 +29,20 @@ impl Window {
     }
 }
 
-/// The kind of pause that a window's ends wait for.
+/// The kind of server pause that a window waits for before it opens or closes.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct PauseEdge {
-    /// The shortest gap between replies that counts.
+    /// The shortest gap between replies that counts as a pause.
     pub shortest: Duration,
-    /// How long to wait for one. After that, any reply will do.
+    /// How long to wait for a pause. After that, any reply will do.
     pub wait_limit: Duration,
 }
 
 /// What a client saw while its load settled.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Settled {
-    /// How long a hot slot takes for one exchange. Missing in an open loop, or if requests time out.
+    /// How long a hot slot takes for one exchange. Missing in an open loop, or if requests time
+    /// out.
     pub exchange: Option<Duration>,
     /// The server's pauses so far in this slice.
     pub pauses: Pauses,
@@ -49,11 +51,11 @@ pub struct Settled {
 /// What a client saw of a window.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Measured {
-    /// How long after the planned moment the client was ready to open it.
+    /// How long after the planned time the client was ready to open the window.
     pub late: Duration,
     /// The server's pauses in the whole slice.
     pub pauses: Pauses,
-    /// Whether it opened and closed at the end of a pause.
+    /// Whether the window opened and closed at the end of a pause.
     pub on_pauses: bool,
 }
 
@@ -69,13 +71,13 @@ pub struct Request {
 }
 
 impl Request {
-    /// The plainest request that any server takes.
+    /// A minimal request that any server accepts.
     pub fn get(target: String) -> Self {
         Self { method: "GET".into(), target, headers: vec![("Host".into(), "localhost".into())] }
     }
 }
 
-/// One way to a server, which has a range of local ports to itself.
+/// A destination and a source address. Each route has a full range of local ports to itself.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Route {
     /// The server.
@@ -96,9 +98,9 @@ pub const PROOF_WIDTH: u32 = 64;
 /// A pool to open.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct PoolSpec {
-    /// The connections take these in turn. Never empty.
+    /// Connections are spread over these routes round-robin. Never empty.
     pub routes: Vec<Route>,
-    /// How many connections are proven at once.
+    /// How many connections are opened or verified at once.
     pub width: u32,
     /// The request.
     pub request: Request,
@@ -113,17 +115,18 @@ pub struct PoolSpec {
 /// The load of one point, for one slice.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Load {
-    /// Slices with one id continue one schedule and add up to one tally.
+    /// Slices with the same id continue the same schedule, and add up to one tally.
     pub id: usize,
-    /// The hot slots.
+    /// The number of hot slots.
     pub hot: u32,
     /// When a slot moves to another connection.
     pub rotation: Rotation,
     /// Where the hot set starts.
     pub placement: Placement,
-    /// Requests a second and their spacing, in an open loop.
+    /// Requests per second and their spacing, in an open loop.
     pub rate: Option<(f64, Arrivals)>,
-    /// The share of a gap by which arrivals begin late, so that those of several clients interleave.
+    /// Delays the first arrival by this fraction of the gap between arrivals, so that the arrivals
+    /// of several clients interleave.
     pub phase: f64,
     /// Requests after which a hot connection is replaced.
     pub requests_per_connection: Option<u32>,
@@ -135,17 +138,17 @@ pub struct Load {
     pub spins: bool,
     /// Seeds the choice of connections and the arrivals.
     pub seed: u64,
-    /// The least time to settle for.
+    /// The minimum time to settle for.
     pub warmup: Duration,
 }
 
 impl Load {
-    /// The clients that get a hot slot, out of so many. They are the first ones.
+    /// How many of `clients` get a hot slot. The first clients get them.
     pub fn active(&self, clients: usize) -> usize {
         clients.min(self.hot as usize)
     }
 
-    /// The part of this load that falls to one of several clients. The rate follows the hot slots.
+    /// One client's part of this load. The rate is divided in proportion to the hot slots.
     pub fn part(&self, clients: usize, client: usize) -> Self {
         let (hot, active) = (share::of(self.hot, clients, client), self.active(clients) as f64);
         let of_rate = f64::from(hot) / f64::from(self.hot);
@@ -159,10 +162,10 @@ impl Load {
     }
 }
 
-/// One run of an outside load tool.
+/// One run of an external load tool.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Generation {
-    /// Which one.
+    /// The tool to run.
     pub generator: ProgramSpec,
     /// The server.
     pub address: Address,
@@ -176,6 +179,6 @@ pub struct Generation {
     pub timeout: Duration,
 }
 
-/// Descriptors beside the connections: standard streams, the listener, the poller, and
-/// connections that the peer has closed but whose end has not been noticed yet.
+/// Descriptors that a worker needs in addition to its connections. They cover the standard streams,
+/// the listener, the poller, and connections whose close by the peer has not been noticed yet.
 pub const SPARE_DESCRIPTORS: u64 = 32;

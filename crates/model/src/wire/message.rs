@@ -1,4 +1,4 @@
-//! What the runner and its workers say to each other, one JSON value a line.
+//! The messages between the runner and its workers, one JSON value per line.
 //!
 //! A worker opens with [`Answer::Hello`], gives one answer to each order, and exits when its
 //! input ends. Any order may get [`Answer::Failed`] instead.
@@ -18,15 +18,16 @@ use crate::{Problem, words};
 words! {
     /// What a worker is for: the word after `hotcold worker`.
     Role "role" {
-        /// Tells about its machine.
+        /// Reports on its machine.
         Host = "host",
-        /// Is a built-in server, or supervises another.
+        /// Runs a built-in server, or supervises an external one.
         Server = "server",
-        /// Holds a pool and makes load.
+        /// Holds a pool and generates load.
         Client = "client",
-        /// Supervises an outside load tool.
+        /// Supervises an external load tool.
         Generator = "generator",
-        /// Starts the others on a far machine, and speaks [`crate::wire::relay`] for them.
+        /// Starts workers on a remote machine, and forwards their messages. See
+        /// [`crate::wire::relay`].
         Relay = "relay",
     }
 }
@@ -39,11 +40,11 @@ pub enum Order {
     Describe,
     /// To a host: could this backend or generator run here? Answered by [`Answer::Available`].
     Check(ProgramSpec),
-    /// To a host: what have you been doing? Answered by [`Answer::Activity`].
+    /// To a host: report your running totals. Answered by [`Answer::Activity`].
     Activity,
-    /// To a host: what is in use, and what is left? Answered by [`Answer::Resources`].
+    /// To a host: report your memory and limits. Answered by [`Answer::Resources`].
     Resources,
-    /// To a host: which address has this name? Answered by [`Answer::Address`].
+    /// To a host: resolve this name to an IP address. Answered by [`Answer::Address`].
     Resolve(String),
     /// To a server, first: start. Answered by [`Answer::Listening`].
     Serve(ServerSpec),
@@ -51,9 +52,9 @@ pub enum Order {
     Sample,
     /// To the supervisor of a server: stop all its processes. Answered by [`Answer::Usage`].
     Suspend,
-    /// To the supervisor of a server: let them go on. Answered by [`Answer::Usage`].
+    /// To the supervisor of a server: resume its processes. Answered by [`Answer::Usage`].
     Resume,
-    /// To a client, first: open and prove a pool. Answered by [`Answer::Opened`].
+    /// To a client, first: open a pool and verify each connection. Answered by [`Answer::Opened`].
     Open(PoolSpec),
     /// To a client: begin a slice. Answered by [`Answer::Settled`], with the load still on.
     Start(Load),
@@ -61,11 +62,11 @@ pub enum Order {
     Measure(Window),
     /// To a client: end the slice and drain. Answered by [`Answer::Stopped`].
     Stop,
-    /// To a client: prove the pool again. Answered by [`Answer::Verified`].
+    /// To a client: verify each connection again. Answered by [`Answer::Verified`].
     Verify,
-    /// To a client: the sum of this load's slices. Answered by [`Answer::Tally`].
+    /// To a client: sum the slices of the load with this id. Answered by [`Answer::Tally`].
     Report(usize),
-    /// To a generator: run an outside load tool once. Answered by [`Answer::Generated`].
+    /// To a generator: run an external load tool once. Answered by [`Answer::Generated`].
     Generate(Generation),
 }
 
@@ -73,9 +74,9 @@ pub enum Order {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Answer {
-    /// The stamp of the worker's build.
+    /// Identifies the worker's build.
     Hello(String),
-    /// Not yet the answer: the worker is still at a long order. It says so about once a second.
+    /// A heartbeat, sent about once a second during a long order. The real answer follows.
     Working,
     /// The worker cannot go on.
     Failed(Problem),
@@ -101,10 +102,10 @@ pub enum Answer {
     Measured(Measured),
     /// No request is in flight.
     Stopped,
-    /// What became of the pool.
+    /// How many of the pool's connections survived.
     Verified(PoolReport),
     /// The sum of one load's slices.
     Tally(Box<Tally>),
-    /// What an outside load tool reported, by metric name.
+    /// What an external load tool reported, by metric name.
     Generated(BTreeMap<String, f64>),
 }

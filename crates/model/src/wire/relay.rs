@@ -1,7 +1,8 @@
-//! What the runner and a relay say to each other, one JSON value a line.
+//! The messages between the runner and a relay, one JSON value per line.
 //!
-//! A far machine is reached over one stream: an ssh login, a Slurm step or a serial port. The relay
-//! at its end starts the workers there, and passes their messages on under a number for each.
+//! A remote machine is reached over one stream: an ssh login, a Slurm step or a serial port. The
+//! relay at the remote end starts the workers there, and forwards their messages. Each message is
+//! tagged with its worker's number.
 
 use std::time::Duration;
 
@@ -9,10 +10,11 @@ use serde::{Deserialize, Serialize};
 
 use super::message::{Answer, Order, Role};
 
-/// How often each end says that it is still there, since a cut link ends no stream.
+/// How often each end sends a heartbeat. A broken link does not close the stream, so only silence
+/// reveals it.
 pub const BEAT: Duration = Duration::from_secs(1);
 
-/// How long either end of a link to a host waits for a word before it gives the other up.
+/// How long either end of a link to a host waits for a message before it considers the link dead.
 pub const HOST_SILENCE_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// From the runner to a relay.
@@ -21,13 +23,13 @@ pub const HOST_SILENCE_TIMEOUT: Duration = Duration::from_secs(10);
 pub enum ToRelay {
     /// Start a worker under this number, on this core.
     Start(u32, Role, Option<usize>),
-    /// Pass an order on.
+    /// Forward an order to the worker with this number.
     Tell(u32, Box<Order>),
-    /// End a worker's input.
+    /// Close a worker's input, which makes it exit.
     Dismiss(u32),
     /// Kill a worker.
     Kill(u32),
-    /// The runner is still there.
+    /// The runner's heartbeat.
     Beat,
 }
 
@@ -35,21 +37,21 @@ pub enum ToRelay {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum FromRelay {
-    /// The stamp of the relay's build, as in [`Answer::Hello`].
+    /// Identifies the relay's build, as in [`Answer::Hello`].
     Hello(String),
-    /// What came from the worker with this number.
+    /// An event from the worker with this number.
     From(u32, WorkerEvent),
-    /// The relay is still there.
+    /// The relay's heartbeat.
     Beat,
 }
 
-/// What comes from a worker.
+/// A message from a worker, or its exit.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum WorkerEvent {
     /// A message.
     Said(Answer),
-    /// It is gone.
+    /// The worker has exited.
     Ended {
         /// How it ended, in words.
         status: String,

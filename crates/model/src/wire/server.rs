@@ -27,12 +27,13 @@ pub enum Address {
     Tcp(SocketAddr),
     /// A Unix stream socket.
     Unix(PathBuf),
-    /// A Unix datagram socket, to which a client hands the server's ends of two pipes.
+    /// A Unix datagram socket. To connect, a client creates two pipes and sends the server its ends
+    /// through this socket.
     Pipe(PathBuf),
 }
 
 impl Address {
-    /// What carries the bytes to it.
+    /// The transport that reaches this address.
     pub fn transport(&self) -> Transport {
         match self {
             Self::Tcp(SocketAddr::V4(_)) => Transport::Tcp,
@@ -42,7 +43,8 @@ impl Address {
         }
     }
 
-    /// Where to start this server: port 0 of its address or of loopback, or a socket in `directory`.
+    /// A free address for this server: port 0 on its IP address or on loopback, or a socket in
+    /// `directory`.
     pub fn free(spec: &ServerSpec, directory: &Path) -> Self {
         let any_port = |loopback: IpAddr| Self::Tcp((spec.ip.unwrap_or(loopback), 0).into());
         match spec.transport {
@@ -80,20 +82,20 @@ pub struct Listening {
 pub struct Behaviour {
     /// The size of a reply's body.
     pub response_bytes: u32,
-    /// CPU time spun for each request.
+    /// CPU time that the server spins for on each request.
     pub work: Duration,
-    /// Files held open, below the connections' descriptors.
+    /// Extra files held open. They take lower descriptor numbers than the connections.
     pub open_files: u32,
 }
 
 /// A server to start.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct ServerSpec {
-    /// Which one.
+    /// The backend to run.
     pub backend: ProgramSpec,
     /// What it answers.
     pub behaviour: Behaviour,
-    /// What it listens on, at a free address of its choice.
+    /// The transport to listen on. The server chooses a free address.
     pub transport: Transport,
     /// The one IP address to listen on, in place of loopback.
     pub ip: Option<IpAddr>,
@@ -101,7 +103,7 @@ pub struct ServerSpec {
     pub ports: u32,
     /// The connections that it must hold.
     pub connections: u32,
-    /// The most of them that are hot at once.
+    /// The most connections that are hot at once.
     pub hot: u32,
 }
 
@@ -113,6 +115,6 @@ pub struct ProgramInfo {
     pub version: Option<String>,
     /// The kernel features in use.
     pub features: Vec<String>,
-    /// What it really runs on, if it is an emulation: `epoll` for libkqueue.
+    /// The underlying mechanism, if the backend is an emulation: `epoll` for libkqueue.
     pub emulated_over: Option<String>,
 }
