@@ -1,11 +1,12 @@
-//! Digests the source, so that builds for different platforms can tell that they are the same.
+//! Hashes the source, so that builds for different platforms can be recognised as the same code.
 
 use std::path::Path;
 use std::{fs, io};
 
 use sha2::{Digest, Sha256};
 
-/// All that a worker runs. A package has only the first, and its version pins the others.
+/// The source of everything that a worker runs. A published package contains only `src`, and its
+/// version pins the other crates.
 const DIRECTORIES: [&str; 8] = [
     "src",
     "../client/src",

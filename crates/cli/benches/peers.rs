@@ -90,7 +90,7 @@ fn output(command: &mut Command) -> String {
     String::from_utf8_lossy(&output.stdout).into()
 }
 
-/// Requests a second, and all requests that the server answered.
+/// Returns the requests per second, and the total number of requests that the server answered.
 fn load(core: usize, server: &Server) -> (f64, f64) {
     let json = output(pinned(core, HOTCOLD).args([
         "load",

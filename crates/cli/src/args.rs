@@ -15,11 +15,11 @@ use hotcold_model::wire::message::Role;
     after_help = "\
 Examples:
   hotcold run                              what 2,000 mostly idle connections cost
-  hotcold run ruan-2003 --set hot=1%,5%    a built-in experiment, changed
-  hotcold show quick > mine.toml           a start for your own
+  hotcold run ruan-2003 --set hot=1%,5%    a built-in experiment, with an override
+  hotcold show quick > mine.toml           a template for your own experiment
 
-Exit status: 0 done, 1 a regression, 2 bad usage or input, 3 failed or invalid, 125 a gate cannot
-decide, 130 interrupted."
+Exit status: 0 success, 1 regression, 2 bad usage or input, 3 measurement failed or invalid,
+125 undecided under --fail-on-regression, 130 interrupted."
 )]
 pub struct Arguments {
     #[command(subcommand)]
@@ -31,30 +31,30 @@ pub struct Arguments {
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Run an experiment, and leave its tables and figures in a directory
+    /// Run an experiment, and write its tables, figures and report to a directory
     Run(RunArgs),
     /// List the built-in experiments
     List,
     /// Print a built-in experiment, to copy and edit
     Show {
-        /// Its name, as `hotcold list` gives it
+        /// The experiment's name, as `hotcold list` prints it
         name: String,
     },
     /// Run one of the built-in HTTP servers by itself
     Serve(ServeArgs),
-    /// Put hot/cold load on any HTTP server
+    /// Send load to any HTTP server, over a mix of active (hot) and idle (cold) connections
     Load(Box<LoadArgs>),
-    /// Draw the figures of a stored run again
+    /// Redraw the figures of a stored run
     Plot(PlotArgs),
-    /// Write the report.html of a stored run again
+    /// Regenerate the report.html of a stored run
     Report {
         /// A run's directory
         #[arg(value_name = "DIR")]
         run: PathBuf,
     },
-    /// Say whether anything got worse between runs, by how much, and how surely
+    /// Compare runs: show what got worse, by how much, and with what confidence
     Compare(CompareArgs),
-    /// Say what this machine can measure, how well, and what would improve that
+    /// Check what this machine can measure and how precisely, and suggest improvements
     Doctor,
     /// Print the completion script for a shell
     Completions { shell: clap_complete::Shell },
@@ -62,7 +62,7 @@ pub enum Command {
     Man,
     /// Print the JSON Schema of experiment files, for editors
     Schema,
-    /// Follow a runner's orders on standard input
+    /// Act as a worker process, which reads the runner's orders from standard input
     #[command(hide = true)]
     Worker {
         #[arg(value_parser = role)]
@@ -88,37 +88,44 @@ Examples:
 pub struct RunArgs {
     /// An experiment file, or the name of a built-in one [default: quick]
     pub experiment: Option<PathBuf>,
-    /// The run's directory, which must not hold a run yet [default: results/EXPERIMENT-TIME]
+    /// The directory for the results, which must not already hold a run
+    /// [default: results/EXPERIMENT-TIME]
     #[arg(long, value_name = "DIR")]
     pub out: Option<PathBuf>,
-    /// Override a parameter or setting; commas make a sweep, as in hot=1%,5%
+    /// Override a parameter or setting; a comma-separated list sweeps it, as in hot=1%,5%
     #[arg(long, value_name = "KEY=VALUE")]
     pub set: Vec<String>,
     /// A name for this run, stored with it and shown in its figures
     #[arg(long, value_name = "TEXT")]
     pub label: Option<String>,
-    /// List the points and the expected time, and measure nothing
+    /// List the points and the expected running time, without measuring
     #[arg(long, conflicts_with = "resume")]
     pub dry_run: bool,
-    /// Complete the run in --out, or else the latest unfinished one in results/
+    /// Resume the run in --out or, without that flag, the latest unfinished run in results/
     #[arg(long)]
     pub resume: bool,
-    /// Serve and load from other hosts: those in a TOML file over ssh, or a Slurm allocation's nodes
+    /// Run the servers and clients on other hosts: either those listed in a TOML file, reached over
+    /// ssh, or the nodes of the current Slurm allocation
     #[arg(long, value_name = "FILE|slurm", conflicts_with = "kernel")]
     pub hosts: Option<String>,
-    /// With --hosts, the address that the servers listen on [default: the file's, or the first node's]
+    /// With --hosts, the address that the servers listen on [default: the address in the hosts
+    /// file, or that of the first Slurm node]
     #[arg(long, value_name = "ADDR", requires = "hosts")]
     pub address: Option<String>,
-    /// Measure in a QEMU guest that boots this kernel; several are compared with the first
+    /// Measure in a QEMU guest that boots this kernel; repeat the flag to compare other kernels
+    /// with the first
     #[arg(long, value_name = "IMAGE")]
     pub kernel: Vec<String>,
-    /// Add this to the guests' kernel command line; with several, each kernel boots with each
+    /// Add these options to the guests' kernel command line; if the flag is repeated, every kernel
+    /// boots once with each set of options
     #[arg(long, value_name = "OPTIONS", requires = "kernel")]
     pub append: Vec<String>,
-    /// Afterwards compare with this run, whose experiment is the default
+    /// After measuring, compare with the run in DIR; if no experiment is named, repeat that run's
+    /// experiment
     #[arg(long, value_name = "DIR")]
     pub against: Option<PathBuf>,
-    /// With --against or several guests, exit 1 on a loss beyond this, and 125 if that cannot be decided or measured
+    /// With --against or several guests, exit with 1 if a point got worse by more than this
+    /// percentage, and with 125 if the comparison is undecided or the measurement fails
     #[arg(long, value_name = "5%", num_args = 0..=1, default_missing_value = "5%", value_parser = threshold)]
     pub fail_on_regression: Option<f64>,
 }
@@ -131,16 +138,16 @@ pub struct ServeArgs {
     /// The event mechanism: select, poll, epoll, epoll-et, epoll-oneshot, mio, kqueue, uring, uring-poll, threads or native
     #[arg(long, value_name = "NAME", default_value = "native")]
     pub backend: String,
-    /// HOST:PORT, a port on 127.0.0.1, or unix:PATH; port 0 takes a free one
+    /// Where to listen: HOST:PORT, a port on 127.0.0.1, or unix:PATH; port 0 picks a free port
     #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:8080")]
     pub listen: String,
-    /// The size of a reply's body [default: 1024]
+    /// The size of each reply's body, in bytes [default: 1024]
     #[arg(long, value_name = "N")]
     pub response_bytes: Option<String>,
-    /// CPU time to spin for each request, such as 2us [default: 0]
+    /// CPU time to spend busy-waiting on each request, such as 2us [default: 0]
     #[arg(long, value_name = "TIME")]
     pub work: Option<String>,
-    /// Files to hold open, which widen select's set [default: 0]
+    /// Extra files to hold open, which make select's descriptor set larger [default: 0]
     #[arg(long, value_name = "N")]
     pub open_files: Option<String>,
 }
@@ -148,55 +155,57 @@ pub struct ServeArgs {
 #[derive(Args)]
 #[command(after_help = "\
 Examples:
-  hotcold load http://127.0.0.1:8080/ -c 100 -d 5s             all hot, as wrk would
-  hotcold load http://127.0.0.1:8080/ -c 2000 --hot 1% -d 5s   20 at a time, 1,980 idle
+  hotcold load http://127.0.0.1:8080/ -c 100 -d 5s             all connections active, like wrk
+  hotcold load http://127.0.0.1:8080/ -c 2000 --hot 1% -d 5s   20 active at a time, 1,980 idle
   hotcold load http://127.0.0.1:8080/ -c 100 --rate 5000       an open loop")]
 pub struct LoadArgs {
     /// An http:// URL
     pub url: String,
-    /// Connections to hold, hot ones included
+    /// The total number of connections to keep open, both hot and cold
     #[arg(short, long, value_name = "N", default_value = "10")]
     pub connections: String,
-    /// How many of them issue requests: a share such as 1%, or a count
+    /// How many connections issue requests at a time: a share such as 1%, or a count
     #[arg(long, value_name = "SHARE", default_value = "100%")]
     pub hot: String,
     /// How long to measure; a bare number is seconds
     #[arg(short, long, value_name = "TIME", default_value = "10s")]
     pub duration: String,
-    /// Unmeasured load before that
+    /// How long to send load before measuring starts
     #[arg(long, value_name = "TIME", default_value = "0s")]
     pub warmup: String,
-    /// Offer this many requests a second in all, with --hot as the cap on those in flight
+    /// Send this many requests per second in total (an open loop); --hot limits how many are in
+    /// flight
     #[arg(short = 'R', long, value_name = "R")]
     pub rate: Option<String>,
     /// How --rate spaces requests: poisson or uniform [default: poisson]
     #[arg(long, value_name = "KIND", requires = "rate")]
     pub arrivals: Option<String>,
-    /// How long a request may take
+    /// How long to wait for a reply before the request times out
     #[arg(long, value_name = "TIME", default_value = "2s")]
     pub timeout: String,
-    /// When a cold connection takes over: request, never, or a time [default: request]
+    /// When a cold connection replaces a hot one: request (after each one), never, or after a time
+    /// [default: request]
     #[arg(long, value_name = "R")]
     pub rotation: Option<String>,
-    /// Where the hot set starts: scattered, first or last [default: scattered]
+    /// Which connections are hot at the start: scattered, first or last [default: scattered]
     #[arg(long, value_name = "WHERE")]
     pub placement: Option<String>,
     /// Requests to send at once on a hot connection [default: 1]
     #[arg(long, value_name = "N", conflicts_with = "rate")]
     pub pipeline: Option<String>,
-    /// Replace a hot connection after this many requests [default: unlimited]
+    /// Close and reopen a hot connection after this many requests [default: unlimited]
     #[arg(long, value_name = "N")]
     pub requests_per_connection: Option<String>,
     /// How to wait for replies: sleep, or spin so that a local server need not wake the client [default: sleep]
     #[arg(long, value_name = "HOW")]
     pub client_wait: Option<String>,
-    /// Seeds the choice of connections and the arrivals
+    /// The random seed for the choice of connections and for arrival times
     #[arg(long, value_name = "N", default_value_t = 1)]
     pub seed: u64,
     /// The request's method; no body is sent
     #[arg(short, long, default_value = "GET")]
     pub method: String,
-    /// Add a header field, or replace Host
+    /// Add a request header, or replace the Host header
     #[arg(short = 'H', long, value_name = "'K: V'")]
     pub header: Vec<String>,
     /// Connect to this Unix socket instead of the URL's host
@@ -205,7 +214,8 @@ pub struct LoadArgs {
     /// Print one flat JSON object instead of the summary
     #[arg(long)]
     pub json: bool,
-    /// wrk's flag, known only so that it can be explained
+    /// wrk's thread count, accepted only so that an error can explain that the client has one
+    /// thread
     #[arg(short, long, hide = true)]
     pub threads: Option<u32>,
 }
@@ -214,26 +224,29 @@ pub struct LoadArgs {
 #[command(after_help = "\
 Examples:
   hotcold compare results/old results/new
-  hotcold compare results/boot-* --fail-on-regression 5%    runs with one --label are one side
-  hotcold compare results/kernels --metric latency_p99_us   the guests of one run")]
+  hotcold compare results/boot-* --fail-on-regression 5%    runs that share a --label are one side
+  hotcold compare results/kernels --metric latency_p99_us   compare the guests of one run")]
 pub struct CompareArgs {
-    /// Runs' directories, of which the first is the reference; or one run with several guests
+    /// The directories of the runs, with the reference first; or the directory of one run with
+    /// several guests
     #[arg(value_name = "DIR", required = true)]
     pub runs: Vec<PathBuf>,
     /// Where to write the CSV, the figures and the report [default: results/compare-TIME]
     #[arg(long, value_name = "DIR")]
     pub out: Option<PathBuf>,
-    /// The metric that decides [default: relative_throughput, or requests_per_s for guests and if each side has several runs]
+    /// The metric to judge by [default: relative_throughput; requests_per_s when comparing guests
+    /// or when each side has several runs]
     #[arg(long, value_name = "NAME")]
     pub metric: Option<String>,
-    /// Exit 1 on a loss beyond this, and 125 if that cannot be decided
+    /// Exit with 1 if a point got worse by more than this percentage, and with 125 if the
+    /// comparison is undecided
     #[arg(long, value_name = "5%", num_args = 0..=1, default_missing_value = "5%", value_parser = threshold)]
     pub fail_on_regression: Option<f64>,
 }
 
 fn threshold(typed: &str) -> Result<f64, String> {
     match hotcold_model::value::percentage(typed) {
-        Ok(100.0) => Err("no loss is larger than 100%".into()),
+        Ok(100.0) => Err("the threshold must be below 100%".into()),
         percent => percent.map(|percent| percent / 100.0).map_err(|problem| problem.to_string()),
     }
 }
@@ -246,7 +259,7 @@ pub struct PlotArgs {
     /// A run's directory
     #[arg(value_name = "DIR")]
     pub run: PathBuf,
-    /// Where to write [default: DIR/plots]
+    /// Where to write the figures [default: plots/ in the run's directory]
     #[arg(long, value_name = "DIR")]
     pub out: Option<PathBuf>,
     /// The formats to write

@@ -29,7 +29,7 @@ const ENOUGH_BACKLOG: u64 = 6_000;
 struct Finding {
     name: String,
     state: String,
-    /// What would mend it, if anything is amiss.
+    /// How to fix it, if something is wrong.
     remedy: Option<String>,
 }
 
@@ -212,7 +212,7 @@ fn machine(host: &Host) -> Vec<Finding> {
     let virtualisation = match host.virtualisation.as_deref() {
         None => "not known".to_owned(),
         Some("none") => "none".to_owned(),
-        Some(hypervisor) => format!("{hypervisor}: trust ratios, and absolute figures less"),
+        Some(hypervisor) => format!("{hypervisor}: ratios are more reliable than absolute figures"),
     };
     vec![
         finding("kernel", format!("{} {}", host.system, host.kernel), None),
@@ -232,14 +232,14 @@ fn machine(host: &Host) -> Vec<Finding> {
     ]
 }
 
-/// A few seconds of the native backend against a copy of itself.
+/// Estimates the noise by measuring the native backend against a copy of itself for a few seconds.
 fn against_itself(testbeds: &mut Testbeds) -> Result<Vec<Finding>, Exit> {
     let pool = pool_in_one_process(testbeds.servers()[0]).min(1000);
     if pool == 0 {
         return Ok(vec![finding(
             "not measured",
             "no pool fits in the limits",
-            Some("raise them as above"),
+            Some("raise the limits as shown above"),
         )]);
     }
     let mut source = experiments::built_in(experiments::DEFAULT)?;
@@ -285,13 +285,13 @@ fn against_itself(testbeds: &mut Testbeds) -> Result<Vec<Finding>, Exit> {
     let others = taken("other programs", Metric::OtherCpu, "find them with `top`, and stop them");
     let throttled = Estimate::mean(&of_control(Metric::ThrottledShare)).map(|share| {
         let state = format!("in {:.0}% of the quota's periods", share.value * 100.0);
-        finding("throttled", state, (share.value > 0.0).then_some("lift or raise the CPU quota"))
+        finding("throttled", state, (share.value > 0.0).then_some("remove or raise the CPU quota"))
     });
     Ok([
         ratio,
         throttled,
         others,
-        taken("steal", Metric::StealCpu, "move to a machine with cores of its own"),
+        taken("steal", Metric::StealCpu, "use a machine with dedicated cores"),
     ]
     .into_iter()
     .flatten()

@@ -18,7 +18,7 @@ const INTERRUPTED: u8 = 130;
 pub struct Exit {
     status: u8,
     message: String,
-    /// A last line, which stays whatever the cause turns out to be.
+    /// A final line of advice. It is kept even if the error turns out to be an interruption.
     note: String,
 }
 
@@ -50,7 +50,8 @@ impl Exit {
         Self::plain(INTERRUPTED, "interrupted".into())
     }
 
-    /// After Ctrl-C, a failure to measure is only its consequence.
+    /// Reports a failure to measure as an interruption. Call this after Ctrl-C, which causes such
+    /// failures.
     pub fn interrupting(self) -> Self {
         if self.status == FAILED { Self { note: self.note, ..Self::interrupted() } } else { self }
     }
@@ -86,7 +87,7 @@ impl Exit {
         Self::plain(BAD_INPUT, Renderer::styled().render(&[group]))
     }
 
-    /// Adds a last line.
+    /// Sets the line that is printed after the error.
     pub fn noting(self, note: &str) -> Self {
         Self { note: terminal::plain(note), ..self }
     }

@@ -79,7 +79,8 @@ pub fn built_in(typed: &str) -> Result<Source, Exit> {
     })
 }
 
-/// The file at this path if there is one, and else the built-in experiment of this name.
+/// Reads the file at `path`. A bare name that matches no file is looked up among the built-in
+/// experiments.
 pub fn find(path: &Path) -> Result<Source, Exit> {
     let is_bare_name = path.extension().is_none() && path.components().count() == 1;
     if is_bare_name && (path.is_dir() || !path.exists()) {

@@ -1,10 +1,10 @@
-//! `--fail-on-regression`: the threshold of a comparison, and the exit status that it leads to.
+//! The gate, `--fail-on-regression`: a comparison's threshold, and the resulting exit status.
 
 use hotcold_analysis::comparison::{DEFAULT_THRESHOLD, Decision};
 
 use crate::exit::Exit;
 
-/// The flag's value as a share, if it was given.
+/// The flag's value as a fraction (0.05 for 5%), if it was given.
 #[derive(Clone, Copy)]
 pub struct Gate(pub Option<f64>);
 
@@ -13,12 +13,12 @@ impl Gate {
         self.0.is_some()
     }
 
-    /// The least change that matters.
+    /// The smallest change that counts as a regression or an improvement.
     pub fn threshold(self) -> f64 {
         self.0.unwrap_or(DEFAULT_THRESHOLD)
     }
 
-    /// Under a gate, only a clean comparison succeeds.
+    /// If the flag was given, a regression or an undecided comparison makes the command fail.
     pub fn decide(self, outcome: Decision) -> Result<(), Exit> {
         match outcome {
             Decision::Regression if self.is_set() => Err(Exit::regression()),
@@ -27,12 +27,13 @@ impl Gate {
         }
     }
 
-    /// Under a gate, a failure to measure is undecided, so that `git bisect run` skips the commit.
+    /// If the flag was given, a failure to measure exits as undecided, so that `git bisect run`
+    /// skips the commit.
     pub fn translate(self, failure: Exit) -> Exit {
         if self.is_set() { failure.undecided_if_failed() } else { failure }
     }
 
-    /// The flag as a user would type it again, after a space.
+    /// The flag with its value and a leading space, to append to a suggested command.
     pub fn flag(self) -> Option<String> {
         self.0.map(|share| format!(" --fail-on-regression {}%", (share * 100.0) as f32))
     }

@@ -51,7 +51,7 @@ fn table(properties: Map<String, Value>) -> Value {
     json!({"type": "object", "properties": properties, "additionalProperties": false})
 }
 
-/// Values are checked by hotcold itself, so the schema offers names and forbids only unknown keys.
+/// The schema suggests names and rejects unknown keys. It leaves most checks of values to hotcold.
 pub fn schema() -> Result<(), Exit> {
     let catalogue = planning::known_catalogue();
     let scalar = || json!({"type": ["string", "number", "boolean"]});

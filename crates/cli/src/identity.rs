@@ -12,7 +12,8 @@ const VERSION: &str = env!("CARGO_PKG_VERSION");
 const SOURCE: &str = env!("HOTCOLD_SOURCE");
 const OPTIMISED: bool = !cfg!(debug_assertions);
 
-/// What every worker greets with. Builds of one source share it, whatever their platform.
+/// The build identifier that a worker sends in its greeting. It depends on the source and on
+/// whether the build is optimised, but not on the platform.
 pub fn stamp() -> String {
     format!("{VERSION}-{SOURCE}-{}", if OPTIMISED { "release" } else { "debug" })
 }
@@ -22,19 +23,19 @@ pub fn build(launcher: &Launcher) -> Result<Build, Problem> {
     Ok(Build { version: VERSION.into(), source: SOURCE.into(), sha256, optimised: OPTIMISED })
 }
 
-/// Starts workers here, and stops waiting for them on Ctrl-C.
+/// A launcher that starts workers on this machine, and stops waiting for them on Ctrl-C.
 pub fn interruptible_launcher() -> Result<Launcher, Problem> {
     let interrupted = Arc::new(AtomicBool::new(false));
     for signal in [SIGINT, SIGTERM] {
         signal_hook::flag::register(signal, Arc::clone(&interrupted)).cannot("catch signals")?;
     }
-    // Caught, a file size limit becomes an error from the write.
+    // With SIGXFSZ caught, exceeding the file size limit fails the write instead of killing us.
     signal_hook::flag::register(SIGXFSZ, Arc::default()).cannot("catch signals")?;
     launcher(interrupted)
 }
 
 pub fn launcher(interrupted: Arc<AtomicBool>) -> Result<Launcher, Problem> {
-    // Each worker takes three descriptors here.
+    // Raise the descriptor limit, because this process holds three descriptors for each worker.
     hotcold_sys::limits::reserve_descriptors(0)?;
     let executable = std::env::current_exe().cannot("find hotcold's executable")?;
     Ok(Launcher::local(executable, stamp(), interrupted))

@@ -24,7 +24,8 @@ use args::{Arguments, Command};
 use clap::Parser;
 
 fn main() -> ExitCode {
-    // The kernel hands its first process any word of its command line that it does not know.
+    // As a guest's init, skip argument parsing: the kernel passes init every word of the kernel
+    // command line that it does not recognise.
     #[cfg(target_os = "linux")]
     if std::env::args_os().next().is_some_and(|program| program == hotcold_testbed::guest::INIT)
         && std::process::id() == 1

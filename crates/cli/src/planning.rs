@@ -9,7 +9,7 @@ use hotcold_testbed::testbeds::Testbeds;
 
 use crate::exit::Exit;
 
-/// The servers and generators that are hotcold's own.
+/// The built-in servers and load generators.
 pub fn own_catalogue() -> Catalogue {
     Catalogue {
         servers: hotcold_server::kinds(),
@@ -19,14 +19,14 @@ pub fn own_catalogue() -> Catalogue {
     }
 }
 
-/// Those, and the real servers and load tools that hotcold knows.
+/// The built-in catalogue, plus the external servers and load tools that hotcold supports.
 pub fn known_catalogue() -> Catalogue {
     let mut catalogue = own_catalogue();
     hotcold_external::add_known(&mut catalogue);
     catalogue
 }
 
-/// The same, on these machines.
+/// The known catalogue, with the native backend and the limits of these testbeds.
 pub fn catalogue_at(testbeds: &Testbeds) -> Catalogue {
     Catalogue {
         native: testbeds.servers()[0].native().into(),

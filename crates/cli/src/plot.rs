@@ -14,7 +14,7 @@ use crate::{args, experiments, terminal};
 /// Where a run keeps its figures.
 pub const DIRECTORY: &str = "plots";
 
-/// What every run and comparison leaves.
+/// The formats in which every run and comparison writes its figures.
 pub const USUAL_FORMATS: [Format; 2] = [Format::Svg, Format::Png];
 
 /// Writes each figure in each format, and returns the files.
@@ -37,7 +37,7 @@ pub fn write(drawn: &Drawn, formats: &[Format], out: &Path) -> Result<Vec<PathBu
     Ok(files)
 }
 
-/// A run's own figures or, if none of them fits what it measured, the default ones.
+/// Draws the experiment's own figures, or the default ones if none of its own can be drawn.
 pub fn draw(run: &Run) -> Result<Drawn, Problem> {
     let own = hotcold_plot::draw(&run.manifest, &run.summary, &run.manifest.experiment.figures)?;
     if !own.drawings.is_empty() || run.manifest.experiment.figures.is_empty() {

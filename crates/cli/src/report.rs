@@ -38,7 +38,7 @@ pub fn command(manifest: &Manifest, label: Option<&str>) -> String {
     format!("hotcold run {}{flags}", quoted(&name))
 }
 
-/// The last lines of a command that wrote a report and figures.
+/// Prints the paths of the report and of the SVG figures.
 pub fn say_where(directory: &Path, figures: &[PathBuf]) {
     terminal::say(&format!("Report:  {}", directory.join(FILE).display()));
     let vectors =

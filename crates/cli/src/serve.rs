@@ -20,7 +20,7 @@ pub fn serve(arguments: &args::ServeArgs) -> Result<(), Exit> {
         (Param::OpenFiles, arguments.open_files.as_ref()),
     ])?;
     let behaviour = point.behaviour();
-    // With no experiment around it, `control` copies the default baseline.
+    // `control` is a copy of the baseline. Without an experiment, that is the native backend.
     let name = if value::word(&arguments.backend) == CONTROL { NATIVE } else { &arguments.backend };
     let catalogue = planning::own_catalogue();
     let backend = &catalogue.server(name).map_err(Exit::bad_input)?.name;

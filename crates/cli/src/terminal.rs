@@ -1,4 +1,4 @@
-//! Output. Results go to stdout and all else to stderr; colour only reaches a terminal.
+//! Output. Results go to stdout, and everything else to stderr. Only terminals get colour.
 
 use std::io::Write;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -15,10 +15,10 @@ pub const HELP: Style = AnsiColor::Cyan.on_default().bold();
 pub const GOOD: Style = AnsiColor::Green.on_default();
 pub const WARNING: Style = AnsiColor::Yellow.on_default().bold();
 
-/// The width of prose, which suits a mailing list.
+/// Prose wraps at this width, so that it can be pasted into an email.
 const WIDTH: usize = 72;
 
-/// The longest table of results.
+/// The most rows of a results table that are printed.
 pub const MAX_ROWS: usize = 60;
 
 const MAX_TABLE_WIDTH: usize = 100;
@@ -27,7 +27,7 @@ pub fn fits(table: &Table) -> bool {
     lines(table).iter().all(|line| line.chars().count() <= MAX_TABLE_WIDTH)
 }
 
-/// A line of results. A reader that has gone away, as `head` does, is no error.
+/// Prints a line of results. A closed pipe, as with `| head`, is not an error.
 pub fn say(line: &str) {
     let _ = writeln!(anstream::stdout(), "{line}");
 }
@@ -42,19 +42,20 @@ pub fn is_quiet() -> bool {
     QUIET.load(Ordering::Relaxed)
 }
 
-/// A line of progress, which `--quiet` leaves out.
+/// Prints a line of progress, unless `--quiet` was given.
 pub fn progress(line: &str) {
     if !is_quiet() {
         note(line);
     }
 }
 
-/// A line that is no result, but has to be seen.
+/// Prints a line to stderr, even with `--quiet`.
 pub fn note(line: &str) {
     let _ = writeln!(anstream::stderr(), "{line}");
 }
 
-/// Other people's text, without the control characters that would steer a terminal.
+/// Replaces control characters with spaces, so that untrusted text cannot control the terminal.
+/// Newlines are kept.
 pub fn plain(text: &str) -> String {
     text.replace(|c: char| c.is_control() && c != '\n', " ")
 }
@@ -80,7 +81,7 @@ pub fn warning(warning: &Problem) -> String {
     }
 }
 
-/// A table's lines, with words flush left and figures flush right.
+/// A table's lines, with text aligned left and numbers aligned right.
 pub fn lines(table: &Table) -> Vec<String> {
     let cleaned =
         |row: &Vec<String>| -> Vec<String> { row.iter().map(|cell| plain(cell)).collect() };
@@ -104,7 +105,7 @@ pub fn say_table(table: &Table) {
     }
 }
 
-/// The first rows of a table whose whole is in this file.
+/// Prints the first rows of a table, and refers to `file` for the rest.
 pub fn say_start_of(mut table: Table, file: &str) {
     let rest = table.rows.split_off(table.rows.len().min(MAX_ROWS)).len();
     say_table(&table);
@@ -113,7 +114,7 @@ pub fn say_start_of(mut table: Table, file: &str) {
     }
 }
 
-/// Words as a shell would read them back.
+/// Quotes a word for the shell.
 pub fn quoted(word: &str) -> String {
     shlex::try_quote(word).unwrap_or_default().into()
 }

@@ -42,7 +42,8 @@ pub fn work(role: Role, core: Option<usize>) -> Result<(), Exit> {
     Ok(done.inspect_err(|problem| _ = control.answer(&Answer::Failed(problem.clone())))?)
 }
 
-/// The first process of a guest. It waits for a suspended runner, since QEMU ends with a dead one.
+/// The init process of a guest. It has no silence timeout: a suspended runner may come back, and if
+/// the runner dies, QEMU exits too.
 #[cfg(target_os = "linux")]
 pub fn init() -> std::process::ExitCode {
     let done =
@@ -113,11 +114,13 @@ fn make_load(control: &mut Control) -> Result<(), Problem> {
         other => return other.map_or(Ok(()), |order| Err(unexpected(&order))),
     };
     let mut answer = Answer::Opened;
-    // The runner says nothing while an order is open, so a call in the middle of one is its end.
+    // The runner never sends a second order before we answer. If stdin becomes readable meanwhile,
+    // the runner has closed it, so exit.
     while !client.is_interrupted() {
         control.answer(&answer)?;
         client.idle()?;
-        // The end of input may have come with the order, and would not wake the client again.
+        // Check for the end of input here: if it arrived together with the order, it would not wake
+        // the client again.
         let Some(order) =
             control.order()?.filter(|_| !is_readable(control.as_fd(), Duration::ZERO))
         else {

@@ -1,4 +1,4 @@
-//! All that a figure says, as plain data. It knows nothing of runs, and nothing of layout.
+//! The contents of a figure, as plain data that is independent of runs and of layout.
 
 use hotcold_analysis::verdict::Verdict;
 use hotcold_experiment::figure::Scale;
@@ -8,19 +8,19 @@ use crate::style::Style;
 /// One picture: a panel for each y axis and each facet, over one x axis.
 #[derive(Clone, Debug)]
 pub struct Chart {
-    /// What to call its file.
+    /// The name of its file, without an extension.
     pub name: String,
     /// The heading.
     pub title: String,
-    /// What sets it apart from the other pictures of the same figure, or nothing.
+    /// What distinguishes it from the other pictures of the same figure. May be empty.
     pub subtitle: String,
-    /// Reasons to distrust all of it, shown where they cannot be missed.
+    /// Reasons to distrust the whole chart. They are shown prominently, under the heading.
     pub warnings: Vec<String>,
     /// The paragraphs below it.
     pub caption: Vec<String>,
     /// The printed width.
     pub width_cm: f64,
-    /// The printed height, unless it follows from the contents.
+    /// The printed height, or `None` to fit the contents.
     pub height_cm: Option<f64>,
     /// The axis that all panels share.
     pub x: XAxis,
@@ -37,13 +37,13 @@ pub struct Chart {
 pub struct XAxis {
     /// Its title, with the unit.
     pub title: String,
-    /// Its spacing. Categories stand at 0, 1, 2 and so on, and are drawn as bars.
+    /// The scale. Categories are at 0, 1, 2 and so on, and are drawn as bars.
     pub scale: Scale,
-    /// The places to label, in rising order. If there are none, round numbers are.
+    /// The positions to label, in ascending order. If empty, round numbers are labelled.
     pub ticks: Vec<(f64, String)>,
-    /// Whether marks that would hide each other are set side by side.
+    /// Whether overlapping marks are moved side by side.
     pub dodge: bool,
-    /// How far a linear axis goes on beyond its outer marks.
+    /// How far a linear axis extends beyond its outermost marks.
     pub margin: f64,
 }
 
@@ -52,7 +52,7 @@ pub struct XAxis {
 pub struct Series {
     /// Its name. Empty where the x axis already gives it.
     pub label: String,
-    /// Its look.
+    /// Its colour, marker and dash pattern.
     pub style: Style,
 }
 
@@ -61,9 +61,9 @@ pub struct Series {
 pub struct Row {
     /// The axis's title, with the unit.
     pub title: String,
-    /// Linear, which always takes in zero, or log.
+    /// Linear or logarithmic. A linear axis always includes zero.
     pub scale: Scale,
-    /// A value to rule a line at: the baseline, or a full core.
+    /// Where to draw a horizontal reference line, such as at the baseline or at one full core.
     pub reference: Option<f64>,
     /// The traces of each facet.
     pub panels: Vec<Vec<Trace>>,
@@ -72,26 +72,26 @@ pub struct Row {
 /// One series in one panel.
 #[derive(Clone, Debug, Default)]
 pub struct Trace {
-    /// Its place in [`Chart::series`].
+    /// Its index in [`Chart::series`].
     pub series: usize,
     /// Its points.
     pub marks: Vec<Mark>,
-    /// The unbroken stretches of its curve.
+    /// The continuous segments of its curve.
     pub lines: Vec<Vec<(f64, f64)>>,
 }
 
 /// One point or bar, in the units of its axes.
 #[derive(Clone, Debug)]
 pub struct Mark {
-    /// Its place on the x axis.
+    /// Its position on the x axis.
     pub x: f64,
     /// The estimate.
     pub y: f64,
     /// The ends of its interval.
     pub interval: Option<(f64, f64)>,
-    /// The single values to show behind it.
+    /// The values of individual trials, drawn behind the mark.
     pub trials: Vec<f64>,
-    /// Anything but `ok` is marked.
+    /// A mark whose verdict is not `ok` is drawn hollow.
     pub verdict: Verdict,
     /// What it shows on hover.
     pub tooltip: String,
@@ -122,7 +122,7 @@ impl Row {
 }
 
 impl Mark {
-    /// A value with no interval, no trials and nothing against it.
+    /// A mark with no interval, no trials and the verdict `ok`.
     pub fn bare(x: f64, y: f64, tooltip: String) -> Self {
         Self { x, y, interval: None, trials: Vec::new(), verdict: Verdict::Ok, tooltip }
     }

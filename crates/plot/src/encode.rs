@@ -1,4 +1,4 @@
-//! PNG and PDF, both made from the SVG so that all three show the same.
+//! PNG and PDF, both converted from the SVG so that all three formats look the same.
 
 use std::sync::{Arc, LazyLock};
 
@@ -10,22 +10,22 @@ use resvg::usvg::{Options, Tree};
 /// At this resolution a unit of the parsed tree is one point.
 const POINTS_PER_INCH: f32 = 72.0;
 const PNG_DPI: f32 = 300.0;
-/// A poster gets a lower resolution, not a bitmap of gigabytes.
+/// A very large figure gets a lower resolution, so that its bitmap does not take gigabytes.
 const MAX_PIXELS: f32 = 40e6;
 
-/// A kind of file.
+/// An output file format.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Format {
-    /// Vectors, with real text, its font, and each mark's values on hover.
+    /// Vector graphics with real text, an embedded font, and a tooltip on each mark.
     Svg,
-    /// Pixels, at 300 an inch.
+    /// A bitmap at 300 dpi.
     Png,
-    /// Vectors, with real text and its font.
+    /// Vector graphics with real text and an embedded font.
     Pdf,
 }
 
 impl Format {
-    /// The ending of a file's name, without the dot.
+    /// The file extension, without the dot.
     pub fn extension(self) -> &'static str {
         match self {
             Self::Svg => "svg",
@@ -69,7 +69,7 @@ fn png(tree: &Tree) -> Result<Vec<u8>, Problem> {
     let mut encoder = png::Encoder::new(&mut file, pixels.width(), pixels.height());
     encoder.set_color(png::ColorType::Rgba);
     encoder.set_compression(png::Compression::Default);
-    // With its resolution stated, a document places the picture at its printed size.
+    // Record the resolution, so that documents import the picture at its printed size.
     let per_metre = (scale * POINTS_PER_INCH / 0.0254).round() as u32;
     let unit = png::Unit::Meter;
     encoder.set_pixel_dims(Some(png::PixelDimensions { xppu: per_metre, yppu: per_metre, unit }));

@@ -6,8 +6,8 @@ use hotcold_experiment::metric::Metric;
 use hotcold_experiment::parameter::Param;
 use hotcold_model::value;
 
-/// The title, or the name of an experiment that has none. Titles often state the pool's size,
-/// so a `--set` that changed it is added.
+/// The experiment's title, or its name if it has no title. Titles often state the pool's size, so a
+/// `--set` that changed the size is appended.
 pub fn heading(experiment: &ExperimentRecord) -> String {
     let title = if experiment.settings.title.is_empty() {
         &experiment.name
@@ -33,5 +33,5 @@ pub fn verdict_with_count(point: &PointSummary, metric: Metric) -> String {
     }
 }
 
-/// What every figure and finding from an emulated guest says.
+/// The notice on every figure and finding that comes from an emulated guest.
 pub const EMULATED: &str = "These figures are emulated, and no guide to real speed.";

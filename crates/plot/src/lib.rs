@@ -1,4 +1,4 @@
-//! Figures and the HTML report from a run's summary, with no file I/O and no system font.
+//! Draws figures from a run's summary, with no file I/O and no system font.
 //!
 //! `compose` decides what a figure says, as a plain [`chart::Chart`]; `render` lays a chart out
 //! and draws it with plotters, as SVG; `encode` makes PNG and PDF from that same SVG.
@@ -34,7 +34,7 @@ pub struct Drawing {
     svg: String,
 }
 
-/// What came of a run's figures.
+/// The result of drawing a run's figures.
 #[derive(Clone, Debug, Default)]
 pub struct Drawn {
     /// The pictures. One figure can give several, or none.
@@ -44,7 +44,7 @@ pub struct Drawn {
 }
 
 impl Drawing {
-    /// The contents of its file.
+    /// The drawing as the bytes of a file in this format.
     pub fn encode(&self, format: Format) -> Result<Vec<u8>, Problem> {
         format.encode(&self.svg)
     }
@@ -92,7 +92,7 @@ impl Drawn {
     }
 }
 
-/// Draws these figures of a run or, given none, those that follow from what it swept.
+/// Draws these figures of a run. If `figures` is empty, draws default figures that suit the sweep.
 pub fn draw(
     manifest: &Manifest,
     summary: &[PointSummary],

@@ -1,7 +1,7 @@
 //! How each series looks.
 //!
-//! The colours are Okabe and Ito's and Paul Tol's, made for colour-blind readers. No palette keeps
-//! ten series apart, and none in greyscale, so the marker and the dash say the same again.
+//! The colours are Okabe and Ito's and Paul Tol's, made for colour-blind readers. No palette can
+//! keep ten series apart, least of all in greyscale, so series also differ in marker and dash.
 
 use hotcold_model::catalogue::CONTROL;
 
@@ -16,7 +16,7 @@ pub enum Marker {
     Cross(u16),
     /// Two triangles tip to tip, turned by these degrees.
     Hourglass(u16),
-    /// A star with this many rays. Published values alone have stars.
+    /// A star with this many rays. Only published values use stars.
     Star(u8),
 }
 
@@ -27,9 +27,9 @@ pub struct Style {
     pub colour: u32,
     /// The shape at each point.
     pub marker: Marker,
-    /// Lengths of ink and gap by turns, in tenths of a point. Empty for a solid line.
+    /// Alternating lengths of dash and gap, in tenths of a point. Empty for a solid line.
     pub dash: &'static [u8],
-    /// Whether it is thin, and lies behind the others.
+    /// Whether the series is drawn thin and behind the others.
     pub quiet: bool,
 }
 
@@ -72,7 +72,7 @@ const BACKENDS: [(&str, Style); 17] = [
     ("apache-prefork", style(0x663333, Marker::Cross(45), DOTS)),
 ];
 
-// The three lengths share no factor, so a style repeats only after all combinations.
+// The lengths of these three arrays are coprime, so every combination is used before one repeats.
 const COLOURS: [u32; 7] = [0x004488, 0xBB5566, 0xDDAA33, 0x228833, 0x33BBEE, 0x7744AA, 0x444444];
 const DASHES: [&[u8]; 5] = [SOLID, LONG, DASH_DOT, SHORT, DASH_DOTS];
 const MARKERS: [Marker; 12] = [
@@ -92,13 +92,14 @@ const MARKERS: [Marker; 12] = [
 const COMBINATIONS: usize = COLOURS.len() * DASHES.len() * MARKERS.len();
 
 impl Style {
-    /// The style of the value in this place, among the values of a parameter.
+    /// The style for a parameter's value with this index.
     pub fn nth(index: usize) -> Self {
         let dash = DASHES[index % DASHES.len()];
         style(COLOURS[index % COLOURS.len()], MARKERS[index % MARKERS.len()], dash)
     }
 
-    /// A style for each backend. An unknown name's follows from the name, unless that would clash.
+    /// A style for each backend. An unknown backend's style comes from a hash of its name, unless
+    /// that style would look too much like another.
     pub fn of_backends(names: &[String]) -> Vec<Self> {
         let known = |name: &String| BACKENDS.iter().find(|row| row.0 == name).map(|row| row.1);
         let mut taken: Vec<Self> = names.iter().filter_map(known).collect();
@@ -113,13 +114,14 @@ impl Style {
         names.iter().map(|name| known(name).unwrap_or_else(|| invented(name))).collect()
     }
 
-    /// The style of the published series in this place, in the colour of ours that it matches.
+    /// The style of the published series with this index. It takes the colour of `ours`, the
+    /// matching measured series, if there is one.
     pub fn published(index: usize, ours: Option<Self>) -> Self {
         let rays = [5, 4, 6, 3, 8][index % 5];
         style(ours.map_or(0x555555, |style| style.colour), Marker::Star(rays), SOLID)
     }
 
-    /// Whether it stands for someone else's result.
+    /// Whether this is the style of a published result.
     pub fn is_published(&self) -> bool {
         matches!(self.marker, Marker::Star(_))
     }

@@ -126,7 +126,7 @@ fn chart(
             scale: Scale::Linear,
             ticks: (0..).map(f64::from).zip(settings.iter().cloned()).collect(),
             dodge: true,
-            // More settings need the room for their labels.
+            // With more than three settings, their labels need the whole width.
             margin: if settings.len() <= 3 { 0.3 } else { 0.0 },
         },
         facets: vec![String::new()],

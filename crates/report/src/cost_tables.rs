@@ -10,7 +10,7 @@ use hotcold_model::text;
 
 use crate::table::Table;
 
-/// Both as tables, each under its title. A run that allows neither has none.
+/// The cost table and the catch-up table, each with its title. An empty table is left out.
 pub fn tables(run: &Run) -> Vec<(String, Table)> {
     let table = |along: Along, header: &[&str], rows: Vec<(Coordinates, Vec<String>)>| {
         let keys = keys_beside(run, along);
@@ -44,7 +44,7 @@ pub fn tables(run: &Run) -> Vec<(String, Table)> {
         (cost.at, vec![format!("{value:.1}"), interval, r_squared])
     };
     let catch_up = |found: CatchUp| {
-        // Two digits, since it is interpolated.
+        // Only two significant digits, because the ratio is interpolated.
         let shown = |ratio: f64| text::percent(format!("{ratio:.1e}").parse().unwrap_or(ratio));
         let word = if found.from_the_start { "from" } else { "about" };
         let ratio = found.hot_ratio.map(|ratio| format!("{word} {}", shown(ratio)));

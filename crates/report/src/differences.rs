@@ -8,7 +8,7 @@ use hotcold_experiment::parameter::Param;
 use hotcold_model::value::duration_text;
 use hotcold_model::wire::host::Host;
 
-/// With the facts of the first so many `machines`.
+/// A run's settings and versions, and the facts about its first `machines` hosts.
 fn facts(run: &Run, machines: usize) -> BTreeMap<String, String> {
     let manifest = &run.manifest;
     let of_host = |(index, host): (usize, &Host)| {
@@ -38,7 +38,7 @@ fn facts(run: &Run, machines: usize) -> BTreeMap<String, String> {
     facts
 }
 
-/// Each fact on which the runs disagree, with what every side has for it.
+/// Each fact that differs between the runs, with its value on every side.
 pub fn differences(sides: &[Side<'_>]) -> Vec<(String, Vec<String>)> {
     let runs = sides.iter().flat_map(|side| &side.runs);
     let machines = runs.map(|run| run.manifest.hosts.len()).min().unwrap_or(0);

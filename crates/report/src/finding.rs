@@ -33,7 +33,8 @@ impl Ratio<'_> {
     }
 }
 
-/// The largest gap to the baseline, and how far the rest of the sweep closes it.
+/// States the largest gap to the baseline, and where in the sweep that backend comes closest to the
+/// baseline.
 pub fn finding(experiment: &ExperimentRecord, summary: &[PointSummary]) -> String {
     let compared = summary.iter().filter(|point| !point.is_baseline() && !point.is_control());
     let valid = compared.filter(|point| point.is_usable(Metric::RelativeThroughput));
@@ -98,7 +99,7 @@ pub fn finding(experiment: &ExperimentRecord, summary: &[PointSummary]) -> Strin
     }
 }
 
-/// For a run with nothing to compare.
+/// States the highest throughput. This is the finding of a run that has no usable ratios.
 fn fastest(experiment: &ExperimentRecord, summary: &[PointSummary]) -> String {
     let valid =
         summary.iter().filter(|point| point.is_usable(Metric::RequestsPerS) && !point.is_control());

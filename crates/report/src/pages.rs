@@ -116,7 +116,8 @@ pub fn of_comparison(
     report.html()
 }
 
-/// A line for each machine: its kernel, its processor, and its part in the run.
+/// A line for each machine, with its kernel and one detail: the processor, a cluster member's
+/// network link, or whether a guest is emulated.
 pub fn machines(manifest: &Manifest) -> Vec<String> {
     let machine = |host: &Host| {
         let name = host.name().map_or_else(String::new, |name| format!("{name}: "));

@@ -9,7 +9,7 @@ use hotcold_plot::labels;
 use crate::estimate;
 use crate::table::Table;
 
-/// No table that is laid out side by side has more backends, or more settings.
+/// The most backends, and the most settings, that a side-by-side table may have.
 const MAX_SIDE: usize = 60;
 
 fn value(point: &PointSummary, metric: Metric) -> String {
@@ -36,7 +36,8 @@ fn verdict(point: &PointSummary) -> String {
     }
 }
 
-/// A row for each point: its throughput, its ratio, further metrics under their headings, and its verdict.
+/// A row for each point, with its throughput, its ratio to the baseline, the metrics in `more` and
+/// its verdict.
 pub fn row_by_row(run: &Run, more: &[(Metric, &str)]) -> Table {
     let experiment = &run.manifest.experiment;
     let keys = experiment.keys();
@@ -56,7 +57,8 @@ pub fn row_by_row(run: &Run, more: &[(Metric, &str)]) -> Table {
         .with_kernels(&run.manifest, run.summary.iter().map(|point| &point.at))
 }
 
-/// Whether some ratio of throughputs shows the client or the offered rate, and not the server.
+/// Whether any throughput ratio was limited by the client or the offered rate rather than by the
+/// server.
 pub fn needs_efficiency(summary: &[PointSummary]) -> bool {
     summary.iter().filter(|point| !point.is_baseline()).any(|point| {
         let is_capped = match point.mark(Metric::RelativeThroughput) {
@@ -68,25 +70,26 @@ pub fn needs_efficiency(summary: &[PointSummary]) -> bool {
     })
 }
 
-/// What a table shows of the baseline, in which unit, and what it shows of the others.
+/// The metrics of a side-by-side table: an absolute one for the baseline, with its unit, and a
+/// relative one for the other backends.
 pub struct Measure {
     absolute: Metric,
     unit: &'static str,
     relative: Metric,
 }
 
-/// Requests each second.
+/// Requests per second.
 pub const THROUGHPUT: Measure =
     Measure { absolute: Metric::RequestsPerS, unit: "req/s", relative: Metric::RelativeThroughput };
-/// The server's CPU time for a request.
+/// The server's CPU time per request.
 pub const EFFICIENCY: Measure = Measure {
     absolute: Metric::ServerCpuUsPerRequest,
     unit: "µs CPU",
     relative: Metric::RelativeEfficiency,
 };
 
-/// The backends beside each other, if such a table `fits`. It shows the baseline's own figure, and the
-/// others as shares of it. A star marks a figure whose trials are not `ok`.
+/// A table with the backends side by side, if one `fits`. The baseline shows its absolute value,
+/// and the others a percentage of the baseline. A star marks a value whose trials are not `ok`.
 pub fn side_by_side(run: &Run, measure: &Measure, fits: fn(&Table) -> bool) -> Option<Table> {
     let (experiment, summary) = (&run.manifest.experiment, &run.summary);
     let baseline =

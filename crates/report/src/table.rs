@@ -14,17 +14,17 @@ pub struct Table {
     pub header: Vec<String>,
     /// The rows, each as long as the header.
     pub rows: Vec<Vec<String>>,
-    /// The columns that hold words, and are set flush left.
+    /// The indices of the columns that hold text, which are aligned left.
     pub words: Vec<usize>,
 }
 
 impl Table {
-    /// The headings of the columns for these parameters, which name their units.
+    /// The column headings for these parameters, including their units.
     pub fn headings(params: &[Param]) -> Vec<String> {
         params.iter().map(|param| param.column().to_owned()).collect()
     }
 
-    /// A point's cells in those columns.
+    /// A point's values for these parameters.
     pub fn cells(at: &Coordinates, params: &[Param]) -> Vec<String> {
         let shown = |cell: &Cell| match cell {
             Cell::Number(number) => text::rounded(*number),
@@ -34,7 +34,7 @@ impl Table {
         at.select(params).into_iter().map(shown).collect()
     }
 
-    /// Where guests ran different kernels, adds each row's kernel after its guest.
+    /// If the guests ran different kernels, adds a kernel column after the guest column.
     pub fn with_kernels<'a>(
         mut self,
         manifest: &Manifest,

@@ -9,29 +9,33 @@ use hotcold_model::text::{self, counted, duration, percent, rounded};
 pub fn remedy(verdict: Verdict) -> &'static str {
     match verdict {
         Verdict::Invalid => {
-            "Do not use these figures. Check the server's replies, its limits on idle connections, and that the duration is many round trips long."
+            "Do not use these figures. Check the server's replies and its limits on idle \
+             connections. Also check that the duration covers many round trips."
         }
         Verdict::Throttled => {
-            "These figures show the CPU quota, not the server. Lift the quota, or raise it above the cores in use: `docker run --cpus`, systemd's `CPUQuota`, or the cgroup's cpu.max."
+            "These figures show the CPU quota, not the server. Remove the quota, or raise it above \
+             the cores in use: `docker run --cpus`, systemd's `CPUQuota`, or the cgroup's cpu.max."
         }
         Verdict::Unsteady => {
-            "These figures are not those of a steady state. Measure for a longer duration."
+            "These figures do not describe a steady state. Measure for a longer duration."
         }
         Verdict::ClientBound => {
             "The server could have done more, so its throughput is a lower bound. Give it more `work` per request or, in an open loop, a lower `rate`."
         }
         Verdict::Overloaded => {
-            "The server did not carry this load. Unless that is what you study, look at its errors, offer less, or allow a longer timeout."
+            "The server could not keep up with this load. Unless you are studying overload, check \
+             the server's errors, reduce the load, or allow a longer timeout."
         }
         Verdict::LatencyBound => {
-            "These figures show the round trip, not capacity. Raise `hot` or `pipeline`."
+            "These figures are limited by the round-trip time, not by the server's capacity. Raise \
+             `hot` or `pipeline`."
         }
         Verdict::Noisy => "Stop other programs, or move to a quieter machine, and run again.",
         Verdict::Ok => "",
     }
 }
 
-/// The reasons for a verdict, as the column `reason` holds them.
+/// The reasons for a verdict, as the text of the `reason` column.
 pub fn explain(reasons: &[Reason]) -> String {
     reasons.iter().map(clause).collect::<Vec<_>>().join("; also, ")
 }

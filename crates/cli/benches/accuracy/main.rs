@@ -13,14 +13,14 @@ use hotcold_model::text::rounded;
 
 const HOTCOLD: &str = env!("CARGO_BIN_EXE_hotcold");
 
-/// The error that a figure may have, as a share of its truth.
+/// The largest error allowed, as a share of the true value.
 const TOLERANCE: f64 = 0.05;
 
 /// The rows of a run's summary.csv.
 struct Summary(Vec<HashMap<String, String>>);
 
 impl Summary {
-    /// Runs an experiment in which each of `habits` is a server with so much work for a request.
+    /// Runs an experiment with one server for each of `habits`. Each spends `work` on a request.
     fn of(experiment: &str, habits: &[&str], work: &str) -> Self {
         let itself = std::env::current_exe().expect("the benchmark has a path");
         let server = |habit: &&str| {
@@ -39,7 +39,7 @@ impl Summary {
         Self(rows.expect("a run has a summary").deserialize().flatten().collect())
     }
 
-    /// The estimate of a metric at the point that has these cells.
+    /// The estimate of a metric at the point that matches these (column, value) pairs.
     fn get(&self, metric: &str, cells: &[(&str, &str)]) -> f64 {
         let is_wanted = |row: &&HashMap<String, String>| {
             row["metric"] == metric && cells.iter().all(|(column, cell)| row[*column] == *cell)
@@ -77,9 +77,10 @@ fn added_work() -> Vec<Check> {
     };
     let small = check("CPU time added by 2 µs of work", "µs", 2.0, added_us("4", "request"));
     vec![
-        // It is the difference of two figures that are seven times as large.
+        // The result is the difference of two figures seven times its size, so allow more error.
         Check { tolerance: 0.2, ..small },
-        // A much slower rotation would leave each socket colder, which really costs more.
+        // No rotation: with this much work each socket would be idle longer, which has a real cost
+        // of its own.
         check(
             "CPU time added by 20 µs of work, without rotation",
             "µs",
@@ -89,7 +90,7 @@ fn added_work() -> Vec<Check> {
     ]
 }
 
-/// A subject beside a plain one, at 20 hot of 200.
+/// Measures a server with this habit against a plain one, with 20 of 200 connections hot.
 fn beside_plain(habit: &str, work: &str) -> Summary {
     let experiment = format!(
         "backend = ['plain', '{habit}']; connections = 200; hot = 20; repetitions = 10; duration = '600ms'"
@@ -159,7 +160,8 @@ fn open_loop() -> Vec<Check> {
         "",
     );
     let at = |metric| run.get(metric, &[("work_us", "4000")]);
-    // The Pollaczek-Khinchine formula for Poisson arrivals and a fixed service time, at the rate that came.
+    // The Pollaczek-Khinchine formula for Poisson arrivals and a fixed service time, at the rate
+    // that was actually offered.
     let (service_ms, load) = (4.0, at("offered_per_s") * 4e-3);
     let latency_ms = service_ms * (1.0 + load / (2.0 * (1.0 - load)));
     vec![
@@ -178,7 +180,8 @@ fn open_loop() -> Vec<Check> {
     ]
 }
 
-/// The truth is the same pair of rigs with no other beside them, in long slices.
+/// Checks that other rigs in a batch do not bias a ratio. The true value comes from measuring the
+/// same two rigs by themselves, in long slices.
 fn crowd() -> Vec<Check> {
     let common = "hot = 20; work = '2us'; baseline = { cold = 0 }";
     let crowded = Summary::of(

@@ -1,4 +1,4 @@
-//! A small HTTP server with one habit, whose cost follows from arithmetic.
+//! A small HTTP server with one chosen habit, such as pausing, whose cost can be calculated.
 
 use std::io::{ErrorKind, Read, Write};
 use std::time::{Duration, Instant};
@@ -9,11 +9,11 @@ use mio::{Events, Interest, Poll, Token};
 const REPLY: &[u8] = b"HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nok";
 const LISTENER: Token = Token(usize::MAX);
 
-/// `pausing` stops after every so many requests, as a garbage collector would.
+/// `pausing` stalls after this many requests, as a garbage collector would.
 pub const REQUESTS_BETWEEN_PAUSES: u32 = 3000;
 pub const PAUSE: Duration = Duration::from_millis(50);
 
-/// `ticking` does a chore on a timer, with or without load.
+/// `ticking` does background work on a timer, with or without load.
 pub const TICK: Duration = Duration::from_millis(250);
 pub const CHORE: Duration = Duration::from_millis(75);
 
@@ -22,7 +22,8 @@ fn spin(length: Duration) {
     while began.elapsed() < length {}
 }
 
-/// Serves until it is killed. `spinning` never sleeps, and `threaded` has a thread that never does.
+/// Serves until killed. `spinning` polls without sleeping, and `threaded` has a second thread that
+/// is always busy.
 pub fn serve(habit: &str, work: Duration, address: &str) -> std::io::Result<()> {
     let (mut poll, mut events) = (Poll::new()?, Events::with_capacity(256));
     let mut listener = TcpListener::bind(address.parse().map_err(std::io::Error::other)?)?;

@@ -84,7 +84,7 @@ pub fn load(arguments: &args::LoadArgs) -> Result<(), Exit> {
 
 fn point(arguments: &args::LoadArgs) -> Result<Point, Exit> {
     if arguments.threads.is_some_and(|threads| threads != 1) {
-        let remedy = "leave out -t; the verdict says when that one thread was the limit";
+        let remedy = "leave out -t; the verdict is client-bound if that thread was the bottleneck";
         return Err(Exit::bad_input(Problem::new("the client is a single thread", remedy)));
     }
     let point = planning::point_from_flags(&[
@@ -118,7 +118,7 @@ fn catch_signals() -> std::io::Result<UnixStream> {
     Ok(reader)
 }
 
-/// Tries each address of the name in turn.
+/// Opens the pool, trying each address of the target's host in turn.
 fn open(
     target: &Target,
     point: &Point,

@@ -20,7 +20,8 @@ pub struct LoadResult<'a> {
     pub url: &'a Url,
     pub point: &'a Point,
     pub measurement: &'a Measurement,
-    /// Every good reply, those to proofs and warm-up included: what the server's log should show.
+    /// All successful replies, including those during warm-up and the verification of the pool. The
+    /// server's log should show the same number.
     pub replies: u64,
 }
 
@@ -165,7 +166,8 @@ fn section(title: &str, rows: Vec<(String, String)>) {
     say("");
 }
 
-/// Bins that end at 1, 2, 5, 10 and so on, since latencies spread over decades.
+/// A histogram whose bins end at 1, 2, 5, 10 µs and so on, because latencies span orders of
+/// magnitude.
 fn distribution(tally: &Tally) -> Vec<(String, String)> {
     let mut ends = (0..).flat_map(|power| [1.0, 2.0, 5.0].map(|digit| digit * 10f64.powi(power)));
     let mut bins: Vec<(f64, u64)> = Vec::new();

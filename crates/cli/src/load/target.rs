@@ -1,4 +1,4 @@
-//! From a URL and headers to a request, with the user's text kept from breaking out of it.
+//! Builds a request from a URL and headers, and rejects input that would break its framing.
 
 use std::path::PathBuf;
 
@@ -22,8 +22,8 @@ impl Target {
         let method = arguments.method.trim().to_uppercase();
         if !is_token(&method) || method == "CONNECT" {
             return Err(Problem::new(
-                format!("{:?} is not a method to measure", arguments.method),
-                "use one such as GET or HEAD",
+                format!("{:?} is not a method that hotcold can measure", arguments.method),
+                "use a method such as GET or HEAD",
             ));
         }
         let mut headers: Vec<(String, String)> =
@@ -68,11 +68,11 @@ impl Target {
 }
 
 fn url(typed: &str) -> Result<Url, Problem> {
-    let remedy = "write one such as http://127.0.0.1:8080/";
-    // The URL parser would drop these without a word.
+    let remedy = "write a URL such as http://127.0.0.1:8080/";
+    // The URL parser would silently drop control characters.
     if typed.contains(char::is_control) {
         return Err(Problem::new(
-            format!("the URL {typed:?} holds a line break or another control character"),
+            format!("the URL {typed:?} contains a line break or another control character"),
             remedy,
         ));
     }
@@ -85,7 +85,7 @@ fn url(typed: &str) -> Result<Url, Problem> {
         )),
         "http" if url.username().is_empty() && url.password().is_none() => Ok(url),
         "http" => Err(Problem::new(
-            "the URL holds a user name or password",
+            "the URL contains a user name or password",
             "send them with --header 'Authorization: ...'",
         )),
         other => Err(Problem::new(format!("the scheme `{other}` is not http"), remedy)),
@@ -97,7 +97,7 @@ fn header(typed: &str) -> Result<(String, String), Problem> {
         |why: &str, remedy: &str| Err(Problem::new(format!("the header {typed:?} {why}"), remedy));
     if typed.contains(|c: char| c.is_control() && c != '\t') {
         return refuse(
-            "holds a line break or another control character",
+            "contains a line break or another control character",
             "give each header its own --header",
         );
     }

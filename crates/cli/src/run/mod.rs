@@ -33,7 +33,7 @@ use crate::exit::Exit;
 use crate::gate::Gate;
 use crate::{args, experiments, identity, planning, plot, report, terminal};
 
-/// Where a run keeps the comparison that it ends in.
+/// The subdirectory for a run's comparison with `--against`, or between its guests.
 const COMPARISON: &str = "comparison";
 
 pub fn run(arguments: &args::RunArgs) -> Result<(), Exit> {
@@ -44,15 +44,15 @@ pub fn run(arguments: &args::RunArgs) -> Result<(), Exit> {
     })
 }
 
-/// An experiment on machines that have admitted it.
+/// A planned experiment, with testbeds that are up and able to run it.
 struct Ready {
     testbeds: Testbeds,
     experiment: Experiment,
     plan: Plan,
     manifest: Manifest,
-    /// The new run's directory, if guests needed it for their console logs.
+    /// The new run's directory, if it was claimed early to hold the guests' console logs.
     writer: Option<Writer>,
-    /// Takes those logs in a dry run.
+    /// Holds the guests' console logs in a dry run.
     _scratch: Option<Scratch>,
 }
 
@@ -106,7 +106,7 @@ fn carry_out(arguments: &args::RunArgs, launcher: &Launcher) -> Result<(), Exit>
         Err(_) if launcher.is_interrupted() => State::Interrupted,
         Err(_) => State::Failed,
     };
-    // The first problem is the one to report: on a full disk, wrapping up fails too.
+    // If measuring failed, report that error: on a full disk, `wrap_up` fails as well.
     let wrapped_up = wrap_up(&writer, &manifest);
     let (run, files) = measured.and(wrapped_up).map_err(|problem| {
         Exit::from(problem).noting(&kept(saved, writer.directory(), arguments))
@@ -147,7 +147,8 @@ fn prepare(
     let spec = TestbedSpec::new(launcher, &testbed_flags, &mut experiment, &first, is_gated)
         .map_err(|failure| match resumed {
             Some(_) => failure.noting(
-                "A run keeps its paths as they were typed: resume it from the same directory.",
+                "A run stores paths as they were typed, so resume it from the same working \
+                 directory.",
             ),
             None => failure,
         })?;
@@ -203,14 +204,15 @@ fn wrap_up(writer: &Writer, manifest: &Manifest) -> Result<(Run, Vec<PathBuf>), 
     Ok((run, files))
 }
 
-/// A run stores neither what it is compared with nor its gate, so the command repeats them.
+/// Says how many trials were saved, and how to resume. The suggested command repeats `--against`
+/// and `--fail-on-regression`, because a run does not store them.
 fn kept(saved: usize, directory: &Path, arguments: &args::RunArgs) -> String {
     let quoted = |path: &Path| terminal::quoted(&path.display().to_string()).to_string();
     let mut flags = format!("--out {}", quoted(directory));
     flags.extend(arguments.against.iter().map(|other| format!(" --against {}", quoted(other))));
     flags.extend(Gate(arguments.fail_on_regression).flag());
     format!(
-        "Kept {} in {}. To go on: hotcold run --resume {flags}",
+        "Kept {} in {}. To continue: hotcold run --resume {flags}",
         text::counted(saved as u64, "finished trial"),
         directory.display()
     )

@@ -64,7 +64,8 @@ impl Meter {
             Some(last) if last.repetitions != repetitions => {
                 self.bar.suspend(|| {
                     terminal::progress(&format!(
-                        "the pilot calls for {repetitions} repetitions to reach the precision"
+                        "the pilot shows that the requested precision needs {repetitions} \
+                         repetitions"
                     ))
                 });
             }
@@ -82,7 +83,8 @@ impl Meter {
             .set_position((progress.done.div_duration_f64(progress.total) * STEPS as f64) as u64);
     }
 
-    /// The plan's estimate, corrected by the pace so far. A few seconds of prior keep it steady at first.
+    /// The plan's estimate, scaled by the pace so far. Adding a few seconds to both the elapsed and
+    /// the planned time keeps the pace from jumping at the start.
     fn time_left(&self, progress: Progress) -> Duration {
         let prior = Duration::from_secs(3);
         let pace = (self.began.elapsed() + prior).div_duration_f64(progress.done + prior);
@@ -96,7 +98,7 @@ impl Meter {
     }
 }
 
-/// A time that is only an estimate.
+/// Formats an estimated time coarsely, in seconds, minutes or hours.
 pub fn rough(time: Duration) -> String {
     match time.as_secs_f64().ceil() as u64 {
         seconds @ ..120 => format!("{seconds} s"),

@@ -1,4 +1,4 @@
-//! What a run prints: its points beforehand, and afterwards the table, the finding and the warnings.
+//! What a run prints: the points of a dry run, or the table, the finding and the warnings.
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -22,7 +22,7 @@ use crate::report;
 use crate::terminal::{self, BOLD, DIM, paragraph, say};
 
 const BY_EFFICIENCY: &str = "The server was not always the limit, so compare efficiency too: \
-                             requests for each second of the server's CPU time.";
+                             requests per second of server CPU time.";
 
 pub fn preview(manifest: &Manifest, expected: Duration) {
     let (experiment, settings) = (&manifest.experiment, &manifest.experiment.settings);
@@ -51,7 +51,8 @@ pub fn preview(manifest: &Manifest, expected: Duration) {
     ));
     if let Some(percent) = settings.precision {
         say(&format!(
-            "That is the pilot. A precision of {percent}% may take up to {} repetitions.",
+            "That is only the pilot, which estimates the noise. A precision of {percent}% may take \
+             up to {} repetitions.",
             settings.max_repetitions
         ));
     }
@@ -70,7 +71,7 @@ pub fn show(run: &Run, directory: &Path, figures: &[PathBuf]) {
         Some(table) => {
             terminal::say_table(&table);
             if summary.iter().any(|point| point.mark(Metric::RelativeThroughput) != Verdict::Ok) {
-                say("  * trials behind this figure are not ok: see the warnings");
+                say("  * at least one trial behind this figure is not ok: see the warnings");
             }
             let efficiency =
                 result_tables::side_by_side(run, &result_tables::EFFICIENCY, terminal::fits);

@@ -1,4 +1,4 @@
-//! `--resume`: a run goes on only as the same experiment, build and kernel.
+//! `--resume`: continues a run, provided that its experiment, build and kernel are unchanged.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -15,7 +15,7 @@ use crate::directory::RESULTS;
 use crate::exit::Exit;
 use crate::{args, experiments};
 
-/// A stored run that this process now has the lock on.
+/// A stored run, locked by this process.
 pub struct Unfinished {
     writer: Writer,
     manifest: Manifest,
@@ -41,7 +41,7 @@ impl Unfinished {
         self.writer.directory()
     }
 
-    /// Checks that `fresh` describes the same run, and returns what the run holds.
+    /// Checks that `fresh` describes the same run, and returns the stored manifest and trials.
     pub fn continue_as(self, fresh: &Manifest) -> Result<(Writer, Manifest, Vec<Trial>), Problem> {
         let Self { writer, manifest } = self;
         let directory = writer.directory().display().to_string();
@@ -119,7 +119,7 @@ fn difference(
     Ok(Some(if names(stored) != names(fresh) {
         (
             format!("it began on {}, and this is {}", names(stored), names(fresh)),
-            "go on where it began",
+            "resume it on the same hosts",
         )
     } else if address(stored) != address(fresh) {
         ("the servers' address has changed".into(), "restore it")
@@ -131,24 +131,25 @@ fn difference(
             "boot that kernel",
         )
     } else if stored.build != fresh.build {
-        ("another build of hotcold began it".into(), "use that build")
+        ("it was started by another build of hotcold".into(), "use that build")
     } else if machine(stored) != machine(fresh) {
         ("the processor, its mitigations or the usable cores have changed".into(), "restore them")
     } else if !changed.is_empty() {
         (
-            format!("the experiment has changed, in its {}", text::listed(&changed)),
-            "leave out the experiment and `--set` to go on as it began",
+            format!("the experiment has changed (it differs in {})", text::listed(&changed)),
+            "leave out the experiment and `--set` to continue with the stored experiment",
         )
     } else if stored.programs != fresh.programs {
-        ("a server or load tool has another version".into(), "restore it")
+        ("the version of a server or load tool has changed".into(), "restore it")
     } else if fresh.label.is_some() && fresh.label != stored.label {
-        ("it has another label".into(), "leave out `--label`")
+        ("it has a different label".into(), "leave out `--label`")
     } else {
         return Ok(None);
     }))
 }
 
-/// What differs in meaning. Comments, spelling and figures may change.
+/// The keys that differ in a way that affects the measurement. Comments, spelling and figures are
+/// free to change.
 fn changed_keys(
     stored: &ExperimentRecord,
     fresh: &ExperimentRecord,

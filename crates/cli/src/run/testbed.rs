@@ -1,4 +1,4 @@
-//! From `--hosts` and `--kernel` to machines that are ready.
+//! Turns `--hosts` and `--kernel` into testbeds that are ready to use.
 
 use std::path::Path;
 
@@ -18,20 +18,20 @@ use crate::{args, experiments, terminal};
 
 const SLURM: &str = "slurm";
 
-/// All are alive together, each with its memory.
+/// All guests run at the same time, and each needs its own memory.
 const MAX_GUESTS: usize = 16;
 
-/// The kernel cuts its command line at 2,048 bytes, and hotcold needs some.
+/// The kernel truncates its command line at 2,048 bytes, and hotcold's own options need room.
 const MAX_APPEND_BYTES: usize = 1800;
 
-/// Where a run will be measured, checked as far as that goes without starting anything.
+/// Where a run will be measured, validated as far as possible without starting anything.
 pub enum TestbedSpec {
     Here,
     Cluster(Cluster, Access),
     Guests(Box<Guests>),
 }
 
-/// The flags as they were given, or else those that the run to resume began with.
+/// The testbed flags on the command line. If there are none, a resumed run uses its stored flags.
 pub fn testbed_flags(
     arguments: &args::RunArgs,
     stored: Option<&TestbedFlags>,
@@ -49,8 +49,8 @@ pub fn testbed_flags(
     let compares = testbed_flags.guests() > 1;
     let (cause, remedy) = if testbed_flags.guests() > MAX_GUESTS {
         (
-            format!("that makes {} guests, and the limit is {MAX_GUESTS}", testbed_flags.guests()),
-            "every `--kernel` boots with every `--append`: give fewer",
+            format!("that would boot {} guests, and the limit is {MAX_GUESTS}", testbed_flags.guests()),
+            "every `--kernel` boots with every `--append`, so give fewer of either",
         )
     } else if let Some(append) = testbed_flags.appends.iter().find(is_unfit) {
         (
@@ -63,7 +63,7 @@ pub fn testbed_flags(
     } else if compares && arguments.against.is_some() {
         (
             "several guests are compared with each other, not with `--against`".into(),
-            "leave it out, and give the reference as the first `--kernel`",
+            "leave out `--against`, and give the reference as the first `--kernel`",
         )
     } else if arguments.fail_on_regression.is_some() && !compares && arguments.against.is_none() {
         (
@@ -76,7 +76,8 @@ pub fn testbed_flags(
     Err(Problem::new(cause, remedy))
 }
 
-/// What a first plan may assume, so that mistakes show before any host is reached or guest is booted.
+/// The testbed limits to assume for the first plan, which finds mistakes before any host is
+/// contacted or any guest boots.
 pub fn first_limits(testbed_flags: &TestbedFlags) -> TestbedLimits {
     TestbedLimits { is_guest: testbed_flags.guests() > 0, ..TestbedLimits::default() }
 }
@@ -92,7 +93,8 @@ impl TestbedSpec {
         let (mut cluster, access) = match testbed_flags.hosts.as_deref() {
             None if testbed_flags.guests() == 0 => return Ok(Self::Here),
             None => {
-                // `git bisect run` has to skip a commit whose build left no kernel.
+                // Under a gate, an unreadable image counts as a failure to measure, so that `git
+                // bisect run` skips a commit whose build produced no kernel.
                 let refuse = if is_gated { Exit::from } else { Exit::bad_input };
                 let images =
                     testbed_flags.kernels.iter().map(|path| Image::read(path).map_err(refuse));
@@ -124,7 +126,7 @@ impl TestbedSpec {
             Self::Cluster(cluster, access) => {
                 let (server, clients) = (&cluster.server, text::listed(&cluster.clients));
                 terminal::progress(&terminal::paragraph(
-                    &format!("reaching {server} to serve, and {clients} to make load"),
+                    &format!("connecting to {server} (server) and {clients} (load)"),
                     "",
                 ));
                 Testbeds::cluster(launcher, &cluster, &access)

@@ -5,7 +5,7 @@ use crate::support::{BRIEF, Desk};
 const EXPERIMENT: &str =
     "backend = [\"select\", \"poll\", \"native\"]\nconnections = 20\nhot = [1, 2]\n";
 
-/// A copy of the run `out`, made quiet, in which each backend's speed is scaled as `speed` says.
+/// Copies the run `out` without its noise, and scales each backend's speed by `speed`.
 fn copy(desk: &Desk, name: &str, label: &str, speed: impl Fn(&str) -> f64) {
     std::fs::create_dir(desk.path(name)).unwrap();
     let mut manifest = desk.manifest();
@@ -80,7 +80,7 @@ fn the_gate_has_the_exit_statuses_that_git_bisect_needs() {
             .all(|text| text.contains("&lt;b&gt;worse") && !text.contains("<b>"))
     );
 
-    // With two runs a side, the baseline's own loss is seen.
+    // With two runs on each side, a slowdown of the baseline itself is detected.
     copy(&desk, "old2", "=old", |_| 1.002);
     copy(&desk, "baseline2", "baseline", |backend| 1.002 * slower("native")(backend));
     assert!(

@@ -1,4 +1,4 @@
-//! Real servers, load tools, and the user's own of either.
+//! External servers and load tools, both the supported ones and those that a user defines.
 
 use crate::support::{BRIEF, Desk, Ended, HOTCOLD, Running, eventually};
 
@@ -118,7 +118,8 @@ fn real_servers_hold_the_pool_and_serve_the_body_that_was_asked_for() {
             (9000.0..9400.0)
                 .contains(&(trial.number("bytes_per_s") / trial.number("requests_per_s")))
         );
-        // The first process of nginx and of Apache serves nothing, so this needs the whole tree.
+        // The parent process of nginx or Apache serves no requests, so this passes only if the
+        // whole process tree is counted.
         assert!(trial.number("server_cpu_us_per_request") > 2.0, "{trial:?}");
         assert!(
             desk.manifest()["programs"][trial.text("backend")]["version"]

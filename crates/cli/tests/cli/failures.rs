@@ -1,4 +1,4 @@
-//! Whatever ends a run, its finished trials stay, no worker does, and `--resume` completes it.
+//! However a run ends, its finished trials are kept, its workers exit, and `--resume` completes it.
 
 use std::collections::HashSet;
 

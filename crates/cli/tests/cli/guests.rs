@@ -19,7 +19,7 @@ fn with_kernels(more: &str) -> Desk {
     desk
 }
 
-/// What passes for a bzImage of 2 KiB.
+/// A fake bzImage of 2 KiB, with a plausible header.
 fn header() -> Vec<u8> {
     let mut image = vec![0; 2048];
     (image[0x1f1], image[0x1f4]) = (1, 64);

@@ -115,9 +115,9 @@ fn a_request_costs_the_client_one_send_and_one_receive() {
     let count = |name: &str| calls.lines().filter(|line| line.starts_with(name)).count();
     assert_eq!(calls.lines().filter(|line| line.contains("GET /")).count(), requests);
     assert!(count("sendto(") < requests + 10);
-    // A reply can be read on its predecessor's event, and its own then finds nothing.
+    // A reply can be read on the previous reply's event. Its own event then causes an empty read.
     assert!((requests..requests + 200).contains(&count("recvfrom(")));
-    // Seven calls open and close a connection, and the process makes some to start.
+    // Opening and closing a connection takes seven calls, and start-up takes some more.
     let others = calls.lines().count()
         - count("sendto(")
         - count("recvfrom(")

@@ -9,7 +9,7 @@ use crate::support::{BRIEF, Desk, Ended, HOTCOLD, Running, eventually};
 
 const SMALL: &str = "backend = ['select', 'native']\nconnections = 51\nhot = 5\n";
 
-/// Long enough to be disturbed half way.
+/// An experiment that is long enough to be disturbed halfway through.
 const LONG: &str =
     "repetitions = 8\nduration = '200ms'\nbackend = 'native'\nconnections = 50\nhot = 5\n";
 

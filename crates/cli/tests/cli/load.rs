@@ -12,7 +12,7 @@ fn arguments<'a>(url: &'a str, flags: &'a str) -> Vec<&'a str> {
     ["load", url, "--json"].into_iter().chain(flags.split(' ')).collect()
 }
 
-/// The JSON object as a row, whose books have to balance whatever happened.
+/// The JSON output as a row. Asserts that the request counts add up, whatever happened.
 #[track_caller]
 pub fn books(ended: Ended) -> Row {
     let object: serde_json::Map<_, _> =
@@ -40,7 +40,8 @@ fn ms(count: u64) -> Duration {
     Duration::from_millis(count)
 }
 
-/// Answers the first request on each connection properly, so that the pool can be proven.
+/// Measures a server that misbehaves, except on each connection's first request, so that the pool
+/// can be verified.
 fn mostly(misbehave: fn(&Exchange) -> bool) -> Row {
     let server =
         mock(
@@ -171,7 +172,7 @@ fn connections_that_are_not_served_are_not_claimed() {
         .hotcold(&arguments(&server.url, "-c 50 -d 1s --timeout 1s"))
         .fails(3, &["only 10 of 50 connections"]);
 
-    // This one proves all five, and then serves one alone.
+    // This server lets all five connections be verified, and then serves only one of them.
     let is_served = |exchange: &Exchange| {
         exchange.connection == 0 || (exchange.connection < 5 && exchange.request == 0)
     };

@@ -1,9 +1,10 @@
-//! A sliced run gives what each rig does alone under steady load, or says why it cannot.
+//! Measuring in slices gives the result that each rig has alone under steady load, or the run says
+//! why it cannot.
 
 use crate::promises::with_stored;
 use crate::support::{BRIEF, Desk, HOTCOLD};
 
-/// An experiment of the native backend beside `hotcold serve`, to which a shell script does things.
+/// An experiment that compares the native backend with a `hotcold serve` that `script` controls.
 fn beside(script: &str) -> Desk {
     let script = format!("\"$0\" serve --listen \"$1\" & server=$!; {script}");
     Desk::with(&format!(

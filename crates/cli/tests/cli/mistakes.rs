@@ -1,4 +1,4 @@
-//! A mistake exits 2 before anything starts, with its place, its cause and its remedy.
+//! Bad input exits with 2 before anything starts, and reports its location, cause and remedy.
 
 use crate::support::Desk;
 

@@ -1,4 +1,4 @@
-//! Servers that misbehave on purpose, a thread for each connection.
+//! Servers that misbehave on purpose. Each connection gets a thread.
 
 use std::io::{BufRead, BufReader, Write};
 use std::net::{TcpListener, TcpStream};
@@ -10,9 +10,9 @@ pub const OK: &str = "HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nok";
 
 /// One request, as the mock's behaviour sees it.
 pub struct Exchange<'a> {
-    /// The connection's place in order of accepting, from 0.
+    /// The connection's index, in the order of accepting.
     pub connection: usize,
-    /// The request's place on its connection, from 0, which is the proof.
+    /// The request's index on its connection. Request 0 is the one that verifies the connection.
     pub request: usize,
     pub stream: &'a TcpStream,
 }
@@ -31,7 +31,8 @@ pub struct Mock {
     pub requests: Arc<Mutex<Vec<(usize, String)>>>,
 }
 
-/// `behave` returns whether to keep the connection. One that is `idle` for that long is closed.
+/// `behave` returns whether to keep the connection open. A connection is also closed after `idle`
+/// without a request.
 pub fn mock(
     idle: Option<Duration>,
     behave: impl Fn(&Exchange) -> bool + Send + Sync + 'static,

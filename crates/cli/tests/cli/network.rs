@@ -1,11 +1,12 @@
-//! Hosts made of network namespaces, each joined to a router by a veth pair. Nothing leads out.
+//! Hosts made of network namespaces, each joined to a router by a veth pair. There is no route to
+//! the real network.
 
 use std::process::{Command, Stdio};
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use crate::support::{Desk, Ended, HOTCOLD, Running};
 
-/// The first one serves.
+/// The first host runs the servers.
 pub const HOSTS: [&str; 3] = ["alpha", "beta", "gamma"];
 
 /// The router, where the runner is.

@@ -1,4 +1,4 @@
-//! What a release offered keeps working, and the runs that it stored keep opening.
+//! Compatibility: a release's interface keeps working, and its stored runs still open.
 
 use std::fs;
 use std::path::Path;
@@ -173,7 +173,7 @@ fn load_prints_every_json_key() {
 #[test]
 fn every_exit_status_keeps_its_meaning() {
     let desk = with_stored("plain");
-    // The same run twice, with two repetitions that agree, and select `speed` times as fast.
+    // Copies the run, with two repetitions that agree, and with select `speed` times as fast.
     let copy = |name: &str, speed: f64| {
         fs::create_dir(desk.path(name)).unwrap();
         desk.write(&format!("{name}/run.json"), desk.read("old/run.json").replace("first", name));

@@ -162,6 +162,6 @@ fn in_a_browser_it_fetches_nothing_logs_nothing_and_shows_values_on_hover() {
         Vec::from_iter(requested.into_iter().filter(|url| !url.starts_with("data:"))),
         [url]
     );
-    // The end of its pipe tells Chromium to exit.
+    // Closing the pipe tells Chromium to exit.
     browser.process.end();
 }

@@ -1,4 +1,4 @@
-//! What a run measures and leaves behind.
+//! What a run measures, and the files that it writes.
 
 use crate::support::{BRIEF, Desk, Row};
 

@@ -1,4 +1,4 @@
-//! A scratch directory to run hotcold in, and readers for what it leaves.
+//! A scratch directory to run hotcold in, and readers for the files that hotcold writes.
 
 use std::collections::HashMap;
 use std::io::{BufRead, BufReader};
@@ -91,7 +91,7 @@ impl Desk {
 
     /// A desk with the experiment `e.toml`.
     ///
-    /// Every run pins its workers to the same two cores, so tests that have one take turns.
+    /// Every run pins its workers to the same two cores, so tests with an experiment take turns.
     pub fn with(experiment: &str) -> Self {
         static CORES: Mutex<()> = Mutex::new(());
         thread_local!(static TURN: MutexGuard<'static, ()> = CORES.lock().unwrap_or_else(PoisonError::into_inner));

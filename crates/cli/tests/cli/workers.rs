@@ -1,4 +1,4 @@
-//! Pools that are spread over several processes, and those that fit nowhere.
+//! Pools that are spread over several processes, and pools that are too large to run.
 
 use crate::support::{BRIEF, Desk};
 

@@ -13,27 +13,27 @@ on_every_backend! {
     #[ignore = "needs strace"] a_request_costs_the_calls_that_its_backend_names;
 }
 
-/// With -D the child is hotcold itself, and the tracer ends when it does.
+/// With -D, our child process is hotcold itself, and strace exits when hotcold does.
 fn strace(log: &Path, flags: &[&str]) -> Command {
     let mut command = Command::new("strace");
     command.args(["-D", "-f", "-o"]).arg(log).args(flags).arg(HOTCOLD);
     command
 }
 
-/// The call that a line of the log begins, by one name on every architecture.
+/// The system call that starts on this line of the log, named alike on every architecture.
 fn call(line: &str) -> Option<&str> {
     let name = line.split_whitespace().nth(1)?.split_once('(')?.0;
     Some(match name {
         "pselect6" => "select",
         "ppoll" => "poll",
         "epoll_pwait" | "epoll_pwait2" => "epoll_wait",
-        // It is no system call where the kernel has a clock that user space can read.
+        // This is not a system call on machines where user space can read the clock.
         "clock_gettime" => return None,
         name => name,
     })
 }
 
-/// Calls for each request, sent one at a time, to the nearest tenth.
+/// System calls per request, to the nearest tenth, when requests are sent one at a time.
 fn calls_per_request(backend: &str) -> BTreeMap<String, f64> {
     let log = tempfile::NamedTempFile::new().unwrap();
     let read = || fs::read_to_string(log.path()).unwrap();
@@ -66,7 +66,8 @@ fn a_request_costs_the_calls_that_its_backend_names(backend: &str) {
         "uring-poll" => &["io_uring_enter"],
         "threads" => &[],
         "uring" => {
-            // The call that submits a reply returns with its completion, and perhaps no request.
+            // The call that submits a reply may return with only that reply's completion, so the
+            // next request can take a second call.
             assert!(calls.len() == 1 && (1.0..=2.0).contains(&calls["io_uring_enter"]));
             return;
         }

@@ -19,14 +19,15 @@ fn rests_and_then_accepts_again(backend: &str) {
     let first = server.prove();
     let crowd: Vec<TcpStream> = (0..LIMIT).map(|_| server.connect()).collect();
     let mut queued = server.connect();
-    // macOS drops a connection that it has no descriptor for, where the others keep it queued.
+    // macOS drops a connection when it has no descriptor for it. Other systems keep it queued.
     let waits = queued.write_all(GET).is_ok() && !cfg!(target_os = "macos");
     #[cfg(target_os = "linux")]
     {
         crate::server::eventually("every descriptor in use", || server.descriptors() >= LIMIT);
         let before = cpu_ticks(&server);
         std::thread::sleep(std::time::Duration::from_millis(300));
-        // A busy machine can hide a spin, but cannot invent one. Spinning takes 30.
+        // A spinning server would use 30 ticks. A busy machine can only lower the count, so it
+        // cannot cause a false failure.
         assert!(cpu_ticks(&server) - before < 8, "it spins");
     }
     exchange(&first);

@@ -1,4 +1,4 @@
-//! Descriptors and resident memory, as /proc tells them.
+//! Descriptors and resident memory, as /proc reports them.
 
 use std::io::{Read, Write};
 use std::net::TcpStream;
@@ -17,7 +17,7 @@ fn anonymous_bytes(server: &Server) -> i64 {
     line.trim_end_matches("kB").trim().parse::<i64>().unwrap() * 1024
 }
 
-/// Ends connections in each way that there is.
+/// Opens connections, and ends them in every possible way.
 fn churn(server: &Server, rounds: usize) {
     let unfinished = format!("GET /{}", "x".repeat(4000));
     for _ in 0..rounds {

@@ -1,6 +1,7 @@
-//! `hotcold serve` as a process: under outside tools, under strace, and short of descriptors.
+//! `hotcold serve` as a process: under external tools, under strace, and short of descriptors.
 
-/// Makes a test of each scenario, over every backend, and on Linux a second one over libkqueue.
+/// Generates a test for each scenario that covers every backend, and on Linux a second test for
+/// libkqueue.
 macro_rules! on_every_backend {
     ($($(#[$attribute:meta])* $scenario:ident;)*) => {$(
         mod $scenario {

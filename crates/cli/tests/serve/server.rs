@@ -14,7 +14,8 @@ const REPLY: &str = "HTTP/1.1 200 OK\r\nContent-Length: 10\r\n\r\nabcdefghij";
 /// Turns a hang into a failure. No test comes near it.
 const PATIENCE: Duration = Duration::from_secs(60);
 
-/// The backends that this system has of its own. Only outside CI may a sandbox forbid io_uring.
+/// The backends that this system supports without emulation. If a sandbox forbids io_uring, it is
+/// skipped, except in CI.
 pub fn backends() -> Vec<String> {
     let linux = cfg!(target_os = "linux");
     let runs = |backend: &String| match hotcold_server::check(backend) {
@@ -41,7 +42,7 @@ impl Server {
         Self::under(&mut Command::new(HOTCOLD), backend, &[])
     }
 
-    /// The command has to become hotcold, so that killing the child ends the server.
+    /// The command must exec hotcold, so that killing the child stops the server.
     pub fn under(command: &mut Command, backend: &str, flags: &[&str]) -> Self {
         // Shown if the test fails.
         println!("backend {backend}");
@@ -69,7 +70,7 @@ impl Server {
         stream
     }
 
-    /// A file of the process's in /proc.
+    /// Reads a file from the server's directory in /proc.
     #[cfg(target_os = "linux")]
     pub fn fact(&self, name: &str) -> String {
         std::fs::read_to_string(format!("/proc/{}/{name}", self.child.id())).unwrap()
@@ -100,7 +101,7 @@ pub fn expect_reply(mut stream: &TcpStream) {
     assert_eq!(String::from_utf8_lossy(&reply), REPLY);
 }
 
-/// Waits for something that the server does in its own time.
+/// Waits for something that the server does asynchronously.
 #[cfg(target_os = "linux")]
 #[track_caller]
 pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {

@@ -1,4 +1,4 @@
-//! Other people's clients.
+//! The server under external HTTP clients.
 
 use std::process::Command;
 

@@ -44,7 +44,8 @@ pub fn caption(run: RunView<'_>, roles: &Roles, points: &Points<'_>, chart: &Cha
     [sentences(setting), sentences(method(run, roles, points, chart))].into()
 }
 
-/// A server that lacks a swept setting is measured once, so its ratio is to one baseline only.
+/// A note for servers to which a swept parameter does not apply. They are measured only once, so
+/// their ratios are to just one of the baselines.
 pub fn unlike_baseline(run: RunView<'_>, points: &Points<'_>) -> Option<String> {
     let all: Vec<_> = run.summary.iter().collect();
     let is_lacking = |key: Column| values(points, key).contains(&&Cell::Missing);
@@ -57,7 +58,7 @@ pub fn unlike_baseline(run: RunView<'_>, points: &Points<'_>) -> Option<String> 
 fn sentences(parts: impl IntoIterator<Item = Option<String>>) -> String {
     let parts = parts.into_iter().flatten().filter(|part| !part.is_empty());
     let text = parts.map(|part| part + ".").collect::<Vec<_>>().join(" ");
-    // A number stays on the line of its unit.
+    // A no-break space keeps a number on the same line as its unit.
     let glued = |word: &str| match word.trim_end().ends_with(|c: char| c.is_ascii_digit()) {
         true => word.replace(' ', "\u{a0}"),
         false => word.into(),
@@ -69,13 +70,14 @@ fn shortened(text: &str, most: usize) -> String {
     text.char_indices().nth(most).map_or(text.into(), |(end, _)| format!("{}…", &text[..end]))
 }
 
-/// The parameters that stand still and that no axis, legend or heading gives.
+/// The parameters that are constant, and that no axis, legend or heading shows.
 fn workload(run: RunView<'_>, roles: &Roles, points: &Points<'_>) -> String {
     let (defaults, shown) = (Coordinates::defaults(), roles.all());
     let is_fixed = |key: Column| settings(points, key).len() == 1;
     let mut always: Vec<Param> = Param::all().filter(|key| key.caption_rank().is_some()).collect();
     always.sort_by_key(|key| key.caption_rank());
-    // Where the pool or the hot share varies, the count that does not takes its place.
+    // If the pool size varies, try the cold count instead. If the hot share varies, try the hot
+    // count.
     let keys = always.into_iter().map(|key| match key.into() {
         CONNECTIONS if !is_fixed(CONNECTIONS) => Param::Cold.into(),
         HOT if !is_fixed(HOT) => HOT_COUNT,

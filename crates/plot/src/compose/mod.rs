@@ -23,7 +23,8 @@ use crate::chart::Chart;
 /// The most pictures that one figure may split into.
 const MAX_FILES: usize = 24;
 const MAX_BARS: usize = 120;
-/// A point has a distribution if it has this metric, whose unit and verdict it shares.
+/// Stands in for the latency distribution, which has the same unit and verdict. A point that has
+/// this metric also has a distribution.
 const MEDIAN_LATENCY: Metric = Metric::LatencyP50Us;
 
 pub fn charts(
@@ -54,7 +55,8 @@ pub fn charts(
     Ok(charts)
 }
 
-/// Throughput, its cost and latency, as far as the run has something to say about each.
+/// The default figures: throughput, CPU use and latency. A metric is left out if the run has no
+/// values for it, or if it is a throughput ratio that is always 1.
 fn defaults(summary: &[PointSummary]) -> Vec<Figure> {
     let says_something = |metric: &Metric| {
         let mut estimates = summary.iter().filter_map(|point| point.estimate(*metric));
@@ -62,7 +64,7 @@ fn defaults(summary: &[PointSummary]) -> Vec<Figure> {
     };
     let figure = |name: &str, metrics: &[Metric]| {
         let y: Vec<Metric> = metrics.iter().copied().filter(says_something).collect();
-        // These grow in step with the hot count, over orders of magnitude.
+        // These metrics grow with the hot count, over orders of magnitude.
         let scale = |metric: &Metric| match metric {
             Metric::LatencyP50Us | Metric::LatencyP99Us | Metric::EventsPerWait => Scale::Log,
             _ => Scale::Linear,
@@ -100,7 +102,8 @@ fn name(figure: &Figure) -> String {
     })
 }
 
-/// The charts of one figure: one for each value of the parameters that it has no room for.
+/// The charts of one figure. If more parameters vary than one chart can show, each combination of
+/// the extra ones gets its own chart.
 fn split(
     run: RunView<'_>,
     figure: &Figure,

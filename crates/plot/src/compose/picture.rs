@@ -16,7 +16,7 @@ use crate::labels;
 use crate::style::Style;
 
 const DEFAULT_WIDTH_CM: f64 = 16.0;
-/// Trials are shown in panels of up to this many series and marks.
+/// Individual trials are drawn only if no panel has more than this many series and marks.
 const UNCLUTTERED: (usize, usize) = (5, 48);
 
 pub struct Picture<'a> {
@@ -27,7 +27,7 @@ pub struct Picture<'a> {
 }
 
 impl<'a> Picture<'a> {
-    /// The chart of these metrics, each with its place in the figure's `y`.
+    /// The chart of these metrics. Each comes with its index in the figure's `y`.
     pub fn chart(&self, name: &str, metrics: &[(usize, Metric)]) -> Result<Chart, Problem> {
         let Self { run, figure, roles, points } = *self;
         let facets = groups(points, &roles.facet);
@@ -69,14 +69,15 @@ impl<'a> Picture<'a> {
         Ok(chart)
     }
 
-    /// Bars over backends take their backends' colours, unless something else is the series.
+    /// The column that selects the style. Without a series it is the backend, so that bars get
+    /// their backends' colours.
     fn series_key(&self) -> Column {
         self.roles.series.first().copied().unwrap_or(BACKEND)
     }
 
     fn series(&self) -> Vec<Series> {
         let key = self.series_key();
-        // Styles are dealt over the whole run, so that a filter does not change them.
+        // Styles are assigned over the whole run, so that a filter does not change them.
         let all = values(&self.run.summary.iter().collect::<Vec<_>>(), key);
         let styles = match key {
             BACKEND => Style::of_backends(&all.iter().map(|c| c.to_string()).collect::<Vec<_>>()),
@@ -128,7 +129,7 @@ impl<'a> Picture<'a> {
             };
             let sources = &self.figure.published;
             for source in sources.iter().filter(|source| belongs(source)) {
-                // One source in several panels has one look, and one entry in the legend.
+                // A source that appears in several panels has one style and one legend entry.
                 let earlier = sources.iter().take_while(|other| other.label != source.label);
                 let series = order.len() + earlier.count();
                 panel.push(Trace { series, ..traces::published(source, x, metric, facet) });
@@ -156,7 +157,7 @@ impl<'a> Picture<'a> {
     }
 }
 
-/// Drops from the legend what no panel shows, and the trials where they would be clutter.
+/// Removes unused series from the legend, and hides individual trials if a panel is crowded.
 fn declutter(chart: &mut Chart) {
     let mut used: Vec<usize> = chart.rows.iter().flat_map(Row::traces).map(|t| t.series).collect();
     used.sort_unstable();

@@ -1,4 +1,5 @@
-//! Gives every parameter that varies a role, so that no curve mixes distinct workloads.
+//! Gives every parameter that varies a role (x axis, series, facet or separate file), so that no
+//! curve mixes different workloads.
 
 use hotcold_experiment::column::Column;
 use hotcold_experiment::figure::{Across, Figure, Scale};
@@ -9,14 +10,15 @@ use super::run::{
     BACKEND, GUEST, HOT, HOT_COUNT, HOT_RATIO, Points, RunView, groups, settings, values,
 };
 
-/// The most facets that a figure gets without asking.
+/// The most facets that are created automatically, when the figure names no `facet`.
 const UNASKED_FACETS: usize = 4;
 const MAX_FACETS: usize = 12;
 pub const MAX_SERIES: usize = 24;
-/// Up to this many values are drawn as bars if one of them, such as `unlimited`, is no number.
+/// Up to this many values are drawn as bars if one of them, such as `unlimited`, is not a number.
 const FEW: usize = 6;
 
-/// The columns in each role. The first one tells points apart; the rest follow from it.
+/// The columns in each role. A role's first column distinguishes the points, and determines the
+/// values of its other columns.
 #[derive(Debug, Default)]
 pub struct Roles {
     /// Empty for a distribution, where each point is a whole curve.
@@ -50,7 +52,7 @@ impl Roles {
                 roles.place(key, points);
             }
         }
-        // Whatever the rules above overlooked, two points never share a mark.
+        // If the rules above missed a column, split by it, so that two points never share a mark.
         for column in Column::all() {
             if !decides(&roles.identity(points), column, points) {
                 roles.files.push(column);
@@ -66,13 +68,14 @@ impl Roles {
         [&self.series[..], &self.x, &self.facet, &self.files].concat()
     }
 
-    /// The columns that fix where a point is drawn.
+    /// The columns that determine where a point is drawn.
     pub fn identity(&self, points: &Points<'_>) -> Vec<Column> {
         let x: Vec<Column> = self.x.iter().map(|key| measure(*key, points)).collect();
         [&self.series[..], &x, &self.facet, &self.files].concat()
     }
 
-    /// The baseline's parameter, else the longest sweep of numbers, else the backends.
+    /// Chooses the x axis. Among numeric sweeps it prefers the baseline's parameter, then the
+    /// longest. Without one, it takes another sweep, or else the backend.
     fn best_x(&self, run: RunView<'_>, varied: &[Column], points: &Points<'_>) -> Column {
         let taken = self.all();
         let free = || varied.iter().copied().filter(|key| !taken.contains(key));
@@ -87,7 +90,8 @@ impl Roles {
         numbers.or_else(|| free().next()).unwrap_or(fallback)
     }
 
-    /// Along a curve over one of the pool's columns, it is enough that another stands still.
+    /// Whether the pool column `key` needs no role of its own. The pool's columns depend on each
+    /// other: if one is the x axis and another is constant along each curve, the rest follow.
     fn pool_is_settled(&self, key: Column, points: &Points<'_>) -> bool {
         let is_of_pool = |column: &Column| column.is(Param::describes_pool);
         let Some(x) = self.x.first().copied().filter(|x| is_of_pool(x) && is_of_pool(&key)) else {
@@ -125,13 +129,13 @@ impl Roles {
     }
 }
 
-/// Whether points that agree in `keys` also agree in `key`.
+/// Whether points with equal values of `keys` always have equal values of `key`.
 fn decides(keys: &[Column], key: Column, points: &Points<'_>) -> bool {
     let same = |group: &Vec<_>| values(group, key).len() == 1;
     values(points, key).len() == 1 || groups(points, keys).iter().all(same)
 }
 
-/// The column that holds the numbers behind `key`: `hot` itself is text.
+/// The column that holds the numeric values of `key`. Only `hot`, which is text, needs another.
 pub fn measure(key: Column, points: &Points<'_>) -> Column {
     let is_share = |cell: &&Cell| cell.to_string().ends_with('%');
     match key {

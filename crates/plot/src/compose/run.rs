@@ -1,4 +1,4 @@
-//! A run's points as a figure sees them: picked by typed values, grouped, and put into words.
+//! Filters, groups and describes a run's points for a figure.
 
 use std::collections::HashSet;
 
@@ -30,7 +30,8 @@ pub struct RunView<'a> {
 }
 
 impl RunView<'_> {
-    /// Whether a point passes a `where`. One that lacks a setting passes any value of it.
+    /// Whether a point matches a `where` filter. A parameter that does not apply to the point's
+    /// server matches any value.
     pub fn passes(&self, point: &PointSummary, filter: &Filter) -> bool {
         filter.iter().all(|(key, wanted)| {
             let exempt = key.is(Param::is_of_some_servers) && *point.get(*key) == Cell::Missing;
@@ -38,7 +39,7 @@ impl RunView<'_> {
         })
     }
 
-    /// Whether a point has the value that a user means.
+    /// Whether a point has the value that the user typed, allowing for other ways to write it.
     pub fn has(&self, point: &PointSummary, key: Column, typed: &Cell) -> bool {
         match (point.get(key), self.spelled(key, typed)) {
             _ if key == HOT => hot_count(typed, &point.at) == point.get(HOT_COUNT).number(),
@@ -48,7 +49,7 @@ impl RunView<'_> {
         }
     }
 
-    /// A typed cell, with `native` resolved for the system that served.
+    /// The value that the user typed, with `native` replaced by the server host's native backend.
     pub fn spelled(&self, key: Column, typed: &Cell) -> Cell {
         if key != BACKEND || value::word(&typed.to_string()) != NATIVE {
             return typed.clone();
@@ -56,7 +57,7 @@ impl RunView<'_> {
         self.manifest.hosts.first().map_or("epoll", Host::native).into()
     }
 
-    /// A cell as a phrase that stands alone, and that owns up to an emulation.
+    /// Describes a value in a self-contained phrase, which says so if the backend is emulated.
     pub fn phrase(&self, key: Column, cell: &Cell) -> String {
         let is_meant =
             |host: &&Host| host.guest.as_ref().is_some_and(|guest| *cell == guest.number.into());
@@ -78,7 +79,7 @@ impl RunView<'_> {
     }
 }
 
-/// The connections that a typed `hot` would come to in this point's pool.
+/// The number of hot connections that the user's `hot` value means in this point's pool.
 pub fn hot_count(typed: &Cell, at: &Coordinates) -> Option<f64> {
     let pool = at.get(Param::Connections).number()?;
     Some(Hot::parse(&typed.to_string()).ok()?.of(pool as u32).into())
@@ -90,13 +91,13 @@ pub fn values<'a>(points: &Points<'a>, key: Column) -> Vec<&'a Cell> {
     points.iter().map(|point| point.get(key)).filter(|cell| seen.insert(*cell)).collect()
 }
 
-/// The same, without the gaps where the parameter does not apply.
+/// Like [`values`], but without the missing cells of points to which the parameter does not apply.
 pub fn settings<'a>(points: &Points<'a>, key: Column) -> Vec<&'a Cell> {
     let optional = key.is(|param| param.requirement().is_some());
     values(points, key).into_iter().filter(|cell| !optional || **cell != Cell::Missing).collect()
 }
 
-/// The points that agree in these columns, group by group in the order of the experiment.
+/// Groups the points by their values in these columns, in the order of the experiment.
 pub fn groups<'a>(points: &Points<'a>, keys: &[Column]) -> Vec<Vec<&'a PointSummary>> {
     group::in_order(points.iter().copied(), |point| {
         keys.iter().map(|key| point.get(*key)).collect::<Vec<_>>()

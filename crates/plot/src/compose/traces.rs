@@ -12,7 +12,7 @@ use super::y_axis::quantity;
 use crate::chart::{Mark, Trace, XAxis};
 use crate::labels;
 
-/// A percentile is drawn only while this many requests lie beyond it.
+/// A percentile is drawn only if at least this many requests lie beyond it.
 const TAIL_REQUESTS: f64 = 10.0;
 const STEPS_PER_DECADE: u32 = 24;
 const PERCENTILES: [&str; 7] = ["50", "90", "99", "99.9", "99.99", "99.999", "99.9999"];
@@ -56,7 +56,7 @@ fn mark(x: f64, point: &PointSummary, metric: Metric, name: &str) -> Option<Mark
     Some(Mark { x, y: estimate.value, interval: estimate.interval, trials, verdict, tooltip })
 }
 
-/// Someone else's values, unconnected, because nothing is known of what lies between them.
+/// Published values. No line joins them, because the values in between are unknown.
 pub fn published(
     source: &Published,
     x: &mut XScale<'_>,
@@ -72,7 +72,8 @@ pub fn published(
     Trace { marks: marks.collect(), ..Trace::default() }
 }
 
-/// A percentile stands at one over the share of requests beyond it: the 99th at 100.
+/// Each percentile with its x position, which is 1 / (the share of requests beyond it). The 99th is
+/// at 100.
 fn percentiles() -> impl Iterator<Item = (f64, &'static str)> {
     (0..).map(|nines| 10f64.powi(nines).max(2.0)).zip(PERCENTILES)
 }

@@ -1,4 +1,4 @@
-//! The x axis: its title, scale and ticks, and where a point stands on it.
+//! The x axis: its title, scale and ticks, and each point's position on it.
 
 use hotcold_analysis::summary::PointSummary;
 use hotcold_experiment::column::Column;
@@ -27,7 +27,7 @@ pub struct XScale<'a> {
 }
 
 impl<'a> XScale<'a> {
-    /// Nothing for a distribution, whose x is no parameter.
+    /// Returns `None` for a latency distribution, whose x axis is not a parameter.
     pub fn new(run: RunView<'a>, roles: &Roles, points: &Points<'_>) -> Option<Self> {
         let (&key, followers) = roles.x.split_first()?;
         let mut x = Self { run, key, measure: measure(key, points), categories: None };
@@ -64,7 +64,8 @@ impl<'a> XScale<'a> {
         }
     }
 
-    /// Where a published point stands among these of ours. A category that we lack is added.
+    /// The position of a published point among the measured points `beside`. If its category is not
+    /// on the axis yet, it is added.
     pub fn admit(&mut self, typed: &Cell, beside: &Points<'_>) -> Option<f64> {
         let at = &beside.first()?.at;
         let cell = match (self.key, self.measure, Hot::parse(&typed.to_string())) {
@@ -121,7 +122,7 @@ impl<'a> XScale<'a> {
     }
 }
 
-/// Whether rising values lie much more evenly on a log axis.
+/// Whether these ascending values are spaced much more evenly on a log axis.
 fn suits_log(positions: &[f64]) -> bool {
     let logs: Vec<f64> = positions.iter().filter(|x| **x > 0.0).map(|x| x.log10()).collect();
     let span = |all: &[f64]| all[all.len() - 1] - all[0];
@@ -129,7 +130,7 @@ fn suits_log(positions: &[f64]) -> bool {
     logs.len() > 2 && span(&logs) >= 1.0 && narrowest(&logs) > 2.0 * narrowest(positions)
 }
 
-/// Two significant digits, or a power of two.
+/// Whether a number has at most two significant digits, or is a power of two.
 fn is_round(number: f64) -> bool {
     let digits = number / 10f64.powf(number.log10().floor() - 1.0);
     number == 0.0 || (digits - digits.round()).abs() < 1e-6 || number.log2().fract() == 0.0

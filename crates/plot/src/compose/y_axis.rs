@@ -13,19 +13,19 @@ use crate::chart::{Row, Trace};
 pub fn row(metric: Metric, label: &str, scale: Scale, panels: Vec<Vec<Trace>>) -> Row {
     let mut row = Row { title: String::new(), scale, reference: None, panels };
     let positive = row.marks().map(|mark| mark.y).filter(|y| *y > 0.0);
-    // A log axis takes the unit of its low end, so that no tick is a long fraction.
+    // A log axis chooses its unit by its low end, so that no tick label is a long fraction.
     let size = match scale {
         Scale::Log => positive.reduce(f64::min).map(|least| least * 10.0),
         _ => positive.reduce(f64::max),
     };
     let has_unit = label.trim_end().ends_with([')', ']']);
     if size.is_none() {
-        // Zeros alone give a log axis nothing to span.
+        // A log axis needs at least one positive value.
         row.scale = Scale::Linear;
     }
     let (divisor, unit) = unit(metric, size.filter(|_| !has_unit).unwrap_or(0.0));
     row.panels.iter_mut().flatten().for_each(|trace| divide(trace, divisor));
-    // The unit moves to the next line as a whole.
+    // No-break spaces keep the unit on one line.
     let unit = unit.replace(' ', "\u{a0}");
     row.title =
         if has_unit || unit.is_empty() { label.into() } else { format!("{label} ({unit})") };

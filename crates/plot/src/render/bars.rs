@@ -1,4 +1,4 @@
-//! Where bars stand, and how their categories and values are labelled.
+//! The positions of bars, and the labels of their categories and values.
 
 use hotcold_model::text;
 
@@ -7,16 +7,16 @@ use super::svg::PT;
 use crate::chart::{Chart, Row, Trace};
 
 const MAX_BAR: i32 = 38 * PT;
-/// The most that a category's label may take when it reads upwards.
+/// The greatest length of a category's label when it is rotated to read upwards.
 const MAX_UPRIGHT: i32 = 75 * PT;
 
-/// The same in every panel of a chart.
+/// The layout of the bars, which is the same in every panel of a chart.
 pub struct Bars {
-    /// From the middle of one bar to that of the next in its group.
+    /// The distance between the centres of adjacent bars in a group.
     pub pitch: i32,
     /// The lines of each category's label.
     pub labels: Vec<Vec<String>>,
-    /// Whether those read upwards, for lack of room.
+    /// Whether the labels are rotated to read upwards, for lack of room.
     pub upright: bool,
 }
 
@@ -37,7 +37,7 @@ impl Bars {
         let room = slot - 3 * PT;
         let mut words = categories.iter().flat_map(|(_, label)| label.split_inclusive([' ', '-']));
         let upright = room < MAX_UPRIGHT && words.any(|word| TICK.width(word.trim()) > room);
-        // Where even upright labels would touch, only some are set.
+        // If even rotated labels would touch, only every `stride`-th one is drawn.
         let stride = (TICK.size / slot.max(1) + 1) as usize;
         let label = |(index, (_, label)): (usize, &(f64, String))| match upright {
             false => TICK.wrap(label, room, 5),
@@ -55,13 +55,13 @@ impl Bars {
         self.labels.iter().map(height).max().unwrap_or(0)
     }
 
-    /// How far a series' bar stands from the middle of its category.
+    /// The offset of a series' bar from the centre of its category.
     pub fn nudge(&self, panel: &[Trace], series: usize, x: f64) -> i32 {
         let before = group(panel, x).take_while(|other| *other != series).count() as i32;
         self.pitch * (2 * before + 1 - group(panel, x).count() as i32) / 2
     }
 
-    /// The length of the longest value of a row, if values have to read upwards.
+    /// The length of a row's longest value label, if the labels have to be rotated to fit.
     pub fn upright_values(&self, row: &Row) -> Option<i32> {
         let widest = row.marks().map(|mark| SMALL.width(&text::rounded(mark.y))).max();
         widest.filter(|widest| *widest > self.pitch - PT)
@@ -71,7 +71,7 @@ impl Bars {
         self.pitch >= SMALL.size
     }
 
-    /// The room that values need above the highest bar.
+    /// The room that value labels need above the highest bar.
     pub fn headroom(&self, row: &Row) -> i32 {
         let needed = self.upright_values(row).unwrap_or(SMALL.size) + 4 * PT;
         if self.shows_values() { needed } else { 0 }

@@ -1,13 +1,14 @@
-//! Sets marks side by side where they would hide each other. Lines stay where the values are.
+//! Moves overlapping marks side by side. Lines stay at the true values.
 
-/// A mark's printed x, and the printed stretch of y that its marker and interval cover.
+/// A mark's x on the page, and the range of y that its marker and interval cover.
 pub struct Extent {
     pub x: i32,
     pub low: i32,
     pub high: i32,
 }
 
-/// How far to move each mark: by `step` from its neighbour, within a cluster no wider than `most`.
+/// The horizontal offset of each mark. Overlapping marks end up `step` apart, or closer if their
+/// cluster would otherwise be wider than `most`.
 pub fn nudges(marks: &[Extent], step: i32, most: i32) -> Vec<i32> {
     let mut order: Vec<usize> = (0..marks.len()).collect();
     order.sort_by_key(|index| (marks[*index].x, marks[*index].low));

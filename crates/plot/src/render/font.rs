@@ -13,7 +13,7 @@ use write_fonts::types::{GlyphId, Tag};
 
 pub const FAMILY: &str = "DejaVu Sans";
 
-/// A size in tenths of a point, as all lengths here are, a weight and a colour.
+/// A size, a weight and a colour. The size is in tenths of a point, like all lengths here.
 #[derive(Clone, Copy, Debug)]
 pub struct Font {
     pub size: i32,
@@ -44,7 +44,7 @@ pub fn has_glyph(c: char, bold: bool) -> bool {
     face(bold).glyph_index(c).is_some()
 }
 
-/// Text on one line, without what XML forbids or what would reorder its neighbours.
+/// The text on one line, without characters that XML forbids or that change the text direction.
 pub fn printable(text: &str) -> String {
     let separates = |c: char| {
         c.is_control()
@@ -54,7 +54,8 @@ pub fn printable(text: &str) -> String {
     text.split(separates).filter(|word| !word.is_empty()).collect::<Vec<_>>().join(" ")
 }
 
-/// A CSS rule that holds these characters' glyphs. Without one, a viewer uses a font of its own.
+/// A CSS rule that embeds the glyphs of these characters. Without it, a viewer substitutes its own
+/// font.
 pub fn embedded(bold: bool, used: &BTreeSet<char>) -> Option<String> {
     Some(format!(
         "@font-face{{font-family:'{FAMILY}';font-weight:{};src:url(data:font/ttf;base64,{})}}",
@@ -93,7 +94,7 @@ impl Font {
     fn advance(self, c: char) -> f64 {
         let face = face(self.bold);
         let units = face.glyph_index(c).and_then(|glyph| face.glyph_hor_advance(glyph));
-        // A viewer takes a missing glyph from another font, where it may be as wide as an emoji.
+        // Viewers take a missing glyph from another font, where it may be as wide as an emoji.
         let ems = units.map_or(1.25, |units| f64::from(units) / f64::from(face.units_per_em()));
         ems * f64::from(self.size)
     }
@@ -102,7 +103,7 @@ impl Font {
         text.chars().map(|c| self.advance(c)).sum::<f64>().ceil() as i32
     }
 
-    /// The length in bytes of the longest start of `text` that fits: at least one character.
+    /// The length in bytes of the longest prefix of `text` that fits, but at least one character.
     fn fitting(self, text: &str, width: i32) -> usize {
         let mut used = 0.0;
         let overflows = |(index, c): &(usize, char)| {
@@ -112,7 +113,8 @@ impl Font {
         text.char_indices().find(overflows).map_or(text.len(), |(index, _)| index)
     }
 
-    /// Breaks at spaces, else after hyphens, else anywhere. What exceeds `most` lines becomes `…`.
+    /// Wraps at spaces if possible, then after hyphens, then anywhere. Text beyond `most` lines is
+    /// replaced by `…`.
     pub fn wrap(self, text: &str, width: i32, most: usize) -> Vec<String> {
         let text = printable(text);
         let (mut rest, mut lines) = (text.as_str(), Vec::new());
@@ -132,7 +134,7 @@ impl Font {
             lines.push(line.trim_end().to_owned());
             rest = tail.trim_start();
         }
-        // A no-break space has done its work, and would only hinder a search.
+        // After wrapping, no-break spaces would only get in the way of searching the text.
         lines.iter().map(|line| line.replace('\u{a0}', " ")).collect()
     }
 }

@@ -1,4 +1,4 @@
-//! Where the panels stand, given the room that their labels need.
+//! Lays out the panels, leaving room for their labels.
 
 use hotcold_experiment::figure::Scale;
 
@@ -9,33 +9,35 @@ use super::svg::PT;
 use crate::chart::{Chart, Row};
 
 pub const TICK_LENGTH: i32 = 25;
-/// The least width of a facet, and of a panel with an axis of its own.
+/// The minimum width of a facet, and of a panel with its own y axis.
 const MIN_FACET: i32 = 75 * PT;
 const MIN_PANEL: i32 = 170 * PT;
 const FACET_GAP: i32 = 9 * PT;
 const ROW_GAP: i32 = 8 * PT;
 
-/// A panel's place. Lengths run from the grid's top left corner to that of the area of the data.
+/// A panel's position. `left` and `top` run from the grid's top left corner to the top left corner
+/// of the panel's data area.
 pub struct Cell {
     pub row: usize,
     pub facet: usize,
     pub left: i32,
     pub top: i32,
     pub heading: Vec<String>,
-    /// The lines of the y axis's title and where they begin, unless a neighbour's axis serves.
+    /// The lines of the y axis's title, and their left edge. `None` if the panel shares its
+    /// neighbour's axis.
     pub y_title: Option<(Vec<String>, i32)>,
     pub labels_x: bool,
 }
 
 pub struct Grid {
     pub cells: Vec<Cell>,
-    /// The size of every panel's area of data.
+    /// The size of every panel's data area.
     pub panel: (i32, i32),
     pub x: Ruler,
     /// One for each of the chart's rows.
     pub y: Vec<Ruler>,
     pub bars: Option<Bars>,
-    /// The lines of the x axis's title, and the middle of the top of each copy.
+    /// The lines of the x axis's title, and the top centre of each place where it is drawn.
     pub x_title: (Vec<String>, Vec<(i32, i32)>),
     pub height: i32,
 }
@@ -58,7 +60,7 @@ pub fn arrange(chart: &Chart, width: i32) -> Vec<Vec<(usize, usize)>> {
         .collect()
 }
 
-/// The title of a row's axis. It says so if the scale is not the one that readers assume.
+/// The title of a row's axis. A log scale is named, because readers assume a linear one.
 fn y_title(row: &Row, height: i32) -> Vec<String> {
     let scale = if row.scale == Scale::Log { ", log\u{a0}scale" } else { "" };
     BODY.wrap(&format!("{}{scale}", row.title), height + ROW_GAP / 2, 4)
@@ -75,7 +77,8 @@ impl Grid {
             let headroom = |row| bars.map_or(0, |bars| bars.headroom(row)).max(3 * PT);
             chart.rows.iter().map(|row| Ruler::vertical(row, height, headroom(row))).collect()
         };
-        // Headroom only thins out ticks, so their width is known before the bars are.
+        // Headroom can only remove ticks, so their labels can be measured before the bars are laid
+        // out.
         let labels = rulers(None).into_iter().flat_map(|ruler| ruler.ticks);
         let label_width = labels.map(|(_, label)| TICK.width(&label)).max().unwrap_or(0);
         let margin = title_width + 3 * PT + label_width + 2 * TICK_LENGTH;

@@ -1,4 +1,4 @@
-//! The legend, above the panels where it can hide no data, and the key to doubtful marks.
+//! The legend, and the key to marks that are not `ok`. Both go above the panels, to hide no data.
 
 use hotcold_analysis::verdict::Verdict;
 use hotcold_experiment::figure::Scale;
@@ -17,7 +17,7 @@ struct Entry {
     style: Style,
     is_key: bool,
     lines: Vec<String>,
-    /// From the legend's top left corner.
+    /// The offset from the legend's top left corner.
     at: (i32, i32),
 }
 
@@ -29,7 +29,7 @@ pub struct Legend {
 
 /// The letter beside a hollow marker, where a figure has several verdicts to tell apart.
 pub fn letter(verdict: Verdict) -> String {
-    // An I would pass for a whisker.
+    // The letter I would look like a whisker.
     if verdict == Verdict::Invalid { "X".into() } else { verdict.name()[..1].to_uppercase() }
 }
 
@@ -74,7 +74,7 @@ impl Legend {
         legend
     }
 
-    /// Adds a table with as few rows as fit, and no more columns than those rows need.
+    /// Lays out the entries in as few rows as possible, with no more columns than those rows need.
     fn add(&mut self, mut entries: Vec<Entry>, width: i32) {
         let widths = |columns: usize| -> Vec<i32> {
             let widest =

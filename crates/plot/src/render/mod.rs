@@ -37,7 +37,7 @@ struct Page {
     foot: Vec<Paragraph>,
 }
 
-/// The document, and notes on where it falls short of what was asked.
+/// Returns the SVG document, and notes on anything that could not be drawn as asked.
 pub fn render(chart: &Chart) -> Result<(String, Vec<String>), Problem> {
     let width = (chart.width_cm * CM).round() as i32;
     let asked = chart.height_cm.map(|cm| (cm * CM).round() as i32);

@@ -18,7 +18,7 @@ use crate::style::Style;
 
 const AXIS: RGBColor = RGBColor(0x33, 0x33, 0x33);
 const GRID: RGBColor = RGBColor(0xE6, 0xE6, 0xE6);
-/// Room for plotters to put ticks in. It sets their labels wherever they fall.
+/// Room for plotters to draw ticks in. Their labels may extend beyond it.
 const LABEL_AREA: i32 = 2 * TICK_LENGTH;
 
 type Plot<'a> = ChartContext<'a, Svg, Cartesian2d<Ruler, Ruler>>;
@@ -28,11 +28,11 @@ pub struct Panel<'a> {
     pub chart: &'a Chart,
     pub grid: &'a Grid,
     pub cell: &'a Cell,
-    /// The top left corner of the area of the data, on the page.
+    /// The top left corner of the data area, on the page.
     pub corner: (i32, i32),
 }
 
-/// A mark with its series' style and its printed distance from its true x.
+/// A mark, its series' style, and its offset on the page from its true x.
 struct Placed<'a>(&'a Mark, &'a Style, i32);
 
 impl Panel<'_> {
@@ -55,7 +55,7 @@ impl Panel<'_> {
             None => (spacing / 3).clamp(10, MARKER_RADIUS),
         };
         let mut placed = self.place(radius, spacing);
-        // A star is large enough to show from behind one of ours.
+        // Draw published stars first: they are large enough to show behind a measured mark.
         placed.sort_by_key(|Placed(_, style, _)| !style.quiet && !style.is_published());
         placed.iter().try_for_each(|mark| self.background(&mut plot, mark, radius))?;
         for Placed(mark, style, nudge) in &placed {
@@ -132,7 +132,7 @@ impl Panel<'_> {
         }
     }
 
-    /// The usual printed distance between neighbouring marks of a series.
+    /// The typical distance on the page between neighbouring marks of a series.
     fn spacing(&self) -> i32 {
         let pairs = self.traces().iter().flat_map(|trace| trace.marks.windows(2));
         let offset = |mark: &Mark| self.grid.x.offset(mark.x);
@@ -200,14 +200,15 @@ impl Panel<'_> {
         plot.draw_series([PathElement::new([at(low, 0), at(high, 0)], stroke)])?;
         for (end, inwards) in [(low, -1), (high, 1)] {
             let (x, y) = plot.backend_coord(&at(end, 0));
-            // An arrowhead says that the interval goes on.
+            // An arrowhead shows that the interval continues beyond the axis.
             let back = if self.grid.y[self.cell.row].cuts_off(end) { inwards * cap * 2 } else { 0 };
             self.pen.stroke([(x - cap, y + back), (x, y), (x + cap, y + back)], stroke)?;
         }
         Ok(())
     }
 
-    /// Values over bars and beside published points, and letters beside doubtful marks.
+    /// Writes values above bars and beside published points, and letters beside marks that are not
+    /// `ok`.
     fn annotate(&self, plot: &Plot<'_>, placed: &[Placed<'_>], radius: i32) {
         let point = |Placed(mark, _, nudge): &Placed<'_>, y: f64| {
             plot.backend_coord(&(Spot(mark.x, *nudge), Spot(y, 0)))

@@ -12,7 +12,7 @@ pub type DrawResult<T = ()> = Result<T, DrawingAreaErrorKind<Infallible>>;
 
 pub const MARKER_RADIUS: i32 = 26;
 
-/// The page, as the document for text and groups and as plotters' area for shapes.
+/// Two handles on the same page: `svg` for text and groups, and plotters' `page` for shapes.
 pub struct Pen {
     pub svg: Svg,
     pub page: DrawingArea<Svg, Shift>,
@@ -64,7 +64,7 @@ impl Pen {
         self.stroke([&corners[..], &corners[..2]].concat(), edge)
     }
 
-    /// A bar between two corners. Someone else's is empty, with a dashed edge.
+    /// A bar between two corners. A published value's bar is unfilled, with a dashed outline.
     pub fn bar(&self, style: &Style, corners: [(i32, i32); 2], doubtful: bool) -> DrawResult {
         let (tint, dash): (f64, &[u8]) = match (style.is_published(), doubtful) {
             (true, _) => (0.0, &[18, 12]),
@@ -79,7 +79,8 @@ impl Pen {
     }
 }
 
-/// Each corner as its angle from the top and its distance, chosen so that all look equally large.
+/// A marker's corners, each as an angle from the top and a distance from the centre. The distances
+/// make all markers look equally large.
 fn outline(marker: Marker) -> Vec<(f64, f64)> {
     let around = |times: u8, turn: u16, part: &[(f64, f64)]| {
         let starts = (0..times).map(|n| f64::from(turn) + 360.0 * f64::from(n) / f64::from(times));

@@ -1,6 +1,6 @@
 //! An axis at its printed length: its range, the ticks that fit, and plotters' coordinates.
 //!
-//! plotters' own log axis has no place for zero and no ticks within a decade.
+//! plotters' own log axis cannot show zero, and has no ticks within a decade.
 
 use std::ops::Range;
 
@@ -15,7 +15,7 @@ use crate::chart::{Chart, Row};
 /// An interval may stretch a linear axis by this factor, and a log axis by its square.
 const STRETCH: f64 = 1.5;
 
-/// A value, and a printed distance from it along the axis.
+/// A value, and an offset from it along the axis, in page units.
 #[derive(Clone, Copy, Debug)]
 pub struct Spot(pub f64, pub i32);
 
@@ -25,9 +25,9 @@ pub struct Ruler {
     low: f64,
     high: f64,
     length: i32,
-    /// The empty stretch before `low` and after `high`.
+    /// The empty space before `low` and after `high`.
     padding: (i32, i32),
-    /// On a log axis with a zero, the stretch from there to `low`.
+    /// On a log axis that includes zero, the distance from zero to `low`.
     gap: i32,
     pub ticks: Vec<(f64, String)>,
 }
@@ -71,7 +71,8 @@ impl Ruler {
         ruler.with_ticks(sets, |a, b| (TICK.width(a) + TICK.width(b)) / 2 + 4 * PT)
     }
 
-    /// A huge interval is cut off, so that it does not flatten everything else.
+    /// The y axis of a row. A huge interval is cut off, so that it does not flatten everything
+    /// else.
     pub fn vertical(row: &Row, length: i32, headroom: i32) -> Self {
         let lines = row.traces().flat_map(|trace| trace.lines.iter().flatten()).map(|(_, y)| *y);
         let marks = row.marks().flat_map(|mark| mark.trials.iter().copied().chain([mark.y]));
@@ -80,7 +81,8 @@ impl Ruler {
         let is_log = row.scale == Scale::Log;
         let allowed = match is_log {
             true => ruler.low / STRETCH.powi(2)..=ruler.high * STRETCH.powi(2),
-            // Changes lie around zero, so their size says nothing of how wide an interval may be.
+            // Percentage changes are near zero, so their size cannot bound the width of an
+            // interval.
             false if row.reference == Some(0.0) => -100.0..=ruler.high.max(100.0) * STRETCH,
             false => ruler.low.min(0.0) * STRETCH..=ruler.high.max(0.0) * STRETCH,
         };
@@ -108,7 +110,8 @@ impl Ruler {
         sets.into_iter().map(|set| labelled(set).collect()).collect()
     }
 
-    /// Takes the first set whose labels have room, else the last with some labels left out.
+    /// Uses the first set of ticks whose labels fit. If none fits, uses the last set and omits some
+    /// labels.
     fn with_ticks(
         mut self,
         sets: Vec<Vec<(f64, String)>>,
@@ -133,7 +136,7 @@ impl Ruler {
         self
     }
 
-    /// The distance of a value from the start of the axis, on which it always stays.
+    /// The distance of a value from the start of the axis, clamped to the axis.
     pub fn offset(&self, value: f64) -> i32 {
         let is_log = self.scale == Scale::Log;
         if is_log && value <= 0.0 {

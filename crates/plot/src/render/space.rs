@@ -1,4 +1,4 @@
-//! Small labels inside a panel, kept off the markers and off each other.
+//! Places small labels inside a panel, clear of the markers and of each other.
 
 use super::font::{Font, SMALL};
 use super::svg::{Anchor, Svg};
@@ -9,7 +9,7 @@ pub struct Space<'a> {
     svg: &'a Svg,
     corner: Pair,
     size: Pair,
-    /// Boxes, each as its middle and half its size.
+    /// The occupied boxes, each as its centre and half its size.
     taken: Vec<(Pair, Pair)>,
 }
 
@@ -32,7 +32,7 @@ impl<'a> Space<'a> {
             && !self.taken.iter().any(touches)
     }
 
-    /// A bar's value, for which the layout has kept room.
+    /// Writes a bar's value above it, where the layout has reserved room.
     pub fn above(&mut self, label: &str, (x, y): Pair, upright: bool) {
         let (along, across) = (SMALL.width(label) / 2, SMALL.size / 2);
         let half = if upright { (across, along) } else { (along, across) };
@@ -45,7 +45,8 @@ impl<'a> Space<'a> {
         }
     }
 
-    /// A label on the first free side of a point. With none free, the tooltip has to do.
+    /// Writes a label on the first free side of a point. If no side is free, the label is omitted,
+    /// and only the tooltip gives the information.
     pub fn beside(&mut self, label: &str, font: Font, (x, y): Pair, distance: i32) {
         let half = (font.width(label) / 2 + 2, font.size * 4 / 10);
         let (dx, dy) = (distance + half.0, distance + half.1);

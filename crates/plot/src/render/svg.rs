@@ -17,7 +17,7 @@ use super::font::{self, FAMILY, Font, TICK, printable};
 
 pub const PT: i32 = 10;
 
-/// Which part of a line of text stands at its position.
+/// Which part of a line of text is aligned with its position.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Anchor {
     Start,
@@ -30,7 +30,7 @@ pub enum Anchor {
 pub struct Svg {
     size: (i32, i32),
     body: Rc<RefCell<String>>,
-    /// The characters set in the regular and in the bold face.
+    /// The characters used in the regular and in the bold face.
     used: Rc<RefCell<[BTreeSet<char>; 2]>>,
 }
 
@@ -68,7 +68,7 @@ impl Svg {
         drawn
     }
 
-    /// Gives all that `draw` draws one tooltip.
+    /// Gives one tooltip to everything that `draw` draws.
     pub fn with_tooltip<T>(&self, tooltip: &str, draw: impl FnOnce() -> T) -> T {
         let lines: Vec<String> = tooltip.lines().map(escaped).collect();
         self.group(&format!(r#"<g class="mark"><title>{}</title>"#, lines.join("\n")), draw)
@@ -82,12 +82,12 @@ impl Svg {
         self.group(&format!(r#"<g stroke-dasharray="{}">"#, lengths.join(" ")), draw)
     }
 
-    /// One line of text, whose middle height is at `y`.
+    /// One line of text, centred vertically on `y`.
     pub fn text(&self, text: &str, font: Font, (x, y): BackendCoord, anchor: Anchor) {
         self.set(text, font, anchor, &format!(r#"x="{x}" y="{}""#, y + font.size * 35 / 100));
     }
 
-    /// The same, reading upwards, with its middle height at `x`.
+    /// One line of text, rotated to read upwards and centred horizontally on `x`.
     pub fn upright_text(&self, text: &str, font: Font, (x, y): BackendCoord, anchor: Anchor) {
         let x = x + font.size * 35 / 100;
         self.set(
@@ -98,7 +98,7 @@ impl Svg {
         );
     }
 
-    /// Lines of text from `top` down. Gives where they end.
+    /// Writes lines of text from `top` down, and returns the y at which they end.
     pub fn lines(
         &self,
         lines: &[String],
@@ -144,7 +144,7 @@ impl Svg {
         let face = |bold: bool| font::embedded(bold, &self.used.borrow()[usize::from(bold)]);
         let faces: String = [false, true].into_iter().filter_map(face).collect();
         let (label, body) = (escaped(title).replace('"', "&quot;"), self.body.borrow());
-        // Kerning is off so that every viewer sets text at the width that was measured.
+        // Kerning is off so that every viewer renders text at the width that was measured.
         format!(
             r##"<svg xmlns="http://www.w3.org/2000/svg" width="{width_pt}pt" height="{height_pt}pt" viewBox="0 0 {width} {height}" role="img" aria-label="{label}">
 <style>{faces}</style>
@@ -235,7 +235,7 @@ impl DrawingBackend for Svg {
         self.shape(&format!(r#"circle cx="{x}" cy="{y}" r="{radius}""#), style, fill)
     }
 
-    /// The only text that plotters sets is the labels of ticks.
+    /// plotters uses this only for tick labels.
     fn draw_text<S: BackendTextStyle>(
         &mut self,
         text: &str,

@@ -15,7 +15,8 @@ pub fn linear(low: f64, high: f64) -> Vec<Vec<f64>> {
     sets.filter(|set| (2..=9).contains(&set.len())).collect()
 }
 
-/// The same for a log axis: 1, 2 and 5, then powers of ten, then ever fewer of them.
+/// Sets of ticks for a log axis, from dense to sparse: 1, 2 and 5 in each decade, then every power
+/// of ten, then fewer and fewer powers.
 pub fn logarithmic(low: f64, high: f64) -> Vec<Vec<f64>> {
     let within = |value: &f64| (low * (1.0 - 1e-9)..=high * (1.0 + 1e-9)).contains(value);
     let set = |digits: &[f64], stride: i32| {
@@ -29,7 +30,7 @@ pub fn logarithmic(low: f64, high: f64) -> Vec<Vec<f64>> {
     sets.filter(|set| set.len() >= 2).collect()
 }
 
-/// The narrowest range around a positive one whose ends differ and begin with 1, 2 or 5.
+/// Widens a positive range until its ends differ, and each is 1, 2 or 5 times a power of ten.
 pub fn enclosing(low: f64, high: f64) -> (f64, f64) {
     let near = |value: f64| {
         let decade = 10f64.powf(value.log10().floor());

@@ -1,4 +1,4 @@
-//! A drawing read back from its SVG by other software than that which wrote it.
+//! A drawing, read back from its SVG by an independent parser.
 
 use hotcold_plot::{Drawing, Format};
 use resvg::usvg::{Group, Node, Options, Rect, Tree};

@@ -6,26 +6,26 @@ use html_escape::encode_quoted_attribute as escaped;
 
 use crate::table::Table;
 
-/// Longer tables stand in the CSV files.
+/// Tables are cut off after this many rows. The CSV files hold the rest.
 const MAX_ROWS: usize = 2000;
 
-/// Nothing is fetched, whatever the page holds.
+/// A content security policy that blocks all network requests, whatever the page contains.
 const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; script-src 'unsafe-inline'; font-src data:; img-src data:";
 
-/// What a report says, in the order in which it says it.
+/// The contents of a report, in page order.
 #[derive(Debug, Default)]
 pub struct Report<'a> {
-    /// The question.
+    /// The page's heading, usually the question that the experiment asks.
     pub title: String,
-    /// The answer.
+    /// The main result, in a sentence or two.
     pub finding: String,
-    /// When and where, in a line.
+    /// One line that says when and where the run was measured.
     pub byline: String,
     /// The figures.
     pub drawings: &'a [Drawing],
     /// The results, each under its heading.
     pub tables: Vec<(String, Table)>,
-    /// What to know before trusting them.
+    /// What a reader should know before trusting the results.
     pub warnings: Vec<Problem>,
     /// The machine, or what differs between machines.
     pub facts: Vec<(String, Table)>,
@@ -34,7 +34,7 @@ pub struct Report<'a> {
 }
 
 impl Report<'_> {
-    /// The page.
+    /// Renders the page.
     pub fn html(&self) -> String {
         let figures: String = self.drawings.iter().enumerate().map(figure).collect();
         let tables = |tables: &[(String, Table)]| -> String {

@@ -12,7 +12,7 @@ use hotcold_model::cell::Cell;
 use hotcold_model::choice::Wait;
 use hotcold_model::{Problem, text};
 
-/// How much longer than `duration` an outside load tool may measure before the run warns.
+/// The factor by which a window may exceed `duration` before the run warns.
 const OVERRUN: f64 = 1.15;
 
 fn value(point: &PointSummary, metric: Metric) -> Option<f64> {
@@ -24,12 +24,14 @@ fn seconds(seconds: f64) -> String {
 }
 
 pub(super) fn about_isolation(manifest: &Manifest) -> impl Iterator<Item = Problem> {
-    let alone = "It got one window of whole seconds in each trial. The machine's drift does not cancel in its ratios, so give it more `repetitions`.";
+    let alone = "Each trial measured this server in a single window of whole seconds. Drift in the \
+         machine's speed does not cancel in its ratios, so raise `repetitions`.";
     manifest.isolated.iter().map(move |(server, why)| {
         let (cause, remedy) = match why {
             Isolation::Suspended => (
                 "was suspended between its slices, because it is busy even without load".into(),
-                "Its timers stood still meanwhile. Its CPU time includes that background work.",
+                "The server's timers did not run while it was suspended. Its CPU time includes its \
+                 background work.",
             ),
             Isolation::BackgroundWork => {
                 ("was measured alone, because it uses CPU time without load".into(), alone)
@@ -43,7 +45,9 @@ pub(super) fn about_isolation(manifest: &Manifest) -> impl Iterator<Item = Probl
                 (format!("was measured alone, because it paused for {pause} under load"), alone)
             }
             Isolation::EndsWhenSuspended => (
-                "was measured alone, because it is busy even without load, and ended after it was suspended".into(),
+                "was measured alone, because it is busy even without load, and exited after it \
+                 was suspended"
+                    .into(),
                 alone,
             ),
         };
@@ -51,7 +55,8 @@ pub(super) fn about_isolation(manifest: &Manifest) -> impl Iterator<Item = Probl
     })
 }
 
-/// The points that were measured as their settings say. A lone server has its own warning.
+/// The points whose servers took turns with the others. A server that was measured alone has its
+/// own warning.
 fn taking_turns<'a>(
     manifest: &'a Manifest,
     summary: &'a [PointSummary],
@@ -79,12 +84,13 @@ pub(super) fn about_duration(manifest: &Manifest, summary: &[PointSummary]) -> O
         let place = point.at.phrase(&manifest.experiment.keys());
         Problem::new(
             format!("at {place} the window was lengthened to {lengths}"),
-            "A window has to hold four round trips, and ends on a reply.",
+            "A window must last at least four round trips, and can only end on a reply.",
         )
     } else {
         Problem::new(
             format!("{} measured for {lengths}", point.at.get(Param::Generator)),
-            "ab and wrk take whole seconds: set `duration` to such.",
+            "ab and wrk can only run for whole seconds. Set `duration` to a whole number of \
+             seconds.",
         )
     })
 }
@@ -105,7 +111,8 @@ pub(super) fn about_slices(manifest: &Manifest, summary: &[PointSummary]) -> Opt
             seconds(value(point, Metric::MeasuredS)? / slices),
             text::duration(settings.slice?)
         ),
-        "A slice has to hold four round trips, and an eighth of the time that its pool takes to warm up.",
+        "A slice must last at least four round trips, and at least an eighth of its pool's warm-up \
+         time.",
     ))
 }
 
@@ -116,20 +123,24 @@ pub(super) fn about_client_wait(manifest: &Manifest) -> Option<Problem> {
     let is_swept = experiment.swept.contains(&Param::ClientWait);
     (!is_swept && is_used(Wait::Spin) && is_used(Wait::Sleep)).then(|| {
         Problem::new(
-            "the clients spun at some points, and slept where they had too few cores",
-            "A server pays for waking a client. To treat all points alike, add `--set client_wait=sleep`.",
+            "the clients busy-waited at some points, but slept at points where they had too few \
+             cores",
+            "Waking a sleeping client costs the server time. To treat all points alike, add `--set \
+             client_wait=sleep`.",
         )
     })
 }
 
-/// The first method had no verdict for a trial that fails Little's law.
+/// Warns about a run that was measured by method 1. That method had no verdict for a trial that
+/// fails Little's law, so the law is checked here.
 pub(super) fn about_first_method(manifest: &Manifest, summary: &[PointSummary]) -> Vec<Problem> {
     if manifest.method >= METHOD {
         return Vec::new();
     }
     let remedy = "Run it again with this release.";
     let general = Problem::new(
-        "this run was measured by an earlier method, which can miss the steady state: with many rigs, and with servers that pause or are busy without load",
+        "this run was measured by an earlier method, which can miss the steady state when there \
+         are many rigs, or when servers pause or are busy without load",
         remedy,
     );
     let failing = summary.iter().find_map(|point| {

@@ -1,4 +1,4 @@
-//! What a reader has to know before trusting a run, each with its remedy.
+//! Warnings: what a reader should know before trusting a run, and what to do about it.
 
 mod method;
 mod spread;
@@ -19,16 +19,17 @@ use crate::{estimate, verdict};
 /// How far `control` may be from its baseline before the run warns.
 pub const CONTROL_DRIFT: f64 = 0.05;
 
-/// The command that keeps the clock from following the load.
+/// The command that stops the CPU frequency from varying with the load.
 pub const SET_GOVERNOR: &str = "sudo cpupower frequency-set -g performance";
 
-/// The warning about a CPU quota that cannot keep a run's cores busy.
+/// The warning about a CPU quota that is smaller than the number of cores that a run uses.
 pub fn about_quota(host: &Host) -> Option<Problem> {
     let place = host.name().map_or_else(String::new, |name| format!("on {name}, "));
     let quota = text::cores(host.short_quota()?);
     Some(Problem::new(
         format!("{place}a cgroup's CPU quota of {quota} is less than the cores that a run uses"),
-        "Lift or raise it: `docker run --cpus`, systemd's `CPUQuota`, or the cgroup's cpu.max.",
+        "Remove or raise the quota: `docker run --cpus`, systemd's `CPUQuota`, or the cgroup's \
+         cpu.max.",
     ))
 }
 
@@ -36,11 +37,11 @@ pub fn about_quota(host: &Host) -> Option<Problem> {
 pub fn emulated() -> Problem {
     Problem::new(
         "the guests have no KVM, so the figures are emulated and no guide to real speed",
-        "Run where you can use KVM: see `hotcold doctor`.",
+        "Use a machine where KVM is available: see `hotcold doctor`.",
     )
 }
 
-/// Every warning about a run, the gravest first.
+/// Every warning about a run, the most serious first.
 pub fn warnings(manifest: &Manifest, summary: &[PointSummary]) -> Vec<Problem> {
     let verdicts =
         Verdict::ALL.iter().filter_map(|verdict| about_verdict(*verdict, manifest, summary));
@@ -98,7 +99,8 @@ fn about_control(manifest: &Manifest, summary: &[PointSummary]) -> Option<Proble
         );
         Problem::new(
             cause,
-            "Gaps of that size mean nothing in this run. Raise `repetitions` or `duration`.",
+            "In this run, differences of that size may be just noise. Raise `repetitions` or \
+             `duration`.",
         )
     })
 }
@@ -119,11 +121,13 @@ fn about_precision(manifest: &Manifest, summary: &[PointSummary]) -> Option<Prob
         );
         return Some(Problem::new(cause, "Raise `max_repetitions` or `duration`."));
     }
-    let remedy = "The pilot saw less noise than there was. Raise `repetitions`, which is its size.";
+    let remedy = "The pilot underestimated the noise. Raise `repetitions`, which sets the size of \
+         the pilot.";
     (reached > asked).then(|| Problem::new(widths, remedy))
 }
 
-/// A server that lacks a swept parameter is measured once, against the first of the baselines.
+/// A server to which a swept parameter does not apply is measured only once. Its ratio is to the
+/// baseline at that parameter's first value.
 fn about_pairing(manifest: &Manifest, summary: &[PointSummary]) -> Option<Problem> {
     manifest.experiment.swept.iter().copied().filter(|key| key.is_of_some_servers()).find_map(
         |key| {
@@ -134,7 +138,7 @@ fn about_pairing(manifest: &Manifest, summary: &[PointSummary]) -> Option<Proble
             let first = baselines.next()?;
             baselines.find(|other| other.at.get(key) != first.at.get(key))?;
             let cause = format!(
-                "{} has no `{key}`, so its ratio is to the baseline with {}",
+                "{} has no `{key}` setting, so it is compared only with the baseline that has {}",
                 lacking.at.get(Param::Backend),
                 first.at.phrase(&[key])
             );
@@ -157,7 +161,8 @@ fn about_overflows(summary: &[PointSummary]) -> Option<Problem> {
         .reduce(f64::max)
         .filter(|most| *most > 0.0)?;
     let cause = format!(
-        "full accept queues dropped up to {} in a batch, each of which waits a second or more",
+        "full accept queues dropped up to {} in a batch, and each drop delays a connection by a \
+         second or more",
         counted(most as u64, "connect")
     );
     Some(Problem::new(cause, "Raise net.core.somaxconn above the hot count."))
@@ -174,7 +179,7 @@ fn about_setup(manifest: &Manifest) -> Vec<Problem> {
     }
     if !manifest.build.optimised {
         warn(
-            "this is a debug build, whose own overhead hides the kernel's".into(),
+            "this is a debug build, so hotcold's own overhead hides the kernel's costs".into(),
             "Build with `--release`.",
         );
     }
@@ -188,7 +193,8 @@ fn about_setup(manifest: &Manifest) -> Vec<Problem> {
         if let Some(real) = &program.emulated_over {
             warn(
                 format!("{name} ran as an emulation over {real}"),
-                "Its figures are the library's. Run on FreeBSD or macOS for the kernel's own.",
+                "These figures measure the emulation library. Run on FreeBSD or macOS to measure \
+                 the kernel's implementation.",
             );
         }
     }
@@ -199,7 +205,8 @@ fn about_setup(manifest: &Manifest) -> Vec<Problem> {
                 guest.number,
                 guest.unknown_options.join(" ")
             ),
-            "Check the spelling. A few early options, such as nokaslr, take effect all the same.",
+            "Check the spelling. A few early options, such as nokaslr, take effect even though the \
+             kernel reports them as unknown.",
         );
     }
     for host in manifest.hosts.iter().chain(&manifest.hypervisor) {
@@ -214,7 +221,7 @@ fn about_setup(manifest: &Manifest) -> Vec<Problem> {
         if let Some(governor) = host.governor.as_ref().filter(|governor| *governor != "performance")
         {
             warn(
-                format!("{place}the CPU governor is {governor}, so the clock follows the load"),
+                format!("{place}the CPU governor is {governor}, so the clock speed follows the load"),
                 &format!("Run `{SET_GOVERNOR}`."),
             );
         }

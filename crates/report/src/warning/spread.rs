@@ -10,17 +10,19 @@ use hotcold_experiment::parameter::Param;
 use hotcold_model::Problem;
 use hotcold_model::text::{self, bit_rate, counted};
 
-/// The share of a slice by which the windows of several clients may be apart before the run warns.
+/// How far apart the clients' windows may open before the run warns, as a share of a slice.
 const WINDOW_SKEW: f64 = 0.25;
 
-/// The share of a link's bulk rate at which it counts as full. Small replies carry more framing.
+/// A link counts as full at this share of its bulk transfer rate. The share is below 1 because
+/// small replies have more framing overhead.
 const LINK_FULL: f64 = 0.80;
 
 fn value(point: &PointSummary, metric: Metric) -> Option<f64> {
     point.estimate(metric).map(|estimate| estimate.value)
 }
 
-/// Where the network, and neither side, set the throughput; and where there was no real network.
+/// Warns if the network limited the throughput, if several hosts are really one machine, or if the
+/// client workers do not divide evenly among their hosts.
 pub(super) fn about_link(manifest: &Manifest, summary: &[PointSummary]) -> Vec<Problem> {
     let members = || manifest.hosts.iter().filter_map(|host| host.cluster.as_ref());
     let place = |point: &PointSummary| point.at.phrase(&manifest.experiment.keys());
@@ -35,7 +37,7 @@ pub(super) fn about_link(manifest: &Manifest, summary: &[PointSummary]) -> Vec<P
     let full = waiting().find_map(|point| {
         let (carried, bulk) = (value(point, Metric::BytesPerS)?, bulk?);
         let cause = format!(
-            "the link is the limit: {} drew {}, and a bulk transfer {}",
+            "the link is the limit: {} transferred {}, and a bulk transfer reaches {}",
             place(point),
             bit_rate(carried),
             bit_rate(bulk)
@@ -73,7 +75,7 @@ pub(super) fn about_link(manifest: &Manifest, summary: &[PointSummary]) -> Vec<P
         (hosts > 1 && !clients.is_multiple_of(hosts)).then(|| {
             Problem::new(
                 cause,
-                "The first hosts take more of the pool, and the last may take none.",
+                "The first hosts get more of the connections, and the last may get none.",
             )
         })
     });
@@ -84,7 +86,9 @@ pub(super) fn about_workers(manifest: &Manifest, summary: &[PointSummary]) -> Ve
     let crowded = summary.iter().find_map(|point| {
         let (workers, cores) = (point.at.get(Param::ServerWorkers).number()?, value(point, Metric::ServerCores)?);
         let cause = format!("{} shared {}", counted(workers as u64, "server worker"), counted(cores as u64, "core"));
-        let remedy = "The figures include their switching, and each one's wait for its turn. Use a machine with more cores, or a higher descriptor limit and fewer workers.";
+        let remedy = "The figures include context switches between the workers, and the time that \
+             each waits for a core. Use a machine with more cores, or a higher descriptor limit \
+             and fewer workers.";
         (workers > cores).then(|| Problem::new(cause, remedy))
     });
     let skewed = summary.iter().find_map(|point| {
