@@ -245,10 +245,9 @@ pub struct CompareArgs {
 }
 
 fn threshold(typed: &str) -> Result<f64, String> {
-    match hotcold_model::value::percentage(typed) {
-        Ok(100.0) => Err("the threshold must be below 100%".into()),
-        percent => percent.map(|percent| percent / 100.0).map_err(|problem| problem.to_string()),
-    }
+    let percent = hotcold_model::value::percentage(typed).ok().filter(|percent| *percent < 100.0);
+    let remedy = "write it with a percent sign, above 0% and below 100%, as in \"5%\" or \"0.5%\"";
+    percent.map(|percent| percent / 100.0).ok_or_else(|| remedy.into())
 }
 
 #[derive(Args)]

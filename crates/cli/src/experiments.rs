@@ -58,7 +58,9 @@ pub fn show(name: &str) -> Result<(), Exit> {
 
 /// Whether this is the unchanged text of the built-in experiment of this name.
 pub fn is_built_in(name: &str, text: &str) -> bool {
-    BUILT_IN.contains(&(name, text))
+    // A release may reword the comments of an experiment that an older run has stored.
+    let settings = |text| str::lines(text).filter(|line| !line.starts_with('#'));
+    BUILT_IN.iter().any(|built_in| built_in.0 == name && settings(built_in.1).eq(settings(text)))
 }
 
 pub fn built_in(typed: &str) -> Result<Source, Exit> {

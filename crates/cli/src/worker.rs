@@ -53,13 +53,17 @@ pub fn init() -> std::process::ExitCode {
     std::process::ExitCode::FAILURE
 }
 
-fn relay(input: BorrowedFd<'_>, output: BorrowedFd<'_>, patience: Duration) -> Result<(), Problem> {
+fn relay(
+    input: BorrowedFd<'_>,
+    output: BorrowedFd<'_>,
+    silence_timeout: Duration,
+) -> Result<(), Problem> {
     let own = |stream: BorrowedFd<'_>| stream.try_clone_to_owned().cannot("talk to the runner");
     hotcold_testbed::launcher::relay(
         &identity::launcher(Arc::default())?,
         own(input)?,
         own(output)?,
-        patience,
+        silence_timeout,
     )
 }
 

@@ -50,7 +50,7 @@ struct Slot {
     closing: bool,
 }
 
-/// A job under way: one slice, or one proof of the pool.
+/// A job under way: one slice, or one verification of the pool.
 pub struct Driver {
     pub job: Job,
     slots: Vec<Slot>,

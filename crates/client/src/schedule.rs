@@ -54,7 +54,7 @@ impl Queue {
 }
 
 pub struct Schedule {
-    seats: Vec<HotSlot>,
+    hot_slots: Vec<HotSlot>,
     free: VecDeque<u32>,
     /// Slots that must stay free, so that a blocking client has one request in flight.
     reserve: usize,
@@ -92,7 +92,13 @@ impl Schedule {
             rng: Xoshiro256PlusPlus::seed_from_u64(arrivals_seed),
         });
         let reserve = if load.blocking { hot.len().saturating_sub(1) } else { 0 };
-        Self { reserve, rotation: Some(load.rotation), queue, rng, ..Self::with_hot_slots(&hot, cold) }
+        Self {
+            reserve,
+            rotation: Some(load.rotation),
+            queue,
+            rng,
+            ..Self::with_hot_slots(&hot, cold)
+        }
     }
 
     /// One request on each of these connections, in order, `width` at a time.
@@ -109,7 +115,7 @@ impl Schedule {
             free_since_ns: 0,
         };
         Self {
-            seats: hot.iter().map(hot_slot).collect(),
+            hot_slots: hot.iter().map(hot_slot).collect(),
             free: VecDeque::new(),
             reserve: 0,
             cold,
@@ -123,7 +129,7 @@ impl Schedule {
     }
 
     pub fn slots(&self) -> usize {
-        self.seats.len()
+        self.hot_slots.len()
     }
 
     pub fn is_open_loop(&self) -> bool {
@@ -137,7 +143,7 @@ impl Schedule {
 
     /// Begins a slice, with every slot free.
     pub fn resume(&mut self, now_ns: u64) {
-        self.free = (0..self.seats.len() as u32).collect();
+        self.free = (0..self.hot_slots.len() as u32).collect();
         (self.resumed_ns, self.until_ns) = (now_ns, u64::MAX);
         if let Some(queue) = &mut self.queue {
             (queue.origin_ns, queue.next_ns) = (now_ns, queue.phase * queue.gap_ns);
@@ -178,7 +184,7 @@ impl Schedule {
             return None;
         }
         let slot = self.free.pop_front()?;
-        let hot_slot = &mut self.seats[slot as usize];
+        let hot_slot = &mut self.hot_slots[slot as usize];
         let period = match self.rotation {
             None => {
                 hot_slot.connection = self.cold.pop()?;
@@ -206,14 +212,14 @@ impl Schedule {
     /// every cold connection stays open.
     #[inline]
     pub fn release(&mut self, slot: u32, now_ns: u64, open: bool) {
-        let hot_slot = &mut self.seats[slot as usize];
+        let hot_slot = &mut self.hot_slots[slot as usize];
         (hot_slot.may_move, hot_slot.free_since_ns) = (open, now_ns);
         self.free.push_back(slot);
     }
 
     /// Keeps a free slot from rotating, because its connection has closed and has to be reopened.
     pub fn hold(&mut self, slot: u32) {
-        self.seats[slot as usize].may_move = false;
+        self.hot_slots[slot as usize].may_move = false;
     }
 
     /// Empties the queue, and counts the arrivals in it that were due from `since_ns` on.

@@ -50,7 +50,7 @@ impl Window {
         &self.span
     }
 
-    /// Sets both ends in advance, as an open loop and a proof need.
+    /// Sets both ends in advance, as an open loop and a verification need.
     pub fn fix(&mut self, span: Range<u64>) {
         self.span = span;
     }

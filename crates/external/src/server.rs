@@ -6,7 +6,7 @@ use std::process::Command;
 use std::time::Duration;
 
 use hotcold_model::wire::counts::Usage;
-use hotcold_model::wire::load::{PROOF_WIDTH, SPARE_DESCRIPTORS};
+use hotcold_model::wire::load::{SPARE_DESCRIPTORS, VERIFY_WIDTH};
 use hotcold_model::wire::message::{Answer, Order};
 use hotcold_model::wire::server::{Address, Listening, ServerSpec};
 use hotcold_model::{Problem, text};
@@ -99,7 +99,7 @@ fn prepare(
         Problem::new(cause, "point TMPDIR at an absolute path of letters, digits and `._-+`")
     })?;
     let executable = server.package.find()?;
-    let busy = spec.hot.clamp(PROOF_WIDTH, 512);
+    let busy = spec.hot.clamp(VERIFY_WIDTH, 512);
     let setup = Setup {
         executable: &executable,
         directory,

@@ -206,7 +206,11 @@ mod tests {
         Planned { point, server: "epoll".into(), external: false, baseline: 0 }
     }
 
-    fn assigned_cores(topology: &Topology<'_>, servers: u32, clients: u32) -> ([Vec<usize>; 2], bool) {
+    fn assigned_cores(
+        topology: &Topology<'_>,
+        servers: u32,
+        clients: u32,
+    ) -> ([Vec<usize>; 2], bool) {
         let layout = Layout::new(topology, &planned(100, servers, clients));
         let cores = |assignments: Vec<CoreAssignment>| {
             assignments.iter().map(|assignment| assignment.core.unwrap()).collect()

@@ -1,4 +1,4 @@
-//! A session starts a set of rigs, measures them in turns, and then proves their pools again.
+//! A session starts a set of rigs, measures them in turns, and then verifies their pools again.
 
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};

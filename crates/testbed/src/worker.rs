@@ -42,7 +42,7 @@ impl Worker {
         core: Option<usize>,
         of: &str,
     ) -> Result<Self, Problem> {
-        let name = format!("the {role} worker{of}{}", launcher.place());
+        let name = format!("the {role} worker{of}{}", launcher.location_suffix());
         let channel = launcher.start(role, core).cannot_with_remedy(
             format!("start {name}"),
             "check the limits on processes and descriptors (`ulimit -a`)",
@@ -110,8 +110,10 @@ impl Worker {
                 None => {
                     self.channel.kill();
                     let stderr = self.channel.wait_for_exit(GRACE).unwrap_or_default();
-                    let what =
-                        format!("hung, sending nothing for {},", text::duration(self.silence_timeout));
+                    let what = format!(
+                        "hung, sending nothing for {},",
+                        text::duration(self.silence_timeout)
+                    );
                     let remedy = "check whether it was stopped, or the machine is overloaded";
                     return Err(self.failure(&what, &stderr, remedy));
                 }

@@ -13,7 +13,7 @@ use hotcold_experiment::measurement::Measurement;
 use hotcold_experiment::parameter::{Param, Point};
 use hotcold_model::value::{self, MAX_DURATION};
 use hotcold_model::wire::activity::Throttling;
-use hotcold_model::wire::load::{PROOF_WIDTH, PoolSpec, Window};
+use hotcold_model::wire::load::{PoolSpec, VERIFY_WIDTH, Window};
 use hotcold_model::{Context, Problem, text};
 use hotcold_report::verdict;
 use hotcold_sys::host;
@@ -130,7 +130,7 @@ fn open(
     for address in target.addresses()? {
         let spec = PoolSpec {
             routes: vec![address.into()],
-            width: PROOF_WIDTH,
+            width: VERIFY_WIDTH,
             request: target.request.clone(),
             connections,
             holds_cold,

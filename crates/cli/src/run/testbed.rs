@@ -49,7 +49,10 @@ pub fn testbed_flags(
     let compares = testbed_flags.guests() > 1;
     let (cause, remedy) = if testbed_flags.guests() > MAX_GUESTS {
         (
-            format!("that would boot {} guests, and the limit is {MAX_GUESTS}", testbed_flags.guests()),
+            format!(
+                "that would boot {} guests, and the limit is {MAX_GUESTS}",
+                testbed_flags.guests()
+            ),
             "every `--kernel` boots with every `--append`, so give fewer of either",
         )
     } else if let Some(append) = testbed_flags.appends.iter().find(is_unfit) {

@@ -38,7 +38,7 @@ fn calls_per_request(backend: &str) -> BTreeMap<String, f64> {
     let log = tempfile::NamedTempFile::new().unwrap();
     let read = || fs::read_to_string(log.path()).unwrap();
     let server = Server::under(&mut strace(log.path(), &[]), backend, &[]);
-    let connection = server.prove();
+    let connection = server.verified_connection();
     exchange(&connection);
     let set_up = read().len();
     (0..REQUESTS).for_each(|_| exchange(&connection));

@@ -16,7 +16,7 @@ fn rests_and_then_accepts_again(backend: &str) {
     let mut limited = Command::new("sh");
     limited.args(["-c", &format!("ulimit -n {LIMIT} && exec \"$@\""), "sh", HOTCOLD]);
     let server = Server::under(&mut limited, backend, &[]);
-    let first = server.prove();
+    let first = server.verified_connection();
     let crowd: Vec<TcpStream> = (0..LIMIT).map(|_| server.connect()).collect();
     let mut queued = server.connect();
     // macOS drops a connection when it has no descriptor for it. Other systems keep it queued.
@@ -37,7 +37,7 @@ fn rests_and_then_accepts_again(backend: &str) {
     } else {
         std::thread::sleep(std::time::Duration::from_millis(300));
     }
-    server.prove();
+    server.verified_connection();
 }
 
 /// User and system time, in hundredths of a second.

@@ -21,7 +21,7 @@ fn anonymous_bytes(server: &Server) -> i64 {
 fn churn(server: &Server, rounds: usize) {
     let unfinished = format!("GET /{}", "x".repeat(4000));
     for _ in 0..rounds {
-        server.prove();
+        server.verified_connection();
         server.connect().write_all(unfinished.as_bytes()).unwrap();
         // Closing with the reply unread resets the connection.
         let mut impatient = server.connect();
@@ -51,9 +51,9 @@ fn churn_leaves_nothing_behind(backend: &str) {
 
 fn bytes_per_idle_connection(backend: &str) -> i64 {
     let server = Server::start(backend);
-    let _first = server.prove();
+    let _first = server.verified_connection();
     let before = anonymous_bytes(&server);
-    let idle: Vec<TcpStream> = (0..2000).map(|_| server.prove()).collect();
+    let idle: Vec<TcpStream> = (0..2000).map(|_| server.verified_connection()).collect();
     (anonymous_bytes(&server) - before) / idle.len() as i64
 }
 
@@ -70,7 +70,7 @@ fn an_idle_connection_costs_an_event_loop_under_256_bytes() {
 #[test]
 fn open_files_sit_below_the_connections() {
     let server = Server::under(&mut Command::new(HOTCOLD), "select", &["--open-files", "1500"]);
-    let _connection = server.prove();
+    let _connection = server.verified_connection();
     let is_socket = |fd: u32| {
         let target = std::fs::read_link(format!("/proc/{}/fd/{fd}", server.child.id()));
         target.is_ok_and(|target| target.to_string_lossy().starts_with("socket:"))

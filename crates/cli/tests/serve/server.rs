@@ -64,7 +64,7 @@ impl Server {
     }
 
     /// A connection that has been answered once.
-    pub fn prove(&self) -> TcpStream {
+    pub fn verified_connection(&self) -> TcpStream {
         let stream = self.connect();
         exchange(&stream);
         stream

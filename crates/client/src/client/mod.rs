@@ -1,6 +1,6 @@
-//! The steps of a measurement: open and prove, settle, measure, drain, prove again.
+//! The steps of a measurement: open and verify, settle, measure, drain, verify again.
 
-mod proof;
+mod verification;
 
 use std::collections::HashMap;
 use std::io::ErrorKind;
@@ -53,13 +53,13 @@ pub struct Client {
     /// Whether that load wants the client to poll instead of sleeping.
     spins: bool,
     waiting: Usage,
-    called: bool,
+    interrupted: bool,
     pulse: Box<dyn FnMut()>,
     next_tick_ns: u64,
 }
 
 impl Client {
-    /// Opens the pool, and proves each connection by a request. During any long step `pulse` is
+    /// Opens the pool, and verifies each connection by a request. During any long step `pulse` is
     /// called twice a second.
     pub fn open(
         spec: PoolSpec,
@@ -79,20 +79,20 @@ impl Client {
             paused: HashMap::new(),
             spins: false,
             waiting: Usage::default(),
-            called: false,
+            interrupted: false,
             pulse: Box::new(pulse),
             next_tick_ns: 0,
         };
-        let proof = client.prove(|_| true)?;
-        if !client.called {
-            client.check_opened(proof)?;
+        let verification = client.verify_each(|_| true)?;
+        if !client.interrupted {
+            client.check_opened(verification)?;
         }
         Ok(client)
     }
 
     /// Whether the caller's descriptor has become readable. That interrupts every step.
     pub fn is_interrupted(&self) -> bool {
-        self.called
+        self.interrupted
     }
 
     /// Watches the pool and keeps any load running, until the caller's descriptor is readable.
@@ -105,7 +105,7 @@ impl Client {
             job.ledger.window.pauses = pauses;
             job.ledger.window.skip_silence(now_ns());
         });
-        self.called = false;
+        self.interrupted = false;
         Ok(())
     }
 
@@ -114,7 +114,7 @@ impl Client {
         if load.hot < self.spec.connections {
             // Reopen hot connections that an earlier slice closed, because they may now have to be
             // cold.
-            self.prove(|connection| connection.stream.is_none() && !connection.lost)?;
+            self.verify_each(|connection| connection.stream.is_none() && !connection.lost)?;
         }
         if load.hot == 0 {
             return Ok(Settled::default());
@@ -292,7 +292,7 @@ impl Client {
                     .min(driver.job.schedule.next_due_ns().unwrap_or(u64::MAX));
             }
             let moment_ns = now_ns();
-            if self.called || moment_ns >= deadline_ns {
+            if self.interrupted || moment_ns >= deadline_ns {
                 return Ok(());
             }
             if moment_ns >= next_pulse_ns {
@@ -317,7 +317,7 @@ impl Client {
             }
             let index = match event.token() {
                 CALLER => {
-                    self.called = true;
+                    self.interrupted = true;
                     continue;
                 }
                 ALARM => continue,

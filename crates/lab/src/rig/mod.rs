@@ -13,7 +13,7 @@ use hotcold_experiment::metric::Metric;
 use hotcold_experiment::plan::Planned;
 use hotcold_model::wire::counts::{PoolReport, Tally, Usage};
 use hotcold_model::wire::load::{
-    Generation, Load, Measured, PROOF_WIDTH, PoolSpec, Request, Settled, Window,
+    Generation, Load, Measured, PoolSpec, Request, Settled, VERIFY_WIDTH, Window,
 };
 use hotcold_model::wire::message::{Answer, Order, Role};
 use hotcold_model::wire::server::{Address, Listening, ProgramSpec, ServerSpec};
@@ -102,7 +102,7 @@ impl Rig {
         let (size, clients) = (planned.pool_size(), layout.clients.len());
         let pool = |number: usize| PoolSpec {
             routes: layout.routes(&addresses, size, number),
-            width: (PROOF_WIDTH * point.server_workers / point.clients()).clamp(1, PROOF_WIDTH),
+            width: (VERIFY_WIDTH * point.server_workers / point.clients()).clamp(1, VERIFY_WIDTH),
             request: Request::get(listening[0].target.clone()),
             connections: share::of(size, clients, number),
             holds_cold: points.iter().any(|planned| planned.point.cold_count() > 0),

@@ -93,7 +93,7 @@ impl From<Address> for Route {
 }
 
 /// Connects in flight for each server, kept below the smallest common accept queue (128).
-pub const PROOF_WIDTH: u32 = 64;
+pub const VERIFY_WIDTH: u32 = 64;
 
 /// A pool to open.
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -38,7 +38,10 @@ pub(super) fn about_isolation(manifest: &Manifest) -> impl Iterator<Item = Probl
             }
             Isolation::RareWork(work) => {
                 let work = text::duration(*work);
-                (format!("was measured alone, because it was once busy for {work} without load"), alone)
+                (
+                    format!("was measured alone, because it was once busy for {work} without load"),
+                    alone,
+                )
             }
             Isolation::Pauses(pause) => {
                 let pause = text::duration(*pause);

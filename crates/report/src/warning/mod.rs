@@ -221,7 +221,9 @@ fn about_setup(manifest: &Manifest) -> Vec<Problem> {
         if let Some(governor) = host.governor.as_ref().filter(|governor| *governor != "performance")
         {
             warn(
-                format!("{place}the CPU governor is {governor}, so the clock speed follows the load"),
+                format!(
+                    "{place}the CPU governor is {governor}, so the clock speed follows the load"
+                ),
                 &format!("Run `{SET_GOVERNOR}`."),
             );
         }

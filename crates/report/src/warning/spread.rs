@@ -84,8 +84,13 @@ pub(super) fn about_link(manifest: &Manifest, summary: &[PointSummary]) -> Vec<P
 
 pub(super) fn about_workers(manifest: &Manifest, summary: &[PointSummary]) -> Vec<Problem> {
     let crowded = summary.iter().find_map(|point| {
-        let (workers, cores) = (point.at.get(Param::ServerWorkers).number()?, value(point, Metric::ServerCores)?);
-        let cause = format!("{} shared {}", counted(workers as u64, "server worker"), counted(cores as u64, "core"));
+        let (workers, cores) =
+            (point.at.get(Param::ServerWorkers).number()?, value(point, Metric::ServerCores)?);
+        let cause = format!(
+            "{} shared {}",
+            counted(workers as u64, "server worker"),
+            counted(cores as u64, "core")
+        );
         let remedy = "The figures include context switches between the workers, and the time that \
              each waits for a core. Use a machine with more cores, or a higher descriptor limit \
              and fewer workers.";

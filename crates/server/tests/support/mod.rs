@@ -20,7 +20,7 @@ use tempfile::TempDir;
 pub const GET: &str = "GET / HTTP/1.1\r\nHost: test\r\n\r\n";
 
 /// Turns a hang into a failure. No test comes near it.
-const PATIENCE_MS: u16 = 60_000;
+const TIMEOUT_MS: u16 = 60_000;
 
 /// Whether a backend can be tested here. Only the io_uring backends may be unavailable, and only
 /// outside CI. A skip is printed.
@@ -100,7 +100,7 @@ impl Server {
             if let Some(answer) = self.answers.take().unwrap() {
                 return Some(answer);
             }
-            assert!(is_ready(self.answers.as_fd(), PollFlags::POLLIN, PATIENCE_MS), "no answer");
+            assert!(is_ready(self.answers.as_fd(), PollFlags::POLLIN, TIMEOUT_MS), "no answer");
             if !self.answers.fill().unwrap() {
                 return None;
             }
@@ -154,12 +154,12 @@ impl Peer {
 
     #[track_caller]
     pub fn send(&self, text: &str) {
-        assert_eq!(self.offer(text.as_bytes(), PATIENCE_MS).unwrap(), text.len(), "not read");
+        assert_eq!(self.offer(text.as_bytes(), TIMEOUT_MS).unwrap(), text.len(), "not read");
     }
 
     #[track_caller]
     pub fn receive(&self, buffer: &mut [u8]) -> usize {
-        assert!(is_ready(self.0.input(), PollFlags::POLLIN, PATIENCE_MS), "no reply");
+        assert!(is_ready(self.0.input(), PollFlags::POLLIN, TIMEOUT_MS), "no reply");
         self.0.receive(buffer).unwrap()
     }
 

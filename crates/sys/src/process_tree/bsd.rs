@@ -29,7 +29,7 @@ pub(super) fn processes() -> Vec<Process> {
         Some(Process {
             pid: pid.parse().ok()?,
             parent: parent.parse().ok()?,
-            booked_ns: (seconds * 1e9) as u64,
+            listed_cpu_ns: (seconds * 1e9) as u64,
         })
     };
     String::from_utf8_lossy(&table)
@@ -48,6 +48,6 @@ impl Census {
     }
 
     pub(super) fn cpu_ns(&mut self) -> u64 {
-        descendants(processes()).iter().map(|process| process.booked_ns).sum()
+        descendants(processes()).iter().map(|process| process.listed_cpu_ns).sum()
     }
 }

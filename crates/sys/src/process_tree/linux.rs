@@ -25,7 +25,11 @@ pub(super) fn processes() -> Vec<Process> {
         let fields: Vec<&str> = stat.rsplit_once(") ")?.1.split(' ').collect();
         let number = |index: usize| fields.get(index)?.parse::<u64>().ok();
         let ended_children_ticks = number(13)? + number(14)?;
-        Some(Process { pid, parent: number(1)? as i32, booked_ns: ended_children_ticks * tick_ns })
+        Some(Process {
+            pid,
+            parent: number(1)? as i32,
+            listed_cpu_ns: ended_children_ticks * tick_ns,
+        })
     };
     fs::read_dir("/proc").into_iter().flatten().flatten().filter_map(process).collect()
 }
@@ -59,5 +63,5 @@ impl Census {
 }
 
 fn cpu_ns(process: &Process) -> Option<u64> {
-    Some(crate::child::cpu_time(process.pid as u32).ok()?.as_nanos() as u64 + process.booked_ns)
+    Some(crate::child::cpu_time(process.pid as u32).ok()?.as_nanos() as u64 + process.listed_cpu_ns)
 }

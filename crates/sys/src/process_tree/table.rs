@@ -10,7 +10,7 @@ pub struct Process {
     pub parent: i32,
     /// CPU time that is known only from the table. On Linux that is the time of the children that
     /// the process has waited for. Elsewhere it includes the process's own time.
-    pub booked_ns: u64,
+    pub listed_cpu_ns: u64,
 }
 
 /// The rows that descend from this process.

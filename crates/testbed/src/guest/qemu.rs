@@ -56,7 +56,9 @@ impl Qemu {
         let version =
             PACKAGE.version(&executable).unwrap_or_default().replace("QEMU emulator version ", "");
         let without_kvm = match (wanted, Self::without_kvm()) {
-            (Accelerator::Emulation, _) => Some(Problem::new("`guest_accelerator` asks for it", "")),
+            (Accelerator::Emulation, _) => {
+                Some(Problem::new("`guest_accelerator` asks for it", ""))
+            }
             (Accelerator::Kvm, Some(lack)) => return Err(lack.within("KVM is unavailable")),
             (_, lack) => lack,
         };

@@ -93,7 +93,8 @@ impl Link {
                 // ssh, srun or QEMU may still print an error after closing its output.
                 std::thread::sleep(STEP);
                 let cause = format!("{name} was lost: {what}{}", log.last_words());
-                let _ = lost.set(Problem::new(cause, "check whether it was stopped or disconnected"));
+                let _ =
+                    lost.set(Problem::new(cause, "check whether it was stopped or disconnected"));
             }
             *shared.lock() = Exchange::default();
         };
@@ -179,9 +180,11 @@ impl WorkerChannel for Relayed {
             Ok(end @ WorkerEvent::Ended { .. }) => Ok(Some(self.end.insert(end).clone())),
             Ok(event) => Ok(Some(event)),
             Err(RecvTimeoutError::Timeout) => Ok(None),
-            Err(RecvTimeoutError::Disconnected) => {
-                self.end.clone().map(Some).ok_or_else(|| Problem::new("the link to its machine is gone", ""))
-            }
+            Err(RecvTimeoutError::Disconnected) => self
+                .end
+                .clone()
+                .map(Some)
+                .ok_or_else(|| Problem::new("the link to its machine is gone", "")),
         }
     }
 

@@ -104,7 +104,7 @@ impl Launcher {
     }
 
     /// A suffix for worker names, such as " on host alpha". Empty for this machine.
-    pub(crate) fn place(&self) -> String {
+    pub(crate) fn location_suffix(&self) -> String {
         self.link.as_ref().map_or_else(String::new, |link| format!(" on {}", link.name))
     }
 

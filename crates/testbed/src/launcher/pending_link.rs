@@ -125,7 +125,7 @@ impl PendingLink {
 
 /// The build stamp, if this line is the greeting of a relay or a worker.
 pub(super) fn greeting(line: &str) -> Option<String> {
-    match serde_json::from_str(&line[line.find('{')?..]) {
+    match serde_json::from_slice(&line.as_bytes()[line.find('{')?..]) {
         Ok(FromRelay::Hello(stamp)) => Some(stamp),
         _ => None,
     }

@@ -14,7 +14,7 @@ use super::{GRACE, Launcher, WorkerChannel};
 
 /// The silence timeout until the runner's first message. It is long, because the runner first has
 /// to log in to the earlier hosts and copy the executable to them.
-const FIRST_PATIENCE: Duration = Duration::from_secs(15 * 60);
+const FIRST_SILENCE_TIMEOUT: Duration = Duration::from_secs(15 * 60);
 
 struct Relay<'a> {
     launcher: &'a Launcher,
@@ -51,7 +51,7 @@ impl Relay<'_> {
     fn run(&mut self, silence_timeout: Duration) -> Result<(), Problem> {
         self.report(&FromRelay::Hello(self.launcher.stamp.clone()))?;
         let (mut last_beat, mut silence) = (Instant::now(), Duration::ZERO);
-        let mut limit = silence_timeout.max(FIRST_PATIENCE);
+        let mut limit = silence_timeout.max(FIRST_SILENCE_TIMEOUT);
         while silence <= limit {
             if last_beat.elapsed() >= BEAT {
                 self.report(&FromRelay::Beat)?;

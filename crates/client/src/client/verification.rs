@@ -1,4 +1,4 @@
-//! Proves a pool: every connection has to answer one request.
+//! Verifies a pool: every connection has to answer one request.
 
 use hotcold_model::wire::counts::{Failure, PoolReport};
 use hotcold_model::{Context, Problem, text};
@@ -10,7 +10,7 @@ use crate::pool::Connection;
 use crate::schedule::Schedule;
 
 #[derive(Default)]
-pub(super) struct Proof {
+pub(super) struct Verification {
     asked: u64,
     answered: u64,
     closed_by_server: u64,
@@ -18,14 +18,17 @@ pub(super) struct Proof {
 }
 
 impl Client {
-    /// Proves the pool again, and says what became of it.
+    /// Verifies the pool again, and says what became of it.
     pub fn verify(&mut self) -> Result<PoolReport, Problem> {
-        let proof = self.prove(|connection| !connection.lost)?;
+        let verification = self.verify_each(|connection| !connection.lost)?;
         let report = self.pool.report;
-        let silent =
-            if self.spec.holds_cold && !self.called { proof.asked - proof.answered } else { 0 };
+        let silent = if self.spec.holds_cold && !self.interrupted {
+            verification.asked - verification.answered
+        } else {
+            0
+        };
         Ok(PoolReport {
-            verified: (!self.called).then_some(proof.answered as u32),
+            verified: (!self.interrupted).then_some(verification.answered as u32),
             cold_lost: report.cold_lost + silent,
             ..report
         })
@@ -33,33 +36,37 @@ impl Client {
 
     /// Sends one request on each chosen connection. It stops at the first failed connect or
     /// timeout, because each of the remaining connections would take as long.
-    pub(super) fn prove(&mut self, chosen: impl Fn(&Connection) -> bool) -> Result<Proof, Problem> {
+    pub(super) fn verify_each(
+        &mut self,
+        chosen: impl Fn(&Connection) -> bool,
+    ) -> Result<Verification, Problem> {
         let indices: Vec<u32> = (0..)
             .zip(&self.pool.connections)
             .filter(|(_, each)| chosen(each))
             .map(|(index, _)| index)
             .collect();
-        let mut proof = Proof { asked: indices.len() as u64, ..Proof::default() };
+        let mut verification =
+            Verification { asked: indices.len() as u64, ..Verification::default() };
         if indices.is_empty() {
-            return Ok(proof);
+            return Ok(verification);
         }
         let mut job = self.job(Schedule::sweep(indices, self.spec.width as usize), 1);
         job.ledger.window.fix(0..u64::MAX);
         self.running = Some(Driver::start(job, self.timeout_ns()));
         self.run(u64::MAX, true, |driver| driver.is_drained() || driver.server_unresponsive)?;
         if let Some(mut driver) = self.running.take() {
-            (proof.first_loss, proof.closed_by_server) =
+            (verification.first_loss, verification.closed_by_server) =
                 (driver.first_loss.take(), driver.closed_by_server);
             let tally = driver.finish(&mut self.pool).ledger.into_tally();
-            proof.answered = tally.completed + tally.failed[Failure::Status as usize];
+            verification.answered = tally.completed + tally.failed[Failure::Status as usize];
         }
-        Ok(proof)
+        Ok(verification)
     }
 
-    pub(super) fn check_opened(&self, proof: Proof) -> Result<(), Problem> {
+    pub(super) fn check_opened(&self, verification: Verification) -> Result<(), Problem> {
         let (address, timeout) = (self.servers(), text::duration(self.spec.timeout));
-        if proof.answered == proof.asked {
-            if self.spec.holds_cold && proof.closed_by_server > 0 {
+        if verification.answered == verification.asked {
+            if self.spec.holds_cold && verification.closed_by_server > 0 {
                 let cause =
                     format!("{address} closes connections after a reply, so none can stay cold");
                 return Err(Problem::new(
@@ -70,8 +77,10 @@ impl Client {
             return Ok(());
         }
         let too_many = "raise the server's limit on connections, or use fewer";
-        let (what, remedy) = match proof.first_loss {
-            Some((RequestEnd::Failed(Failure::Connect), Some(error))) if proof.answered == 0 => {
+        let (what, remedy) = match verification.first_loss {
+            Some((RequestEnd::Failed(Failure::Connect), Some(error)))
+                if verification.answered == 0 =>
+            {
                 return Err(error).cannot_with_remedy(
                     format!("connect to {address}"),
                     "check that the server is listening there",
@@ -90,7 +99,7 @@ impl Client {
             ),
         };
         let (answered, asked) =
-            (text::grouped(proof.answered), text::counted(proof.asked, "connection"));
+            (text::grouped(verification.answered), text::counted(verification.asked, "connection"));
         Err(Problem::new(
             format!("only {answered} of {asked} to {address} answered a request: {what}"),
             remedy,
