@@ -68,12 +68,11 @@ impl Estimate {
         Self { value: pooled, ..Self::around(pooled.ln(), n.max(1), error).map(f64::exp) }
     }
 
-    /// The median, with no interval. With an even count, this is the upper of the two middle
-    /// values.
+    /// The median, with no interval.
     pub fn median(values: &[f64]) -> Option<Self> {
         let mut sorted = values.to_vec();
         sorted.sort_by(f64::total_cmp);
-        let value = *sorted.get(sorted.len() / 2)?;
+        let value = sorted.get(sorted.len() / 2)?.midpoint(sorted[(sorted.len() - 1) / 2]);
         Some(Self { n: values.len(), value, interval: None })
     }
 
@@ -249,6 +248,13 @@ mod tests {
             Line::through(&[(20.0, 11.9), (50.0, 13.4), (100.0, 16.8), (400.0, 33.1)]).unwrap();
         agree(&[line.slope, line.r_squared], &[0.05576220343605127, 0.9992862089500597]);
         agree(&[critical_t(3.5, 0.05 / 10_000.0)], &[46.971992773873275]);
+    }
+
+    #[test]
+    fn the_median_of_an_even_count_lies_between_the_middle_values() {
+        let median = |values: &[f64]| Estimate::median(values).map(|it| it.value);
+        assert_eq!(median(&[9.0, 1.0, 4.0, 2.0]), Some(3.0));
+        assert_eq!((median(&[9.0, 1.0, 4.0]), median(&[])), (Some(4.0), None));
     }
 
     #[test]
