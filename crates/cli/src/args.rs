@@ -25,7 +25,7 @@ pub struct Arguments {
     #[command(subcommand)]
     pub command: Option<Command>,
     /// Print results and errors, but no progress
-    #[arg(short, long, global = true)]
+    #[arg(short, long, global = true, display_order = 100)]
     pub quiet: bool,
 }
 
@@ -126,7 +126,7 @@ pub struct RunArgs {
     pub against: Option<PathBuf>,
     /// With --against or several guests, exit with 1 if a point got worse by more than this
     /// percentage, and with 125 if the comparison is undecided or the measurement fails
-    #[arg(long, value_name = "5%", num_args = 0..=1, default_missing_value = "5%", value_parser = threshold)]
+    #[arg(long, value_name = "PERCENT", num_args = 0..=1, default_missing_value = "5%", value_parser = threshold)]
     pub fail_on_regression: Option<f64>,
 }
 
@@ -240,7 +240,7 @@ pub struct CompareArgs {
     pub metric: Option<String>,
     /// Exit with 1 if a point got worse by more than this percentage, and with 125 if the
     /// comparison is undecided
-    #[arg(long, value_name = "5%", num_args = 0..=1, default_missing_value = "5%", value_parser = threshold)]
+    #[arg(long, value_name = "PERCENT", num_args = 0..=1, default_missing_value = "5%", value_parser = threshold)]
     pub fail_on_regression: Option<f64>,
 }
 

@@ -20,7 +20,7 @@ use hotcold_testbed::testbeds::Testbeds;
 
 use crate::exit::Exit;
 use crate::terminal::{self, BOLD, GOOD, WARNING, say};
-use crate::{experiments, identity, planning};
+use crate::{experiments, launch, planning};
 
 /// The largest pool and accept queue that a built-in experiment needs, rounded up.
 const ENOUGH_DESCRIPTORS: u64 = 17_000;
@@ -38,7 +38,7 @@ fn finding(name: &str, state: impl Into<String>, remedy: Option<&str>) -> Findin
 }
 
 pub fn doctor() -> Result<(), Exit> {
-    let launcher = identity::interruptible_launcher()?;
+    let launcher = launch::interruptible_launcher()?;
     let mut testbeds = Testbeds::local(&launcher)?;
     let (host, catalogue) = (testbeds.servers()[0].clone(), planning::known_catalogue());
     let mut available = |names: Vec<&String>| -> Result<Vec<Finding>, Problem> {
@@ -272,7 +272,11 @@ fn against_itself(testbeds: &mut Testbeds) -> Result<Vec<Finding>, Exit> {
             plan.baseline_phrase,
             estimate::ratio_with_interval(ratio)
         );
-        finding("control", state, is_wide.then_some("hotcold run --set precision=2%"))
+        finding(
+            "control",
+            state,
+            is_wide.then_some("ask for more repetitions, as in `hotcold run --set precision=2%`"),
+        )
     });
     let taken = |name: &str, metric: Metric, remedy: &str| {
         let share = Estimate::mean(&of_control(metric))?.value;

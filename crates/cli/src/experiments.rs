@@ -66,11 +66,13 @@ pub fn is_built_in(name: &str, text: &str) -> bool {
 pub fn built_in(typed: &str) -> Result<Source, Exit> {
     let found = BUILT_IN.iter().find(|(name, _)| value::key(name) == value::key(typed));
     let unknown = || {
-        Exit::bad_input(Problem::unknown(
-            "experiment",
-            typed,
-            BUILT_IN.iter().map(|(name, _)| *name),
-        ))
+        let names = BUILT_IN.iter().map(|(name, _)| *name);
+        let mut problem = Problem::unknown("experiment", typed, names);
+        let file = format!("{typed}.toml");
+        if Path::new(&file).is_file() {
+            problem.remedy = format!("to use the file, write its whole name: {file}");
+        }
+        Exit::bad_input(problem)
     };
     let (name, text) = found.ok_or_else(unknown)?;
     Ok(Source {

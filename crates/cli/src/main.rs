@@ -7,13 +7,14 @@ mod doctor;
 mod exit;
 mod experiments;
 mod gate;
-mod generate;
 mod identity;
+mod launch;
 mod load;
 mod planning;
 mod plot;
 mod report;
 mod run;
+mod self_description;
 mod serve;
 mod terminal;
 mod worker;
@@ -45,9 +46,9 @@ fn main() -> ExitCode {
         Some(Command::Report { run }) => report::report(&run),
         Some(Command::Compare(arguments)) => compare::compare(&arguments),
         Some(Command::Doctor) => doctor::doctor(),
-        Some(Command::Completions { shell }) => generate::completions(shell),
-        Some(Command::Man) => generate::man(),
-        Some(Command::Schema) => generate::schema(),
+        Some(Command::Completions { shell }) => self_description::completions(shell),
+        Some(Command::Man) => self_description::man(),
+        Some(Command::Schema) => self_description::schema(),
         Some(Command::Worker { role, core }) => worker::work(role, core),
     };
     result.map_or_else(exit::Exit::report, |()| ExitCode::SUCCESS)

@@ -16,7 +16,7 @@ use hotcold_sys::net::Listener;
 use hotcold_sys::{affinity, host, program};
 
 use crate::exit::Exit;
-use crate::identity;
+use crate::{identity, launch};
 
 pub fn work(role: Role, core: Option<usize>) -> Result<(), Exit> {
     program::restore_name();
@@ -60,7 +60,7 @@ fn relay(
 ) -> Result<(), Problem> {
     let own = |stream: BorrowedFd<'_>| stream.try_clone_to_owned().cannot("talk to the runner");
     hotcold_testbed::launcher::relay(
-        &identity::launcher(Arc::default())?,
+        &launch::launcher(Arc::default())?,
         own(input)?,
         own(output)?,
         silence_timeout,

@@ -8,6 +8,7 @@
 mod admission;
 mod capacity;
 mod layout;
+mod member;
 mod probe;
 mod rig;
 mod runner;

@@ -43,7 +43,7 @@ pub struct Progress {
     pub total: Duration,
 }
 
-/// Measures a plan that [`crate::admit`] has accepted for these testbeds.
+/// The runner's main loop. It measures a plan that [`crate::admit`] has accepted for these testbeds.
 pub struct Runner<'a> {
     testbeds: &'a mut Testbeds,
     experiment: &'a Experiment,

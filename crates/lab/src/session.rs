@@ -18,17 +18,15 @@ use rand::RngExt;
 use rand::seq::SliceRandom;
 use rand_xoshiro::Xoshiro256PlusPlus;
 
+use crate::member::{Member, Members, RigId, learn_from_watches, watch_idle};
 use crate::rig::Rig;
 use crate::rig::snapshot::Snapshot;
 use crate::schedule::habits::Habits;
-use crate::schedule::isolation::{self, IDLE_STEP, IDLE_STEPS, Watch};
+use crate::schedule::isolation::{self, Watch};
 use crate::schedule::slices::{self, Pace, Slice};
 
 /// A point on a testbed: the testbed's index and the point's index.
 pub type Spot = (usize, usize);
-
-/// A rig on a testbed: the testbed's index and the rig's number.
-type RigId = (usize, usize);
 
 /// What the sessions of one batch have in common.
 #[derive(Clone, Copy)]
@@ -42,21 +40,12 @@ pub struct Task<'a> {
     pub load_seed: u64,
 }
 
-/// A live rig.
-struct Member {
-    rig: Rig,
-    server: String,
-    isolation: Option<Isolation>,
-    /// Present for an external server that takes turns with others.
-    watch: Option<Watch>,
-}
-
 pub struct Session<'a> {
     task: Task<'a>,
     testbeds: &'a mut [Testbed],
     habits: &'a mut Habits,
     rng: &'a mut Xoshiro256PlusPlus,
-    members: BTreeMap<RigId, Member>,
+    members: Members,
     paces: BTreeMap<Spot, Pace<'a>>,
     /// The point that was under load last.
     latest: Option<Spot>,
@@ -105,11 +94,11 @@ impl<'a> Session<'a> {
         let at_start = self.testbeds.iter_mut().map(|testbed| testbed.machines[0].activity());
         let at_start: Vec<Activity> = at_start.collect::<Result<_, _>>()?;
         self.build(&groups.concat())?;
-        if self.watch_idle()? {
+        if watch_idle(&mut self.members, self.habits)? {
             return Ok(None);
         }
         let before = self.snapshots()?;
-        if self.visit_all(groups, advance)? {
+        if self.take_turns(groups, advance)? {
             return Ok(None);
         }
         let after = self.snapshots()?;
@@ -172,38 +161,9 @@ impl<'a> Session<'a> {
         Ok(())
     }
 
-    /// Watches, without load, each external server that this run has not seen yet. Returns whether
-    /// any of them needs isolating.
-    fn watch_idle(&mut self) -> Result<bool, Problem> {
-        let servers = self.watched_count();
-        let is_new = |member: &&mut Member| {
-            member.watch.is_some()
-                && member.isolation.is_none()
-                && self.habits.watched.insert(member.server.clone())
-        };
-        let mut new: Vec<(&mut Member, Vec<Duration>)> =
-            self.members.values_mut().filter(is_new).map(|member| (member, Vec::new())).collect();
-        let began = Instant::now();
-        for _ in 0..=if new.is_empty() { return Ok(false) } else { IDLE_STEPS } {
-            for (member, totals) in &mut new {
-                totals.push(member.rig.server_cpu()?);
-            }
-            std::thread::sleep(IDLE_STEP);
-        }
-        let finding = |(member, totals): (&mut Member, Vec<Duration>)| {
-            let steps: Vec<Duration> =
-                totals.windows(2).map(|pair| pair[1].saturating_sub(pair[0])).collect();
-            Some((
-                member.server.clone(),
-                isolation::after_idling(&steps, began.elapsed(), servers)?,
-            ))
-        };
-        Ok(self.habits.learn(new.into_iter().filter_map(finding)))
-    }
-
     /// Measures every slice. Each round covers all testbeds. Returns true if it stopped because a
     /// server needs isolating.
-    fn visit_all(
+    fn take_turns(
         &mut self,
         groups: &[Vec<usize>],
         advance: &mut dyn FnMut(Duration),
@@ -213,15 +173,15 @@ impl<'a> Session<'a> {
         let groups: Vec<_> = groups.collect::<Result<_, _>>()?;
         let (paces, mut rng) = (self.paces.clone(), self.rng.clone());
         self.rng.jump();
-        for visit in slices::order(groups, |spot| paces[&spot].exchanges_per_s(), &mut rng) {
-            self.visit(visit[0].rig, |session| {
-                visit.iter().try_fold(Pauses::default(), |pauses, slice| {
+        for turn in slices::order(groups, |spot| paces[&spot].exchanges_per_s(), &mut rng) {
+            self.give_turn(turn[0].rig, |session| {
+                turn.iter().try_fold(Pauses::default(), |pauses, slice| {
                     let more = session.slice(slice.point, slice.count)?;
                     advance(session.task.experiment.settings.duration / slice.count);
                     Ok(pauses + more)
                 })
             })?;
-            if self.learn_from_watches(began, false) {
+            if learn_from_watches(&self.members, self.habits, began, false) {
                 return Ok(true);
             }
         }
@@ -230,7 +190,7 @@ impl<'a> Session<'a> {
                 watch.idled(rig.server_cpu()?);
             }
         }
-        Ok(self.learn_from_watches(began, true))
+        Ok(learn_from_watches(&self.members, self.habits, began, true))
     }
 
     /// Decides how many slices the points of a group get. Each closed loop first runs for its
@@ -240,7 +200,7 @@ impl<'a> Session<'a> {
         let spots = spots(testbeds, group.iter().copied());
         for spot in spots.iter().filter(|(_, index)| !slices::is_one_piece(&plan.points[*index])) {
             let (id, load) = (self.rig_id(*spot), self.load(spot.1, experiment.settings.warmup));
-            self.visit(id, |session| {
+            self.give_turn(id, |session| {
                 let rig = &mut session.member(id).rig;
                 let exchange = rig.warm(&rig.parts(&load))?;
                 session
@@ -265,8 +225,8 @@ impl<'a> Session<'a> {
     }
 
     /// Runs `load` on one rig. For an external server, also records the CPU time that it used since
-    /// its last visit, and its pauses during this one.
-    fn visit(
+    /// its last turn, and its pauses during this one.
+    fn give_turn(
         &mut self,
         id: RigId,
         load: impl FnOnce(&mut Self) -> Result<Pauses, Problem>,
@@ -279,7 +239,7 @@ impl<'a> Session<'a> {
         let (time, after) = (began.elapsed(), self.snapshot(id.0, |rig| rig == id)?);
         let member = self.member(id);
         member.rest()?;
-        watch.visited(
+        watch.had_turn(
             member.rig.server_cpu()?,
             time,
             pauses,
@@ -330,18 +290,6 @@ impl<'a> Session<'a> {
         Ok(pauses)
     }
 
-    fn watched_count(&self) -> usize {
-        self.members.values().filter(|member| member.watch.is_some()).count()
-    }
-
-    fn learn_from_watches(&mut self, began: Instant, is_over: bool) -> bool {
-        let servers = self.watched_count();
-        self.habits.learn(self.members.values().filter_map(|member| {
-            let why = member.watch.as_ref()?.finding(began.elapsed(), servers, is_over)?;
-            Some((member.server.clone(), why))
-        }))
-    }
-
     /// Takes a snapshot of the testbed. CPU time that the chosen rigs use does not count as noise.
     fn snapshot(
         &mut self,
@@ -366,22 +314,6 @@ impl<'a> Session<'a> {
 
     fn load(&self, index: usize, warmup: Duration) -> Load {
         self.task.plan.points[index].point.load(index, self.task.load_seed, warmup)
-    }
-}
-
-impl Member {
-    fn wake(&mut self) -> Result<(), Problem> {
-        if self.isolation == Some(Isolation::Suspended) { self.rig.resume() } else { Ok(()) }
-    }
-
-    fn rest(&mut self) -> Result<(), Problem> {
-        if self.isolation == Some(Isolation::Suspended) { self.rig.suspend() } else { Ok(()) }
-    }
-
-    fn awake(&mut self, step: impl FnOnce(&mut Rig) -> Result<(), Problem>) -> Result<(), Problem> {
-        self.wake()?;
-        step(&mut self.rig)?;
-        self.rest()
     }
 }
 

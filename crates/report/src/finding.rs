@@ -51,7 +51,7 @@ pub fn finding(experiment: &ExperimentRecord, summary: &[PointSummary]) -> Strin
     let Some(widest) = ratios.iter().find(|ratio| ratio.stands_out()) else {
         return match ratios.first() {
             Some(ratio) => format!(
-                "No point differs from the baseline, {baseline}, by more than its interval. The widest gap is {}, at {}.",
+                "These intervals cannot tell any point from the baseline, {baseline}. The widest gap is {}, at {}.",
                 ratio.point.at.phrase(&experiment.swept),
                 ratio_with_interval(ratio.estimate)
             ),

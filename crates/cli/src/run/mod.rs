@@ -31,13 +31,13 @@ use crate::compare::{self, Reference};
 use crate::directory::fresh_directory;
 use crate::exit::Exit;
 use crate::gate::Gate;
-use crate::{args, experiments, identity, planning, plot, report, terminal};
+use crate::{args, experiments, identity, launch, planning, plot, report, terminal};
 
 /// The subdirectory for a run's comparison with `--against`, or between its guests.
 const COMPARISON: &str = "comparison";
 
 pub fn run(arguments: &args::RunArgs) -> Result<(), Exit> {
-    let launcher = identity::interruptible_launcher()?;
+    let launcher = launch::interruptible_launcher()?;
     carry_out(arguments, &launcher).map_err(|failure| {
         let failure = if launcher.is_interrupted() { failure.interrupting() } else { failure };
         Gate(arguments.fail_on_regression).translate(failure)

@@ -4,7 +4,7 @@
 //! A server that uses CPU time between its turns takes that time from the rig that is being
 //! measured. A server that pauses needs windows that are much longer than its pauses.
 //!
-//! A visit is one rig's turn under load.
+//! A turn is one rig's turn under load.
 
 use std::time::Duration;
 
@@ -30,7 +30,7 @@ const NEARLY_EVERY: f64 = 0.9;
 /// The share of its time under load that a server may spend in pauses.
 const PAUSED_SHARE: f64 = 0.02;
 
-/// The allowed share if only one visit had pauses. It is higher, because they may be a one-off.
+/// The allowed share if only one turn had pauses. It is higher, because they may be a one-off.
 const ONCE_PAUSED_SHARE: f64 = 0.05;
 
 /// A server that is measured alone first gets this much load, to reveal its pauses. Up to a second
@@ -56,12 +56,12 @@ pub fn after_idling(steps: &[Duration], time: Duration, servers: usize) -> Optio
     })
 }
 
-/// What one rig has done so far, during its visits and between them.
+/// What one rig has done so far, during its turns and between them.
 #[derive(Default)]
 pub struct Watch {
     cpu_after_visit: Option<Duration>,
     idle_cpu: Duration,
-    /// The most CPU time that was used between two visits.
+    /// The most CPU time that was used between two turns.
     longest_work: Duration,
     loaded: Duration,
     pauses: Pauses,
@@ -75,9 +75,9 @@ impl Watch {
         (self.idle_cpu, self.longest_work) = (self.idle_cpu + work, self.longest_work.max(work));
     }
 
-    /// Records the servers' total CPU time after a visit. The visit's pauses count only if the time
+    /// Records the servers' total CPU time after a turn. The turn's pauses count only if the time
     /// `lost` to steal and to other processes cannot explain them.
-    pub fn visited(&mut self, cpu: Duration, time: Duration, pauses: Pauses, lost: Duration) {
+    pub fn had_turn(&mut self, cpu: Duration, time: Duration, pauses: Pauses, lost: Duration) {
         (self.cpu_after_visit, self.loaded) = (Some(cpu), self.loaded + time);
         if Duration::from_nanos(pauses.total_ns) > lost * 2 + TICK {
             self.pauses = self.pauses + pauses;
@@ -86,7 +86,7 @@ impl Watch {
     }
 
     /// Why the server has to be measured alone, if it does. It has been watched for `time`, as one
-    /// of `servers` servers. Pauses in only one visit are not judged until the batch `is_over`.
+    /// of `servers` servers. Pauses in only one turn are not judged until the batch `is_over`.
     pub fn finding(&self, time: Duration, servers: usize, is_over: bool) -> Option<Isolation> {
         let paused = Duration::from_nanos(self.pauses.total_ns);
         let is_habit = self.visits_with_pauses > 1
@@ -144,7 +144,7 @@ mod tests {
     fn cpu_time_between_visits_counts_and_that_within_them_does_not() {
         let mut watch = Watch::default();
         watch.idled(ms(500));
-        watch.visited(ms(600), ms(100), Pauses::default(), ms(0));
+        watch.had_turn(ms(600), ms(100), Pauses::default(), ms(0));
         watch.idled(ms(601));
         assert_eq!(watch.finding(ms(1000), 1, false), None);
         watch.idled(ms(650));
@@ -154,11 +154,11 @@ mod tests {
     #[test]
     fn one_early_hiccup_is_no_habit() {
         let mut watch = Watch::default();
-        watch.visited(ms(0), ms(100), Pauses::of(30_000_000), ms(0));
+        watch.had_turn(ms(0), ms(100), Pauses::of(30_000_000), ms(0));
         assert_eq!(watch.finding(ms(200), 1, false), None);
-        watch.visited(ms(0), ms(900), Pauses::default(), ms(0));
+        watch.had_turn(ms(0), ms(900), Pauses::default(), ms(0));
         assert_eq!(watch.finding(ms(2000), 1, true), None);
-        watch.visited(ms(0), ms(100), Pauses::of(30_000_000), ms(0));
+        watch.had_turn(ms(0), ms(100), Pauses::of(30_000_000), ms(0));
         assert_eq!(watch.finding(ms(2200), 1, false), Some(Isolation::Pauses(ms(30))));
     }
 
@@ -166,7 +166,7 @@ mod tests {
     fn a_pause_is_the_servers_only_if_the_machine_cannot_explain_it() {
         let finding = |lost_ms| {
             let mut watch = Watch::default();
-            watch.visited(ms(0), ms(150), Pauses::of(50_000_000), ms(lost_ms));
+            watch.had_turn(ms(0), ms(150), Pauses::of(50_000_000), ms(lost_ms));
             watch.finding(ms(300), 1, true)
         };
         assert_eq!([finding(0), finding(40)], [Some(Isolation::Pauses(ms(50))), None]);

@@ -107,12 +107,12 @@ pub struct Slice<P, R> {
     pub count: u32,
 }
 
-/// Yields every visit of a batch. A visit is the slices that one rig gets in a row, after one
+/// Yields every turn of a batch. A turn is the slices that one rig gets in a row, after one
 /// warm-up.
 ///
-/// Rigs that are compared, directly or through other rigs, form a set. A round visits each rig of
-/// one set once, in shuffled order. Each set's rounds are spread over the whole batch, so that
-/// drift cancels between sets too. A visit takes the rig's points in order of `rate`, ascending or
+/// Rigs that are compared, directly or through other rigs, form a set. A round gives a turn to each rig of
+/// one set, in shuffled order. Each set's rounds are spread over the whole batch, so that
+/// drift cancels between sets too. A turn takes the rig's points in order of `rate`, ascending or
 /// descending at random.
 pub fn order<P: Copy, R: Copy + Ord + std::hash::Hash>(
     groups: Vec<Vec<Slice<P, R>>>,
@@ -138,15 +138,15 @@ pub fn order<P: Copy, R: Copy + Ord + std::hash::Hash>(
             };
             due_after(number + 1) > due_after(number)
         };
-        let mut visits = group::in_order(sets[set].iter().copied().filter(is_due), |it| it.rig);
+        let mut turns = group::in_order(sets[set].iter().copied().filter(is_due), |it| it.rig);
         // Sort before shuffling, so that the rigs' order depends on the seed and not on measured
         // rates.
-        visits.sort_by_key(|visit| visit[0].rig);
-        visits.shuffle(rng);
+        turns.sort_by_key(|turn| turn[0].rig);
+        turns.shuffle(rng);
         if rng.random() {
-            visits.iter_mut().for_each(|visit| visit.reverse());
+            turns.iter_mut().for_each(|turn| turn.reverse());
         }
-        Some(visits)
+        Some(turns)
     };
     std::iter::from_fn(round).flatten()
 }
@@ -210,19 +210,19 @@ mod tests {
     }
 
     /// Each group is given as its points and its slice count. A point's last digit is its rig.
-    fn visits(groups: &[([u32; 2], u32)], seed: u64) -> Vec<Vec<u32>> {
+    fn turns(groups: &[([u32; 2], u32)], seed: u64) -> Vec<Vec<u32>> {
         let group = |(points, count): &([u32; 2], u32)| {
             points.map(|point| Slice { point, rig: point % 10, count: *count }).into()
         };
         let mut rng = Xoshiro256PlusPlus::seed_from_u64(seed);
-        let visits = order(groups.iter().map(group).collect(), f64::from, &mut rng);
-        visits.map(|visit| visit.iter().map(|slice| slice.point).collect()).collect()
+        let turns = order(groups.iter().map(group).collect(), f64::from, &mut rng);
+        turns.map(|turn| turn.iter().map(|slice| slice.point).collect()).collect()
     }
 
     #[test]
     fn every_point_gets_its_slices_in_shuffled_rounds_spread_over_the_batch() {
-        let visits = |seed| visits(&[([0, 1], 20), ([2, 3], 2)], seed).concat();
-        let order = visits(1);
+        let turns = |seed| turns(&[([0, 1], 20), ([2, 3], 2)], seed).concat();
+        let order = turns(1);
         assert_eq!(
             [0, 1, 2, 3].map(|point| order.iter().filter(|each| **each == point).count()),
             [20, 20, 2, 2]
@@ -233,16 +233,16 @@ mod tests {
                 && order.chunks(2).any(|round| round == [1, 0])
         );
         assert!(order[..24].contains(&2) && order[20..].contains(&2));
-        assert_eq!(order, visits(1));
-        assert_ne!(order, visits(2));
+        assert_eq!(order, turns(1));
+        assert_ne!(order, turns(2));
     }
 
     #[test]
-    fn the_points_of_a_rig_share_its_visits_and_compared_points_share_their_rounds() {
-        let visits = visits(&[([20, 21], 3), ([0, 1], 12), ([10, 11], 12)], 1);
-        assert_eq!((visits.len(), visits.concat().len()), (24, 54));
-        for round in visits.chunks(2) {
-            let loads = |visit: &[u32]| visit.iter().map(|point| point / 10).collect::<Vec<_>>();
+    fn the_points_of_a_rig_share_its_turns_and_compared_points_share_their_rounds() {
+        let turns = turns(&[([20, 21], 3), ([0, 1], 12), ([10, 11], 12)], 1);
+        assert_eq!((turns.len(), turns.concat().len()), (24, 54));
+        for round in turns.chunks(2) {
+            let loads = |turn: &[u32]| turn.iter().map(|point| point / 10).collect::<Vec<_>>();
             assert_eq!(loads(&round[0]), loads(&round[1]));
             assert!(round[0].is_sorted() || round[0].iter().rev().is_sorted());
         }
