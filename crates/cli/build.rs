@@ -7,7 +7,7 @@ use sha2::{Digest, Sha256};
 
 /// The source of everything that a worker runs. A published package contains only `src`, and its
 /// version pins the other crates.
-const DIRECTORIES: [&str; 8] = [
+const DIRECTORIES: [&str; 9] = [
     "src",
     "../client/src",
     "../experiment/src",
@@ -16,6 +16,7 @@ const DIRECTORIES: [&str; 8] = [
     "../server/src",
     "../sys/src",
     "../testbed/src",
+    "../yardstick/src",
 ];
 
 fn main() -> io::Result<()> {

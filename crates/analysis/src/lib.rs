@@ -7,8 +7,12 @@
 
 pub mod catch_up;
 pub mod comparison;
+pub mod completeness;
+pub mod contrast;
 pub mod cost;
+mod covariance;
 pub mod curve;
+pub mod drift;
 pub mod manifest;
 pub mod precision;
 pub mod record;

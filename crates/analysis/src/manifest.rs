@@ -94,6 +94,16 @@ pub struct Manifest {
     /// The servers that could not simply take turns with others, by name.
     #[serde(default)]
     pub isolated: BTreeMap<String, Isolation>,
+    /// How many repetitions a finished run measured. With a `precision`, the experiment does not
+    /// say.
+    #[serde(default)]
+    pub repetitions: Option<u32>,
+    /// The flags that judge the run when it has finished.
+    #[serde(default)]
+    pub gate: GateFlags,
+    /// The experiment's file or built-in name, as it was typed.
+    #[serde(default)]
+    pub experiment_path: Option<String>,
     /// The experiment, with its overrides applied and its sweeps expanded.
     pub experiment: ExperimentRecord,
 }
@@ -143,6 +153,16 @@ impl TestbedFlags {
     pub fn guests(&self) -> usize {
         self.kernels.len() * self.appends.len().max(1)
     }
+}
+
+/// The flags that compare a run with a reference. `--resume` reuses them.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct GateFlags {
+    /// `--against`, as it was typed.
+    pub against: Option<String>,
+    /// `--fail-on-regression`, as a fraction.
+    pub fail_on_regression: Option<f64>,
 }
 
 /// One build of hotcold.

@@ -9,7 +9,9 @@ use std::collections::HashMap;
 use hotcold_experiment::coordinates::Coordinates;
 use hotcold_experiment::file::Settings;
 use hotcold_experiment::metric::Metric;
+use hotcold_experiment::parameter::Param;
 
+use crate::drift;
 use crate::statistics::Estimate;
 use crate::summary::PointSummary;
 use crate::trial::Trial;
@@ -29,23 +31,35 @@ pub fn pilot(settings: &Settings) -> u32 {
 }
 
 /// The interval's half-width on a log scale, which is close to its relative half-width.
-fn half_width(values: &[f64]) -> Option<f64> {
-    let (low, high) = Estimate::geometric_mean(values)?.interval?;
-    Some((high / low).ln() / 2.0)
+fn half_width(estimate: Estimate) -> Option<f64> {
+    let (low, high) = estimate.interval?;
+    Some((high / low).ln() / 2.0).filter(|width| *width > 0.0)
 }
 
-/// The largest half-width among the ratios, or among the throughputs if the run has no ratios.
-fn widest<'a>(points: impl Iterator<Item = Vec<&'a Trial>> + Clone) -> Option<f64> {
-    let of = |metric: Metric| {
-        let values = points.clone().map(|trials| {
-            trials.iter().filter_map(|trial| trial.value(metric)).collect::<Vec<f64>>()
-        });
-        values
-            .filter_map(|values| half_width(&values))
-            .filter(|width| *width > 0.0)
-            .reduce(f64::max)
+/// The change in throughput from the first guest to each other one, at every point.
+fn between_guests(points: &[Vec<&Trial>]) -> Vec<Estimate> {
+    let rate = |trial: &Trial| trial.value(Metric::RequestsPerS);
+    let place = |trial: &Trial| (trial.at.without(&[Param::Guest]), trial.repetition);
+    let first = points.iter().flatten().filter(|it| *it.at.get(Param::Guest) == 1u32.into());
+    let first: HashMap<_, f64> = first.filter_map(|it| Some((place(it), rate(it)?))).collect();
+    let change = |trials: &Vec<&Trial>| {
+        let ratios = trials.iter().filter_map(|it| Some(rate(it)? / first.get(&place(it))?));
+        Estimate::geometric_mean(&Vec::from_iter(ratios))
     };
-    of(Metric::RelativeThroughput).or_else(|| of(Metric::RequestsPerS))
+    points.iter().filter_map(change).collect()
+}
+
+/// The largest half-width among the ratios and the changes between guests, or among the
+/// throughputs if the run has neither.
+fn widest(points: &[Vec<&Trial>]) -> Option<f64> {
+    let of = |metric| points.iter().filter_map(move |it| drift::ratio(it.iter().copied(), metric));
+    let ratios = of(Metric::RelativeThroughput).chain(between_guests(points));
+    let throughput = |trials: &Vec<&Trial>| {
+        let values = trials.iter().filter_map(|it| it.value(Metric::RequestsPerS));
+        Estimate::geometric_mean(&Vec::from_iter(values))
+    };
+    let throughputs = points.iter().filter_map(throughput).filter_map(half_width);
+    ratios.filter_map(half_width).reduce(f64::max).or_else(|| throughputs.reduce(f64::max))
 }
 
 /// The repetitions that the pilot's trials call for, ignoring `max_repetitions`.
@@ -58,7 +72,7 @@ pub fn wanted<'a>(settings: &Settings, trials: impl IntoIterator<Item = &'a Tria
         .for_each(|trial| points.entry(&trial.at).or_default().push(trial));
     let excess = settings
         .precision
-        .zip(widest(points.values().cloned()))
+        .zip(widest(&Vec::from_iter(points.into_values())))
         .map_or(1.0, |(percent, width)| width / (percent / 100.0).ln_1p());
     // The pilot may have been tight by chance, so it makes up at most half of the run.
     let least = if settings.precision.is_some() { 2 * pilot } else { pilot };
@@ -72,6 +86,6 @@ pub fn repetitions(settings: &Settings, trials: &[Trial]) -> u32 {
 
 /// The precision that a run reached, in percent.
 pub fn reached(summary: &[PointSummary]) -> Option<f64> {
-    widest(summary.iter().map(|point| point.trials.iter().collect()))
+    widest(&Vec::from_iter(summary.iter().map(|point| point.trials.iter().collect())))
         .map(|width| width.exp_m1() * 100.0)
 }

@@ -21,17 +21,17 @@ pub fn critical_t(freedom: f64, alpha: f64) -> f64 {
     StudentsT::new(0.0, 1.0, freedom).map_or(f64::NAN, |t| t.inverse_cdf(1.0 - alpha / 2.0))
 }
 
-fn average(values: &[f64]) -> f64 {
+pub(crate) fn average(values: &[f64]) -> f64 {
     values.iter().sum::<f64>() / values.len() as f64
 }
 
 /// The standard error of the mean of two or more values.
-fn standard_error(values: &[f64]) -> f64 {
+pub(crate) fn standard_error(values: &[f64]) -> f64 {
     let (mean, n) = (average(values), values.len() as f64);
     (values.iter().map(|value| (value - mean).powi(2)).sum::<f64>() / (n - 1.0) / n).sqrt()
 }
 
-fn logs(values: &[f64]) -> Vec<f64> {
+pub(crate) fn logs(values: &[f64]) -> Vec<f64> {
     values.iter().map(|value| value.ln()).collect()
 }
 
@@ -41,6 +41,17 @@ impl Estimate {
         let interval =
             half.filter(|half| half.is_finite()).map(|half| (value - half, value + half));
         Self { n, value, interval }
+    }
+
+    /// A value whose error has this variance, known with these degrees of freedom.
+    pub fn with_error(value: f64, n: usize, variance: f64, freedom: f64) -> Self {
+        let half = critical_t(freedom, 1.0 - CONFIDENCE) * variance.sqrt();
+        Self { n, value, interval: Some((value - half, value + half)) }
+    }
+
+    /// Whether it has an interval, and the value lies outside it.
+    pub fn excludes(&self, value: f64) -> bool {
+        self.interval.is_some_and(|(low, high)| !(low..=high).contains(&value))
     }
 
     /// Applies an increasing function to the value and to both ends of the interval.
@@ -86,93 +97,6 @@ impl Estimate {
     }
 }
 
-/// The largest sample size that [`Contrast::units_to_tell_from`] will ask for.
-const MAX_UNITS: u32 = 1000;
-
-/// The standard normal's 90th percentile: the margin that gives a test 90 % power.
-const NINE_IN_TEN: f64 = 1.2816;
-
-/// The ratio between two samples of positive values, by Welch's test on their logs, or by a
-/// paired t-test.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Contrast {
-    log_ratio: f64,
-    /// Each side's count and, with two values or more, the variance of its mean.
-    sides: [(usize, Option<f64>); 2],
-    is_paired: bool,
-}
-
-impl Contrast {
-    /// The second sample divided by the first. `None` if either is empty, or has a value that is
-    /// not positive.
-    pub fn between(first: &[f64], second: &[f64]) -> Option<Self> {
-        let (first, second) = (logs(first), logs(second));
-        let side =
-            |logs: &[f64]| (logs.len(), (logs.len() > 1).then(|| standard_error(logs).powi(2)));
-        let log_ratio =
-            Some(average(&second) - average(&first)).filter(|log_ratio| log_ratio.is_finite())?;
-        Some(Self { log_ratio, sides: [side(&first), side(&second)], is_paired: false })
-    }
-
-    /// A paired t-test on the ratios within the pairs. Welch's test reduces to that test when the
-    /// other sample is constant.
-    pub fn paired(ratios: &[f64]) -> Option<Self> {
-        Self::between(&vec![1.0; ratios.len()], ratios)
-            .map(|contrast| Self { is_paired: true, ..contrast })
-    }
-
-    /// The point estimate of the ratio.
-    pub fn ratio(&self) -> f64 {
-        self.log_ratio.exp()
-    }
-
-    /// The standard error, and the Welch-Satterthwaite degrees of freedom.
-    fn error(&self) -> Option<(f64, f64)> {
-        let [(m, a), (n, b)] = self.sides;
-        // A floor far below any real spread keeps identical values from dividing by zero.
-        let (a, b) = (a?.max(1e-30), b?.max(1e-30));
-        Some((
-            (a + b).sqrt(),
-            (a + b).powi(2) / (a * a / (m as f64 - 1.0) + b * b / (n as f64 - 1.0)),
-        ))
-    }
-
-    /// The ratio with its interval.
-    pub fn estimate(&self) -> Estimate {
-        let half =
-            self.error().map(|(error, freedom)| critical_t(freedom, 1.0 - CONFIDENCE) * error);
-        let interval = half.map(|half| (self.log_ratio - half, self.log_ratio + half));
-        Estimate { n: self.sides[0].0.min(self.sides[1].0), value: self.log_ratio, interval }
-            .map(f64::exp)
-    }
-
-    /// The two-sided p-value against a true ratio of `ratio`.
-    pub fn p_value(&self, ratio: f64) -> Option<f64> {
-        let (error, freedom) = self.error()?;
-        Some(
-            2.0 * StudentsT::new(0.0, 1.0, freedom)
-                .ok()?
-                .sf((self.log_ratio - ratio.ln()).abs() / error),
-        )
-    }
-
-    /// The sample size that each side would need to distinguish this ratio from `ratio` with 90 %
-    /// power, if the spread and the estimate stayed the same. `None` if that is too many to be
-    /// useful.
-    pub fn units_to_tell_from(&self, ratio: f64, alpha: f64) -> Option<u32> {
-        let [(m, a), (n, b)] = self.sides;
-        let (variance, gap) = (a? * m as f64 + b? * n as f64, (self.log_ratio - ratio.ln()).abs());
-        let needs = |units: f64| {
-            let freedom = if self.is_paired { units - 1.0 } else { 2.0 * units - 2.0 };
-            variance * ((critical_t(freedom, alpha) + NINE_IN_TEN) / gap).powi(2)
-        };
-        // The need computed at `MAX_UNITS` is a close lower bound, so the search from there is
-        // short.
-        let least = (needs(MAX_UNITS.into()) as u32).max(m.min(n) as u32 + 1);
-        (least..=MAX_UNITS).find(|units| needs((*units).into()) <= (*units).into())
-    }
-}
-
 /// Which p-values are significant by Holm's method. The probability of any false positive is at
 /// most `alpha`.
 pub fn holm(p_values: &[f64], alpha: f64) -> Vec<bool> {
@@ -214,6 +138,7 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
+    use crate::contrast::Contrast;
 
     /// The expected values are SciPy 1.17.1's: t.interval, gmean, ttest_ind on the logs with
     /// equal_var=False, linregress and t.ppf.

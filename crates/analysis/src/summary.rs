@@ -12,6 +12,7 @@ use hotcold_model::cell::Cell;
 use hotcold_model::wire::host::Host;
 use hotcold_model::wire::latency::Histogram;
 
+use crate::drift::{self, MeanSpeed};
 use crate::manifest::Manifest;
 use crate::statistics::Estimate;
 use crate::trial::Trial;
@@ -33,6 +34,8 @@ impl Run {
             let number = host.guest.as_ref()?.number;
             let mut manifest = Manifest { hosts: vec![host.clone()], ..self.manifest.clone() };
             manifest.experiment.swept.retain(|key| *key != Param::Guest);
+            manifest.experiment.points.retain(|at| *at.get(Param::Guest) == number.into());
+            manifest.experiment.points.iter_mut().for_each(|at| *at = at.without(&[Param::Guest]));
             let own =
                 self.summary.iter().filter(|point| *point.at.get(Param::Guest) == number.into());
             let unnumbered = |point: &PointSummary| PointSummary {
@@ -56,6 +59,8 @@ pub struct PointSummary {
     /// Its trials, by repetition. Never empty.
     pub trials: Vec<Trial>,
     estimates: Vec<Option<Estimate>>,
+    /// The run's mean speed, if it has yardsticks.
+    speed: Option<MeanSpeed>,
     is_baseline: bool,
 }
 
@@ -72,7 +77,7 @@ impl PointSummary {
                 Pooling::Mean => {
                     Estimate::mean(&values).map(|estimate| estimate.map(|value| value.max(0.0)))
                 }
-                Pooling::Geometric => Estimate::geometric_mean(&values),
+                Pooling::Geometric => drift::ratio(trials.iter(), metric),
                 Pooling::Maximum => Estimate::maximum(&values),
                 Pooling::Quantile(_) if histograms.is_empty() => Estimate::median(&values),
                 Pooling::Quantile(quantile) => {
@@ -83,7 +88,7 @@ impl PointSummary {
             }
         };
         let estimates = Metric::ALL.iter().copied().map(estimate).collect();
-        Ok(Self { at: trials[0].at.clone(), kernel, trials, estimates, is_baseline })
+        Ok(Self { at: trials[0].at.clone(), kernel, trials, estimates, speed: None, is_baseline })
     }
 
     /// The point's cell in one of the columns that identify it.
@@ -94,6 +99,11 @@ impl PointSummary {
     /// The estimate of a metric, unless no trial has it.
     pub fn estimate(&self, metric: Metric) -> Option<Estimate> {
         self.estimates[metric as usize]
+    }
+
+    /// The estimate of an absolute metric, had the machine kept its mean speed throughout the run.
+    pub fn adjusted(&self, metric: Metric) -> Option<Estimate> {
+        self.speed.filter(|_| drift::ADJUSTED.contains(&metric))?.estimate(&self.trials, metric)
     }
 
     /// Each trial's verdict for this metric. For a ratio, the baseline's verdict counts too.
@@ -169,14 +179,16 @@ fn merged(histograms: &[Histogram]) -> Histogram {
 
 /// Summarises trials point by point, in the experiment's order. Points with no trial are left out.
 pub fn summarise(manifest: &Manifest, trials: Vec<Trial>) -> Result<Vec<PointSummary>, Problem> {
-    let experiment = &manifest.experiment;
+    let (experiment, speed) = (&manifest.experiment, MeanSpeed::of(&trials));
     let mut by_point: HashMap<Coordinates, Vec<Trial>> = HashMap::new();
     for trial in trials {
         by_point.entry(trial.at.clone()).or_default().push(trial);
     }
     let point = |(index, at): (usize, &Coordinates)| {
         let is_baseline = experiment.baselines.get(index) == Some(&Some(index));
-        Some(PointSummary::new(by_point.remove(at)?, at.kernel(&manifest.hosts), is_baseline))
+        let summary =
+            PointSummary::new(by_point.remove(at)?, at.kernel(&manifest.hosts), is_baseline);
+        Some(summary.map(|summary| PointSummary { speed, ..summary }))
     };
     experiment.points.iter().enumerate().filter_map(point).collect()
 }

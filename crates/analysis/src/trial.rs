@@ -27,6 +27,8 @@ pub struct Trial {
     pub relative_verdict: Verdict,
     /// Its encoded latency histogram. An external load tool gives none.
     pub latency: Option<String>,
+    /// Its line in trials.csv, if it was read from there.
+    pub line: Option<u64>,
 }
 
 impl Trial {
@@ -47,6 +49,7 @@ impl Trial {
             reason: explain(&reasons),
             relative_verdict: verdict.min(baseline),
             latency: measurement.tally.as_ref().map(|tally| tally.latency.encode()),
+            line: None,
         }
     }
 

@@ -4,9 +4,10 @@
 use std::collections::BTreeMap;
 
 use hotcold_analysis::comparison::{Comparison, Decision, Side};
+use hotcold_analysis::contrast::Contrast;
 use hotcold_analysis::manifest::{Build, FORMAT, METHOD, Manifest, State};
 use hotcold_analysis::record::ExperimentRecord;
-use hotcold_analysis::statistics::{Contrast, Estimate};
+use hotcold_analysis::statistics::Estimate;
 use hotcold_analysis::summary::{Run, summarise};
 use hotcold_analysis::trial::Trial;
 use hotcold_analysis::verdict::Verdict;
@@ -83,6 +84,7 @@ fn trial(at: &Coordinates, repetition: u32, metrics: &[(Metric, f64)]) -> Trial 
         reason: String::new(),
         relative_verdict: Verdict::Ok,
         latency: None,
+        line: None,
     }
 }
 
@@ -91,6 +93,9 @@ fn run_of(experiment: &ExperimentRecord, label: &str, trials: Vec<Trial>) -> Run
         format: FORMAT,
         method: METHOD,
         isolated: BTreeMap::new(),
+        repetitions: None,
+        gate: Default::default(),
+        experiment_path: None,
         state: State::Complete,
         label: Some(label.into()),
         seed: 1,
@@ -264,7 +269,7 @@ fn absolute_metrics_decide_only_with_several_runs_a_side() {
     );
     let pooled = compare(&runs, None, 0.05);
     assert_eq!(
-        (pooled.outcome(), pooled.metric, pooled.changes[0].deciding.unwrap().estimate().n),
+        (pooled.outcome(), pooled.metric, pooled.changes[0].deciding().unwrap().estimate().n),
         (Decision::Regression, Metric::RequestsPerS, 3)
     );
 }

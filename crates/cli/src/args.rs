@@ -76,7 +76,7 @@ fn role(name: &str) -> Result<Role, &'static str> {
     Role::parse(name).map_err(|_| "there is no such role")
 }
 
-#[derive(Args, Default)]
+#[derive(Args, Clone, Default)]
 #[command(after_help = "\
 Examples:
   hotcold run quick --set connections=500,5000 --set hot=1%
@@ -234,14 +234,17 @@ pub struct CompareArgs {
     /// Where to write the CSV, the figures and the report [default: results/compare-TIME]
     #[arg(long, value_name = "DIR")]
     pub out: Option<PathBuf>,
-    /// The metric to judge by [default: relative_throughput; requests_per_s when comparing guests
-    /// or when each side has several runs]
+    /// The metric to judge by [default: requests_per_s; relative_throughput between single runs
+    /// whose yardsticks cannot be compared]
     #[arg(long, value_name = "NAME")]
     pub metric: Option<String>,
     /// Exit with 1 if a point got worse by more than this percentage, and with 125 if the
     /// comparison is undecided
     #[arg(long, value_name = "PERCENT", num_args = 0..=1, default_missing_value = "5%", value_parser = threshold)]
     pub fail_on_regression: Option<f64>,
+    /// Print the decision and each point's change as one JSON object, instead of the tables
+    #[arg(long)]
+    pub json: bool,
 }
 
 fn threshold(typed: &str) -> Result<f64, String> {

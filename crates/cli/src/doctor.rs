@@ -1,5 +1,6 @@
 //! `hotcold doctor`: what this machine can measure, and how well. It changes nothing.
 
+use hotcold_analysis::comparison::CONTROL_DRIFT;
 use hotcold_analysis::statistics::Estimate;
 use hotcold_analysis::verdict::NOISE;
 use hotcold_experiment::metric::Metric;
@@ -265,8 +266,7 @@ fn against_itself(testbeds: &mut Testbeds) -> Result<Vec<Finding>, Exit> {
             .collect()
     };
     let ratio = Estimate::geometric_mean(&of_control(Metric::RelativeThroughput)).map(|ratio| {
-        let is_wide =
-            ratio.interval.is_none_or(|(low, high)| (high - low) / 2.0 > warning::CONTROL_DRIFT);
+        let is_wide = ratio.interval.is_none_or(|(low, high)| (high - low) / 2.0 > CONTROL_DRIFT);
         let state = format!(
             "{} against itself: {}",
             plan.baseline_phrase,

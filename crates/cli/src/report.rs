@@ -31,11 +31,17 @@ pub fn command(manifest: &Manifest, label: Option<&str>) -> String {
     let is_built_in = experiments::is_built_in(&experiment.name, &experiment.source);
     let name =
         if is_built_in { experiment.name.clone() } else { format!("./{}.toml", experiment.name) };
-    let sets = experiment.overrides.iter().map(|assignment| ("--set", assignment.as_str()));
+    command_for(&name, manifest, label)
+}
+
+/// The same, with this name or path for the experiment.
+pub fn command_for(name: &str, manifest: &Manifest, label: Option<&str>) -> String {
+    let sets =
+        manifest.experiment.overrides.iter().map(|assignment| ("--set", assignment.as_str()));
     let flags =
         sets.chain(manifest.testbed_flags.flags()).chain(label.map(|label| ("--label", label)));
     let flags: String = flags.map(|(flag, value)| format!(" {flag} {}", quoted(value))).collect();
-    format!("hotcold run {}{flags}", quoted(&name))
+    format!("hotcold run {}{flags}", quoted(name))
 }
 
 /// Prints the paths of the report and of the SVG figures.

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use hotcold_client::Client;
+use hotcold_model::wire::host::Host;
 use hotcold_model::wire::load::SPARE_DESCRIPTORS;
 use hotcold_model::wire::message::{Answer, Order, Role};
 use hotcold_model::wire::relay::HOST_SILENCE_TIMEOUT;
@@ -68,9 +69,19 @@ fn relay(
 }
 
 fn tell_about_host(control: &mut Control) -> Result<(), Problem> {
+    let mut readings = 0;
     while let Some(order) = control.order()? {
         control.answer(&match order {
-            Order::Describe => Answer::Host(host::describe()?.into()),
+            Order::Describe => {
+                let yardstick = Some(hotcold_yardstick::VERSION.into());
+                Answer::Host(Host { yardstick, ..host::describe()? }.into())
+            }
+            Order::Yardstick(cores) => {
+                readings += 1;
+                Answer::Yardstick(
+                    hotcold_yardstick::read(cores, readings).cannot("run the yardsticks")?,
+                )
+            }
             Order::Activity => Answer::Activity(host::activity()),
             Order::Resources => Answer::Resources(host::resources()),
             Order::Resolve(name) => Answer::Address(host::resolve(&name)?),

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use hotcold_model::wire::activity::Throttling;
 use hotcold_model::wire::counts::{PoolReport, Tally, Usage};
+use hotcold_model::wire::yardstick::Reading;
 
 use crate::noise::Noise;
 
@@ -66,6 +67,8 @@ pub struct Measurement {
     pub listen_overflows: Option<u64>,
     /// Whether a server and a client had to share a core.
     pub shared_core: bool,
+    /// The yardsticks' readings after each slice.
+    pub yardsticks: Vec<Reading>,
     /// Missing where no CPU quota applies.
     pub throttling: Option<Throttling>,
     /// The length of the server's pauses, if the window could not be aligned with them.
@@ -74,4 +77,6 @@ pub struct Measurement {
     pub baseline_per_s: Option<f64>,
     /// The baseline's server CPU time for a request in the same slices, in microseconds.
     pub baseline_cpu_us: Option<f64>,
+    /// The yardsticks' readings after each of the baseline's slices.
+    pub baseline_yardsticks: Vec<Reading>,
 }

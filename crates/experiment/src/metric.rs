@@ -7,6 +7,7 @@
 use std::fmt::{self, Display};
 
 use hotcold_model::wire::counts::{Failure, Tally, Usage, per};
+use hotcold_model::wire::yardstick::Reading;
 use hotcold_model::{Problem, value};
 use serde::{Deserialize, Serialize};
 
@@ -203,6 +204,16 @@ metrics! {
     /// Under a cgroup's CPU quota, the share of its periods in which the quota ran out.
     ThrottledShare = "throttled_share": Rig, "Throttled periods", "share", Neither, Mean,
         |m| per(m.throttling?.throttled_periods, m.throttling?.periods);
+    /// The time of a fixed step of branchy code on the server's core, as a geometric mean over the slices.
+    YardstickCodeNs = "yardstick_code_ns": Rig, "Code yardstick", "ns", Neither, Mean, |m| yardstick(&m.yardsticks, code);
+    /// The round trip of a cache line between the server's core and the client's, as a geometric mean over the slices.
+    YardstickBounceNs = "yardstick_bounce_ns": Rig, "Bounce yardstick", "ns", Neither, Mean, |m| yardstick(&m.yardsticks, bounce);
+    /// `yardstick_code_ns` divided by the baseline's in the same repetition.
+    YardstickCodeRatio = "yardstick_code_ratio": Rig, "Code yardstick against the baseline's", "", Neither, Mean,
+        |m| Some(yardstick(&m.yardsticks, code)? / yardstick(&m.baseline_yardsticks, code)?);
+    /// `yardstick_bounce_ns` divided by the baseline's in the same repetition.
+    YardstickBounceRatio = "yardstick_bounce_ratio": Rig, "Bounce yardstick against the baseline's", "", Neither, Mean,
+        |m| Some(yardstick(&m.yardsticks, bounce)? / yardstick(&m.baseline_yardsticks, bounce)?);
 }
 
 fn count(measurement: &Measurement, field: impl Fn(&Tally) -> u64) -> Option<f64> {
@@ -227,6 +238,19 @@ fn quantile(measurement: &Measurement, quantile: f64) -> Option<f64> {
     let tally = answered(measurement)?;
     // The middle of the last bucket can lie above the exact maximum.
     Some(tally.latency.quantile_us(quantile)?.min(tally.latency_max_ns as f64 / 1e3))
+}
+
+fn code(reading: &Reading) -> Option<f64> {
+    Some(reading.code_ns)
+}
+
+fn bounce(reading: &Reading) -> Option<f64> {
+    reading.bounce_ns
+}
+
+fn yardstick(readings: &[Reading], time: fn(&Reading) -> Option<f64>) -> Option<f64> {
+    let logs = || readings.iter().filter_map(time).map(f64::ln);
+    Some((logs().sum::<f64>() / logs().count() as f64).exp())
 }
 
 fn cpu_us_per_request(measurement: &Measurement, server: Usage) -> Option<f64> {

@@ -11,6 +11,7 @@ use hotcold_model::wire::counts::Usage;
 use hotcold_model::wire::host::Host;
 use hotcold_model::wire::load::Route;
 use hotcold_model::wire::server::Address;
+use hotcold_model::wire::yardstick::YardstickCores;
 use hotcold_testbed::testbed::Testbed;
 
 /// The share of the local ports that one route may use. Linux tries every second port first. Once
@@ -117,6 +118,13 @@ impl Layout {
             _ if planned.is_built_in() => self.ports = wanted,
             _ => {}
         }
+    }
+
+    /// The cores on which the yardsticks run.
+    pub fn yardstick_cores(&self) -> YardstickCores {
+        let (server, client) = (self.servers[0], self.clients[0]);
+        let is_neighbour = client.kernel_id == server.kernel_id && client.core != server.core;
+        YardstickCores { server: server.core, client: client.core.filter(|_| is_neighbour) }
     }
 
     /// How many of the pool's connections each client machine holds.

@@ -244,6 +244,7 @@ impl<'a> Runner<'a> {
                 let measurement = Measurement {
                     baseline_per_s: baseline.metric(Metric::RequestsPerS),
                     baseline_cpu_us: baseline.metric(Metric::ServerCpuUsPerRequest),
+                    baseline_yardsticks: baseline.yardsticks.clone(),
                     ..measurements[&(testbed, index)].clone()
                 };
                 let (at, verdict) = (self.coordinates((testbed, index)), Verdict::of(baseline).0);

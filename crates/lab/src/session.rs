@@ -176,7 +176,10 @@ impl<'a> Session<'a> {
         for turn in slices::order(groups, |spot| paces[&spot].exchanges_per_s(), &mut rng) {
             self.give_turn(turn[0].rig, |session| {
                 turn.iter().try_fold(Pauses::default(), |pauses, slice| {
-                    let more = session.slice(slice.point, slice.count)?;
+                    let count = slice.count * slice.in_a_row;
+                    let more = (0..slice.in_a_row).try_fold(Pauses::default(), |pauses, _| {
+                        session.slice(slice.point, count).map(|more| pauses + more)
+                    })?;
                     advance(session.task.experiment.settings.duration / slice.count);
                     Ok(pauses + more)
                 })
@@ -217,11 +220,21 @@ impl<'a> Session<'a> {
             let is_unanswered = self.paces[spot].exchange.is_zero();
             slices::is_one_piece(planned) || self.habits.is_alone(planned) || is_unanswered
         };
-        let count = match spots.iter().any(is_whole) {
-            true => 1,
-            false => slices::count(&experiment.settings, spots.iter().map(|spot| self.paces[spot])),
+        let paces = || spots.iter().map(|spot| self.paces[spot]);
+        let count = if spots.iter().any(is_whole) {
+            1
+        } else {
+            slices::count(&experiment.settings, paces())
         };
-        Ok(spots.into_iter().map(|point| Slice { point, rig: self.rig_id(point), count }).collect())
+        // Sampling an external server takes too much of its core to be done more often.
+        let in_a_row =
+            match count > 1 && group.iter().all(|index| plan.points[*index].is_built_in()) {
+                true => slices::in_a_row(&experiment.settings, count, paces()),
+                false => 1,
+            };
+        let slice =
+            |point: &Spot| Slice { point: *point, rig: self.rig_id(*point), count, in_a_row };
+        Ok(spots.iter().map(slice).collect())
     }
 
     /// Runs `load` on one rig. For an external server, also records the CPU time that it used since
@@ -287,6 +300,8 @@ impl<'a> Session<'a> {
             let noise = self.snapshot(spot.0, |_| true)?.noise_since(&before);
             self.own_noise.extend(noise.map(|noise| (spot, noise)));
         }
+        let member = self.members.get_mut(&id).expect("every point of the session has its rig");
+        member.rig.read_yardsticks(&mut self.testbeds[spot.0], spot.1)?;
         Ok(pauses)
     }
 

@@ -6,9 +6,7 @@
 #![forbid(unsafe_code)]
 
 pub mod comparison;
-pub mod comparison_figure;
 pub mod cost_tables;
-pub mod differences;
 pub mod estimate;
 pub mod finding;
 pub mod html;

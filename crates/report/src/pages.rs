@@ -8,7 +8,7 @@ use hotcold_model::text;
 use hotcold_model::wire::host::Host;
 use hotcold_plot::{Drawn, labels};
 
-use crate::differences::differences;
+use crate::comparison::differences::differences;
 use crate::finding::finding;
 use crate::html::Report;
 use crate::table::Table;
@@ -81,6 +81,7 @@ pub fn of_comparison(
     comparison: &Comparison,
     drawn: &Drawn,
     commands: String,
+    to_decide: &[String],
 ) -> String {
     let header: Vec<String> =
         ["fact".to_owned()].into_iter().chain(comparison.sides.clone()).collect();
@@ -95,9 +96,13 @@ pub fn of_comparison(
         title: format!("{} against {}", text::listed(&comparison.sides[1..]), comparison.sides[0]),
         finding: comparison::finding(comparison),
         byline: format!(
-            "{}. The reference ran on {}.",
+            "{}. The reference ran on {}. {}",
             comparison::subject(comparison),
-            machines(first).join("; ")
+            machines(first).join("; "),
+            Vec::from_iter(
+                (1..sides.len()).filter_map(|it| comparison::about_drift(comparison, it))
+            )
+            .join(" ")
         ),
         drawings: &drawn.drawings,
         tables: (1..sides.len()).map(table).collect(),
@@ -111,7 +116,10 @@ pub fn of_comparison(
                 first.experiment.source.clone(),
             ),
             ("To repeat it".into(), commands),
-        ],
+        ]
+        .into_iter()
+        .chain((!to_decide.is_empty()).then(|| ("To decide it".into(), to_decide.join("\n"))))
+        .collect(),
     };
     report.html()
 }

@@ -106,6 +106,7 @@ pub fn read_trials(
                 reason: row.text("reason").to_owned(),
                 relative_verdict: relative.map_or(Ok(verdict), Verdict::parse)?,
                 latency: histograms.remove(&key),
+                line: row.record.position().map(csv::Position::line),
             });
             Ok(())
         },

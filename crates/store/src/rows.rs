@@ -1,8 +1,9 @@
 //! Trials and summaries as CSV. The columns follow from the tables of parameters and metrics.
 
 use hotcold_analysis::comparison::{Change, Comparison, Doubt};
+use hotcold_analysis::contrast::Contrast;
 use hotcold_analysis::cost::{self, Cost};
-use hotcold_analysis::statistics::Contrast;
+use hotcold_analysis::statistics::Estimate;
 use hotcold_analysis::summary::{PointSummary, Run};
 use hotcold_analysis::trial::Trial;
 use hotcold_experiment::column::Column;
@@ -25,6 +26,11 @@ fn number(value: Option<f64>) -> String {
         if value.fract() == 0.0 { value } else { format!("{value:.9e}").parse().unwrap_or(value) }
     };
     value.map_or_else(String::new, |value| shorten(value).to_string())
+}
+
+fn with_interval(estimate: Option<Estimate>) -> [String; 3] {
+    let (low, high) = estimate.and_then(|estimate| estimate.interval).unzip();
+    [estimate.map(|estimate| estimate.value), low, high].map(number)
 }
 
 pub(super) fn cell(cell: &Cell) -> String {
@@ -86,22 +92,28 @@ pub(super) fn summary(run: &Run) -> Vec<u8> {
         let estimate = point.estimate(metric)?;
         let (low, high) = estimate.interval.unzip();
         let (n, verdict) = (estimate.n.to_string(), point.verdict(metric).to_string());
-        Some(vec![
-            metric.to_string(),
-            n,
-            number(Some(estimate.value)),
-            number(low),
-            number(high),
-            verdict,
-            point.not_ok(metric).to_string(),
-        ])
+        Some(
+            vec![
+                metric.to_string(),
+                n,
+                number(Some(estimate.value)),
+                number(low),
+                number(high),
+                verdict,
+                point.not_ok(metric).to_string(),
+            ]
+            .into_iter()
+            .chain(with_interval(point.adjusted(metric)))
+            .collect(),
+        )
     };
     let rows = run.summary.iter().flat_map(|point| {
         Metric::ALL.iter().copied().filter_map(move |metric| {
             Some((&point.at, point.kernel.clone(), cells(point, metric)?))
         })
     });
-    table(Some(vec!["metric", "n", "estimate", "ci_low", "ci_high", "verdict", "n_not_ok"]), rows)
+    let names = "metric n estimate ci_low ci_high verdict n_not_ok adjusted adjusted_ci_low adjusted_ci_high";
+    table(Some(names.split(' ').collect()), rows)
 }
 
 /// The rows of cost.csv. Columns that vary within a fit are empty. The cost is empty if the fit
@@ -127,12 +139,10 @@ pub(super) fn costs(run: &Run) -> Vec<u8> {
 
 pub(super) fn comparison(comparison: &Comparison) -> Vec<u8> {
     let changed = |contrast: Option<Contrast>| {
-        let estimate = contrast.map(|contrast| contrast.estimate().map(|ratio| ratio - 1.0));
-        let (low, high) = estimate.and_then(|estimate| estimate.interval).unzip();
-        [estimate.map(|estimate| estimate.value), low, high].map(number)
+        with_interval(contrast.map(|contrast| contrast.estimate().map(|ratio| ratio - 1.0)))
     };
     let cells = |change: &Change| {
-        let unit = if comparison.by_run { "run" } else { "repetition" };
+        let unit = comparison.unit();
         let about =
             [&comparison.sides[0], &comparison.sides[change.side], unit, comparison.metric.name()]
                 .map(text);
@@ -144,16 +154,19 @@ pub(super) fn comparison(comparison: &Comparison) -> Vec<u8> {
         ];
         [
             &about[..],
-            &changed(change.deciding),
+            &changed(change.raw),
             &judged,
             &[comparison.beside.name().into()],
             &changed(change.beside),
             &[cell(&change.kernels[1])],
+            &changed(change.adjusted.map(|it| it.contrast)),
+            &[if change.is_adjusted { "adjusted_change" } else { "change" }.into()],
         ]
         .concat()
     };
     let names = "reference side unit metric change ci_low ci_high result reason n_needed verdict \
-                 beside_metric beside_change beside_ci_low beside_ci_high side_kernel";
+                 beside_metric beside_change beside_ci_low beside_ci_high side_kernel \
+                 adjusted_change adjusted_ci_low adjusted_ci_high decided_by";
     table(
         Some(names.split(' ').collect()),
         comparison

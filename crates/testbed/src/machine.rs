@@ -7,6 +7,7 @@ use hotcold_model::wire::activity::{Activity, Resources};
 use hotcold_model::wire::host::Host;
 use hotcold_model::wire::message::{Order, Role};
 use hotcold_model::wire::server::{ProgramInfo, ProgramSpec};
+use hotcold_model::wire::yardstick::{Reading, YardstickCores};
 
 use crate::launcher::Launcher;
 use crate::unpack;
@@ -45,6 +46,11 @@ impl Machine {
     /// Its memory and its boot ID, as they are now.
     pub fn resources(&mut self) -> Result<Resources, Problem> {
         unpack!(self.worker.ask(&Order::Resources), Resources(resources) => resources)
+    }
+
+    /// Runs the yardsticks on these cores.
+    pub fn yardstick(&mut self, cores: YardstickCores) -> Result<Reading, Problem> {
+        unpack!(self.worker.ask(&Order::Yardstick(cores)), Yardstick(reading) => reading)
     }
 
     /// Looks up a host name on that machine.

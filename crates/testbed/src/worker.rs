@@ -79,7 +79,11 @@ impl Worker {
             Order::Serve(_) => "starting",
             Order::Open(_) => "opening the pool",
             Order::Start(_) | Order::Resume => "settling",
-            Order::Sample | Order::Suspend | Order::Measure(_) | Order::Generate(_) => "measuring",
+            Order::Sample
+            | Order::Suspend
+            | Order::Yardstick(_)
+            | Order::Measure(_)
+            | Order::Generate(_) => "measuring",
             Order::Stop => "draining",
             Order::Verify | Order::Report(_) => "verifying the pool",
         };

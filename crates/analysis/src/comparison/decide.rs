@@ -7,8 +7,10 @@ use hotcold_experiment::parameter::Param;
 use hotcold_model::cell::Cell;
 use hotcold_model::group;
 
-use super::result::{Change, Comparison, Decision, Doubt};
-use crate::statistics::{CONFIDENCE, Contrast, holm};
+use super::adjust::{ALLOWANCE, Adjusted};
+use super::result::{Change, Comparison, Decision, Doubt, Flaw};
+use crate::contrast::Contrast;
+use crate::statistics::{CONFIDENCE, holm};
 use crate::verdict::Verdict;
 
 const ALPHA: f64 = 1.0 - CONFIDENCE;
@@ -46,18 +48,64 @@ fn flaw(change: &Change) -> Option<Doubt> {
 
 /// The p-value for the true ratio being beyond the bound. It is 1 if the estimate is not beyond the
 /// bound, or if the point cannot be judged.
-fn p_beyond(change: &Change, bound: f64) -> f64 {
-    let beyond = change.deciding.filter(|contrast| is_beyond(contrast.ratio(), bound));
+fn p_beyond(change: &Change, contrast: Option<Contrast>, bound: f64) -> f64 {
+    let beyond = contrast.filter(|contrast| is_beyond(contrast.ratio(), bound));
     beyond
         .filter(|_| flaw(change).is_none())
         .and_then(|contrast| contrast.p_value(bound))
         .unwrap_or(1.0)
 }
 
+/// What keeps every point from being judged, if anything does.
+fn doubt_of_all(comparison: &Comparison) -> Option<Doubt> {
+    let mixes_machines = comparison.obstacles.iter().any(|it| matches!(it.flaw, Flaw::Machine));
+    match () {
+        () if comparison.mixes_methods() => Some(Doubt::Method),
+        () if comparison.mixes_builds => Some(Doubt::Build),
+        () => (mixes_machines && !comparison.is_relative()).then_some(Doubt::Machine),
+    }
+}
+
+/// How far the worst moved control is from 100 %, on a log scale. Any point may be off by as much.
+fn control_offset(comparison: &Comparison) -> f64 {
+    let offset = |flaw: &Flaw| match flaw {
+        Flaw::ControlMoved { ratio, .. } => ratio.value.ln().abs(),
+        _ => 0.0,
+    };
+    comparison.obstacles.iter().map(|it| offset(&it.flaw)).fold(0.0, f64::max)
+}
+
+/// Whether the whole interval lies beyond the bound (`true`), or wholly short of it (`false`).
+fn side_of(contrast: Contrast, bound: f64) -> Option<bool> {
+    let (low, high) = contrast.estimate().interval?;
+    (is_beyond(low, bound) == is_beyond(high, bound)).then(|| is_beyond(low, bound))
+}
+
+/// Why a change's interval includes the bound.
+fn why_open(change: &Change, bound: f64) -> Doubt {
+    // A systematic doubt is named if it alone keeps the point open, and is more than a trifle.
+    let is_decisive = |it: &Adjusted| {
+        side_of(it.contrast.unshifted(), bound).is_some()
+            && side_of(it.contrast, bound).is_none()
+            && it.unsupported.abs().max(it.by_load.abs()) > ALLOWANCE
+    };
+    match change.adjusted.filter(|it| change.is_adjusted && is_decisive(it)) {
+        Some(it) if it.unsupported.abs() > it.by_load.abs() => Doubt::Yardstick,
+        Some(_) => Doubt::Load,
+        None if change.deciding().is_some_and(|it| it.estimate().interval.is_some()) => {
+            Doubt::TooClose
+        }
+        None => Doubt::NoInterval,
+    }
+}
+
 pub(super) fn judge(comparison: &mut Comparison) {
+    let is_free_of_drift = comparison.is_relative() || comparison.allows_for_drift();
+    let has_ratios_beside = comparison.beside.is_relative();
     let bounds = Bounds::of(comparison);
-    let can_decide = comparison.is_relative() || comparison.allows_for_drift();
-    let mixes_methods = comparison.mixes_methods();
+    let doubt_of_all = doubt_of_all(comparison);
+    let control_offset = control_offset(comparison);
+    let beyond_control = bounds.worse * control_offset.copysign(bounds.worse - 1.0).exp();
     // The server's CPU time for a request does not depend on which side is the limit.
     let needs_full_server = comparison.metric != Metric::RelativeEfficiency;
     let mut judged: Vec<&mut Change> = comparison
@@ -65,23 +113,35 @@ pub(super) fn judge(comparison: &mut Comparison) {
         .iter_mut()
         .filter(|change| change.outcome == Decision::Undecided)
         .collect();
-    let stand_out = |bound: f64| {
-        holm(&judged.iter().map(|change| p_beyond(change, bound)).collect::<Vec<_>>(), ALPHA)
+    let stand_out = |of: fn(&Change) -> Option<Contrast>, bound: f64| {
+        holm(
+            &Vec::from_iter(judged.iter().map(|change| p_beyond(change, of(change), bound))),
+            ALPHA,
+        )
     };
-    let (worse, better, count) = (stand_out(bounds.worse), stand_out(bounds.better), judged.len());
+    let [surely_worse, worse, better] = [beyond_control, bounds.worse, bounds.better]
+        .map(|bound| stand_out(Change::deciding, bound));
+    let (ratio_is_worse, count) = (stand_out(|change| change.beside, beyond_control), judged.len());
     for (index, change) in judged.iter_mut().enumerate() {
-        let rules_out = |contrast: Contrast| {
-            contrast.estimate().interval.is_some_and(|(low, high)| {
-                !is_beyond(low, bounds.worse) && !is_beyond(high, bounds.worse)
-            })
+        // A ratio is often tighter than an adjusted change. If it surely fell, the adjusted change
+        // has only to show that this point lost, and not that its baseline gained.
+        let is_shown_by_ratio = |contrast: Contrast| {
+            has_ratios_beside
+                && change.is_adjusted
+                && ratio_is_worse[index]
+                && is_beyond(contrast.ratio(), bounds.worse)
+                && contrast.estimate().excludes(1.0)
         };
         let undecided = |doubt: Doubt| (Decision::Undecided, Some(doubt));
-        (change.outcome, change.doubt) = match change.deciding {
+        (change.outcome, change.doubt) = match change.deciding() {
             _ if let Some(flaw) = flaw(change) => undecided(flaw),
             None => undecided(Doubt::NoValue),
-            Some(_) if mixes_methods => undecided(Doubt::Method),
-            Some(_) if !can_decide => undecided(Doubt::Drift),
-            Some(_) if worse[index] => (Decision::Regression, None),
+            Some(_) if let Some(doubt) = doubt_of_all => undecided(doubt),
+            Some(_) if !is_free_of_drift && !change.is_adjusted => undecided(Doubt::Drift),
+            Some(contrast) if surely_worse[index] || is_shown_by_ratio(contrast) => {
+                (Decision::Regression, None)
+            }
+            Some(_) if worse[index] => undecided(Doubt::Control),
             Some(contrast)
                 if change.verdict == Verdict::ClientBound
                     && needs_full_server
@@ -89,18 +149,17 @@ pub(super) fn judge(comparison: &mut Comparison) {
             {
                 undecided(Doubt::ClientBound)
             }
-            Some(contrast) if !rules_out(contrast) => {
+            Some(contrast) if side_of(contrast, bounds.worse) != Some(false) => {
                 let alpha = if is_beyond(contrast.ratio(), bounds.worse) {
                     ALPHA / count as f64
                 } else {
                     ALPHA
                 };
-                change.needed = contrast.units_to_tell_from(bounds.worse, alpha);
-                undecided(if contrast.estimate().interval.is_some() {
-                    Doubt::TooClose
-                } else {
-                    Doubt::NoInterval
-                })
+                let doubt = why_open(change, bounds.worse);
+                change.needed = contrast
+                    .units_to_tell_from(bounds.worse, alpha)
+                    .filter(|_| doubt == Doubt::TooClose);
+                undecided(doubt)
             }
             Some(_) if better[index] => (Decision::Improvement, None),
             Some(_) => (Decision::Clean, None),
@@ -111,8 +170,7 @@ pub(super) fn judge(comparison: &mut Comparison) {
 /// Looks for signs that the baseline itself got slower, which would look like a gain for every
 /// other backend. This takes two or more other backends. The baseline is suspect if none of them
 /// rules out such a gain. It is also suspect if two clearly gain and the rest do not, because the
-/// rest may be built on the baseline, as `mio` is on epoll. A suspect baseline keeps the comparison
-/// from being clean.
+/// rest may be built on the baseline, as `mio` is on epoll. A suspect baseline is a warning.
 pub(super) fn watch_baseline(comparison: &mut Comparison, baseline: &BTreeMap<Param, String>) {
     let pool_varies = baseline.keys().any(|key| key.describes_pool());
     let is_shared =
@@ -137,13 +195,13 @@ pub(super) fn watch_baseline(comparison: &mut Comparison, baseline: &BTreeMap<Pa
         let all = |test: &dyn Fn(f64, f64) -> bool| {
             group.iter().all(|change| {
                 change
-                    .deciding
+                    .raw
                     .and_then(|contrast| contrast.estimate().interval)
                     .is_some_and(|(low, high)| test(low, high))
             })
         };
         let gains_clearly = |change: &&&Change| {
-            change.deciding.is_some_and(|contrast| {
+            change.raw.is_some_and(|contrast| {
                 contrast.ratio() > slower_baseline
                     && contrast.estimate().interval.is_some_and(|(low, _)| low > 1.0)
             })

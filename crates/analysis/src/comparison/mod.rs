@@ -1,18 +1,24 @@
 //! Did anything get worse between two sides, by how much, and how sure is that?
 
+mod adjust;
 mod decide;
+mod guards;
 mod result;
 mod side;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
+pub use adjust::{ALLOWANCE, Adjusted, Drift};
+pub use guards::CONTROL_DRIFT;
 use hotcold_experiment::coordinates::Coordinates;
 use hotcold_experiment::metric::{Direction, Metric};
 use hotcold_model::cell::Cell;
-pub use result::{Change, Comparison, Decision, Doubt};
+use hotcold_model::group;
+pub use result::{Change, Comparison, Decision, Doubt, Flaw, Obstacle, Unadjusted};
 pub use side::{Matching, Side};
 
-use crate::statistics::Contrast;
+use crate::contrast::Contrast;
+use crate::manifest::Manifest;
 
 /// The change that counts as a regression unless the user says otherwise.
 pub const DEFAULT_THRESHOLD: f64 = 0.05;
@@ -30,9 +36,25 @@ pub enum Incomparable {
     NoCommonPoint([(String, Coordinates); 2]),
 }
 
+/// How the machine's speed on each other side differs from that on the first.
+fn drifts(sides: &[Side<'_>], by_run: bool) -> Result<Vec<Drift>, Unadjusted> {
+    let between = |other| Drift::between([&sides[0], other], by_run);
+    let drifts =
+        sides[1..].iter().map(between).collect::<Option<_>>().ok_or(Unadjusted::Missing)?;
+    let servers =
+        sides.iter().flat_map(|side| &side.runs).filter_map(|it| it.manifest.hosts.first());
+    let versions: HashSet<_> = servers.map(|host| &host.yardstick).collect();
+    let processors: HashSet<_> = sides.iter().flat_map(guards::processors).collect();
+    match () {
+        () if processors.len() > 1 => Err(Unadjusted::Machines),
+        () if versions.len() > 1 => Err(Unadjusted::Versions),
+        () => Ok(drifts),
+    }
+}
+
 impl Comparison {
-    /// Compares two or more sides. Without a `metric`, this compares ratios to the baseline, or
-    /// absolute throughput if every side has several runs.
+    /// Compares two or more sides. Without a `metric`, this compares absolute throughput if the
+    /// runs have yardsticks or every side has several runs, and otherwise ratios to the baseline.
     pub fn new(
         sides: &[Side<'_>],
         metric: Option<Metric>,
@@ -63,7 +85,9 @@ impl Comparison {
         {
             return Err(Incomparable::SingleRun(short.name.clone()));
         }
-        let is_absolute = by_run || is_interleaved;
+        let drifts =
+            if is_interleaved { Err(Unadjusted::Interleaved) } else { drifts(sides, by_run) };
+        let is_absolute = by_run || is_interleaved || drifts.is_ok();
         let metric = metric.unwrap_or(if is_absolute {
             Metric::RequestsPerS
         } else {
@@ -73,6 +97,11 @@ impl Comparison {
             return Err(Incomparable::NoDirection(metric));
         }
         let reference = &sides[0].runs[0].manifest.experiment;
+        let manifests = || sides.iter().flat_map(|side| &side.runs).map(|run| &run.manifest);
+        let servers = || manifests().filter_map(|manifest| manifest.hosts.first());
+        let kernels = servers().map(|host| format!("{} {}", host.system, host.kernel));
+        let kernels =
+            group::in_order(kernels, String::clone).into_iter().map(|mut it| it.remove(0));
         let mut comparison = Self {
             sides: sides.iter().map(|side| side.name.clone()).collect(),
             metric,
@@ -83,11 +112,16 @@ impl Comparison {
             threshold,
             by_run,
             is_interleaved,
-            is_emulated: sides
-                .iter()
-                .flat_map(|side| &side.runs)
-                .any(|run| run.manifest.is_emulated()),
-            methods: sides.iter().flat_map(|it| &it.runs).map(|run| run.manifest.method).collect(),
+            is_emulated: manifests().any(Manifest::is_emulated),
+            methods: manifests().map(|manifest| manifest.method).collect(),
+            mixes_builds: manifests().any(|manifest| manifest.build.optimised)
+                && manifests().any(|manifest| !manifest.build.optimised),
+            mixes_sources: manifests()
+                .any(|it| it.build.source != sides[0].runs[0].manifest.build.source),
+            drifts,
+            kernels: kernels.collect(),
+            processor: servers().next().and_then(|host| host.cpu.clone()),
+            obstacles: guards::of_sides(sides, metric, threshold),
             baseline: reference.baseline_phrase.clone(),
             keys: reference.keys(),
             changes: Vec::new(),
@@ -107,6 +141,7 @@ impl Comparison {
         decide::judge(&mut comparison);
         if comparison.is_relative() {
             decide::watch_baseline(&mut comparison, &reference.baseline);
+            comparison.obstacles.extend(guards::fallen_baselines(&comparison));
         }
         Ok(comparison)
     }
@@ -125,10 +160,15 @@ impl Comparison {
             .into_iter()
             .map(|point| (matching.key(point.at), point))
             .collect();
+        let planned = other.runs.iter().flat_map(|run| &run.manifest.experiment.points);
+        let planned: HashSet<Vec<Cell>> = planned.map(|at| matching.key(at)).collect();
         let matched_before = self.changes.len();
         for ours in reference.points(&matching) {
             let Some(theirs) = theirs.remove(&matching.key(ours.at)) else {
-                self.unmatched.push((reference.name.clone(), ours.at.clone()));
+                // A point that was planned and is lost is an obstacle already.
+                if !planned.contains(&matching.key(ours.at)) {
+                    self.unmatched.push((reference.name.clone(), ours.at.clone()));
+                }
                 continue;
             };
             let contrast = |metric: Metric| {
@@ -147,11 +187,19 @@ impl Comparison {
                 () if ours.is_baseline() && self.is_relative() => Decision::Baseline,
                 () => Decision::Undecided,
             };
+            let drift = self.drifts.as_ref().ok().map(|drifts| &drifts[side - 1]);
+            let adjusted = drift
+                .zip(self.adjusted_metric())
+                .and_then(|(drift, metric)| drift.adjust([&ours, &theirs], metric, self.by_run));
             self.changes.push(Change {
                 side,
                 at: ours.at.clone(),
                 kernels: [ours.kernel(), theirs.kernel()],
-                deciding: contrast(self.metric),
+                raw: contrast(self.metric),
+                adjusted,
+                is_adjusted: adjusted.is_some()
+                    && !self.is_relative()
+                    && drift.is_some_and(|it| it.decides),
                 beside: contrast(self.beside),
                 verdict: ours.verdict(self.metric).min(theirs.verdict(self.metric)),
                 is_unsteady: ours.is_unsteady(self.metric) || theirs.is_unsteady(self.metric),

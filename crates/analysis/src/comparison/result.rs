@@ -8,7 +8,11 @@ use hotcold_experiment::parameter::Param;
 use hotcold_model::cell::Cell;
 use hotcold_model::words;
 
-use crate::statistics::Contrast;
+use super::adjust::{Adjusted, Drift};
+use crate::completeness::Gap;
+use crate::contrast::Contrast;
+use crate::drift::ADJUSTED;
+use crate::statistics::Estimate;
 use crate::verdict::Verdict;
 
 words! {
@@ -43,14 +47,91 @@ words! {
         NoValue = "zero or missing",
         /// The sides were measured by different methods.
         Method = "method",
+        /// One side was measured by a debug build, and another by a release build.
+        Build = "build",
+        /// The metric is absolute, and the sides ran on different processors.
+        Machine = "machine",
+        /// The loss is no larger than the threshold plus the amount by which a control has moved.
+        Control = "control",
         /// The metric is absolute and a side has a single run, so drift could explain the change.
         Drift = "drift",
+        /// The result would rest on an adjustment beyond the range that the runs saw.
+        Yardstick = "yardstick",
+        /// The result could be due to other processes, which took more on one side.
+        Load = "load",
         /// The client was the limit, which can hide a loss.
         ClientBound = "client-bound",
         /// The interval includes the threshold.
         TooClose = "too close",
         /// There are too few repetitions for an interval.
         NoInterval = "no interval",
+    }
+}
+
+words! {
+    /// Why the yardsticks play no part in a comparison.
+    Unadjusted "yardsticks" {
+        /// The sides took turns, and saw the same drift.
+        Interleaved = "not needed",
+        /// A trial has no yardsticks.
+        Missing = "missing",
+        /// The yardsticks differ in their code, their compiler or its optimisation.
+        Versions = "versions differ",
+        /// The sides ran on different processors.
+        Machines = "machines differ",
+    }
+}
+
+/// Something that keeps a comparison from being clean, whatever its points show.
+#[derive(Clone, Debug)]
+pub struct Obstacle {
+    /// The index of the side that it concerns.
+    pub side: usize,
+    /// What is wrong.
+    pub flaw: Flaw,
+}
+
+/// What is wrong with one side.
+#[derive(Clone, Debug)]
+pub enum Flaw {
+    /// Its trials.csv lacks rows or cells.
+    Gap(Gap),
+    /// It asked for a backend or a generator, and `skip_unavailable` left that out.
+    Skipped {
+        /// The backend or generator.
+        name: String,
+        /// Why it could not run.
+        why: String,
+    },
+    /// It ran on another processor than the reference.
+    Machine,
+    /// A control is far from 100 %.
+    ControlMoved {
+        /// The control.
+        at: Coordinates,
+        /// Its ratio to the baseline.
+        ratio: Estimate,
+    },
+    /// Ratios decide, and a baseline's own throughput may have fallen beyond the threshold.
+    BaselineFell {
+        /// The baseline.
+        at: Coordinates,
+        /// Its throughput divided by the reference side's.
+        fall: Contrast,
+    },
+}
+
+impl Flaw {
+    /// Its kind, as `compare --json` names it.
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Gap(Gap::Rows { .. }) => "missing rows",
+            Self::Gap(Gap::Cell { .. }) => "blank cell",
+            Self::Skipped { .. } => "skipped",
+            Self::Machine => "machine",
+            Self::ControlMoved { .. } => "control",
+            Self::BaselineFell { .. } => "baseline fell",
+        }
     }
 }
 
@@ -63,8 +144,12 @@ pub struct Change {
     pub at: Coordinates,
     /// The kernel releases of the reference side and of the other side.
     pub kernels: [Cell; 2],
-    /// The other side divided by the reference, in the deciding metric.
-    pub deciding: Option<Contrast>,
+    /// The other side divided by the reference, in the comparison's metric, as measured.
+    pub raw: Option<Contrast>,
+    /// The change in [`Comparison::adjusted_metric`], with the machine's drift taken out.
+    pub adjusted: Option<Adjusted>,
+    /// Whether the adjusted change decides, and not the raw one.
+    pub is_adjusted: bool,
     /// The same ratio in a second metric, [`Comparison::beside`].
     pub beside: Option<Contrast>,
     /// The worst verdict on either side.
@@ -77,6 +162,13 @@ pub struct Change {
     pub doubt: Option<Doubt>,
     /// The repetitions, or runs, that each side would need to decide it.
     pub needed: Option<u32>,
+}
+
+impl Change {
+    /// The change that decides.
+    pub fn deciding(&self) -> Option<Contrast> {
+        self.adjusted.filter(|_| self.is_adjusted).map(|it| it.contrast).or(self.raw)
+    }
 }
 
 /// A comparison of every other side with the first.
@@ -99,6 +191,16 @@ pub struct Comparison {
     pub is_emulated: bool,
     /// The methods that measured the sides, each once.
     pub methods: BTreeSet<u32>,
+    /// Whether some runs were measured by a debug build and others by a release build.
+    pub mixes_builds: bool,
+    /// Whether the runs were measured by builds of different source code.
+    pub mixes_sources: bool,
+    /// How the machine's speed differs on each side after the first, or why that is not known.
+    pub drifts: Result<Vec<Drift>, Unadjusted>,
+    /// The system and kernel release that served, each once.
+    pub kernels: Vec<String>,
+    /// The processor that served the reference.
+    pub processor: Option<String>,
     /// The baseline in words.
     pub baseline: String,
     /// The keys that tell the matched points apart, `backend` first.
@@ -107,7 +209,10 @@ pub struct Comparison {
     pub changes: Vec<Change>,
     /// Each point that only some sides have, with the name of a side that has it.
     pub unmatched: Vec<(String, Coordinates)>,
-    /// One point from each group of backends whose shared baseline may have become slower.
+    /// What keeps the comparison from being clean.
+    pub obstacles: Vec<Obstacle>,
+    /// One point from each group of backends whose ratios all rose, as they would if their shared
+    /// baseline had become slower.
     pub suspect_baselines: Vec<Coordinates>,
     /// The number of such groups in which every backend lost relative to the baseline.
     pub all_lost: usize,
@@ -129,16 +234,29 @@ impl Comparison {
         self.by_run || self.is_interleaved
     }
 
+    /// The metric that the yardsticks adjust. Beside ratios, it is throughput.
+    pub fn adjusted_metric(&self) -> Option<Metric> {
+        let metric = if self.is_relative() { self.beside } else { self.metric };
+        (self.drifts.is_ok() && ADJUSTED.contains(&metric)).then_some(metric)
+    }
+
+    /// Whether an adjusted change decides at any point.
+    pub fn is_adjusted(&self) -> bool {
+        self.changes.iter().any(|change| change.is_adjusted)
+    }
+
+    /// What counts as one sample in the statistics.
+    pub fn unit(&self) -> &'static str {
+        if self.by_run { "run" } else { "repetition" }
+    }
+
     /// The overall decision: regression, clean or undecided.
     pub fn outcome(&self) -> Decision {
         let any = |outcome: Decision| self.changes.iter().any(|change| change.outcome == outcome);
         let nothing_judged = !any(Decision::Clean) && !any(Decision::Improvement);
         match () {
             () if any(Decision::Regression) => Decision::Regression,
-            () if any(Decision::Undecided)
-                || nothing_judged
-                || !self.suspect_baselines.is_empty() =>
-            {
+            () if any(Decision::Undecided) || nothing_judged || !self.obstacles.is_empty() => {
                 Decision::Undecided
             }
             () => Decision::Clean,

@@ -49,7 +49,7 @@ impl Matching {
 /// One point in every run of a side that has it.
 pub(super) struct Pooled<'a> {
     pub at: &'a Coordinates,
-    in_runs: Vec<&'a PointSummary>,
+    pub in_runs: Vec<&'a PointSummary>,
 }
 
 impl<'a> Side<'a> {

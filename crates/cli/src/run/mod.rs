@@ -7,7 +7,7 @@ mod testbed;
 
 use std::path::{Path, PathBuf};
 
-use hotcold_analysis::manifest::{FORMAT, METHOD, Manifest, State, TestbedFlags};
+use hotcold_analysis::manifest::{FORMAT, GateFlags, METHOD, Manifest, State, TestbedFlags};
 use hotcold_analysis::record::ExperimentRecord;
 use hotcold_analysis::summary::Run;
 use hotcold_analysis::verdict::Verdict;
@@ -27,7 +27,7 @@ use progress::Meter;
 use resume::Unfinished;
 use testbed::TestbedSpec;
 
-use crate::compare::{self, Reference};
+use crate::compare::{self, Output, Reference};
 use crate::directory::fresh_directory;
 use crate::exit::Exit;
 use crate::gate::Gate;
@@ -36,9 +36,19 @@ use crate::{args, experiments, identity, launch, planning, plot, report, termina
 /// The subdirectory for a run's comparison with `--against`, or between its guests.
 const COMPARISON: &str = "comparison";
 
+const SAME_DIRECTORY: &str =
+    "A run stores paths as they were typed, so resume it from the same working directory.";
+
 pub fn run(arguments: &args::RunArgs) -> Result<(), Exit> {
     let launcher = launch::interruptible_launcher()?;
-    carry_out(arguments, &launcher).map_err(|failure| {
+    let unfinished = arguments.resume.then(|| Unfinished::open(arguments)).transpose()?;
+    let stored = unfinished.as_ref().map(Unfinished::gate_flags).cloned().unwrap_or_default();
+    let arguments = &args::RunArgs {
+        against: arguments.against.clone().or(stored.against.map(PathBuf::from)),
+        fail_on_regression: arguments.fail_on_regression.or(stored.fail_on_regression),
+        ..arguments.clone()
+    };
+    carry_out(arguments, &launcher, unfinished).map_err(|failure| {
         let failure = if launcher.is_interrupted() { failure.interrupting() } else { failure };
         Gate(arguments.fail_on_regression).translate(failure)
     })
@@ -56,9 +66,14 @@ struct Ready {
     _scratch: Option<Scratch>,
 }
 
-fn carry_out(arguments: &args::RunArgs, launcher: &Launcher) -> Result<(), Exit> {
-    let reference = arguments.against.as_deref().map(Reference::open).transpose()?;
-    let unfinished = arguments.resume.then(|| Unfinished::open(arguments)).transpose()?;
+fn carry_out(
+    arguments: &args::RunArgs,
+    launcher: &Launcher,
+    unfinished: Option<Unfinished>,
+) -> Result<(), Exit> {
+    let hint =
+        |failure: Exit| if arguments.resume { failure.noting(SAME_DIRECTORY) } else { failure };
+    let reference = arguments.against.as_deref().map(Reference::open).transpose().map_err(hint)?;
     let mut source = match (&arguments.experiment, &unfinished, &reference) {
         (Some(path), ..) => experiments::find(path)?,
         (None, Some(unfinished), _) => unfinished.source(),
@@ -101,6 +116,8 @@ fn carry_out(arguments: &args::RunArgs, launcher: &Launcher) -> Result<(), Exit>
     let saved = meter.finish();
     manifest.isolated.clone_from(runner.isolated());
     drop(testbeds);
+    let trials = measured.iter().flatten();
+    manifest.repetitions = trials.map(|trial| trial.repetition).max();
     manifest.state = match measured {
         Ok(_) => State::Complete,
         Err(_) if launcher.is_interrupted() => State::Interrupted,
@@ -108,16 +125,17 @@ fn carry_out(arguments: &args::RunArgs, launcher: &Launcher) -> Result<(), Exit>
     };
     // If measuring failed, report that error: on a full disk, `wrap_up` fails as well.
     let wrapped_up = wrap_up(&writer, &manifest);
-    let (run, files) = measured.and(wrapped_up).map_err(|problem| {
-        Exit::from(problem).noting(&kept(saved, writer.directory(), arguments))
-    })?;
+    let (run, files) = measured
+        .and(wrapped_up)
+        .map_err(|problem| Exit::from(problem).noting(&kept(saved, writer.directory())))?;
     results::show(&run, writer.directory(), &files);
     let (gate, out) = (Gate(arguments.fail_on_regression), writer.directory().join(COMPARISON));
+    let output = Output { gate, out: &out, is_json: false };
     match reference {
-        Some(reference) => reference.judge(&run, writer.directory(), gate, &out)?,
+        Some(reference) => reference.judge(&run, writer.directory(), output)?,
         None if run.manifest.guests().count() > 1 => {
             terminal::say("");
-            compare::judge_guests(&run, None, gate, &out)?
+            compare::judge_guests(&run, None, output)?
         }
         None => {}
     }
@@ -146,10 +164,7 @@ fn prepare(
     let is_gated = arguments.fail_on_regression.is_some();
     let spec = TestbedSpec::new(launcher, &testbed_flags, &mut experiment, &first, is_gated)
         .map_err(|failure| match resumed {
-            Some(_) => failure.noting(
-                "A run stores paths as they were typed, so resume it from the same working \
-                 directory.",
-            ),
+            Some(_) => failure.noting(SAME_DIRECTORY),
             None => failure,
         })?;
 
@@ -179,6 +194,12 @@ fn prepare(
         programs,
         skipped,
         isolated: Default::default(),
+        repetitions: None,
+        gate: GateFlags {
+            against: arguments.against.as_ref().map(|path| path.display().to_string()),
+            fail_on_regression: arguments.fail_on_regression,
+        },
+        experiment_path: arguments.experiment.as_ref().map(|path| path.display().to_string()),
         experiment: ExperimentRecord::new(source, &experiment, &plan, &testbeds.servers()),
     };
     Ok(Ready { testbeds, experiment, plan, manifest, writer, _scratch: scratch })
@@ -204,16 +225,12 @@ fn wrap_up(writer: &Writer, manifest: &Manifest) -> Result<(Run, Vec<PathBuf>), 
     Ok((run, files))
 }
 
-/// Says how many trials were saved, and how to resume. The suggested command repeats `--against`
-/// and `--fail-on-regression`, because a run does not store them.
-fn kept(saved: usize, directory: &Path, arguments: &args::RunArgs) -> String {
-    let quoted = |path: &Path| terminal::quoted(&path.display().to_string()).to_string();
-    let mut flags = format!("--out {}", quoted(directory));
-    flags.extend(arguments.against.iter().map(|other| format!(" --against {}", quoted(other))));
-    flags.extend(Gate(arguments.fail_on_regression).flag());
+/// Says how many trials were saved, and how to resume.
+fn kept(saved: usize, directory: &Path) -> String {
+    let directory = directory.display().to_string();
     format!(
-        "Kept {} in {}. To continue: hotcold run --resume {flags}",
+        "Kept {} in {directory}. To continue: hotcold run --resume --out {}",
         text::counted(saved as u64, "finished trial"),
-        directory.display()
+        terminal::quoted(&directory)
     )
 }

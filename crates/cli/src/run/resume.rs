@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use hotcold_analysis::manifest::{Manifest, State, TestbedFlags};
+use hotcold_analysis::manifest::{GateFlags, Manifest, State, TestbedFlags};
 use hotcold_analysis::record::ExperimentRecord;
 use hotcold_analysis::trial::Trial;
 use hotcold_experiment::file::source::Source;
@@ -37,6 +37,10 @@ impl Unfinished {
         &self.manifest.testbed_flags
     }
 
+    pub fn gate_flags(&self) -> &GateFlags {
+        &self.manifest.gate
+    }
+
     pub fn directory(&self) -> &Path {
         self.writer.directory()
     }
@@ -52,7 +56,11 @@ impl Unfinished {
             ));
         }
         let trials = hotcold_store::read_trials(writer.directory(), &manifest, true)?;
-        Ok((writer, Manifest { state: State::Running, ..manifest }, trials))
+        Ok((
+            writer,
+            Manifest { state: State::Running, gate: fresh.gate.clone(), ..manifest },
+            trials,
+        ))
     }
 }
 

@@ -17,6 +17,7 @@ use hotcold_model::wire::load::{
 };
 use hotcold_model::wire::message::{Answer, Order, Role};
 use hotcold_model::wire::server::{Address, Listening, ProgramSpec, ServerSpec};
+use hotcold_model::wire::yardstick::{Reading, YardstickCores};
 use hotcold_model::{Problem, share};
 use hotcold_testbed::testbed::Testbed;
 use hotcold_testbed::unpack;
@@ -39,6 +40,7 @@ struct Account {
     skew: Duration,
     /// The metrics that an external tool reported.
     reported: BTreeMap<String, f64>,
+    yardsticks: Vec<Reading>,
 }
 
 pub struct Rig {
@@ -51,6 +53,9 @@ pub struct Rig {
     /// is true only of a single, local, built-in server.
     samples_in_window: bool,
     shares_core: bool,
+    yardstick_cores: YardstickCores,
+    /// The CPU time that the yardsticks have used on each of those cores.
+    yardstick_cpu_ns: u64,
     pools: Vec<PoolSpec>,
     /// The configuration that was written for a real server.
     pub configuration: Option<String>,
@@ -123,6 +128,8 @@ impl Rig {
                 && listening.len() == 1
                 && !testbed.machines[0].launcher.is_far(),
             shares_core: layout.shares_core,
+            yardstick_cores: layout.yardstick_cores(),
+            yardstick_cpu_ns: 0,
             pools: (0..clients).map(pool).collect(),
             configuration: listening[0].configuration.clone(),
             accounts: HashMap::new(),
@@ -176,6 +183,14 @@ impl Rig {
         }
         (account.active, account.skew) = (active, account.skew + measured.late);
         Ok(measured)
+    }
+
+    /// Runs the yardsticks on the rig's cores, just after a slice of the load with this id.
+    pub fn read_yardsticks(&mut self, testbed: &mut Testbed, id: usize) -> Result<(), Problem> {
+        let reading = testbed.machines[0].yardstick(self.yardstick_cores)?;
+        self.yardstick_cpu_ns += reading.cpu_ns;
+        self.accounts.entry(id).or_default().yardsticks.push(reading);
+        Ok(())
     }
 
     /// Suspends all processes of an external server.
@@ -237,9 +252,13 @@ impl Rig {
         Ok(())
     }
 
-    /// Each worker's core assignment, and its CPU time so far.
+    /// The core assignment of each worker and of the yardsticks, and its CPU time so far.
     pub fn cpu_ns(&mut self) -> Result<Vec<(CoreAssignment, u64)>, Problem> {
-        let mut all = Vec::new();
+        let server = self.servers.assignments[0];
+        let client =
+            self.yardstick_cores.client.map(|it| CoreAssignment { core: Some(it), ..server });
+        let mut all: Vec<_> =
+            [server].into_iter().chain(client).map(|core| (core, self.yardstick_cpu_ns)).collect();
         for group in [&mut self.generator, &mut self.servers, &mut self.clients] {
             let used = group.sample()?;
             all.extend(
@@ -263,7 +282,7 @@ impl Rig {
 
     /// Collects the measurement of the load with this id. Call [`Self::verify`] first.
     pub fn measurement(&mut self, id: usize) -> Result<Measurement, Problem> {
-        let Account { active, servers, skew, reported } =
+        let Account { active, servers, skew, reported, yardsticks } =
             self.accounts.remove(&id).unwrap_or_default();
         let tallies =
             unpack_all!(self.clients.ask(&active, |_| Order::Report(id)), Tally(tally) => *tally)?;
@@ -285,6 +304,7 @@ impl Rig {
             server_cores: layout::cores(&self.servers.assignments, &servers),
             client_cores: layout::cores(&assignments, &used),
             shared_core: self.shares_core,
+            yardsticks,
             ..Measurement::default()
         })
     }

@@ -17,6 +17,11 @@ const SHORTEST: Duration = Duration::from_millis(10);
 /// A window holds at least this many exchanges of each hot slot.
 const EXCHANGES: u32 = 4;
 
+/// The yardsticks run about this often, unless settling and draining would then take most of the
+/// time.
+const BETWEEN_YARDSTICKS: Duration = Duration::from_millis(20);
+const EXCHANGES_BETWEEN_YARDSTICKS: u32 = 20;
+
 /// TCP delays acknowledgements by 40 ms. For that long after a switch of rigs, the cores are still
 /// sending the previous rig's acknowledgements, and not yet the new rig's.
 const LEAST_WARMING: Duration = Duration::from_millis(50);
@@ -99,19 +104,33 @@ pub fn count<'a>(settings: &Settings, group: impl IntoIterator<Item = Pace<'a>>)
     (settings.duration.div_duration_f64(longest).round() as u32).max(1)
 }
 
-/// A point in a group that is measured in `count` slices.
+/// Into how many slices in a row each of those `count` is cut. The machine's speed can change
+/// within a turn, and the yardsticks see it only between slices.
+pub fn in_a_row<'a>(
+    settings: &Settings,
+    count: u32,
+    group: impl IntoIterator<Item = Pace<'a>>,
+) -> u32 {
+    let exchanges = group.into_iter().map(|pace| pace.exchange * EXCHANGES_BETWEEN_YARDSTICKS);
+    let length = exchanges.fold(BETWEEN_YARDSTICKS, Duration::max);
+    let fitting = (settings.duration / count).div_duration_f64(length).round() as u32;
+    if settings.slice.is_some() { 1 } else { fitting.max(1) }
+}
+
+/// A point in a group that gets `count` turns, each with `in_a_row` slices.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Slice<P, R> {
     pub point: P,
     pub rig: R,
     pub count: u32,
+    pub in_a_row: u32,
 }
 
 /// Yields every turn of a batch. A turn is the slices that one rig gets in a row, after one
 /// warm-up.
 ///
 /// Rigs that are compared, directly or through other rigs, form a set. A round gives a turn to each rig of
-/// one set, in shuffled order. Each set's rounds are spread over the whole batch, so that
+/// one set, in shuffled order, except that the rig which is still warm goes first. Each set's rounds are spread over the whole batch, so that
 /// drift cancels between sets too. A turn takes the rig's points in order of `rate`, ascending or
 /// descending at random.
 pub fn order<P: Copy, R: Copy + Ord + std::hash::Hash>(
@@ -124,6 +143,7 @@ pub fn order<P: Copy, R: Copy + Ord + std::hash::Hash>(
     let rounds = |set: &[Slice<P, R>]| set.iter().map(|slice| slice.count).max().unwrap_or(1);
     let rounds: Vec<u32> = sets.iter().map(|set| rounds(set)).collect();
     let mut rounds_done: Vec<f64> = sets.iter().map(|_| rng.random()).collect();
+    let mut warm = None;
     let round = move || {
         let progress = |set: &usize| rounds_done[*set] / f64::from(rounds[*set]);
         let behind = (0..sets.len()).filter(|set| progress(set) < 1.0);
@@ -143,6 +163,8 @@ pub fn order<P: Copy, R: Copy + Ord + std::hash::Hash>(
         // rates.
         turns.sort_by_key(|turn| turn[0].rig);
         turns.shuffle(rng);
+        turns.sort_by_key(|turn| Some(turn[0].rig) != warm);
+        warm = turns.last().map(|turn| turn[0].rig).or(warm);
         if rng.random() {
             turns.iter_mut().for_each(|turn| turn.reverse());
         }
@@ -209,10 +231,27 @@ mod tests {
         assert_eq!([200, 1].map(|ms| count(&set(ms), [pace(&point, 1000)])), [2, 64]);
     }
 
+    #[test]
+    fn a_long_turn_is_cut_for_the_yardsticks_unless_exchanges_are_slow_or_the_slice_is_set() {
+        let (settings, point) = (Settings::default(), point(0, Rotation::Request));
+        assert_eq!(
+            [300, 2000, 9000].map(|us| in_a_row(&settings, 5, [pace(&point, us)])),
+            [4, 2, 1]
+        );
+        let set = Settings { slice: Some(Duration::from_millis(80)), ..settings };
+        assert_eq!(in_a_row(&set, 5, [pace(&point, 300)]), 1);
+    }
+
+    #[test]
+    fn a_round_begins_with_the_rig_that_is_still_warm() {
+        let order = turns(&[([0, 1], 20)], 1).concat();
+        assert!(order[1..39].chunks(2).all(|pair| pair[0] == pair[1]), "{order:?}");
+    }
+
     /// Each group is given as its points and its slice count. A point's last digit is its rig.
     fn turns(groups: &[([u32; 2], u32)], seed: u64) -> Vec<Vec<u32>> {
         let group = |(points, count): &([u32; 2], u32)| {
-            points.map(|point| Slice { point, rig: point % 10, count: *count }).into()
+            points.map(|point| Slice { point, rig: point % 10, count: *count, in_a_row: 1 }).into()
         };
         let mut rng = Xoshiro256PlusPlus::seed_from_u64(seed);
         let turns = order(groups.iter().map(group).collect(), f64::from, &mut rng);

@@ -44,6 +44,8 @@ pub struct Host {
     pub limits: BTreeMap<String, u64>,
     /// Kernel settings that affect sockets.
     pub sysctls: BTreeMap<String, String>,
+    /// The version of the yardsticks that ran on it, with their compiler.
+    pub yardstick: Option<String>,
     /// The cores that the run's workers are pinned to, where the system can pin.
     pub pinning: Option<Pinning>,
     /// The host's role in a run under `--hosts`.
@@ -169,6 +171,7 @@ impl Host {
             ("governor", self.governor.clone()),
             ("turbo", self.turbo.map(|on| if on { "on" } else { "off" }.to_owned())),
             ("clocksource", self.clocksource.clone()),
+            ("yardsticks", self.yardstick.clone()),
             ("virtualisation", self.virtualisation.clone()),
         ];
         let single = single.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?)));

@@ -13,6 +13,7 @@ use super::counts::{PoolReport, Tally, Usage};
 use super::host::Host;
 use super::load::{Generation, Load, Measured, PoolSpec, Settled, Window};
 use super::server::{Listening, ProgramInfo, ProgramSpec, ServerSpec};
+use super::yardstick::{Reading, YardstickCores};
 use crate::{Problem, words};
 
 words! {
@@ -46,6 +47,8 @@ pub enum Order {
     Resources,
     /// To a host: resolve this name to an IP address. Answered by [`Answer::Address`].
     Resolve(String),
+    /// To a host: run the yardsticks. Answered by [`Answer::Yardstick`].
+    Yardstick(YardstickCores),
     /// To a server, first: start. Answered by [`Answer::Listening`].
     Serve(ServerSpec),
     /// To a server or a client: your totals so far. Answered by [`Answer::Usage`].
@@ -90,6 +93,8 @@ pub enum Answer {
     Resources(Resources),
     /// The address of a name.
     Address(IpAddr),
+    /// How long the yardsticks took.
+    Yardstick(Reading),
     /// The server accepts connections.
     Listening(Listening),
     /// Totals since the worker started.

@@ -8,3 +8,4 @@ pub mod load;
 pub mod message;
 pub mod relay;
 pub mod server;
+pub mod yardstick;

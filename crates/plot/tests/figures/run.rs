@@ -97,6 +97,7 @@ fn trial(at: &Coordinates, baseline: &Coordinates, repetition: u32) -> Trial {
         reason: String::new(),
         relative_verdict: Verdict::Ok,
         latency: None,
+        line: None,
     }
 }
 
@@ -123,6 +124,9 @@ impl Run {
             format: FORMAT,
             method: METHOD,
             isolated: Default::default(),
+            repetitions: None,
+            gate: Default::default(),
+            experiment_path: None,
             state: State::Complete,
             label: None,
             seed: 1,

@@ -3,6 +3,8 @@
 mod method;
 mod spread;
 
+use hotcold_analysis::comparison::CONTROL_DRIFT;
+use hotcold_analysis::completeness::{self, Gap};
 use hotcold_analysis::manifest::{Manifest, State};
 use hotcold_analysis::precision;
 use hotcold_analysis::summary::PointSummary;
@@ -15,9 +17,6 @@ use hotcold_model::text::{self, counted, grouped};
 use hotcold_model::wire::host::Host;
 
 use crate::{estimate, verdict};
-
-/// How far `control` may be from its baseline before the run warns.
-pub const CONTROL_DRIFT: f64 = 0.05;
 
 /// The command that stops the CPU frequency from varying with the load.
 pub const SET_GOVERNOR: &str = "sudo cpupower frequency-set -g performance";
@@ -48,6 +47,7 @@ pub fn warnings(manifest: &Manifest, summary: &[PointSummary]) -> Vec<Problem> {
     let emulated = manifest.is_emulated().then(emulated);
     emulated
         .into_iter()
+        .chain(about_gaps(manifest, summary))
         .chain(spread::about_link(manifest, summary))
         .chain(verdicts)
         .chain(spread::about_workers(manifest, summary))
@@ -62,6 +62,32 @@ pub fn warnings(manifest: &Manifest, summary: &[PointSummary]) -> Vec<Problem> {
         .chain(about_overflows(summary))
         .chain(about_setup(manifest))
         .collect()
+}
+
+/// What is missing from trials.csv. `keys` tell the points apart.
+pub fn about_gap(gap: &Gap, keys: &[Param]) -> Problem {
+    let cause = match gap {
+        Gap::Rows { at, found, promised } => format!(
+            "trials.csv has {found} of the {} that run.json promises for {}",
+            counted(*promised as u64, "row"),
+            at.phrase(keys)
+        ),
+        Gap::Cell { at, repetition, line, metric } => format!(
+            "trials.csv has no {metric}{} ({}, repetition {repetition})",
+            String::from_iter(line.map(|line| format!(" in line {line}"))),
+            at.phrase(keys)
+        ),
+    };
+    Problem::new(cause, "Restore the file as hotcold wrote it, or measure that run again.")
+}
+
+fn about_gaps(manifest: &Manifest, summary: &[PointSummary]) -> Option<Problem> {
+    let gaps = completeness::gaps(manifest, summary, &completeness::judged_metrics());
+    let mut warning = about_gap(gaps.first()?, &manifest.experiment.keys());
+    if gaps.len() > 1 {
+        warning.cause += &format!(", and {}", counted(gaps.len() as u64 - 1, "more gap"));
+    }
+    Some(warning)
 }
 
 fn about_verdict(

@@ -65,9 +65,11 @@ fn chart(
     let backend = |change: &Change| change.at.get(Param::Backend).to_string();
     let backends = distinct(changes.iter().map(|(_, change)| backend(change)), usize::MAX);
     let (reference, other) = (&comparison.sides[0], &comparison.sides[side]);
+    let is_adjusted = changes.iter().any(|(_, change)| change.is_adjusted);
     let row = |deciding: bool| {
         let mark = |(x, change): &(f64, Change)| {
-            let contrast = if deciding { change.deciding? } else { change.beside? };
+            let second = if is_adjusted { change.raw } else { change.beside };
+            let contrast = if deciding { change.deciding()? } else { second? };
             let outcome = if deciding { format!(": {}", change.outcome) } else { String::new() };
             let tooltip = format!(
                 "{}\n{}{outcome}",
@@ -90,7 +92,11 @@ fn chart(
             Trace { series, marks, lines: Vec::new() }
         };
         let metric = if deciding { comparison.metric } else { comparison.beside };
-        let title = format!("Change in {} (%)", metric.label().to_lowercase());
+        let title = match (is_adjusted, deciding) {
+            (true, true) => "Adjusted change (%)".into(),
+            (true, false) => "Raw change (%)".into(),
+            (false, _) => format!("Change in {} (%)", metric.label().to_lowercase()),
+        };
         Row {
             title,
             scale: Scale::Linear,
@@ -107,7 +113,7 @@ fn chart(
     let drift = if comparison.allows_for_drift() {
         ""
     } else {
-        " Absolute values also differ by the machine's drift, which their whiskers leave out."
+        " Raw values also differ by the machine's drift, which their whiskers leave out."
     };
     Chart {
         name: "comparison".into(),

@@ -1,5 +1,9 @@
 //! `hotcold compare`, and `hotcold run --against`: the verdict on a change, and the gate.
 
+mod commands;
+mod json;
+mod output;
+
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
@@ -10,15 +14,14 @@ use hotcold_analysis::summary::Run;
 use hotcold_experiment::file::source::Source;
 use hotcold_experiment::metric::Metric;
 use hotcold_model::Problem;
-use hotcold_report::differences::differences;
-use hotcold_report::{comparison, pages};
-use hotcold_store::COMPARISON;
+use hotcold_report::comparison;
+pub use output::Output;
 
 use crate::directory::fresh_directory;
 use crate::exit::Exit;
 use crate::gate::Gate;
-use crate::terminal::{self, BOLD, paragraph, say};
-use crate::{args, plot, report};
+use crate::terminal::say;
+use crate::{args, plot};
 
 pub fn compare(arguments: &args::CompareArgs) -> Result<(), Exit> {
     let metric =
@@ -33,23 +36,32 @@ pub fn compare(arguments: &args::CompareArgs) -> Result<(), Exit> {
         )));
     }
     let gate = Gate(arguments.fail_on_regression);
+    let output = Output { gate, out: &out, is_json: arguments.json };
     let judged = if let [only] = &runs[..] {
-        judge_guests(only, metric, gate, &out)
+        judge_guests(only, metric, output)
     } else {
         let names = arguments.runs.iter().map(|directory| directory.display().to_string());
         let sides = Side::group(names.zip(&runs));
         check_sides(&sides, &arguments.runs).map_err(Exit::bad_input)?;
-        judge(&sides, Comparison::new(&sides, metric, gate.threshold()), gate, &out)
+        output.judge(&sides, Comparison::new(&sides, metric, gate.threshold()))
     };
     judged.map_err(|failure| gate.translate(failure))
 }
 
 fn read(directory: &Path) -> Result<Run, Exit> {
     let run = hotcold_store::read_run(directory).map_err(Exit::bad_input)?;
-    if run.manifest.state != State::Complete || run.summary.is_empty() {
-        return Err(Exit::bad_input(plot::unfinished(directory)));
+    match run.manifest.state {
+        State::Complete if run.summary.is_empty() => {
+            Err(lost_rows(&format!("the run in {}", directory.display())))
+        }
+        State::Complete => Ok(run),
+        _ => Err(Exit::bad_input(plot::unfinished(directory))),
     }
-    Ok(run)
+}
+
+fn lost_rows(of: &str) -> Exit {
+    let remedy = "restore the file as hotcold wrote it, or measure that run again";
+    Exit::bad_input(Problem::new(format!("trials.csv holds no trial of {of}"), remedy))
 }
 
 fn check_sides(sides: &[Side<'_>], directories: &[PathBuf]) -> Result<(), Problem> {
@@ -107,7 +119,7 @@ impl Reference {
         Err(Exit::bad_input(problem))
     }
 
-    pub fn judge(&self, run: &Run, directory: &Path, gate: Gate, out: &Path) -> Result<(), Exit> {
+    pub fn judge(&self, run: &Run, directory: &Path, output: Output<'_>) -> Result<(), Exit> {
         let labels_differ = run.manifest.label != self.run.manifest.label;
         let side = |(run, name): (&'_ Run, String)| {
             run.manifest.label.clone().filter(|_| labels_differ).unwrap_or(name)
@@ -117,67 +129,24 @@ impl Reference {
         let sides =
             [Side { name: old, runs: vec![&self.run] }, Side { name: new, runs: vec![run] }];
         say("");
-        judge(&sides, Comparison::new(&sides, None, gate.threshold()), gate, out)
+        output.judge(&sides, Comparison::new(&sides, None, output.gate.threshold()))
     }
 }
 
 /// Compares the guests of one run with its first.
-pub fn judge_guests(run: &Run, metric: Option<Metric>, gate: Gate, out: &Path) -> Result<(), Exit> {
+pub fn judge_guests(run: &Run, metric: Option<Metric>, output: Output<'_>) -> Result<(), Exit> {
     let guests = comparison::guests(run);
-    if guests.len() < 2 {
-        let remedy = "name a second run's directory, or a run that had `--kernel` twice";
-        return Err(Exit::bad_input(Problem::new(
+    let problem = match run.manifest.guests().count() {
+        0 | 1 => Problem::new(
             "there is nothing to compare that run with",
-            remedy,
-        )));
-    }
-    let sides = Side::each(&guests);
-    judge(&sides, Comparison::interleaved(&sides, metric, gate.threshold()), gate, out)
-}
-
-/// Prints and writes the comparison. Under a gate, only a clean one succeeds.
-fn judge(
-    sides: &[Side<'_>],
-    comparison: Result<Comparison, Incomparable>,
-    gate: Gate,
-    out: &Path,
-) -> Result<(), Exit> {
-    let comparison = comparison.map_err(comparison::refusal).map_err(Exit::bad_input)?;
-    let (differences, warnings) = (differences(sides), comparison::warnings(&comparison));
-
-    for side in 1..sides.len() {
-        say(&format!(
-            "{BOLD}{}{BOLD:#}\n{}\n",
-            paragraph(&comparison::heading(sides, side), ""),
-            paragraph(&comparison::subject(&comparison), "")
-        ));
-        terminal::say_start_of(comparison::table(&comparison, side), COMPARISON);
-        say("");
-    }
-    say(&paragraph(&comparison::finding(&comparison), ""));
-    say(if differences.is_empty() {
-        "\nThe sides have the same kernel, machine settings and build."
-    } else {
-        "\nWhat differs:"
-    });
-    differences.iter().for_each(|(fact, values)| {
-        say(&paragraph(&format!("{fact}: {}", values.join(" -> ")), "  "))
-    });
-    warnings.iter().for_each(|warning| say(&format!("\n{}", terminal::warning(warning))));
-
-    let drawn = hotcold_report::comparison_figure::draw_comparison(&comparison)?;
-    let figures = plot::write(&drawn, &plot::USUAL_FORMATS, &out.join(plot::DIRECTORY))?;
-    hotcold_store::write_comparison(out, &comparison)?;
-    let first = &sides[0].runs[0].manifest;
-    let repeat = |side: &Side<'_>| report::command(&side.runs[0].manifest, Some(&side.name));
-    let commands: Vec<String> = match comparison.is_interleaved {
-        true => vec![report::command(first, first.label.as_deref())],
-        false => sides.iter().map(repeat).collect(),
+            "name a second run's directory, or a run that had `--kernel` twice",
+        ),
+        count if count > guests.len() => return Err(lost_rows("one of the guests")),
+        _ => {
+            let sides = Side::each(&guests);
+            return output
+                .judge(&sides, Comparison::interleaved(&sides, metric, output.gate.threshold()));
+        }
     };
-    let page = pages::of_comparison(sides, &comparison, &drawn, commands.join("\n"));
-    hotcold_store::replace(&out.join(report::FILE), page.as_bytes())?;
-    say(&format!("\nResults: {}", out.join(COMPARISON).display()));
-    report::say_where(out, &figures);
-
-    gate.decide(comparison.outcome())
+    Err(Exit::bad_input(problem))
 }

@@ -1,0 +1,156 @@
+//! Takes the machine's drift out of the change between two sides.
+
+use std::array;
+
+use hotcold_experiment::metric::Metric;
+
+use super::side::{Pooled, Side};
+use crate::contrast::Contrast;
+use crate::covariance::{COVARIATES, Fit, Sample};
+use crate::drift::{self, Covariates, YARDSTICKS};
+use crate::statistics::average;
+use crate::summary::Run;
+use crate::trial::Trial;
+
+/// The standard deviation between like runs that is left after the adjustment, and that no run can
+/// see by itself. docs/comparing.md gives the like pairs from which it comes.
+pub const ALLOWANCE: f64 = 0.015;
+
+/// An adjustment is itself uncertain by this share of its size, because slopes between runs are not
+/// quite those within a run.
+pub const ALLOWANCE_OF_ADJUSTMENT: f64 = 0.1;
+
+/// With several runs a side, the allowance counts as this many degrees of freedom beside theirs.
+const ALLOWANCE_FREEDOM: f64 = 4.0;
+
+/// Other processes can cost twice their share, because a server and its client wait for each other.
+const LOAD_COST: f64 = 2.0;
+
+/// They add to a server's CPU time only through the caches, and so by much less.
+const LOAD_COST_IN_CPU_TIME: f64 = 0.25;
+
+/// A change with the drift taken out.
+#[derive(Clone, Copy, Debug)]
+pub struct Adjusted {
+    /// The change. Its interval includes the allowance and the two parts below.
+    pub contrast: Contrast,
+    /// On a log scale, the part of the adjustment that lies beyond the range that the runs saw.
+    pub unsupported: f64,
+    /// On a log scale, the most that a difference in other processes' load can have changed.
+    pub by_load: f64,
+}
+
+/// How the machine's speed differs between two sides.
+#[derive(Clone, Debug)]
+pub struct Drift {
+    /// Each yardstick's time on the other side, divided by its time on the reference side.
+    pub yardsticks: [Option<f64>; 2],
+    /// The mean share of a core that the hypervisor took, on each side.
+    pub steal: [f64; 2],
+    /// The mean share of a core that other processes took, on each side.
+    pub others: [f64; 2],
+    /// Whether adjusted changes decide. Several runs a side can decide without them.
+    pub decides: bool,
+    covariates: Covariates,
+    /// Whether each covariate's range on one side lies wholly outside its range on the other.
+    is_apart: [bool; COVARIATES],
+}
+
+fn trials<'a>(run: &&'a Run) -> impl Iterator<Item = &'a Trial> + Clone + use<'a> {
+    run.summary.iter().flat_map(|point| &point.trials)
+}
+
+fn mean_of<'a>(trials: impl Iterator<Item = &'a Trial>, metric: Metric) -> f64 {
+    average(&Vec::from_iter(trials.map(|trial| trial.value(metric).unwrap_or(0.0))))
+}
+
+impl Drift {
+    /// `None` if a trial has no yardstick.
+    pub(super) fn between(sides: [&Side<'_>; 2], by_run: bool) -> Option<Self> {
+        let all = sides.map(|side| side.runs.iter().flat_map(trials));
+        let covariates = Covariates::absolute(all.clone().into_iter().flatten())?;
+        let range = |side: usize, index: usize| {
+            let values = all[side].clone().map(|trial| covariates.of(trial)[index]);
+            values.fold((f64::MAX, f64::MIN), |(low, high), it| (low.min(it), high.max(it)))
+        };
+        let is_apart = array::from_fn(|index| {
+            let [ours, theirs] = [0, 1].map(|side| range(side, index));
+            ours.1 < theirs.0 || theirs.1 < ours.0
+        });
+        let change = |metric: Metric| {
+            let of_run = |run| {
+                let logs: Option<Vec<f64>> =
+                    trials(run).map(|it| Some(it.value(metric)?.ln())).collect();
+                Some(average(&logs?).exp())
+            };
+            let [ours, theirs] =
+                sides.map(|side| side.runs.iter().map(of_run).collect::<Option<Vec<f64>>>());
+            Contrast::between(&ours?, &theirs?)
+        };
+        let changes = YARDSTICKS.map(change).map(|it| it.map(|contrast| contrast.estimate()));
+        // A yardstick that follows the side through several runs was moved by the kernel. One that
+        // hardly varies between runs has no drift to take out.
+        let has_moved = changes.iter().flatten().any(|change| change.excludes(1.0));
+        let is_quiet = changes.iter().flatten().all(|change| {
+            change.interval.is_some_and(|(_, high)| high / change.value < 1.0 + 2.0 * ALLOWANCE)
+        });
+        Some(Self {
+            yardsticks: changes.map(|change| change.map(|it| it.value)),
+            steal: all.clone().map(|trials| mean_of(trials, Metric::StealCpu)),
+            others: all.clone().map(|trials| mean_of(trials, Metric::OtherCpu)),
+            decides: !(by_run && (has_moved || is_quiet)),
+            covariates,
+            is_apart,
+        })
+    }
+
+    /// One point's change. `None` if it has too few trials, or one in which the metric is zero.
+    pub(super) fn adjust(
+        &self,
+        point: [&Pooled<'_>; 2],
+        metric: Metric,
+        by_run: bool,
+    ) -> Option<Adjusted> {
+        let samples = |side: &Pooled<'_>| -> Option<Vec<Vec<Sample>>> {
+            side.in_runs.iter().map(|it| self.covariates.samples(&it.trials, metric)).collect()
+        };
+        let sides = [samples(point[0])?, samples(point[1])?];
+        let fit = Fit::within(sides.iter().flatten().map(Vec::as_slice), drift::prior(metric))?;
+        let units = sides.each_ref().map(|runs| match by_run {
+            true => runs.iter().map(|run| Sample::mean(run)).collect(),
+            false => runs.concat(),
+        });
+        let distance = Sample::mean(&units[1]).minus(&Sample::mean(&units[0]));
+        let [ours, theirs] =
+            units.map(|units| Vec::from_iter(units.iter().map(|it| fit.adjust(it).exp())));
+        let welch = Contrast::between(&ours, &theirs)?;
+
+        let runs = || sides.iter().flatten();
+        let (contrast, allowance) = if by_run {
+            let of_means = Vec::from_iter(runs().map(|run| fit.variance / run.len() as f64));
+            (welch.moderated(ALLOWANCE.powi(2) + average(&of_means), ALLOWANCE_FREEDOM), 0.0)
+        } else {
+            let freedom: f64 = runs().map(|run| run.len() as f64 - 1.0).sum();
+            let allowance = sides.iter().map(|runs| ALLOWANCE.powi(2) / runs.len() as f64).sum();
+            (welch.keeping_freedom(fit.freedom / freedom), allowance)
+        };
+        let of_size = (ALLOWANCE_OF_ADJUSTMENT * (distance.y - fit.adjust(&distance))).powi(2);
+        let contrast = contrast.widened(fit.variance_over(&distance.x), allowance + of_size);
+
+        let apart = (0..COVARIATES).filter(|index| self.is_apart[*index]);
+        let unsupported = apart.map(|index| fit.slopes[index] * distance.x[index]).sum();
+        let [before, after] = point.map(|side| {
+            drift::slowdown(mean_of(
+                side.in_runs.iter().flat_map(|it| &it.trials),
+                Metric::OtherCpu,
+            ))
+        });
+        let cost = if metric == Metric::RequestsPerS { LOAD_COST } else { -LOAD_COST_IN_CPU_TIME };
+        let by_load = cost * (after - before);
+        Some(Adjusted {
+            contrast: contrast.or_shifted(unsupported).or_shifted(by_load),
+            unsupported,
+            by_load,
+        })
+    }
+}

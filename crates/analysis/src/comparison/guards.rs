@@ -1,0 +1,78 @@
+//! Finds what keeps a comparison from being clean, however good the intervals of its points are.
+
+use std::collections::BTreeSet;
+
+use hotcold_experiment::metric::Metric;
+
+use super::adjust::Adjusted;
+use super::result::{Comparison, Decision, Flaw, Obstacle};
+use super::side::{Matching, Side};
+use crate::summary::Run;
+use crate::{completeness, drift};
+
+/// How far `control` may be from its baseline before that is a warning.
+pub const CONTROL_DRIFT: f64 = 0.05;
+
+/// The flaws of each side by itself, and the differences between the sides' machines.
+pub(super) fn of_sides(sides: &[Side<'_>], metric: Metric, threshold: f64) -> Vec<Obstacle> {
+    let mut metrics =
+        vec![Metric::RequestsPerS, Metric::RelativeThroughput, Metric::YardstickCodeNs];
+    metrics.extend((!metrics.contains(&metric)).then_some(metric));
+    let mut obstacles = Vec::new();
+    for (index, side) in sides.iter().enumerate() {
+        let gaps = |run: &&Run| completeness::gaps(&run.manifest, &run.summary, &metrics);
+        let mut flaws: Vec<Flaw> = side.runs.iter().flat_map(gaps).map(Flaw::Gap).collect();
+        flaws.extend(moved_controls(side, threshold));
+        // A backend that only the reference lacks cannot have got worse.
+        if index > 0 {
+            let skipped: BTreeSet<_> =
+                side.runs.iter().flat_map(|it| &it.manifest.skipped).collect();
+            let flaw = |(name, why): (&String, &String)| Flaw::Skipped {
+                name: name.clone(),
+                why: why.clone(),
+            };
+            flaws.extend(skipped.into_iter().map(flaw));
+            flaws.extend((processors(side) != processors(&sides[0])).then_some(Flaw::Machine));
+        }
+        obstacles.extend(flaws.into_iter().map(|flaw| Obstacle { side: index, flaw }));
+    }
+    obstacles
+}
+
+/// The processors that served a side. A guest runs on its hypervisor's.
+pub(super) fn processors<'a>(side: &Side<'a>) -> BTreeSet<(&'a str, Option<&'a str>)> {
+    let manifests = side.runs.iter().map(|run| &run.manifest);
+    let hosts = manifests.filter_map(|it| it.hypervisor.as_ref().or(it.hosts.first()));
+    hosts.map(|host| (host.architecture.as_str(), host.cpu.as_deref())).collect()
+}
+
+/// A control has moved if it is off by more than the threshold, or is surely off by a lot.
+fn moved_controls(side: &Side<'_>, threshold: f64) -> Vec<Flaw> {
+    let matching = Matching::among(side.runs.iter().map(|run| &run.manifest.experiment));
+    let controls = side.points(&matching).into_iter().filter(|point| point.is_control());
+    let moved = controls.filter_map(|point| {
+        let trials = point.in_runs.iter().flat_map(|it| &it.trials);
+        let ratio = drift::ratio(trials, Metric::RelativeThroughput)?;
+        let offset = (ratio.value - 1.0).abs();
+        (offset > threshold || (ratio.excludes(1.0) && offset > CONTROL_DRIFT))
+            .then(|| Flaw::ControlMoved { at: point.at.clone(), ratio })
+    });
+    moved.collect()
+}
+
+/// Ratios cannot see a loss in the baseline. If its own throughput fell beyond the threshold, that
+/// is either drift or a real loss, and nothing here tells which.
+pub(super) fn fallen_baselines(comparison: &Comparison) -> Vec<Obstacle> {
+    let baselines = comparison.changes.iter().filter(|it| it.outcome == Decision::Baseline);
+    let fallen = baselines.filter_map(|change| {
+        let fall = change.beside.filter(|it| it.ratio() < 1.0 - comparison.threshold);
+        // Where there are yardsticks, they have to rule the loss out.
+        let fall = change.adjusted.map_or(fall, |Adjusted { contrast, .. }| {
+            let (low, _) = contrast.estimate().interval.unwrap_or_default();
+            (low < 1.0 - comparison.threshold).then_some(contrast)
+        })?;
+        let flaw = Flaw::BaselineFell { at: change.at.clone(), fall };
+        Some(Obstacle { side: change.side, flaw })
+    });
+    fallen.collect()
+}

@@ -1,0 +1,83 @@
+//! Whether a finished run still holds all that its run.json promises.
+
+use std::collections::HashMap;
+
+use hotcold_experiment::coordinates::Coordinates;
+use hotcold_experiment::metric::{Direction, Metric};
+
+use crate::manifest::{Manifest, State};
+use crate::precision;
+use crate::summary::PointSummary;
+use crate::trial::Trial;
+use crate::verdict::Verdict;
+
+/// Something that is missing from a finished run's trials.csv.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Gap {
+    /// Some of a point's trials.
+    Rows {
+        /// The point.
+        at: Coordinates,
+        /// The trials that it has.
+        found: usize,
+        /// The trials that it should have.
+        promised: usize,
+    },
+    /// One value of one trial.
+    Cell {
+        /// The point.
+        at: Coordinates,
+        /// The trial's repetition.
+        repetition: u32,
+        /// The trial's line in the file.
+        line: Option<u64>,
+        /// The column.
+        metric: Metric,
+    },
+}
+
+/// The missing rows, and the blank cells in the columns of these metrics.
+pub fn gaps(manifest: &Manifest, summary: &[PointSummary], metrics: &[Metric]) -> Vec<Gap> {
+    if manifest.state != State::Complete {
+        return Vec::new();
+    }
+    let planned =
+        manifest.repetitions.unwrap_or_else(|| precision::pilot(&manifest.experiment.settings));
+    let trials = summary.iter().flat_map(|point| &point.trials);
+    let promised = trials.map(|trial| trial.repetition).fold(planned, u32::max) as usize;
+    let counts: HashMap<&Coordinates, usize> =
+        summary.iter().map(|point| (&point.at, point.trials.len())).collect();
+    let rows = manifest.experiment.points.iter().filter_map(|at| {
+        let found = counts.get(at).copied().unwrap_or(0);
+        (found < promised).then(|| Gap::Rows { at: at.clone(), found, promised })
+    });
+    rows.chain(summary.iter().flat_map(|point| blank_cells(point, metrics))).collect()
+}
+
+/// The metrics by which a run can be judged.
+pub fn judged_metrics() -> Vec<Metric> {
+    Metric::ALL.iter().copied().filter(|it| it.direction() != Direction::Neither).collect()
+}
+
+/// A point may lack a metric altogether, as a closed loop lacks the send lag. Only throughput is
+/// always there.
+fn blank_cells(point: &PointSummary, metrics: &[Metric]) -> Vec<Gap> {
+    let has = |metric: Metric| point.trials.iter().any(|trial| trial.value(metric).is_some());
+    let expected: Vec<Metric> =
+        metrics.iter().copied().filter(|it| *it == Metric::RequestsPerS || has(*it)).collect();
+    // A trial that failed has a verdict that explains its missing values.
+    let has_failed = |trial: &Trial| {
+        trial.relative_verdict == Verdict::Invalid || trial.value(Metric::RequestsPerS) == Some(0.0)
+    };
+    let mut gaps = Vec::new();
+    for trial in point.trials.iter().filter(|trial| !has_failed(trial)) {
+        let blank = expected.iter().copied().filter(|metric| trial.value(*metric).is_none());
+        gaps.extend(blank.map(|metric| Gap::Cell {
+            at: point.at.clone(),
+            repetition: trial.repetition,
+            line: trial.line,
+            metric,
+        }));
+    }
+    gaps
+}

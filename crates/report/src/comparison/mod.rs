@@ -1,0 +1,83 @@
+//! A comparison as people read it.
+
+mod answer;
+pub mod differences;
+pub mod figure;
+mod table;
+mod warnings;
+
+pub use answer::{Remedy, finding, remedy};
+use hotcold_analysis::comparison::Incomparable;
+use hotcold_analysis::contrast::Contrast;
+use hotcold_analysis::summary::Run;
+use hotcold_experiment::coordinates::Coordinates;
+use hotcold_experiment::parameter::Param;
+use hotcold_model::{Problem, text};
+pub use table::{about_drift, heading, subject, table};
+pub use warnings::{about_obstacle, warnings};
+
+/// The most points that a note names.
+const NAMED: usize = 6;
+
+fn signed(ratio: f64) -> String {
+    let percent = (ratio - 1.0) * 100.0;
+    if percent.abs() < 99.95 { format!("{percent:+.1}") } else { format!("{percent:+.0}") }
+}
+
+/// The change in percent, with its interval: `-7.2% (-9.0, -5.4)`.
+pub fn change_with_interval(contrast: Contrast) -> String {
+    let interval = contrast
+        .estimate()
+        .interval
+        .map(|(low, high)| format!(" ({}, {})", signed(low), signed(high)));
+    format!("{}%{}", signed(contrast.ratio()), interval.unwrap_or_default())
+}
+
+fn named<'a>(points: impl Iterator<Item = &'a Coordinates>, keys: &[Param]) -> String {
+    let mut names: Vec<String> = points.map(|at| at.phrase(keys)).collect();
+    names.dedup();
+    let more = names.split_off(names.len().min(NAMED)).len();
+    names.extend((more > 0).then(|| format!("{} more", text::grouped(more as u64))));
+    names.join("; ")
+}
+
+/// Why two runs cannot be compared, and what to do about it.
+pub fn refusal(why: Incomparable) -> Problem {
+    match why {
+        Incomparable::SingleRun(side) => Problem::new(
+            format!("{side} has one run, where other sides have several"),
+            "run it again with the same `--label`, or compare it by itself",
+        ),
+        Incomparable::NoDirection(metric) => Problem::new(
+            format!("more {metric} is neither better nor worse"),
+            "choose a metric such as requests_per_s or latency_p99_us",
+        ),
+        Incomparable::Baselines([first, second]) => Problem::new(
+            format!("the runs have different baselines, {first} and {second}"),
+            "run both with the same `baseline`",
+        ),
+        Incomparable::NoCommonPoint([(ours, our_point), (theirs, their_point)]) => {
+            let differs =
+                |key: &Param| key.is_workload() && our_point.get(*key) != their_point.get(*key);
+            let differing: Vec<Param> = Param::all().filter(differs).collect();
+            let [first, second] = [our_point, their_point].map(|at| at.phrase(&differing));
+            Problem::new(
+                format!(
+                    "{ours} and {theirs} have no point in common: one begins with {first}, the other with {second}"
+                ),
+                "compare runs of the same experiment, with the same `--set`",
+            )
+        }
+    }
+}
+
+/// Each guest as a run of its own. Its name is its kernel and options, and its number if those are not unique.
+pub fn guests(run: &Run) -> Vec<(String, Run)> {
+    let named = |(number, alone): (u32, Run)| {
+        let name = alone.manifest.hosts[0].kernel_and_options();
+        let is_shared =
+            run.manifest.hosts.iter().filter(|host| host.kernel_and_options() == name).count() > 1;
+        (if is_shared { format!("{name} (guest {number})") } else { name }, alone)
+    };
+    run.by_guest().into_iter().map(named).collect()
+}
