@@ -83,11 +83,10 @@ fn side_of(contrast: Contrast, bound: f64) -> Option<bool> {
 
 /// Why a change's interval includes the bound.
 fn why_open(change: &Change, bound: f64) -> Doubt {
-    // A systematic doubt is named if it alone keeps the point open, and is more than a trifle.
+    // A systematic doubt is named if it is large, or if it alone keeps the point open.
     let is_decisive = |it: &Adjusted| {
-        side_of(it.contrast.unshifted(), bound).is_some()
-            && side_of(it.contrast, bound).is_none()
-            && it.unsupported.abs().max(it.by_load.abs()) > ALLOWANCE
+        let is_alone = side_of(it.contrast.unshifted(), bound).is_some();
+        it.unsupported.abs().max(it.by_load.abs()) > ALLOWANCE * if is_alone { 1.0 } else { 3.0 }
     };
     match change.adjusted.filter(|it| change.is_adjusted && is_decisive(it)) {
         Some(it) if it.unsupported.abs() > it.by_load.abs() => Doubt::Yardstick,

@@ -1,12 +1,13 @@
 //! `compare`, the gate, and `precision`.
 
-use crate::support::{BRIEF, Desk};
+use crate::support::{BRIEF, Desk, flat};
 
 const EXPERIMENT: &str =
     "backend = [\"select\", \"poll\", \"native\"]\nconnections = 20\nhot = [1, 2]\n";
 
-/// Copies the run `out` without its noise, and scales each backend's speed by `speed`.
-fn copy(desk: &Desk, name: &str, label: &str, speed: impl Fn(&str) -> f64) {
+/// Copies the run `out` without its noise or its yardsticks, and scales each backend's speed by
+/// `speed`.
+pub fn copy(desk: &Desk, name: &str, label: &str, speed: impl Fn(&str) -> f64) {
     std::fs::create_dir(desk.path(name)).unwrap();
     let mut manifest = desk.manifest();
     (manifest["label"], manifest["hosts"][0]["governor"]) =
@@ -16,7 +17,7 @@ fn copy(desk: &Desk, name: &str, label: &str, speed: impl Fn(&str) -> f64) {
     let header: Vec<String> = desk.trials()[0].0.keys().cloned().collect();
     writer.write_record(&header).unwrap();
     for row in desk.trials() {
-        let backend = if ["select", "poll"].contains(&row.text("backend")) {
+        let backend = if ["select", "poll", "control"].contains(&row.text("backend")) {
             row.text("backend")
         } else {
             "native"
@@ -28,6 +29,8 @@ fn copy(desk: &Desk, name: &str, label: &str, speed: impl Fn(&str) -> f64) {
                 if backend == "native" { 1.0 } else { own / speed("native") }.to_string()
             }
             "verdict" | "relative_verdict" => "ok".into(),
+            "steal_cpu" | "other_cpu" => "0".into(),
+            other if other.starts_with("yardstick_") => String::new(),
             other => row.text(other).into(),
         };
         writer.write_record(header.iter().map(cell)).unwrap();
@@ -40,18 +43,15 @@ fn the_gate_has_the_exit_statuses_that_git_bisect_needs() {
     desk.run(&["--set", "repetitions=3"]).succeeds();
     let slower = |slow: &'static str| move |backend: &str| if backend == slow { 0.8 } else { 1.0 };
     copy(&desk, "old", "=old", |_| 1.0);
-    copy(&desk, "same", "same", |_| 0.7);
+    copy(&desk, "same", "same", |_| 1.3);
     copy(&desk, "worse", "<b>worse", slower("poll"));
     copy(&desk, "baseline", "baseline", slower("native"));
     let gate = |runs: &[&str]| {
         desk.hotcold(&[&["compare"], runs, &["--out", "c", "--fail-on-regression", "5%"]].concat())
     };
 
-    let drifted = gate(&["old", "same"]).succeeds().stdout;
-    assert!(
-        drifted.contains("Clean") && drifted.contains("own throughput changed by -30.0%"),
-        "{drifted}"
-    );
+    let drifted = flat(&gate(&["old", "same"]).succeeds().stdout);
+    assert!(drifted.starts_with("Clean") && drifted.contains("Nothing is adjusted"), "{drifted}");
     assert!(gate(&["old", "baseline"]).fails(125, &[]).stdout.contains("moved up together"));
     assert!(
         gate(&["old", "same", "--metric", "requests_per_s"])

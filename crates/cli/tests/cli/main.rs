@@ -4,6 +4,7 @@ mod compare;
 mod external;
 #[cfg(target_os = "linux")]
 mod failures;
+mod gate;
 #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
 mod guests;
 mod habits;

@@ -2,7 +2,7 @@
 //! why it cannot.
 
 use crate::promises::with_stored;
-use crate::support::{BRIEF, Desk, HOTCOLD};
+use crate::support::{BRIEF, Desk, HOTCOLD, flat};
 
 /// An experiment that compares the native backend with a `hotcold serve` that `script` controls.
 fn beside(script: &str) -> Desk {
@@ -11,10 +11,6 @@ fn beside(script: &str) -> Desk {
         "{BRIEF}backend = ['native', 'mine']\nconnections = 20\nhot = 4\n\
          [server.mine]\ncommand = ['sh', '-c', {script:?}, {HOTCOLD:?}, '{{address}}']"
     ))
-}
-
-fn flat(text: &str) -> String {
-    text.split_whitespace().collect::<Vec<_>>().join(" ")
 }
 
 #[cfg(target_os = "linux")]

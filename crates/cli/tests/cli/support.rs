@@ -260,3 +260,7 @@ pub mod processes {
         pids.filter(is_below).filter_map(named).collect()
     }
 }
+
+pub fn flat(text: &str) -> String {
+    text.split_whitespace().collect::<Vec<_>>().join(" ")
+}

@@ -1,6 +1,8 @@
 //! Simulates runs with known true values, to check that intervals cover those values and that false
 //! alarms stay rare.
 
+mod yardsticks;
+
 use std::collections::BTreeMap;
 
 use hotcold_analysis::comparison::{Comparison, Decision, Side};
@@ -205,13 +207,13 @@ fn like_sides_raise_a_false_alarm_in_at_most_5_percent_however_many_points() {
     }
 }
 
-/// A comparison after `backend` has changed speed by `factor`, and the machine has slowed by 20 %.
+/// A comparison after `backend` has changed speed by `factor`, and the machine has sped up by 20 %.
 fn after(backend: &str, factor: f64, spread: f64, dice: &mut Dice) -> Comparison {
     let experiment = resolved("backend = ['select', 'poll', 'epoll', 'control']\nrepetitions = 8");
     let old = run(&experiment, "old", |_| dice.noise(spread));
     let copies = |name: &str| name == backend || (name == "control" && backend == "epoll");
     let new = run(&experiment, "new", |name| {
-        0.8 * dice.noise(spread) * if copies(name) { factor } else { 1.0 }
+        1.2 * dice.noise(spread) * if copies(name) { factor } else { 1.0 }
     });
     compare(&[old, new], None, 0.05)
 }
@@ -235,13 +237,20 @@ fn ratios_see_through_drift() {
 }
 
 #[test]
-fn a_slower_baseline_is_never_called_clean() {
+fn a_baseline_that_fell_while_the_other_ratios_rose_is_never_called_clean() {
     let mut dice = Dice::new();
-    for spread in [0.002, 0.02, 0.05] {
-        for _ in 0..100 {
-            assert_ne!(after("epoll", 0.88, spread, &mut dice).outcome(), Decision::Clean);
+    for backends in ["'select', 'epoll'", "'select', 'poll', 'epoll'"] {
+        let experiment = resolved(&format!("backend = [{backends}]\nrepetitions = 8"));
+        for spread in [0.002, 0.02, 0.04].repeat(50) {
+            let runs = [("old", 1.0), ("new", 0.85)].map(|(label, speed)| {
+                run(&experiment, label, |name| {
+                    dice.noise(spread) * if name == "epoll" { speed } else { 1.0 }
+                })
+            });
+            assert_eq!(compare(&runs, None, 0.05).outcome(), Decision::Undecided);
         }
     }
+    // Drift can hide the fall, and then the ratios are all that hints at it.
     assert!(!after("epoll", 0.88, 0.002, &mut dice).suspect_baselines.is_empty());
 }
 
