@@ -4,7 +4,6 @@ use std::collections::BTreeSet;
 
 use hotcold_experiment::metric::Metric;
 
-use super::adjust::Adjusted;
 use super::result::{Comparison, Decision, Flaw, Obstacle};
 use super::side::{Matching, Side};
 use crate::summary::Run;
@@ -65,12 +64,13 @@ fn moved_controls(side: &Side<'_>, threshold: f64) -> Vec<Flaw> {
 pub(super) fn fallen_baselines(comparison: &Comparison) -> Vec<Obstacle> {
     let baselines = comparison.changes.iter().filter(|it| it.outcome == Decision::Baseline);
     let fallen = baselines.filter_map(|change| {
-        let fall = change.beside.filter(|it| it.ratio() < 1.0 - comparison.threshold);
-        // Where there are yardsticks, they have to rule the loss out.
-        let fall = change.adjusted.map_or(fall, |Adjusted { contrast, .. }| {
-            let (low, _) = contrast.estimate().interval.unwrap_or_default();
-            (low < 1.0 - comparison.threshold).then_some(contrast)
-        })?;
+        let fall = change.adjusted.map(|it| it.contrast).or(change.beside)?;
+        // An adjustment beyond the range that the runs saw explains no fall.
+        let unsupported =
+            change.adjusted.map_or(0.0, |it| it.unsupported.min(0.0) + it.by_load.min(0.0));
+        if fall.ratio() * unsupported.exp() >= 1.0 - comparison.threshold {
+            return None;
+        }
         let flaw = Flaw::BaselineFell { at: change.at.clone(), fall };
         Some(Obstacle { side: change.side, flaw })
     });
