@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use hotcold_experiment::coordinates::Coordinates;
 use hotcold_experiment::metric::{Direction, Metric};
 
+use crate::drift::YARDSTICKS;
 use crate::manifest::{Manifest, State};
 use crate::precision;
 use crate::summary::PointSummary;
@@ -36,8 +37,14 @@ pub enum Gap {
     },
 }
 
-/// The missing rows, and the blank cells in the columns of these metrics.
-pub fn gaps(manifest: &Manifest, summary: &[PointSummary], metrics: &[Metric]) -> Vec<Gap> {
+/// The missing rows, and the blank cells in the columns of these metrics. A point may lack one of
+/// `metrics` altogether, as a closed loop lacks the send lag, but none of `required`.
+pub fn gaps(
+    manifest: &Manifest,
+    summary: &[PointSummary],
+    metrics: &[Metric],
+    required: &[Metric],
+) -> Vec<Gap> {
     if manifest.state != State::Complete {
         return Vec::new();
     }
@@ -51,7 +58,7 @@ pub fn gaps(manifest: &Manifest, summary: &[PointSummary], metrics: &[Metric]) -
         let found = counts.get(at).copied().unwrap_or(0);
         (found < promised).then(|| Gap::Rows { at: at.clone(), found, promised })
     });
-    rows.chain(summary.iter().flat_map(|point| blank_cells(point, metrics))).collect()
+    rows.chain(summary.iter().flat_map(|point| blank_cells(point, metrics, required))).collect()
 }
 
 /// The metrics by which a run can be judged.
@@ -59,19 +66,23 @@ pub fn judged_metrics() -> Vec<Metric> {
     Metric::ALL.iter().copied().filter(|it| it.direction() != Direction::Neither).collect()
 }
 
-/// A point may lack a metric altogether, as a closed loop lacks the send lag. Only throughput is
-/// always there.
-fn blank_cells(point: &PointSummary, metrics: &[Metric]) -> Vec<Gap> {
+fn blank_cells(point: &PointSummary, metrics: &[Metric], required: &[Metric]) -> Vec<Gap> {
     let has = |metric: Metric| point.trials.iter().any(|trial| trial.value(metric).is_some());
-    let expected: Vec<Metric> =
-        metrics.iter().copied().filter(|it| *it == Metric::RequestsPerS || has(*it)).collect();
+    let expected: Vec<Metric> = metrics
+        .iter()
+        .copied()
+        .filter(|it| *it == Metric::RequestsPerS || has(*it))
+        .chain(required.iter().copied())
+        .collect();
     // A trial that failed has a verdict that explains its missing values.
     let has_failed = |trial: &Trial| {
         trial.relative_verdict == Verdict::Invalid || trial.value(Metric::RequestsPerS) == Some(0.0)
     };
     let mut gaps = Vec::new();
     for trial in point.trials.iter().filter(|trial| !has_failed(trial)) {
-        let blank = expected.iter().copied().filter(|metric| trial.value(*metric).is_none());
+        let blank = expected.iter().copied().filter(|metric| {
+            trial.value(*metric).is_none_or(|value| value == 0.0 && YARDSTICKS.contains(metric))
+        });
         gaps.extend(blank.map(|metric| Gap::Cell {
             at: point.at.clone(),
             repetition: trial.repetition,

@@ -3,11 +3,13 @@
 use std::array;
 
 use hotcold_experiment::metric::{Direction, Metric};
+use hotcold_experiment::parameter::Param;
 
 use crate::contrast::Contrast;
 use crate::covariance::{COVARIATES, Fit, Prior, Sample, Vector};
 use crate::statistics::Estimate;
 use crate::trial::Trial;
+use crate::verdict::RATE_ACHIEVED;
 
 /// The absolute metrics that get an adjusted estimate.
 pub const ADJUSTED: [Metric; 2] = [Metric::RequestsPerS, Metric::ServerCpuUsPerRequest];
@@ -42,6 +44,18 @@ pub(crate) fn prior(metric: Metric) -> Prior {
         slopes[2] = 0.0;
     }
     Prior { slopes, spreads: SLOPE_SPREADS }
+}
+
+/// Whether the metric only shows an open loop's rate, which the server met whatever its speed.
+pub(crate) fn is_paced<'a>(trials: impl IntoIterator<Item = &'a Trial>, metric: Metric) -> bool {
+    let keeps_up = |trial: &Trial| {
+        let rates = trial
+            .value(Metric::RequestsPerS)
+            .zip(trial.value(Metric::OfferedPerS).or(trial.at.get(Param::Rate).number()));
+        rates.is_some_and(|(achieved, offered)| achieved >= offered * RATE_ACHIEVED)
+    };
+    matches!(metric, Metric::RequestsPerS | Metric::RelativeThroughput)
+        && trials.into_iter().all(keeps_up)
 }
 
 /// The covariates that all trials of a set have.
@@ -112,7 +126,8 @@ impl MeanSpeed {
 
     /// What a point's trials would have given, had the machine kept this speed throughout.
     pub fn estimate(&self, trials: &[Trial], metric: Metric) -> Option<Estimate> {
-        let samples = self.covariates.samples(trials, metric)?;
+        let samples =
+            self.covariates.samples(trials, metric).filter(|_| !is_paced(trials, metric))?;
         at_zero(&Vec::from_iter(samples.iter().map(|it| it.minus(&self.mean))), metric)
     }
 }
@@ -142,5 +157,5 @@ pub fn ratio<'a>(
     let raw = || {
         Estimate::geometric_mean(&Vec::from_iter(trials.clone().filter_map(|it| it.value(metric))))
     };
-    adjusted().or_else(raw)
+    adjusted().filter(|_| !is_paced(trials.clone(), metric)).or_else(raw)
 }

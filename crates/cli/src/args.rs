@@ -181,7 +181,7 @@ pub struct LoadArgs {
     #[arg(long, value_name = "KIND", requires = "rate")]
     pub arrivals: Option<String>,
     /// How long to wait for a reply before the request times out
-    #[arg(long, value_name = "TIME", default_value = "2s")]
+    #[arg(short = 'T', long, value_name = "TIME", default_value = "2s")]
     pub timeout: String,
     /// When a cold connection replaces a hot one: request (after each one), never, or after a time
     /// [default: request]
@@ -214,10 +214,21 @@ pub struct LoadArgs {
     /// Print one flat JSON object instead of the summary
     #[arg(long)]
     pub json: bool,
-    /// wrk's thread count, accepted only so that an error can explain that the client has one
-    /// thread
+    /// How many client workers share the connections, each in a thread of its own
+    #[arg(short, long, value_name = "N", default_value = "1")]
+    pub threads: String,
+    /// Also print the latency at many percentiles
+    #[arg(short = 'L', long)]
+    pub latency: bool,
+    // The remaining flags are wrk's and wrk2's. They are accepted only to be refused by name.
     #[arg(short, long, hide = true)]
-    pub threads: Option<u32>,
+    pub script: Option<PathBuf>,
+    #[arg(short = 'U', long = "u_latency", hide = true)]
+    pub u_latency: bool,
+    #[arg(short = 'B', long = "batch_latency", hide = true)]
+    pub batch_latency: bool,
+    #[arg(last = true, hide = true, requires = "script")]
+    pub script_arguments: Vec<String>,
 }
 
 #[derive(Args)]

@@ -96,7 +96,7 @@ fn section(title: &str, findings: Vec<Finding>) {
 
 fn program(name: &str, found: Result<ProgramInfo, Problem>) -> Finding {
     match found {
-        Ok(ProgramInfo { version, features, emulated_over }) => {
+        Ok(ProgramInfo { version, features, emulated_over, .. }) => {
             let emulated = emulated_over.map(|real| format!("emulated over {real}"));
             finding(
                 name,

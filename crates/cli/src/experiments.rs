@@ -6,6 +6,7 @@ use std::path::Path;
 
 use hotcold_experiment::file::source::Source;
 use hotcold_experiment::file::{Experiment, MAX_SOURCE_BYTES};
+use hotcold_experiment::parameter::Param;
 use hotcold_model::{Context, Problem, value};
 use hotcold_report::table::Table;
 
@@ -117,6 +118,20 @@ pub fn read_toml(path: &Path, remedy: &str) -> Result<Source, Exit> {
 pub fn parse(source: &Source) -> Result<Experiment, Exit> {
     Experiment::parse(&source.text, &source.overrides)
         .map_err(|mistake| Exit::mistake(source, mistake))
+}
+
+/// What an experiment says that its author may not have meant.
+pub fn warnings(source: &Source, experiment: &Experiment) -> Vec<Problem> {
+    let is_blank = |line: &str| line.trim().is_empty() || line.trim().starts_with('#');
+    let empty = source.text.trim_start_matches('\u{feff}').lines().all(is_blank).then(|| {
+        Problem::new(
+            format!("{} sets nothing, so the defaults apply", source.path),
+            "Check that the file was saved. `hotcold show quick` prints an example.",
+        )
+    });
+    let sweeps = experiment.sweeps.iter().chain(experiment.cases.iter().flatten());
+    let rates = sweeps.filter(|sweep| sweep.parameter == Param::Rate).flat_map(|it| &it.values);
+    empty.into_iter().chain(rates.filter_map(|rate| value::about_rate(&rate.text))).collect()
 }
 
 #[cfg(test)]

@@ -15,6 +15,6 @@ pub fn stamp() -> String {
 }
 
 pub fn build(launcher: &Launcher) -> Result<Build, Problem> {
-    let sha256 = hotcold_testbed::digest::sha256(&launcher.read_executable()?);
+    let sha256 = hotcold_sys::digest::sha256(&launcher.read_executable()?);
     Ok(Build { version: VERSION.into(), source: SOURCE.into(), sha256, optimised: OPTIMISED })
 }

@@ -17,6 +17,7 @@ pub fn interruptible_launcher() -> Result<Launcher, Problem> {
     }
     // With SIGXFSZ caught, exceeding the file size limit fails the write instead of killing us.
     signal_hook::flag::register(SIGXFSZ, Arc::default()).cannot("catch signals")?;
+    hotcold_sys::job_control::suspend_together().cannot("catch signals")?;
     launcher(interrupted)
 }
 

@@ -51,5 +51,6 @@ fn main() -> ExitCode {
         Some(Command::Schema) => self_description::schema(),
         Some(Command::Worker { role, core }) => worker::work(role, core),
     };
+    let result = result.and_then(|()| Ok(terminal::check_output()?));
     result.map_or_else(exit::Exit::report, |()| ExitCode::SUCCESS)
 }

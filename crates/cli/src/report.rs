@@ -7,23 +7,22 @@ use hotcold_analysis::summary::Run;
 use hotcold_model::Problem;
 use hotcold_plot::Drawn;
 use hotcold_report::pages;
+use hotcold_store::REPORT;
 
 use crate::exit::Exit;
 use crate::terminal::{self, quoted};
 use crate::{experiments, plot};
 
-pub const FILE: &str = "report.html";
-
 pub fn report(directory: &Path) -> Result<(), Exit> {
     let run = plot::read(directory)?;
     write(&run, &plot::draw(&run)?, directory)?;
-    terminal::say(&directory.join(FILE).display().to_string());
+    terminal::say(&directory.join(REPORT).display().to_string());
     Ok(())
 }
 
 pub fn write(run: &Run, drawn: &Drawn, directory: &Path) -> Result<(), Problem> {
     let command = command(&run.manifest, run.manifest.label.as_deref());
-    hotcold_store::replace(&directory.join(FILE), pages::of_run(run, drawn, command).as_bytes())
+    hotcold_store::replace(&directory.join(REPORT), pages::of_run(run, drawn, command).as_bytes())
 }
 
 pub fn command(manifest: &Manifest, label: Option<&str>) -> String {
@@ -40,13 +39,18 @@ pub fn command_for(name: &str, manifest: &Manifest, label: Option<&str>) -> Stri
         manifest.experiment.overrides.iter().map(|assignment| ("--set", assignment.as_str()));
     let flags =
         sets.chain(manifest.testbed_flags.flags()).chain(label.map(|label| ("--label", label)));
-    let flags: String = flags.map(|(flag, value)| format!(" {flag} {}", quoted(value))).collect();
+    let flags: String = flags
+        .map(|(flag, value)| {
+            let separator = if value.starts_with('-') { '=' } else { ' ' };
+            format!(" {flag}{separator}{}", quoted(value))
+        })
+        .collect();
     format!("hotcold run {}{flags}", quoted(name))
 }
 
 /// Prints the paths of the report and of the SVG figures.
 pub fn say_where(directory: &Path, figures: &[PathBuf]) {
-    terminal::say(&format!("Report:  {}", directory.join(FILE).display()));
+    terminal::say(&format!("Report:  {}", directory.join(REPORT).display()));
     let vectors =
         figures.iter().filter(|file| file.extension().is_some_and(|ending| ending == "svg"));
     for (index, figure) in vectors.enumerate() {

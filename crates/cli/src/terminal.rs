@@ -1,6 +1,7 @@
 //! Output. Results go to stdout, and everything else to stderr. Only terminals get colour.
 
-use std::io::Write;
+use std::io::{ErrorKind, Write};
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use anstyle::{AnsiColor, Style};
@@ -29,7 +30,30 @@ pub fn fits(table: &Table) -> bool {
 
 /// Prints a line of results. A closed pipe, as with `| head`, is not an error.
 pub fn say(line: &str) {
-    let _ = writeln!(anstream::stdout(), "{line}");
+    // A reader such as `head` may leave early, and has then lost nothing.
+    if let Err(error) = writeln!(anstream::stdout(), "{line}")
+        && error.kind() != ErrorKind::BrokenPipe
+    {
+        let _ = LOST_OUTPUT.set(error);
+    }
+}
+
+static LOST_OUTPUT: OnceLock<std::io::Error> = OnceLock::new();
+
+/// Fails if a line could not be written to stdout.
+pub fn check_output() -> Result<(), Problem> {
+    let problem = |error| {
+        Problem::new(
+            format!("cannot write to stdout: {error}"),
+            "send it to a disk with free space",
+        )
+    };
+    LOST_OUTPUT.get().map(problem).map_or(Ok(()), Err)
+}
+
+/// Prints a warning to stderr, even with `--quiet`.
+pub fn warn(problem: &Problem) {
+    note(&warning(problem));
 }
 
 static QUIET: AtomicBool = AtomicBool::new(false);

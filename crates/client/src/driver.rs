@@ -21,6 +21,9 @@ const SETTLING_EXCHANGES: u32 = 4;
 /// The most reads for one event, so that an endless reply cannot starve other connections.
 const READS_PER_EVENT: usize = 8;
 
+/// A step of the event loop that ends this much later than expected counts as a stall.
+const STALL_NS: u64 = 20_000_000;
+
 /// The state of a load that lasts from one slice to the next.
 pub struct Job {
     pub schedule: Schedule,
@@ -109,6 +112,16 @@ impl Driver {
 
     pub fn is_drained(&self) -> bool {
         self.in_flight == 0 && self.job.schedule.is_spent()
+    }
+
+    /// Records a stall of the client if it is now much later than expected, and moves the
+    /// expectation on.
+    #[inline]
+    pub fn expect(&mut self, expected_ns: &mut u64, now_ns: u64) {
+        let late_ns = now_ns.saturating_sub(std::mem::replace(expected_ns, now_ns));
+        if late_ns > STALL_NS {
+            self.job.ledger.note_stall(late_ns, now_ns);
+        }
     }
 
     /// Times out what is overdue, and wakes the resting slots.

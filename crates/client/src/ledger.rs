@@ -28,11 +28,62 @@ pub struct Ledger {
     tally: Tally,
     pub window: Window,
     served: Vec<bool>,
+    timeout_ns: u64,
+    /// The length of the windows of earlier slices.
+    earlier_ns: u64,
+    last_answer_ns: u64,
+    /// When the first request since that answer was sent, once such a request has been lost.
+    unanswered_since_ns: u64,
 }
 
 impl Ledger {
-    pub fn new(slots: usize) -> Self {
-        Self { tally: Tally::default(), window: Window::default(), served: vec![false; slots] }
+    pub fn new(slots: usize, timeout_ns: u64) -> Self {
+        Self {
+            tally: Tally::default(),
+            window: Window::default(),
+            served: vec![false; slots],
+            timeout_ns,
+            earlier_ns: 0,
+            last_answer_ns: 0,
+            unanswered_since_ns: u64::MAX,
+        }
+    }
+
+    /// Whether the server has answered nothing at all for a whole timeout.
+    pub fn fell_silent(&self) -> bool {
+        self.tally.fell_silent
+    }
+
+    /// Takes note that the client itself did not run for this long.
+    #[cold]
+    pub fn note_stall(&mut self, stall_ns: u64, now_ns: u64) {
+        let span = self.window.span();
+        if span.start < now_ns && now_ns - stall_ns < span.end {
+            self.tally.longest_stall_ns = self.tally.longest_stall_ns.max(stall_ns);
+        }
+        // Requests that timed out meanwhile say nothing about the server.
+        if stall_ns > self.timeout_ns / 2 {
+            (self.last_answer_ns, self.unanswered_since_ns) = (now_ns, u64::MAX);
+        }
+    }
+
+    #[cold]
+    fn note_loss(&mut self, sent_ns: u64, now_ns: u64) {
+        if sent_ns >= self.last_answer_ns {
+            self.unanswered_since_ns = self.unanswered_since_ns.min(sent_ns);
+        }
+        if now_ns.saturating_sub(self.unanswered_since_ns) >= self.timeout_ns {
+            self.note_last_answer();
+            self.tally.fell_silent = true;
+        }
+    }
+
+    fn note_last_answer(&mut self) {
+        if !self.tally.fell_silent {
+            let span = self.window.span();
+            let within_ns = self.last_answer_ns.min(span.end).saturating_sub(span.start);
+            self.tally.answered_until_ns = self.earlier_ns + within_ns;
+        }
     }
 
     pub fn settled_after(&mut self, settling_ns: u64) {
@@ -56,6 +107,8 @@ impl Ledger {
     /// Ends a slice in which nothing is in flight any more.
     pub fn settle_up(&mut self, unsent: u64) {
         self.tally.unsent += unsent;
+        self.note_last_answer();
+        (self.earlier_ns, self.unanswered_since_ns) = (self.tally.window_ns, u64::MAX);
         self.window = Window::default();
     }
 
@@ -75,6 +128,12 @@ impl Ledger {
     #[inline]
     pub fn end(&mut self, slot: u32, ticket: &Ticket, outcome: RequestEnd, now_ns: u64) {
         self.window.note_reply(ticket.sent_ns, now_ns);
+        match outcome {
+            RequestEnd::Completed(_) | RequestEnd::Failed(Failure::Status | Failure::Malformed) => {
+                (self.last_answer_ns, self.unanswered_since_ns) = (now_ns, u64::MAX)
+            }
+            _ => self.note_loss(ticket.sent_ns, now_ns),
+        }
         let (tally, span) = (&mut self.tally, self.window.span());
         tally.in_flight_ns += now_ns.min(span.end).saturating_sub(ticket.sent_ns.max(span.start));
         if let RequestEnd::Completed(bytes) = outcome {
@@ -115,7 +174,7 @@ mod tests {
 
     #[test]
     fn throughput_follows_arrival_and_latency_follows_sending() {
-        let mut ledger = Ledger::new(2);
+        let mut ledger = Ledger::new(2, 800);
         ledger.window.fix(100..200);
         for (sent_ns, ended_ns, outcome) in [
             (50, 110, RequestEnd::Completed(10)),

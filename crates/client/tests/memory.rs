@@ -64,6 +64,7 @@ fn measure(connections: u32) -> (isize, u64, u64) {
     let timeout = Duration::from_secs(20);
     let spec = PoolSpec {
         routes: vec![server().into()],
+        least_width: 1,
         width: 64,
         request: Request::get("/".into()),
         connections,

@@ -45,6 +45,8 @@ pub struct Measurement {
     pub tally: Option<Tally>,
     /// Metrics that an external load tool reported. They override the formulas.
     pub reported: BTreeMap<String, f64>,
+    /// How long that tool was told to run.
+    pub tool_duration: Duration,
     /// The server's usage during the windows. Missing for a server that hotcold did not start.
     pub server: Option<Usage>,
     /// How many of the pool's connections survived.

@@ -25,6 +25,7 @@ const SLACK: Duration = Duration::from_secs(10);
 
 /// Runs a load tool for each order, until the runner is done.
 pub fn generate(control: &mut Control) -> Result<(), Problem> {
+    control.end_on_signals()?;
     while let Some(order) = control.order()? {
         let answer = match order {
             Order::Generate(generation) => Answer::Generated(run(&generation, control)?),

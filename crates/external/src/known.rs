@@ -33,7 +33,7 @@ fn package_of(name: &str) -> Option<&'static Package> {
 /// Finds the program and reads its version.
 pub fn check(subject: &ProgramSpec) -> Result<ProgramInfo, Problem> {
     if let Some(command) = &subject.command {
-        return command::find_own(command).map(|_| ProgramInfo::default());
+        return Ok(ProgramInfo { sha256: command::digests(command)?, ..ProgramInfo::default() });
     }
     let package = package_of(&subject.name)
         .ok_or_else(|| Problem::new(format!("{} is not known", subject.name), ""))?;

@@ -11,6 +11,8 @@ use hotcold_model::{Context, Problem, text};
 use hotcold_sys::process_tree::ProcessTree;
 use tempfile::TempDir;
 
+const MOST_OUTPUT_BYTES: u64 = 1 << 20;
+
 /// A directory for one program. All users may read it, so that a server still can after dropping
 /// root's privileges.
 pub struct Scratch(TempDir);
@@ -54,6 +56,17 @@ impl Scratch {
             command.stdin(Stdio::null()).stdout(log("stdout")?).stderr(log("stderr")?),
         )
         .cannot(format!("start {name}"))
+    }
+
+    /// Cuts the program's output back to its end, which is all that is ever read. A line that is
+    /// written at that moment may be lost.
+    pub(super) fn trim_output(&self) {
+        for name in ["stdout", "stderr"] {
+            let path = self.path().join(name);
+            if path.metadata().is_ok_and(|file| file.len() > MOST_OUTPUT_BYTES) {
+                let _ = fs::write(path, self.tail(name));
+            }
+        }
     }
 
     /// The last 64 KiB of a file here.

@@ -1,12 +1,14 @@
 //! The worker that supervises a real server or the user's own.
 
 use std::net::TcpStream;
+use std::os::unix::fs::MetadataExt;
 use std::os::unix::net::UnixStream;
+use std::path::Path;
 use std::process::Command;
 use std::time::Duration;
 
 use hotcold_model::wire::counts::Usage;
-use hotcold_model::wire::load::{SPARE_DESCRIPTORS, VERIFY_WIDTH};
+use hotcold_model::wire::load::{SPARE_DESCRIPTORS, real_server_capacity};
 use hotcold_model::wire::message::{Answer, Order};
 use hotcold_model::wire::server::{Address, Listening, ServerSpec};
 use hotcold_model::{Problem, text};
@@ -14,7 +16,7 @@ use hotcold_sys::channel::{Control, unexpected};
 use hotcold_sys::clock;
 use hotcold_sys::limits::reserve_descriptors;
 use hotcold_sys::net::Listener;
-use hotcold_sys::process_tree::{ProcessTree, ended_cpu_ns};
+use hotcold_sys::process_tree::{ProcessTree, ended_cpu_ns, is_root};
 
 use crate::command::own_command;
 use crate::known::SERVERS;
@@ -24,6 +26,9 @@ use crate::watch::watch;
 
 const START_LIMIT: Duration = Duration::from_secs(20);
 
+/// How often the supervisor reaps orphans and trims the server's output, between orders.
+const TIDYING: Duration = Duration::from_millis(100);
+
 /// The file that a real server serves. A request for `/` would also measure the server's search for
 /// an index file.
 const BODY: &str = "body.txt";
@@ -31,6 +36,7 @@ const BODY: &str = "body.txt";
 /// Starts the server, and answers orders until the runner is done.
 pub fn supervise(spec: &ServerSpec, control: &mut Control) -> Result<(), Problem> {
     reserve_descriptors(u64::from(spec.connections) + SPARE_DESCRIPTORS)?;
+    control.end_on_signals()?;
     let scratch = Scratch::new()?;
     let address = match Address::free(spec, scratch.path()) {
         any_port @ Address::Tcp(_) => Listener::bind(&any_port)?.address().clone(),
@@ -58,7 +64,12 @@ pub fn supervise(spec: &ServerSpec, control: &mut Control) -> Result<(), Problem
     })?;
     control.answer(&Answer::Listening(listening))?;
 
-    while let Some(order) = control.order()? {
+    loop {
+        while !control.is_ready(TIDYING) {
+            tree.status();
+            scratch.trim_output();
+        }
+        let Some(order) = control.order()? else { return Ok(()) };
         match order {
             Order::Sample => {}
             Order::Suspend => tree.suspend(),
@@ -66,12 +77,18 @@ pub fn supervise(spec: &ServerSpec, control: &mut Control) -> Result<(), Problem
             other => return Err(unexpected(&other)),
         }
         check(&mut tree)?;
-        let cpu_ns = tree.cpu_ns();
+        scratch.trim_output();
+        let (cpu_ns, uncounted_children) = (tree.cpu_ns(), tree.uncounted_children());
         // The server cannot run while this supervisor uses its core, so leave that time out.
-        let wall_ns = clock::now_ns().saturating_sub(clock::cpu_ns() + ended_cpu_ns());
-        control.answer(&Answer::Usage(Usage { cpu_ns, wall_ns, ..Usage::default() }))?;
+        let own_ns = clock::cpu_ns() + ended_cpu_ns() - tree.reaped_cpu_ns();
+        let wall_ns = clock::now_ns().saturating_sub(own_ns);
+        control.answer(&Answer::Usage(Usage {
+            cpu_ns,
+            wall_ns,
+            uncounted_children,
+            ..Usage::default()
+        }))?;
     }
-    Ok(())
 }
 
 fn prepare(
@@ -98,13 +115,14 @@ fn prepare(
             format!("the directory {:?} cannot be named safely in a configuration", scratch.path());
         Problem::new(cause, "point TMPDIR at an absolute path of letters, digits and `._-+`")
     })?;
+    check_reachable(scratch)?;
     let executable = server.package.find()?;
-    let busy = spec.hot.clamp(VERIFY_WIDTH, 512);
+
     let setup = Setup {
         executable: &executable,
         directory,
         address: &address,
-        capacity: spec.connections + 2 * busy,
+        capacity: real_server_capacity(spec.connections, spec.hot),
     };
     let configuration = (server.configure)(&setup)?;
     scratch.write(BODY, vec![b'x'; bytes as usize])?;
@@ -112,6 +130,21 @@ fn prepare(
     command.args((server.arguments)(&setup)).arg(scratch.write("server.conf", &configuration)?);
     let configuration = Some(configuration.replace(directory, "$DIR"));
     Ok((command, Listening { addresses: vec![address], target: format!("/{BODY}"), configuration }))
+}
+
+/// A real server that is started by root reads its files as another user.
+fn check_reachable(scratch: &Scratch) -> Result<(), Problem> {
+    let is_private = |path: &&Path| path.metadata().is_ok_and(|it| it.mode() & 0o001 == 0);
+    match scratch.path().ancestors().find(is_private).filter(|_| is_root()) {
+        Some(private) => Err(Problem::new(
+            format!(
+                "the server gives up root's rights, and then cannot enter {}",
+                private.display()
+            ),
+            "point TMPDIR at a directory that every user may enter, such as /tmp",
+        )),
+        None => Ok(()),
+    }
 }
 
 fn accepts(address: &Address) -> bool {

@@ -142,7 +142,11 @@ fn ab_report(report: &str, percentiles: &str) -> Option<Metrics> {
 /// accepted, because hotcold measures the server and the pool itself.
 pub fn last_line(scratch: &Scratch) -> Option<Metrics> {
     let output = scratch.tail("stdout");
-    let line = output.lines().rfind(|line| !line.trim().is_empty())?;
+    // A progress line may end in a bare carriage return, and Python prints NaN, which JSON lacks.
+    let line = output.split(['\n', '\r']).rfind(|line| !line.trim().is_empty())?;
+    let line = &["-Infinity", "Infinity", "NaN"]
+        .iter()
+        .fold(line.to_owned(), |line, word| line.replace(word, "null"));
     let object: serde_json::Map<String, serde_json::Value> = serde_json::from_str(line).ok()?;
     let metric = |(key, value): (&String, &serde_json::Value)| {
         let metric = Metric::parse(key).ok().filter(|metric| metric.topic() == Topic::Load)?;

@@ -1,11 +1,10 @@
 //! Waits for another program, while keeping in touch with the runner.
 
-use std::os::fd::AsFd;
 use std::time::{Duration, Instant};
 
 use hotcold_model::Problem;
 use hotcold_model::wire::message::Answer;
-use hotcold_sys::channel::{Control, is_readable};
+use hotcold_sys::channel::Control;
 
 /// Calls `outcome` every `step` until it returns a value, for at most `limit`. Meanwhile it tells
 /// the runner that this worker is still working, and fails if the runner is gone.
@@ -20,7 +19,7 @@ pub fn watch<T>(
         if let Some(outcome) = outcome() {
             return Ok(Some(outcome));
         }
-        if is_readable(control.as_fd(), step) {
+        if control.is_ready(step) {
             return Err(Problem::new("the runner is gone", ""));
         }
         if start.elapsed().as_secs() > pulses {

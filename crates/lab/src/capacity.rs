@@ -6,7 +6,7 @@ use hotcold_experiment::parameter::Param;
 use hotcold_experiment::plan::{Planned, workers};
 use hotcold_model::catalogue::BLOCKING;
 use hotcold_model::text::{self, counted, grouped};
-use hotcold_model::wire::load::SPARE_DESCRIPTORS;
+use hotcold_model::wire::load::{SPARE_DESCRIPTORS, real_server_capacity};
 use hotcold_model::{Problem, share};
 use hotcold_sys::limits::raising;
 use hotcold_testbed::machine::Machine;
@@ -46,6 +46,7 @@ pub fn check_rig(testbed: &Testbed, planned: &Planned) -> Result<(), Problem> {
             check_descriptors(&testbed.machines[*index], planned, client, u64::MAX)
         })
     })
+    .and_then(|()| check_lighttpd(&testbed.machines[0], planned))
     .and_then(|()| check_ports(testbed, planned, &layout));
     checked.map_err(|problem| {
         problem.within(format!("a pool of {}", counted(point.connections().into(), "connection")))
@@ -86,6 +87,27 @@ fn check_descriptors(
     });
     let raise = format!(", or {}", raising(needed));
     Err(Problem::new(cause, spread + if cap < hard { "" } else { &raise }))
+}
+
+/// lighttpd takes two descriptors for each connection, and counts them in 16 bits.
+fn check_lighttpd(machine: &Machine, planned: &Planned) -> Result<(), Problem> {
+    let point = &planned.point;
+    let held = point.connections().div_ceil(point.server_workers);
+    let needed = 2 * u64::from(real_server_capacity(held, point.hot_count()));
+    let most = machine.host.limit("descriptors").min(u16::MAX.into());
+    if needed <= most || !["lighttpd-poll", "lighttpd-epoll"].contains(&planned.server.as_str()) {
+        return Ok(());
+    }
+    let cause = format!(
+        "lighttpd wants two descriptors for each connection, {} in one process, but can have {}{}",
+        grouped(needed),
+        grouped(most),
+        on_host(machine)
+    );
+    let raise = (needed <= u16::MAX.into()).then(|| format!(", or {}", raising(needed)));
+    let remedy =
+        format!("raise `server_workers`, or use fewer connections{}", raise.unwrap_or_default());
+    Err(Problem::new(cause, remedy))
 }
 
 fn check_ports(testbed: &Testbed, planned: &Planned, layout: &Layout) -> Result<(), Problem> {

@@ -222,8 +222,12 @@ impl<'a> Runner<'a> {
         };
         let lone = batch.points().filter(|index| is_alone(&self.habits, index));
         for points in group::in_order(lone, |index| self.rig_numbers[*index]) {
-            // A server that is measured alone is not watched, so this session never has to restart.
-            measurements.extend(run(&[points], &mut self.habits)?.into_iter().flatten());
+            let groups = [points];
+            measurements.extend(loop {
+                if let Some(measurements) = run(&groups, &mut self.habits)? {
+                    break measurements;
+                }
+            });
         }
         let of_testbed = |testbed: usize| self.pair(batch, testbed, repetition, &measurements);
         Ok((0..self.testbeds.each.len()).flat_map(of_testbed).collect())

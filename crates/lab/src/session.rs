@@ -13,6 +13,7 @@ use hotcold_model::wire::activity::Activity;
 use hotcold_model::wire::counts::Pauses;
 use hotcold_model::wire::load::{Load, Window};
 use hotcold_store::Writer;
+use hotcold_sys::job_control::Mark;
 use hotcold_testbed::testbed::Testbed;
 use rand::RngExt;
 use rand::seq::SliceRandom;
@@ -45,6 +46,7 @@ pub struct Session<'a> {
     testbeds: &'a mut [Testbed],
     habits: &'a mut Habits,
     rng: &'a mut Xoshiro256PlusPlus,
+    began: Mark,
     members: Members,
     paces: BTreeMap<Spot, Pace<'a>>,
     /// The point that was under load last.
@@ -62,27 +64,45 @@ impl<'a> Session<'a> {
         rng: &'a mut Xoshiro256PlusPlus,
     ) -> Self {
         let (members, paces, own_noise, stray_pauses) = Default::default();
-        Self { task, testbeds, habits, rng, members, paces, latest: None, own_noise, stray_pauses }
+        Self {
+            task,
+            testbeds,
+            habits,
+            rng,
+            began: Mark::now(),
+            members,
+            paces,
+            latest: None,
+            own_noise,
+            stray_pauses,
+        }
     }
 
     /// Measures these groups of points on every testbed, and passes each slice's time to `advance`.
-    /// Returns `None` if a server turned out to need isolating, in which case all the groups have
-    /// to be measured again.
+    /// Returns `None` if a server turned out to need isolating, or if the run was suspended.
+    /// All the groups then have to be measured again.
     pub fn measure(
         mut self,
         groups: &[Vec<usize>],
         advance: &mut dyn FnMut(Duration),
     ) -> Result<Option<BTreeMap<Spot, Measurement>>, Problem> {
+        let known = self.habits.clone();
         let measured = self.attempt(groups, advance);
+        let may_go_on = self.testbeds[0].machines[0].launcher.check().is_ok();
+        if may_go_on && self.began.was_suspended() {
+            // Whatever was measured, learnt or timed out may be due to the suspension.
+            *self.habits = known;
+            self.members.values_mut().for_each(|member| member.rig.dismiss(true));
+            return Ok(None);
+        }
         let suspended =
             self.members.values_mut().filter(|it| it.isolation == Some(Isolation::Suspended));
         let ended = suspended.filter(|_| measured.is_err()).filter_map(|member| {
             let has_ended = member.rig.server_cpu().is_err();
             has_ended.then(|| (member.server.clone(), Isolation::EndsWhenSuspended))
         });
-        let may_go_on = self.testbeds[0].machines[0].launcher.check().is_ok();
         let begins_anew = may_go_on && self.habits.learn(ended);
-        self.members.values_mut().for_each(|member| member.rig.dismiss());
+        self.members.values_mut().for_each(|member| member.rig.dismiss(measured.is_err()));
         if begins_anew { Ok(None) } else { measured }
     }
 
@@ -104,13 +124,16 @@ impl<'a> Session<'a> {
         let after = self.snapshots()?;
         self.members.values_mut().try_for_each(|member| member.awake(Rig::verify))?;
 
+        // CPU time that a server hides would pass for that of other processes.
+        let is_hidden = self.members.values().any(|member| member.rig.hides_cpu_time);
+        let known = |noise: Noise| if is_hidden { Noise { others: 0.0, ..noise } } else { noise };
         let measure = |spot @ (testbed, index): Spot| {
             let (point, id) = (&self.task.plan.points[index].point, self.rig_id(spot));
             let noise = self.own_noise.get(&spot).copied();
             let measurement = Measurement {
                 cold: point.cold_count(),
                 offered_per_s: point.rate,
-                noise: noise.or_else(|| after[testbed].noise_since(&before[testbed])),
+                noise: noise.or_else(|| after[testbed].noise_since(&before[testbed])).map(known),
                 throttling: after[testbed].throttling_since(&before[testbed]),
                 listen_overflows: after[testbed].overflows_since(&at_start[testbed]),
                 stray_pause: self.stray_pauses.get(&spot).copied(),
@@ -174,6 +197,9 @@ impl<'a> Session<'a> {
         let (paces, mut rng) = (self.paces.clone(), self.rng.clone());
         self.rng.jump();
         for turn in slices::order(groups, |spot| paces[&spot].exchanges_per_s(), &mut rng) {
+            if self.member(turn[0].rig).rig.is_given_up {
+                continue;
+            }
             self.give_turn(turn[0].rig, |session| {
                 turn.iter().try_fold(Pauses::default(), |pauses, slice| {
                     let count = slice.count * slice.in_a_row;
@@ -184,7 +210,9 @@ impl<'a> Session<'a> {
                     Ok(pauses + more)
                 })
             })?;
-            if learn_from_watches(&self.members, self.habits, began, false) {
+            if self.began.was_suspended()
+                || learn_from_watches(&self.members, self.habits, began, false)
+            {
                 return Ok(true);
             }
         }
@@ -266,6 +294,9 @@ impl<'a> Session<'a> {
     fn slice(&mut self, spot: Spot, count: u32) -> Result<Pauses, Problem> {
         let Task { experiment, plan, .. } = self.task;
         let (planned, pace, id) = (&plan.points[spot.1], self.paces[&spot], self.rig_id(spot));
+        if self.member(id).rig.is_given_up {
+            return Ok(Pauses::default());
+        }
         let latest = self.latest.replace(spot).filter(|latest| self.rig_id(*latest) == id);
         let mut warmup = match latest {
             _ if planned.external => experiment.settings.warmup,

@@ -48,6 +48,11 @@ pub fn duration(span: Duration) -> String {
     }
 }
 
+/// The same for a number of seconds, which may come from a file and be out of all range.
+pub fn seconds(seconds: f64) -> String {
+    Duration::try_from_secs_f64(seconds).map_or_else(|_| format!("{seconds:e} s"), duration)
+}
+
 /// `512 MiB`, `8.38 GiB`.
 pub fn memory(bytes: u64) -> String {
     match bytes as f64 / 1048576.0 {

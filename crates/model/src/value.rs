@@ -104,16 +104,29 @@ pub fn unless<T>(
     if word(typed) == none { Ok(None) } else { parse(typed).map(Some) }
 }
 
-/// Requests per second: `5000`, `5k` or `0.5/s`.
+/// Requests per second: `5000`, `5k`, `0.5/s`, or a count over any duration, such as `6/min` or
+/// `100/5s`.
 pub fn rate(typed: &str) -> Result<f64, Problem> {
-    let number = scaled(typed.trim().trim_end_matches("/s"), &[("k", 1e3), ("m", 1e6)])
-        .ok_or_else(|| {
-            Problem::new(
-                format!("`{}` is not a rate", typed.trim()),
-                "write requests a second, as in 5000",
-            )
-        })?;
+    let (count, span) = typed.split_once('/').unwrap_or((typed, "s"));
+    let one = if span.trim().starts_with(|c: char| c.is_ascii_digit()) { "" } else { "1" };
+    let span = duration(&format!("{one}{span}"), Duration::from_nanos(1)..=MAX_DURATION).ok();
+    let number = scaled(count, &[("k", 1e3), ("m", 1e6)])
+        .zip(span)
+        .map(|(count, span)| count / span.as_secs_f64());
+    let number = number.ok_or_else(|| {
+        let remedy = "write requests a second, as in 5000, or a count over a time, as in 1200/min";
+        Problem::new(format!("`{}` is not a rate", typed.trim()), remedy)
+    })?;
     in_range(number, typed, 0.1..=1e7, |end| text::rounded(*end))
+}
+
+/// The warning about a rate such as `5m`, whose author may have meant five a minute.
+pub fn about_rate(typed: &str) -> Option<Problem> {
+    let count = typed.trim().strip_suffix('m').filter(|_| !typed.contains('/'))?.trim();
+    Some(Problem::new(
+        format!("the rate `{}` means {count} million requests a second", typed.trim()),
+        format!("Write `{count}/min` for {count} a minute, or `{count}M` to silence this warning."),
+    ))
 }
 
 /// A duration with its unit: `2us`, `1.5 s`, or a bare `0`.

@@ -1,5 +1,7 @@
 //! A verdict in words: why a trial got it, and what to do about it.
 
+use std::time::Duration;
+
 use hotcold_analysis::verdict::Verdict;
 use hotcold_analysis::verdict::reason::{InFlight, Losses, Reason};
 use hotcold_experiment::metric::Metric;
@@ -9,7 +11,7 @@ use hotcold_model::text::{self, counted, duration, percent, rounded};
 pub fn remedy(verdict: Verdict) -> &'static str {
     match verdict {
         Verdict::Invalid => {
-            "Do not use these figures. Check the server's replies and its limits on idle \
+            "Do not use these figures. Check the server's log, its replies and its limits on idle \
              connections. Also check that the duration covers many round trips."
         }
         Verdict::Throttled => {
@@ -48,6 +50,19 @@ fn clause(reason: &Reason) -> String {
                 counted(count, "cold connection"),
                 duration(idle)
             )
+        }
+        Reason::ColdWrittenTo(count) => {
+            format!(
+                "the server wrote to {}, unasked, which HTTP does not allow",
+                counted(count, "cold connection")
+            )
+        }
+        Reason::StoppedAnswering(None) => "the server stopped answering".into(),
+        Reason::StoppedAnswering(Some(Duration::ZERO)) => {
+            "the server stopped answering before the measured time began".into()
+        }
+        Reason::StoppedAnswering(Some(after)) => {
+            format!("the server stopped answering after {} of measured time", duration(after))
         }
         Reason::ColdSilent(count) => {
             format!("{} did not answer at the end", counted(count, "cold connection"))

@@ -12,3 +12,5 @@ pub const LATENCY: &str = "latency.csv";
 pub const COST: &str = "cost.csv";
 /// A row for each point of a comparison.
 pub const COMPARISON: &str = "comparison.csv";
+/// All the results on one page.
+pub const REPORT: &str = "report.html";

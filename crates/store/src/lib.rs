@@ -10,6 +10,6 @@ mod read;
 mod rows;
 mod write;
 
-pub use files::{COMPARISON, COST, LATENCY, MANIFEST, SUMMARY, TRIALS};
+pub use files::{COMPARISON, COST, LATENCY, MANIFEST, REPORT, SUMMARY, TRIALS};
 pub use read::{read_manifest, read_run, read_trials};
-pub use write::{Writer, make_directory, replace, write_comparison};
+pub use write::{Writer, make_directory, refuse_foreign_report, replace, write_comparison};

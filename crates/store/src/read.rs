@@ -2,14 +2,16 @@
 //! saved it.
 
 use std::collections::{HashMap, HashSet};
-use std::fs;
+use std::ops::RangeInclusive;
 use std::path::Path;
+use std::{fs, iter};
 
 use csv::{ReaderBuilder, StringRecord, Trim};
 use hotcold_analysis::manifest::{FORMAT, Manifest, State};
 use hotcold_analysis::summary::{Run, summarise};
 use hotcold_analysis::trial::Trial;
 use hotcold_analysis::verdict::Verdict;
+use hotcold_experiment::column::Column;
 use hotcold_experiment::coordinates::Coordinates;
 use hotcold_experiment::metric::Metric;
 use hotcold_experiment::parameter::Param;
@@ -17,10 +19,12 @@ use hotcold_model::{Context, Problem, value};
 use serde::Deserialize;
 
 use crate::files::{LATENCY, MANIFEST, TRIALS};
-use crate::rows;
+use crate::rows::{self, AddedColumns};
 
-const RESTORE: &str =
-    "restore the file as hotcold wrote it, or save it as comma-separated UTF-8 with plain numbers";
+const RESTORE: &str = "restore the file as hotcold wrote it, or save it as CSV in UTF-8, with no thousands separators";
+
+/// No measurement comes near these ends, and statistics on numbers far beyond them overflow.
+const NUMBERS: RangeInclusive<f64> = 1e-30..=1e30;
 
 /// Reads run.json.
 pub fn read_manifest(directory: &Path) -> Result<Manifest, Problem> {
@@ -106,7 +110,7 @@ pub fn read_trials(
                 reason: row.text("reason").to_owned(),
                 relative_verdict: relative.map_or(Ok(verdict), Verdict::parse)?,
                 latency: histograms.remove(&key),
-                line: row.record.position().map(csv::Position::line),
+                line: Some(row.line),
             });
             Ok(())
         },
@@ -114,9 +118,35 @@ pub fn read_trials(
     Ok(trials)
 }
 
+/// The columns of an unfinished run's trials.csv that hotcold did not write.
+pub(super) fn read_added_columns(
+    directory: &Path,
+    manifest: &Manifest,
+) -> Result<AddedColumns, Problem> {
+    let (mut added, path, points) =
+        (AddedColumns::default(), directory.join(TRIALS), &manifest.experiment.points);
+    let ours: HashSet<&str> =
+        Column::all().map(Column::name).chain(rows::trial_columns()).collect();
+    if path.exists() {
+        each_row(&path, points, &[], true, |row, (point, repetition)| {
+            let columns = row.header.iter().zip(row.record.iter().chain(iter::repeat("")));
+            let own = columns
+                .filter(|(name, _)| !name.is_empty() && !ours.contains(value::key(name).as_str()));
+            let (names, cells) = own.map(|(name, cell)| (name.to_owned(), cell.to_owned())).unzip();
+            added.names = names;
+            added.cells.insert((points[point].clone(), repetition), cells);
+            Ok(())
+        })?;
+    }
+    Ok(added)
+}
+
 struct Row<'a> {
+    header: &'a StringRecord,
     indices: &'a HashMap<String, usize>,
     record: &'a StringRecord,
+    line: u64,
+    has_decimal_commas: bool,
 }
 
 impl Row<'_> {
@@ -126,24 +156,43 @@ impl Row<'_> {
     }
 
     fn number(&self, column: &str) -> Result<Option<f64>, Problem> {
-        match (self.text(column), self.text(column).parse::<f64>()) {
+        match (self.text(column), number(self.text(column), self.has_decimal_commas)) {
             ("", _) => Ok(None),
-            (_, Ok(number)) if number.is_finite() && number >= 0.0 => Ok(Some(number)),
+            (_, Some(number)) if number == 0.0 || NUMBERS.contains(&number) => Ok(Some(number)),
             (text, _) => Err(Problem::new(
-                format!("`{text}` in the column {column} is not a plain number from 0 up"),
+                format!(
+                    "`{text}` in the column {column} is not 0 or a plain number from 1e-30 to 1e30"
+                ),
                 RESTORE,
             )),
         }
     }
 }
 
+/// Beside decimal commas, a point could only separate thousands, so it is refused.
+fn number(cell: &str, has_decimal_commas: bool) -> Option<f64> {
+    match has_decimal_commas {
+        true if cell.contains('.') => None,
+        true => cell.replace(',', ".").parse().ok(),
+        false => cell.parse().ok(),
+    }
+}
+
 /// Normalises a cell, so that it still matches after a spreadsheet has reformatted it.
-fn spelling(cell: &str) -> String {
+fn spelling(cell: &str, number: Option<f64>) -> String {
     let cell = cell
         .strip_prefix('\'')
         .filter(|rest| rest.starts_with(rows::FORMULA_STARTS))
         .unwrap_or(cell);
-    cell.parse::<f64>().map_or_else(|_| cell.to_lowercase(), |number| number.to_string())
+    number.map_or_else(|| cell.to_lowercase(), |number| number.to_string())
+}
+
+/// Whether a parameter's values are still distinct when read as numbers. The names `1.1` and `1.10`
+/// are not.
+fn reads_as_numbers(points: &[Coordinates], param: Param) -> bool {
+    let cells: HashSet<String> = points.iter().map(|at| rows::cell(at.get(param))).collect();
+    let spellings: HashSet<String> = cells.iter().map(|it| spelling(it, it.parse().ok())).collect();
+    spellings.len() == cells.len()
 }
 
 /// Visits each row, with the index of its point in `points` and its repetition.
@@ -162,8 +211,15 @@ fn each_row(
             return Ok(());
         }
     }
-    let mut reader =
-        ReaderBuilder::new().flexible(true).trim(Trim::All).from_reader(bytes.as_slice());
+    // Spreadsheets separate cells with semicolons where the comma is the decimal sign.
+    let first_line = bytes.split(|byte| *byte == b'\n').next().unwrap_or_default();
+    let count = |delimiter: &u8| first_line.iter().filter(|byte| *byte == delimiter).count();
+    let delimiter = [b';', b'\t', b','].into_iter().max_by_key(count).unwrap_or(b',');
+    let mut reader = ReaderBuilder::new()
+        .delimiter(delimiter)
+        .flexible(true)
+        .trim(Trim::All)
+        .from_reader(bytes.as_slice());
     let header = reader.headers().cannot_with_remedy(&action, RESTORE)?.clone();
     let indices: HashMap<String, usize> = header.iter().map(value::key).zip(0..).collect();
     if let Some(missing) =
@@ -174,11 +230,16 @@ fn each_row(
             RESTORE,
         ));
     }
-    let naming: Vec<Param> = Param::all()
+    let naming: Vec<(Param, bool)> = Param::all()
         .filter(|param| param.is_workload() && indices.contains_key(param.column()))
+        .map(|param| (param, reads_as_numbers(points, param)))
         .collect();
     let name = |at: &Coordinates| {
-        naming.iter().map(|param| spelling(&rows::cell(at.get(*param)))).collect()
+        let part = |(param, is_numeric): &(Param, bool)| {
+            let cell = rows::cell(at.get(*param));
+            spelling(&cell, cell.parse().ok().filter(|_| *is_numeric))
+        };
+        naming.iter().map(part).collect()
     };
     let known: HashMap<Vec<String>, usize> = points.iter().map(name).zip(0..).collect();
     if known.len() < points.len() {
@@ -188,15 +249,28 @@ fn each_row(
         ));
     }
 
-    let mut records = reader.records().peekable();
+    let records =
+        reader.records().collect::<Result<Vec<_>, _>>().cannot_with_remedy(&action, RESTORE)?;
+    // A comma before three digits could also separate thousands, so it proves nothing.
+    let is_decimal = |cell: &str| {
+        cell.split_once(',').is_some_and(|(_, after)| after.len() != 3)
+            && number(cell, true).is_some()
+    };
+    let has_decimal_commas = records.iter().flatten().any(is_decimal);
+    let mut records = records.into_iter().peekable();
     while let Some(record) = records.next() {
-        let record = record.cannot_with_remedy(&action, RESTORE)?;
         let is_short = record.len() < header.iter().filter(|name| !name.is_empty()).count();
         if record.iter().all(str::is_empty) || (is_short && unfinished && records.peek().is_none())
         {
             continue;
         }
-        let row = Row { indices: &indices, record: &record };
+        // After CRLF, the reader puts a record's start on the line feed of the line before.
+        let line_of = |at: &csv::Position| {
+            at.line() + u64::from(bytes.get(at.byte() as usize) == Some(&b'\n'))
+        };
+        let line = record.position().map_or(0, line_of);
+        let row =
+            Row { header: &header, indices: &indices, record: &record, line, has_decimal_commas };
         let mut read = || {
             if is_short {
                 return Err(Problem::new(
@@ -204,8 +278,12 @@ fn each_row(
                     RESTORE,
                 ));
             }
-            let name: Vec<String> =
-                naming.iter().map(|param| spelling(row.text(param.column()))).collect();
+            let part = |(param, is_numeric): &(Param, bool)| {
+                let cell = row.text(param.column());
+                let number = number(cell, has_decimal_commas).or(cell.parse().ok());
+                spelling(cell, number.filter(|_| *is_numeric))
+            };
+            let name: Vec<String> = naming.iter().map(part).collect();
             let point = known.get(&name).ok_or_else(|| {
                 Problem::new(format!("the row's parameters match no point in {MANIFEST}"), RESTORE)
             })?;
@@ -213,7 +291,7 @@ fn each_row(
                 .map_err(|problem| problem.within("repetition"))?;
             visit(&row, (*point, repetition))
         };
-        let line = record.position().map_or(0, csv::Position::line);
+
         read().map_err(|problem| problem.within(format!("{}:{line}", path.display())))?;
     }
     Ok(())

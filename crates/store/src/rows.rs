@@ -1,5 +1,7 @@
 //! Trials and summaries as CSV. The columns follow from the tables of parameters and metrics.
 
+use std::collections::HashMap;
+
 use hotcold_analysis::comparison::{Change, Comparison, Doubt};
 use hotcold_analysis::contrast::Contrast;
 use hotcold_analysis::cost::{self, Cost};
@@ -43,11 +45,13 @@ pub(super) fn cell(cell: &Cell) -> String {
 /// CSV rows that each start with a point's columns. If `names` gives the remaining columns, a
 /// header comes first.
 fn table<'a>(
-    names: Option<Vec<&'static str>>,
+    names: Option<Vec<&str>>,
     rows: impl Iterator<Item = (&'a Coordinates, Cell, Vec<String>)>,
 ) -> Vec<u8> {
-    let header = names
-        .map(|names| Column::all().map(Column::name).chain(names).map(str::to_owned).collect());
+    let header = names.map(|names| {
+        let point = Column::all().map(|column| column.name().to_owned());
+        point.chain(names.into_iter().map(str::to_owned)).collect()
+    });
     let rows = rows.map(|(at, kernel, rest)| {
         let cells =
             Column::all().map(|column| column.param().map_or(&kernel, |param| at.get(param)));
@@ -60,15 +64,39 @@ fn table<'a>(
     writer.into_inner().expect("a vector takes any write")
 }
 
-pub(super) fn trials(trials: &[Trial], hosts: &[Host], header: bool) -> Vec<u8> {
+/// Columns that the user added to trials.csv.
+#[derive(Default)]
+pub(super) struct AddedColumns {
+    pub names: Vec<String>,
+    /// Their cells, by point and repetition.
+    pub cells: HashMap<(Coordinates, u32), Vec<String>>,
+}
+
+/// The columns of trials.csv that follow the point's.
+pub(super) fn trial_columns<'a>() -> impl Iterator<Item = &'a str> {
     let metrics = Metric::ALL.iter().copied().map(|metric| metric.name());
-    let names =
-        ["repetition"].into_iter().chain(metrics).chain(["relative_verdict", "verdict", "reason"]);
+    ["repetition"].into_iter().chain(metrics).chain(["relative_verdict", "verdict", "reason"])
+}
+
+pub(super) fn trials(
+    trials: &[Trial],
+    hosts: &[Host],
+    added: &AddedColumns,
+    header: bool,
+) -> Vec<u8> {
+    let names = trial_columns().chain(added.names.iter().map(String::as_str));
     let cells = |trial: &Trial| {
         let values = trial.values.iter().copied().map(number);
+        let own = added.cells.get(&(trial.at.clone(), trial.repetition)).cloned();
+        let own = own.unwrap_or_else(|| vec![String::new(); added.names.len()]);
         let verdicts =
             [trial.relative_verdict.to_string(), trial.verdict.to_string(), text(&trial.reason)];
-        [trial.repetition.to_string()].into_iter().chain(values).chain(verdicts).collect()
+        [trial.repetition.to_string()]
+            .into_iter()
+            .chain(values)
+            .chain(verdicts)
+            .chain(own)
+            .collect()
     };
     table(
         header.then(|| names.collect()),

@@ -11,13 +11,16 @@ use hotcold_analysis::trial::Trial;
 use hotcold_model::wire::host::Host;
 use hotcold_model::{Context, Problem};
 
-use crate::files::{COMPARISON, COST, LATENCY, MANIFEST, SUMMARY, TRIALS};
+use crate::files::{COMPARISON, COST, LATENCY, MANIFEST, REPORT, SUMMARY, TRIALS};
+use crate::read::read_added_columns;
+use crate::rows::AddedColumns;
 use crate::{json, rows};
 
 /// Exclusive write access to a run's directory. The lock is released when the process exits, even
 /// by a crash.
 pub struct Writer {
     directory: PathBuf,
+    added: AddedColumns,
     _lock: File,
 }
 
@@ -32,6 +35,7 @@ impl Writer {
                 remedy,
             ));
         }
+        refuse_foreign_report(directory, MANIFEST)?;
         Ok(writer)
     }
 
@@ -40,7 +44,11 @@ impl Writer {
         let action = format!("lock {}", directory.display());
         let lock = File::open(directory).cannot(&action)?;
         match lock.try_lock() {
-            Ok(()) => Ok(Self { directory: directory.to_owned(), _lock: lock }),
+            Ok(()) => Ok(Self {
+                directory: directory.to_owned(),
+                added: AddedColumns::default(),
+                _lock: lock,
+            }),
             Err(TryLockError::WouldBlock) => Err(Problem::new(
                 format!("the run in {} is still going", directory.display()),
                 "wait for it or stop it, or choose another `--out`",
@@ -52,6 +60,12 @@ impl Writer {
     /// The run's directory.
     pub fn directory(&self) -> &Path {
         &self.directory
+    }
+
+    /// Remembers the columns that the user has added to trials.csv, to write them again.
+    pub fn keep_added_columns(&mut self, manifest: &Manifest) -> Result<(), Problem> {
+        self.added = read_added_columns(&self.directory, manifest)?;
+        Ok(())
     }
 
     /// Replaces run.json.
@@ -68,7 +82,7 @@ impl Writer {
 
     /// Replaces all stored trials with these.
     pub fn restart(&mut self, trials: &[Trial], hosts: &[Host]) -> Result<(), Problem> {
-        replace(&self.directory.join(TRIALS), &rows::trials(trials, hosts, true))?;
+        replace(&self.directory.join(TRIALS), &rows::trials(trials, hosts, &self.added, true))?;
         replace(&self.directory.join(LATENCY), &rows::latencies(trials, hosts, true))
     }
 
@@ -76,7 +90,7 @@ impl Writer {
     /// saved trial has one.
     pub fn append(&mut self, trials: &[Trial], hosts: &[Host]) -> Result<(), Problem> {
         append(&self.directory.join(LATENCY), &rows::latencies(trials, hosts, false))?;
-        append(&self.directory.join(TRIALS), &rows::trials(trials, hosts, false))
+        append(&self.directory.join(TRIALS), &rows::trials(trials, hosts, &self.added, false))
     }
 
     /// Saves the configuration of a real server, in one file for each of its rigs.
@@ -90,6 +104,17 @@ impl Writer {
         make_directory(&directory)?;
         replace(&directory.join(format!("{server}-rig{}.conf", rig + 1)), configuration.as_bytes())
     }
+}
+
+/// Fails if the directory has a report, but not the file that would show it to be an earlier one of
+/// the same kind.
+pub fn refuse_foreign_report(directory: &Path, companion: &str) -> Result<(), Problem> {
+    let report = directory.join(REPORT);
+    if report.exists() && !directory.join(companion).exists() {
+        let cause = format!("{} would be overwritten", report.display());
+        return Err(Problem::new(cause, "move it, or choose another `--out`"));
+    }
+    Ok(())
 }
 
 /// Writes comparison.csv.
@@ -127,7 +152,7 @@ fn written(result: io::Result<()>, path: &Path) -> Result<(), Problem> {
             "free some space on that disk"
         }
         Err(io::ErrorKind::FileTooLarge) => "raise `ulimit -f`",
-        _ => "name a directory that you may write to with `--out`",
+        _ => "make the directory writable, or use another one",
     };
     result.cannot_with_remedy(format!("write {}", path.display()), remedy)
 }

@@ -2,6 +2,7 @@
 
 use std::io::{self, Write};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::unix::net::UnixStream;
 use std::time::Duration;
 
 use hotcold_model::wire::message::{Answer, Order};
@@ -10,6 +11,8 @@ use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use rustix::io::retry_on_intr;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+use signal_hook::low_level::pipe;
 
 /// The reading end of a channel. It does its own buffering, so that an event loop can watch its
 /// descriptor.
@@ -82,12 +85,14 @@ pub fn post(output: &mut impl Write, message: &impl Serialize) -> io::Result<()>
 pub struct Control {
     inbox: Inbox,
     output: std::fs::File,
+    /// Readable once a signal has asked this process to end.
+    signalled: Option<UnixStream>,
 }
 
 impl Control {
     /// Talks over these descriptors.
     pub fn new(input: impl Into<OwnedFd>, output: impl Into<OwnedFd>) -> Self {
-        Self { inbox: Inbox::new(input), output: output.into().into() }
+        Self { inbox: Inbox::new(input), output: output.into().into(), signalled: None }
     }
 
     /// Talks over standard input and output.
@@ -99,12 +104,42 @@ impl Control {
         ))
     }
 
+    /// Makes a signal to end this process act like the end of its input, so that it can first end
+    /// the programs that it started.
+    pub fn end_on_signals(&mut self) -> Result<(), Problem> {
+        let (reader, writer) = UnixStream::pair().cannot("catch signals")?;
+        for signal in [SIGHUP, SIGINT, SIGTERM] {
+            writer
+                .try_clone()
+                .and_then(|writer| pipe::register(signal, writer))
+                .cannot("catch signals")?;
+        }
+        self.signalled = Some(reader);
+        Ok(())
+    }
+
+    /// Waits up to `timeout` for an order, or for the end.
+    pub fn is_ready(&self, timeout: Duration) -> bool {
+        readable(
+            [self.as_fd()].into_iter().chain(self.signalled.as_ref().map(AsFd::as_fd)),
+            timeout,
+        )
+        .contains(&true)
+    }
+
     /// Waits for the next order. `None` means that the runner is done or gone, and the worker must
     /// exit.
     pub fn order(&mut self) -> Result<Option<Order>, Problem> {
         loop {
             if let Some(order) = self.inbox.take()? {
                 return Ok(Some(order));
+            }
+            if let Some(signalled) = &self.signalled {
+                match readable([self.as_fd(), signalled.as_fd()], Duration::MAX)[..] {
+                    [_, true] => return Ok(None),
+                    [false, _] => continue,
+                    _ => {}
+                }
             }
             if !self.inbox.fill().cannot("read an order")? {
                 return Ok(None);

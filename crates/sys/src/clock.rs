@@ -23,3 +23,10 @@ pub fn cpu_ns() -> u64 {
         ClockId::CLOCK_PROCESS_CPUTIME_ID.now().expect("every supported system has this clock");
     Duration::from(time).as_nanos() as u64
 }
+
+/// The user and system time of the calling thread.
+pub fn thread_cpu_ns() -> u64 {
+    let time =
+        ClockId::CLOCK_THREAD_CPUTIME_ID.now().expect("every supported system has this clock");
+    Duration::from(time).as_nanos() as u64
+}

@@ -10,9 +10,11 @@ pub mod alarm;
 pub mod channel;
 pub mod child;
 pub mod clock;
+pub mod digest;
 pub mod host;
 #[cfg(target_os = "linux")]
 pub mod init;
+pub mod job_control;
 pub mod limits;
 pub mod net;
 pub mod package;

@@ -4,7 +4,6 @@
 //! change this crate.
 #![forbid(unsafe_code)]
 
-pub mod digest;
 pub mod guest;
 pub mod launcher;
 pub mod machine;

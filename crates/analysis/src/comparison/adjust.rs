@@ -2,7 +2,7 @@
 
 use std::array;
 
-use hotcold_experiment::metric::Metric;
+use hotcold_experiment::metric::{Direction, Metric};
 
 use super::side::{Pooled, Side};
 use crate::contrast::Contrast;
@@ -29,15 +29,18 @@ const LOAD_COST: f64 = 2.0;
 /// They add to a server's CPU time only through the caches, and so by much less.
 const LOAD_COST_IN_CPU_TIME: f64 = 0.25;
 
+/// A request that waits for another process's turn takes many times as long. So once the load
+/// differs by a notable share of a core, little can be said about latencies.
+const LOAD_COST_IN_LATENCY: f64 = 10.0;
+const NOTABLE_LOAD: f64 = 0.02;
+
 /// A change with the drift taken out.
 #[derive(Clone, Copy, Debug)]
 pub struct Adjusted {
-    /// The change. Its interval includes the allowance and the two parts below.
+    /// The change. Its interval includes the allowance, the part below, and any difference in load.
     pub contrast: Contrast,
     /// On a log scale, the part of the adjustment that lies beyond the range that the runs saw.
     pub unsupported: f64,
-    /// On a log scale, the most that a difference in other processes' load can have changed.
-    pub by_load: f64,
 }
 
 /// How the machine's speed differs between two sides.
@@ -62,6 +65,20 @@ fn trials<'a>(run: &&'a Run) -> impl Iterator<Item = &'a Trial> + Clone + use<'a
 
 fn mean_of<'a>(trials: impl Iterator<Item = &'a Trial>, metric: Metric) -> f64 {
     average(&Vec::from_iter(trials.map(|trial| trial.value(metric).unwrap_or(0.0))))
+}
+
+/// On a log scale, the most that has to be added to a change to undo a difference in the load from
+/// other processes.
+pub(super) fn by_load(point: [&Pooled<'_>; 2], metric: Metric) -> f64 {
+    let [before, after] =
+        point.map(|side| drift::slowdown(mean_of(side.trials(), Metric::OtherCpu)));
+    let cost = match metric {
+        Metric::ServerCpuUsPerRequest => -LOAD_COST_IN_CPU_TIME,
+        _ if metric.direction() == Direction::Higher => LOAD_COST,
+        _ if (after - before).abs() > NOTABLE_LOAD => -LOAD_COST_IN_LATENCY,
+        _ => -LOAD_COST,
+    };
+    cost * (after - before)
 }
 
 impl Drift {
@@ -139,18 +156,9 @@ impl Drift {
 
         let apart = (0..COVARIATES).filter(|index| self.is_apart[*index]);
         let unsupported = apart.map(|index| fit.slopes[index] * distance.x[index]).sum();
-        let [before, after] = point.map(|side| {
-            drift::slowdown(mean_of(
-                side.in_runs.iter().flat_map(|it| &it.trials),
-                Metric::OtherCpu,
-            ))
-        });
-        let cost = if metric == Metric::RequestsPerS { LOAD_COST } else { -LOAD_COST_IN_CPU_TIME };
-        let by_load = cost * (after - before);
         Some(Adjusted {
-            contrast: contrast.or_shifted(unsupported).or_shifted(by_load),
+            contrast: contrast.or_shifted(unsupported).or_shifted(by_load(point, metric)),
             unsupported,
-            by_load,
         })
     }
 }

@@ -7,7 +7,7 @@ use hotcold_experiment::parameter::Param;
 use hotcold_model::cell::Cell;
 use hotcold_model::group;
 
-use super::adjust::{ALLOWANCE, Adjusted};
+use super::adjust::ALLOWANCE;
 use super::result::{Change, Comparison, Decision, Doubt, Flaw};
 use crate::contrast::Contrast;
 use crate::statistics::{CONFIDENCE, holm};
@@ -83,18 +83,22 @@ fn side_of(contrast: Contrast, bound: f64) -> Option<bool> {
 
 /// Why a change's interval includes the bound.
 fn why_open(change: &Change, bound: f64) -> Doubt {
-    // A systematic doubt is named if it is large, or if it alone keeps the point open.
-    let is_decisive = |it: &Adjusted| {
-        let is_alone = side_of(it.contrast.unshifted(), bound).is_some();
-        it.unsupported.abs().max(it.by_load.abs()) > ALLOWANCE * if is_alone { 1.0 } else { 3.0 }
+    let Some(contrast) = change.deciding().filter(|it| it.estimate().interval.is_some()) else {
+        return Doubt::NoInterval;
     };
-    match change.adjusted.filter(|it| change.is_adjusted && is_decisive(it)) {
-        Some(it) if it.unsupported.abs() > it.by_load.abs() => Doubt::Yardstick,
-        Some(_) => Doubt::Load,
-        None if change.deciding().is_some_and(|it| it.estimate().interval.is_some()) => {
+    let unsupported =
+        change.adjusted.filter(|_| change.is_adjusted).map_or(0.0, |it| it.unsupported.abs());
+    // A systematic doubt is named if it is large, or if it alone keeps the point open.
+    let is_alone = side_of(contrast.unshifted(), bound).is_some();
+    let notable = ALLOWANCE * if is_alone { 1.0 } else { 3.0 };
+    match () {
+        () if contrast == contrast.unshifted()
+            || unsupported.max(change.by_load.abs()) <= notable =>
+        {
             Doubt::TooClose
         }
-        None => Doubt::NoInterval,
+        () if unsupported > change.by_load.abs() => Doubt::Yardstick,
+        () => Doubt::Load,
     }
 }
 
@@ -136,7 +140,12 @@ pub(super) fn judge(comparison: &mut Comparison) {
             _ if let Some(flaw) = flaw(change) => undecided(flaw),
             None => undecided(Doubt::NoValue),
             Some(_) if let Some(doubt) = doubt_of_all => undecided(doubt),
-            Some(_) if !is_free_of_drift && !change.is_adjusted => undecided(Doubt::Drift),
+            Some(contrast) if contrast.estimate().interval.is_none() => {
+                undecided(Doubt::NoInterval)
+            }
+            Some(_) if !(is_free_of_drift || change.is_adjusted || change.is_paced) => {
+                undecided(Doubt::Drift)
+            }
             Some(contrast) if surely_worse[index] || is_shown_by_ratio(contrast) => {
                 (Decision::Regression, None)
             }

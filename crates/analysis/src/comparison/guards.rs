@@ -13,13 +13,26 @@ use crate::{completeness, drift};
 pub const CONTROL_DRIFT: f64 = 0.05;
 
 /// The flaws of each side by itself, and the differences between the sides' machines.
-pub(super) fn of_sides(sides: &[Side<'_>], metric: Metric, threshold: f64) -> Vec<Obstacle> {
+pub(super) fn of_sides(
+    sides: &[Side<'_>],
+    metric: Metric,
+    threshold: f64,
+    has_yardsticks: bool,
+) -> Vec<Obstacle> {
     let mut metrics =
         vec![Metric::RequestsPerS, Metric::RelativeThroughput, Metric::YardstickCodeNs];
     metrics.extend((!metrics.contains(&metric)).then_some(metric));
+    // What one trial has, all need: leaving a covariate out would change the adjustment.
+    let points = || sides.iter().flat_map(|side| &side.runs).flat_map(|run| &run.summary);
+    let is_used =
+        |metric: &Metric| has_yardsticks && points().any(|it| it.estimate(*metric).is_some());
+    let required = Vec::from_iter(
+        [Metric::YardstickBounceNs, Metric::StealCpu, Metric::OtherCpu].into_iter().filter(is_used),
+    );
     let mut obstacles = Vec::new();
     for (index, side) in sides.iter().enumerate() {
-        let gaps = |run: &&Run| completeness::gaps(&run.manifest, &run.summary, &metrics);
+        let gaps =
+            |run: &&Run| completeness::gaps(&run.manifest, &run.summary, &metrics, &required);
         let mut flaws: Vec<Flaw> = side.runs.iter().flat_map(gaps).map(Flaw::Gap).collect();
         flaws.extend(moved_controls(side, threshold));
         // A backend that only the reference lacks cannot have got worse.
@@ -50,8 +63,7 @@ fn moved_controls(side: &Side<'_>, threshold: f64) -> Vec<Flaw> {
     let matching = Matching::among(side.runs.iter().map(|run| &run.manifest.experiment));
     let controls = side.points(&matching).into_iter().filter(|point| point.is_control());
     let moved = controls.filter_map(|point| {
-        let trials = point.in_runs.iter().flat_map(|it| &it.trials);
-        let ratio = drift::ratio(trials, Metric::RelativeThroughput)?;
+        let ratio = drift::ratio(point.trials(), Metric::RelativeThroughput)?;
         let offset = (ratio.value - 1.0).abs();
         (offset > threshold || (ratio.excludes(1.0) && offset > CONTROL_DRIFT))
             .then(|| Flaw::ControlMoved { at: point.at.clone(), ratio })
@@ -67,7 +79,7 @@ pub(super) fn fallen_baselines(comparison: &Comparison) -> Vec<Obstacle> {
         let fall = change.adjusted.map(|it| it.contrast).or(change.beside)?;
         // An adjustment beyond the range that the runs saw explains no fall.
         let unsupported =
-            change.adjusted.map_or(0.0, |it| it.unsupported.min(0.0) + it.by_load.min(0.0));
+            change.adjusted.map_or(0.0, |it| it.unsupported.min(0.0) + change.by_load.min(0.0));
         if fall.ratio() * unsupported.exp() >= 1.0 - comparison.threshold {
             return None;
         }

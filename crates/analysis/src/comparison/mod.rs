@@ -118,10 +118,10 @@ impl Comparison {
                 && manifests().any(|manifest| !manifest.build.optimised),
             mixes_sources: manifests()
                 .any(|it| it.build.source != sides[0].runs[0].manifest.build.source),
-            drifts,
             kernels: kernels.collect(),
             processor: servers().next().and_then(|host| host.cpu.clone()),
-            obstacles: guards::of_sides(sides, metric, threshold),
+            obstacles: guards::of_sides(sides, metric, threshold, drifts.is_ok()),
+            drifts,
             baseline: reference.baseline_phrase.clone(),
             keys: reference.keys(),
             changes: Vec::new(),
@@ -188,14 +188,26 @@ impl Comparison {
                 () => Decision::Undecided,
             };
             let drift = self.drifts.as_ref().ok().map(|drifts| &drifts[side - 1]);
+            let (point, absolute) =
+                ([&ours, &theirs], if self.is_relative() { self.beside } else { self.metric });
+            let is_paced = crate::drift::is_paced(ours.trials().chain(theirs.trials()), absolute);
             let adjusted = drift
-                .zip(self.adjusted_metric())
-                .and_then(|(drift, metric)| drift.adjust([&ours, &theirs], metric, self.by_run));
+                .zip(self.adjusted_metric().filter(|_| !is_paced))
+                .and_then(|(drift, metric)| drift.adjust(point, metric, self.by_run));
+            let by_load = if is_paced || self.is_interleaved {
+                0.0
+            } else {
+                adjust::by_load(point, absolute)
+            };
+            let stretch = if self.by_run && !self.is_relative() { by_load } else { 0.0 };
             self.changes.push(Change {
                 side,
                 at: ours.at.clone(),
                 kernels: [ours.kernel(), theirs.kernel()],
                 raw: contrast(self.metric),
+                guarded: contrast(self.metric).map(|raw| raw.or_shifted(stretch)),
+                is_paced,
+                by_load,
                 adjusted,
                 is_adjusted: adjusted.is_some()
                     && !self.is_relative()

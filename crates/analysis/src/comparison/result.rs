@@ -150,6 +150,12 @@ pub struct Change {
     pub adjusted: Option<Adjusted>,
     /// Whether the adjusted change decides, and not the raw one.
     pub is_adjusted: bool,
+    /// Whether the metric only shows an open loop's rate, which both sides met.
+    pub is_paced: bool,
+    /// On a log scale, the most by which other processes' load can have moved the absolute change.
+    pub by_load: f64,
+    /// The raw change, with its interval stretched by that where it could decide.
+    pub(super) guarded: Option<Contrast>,
     /// The same ratio in a second metric, [`Comparison::beside`].
     pub beside: Option<Contrast>,
     /// The worst verdict on either side.
@@ -167,7 +173,7 @@ pub struct Change {
 impl Change {
     /// The change that decides.
     pub fn deciding(&self) -> Option<Contrast> {
-        self.adjusted.filter(|_| self.is_adjusted).map(|it| it.contrast).or(self.raw)
+        self.adjusted.filter(|_| self.is_adjusted).map(|it| it.contrast).or(self.guarded)
     }
 }
 

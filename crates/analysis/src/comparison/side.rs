@@ -84,6 +84,9 @@ impl<'a> Side<'a> {
 }
 
 impl Pooled<'_> {
+    pub fn trials(&self) -> impl Iterator<Item = &Trial> + Clone {
+        self.in_runs.iter().flat_map(|point| &point.trials)
+    }
     /// One value for each run if `by_run`, and otherwise one for each trial.
     pub fn values(&self, metric: Metric, by_run: bool) -> Vec<f64> {
         let points = self.in_runs.iter();

@@ -21,10 +21,12 @@ const SEND_LAG_US: f64 = 1000.0;
 /// is longer. A stall within that share does not reach p99.
 const STALL_US: f64 = 20_000.0;
 const STALL_SHARE: f64 = 0.01;
+/// A closed loop sends nothing while it stalls, so only a longer stall changes its figures much.
+const CLOSED_STALL: Duration = Duration::from_millis(100);
 /// The share of requests that may fail, time out or stay unsent.
 const FAILURES: f64 = 0.01;
 /// The share of the offered rate that has to be achieved.
-const RATE_ACHIEVED: f64 = 0.97;
+pub(crate) const RATE_ACHIEVED: f64 = 0.97;
 /// Replies that may be lost at the edges of a window before a low rate counts as missed.
 const RATE_SLACK_REQUESTS: f64 = 3.0;
 /// The share of a core that steal and other processes may take together.
@@ -83,13 +85,23 @@ impl Verdict {
 }
 
 fn invalid(m: &Measurement) -> Option<Reason> {
+    let nothing = m.metric(Metric::RequestsPerS).is_none_or(|rate| rate <= 0.0);
+    let has_fallen_silent = m.pool.is_silent || m.tally.as_ref().is_some_and(|it| it.fell_silent);
+    // A server that only ever answers too late has not stopped.
+    let is_only_slow = nothing && m.tally.is_some() && !m.pool.is_silent;
+    if has_fallen_silent && !is_only_slow {
+        let after = m.tally.as_ref().map(|it| Duration::from_nanos(it.answered_until_ns));
+        return Some(Reason::StoppedAnswering(after));
+    }
     if m.cold > 0 && m.pool.cold_lost > 0 {
         return Some(match m.pool.first_lost_after {
+            _ if m.pool.cold_written_to * 2 > m.pool.cold_lost => {
+                Reason::ColdWrittenTo(m.pool.cold_written_to)
+            }
             Some(idle) => Reason::ColdClosed(m.pool.cold_lost, idle),
             None => Reason::ColdSilent(m.pool.cold_lost),
         });
     }
-    let nothing = m.metric(Metric::RequestsPerS).is_none_or(|rate| rate <= 0.0);
     nothing.then(|| Reason::NothingCompleted(losses(m)))
 }
 
@@ -147,6 +159,15 @@ fn client_bound(m: &Measurement) -> Option<Reason> {
     if let Some(stall_us) = m.metric(Metric::SendLagMaxUs).filter(|us| *us > tolerated_us) {
         return Some(Reason::ClientStalled(stall_us));
     }
+    let stall = m
+        .tally
+        .as_ref()
+        .filter(|it| it.longest_stall_ns as f64 > it.window_ns as f64 * WINDOW_ERROR);
+    if let Some(stall) =
+        stall.map(|it| Duration::from_nanos(it.longest_stall_ns)).filter(|it| *it > CLOSED_STALL)
+    {
+        return Some(Reason::ClientStalled(stall.as_secs_f64() * 1e6));
+    }
     if m.shared_core {
         return Some(Reason::SharedCore);
     }
@@ -174,8 +195,10 @@ fn overloaded(m: &Measurement) -> Option<Reason> {
         .map(count)
         .iter()
         .sum();
-    let (share, starved) =
-        (lost / (lost + count(Metric::Completed)), count(Metric::HotStarved) as u64);
+    // A user's load tool need not report how many requests it completed.
+    let seconds = m.metric(Metric::MeasuredS).unwrap_or(m.tool_duration.as_secs_f64());
+    let completed = m.metric(Metric::Completed).unwrap_or(count(Metric::RequestsPerS) * seconds);
+    let (share, starved) = (lost / (lost + completed), count(Metric::HotStarved) as u64);
     missed_rate(m)
         .or_else(|| (share > FAILURES).then(|| Reason::RequestsLost(share, losses(m))))
         .or((starved > 0).then_some(Reason::Starved(starved)))

@@ -14,6 +14,10 @@ pub type Losses = Vec<(Metric, f64)>;
 pub enum Reason {
     /// The server closed this many cold connections. The first had been idle for this long.
     ColdClosed(u64, Duration),
+    /// The server wrote to this many cold connections, unasked.
+    ColdWrittenTo(u64),
+    /// The server stopped answering, after this much measured time if that is known.
+    StoppedAnswering(Option<Duration>),
     /// This many cold connections did not answer at the end.
     ColdSilent(u64),
     /// No request was completed.
@@ -22,7 +26,7 @@ pub enum Reason {
     QuotaRanOut(Throttling),
     /// The client's median lag in an open loop, in microseconds.
     SentLate(f64),
-    /// The client's longest lag in an open loop, in microseconds.
+    /// The client's longest stall, in microseconds.
     ClientStalled(f64),
     /// A client and a server were pinned to the same core.
     SharedCore,

@@ -150,6 +150,22 @@ fn load_on_one_side_gives_no_wrong_answer() {
 }
 
 #[test]
+fn load_on_one_side_gives_no_wrong_answer_when_several_raw_runs_decide() {
+    let (mut dice, experiment) = (Dice::new(), alone(10));
+    let sides = [Side { load: 0.4, ..QUIET }, Side { speed: 0.85, ..QUIET }];
+    let runs = Vec::from_iter((0..3).flat_map(|_| pair(&experiment, sides, &mut dice)));
+    let comparison = compare(&runs, None, 0.05);
+    assert_eq!((comparison.is_adjusted(), comparison.changes[0].doubt), (false, Some(Doubt::Load)));
+}
+
+#[test]
+fn a_rate_that_both_sides_met_is_not_adjusted() {
+    let experiment = resolved("backend = 'epoll'\nrate = 0.2");
+    let comparison = compare(&pair(&experiment, [NOISY; 2], &mut Dice::new()), None, 0.05);
+    assert!(comparison.changes[0].is_paced && comparison.changes[0].adjusted.is_none());
+}
+
+#[test]
 fn a_kernel_that_slows_a_yardstick_is_not_clean_and_alternating_runs_convict_it() {
     let (mut dice, experiment) = (Dice::new(), alone(20));
     let steady = Side { drift: [0.01, 0.05], ..NOISY };

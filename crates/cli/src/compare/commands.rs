@@ -1,11 +1,14 @@
 //! The shell commands that repeat a comparison, or that would decide an open one.
 
+use std::fs;
+use std::path::Path;
+
 use hotcold_analysis::comparison::{Comparison, Side};
 use hotcold_analysis::manifest::Manifest;
 use hotcold_experiment::metric::Metric;
 use hotcold_report::comparison::{Remedy, remedy};
 
-use super::Output;
+use crate::gate::Gate;
 use crate::report;
 use crate::terminal::quoted;
 
@@ -21,9 +24,14 @@ pub fn to_repeat(sides: &[Side<'_>], comparison: &Comparison) -> Vec<String> {
 }
 
 /// Empty if the comparison is decided.
-pub fn to_decide(sides: &[Side<'_>], comparison: &Comparison, output: Output<'_>) -> Vec<String> {
+pub fn to_decide(
+    sides: &[Side<'_>],
+    comparison: &Comparison,
+    gate: Gate,
+    out: &Path,
+) -> Vec<String> {
     let Some(remedy) = remedy(comparison) else { return Vec::new() };
-    let again = quoted(&output.out.join("again").display().to_string());
+    let again = quoted(&out.join("again").display().to_string());
     let run = |manifest: &Manifest, label: Option<&str>| {
         let more = match remedy {
             Remedy::Repetitions(count) => format!(" --set repetitions={count}"),
@@ -38,9 +46,10 @@ pub fn to_decide(sides: &[Side<'_>], comparison: &Comparison, output: Output<'_>
         };
         command + &more
     };
-    let is_default = matches!(comparison.metric, Metric::RequestsPerS | Metric::RelativeThroughput);
+    let is_default = comparison.metric == Metric::RequestsPerS
+        || (comparison.metric == Metric::RelativeThroughput && comparison.drifts.is_err());
     let metric = (!is_default).then(|| format!(" --metric {}", comparison.metric));
-    let flags = String::from_iter(metric.into_iter().chain(output.gate.flag()));
+    let flags = String::from_iter(metric.into_iter().chain(gate.flag()));
     if comparison.is_interleaved {
         let first = &sides[0].runs[0].manifest;
         let run = run(first, first.label.as_deref());
@@ -48,9 +57,10 @@ pub fn to_decide(sides: &[Side<'_>], comparison: &Comparison, output: Output<'_>
     }
 
     let (heading, round) = match remedy {
-        Remedy::Runs(count) => {
-            (format!("# for N from 1 to {count}, each side on its own kernel or build:"), "$N-")
-        }
+        Remedy::Runs(count) => (
+            format!("# {count} times over, in turn, each side on its own kernel or build:"),
+            "$(date +%s)-",
+        ),
         _ => ("# each side on its own kernel or build:".into(), ""),
     };
     let each = sides.iter().zip(1..).map(|(side, number)| {
@@ -59,5 +69,20 @@ pub fn to_decide(sides: &[Side<'_>], comparison: &Comparison, output: Output<'_>
             run(&side.runs[0].manifest, Some(&side.name))
         )
     });
-    [heading].into_iter().chain(each).chain([format!("hotcold compare {again}/*{flags}")]).collect()
+    let edited = sides.iter().filter_map(|side| {
+        let manifest = &side.runs[0].manifest;
+        let path = manifest.experiment_path.as_ref()?;
+        let has_changed = fs::read_to_string(path).ok()? != manifest.experiment.source;
+        has_changed.then(|| {
+            format!(
+                "# {path:?} has changed since {:?} ran; its report.html has the old text",
+                side.name
+            )
+        })
+    });
+    edited
+        .chain([heading])
+        .chain(each)
+        .chain([format!("hotcold compare {again}/*{flags}")])
+        .collect()
 }

@@ -15,9 +15,9 @@ use hotcold_experiment::file::source::Source;
 use hotcold_experiment::metric::Metric;
 use hotcold_model::Problem;
 use hotcold_report::comparison;
+use hotcold_store::{COMPARISON, refuse_foreign_report};
 pub use output::Output;
 
-use crate::directory::fresh_directory;
 use crate::exit::Exit;
 use crate::gate::Gate;
 use crate::terminal::say;
@@ -28,15 +28,18 @@ pub fn compare(arguments: &args::CompareArgs) -> Result<(), Exit> {
         arguments.metric.as_deref().map(Metric::parse).transpose().map_err(Exit::bad_input)?;
     let runs: Vec<Run> =
         arguments.runs.iter().map(|directory| read(directory)).collect::<Result<_, _>>()?;
-    let out = arguments.out.clone().unwrap_or_else(|| fresh_directory("compare"));
-    if out.join(hotcold_store::MANIFEST).exists() {
+    let out = arguments.out.as_deref();
+    if let Some(out) = out.filter(|out| out.join(hotcold_store::MANIFEST).exists()) {
         return Err(Exit::bad_input(Problem::new(
             format!("{} holds a run", out.display()),
             "choose another `--out`",
         )));
     }
+    out.iter()
+        .try_for_each(|out| refuse_foreign_report(out, COMPARISON))
+        .map_err(Exit::bad_input)?;
     let gate = Gate(arguments.fail_on_regression);
-    let output = Output { gate, out: &out, is_json: arguments.json };
+    let output = Output { gate, out, is_json: arguments.json };
     let judged = if let [only] = &runs[..] {
         judge_guests(only, metric, output)
     } else {

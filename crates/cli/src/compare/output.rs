@@ -1,14 +1,17 @@
 //! Prints a comparison, writes its files, and gives the gate's exit status.
 
+use std::fs;
 use std::path::Path;
 
 use hotcold_analysis::comparison::{Comparison, Incomparable, Side};
+use hotcold_model::{Context, Problem};
 use hotcold_report::comparison::differences::differences;
 use hotcold_report::comparison::figure::draw_comparison;
 use hotcold_report::{comparison, pages};
-use hotcold_store::COMPARISON;
+use hotcold_store::{COMPARISON, REPORT};
 
 use super::{commands, json};
+use crate::directory::fresh_directory;
 use crate::exit::Exit;
 use crate::gate::Gate;
 use crate::terminal::{self, BOLD, paragraph, say};
@@ -18,7 +21,8 @@ use crate::{plot, report};
 #[derive(Clone, Copy)]
 pub struct Output<'a> {
     pub gate: Gate,
-    pub out: &'a Path,
+    /// Without one, a new directory is made.
+    pub out: Option<&'a Path>,
     pub is_json: bool,
 }
 
@@ -30,24 +34,40 @@ impl Output<'_> {
         comparison: Result<Comparison, Incomparable>,
     ) -> Result<(), Exit> {
         let comparison = comparison.map_err(comparison::refusal).map_err(Exit::bad_input)?;
-        let to_decide = commands::to_decide(sides, &comparison, self);
+        let out = &self.out.map_or_else(|| fresh_directory("compare"), |out| Ok(out.into()))?;
+        let to_decide = commands::to_decide(sides, &comparison, self.gate, out);
         match self.is_json {
             true => say(&format!("{:#}", json::describe(sides, &comparison, &to_decide))),
             false => show(sides, &comparison, &to_decide),
         }
 
         let drawn = draw_comparison(&comparison)?;
-        let figures = plot::write(&drawn, &plot::USUAL_FORMATS, &self.out.join(plot::DIRECTORY))?;
-        hotcold_store::write_comparison(self.out, &comparison)?;
+        remove_earlier_figures(&out.join(plot::DIRECTORY))?;
+        let figures = plot::write(&drawn, &plot::USUAL_FORMATS, &out.join(plot::DIRECTORY))?;
+        hotcold_store::write_comparison(out, &comparison)?;
         let to_repeat = commands::to_repeat(sides, &comparison).join("\n");
         let page = pages::of_comparison(sides, &comparison, &drawn, to_repeat, &to_decide);
-        hotcold_store::replace(&self.out.join(report::FILE), page.as_bytes())?;
+        hotcold_store::replace(&out.join(REPORT), page.as_bytes())?;
         if !self.is_json {
-            say(&format!("\nResults: {}", self.out.join(COMPARISON).display()));
-            report::say_where(self.out, &figures);
+            say(&format!("\nResults: {}", out.join(COMPARISON).display()));
+            report::say_where(out, &figures);
         }
         self.gate.decide(comparison.outcome())
     }
+}
+
+/// An earlier comparison may have had more figures than this one.
+fn remove_earlier_figures(directory: &Path) -> Result<(), Problem> {
+    let stems =
+        ["comparison".to_owned()].into_iter().chain((2..).map(|it| format!("comparison-{it}")));
+    let files = stems.map(|stem| {
+        plot::USUAL_FORMATS.map(|it| directory.join(format!("{stem}.{}", it.extension())))
+    });
+    let mut earlier = files
+        .take_while(|files| files.iter().any(|it| it.exists()))
+        .flatten()
+        .filter(|it| it.exists());
+    earlier.try_for_each(|file| fs::remove_file(&file).cannot(format!("remove {}", file.display())))
 }
 
 fn show(sides: &[Side<'_>], comparison: &Comparison, to_decide: &[String]) {

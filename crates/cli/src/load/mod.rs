@@ -2,26 +2,24 @@
 
 mod report;
 mod target;
+mod workers;
 
-use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 use std::time::Duration;
 
 use hotcold_analysis::verdict::Verdict;
-use hotcold_client::Client;
-use hotcold_experiment::measurement::Measurement;
 use hotcold_experiment::parameter::{Param, Point};
 use hotcold_model::value::{self, MAX_DURATION};
-use hotcold_model::wire::activity::Throttling;
-use hotcold_model::wire::load::{PoolSpec, VERIFY_WIDTH, Window};
-use hotcold_model::{Context, Problem, text};
+use hotcold_model::{Context, Problem};
 use hotcold_report::verdict;
-use hotcold_sys::host;
 use signal_hook::consts::{SIGINT, SIGTERM};
 use target::Target;
+use workers::{Outcome, Task};
 
 use crate::exit::Exit;
 use crate::{args, planning, terminal};
+
+const MAX_THREADS: u32 = 1024;
 
 pub fn load(arguments: &args::LoadArgs) -> Result<(), Exit> {
     let point = point(arguments)?;
@@ -32,48 +30,27 @@ pub fn load(arguments: &args::LoadArgs) -> Result<(), Exit> {
     let target = Target::parse(arguments).map_err(Exit::bad_input)?;
 
     let signals = catch_signals().cannot("catch signals")?;
-    let mut client = open(&target, &point, timeout, &signals)?;
-    if !client.is_interrupted() {
-        let (pool, hot) = (
-            text::counted(point.connections().into(), "connection"),
-            text::grouped(point.hot_count().into()),
-        );
-        terminal::progress(&format!(
-            "{}: {pool} verified, {hot} hot, measuring for {}",
-            target.url,
-            text::duration(duration)
-        ));
-        client.start(&point.load(0, arguments.seed, warmup))?;
-    }
-    if client.is_interrupted() {
-        return Err(Exit::interrupted());
-    }
-    let before = host::throttling();
-    client.measure(Window::of(duration))?;
-    let throttling = Throttling::between(before, host::throttling());
-    client.stop()?;
-    let (pool, tally) = (client.verify()?, client.report(0));
-    let measurement = Measurement {
-        tally,
-        pool,
-        cold: point.cold_count(),
-        offered_per_s: point.rate,
-        throttling,
-        ..Measurement::default()
-    };
-    let outcome = report::LoadResult {
-        url: &target.url,
+    let (load, workers) = (point.load(0, arguments.seed, warmup), point.clients() as usize);
+    let task = Task {
+        target: &target,
         point: &point,
-        measurement: &measurement,
-        replies: client.usage().requests,
+        load,
+        duration,
+        timeout,
+        workers,
+        signals: &signals,
     };
+    let Outcome { measurement, replies, is_interrupted } =
+        task.measure()?.ok_or_else(Exit::interrupted)?;
+    let outcome =
+        report::LoadResult { url: &target.url, point: &point, measurement: &measurement, replies };
     if arguments.json {
         outcome.print_json()
     } else {
-        outcome.print_summary()
+        outcome.print_summary(arguments.latency)
     }
     match Verdict::of(&measurement) {
-        _ if client.is_interrupted() => Err(Exit::interrupted()),
+        _ if is_interrupted => Err(Exit::interrupted()),
         (Verdict::Invalid, reasons) => {
             let reason = verdict::explain(&reasons);
             Err(Problem::new(format!("the result is invalid: {reason}"), "").into())
@@ -83,11 +60,8 @@ pub fn load(arguments: &args::LoadArgs) -> Result<(), Exit> {
 }
 
 fn point(arguments: &args::LoadArgs) -> Result<Point, Exit> {
-    if arguments.threads.is_some_and(|threads| threads != 1) {
-        let remedy = "leave out -t; the verdict is client-bound if that thread was the bottleneck";
-        return Err(Exit::bad_input(Problem::new("the client is a single thread", remedy)));
-    }
-    let point = planning::point_from_flags(&[
+    refuse_wrk_flags(arguments).map_err(Exit::bad_input)?;
+    let mut point = planning::point_from_flags(&[
         (Param::Connections, Some(&arguments.connections)),
         (Param::Hot, Some(&arguments.hot)),
         (Param::Rate, arguments.rate.as_ref()),
@@ -98,8 +72,38 @@ fn point(arguments: &args::LoadArgs) -> Result<Point, Exit> {
         (Param::ClientWait, arguments.client_wait.as_ref()),
         (Param::RequestsPerConnection, arguments.requests_per_connection.as_ref()),
     ])?;
+    let most = point.connections().min(MAX_THREADS);
+    let threads =
+        value::count(&arguments.threads, 1..=most).map_err(|problem| problem.within("--threads"));
+    point.client_workers = Some(threads.map_err(Exit::bad_input)?);
     point.check_pool().map_err(Exit::bad_input)?;
+    arguments.rate.as_deref().and_then(value::about_rate).iter().for_each(terminal::warn);
     Ok(point)
+}
+
+/// The flags of wrk and wrk2 that hotcold cannot honour.
+fn refuse_wrk_flags(arguments: &args::LoadArgs) -> Result<(), Problem> {
+    let refused = [
+        (
+            arguments.script.is_some(),
+            "`--script` (-s) is wrk's flag for a Lua script, which hotcold cannot run",
+            "use --method, --header and --pipeline, or run wrk as a `[tool.NAME]` in an experiment",
+        ),
+        (
+            arguments.u_latency,
+            "`--u_latency` (-U) asks for latencies that leave out the time that requests queued",
+            "leave out --rate to time each request from its sending, or use --latency",
+        ),
+        (
+            arguments.batch_latency,
+            "`--batch_latency` (-B) asks for one latency for each pipelined batch",
+            "leave it out: with --pipeline, each request is timed from the sending of its batch",
+        ),
+    ];
+    refused
+        .into_iter()
+        .find(|it| it.0)
+        .map_or(Ok(()), |(_, cause, remedy)| Err(Problem::new(cause, remedy)))
 }
 
 /// A bare number is seconds here, as it is for wrk.
@@ -116,34 +120,4 @@ fn catch_signals() -> std::io::Result<UnixStream> {
     signal_hook::low_level::pipe::register(SIGINT, writer.try_clone()?)?;
     signal_hook::low_level::pipe::register(SIGTERM, writer)?;
     Ok(reader)
-}
-
-/// Opens the pool, trying each address of the target's host in turn.
-fn open(
-    target: &Target,
-    point: &Point,
-    timeout: Duration,
-    signals: &UnixStream,
-) -> Result<Client, Problem> {
-    let (connections, holds_cold) = (point.connections(), point.cold_count() > 0);
-    let mut problems: Vec<Problem> = Vec::new();
-    for address in target.addresses()? {
-        let spec = PoolSpec {
-            routes: vec![address.into()],
-            width: VERIFY_WIDTH,
-            request: target.request.clone(),
-            connections,
-            holds_cold,
-            timeout,
-        };
-        match Client::open(spec, signals.as_fd(), || ()) {
-            Ok(client) => return Ok(client),
-            Err(problem) if problems.contains(&problem) => {}
-            Err(problem) => problems.push(problem),
-        }
-    }
-    let (causes, mut remedies): (Vec<String>, Vec<String>) =
-        problems.into_iter().map(|each| (each.cause, each.remedy)).unzip();
-    remedies.dedup();
-    Err(Problem::new(causes.join("; "), remedies.join("; or ")))
 }

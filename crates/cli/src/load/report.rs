@@ -1,7 +1,5 @@
 //! What `load` prints: a summary for people, or one JSON object for programs.
 
-use std::time::Duration;
-
 use hotcold_analysis::verdict::Verdict;
 use hotcold_experiment::measurement::Measurement;
 use hotcold_experiment::metric::{Metric, Topic};
@@ -46,7 +44,7 @@ impl LoadResult<'_> {
         say(&Value::Object(object).to_string());
     }
 
-    pub fn print_summary(&self) {
+    pub fn print_summary(&self, with_percentiles: bool) {
         section("Summary", self.summary());
         section("Requests", self.requests());
         if let Some(tally) = self.measurement.tally.as_ref().filter(|tally| tally.completed > 0) {
@@ -59,6 +57,9 @@ impl LoadResult<'_> {
                 self.latencies(),
             );
             section("Latency distribution", distribution(tally));
+            if with_percentiles {
+                section("Latency percentiles", percentiles(tally));
+            }
         }
         match Verdict::of(self.measurement) {
             (Verdict::Ok, _) => say(&format!("{BOLD}Verdict{BOLD:#}: ok")),
@@ -157,13 +158,22 @@ impl LoadResult<'_> {
 }
 
 fn micros(microseconds: f64) -> String {
-    text::duration(Duration::from_secs_f64(microseconds / 1e6))
+    text::seconds(microseconds / 1e6)
 }
 
 fn section(title: &str, rows: Vec<(String, String)>) {
     say(&format!("{BOLD}{title}{BOLD:#}"));
     rows.iter().for_each(|(label, value)| say(&format!("  {label:<17}{value}")));
     say("");
+}
+
+/// The percentiles that wrk and wrk2 print for `--latency`.
+fn percentiles(tally: &Tally) -> Vec<(String, String)> {
+    let row = |percent: f64| {
+        let latency_us = tally.latency.quantile_us(percent / 100.0)?;
+        Some((format!("{percent}%"), micros(latency_us.min(tally.latency_max_ns as f64 / 1e3))))
+    };
+    [50.0, 75.0, 90.0, 99.0, 99.9, 99.99, 99.999, 100.0].into_iter().filter_map(row).collect()
 }
 
 /// A histogram whose bins end at 1, 2, 5, 10 µs and so on, because latencies span orders of

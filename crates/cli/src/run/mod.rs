@@ -19,6 +19,7 @@ use hotcold_external::Scratch;
 use hotcold_lab::{Admission, Runner, admit};
 use hotcold_model::catalogue::Catalogue;
 use hotcold_model::{Problem, text};
+use hotcold_plot::Drawn;
 use hotcold_report::{verdict, warning};
 use hotcold_store::Writer;
 use hotcold_testbed::launcher::Launcher;
@@ -130,7 +131,7 @@ fn carry_out(
         .map_err(|problem| Exit::from(problem).noting(&kept(saved, writer.directory())))?;
     results::show(&run, writer.directory(), &files);
     let (gate, out) = (Gate(arguments.fail_on_regression), writer.directory().join(COMPARISON));
-    let output = Output { gate, out: &out, is_json: false };
+    let output = Output { gate, out: Some(&out), is_json: false };
     match reference {
         Some(reference) => reference.judge(&run, writer.directory(), output)?,
         None if run.manifest.guests().count() > 1 => {
@@ -158,6 +159,7 @@ fn prepare(
     resumed: Option<&Path>,
 ) -> Result<Ready, Exit> {
     let mut experiment = experiments::parse(&source)?;
+    experiments::warnings(&source, &experiment).iter().for_each(terminal::warn);
     let assumed =
         Catalogue { limits: testbed::first_limits(&testbed_flags), ..planning::known_catalogue() };
     let first = planning::plan(&source, &experiment, assumed)?;
@@ -206,7 +208,7 @@ fn prepare(
 }
 
 fn claim(arguments: &args::RunArgs, name: &str) -> Result<Writer, Exit> {
-    let directory = arguments.out.clone().unwrap_or_else(|| fresh_directory(name));
+    let directory = arguments.out.clone().map_or_else(|| fresh_directory(name), Ok)?;
     hotcold_store::make_directory(&directory)?;
     Writer::claim(&directory).map_err(Exit::bad_input)
 }
@@ -219,9 +221,10 @@ fn wrap_up(writer: &Writer, manifest: &Manifest) -> Result<(Run, Vec<PathBuf>), 
     if manifest.state != State::Complete {
         return Ok((run, Vec::new()));
     }
-    let drawn = plot::draw(&run)?;
-    let files = plot::write(&drawn, &plot::USUAL_FORMATS, &directory.join(plot::DIRECTORY))?;
-    report::write(&run, &drawn, directory)?;
+    // The report is written even if a figure cannot be.
+    let drawn = plot::draw(&run);
+    report::write(&run, drawn.as_ref().unwrap_or(&Drawn::default()), directory)?;
+    let files = plot::write(&drawn?, &plot::USUAL_FORMATS, &directory.join(plot::DIRECTORY))?;
     Ok((run, files))
 }
 

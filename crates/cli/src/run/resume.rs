@@ -47,7 +47,7 @@ impl Unfinished {
 
     /// Checks that `fresh` describes the same run, and returns the stored manifest and trials.
     pub fn continue_as(self, fresh: &Manifest) -> Result<(Writer, Manifest, Vec<Trial>), Problem> {
-        let Self { writer, manifest } = self;
+        let Self { mut writer, manifest } = self;
         let directory = writer.directory().display().to_string();
         if let Some((what, remedy)) = difference(&manifest, fresh)? {
             return Err(Problem::new(
@@ -55,6 +55,7 @@ impl Unfinished {
                 format!("{remedy}, or start a new run"),
             ));
         }
+        writer.keep_added_columns(&manifest)?;
         let trials = hotcold_store::read_trials(writer.directory(), &manifest, true)?;
         Ok((
             writer,
@@ -147,6 +148,12 @@ fn difference(
             format!("the experiment has changed (it differs in {})", text::listed(&changed)),
             "leave out the experiment and `--set` to continue with the stored experiment",
         )
+    } else if let Some((name, _)) = stored
+        .programs
+        .iter()
+        .find(|(name, was)| fresh.programs.get(*name).is_some_and(|is| is.sha256 != was.sha256))
+    {
+        (format!("the program or script of {name} has changed"), "restore that build")
     } else if stored.programs != fresh.programs {
         ("the version of a server or load tool has changed".into(), "restore it")
     } else if fresh.label.is_some() && fresh.label != stored.label {

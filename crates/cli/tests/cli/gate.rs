@@ -104,6 +104,14 @@ fn with_yardsticks_one_run_a_side_convicts_the_only_backend() {
     assert_eq!(row.text("decided_by"), "adjusted_change");
     assert!(row.number("ci_high") < -0.19 && (row.number("adjusted_ci_high") - high).abs() < 1e-6);
 
+    let whole = desk.read("new/trials.csv");
+    set(&desk, "new", "other_cpu", |_| Some(String::new()));
+    desk.write("new/trials.csv", desk.read("new/trials.csv").replace('\n', "\r\n"));
+    assert!(
+        json(&desk, 1)["doubts"][0]["cause"].as_str().unwrap().contains("no other_cpu in line 2")
+    );
+    desk.write("new/trials.csv", whole);
+
     // The same fall with a yardstick that is slower than any that the old side saw.
     set(&desk, "new", "yardstick_code_ns", |row| Some((1100 + row).to_string()));
     assert_eq!(json(&desk, 125)["decision"], "undecided");

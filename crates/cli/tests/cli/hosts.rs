@@ -5,7 +5,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::process::Command;
 
 use crate::network::{HOSTS, HUB, Network, address, succeed};
-use crate::support::{BRIEF, Desk, Ended, HOTCOLD, Running, eventually};
+use crate::support::{BRIEF, Desk, Ended, HOTCOLD, Running, eventually, signal};
 
 const SMALL: &str = "backend = ['select', 'native']\nconnections = 51\nhot = 5\n";
 
@@ -158,6 +158,22 @@ fn a_cut_link_ends_the_run_and_every_worker_and_the_run_resumes() {
     cluster.network.on(HUB, "ip link set gamma up && ip neighbour flush all");
     HOSTS.iter().for_each(|host| cluster.network.on(host, "ip neighbour flush all"));
     cluster.assert_resumes();
+}
+
+#[test]
+#[ignore = "needs root, iproute2 and openssh"]
+fn a_host_that_stops_reading_its_link_ends_the_run_and_is_named() {
+    let cluster = Cluster::with(LONG);
+    let runner = cluster.under_way();
+    let is_relay = |pid: &String| {
+        cluster.desk.read(&format!("/proc/{pid}/cmdline")).contains("\0worker\0relay")
+    };
+    let relay = cluster.network.pids("gamma").into_iter().find(is_relay).unwrap().parse().unwrap();
+    signal("STOP", relay);
+    let ended = runner.end();
+    signal("CONT", relay);
+    ended.fails(3, &["host gamma was lost", "sent nothing"]);
+    eventually(|| cluster.network.has_no_worker().then_some(()));
 }
 
 #[test]

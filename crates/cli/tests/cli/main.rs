@@ -16,10 +16,15 @@ mod mistakes;
 mod mock;
 #[cfg(target_os = "linux")]
 mod network;
+#[cfg(target_os = "linux")]
+mod processes;
 mod promises;
 mod report;
 mod run;
 #[cfg(target_os = "linux")]
 mod slurm;
+#[cfg(target_os = "linux")]
+mod stopping;
 mod support;
+mod typed;
 mod workers;

@@ -70,7 +70,7 @@ impl Network {
         Running::start(self.command(HUB, HOTCOLD).args(arguments).current_dir(desk.path("")))
     }
 
-    fn pids(&self, host: &str) -> Vec<String> {
+    pub fn pids(&self, host: &str) -> Vec<String> {
         let listing = Command::new("ip").args(["netns", "pids", &self.namespace(host)]).output();
         String::from_utf8_lossy(&listing.unwrap().stdout).lines().map(String::from).collect()
     }

@@ -47,7 +47,10 @@ impl Server {
         // Shown if the test fails.
         println!("backend {backend}");
         command.args(["serve", "--backend", backend, "--listen", "127.0.0.1:0"]);
-        command.args(["--response-bytes", "10"]).args(flags);
+        if !flags.contains(&"--response-bytes") {
+            command.args(["--response-bytes", "10"]);
+        }
+        command.args(flags);
         let child = command.stdin(Stdio::null()).stdout(Stdio::piped()).spawn().unwrap();
         let mut server = Self { child, address: ([127, 0, 0, 1], 0).into() };
         let mut line = String::new();

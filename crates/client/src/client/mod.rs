@@ -12,7 +12,7 @@ use hotcold_model::wire::load::{
     Load, Measured, PauseEdge, PoolSpec, SPARE_DESCRIPTORS, Settled, Window,
 };
 use hotcold_model::{Context, Problem};
-use hotcold_sys::clock::{cpu_ns, now_ns};
+use hotcold_sys::clock::{now_ns, thread_cpu_ns};
 use hotcold_sys::limits::reserve_descriptors;
 use mio::Events;
 
@@ -30,6 +30,9 @@ const TICK: Duration = Duration::from_millis(50);
 /// at a time, a fast server would fall asleep after each. The cost of waking it would then make the
 /// client the bottleneck.
 const BURST: usize = 32;
+
+/// How often a client looks whether the others are ready.
+const LOOK_NS: u64 = 1_000_000;
 
 const PULSE_NS: u64 = 500_000_000;
 
@@ -109,6 +112,14 @@ impl Client {
         Ok(())
     }
 
+    /// Watches the pool and keeps any load running, until another thread makes `is_over` true.
+    pub fn wait_until(&mut self, is_over: impl Fn() -> bool) -> Result<(), Problem> {
+        while !is_over() && !self.interrupted {
+            self.run(now_ns() + LOOK_NS, true, |_| false)?;
+        }
+        Ok(())
+    }
+
     /// Begins a slice and lets it settle.
     pub fn start(&mut self, load: &Load) -> Result<Settled, Problem> {
         if load.hot < self.spec.connections {
@@ -168,7 +179,7 @@ impl Client {
             self.with_job(|job| job.ledger.window.fix(earliest_ns..earliest_ns + length_ns));
             self.run(earliest_ns, true, |_| false)?;
             (before, on_pauses) = (self.usage(), false);
-            self.run(earliest_ns + length_ns, true, |_| false)?;
+            self.run(earliest_ns + length_ns, true, |driver| driver.job.ledger.fell_silent())?;
         } else {
             let opened_on_pause = self.reach_edge(earliest_ns, window.pause)?;
             before = self.usage();
@@ -181,7 +192,8 @@ impl Client {
             job.ledger.close(after.wall_ns, after - before);
         });
         let late = Duration::from_nanos(earliest_ns - planned_ns);
-        Ok(Measured { late, pauses: self.pauses(), on_pauses })
+        let fell_silent = self.running.as_ref().is_some_and(|it| it.job.ledger.fell_silent());
+        Ok(Measured { late, pauses: self.pauses(), on_pauses, fell_silent })
     }
 
     /// Runs until the window opens or closes. That happens on the first reply from `earliest_ns` on
@@ -191,7 +203,9 @@ impl Client {
         let mut wait_for = |earliest_ns: u64, silence: Duration, deadline_ns: u64| {
             let silence_ns = silence.as_nanos() as u64;
             self.with_job(|job| job.ledger.window.await_edge(earliest_ns, silence_ns));
-            self.run(deadline_ns, true, |driver| !driver.job.ledger.window.awaits_edge())?;
+            self.run(deadline_ns, true, |Driver { job, .. }| {
+                !job.ledger.window.awaits_edge() || job.ledger.fell_silent()
+            })?;
             Ok(self.running.as_ref().is_some_and(|it| !it.job.ledger.window.awaits_edge()))
         };
         if let Some(PauseEdge { shortest, wait_limit }) = pause
@@ -212,7 +226,8 @@ impl Client {
     pub fn stop(&mut self) -> Result<(), Problem> {
         // Keep the load on until the window's last requests end, so that they see the same load.
         self.run(u64::MAX, true, |driver| {
-            driver.job.ledger.is_balanced() || driver.job.schedule.is_open_loop()
+            let Job { ledger, schedule, .. } = &driver.job;
+            ledger.is_balanced() || ledger.fell_silent() || schedule.is_open_loop()
         })?;
         let stopped_ns = now_ns();
         self.with_job(|job| job.schedule.stop_at(job.ledger.window.span().end.min(stopped_ns)));
@@ -230,10 +245,10 @@ impl Client {
         self.paused.remove(&id).map(|job| job.ledger.into_tally())
     }
 
-    /// This process's totals so far.
+    /// This client's totals so far.
     pub fn usage(&self) -> Usage {
         Usage {
-            cpu_ns: cpu_ns(),
+            cpu_ns: thread_cpu_ns(),
             wall_ns: now_ns(),
             requests: self.pool.good_replies,
             ..self.waiting
@@ -245,8 +260,10 @@ impl Client {
     }
 
     fn job(&self, schedule: Schedule, pipeline: u32) -> Job {
-        let (ledger, requests) =
-            (Ledger::new(schedule.slots()), Requests::new(&self.spec.request, pipeline));
+        let (ledger, requests) = (
+            Ledger::new(schedule.slots(), self.timeout_ns()),
+            Requests::new(&self.spec.request, pipeline),
+        );
         Job {
             used: vec![0; schedule.slots()],
             heads: Heads::new(self.spec.request.method == "HEAD"),
@@ -273,10 +290,12 @@ impl Client {
         goal: impl Fn(&Driver) -> bool,
     ) -> Result<(), Problem> {
         let mut next_pulse_ns = if pulses { now_ns() + PULSE_NS } else { u64::MAX };
+        let mut expected_ns = now_ns();
         loop {
             let mut wake_ns = deadline_ns.min(next_pulse_ns);
             if let Some(driver) = &mut self.running {
                 let moment_ns = now_ns();
+                driver.expect(&mut expected_ns, moment_ns);
                 if moment_ns >= self.next_tick_ns {
                     driver.tick(&mut self.pool, moment_ns);
                     self.next_tick_ns =
@@ -305,7 +324,13 @@ impl Client {
                 self.pool.wait(&mut self.events, moment_ns, wake_ns)?;
             }
             self.waiting.waits += 1;
-            self.waiting.wait_ns += now_ns() - moment_ns;
+            let woken_ns = now_ns();
+            self.waiting.wait_ns += woken_ns - moment_ns;
+            if let Some(driver) = &mut self.running {
+                // The time until the planned end of the wait is the server's.
+                expected_ns += woken_ns.min(wake_ns).saturating_sub(moment_ns);
+                driver.expect(&mut expected_ns, woken_ns);
+            }
             self.handle_events()?;
         }
     }
@@ -328,10 +353,14 @@ impl Client {
                 (Some(slot), Some(driver), _) => {
                     driver.ready(&mut self.pool, slot, event.is_read_closed(), &mut self.buffer)?
                 }
-                // Any input on a cold connection is taken to mean that the server is closing it.
+                // Input that nobody asked for leaves a connection unusable, as a close does.
                 (_, _, Some(stream)) => match stream.receive(&mut self.buffer) {
                     Err(error) if error.kind() == ErrorKind::WouldBlock => {}
-                    _ if self.spec.holds_cold => self.pool.lose(index as u32, now_ns()),
+                    received if self.spec.holds_cold => {
+                        let is_still_open = matches!(received, Ok(1..)) && !event.is_read_closed();
+                        self.pool.report.cold_written_to += u64::from(is_still_open);
+                        self.pool.lose(index as u32, now_ns())
+                    }
                     _ => self.pool.close(index as u32),
                 },
                 _ => {}

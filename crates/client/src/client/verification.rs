@@ -30,6 +30,7 @@ impl Client {
         Ok(PoolReport {
             verified: (!self.interrupted).then_some(verification.answered as u32),
             cold_lost: report.cold_lost + silent,
+            is_silent: !self.interrupted && verification.asked > 0 && verification.answered == 0,
             ..report
         })
     }
@@ -47,20 +48,44 @@ impl Client {
             .collect();
         let mut verification =
             Verification { asked: indices.len() as u64, ..Verification::default() };
-        if indices.is_empty() {
-            return Ok(verification);
+        // A slow server must not get more requests at once than it can answer in time. So the width
+        // starts at the load's own, and doubles for as long as the replies leave room.
+        let most = self.spec.width as usize;
+        let (mut width, mut left) = ((self.spec.least_width as usize).clamp(1, most), &indices[..]);
+        let (mut may_widen, mut earlier_ns) = (true, self.timeout_ns());
+        while !left.is_empty() && !self.interrupted {
+            let count = if may_widen && width < most { width.min(left.len()) } else { left.len() };
+            let Some(longest_ns) = self.ask(&left[..count], width, &mut verification)? else {
+                break;
+            };
+            // Replies that took no longer than at half the width are not queueing.
+            let is_queueing = 2 * longest_ns > 3 * earlier_ns;
+            may_widen = longest_ns < self.timeout_ns() / if is_queueing { 8 } else { 3 };
+            width = if may_widen { most.min(2 * width) } else { width };
+            (left, earlier_ns) = (&left[count..], longest_ns);
         }
-        let mut job = self.job(Schedule::sweep(indices, self.spec.width as usize), 1);
+        Ok(verification)
+    }
+
+    /// Asks these connections, `width` at a time. Returns the longest latency, unless the server
+    /// is unresponsive.
+    fn ask(
+        &mut self,
+        indices: &[u32],
+        width: usize,
+        verification: &mut Verification,
+    ) -> Result<Option<u64>, Problem> {
+        let mut job = self.job(Schedule::sweep(indices.to_vec(), width), 1);
         job.ledger.window.fix(0..u64::MAX);
         self.running = Some(Driver::start(job, self.timeout_ns()));
         self.run(u64::MAX, true, |driver| driver.is_drained() || driver.server_unresponsive)?;
-        if let Some(mut driver) = self.running.take() {
-            (verification.first_loss, verification.closed_by_server) =
-                (driver.first_loss.take(), driver.closed_by_server);
-            let tally = driver.finish(&mut self.pool).ledger.into_tally();
-            verification.answered = tally.completed + tally.failed[Failure::Status as usize];
-        }
-        Ok(verification)
+        let mut driver = self.running.take().expect("it was just started");
+        verification.first_loss = verification.first_loss.take().or(driver.first_loss.take());
+        verification.closed_by_server += driver.closed_by_server;
+        let is_responsive = !driver.server_unresponsive;
+        let tally = driver.finish(&mut self.pool).ledger.into_tally();
+        verification.answered += tally.completed + tally.failed[Failure::Status as usize];
+        Ok(is_responsive.then_some(tally.latency_max_ns))
     }
 
     pub(super) fn check_opened(&self, verification: Verification) -> Result<(), Problem> {

@@ -19,7 +19,7 @@ use crate::parameter::{Param, Point};
 /// The largest experiment file.
 pub const MAX_SOURCE_BYTES: usize = 1 << 20;
 
-const SECTIONS: [&str; 5] = ["baseline", "figure", "case", "server", "generator"];
+const SECTIONS: [&str; 6] = ["baseline", "figure", "case", "server", "generator", "tool"];
 
 /// One parameter with the values to try.
 #[derive(Clone, Debug)]
@@ -78,7 +78,8 @@ impl Experiment {
                 }
                 "figure" => experiment.figures = figures::read(node)?,
                 "server" => experiment.servers = commands(node)?,
-                "generator" if node.is_table() => experiment.generators = commands(node)?,
+                "tool" => experiment.generators.extend(commands(node)?),
+                "generator" if node.is_table() => experiment.generators.extend(commands(node)?),
                 "baseline" if node.is_table() => experiment.baseline = baseline(node)?,
                 _ => {
                     if let Some(sweep) = experiment.assign(&key, node)? {
@@ -92,11 +93,11 @@ impl Experiment {
         Ok(experiment)
     }
 
-    /// TOML lets `generator` be a value or a table, but not both. So a file that defines its own
-    /// generators sweeps all of them, unless a case sets `generator`.
+    /// A file that defines its own load tools sweeps all of them, unless it sets `generator`.
     fn use_own_generators(&mut self) {
         let parameter = Param::Generator;
-        let chosen = self.cases.iter().flatten().any(|sweep| sweep.parameter.replaces(parameter));
+        let mut sweeps = self.cases.iter().flatten().chain(&self.sweeps);
+        let chosen = sweeps.any(|sweep| sweep.parameter.replaces(parameter));
         if !chosen && !self.generators.is_empty() {
             let name = |(name, command): (&String, &Command)| SourceText {
                 text: name.clone(),

@@ -21,12 +21,31 @@ enum Shape {
     Table(Vec<(SourceText, Node)>),
 }
 
+/// The mistake of a space that TOML does not know, in the line of a syntax error. Such spaces come
+/// with text that was pasted from a web page, and look like any other.
+fn unusual_space(source: &str, error: usize) -> Option<Mistake> {
+    let start = source.get(..error)?.rfind('\n').map_or(0, |end| end + 1);
+    let is_unusual = |c: char| (c.is_whitespace() && !c.is_ascii()) || c == '\u{200b}';
+    let (offset, space) =
+        source[start..].lines().next()?.char_indices().find(|it| is_unusual(it.1))?;
+    let kind = if "\u{a0}\u{2007}\u{202f}".contains(space) { "a no-break" } else { "an unusual" };
+    let cause = format!(
+        "this is {kind} space (U+{:04X}), which TOML does not allow here",
+        u32::from(space)
+    );
+    let origin = Origin::File(start + offset..start + offset + space.len_utf8());
+    Some(origin.blame(Problem::new(cause, "replace it with an ordinary space")))
+}
+
 impl Node {
     pub fn parse(source: &str) -> Result<Self, Mistake> {
         let table = DeTable::parse(source).map_err(|error| {
             let span = error.span().unwrap_or(0..0);
+            if let Some(mistake) = unusual_space(source, span.start) {
+                return mistake;
+            }
             let remedy = match source.get(span.clone()) {
-                Some("generator") => "TOML cannot have `generator` as both a value and a table: choose generators in [[case]] tables",
+                Some("generator") => "TOML cannot have `generator` as both a value and a table: write the table as [tool.NAME]",
                 _ => "the file is TOML: put text and units in quotes, as in `hot = \"1%\"`, and give each key once",
             };
             Origin::File(span).blame(Problem::new(error.message(), remedy))

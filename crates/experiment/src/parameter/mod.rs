@@ -162,7 +162,7 @@ parameters! {
         Pipeline, pipeline: u32 = "1", |typed| value::count(typed, 1..=1024), load("Pipeline depth");
         /// What carries the bytes: `"tcp"`, `"tcp6"`, `"unix"` or `"pipe"`.
         Transport, transport: Transport = "tcp", Transport::parse, rig("Transport").phrase("{}");
-        /// What makes the hot load: `"hotcold"`, `"blocking"`, `"ab"`, `"wrk"` or a `[generator.NAME]`.
+        /// What makes the hot load: `"hotcold"`, `"blocking"`, `"ab"`, `"wrk"` or a `[tool.NAME]`.
         Generator, generator: String = "hotcold", name, load("Generator").phrase("{} client");
         /// Server processes. Each has its own address and an even share of the pool.
         ServerWorkers, server_workers: u32 = "1", |typed| value::count(typed, 1..=MAX_WORKERS),

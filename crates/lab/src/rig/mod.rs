@@ -31,6 +31,8 @@ const LEAST_TOOL_WARMUP: Duration = Duration::from_millis(500);
 /// With several clients, a window is scheduled at least this far ahead.
 const LEAST_NOTICE: Duration = Duration::from_millis(1);
 
+const YARDSTICK_TRIES: u32 = 5;
+
 /// What the runner knows of one load, summed over its slices.
 #[derive(Default)]
 struct Account {
@@ -40,6 +42,7 @@ struct Account {
     skew: Duration,
     /// The metrics that an external tool reported.
     reported: BTreeMap<String, f64>,
+    tool_duration: Duration,
     yardsticks: Vec<Reading>,
 }
 
@@ -62,6 +65,10 @@ pub struct Rig {
     accounts: HashMap<usize, Account>,
     opening: Opening,
     report: PoolReport,
+    /// Whether the server has stopped answering. Each further slice would only wait out timeouts.
+    pub is_given_up: bool,
+    /// Whether some of the server's CPU time could not be counted. Known after [`Self::verify`].
+    pub hides_cpu_time: bool,
 }
 
 /// Applies `unpack!` to each answer from a worker group.
@@ -107,6 +114,7 @@ impl Rig {
         let (size, clients) = (planned.pool_size(), layout.clients.len());
         let pool = |number: usize| PoolSpec {
             routes: layout.routes(&addresses, size, number),
+            least_width: share::of(hot, clients, number),
             width: (VERIFY_WIDTH * point.server_workers / point.clients()).clamp(1, VERIFY_WIDTH),
             request: Request::get(listening[0].target.clone()),
             connections: share::of(size, clients, number),
@@ -135,6 +143,8 @@ impl Rig {
             accounts: HashMap::new(),
             opening: Opening::default(),
             report: PoolReport::default(),
+            is_given_up: false,
+            hides_cpu_time: false,
         })
     }
 
@@ -182,14 +192,22 @@ impl Rig {
             *total = *total + (after - before);
         }
         (account.active, account.skew) = (active, account.skew + measured.late);
+        self.is_given_up |= measured.fell_silent;
         Ok(measured)
     }
 
     /// Runs the yardsticks on the rig's cores, just after a slice of the load with this id.
     pub fn read_yardsticks(&mut self, testbed: &mut Testbed, id: usize) -> Result<(), Problem> {
-        let reading = testbed.machines[0].yardstick(self.yardstick_cores)?;
-        self.yardstick_cpu_ns += reading.cpu_ns;
-        self.accounts.entry(id).or_default().yardsticks.push(reading);
+        let readings = &mut self.accounts.entry(id).or_default().yardsticks;
+        // A stall can spoil a bounce, and a trial of one slice has no other.
+        for _ in 0..if readings.is_empty() { YARDSTICK_TRIES } else { 1 } {
+            let reading = testbed.machines[0].yardstick(self.yardstick_cores)?;
+            self.yardstick_cpu_ns += reading.cpu_ns;
+            readings.push(reading);
+            if reading.bounce_ns.is_some() || self.yardstick_cores.client.is_none() {
+                break;
+            }
+        }
         Ok(())
     }
 
@@ -248,7 +266,15 @@ impl Rig {
             (used.wall_ns, used.wait_ns) =
                 (used.wall_ns - idle_ns, used.wait_ns.saturating_sub(idle_ns));
         }
-        self.accounts.insert(id, Account { servers: vec![used], reported, ..Account::default() });
+        self.accounts.insert(
+            id,
+            Account {
+                servers: vec![used],
+                reported,
+                tool_duration: duration,
+                ..Account::default()
+            },
+        );
         Ok(())
     }
 
@@ -276,13 +302,16 @@ impl Rig {
         let reports =
             unpack_all!(self.clients.ask_all(|_| Order::Verify), Verified(report) => report)?;
         self.report = PoolReport::together(&reports);
+        self.report.is_silent |= self.is_given_up;
+        self.hides_cpu_time =
+            self.accounts.values().flat_map(|it| &it.servers).any(Usage::is_incomplete);
         // Fail if a server has died. Otherwise it would only seem to have lost its connections.
         self.servers.sample().map(drop)
     }
 
     /// Collects the measurement of the load with this id. Call [`Self::verify`] first.
     pub fn measurement(&mut self, id: usize) -> Result<Measurement, Problem> {
-        let Account { active, servers, skew, reported, yardsticks } =
+        let Account { active, servers, skew, reported, tool_duration, yardsticks } =
             self.accounts.remove(&id).unwrap_or_default();
         let tallies =
             unpack_all!(self.clients.ask(&active, |_| Order::Report(id)), Tally(tally) => *tally)?;
@@ -298,10 +327,14 @@ impl Rig {
                 .map(|tally| skew / tally.slices as u32),
             tally,
             reported,
-            server: Some(Usage::together(&servers)),
+            tool_duration,
+            server: Some(Usage::together(&servers)).filter(|_| !self.hides_cpu_time),
             pool: self.report,
             opening: Some(self.opening),
-            server_cores: layout::cores(&self.servers.assignments, &servers),
+            server_cores: layout::cores(
+                &self.servers.assignments,
+                if self.hides_cpu_time { &[] } else { &servers },
+            ),
             client_cores: layout::cores(&assignments, &used),
             shared_core: self.shares_core,
             yardsticks,
@@ -310,9 +343,13 @@ impl Rig {
     }
 
     /// Tells the clients to exit without waiting for them, so that all rigs can close in parallel.
-    pub fn dismiss(&mut self) {
+    /// After a failure the servers need not outlive their clients, and are told too.
+    pub fn dismiss(&mut self, has_failed: bool) {
         self.generator.dismiss();
         self.clients.dismiss();
+        if has_failed {
+            self.servers.dismiss();
+        }
     }
 }
 
@@ -346,5 +383,6 @@ fn measure(
         late: each.iter().map(|it| it.late).max().unwrap_or_default() + error * 2,
         pauses: each.iter().map(|it| it.pauses).max_by_key(|it| it.total_ns).unwrap_or_default(),
         on_pauses: each.iter().all(|it| it.on_pauses),
+        fell_silent: each.iter().any(|it| it.fell_silent),
     })
 }

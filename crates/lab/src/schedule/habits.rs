@@ -6,7 +6,7 @@ use hotcold_analysis::manifest::Isolation;
 use hotcold_experiment::plan::Planned;
 
 /// The external servers that have been watched, and those that need isolating, by name.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Habits {
     pub isolated: BTreeMap<String, Isolation>,
     pub watched: BTreeSet<String>,

@@ -25,6 +25,9 @@ pub struct Usage {
     pub wait_ns: u64,
     /// The part of the CPU time in which a spinning client found nothing to do.
     pub spin_ns: u64,
+    /// Processes that were started while a part of the server ignored SIGCHLD. The kernel discards
+    /// the CPU time of such a server's children when they exit.
+    pub uncounted_children: u64,
 }
 
 impl Usage {
@@ -37,6 +40,7 @@ impl Usage {
             events: operation(self.events, other.events),
             wait_ns: operation(self.wait_ns, other.wait_ns),
             spin_ns: operation(self.spin_ns, other.spin_ns),
+            uncounted_children: operation(self.uncounted_children, other.uncounted_children),
         }
     }
 
@@ -53,6 +57,11 @@ impl Usage {
         let most: f64 = parts.iter().map(Self::busy).sum::<Option<f64>>()?;
         let least = if parts.len() == 1 { most } else { Self::together(parts).cpu()?.min(1.0) };
         Some((least, most.min(1.0).max(least)))
+    }
+
+    /// Whether CPU time is missing. A few new processes a second may be another program's.
+    pub fn is_incomplete(&self) -> bool {
+        per(self.uncounted_children, self.wall_ns).is_some_and(|each_ns| each_ns * 1e9 > 20.0)
     }
 
     /// CPU time as a share of one core. Spinning replaces sleeping, so it does not count.
@@ -170,6 +179,12 @@ pub struct Tally {
     pub latency_max_ns: u64,
     /// In an open loop, how late the client sent each request that had a free slot.
     pub send_lag: Histogram,
+    /// The longest time in a window for which the client itself did not run.
+    pub longest_stall_ns: u64,
+    /// Whether the server answered nothing at all for a whole timeout.
+    pub fell_silent: bool,
+    /// The measured time up to the server's last answer, or its last before it fell silent.
+    pub answered_until_ns: u64,
 }
 
 impl Tally {
@@ -212,6 +227,9 @@ impl Tally {
             latency_sum_ns: parts.iter().map(|part| part.latency_sum_ns).sum(),
             latency_max_ns: most(|part| part.latency_max_ns),
             send_lag: merged(|part| &part.send_lag),
+            longest_stall_ns: most(|part| part.longest_stall_ns),
+            fell_silent: parts.iter().any(|part| part.fell_silent),
+            answered_until_ns: parts.iter().map(|part| part.answered_until_ns).min().unwrap_or(0),
         }
     }
 }
@@ -225,6 +243,10 @@ pub struct PoolReport {
     pub cold_lost: u64,
     /// How long the first lost connection had been idle when the server closed it.
     pub first_lost_after: Option<Duration>,
+    /// The lost connections that the server wrote to, unasked, and did not close.
+    pub cold_written_to: u64,
+    /// Whether the server had stopped answering by the end.
+    pub is_silent: bool,
 }
 
 impl PoolReport {
@@ -234,6 +256,8 @@ impl PoolReport {
             verified: parts.iter().map(|part| part.verified).sum(),
             cold_lost: parts.iter().map(|part| part.cold_lost).sum(),
             first_lost_after: parts.iter().filter_map(|part| part.first_lost_after).min(),
+            cold_written_to: parts.iter().map(|part| part.cold_written_to).sum(),
+            is_silent: parts.iter().any(|part| part.is_silent),
         }
     }
 }

@@ -57,6 +57,8 @@ pub struct Measured {
     pub pauses: Pauses,
     /// Whether the window opened and closed at the end of a pause.
     pub on_pauses: bool,
+    /// Whether the server answered nothing at all for a whole timeout, which ends a window early.
+    pub fell_silent: bool,
 }
 
 /// The request that a client repeats.
@@ -95,12 +97,19 @@ impl From<Address> for Route {
 /// Connects in flight for each server, kept below the smallest common accept queue (128).
 pub const VERIFY_WIDTH: u32 = 64;
 
+/// How many connections a real server must hold: its pool, and hot ones that are being replaced.
+pub fn real_server_capacity(connections: u32, hot: u32) -> u32 {
+    connections + 2 * hot.clamp(VERIFY_WIDTH, 512)
+}
+
 /// A pool to open.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct PoolSpec {
     /// Connections are spread over these routes round-robin. Never empty.
     pub routes: Vec<Route>,
-    /// How many connections are opened or verified at once.
+    /// How many connections are opened or verified at once, if the server is slow.
+    pub least_width: u32,
+    /// The same, if it is fast.
     pub width: u32,
     /// The request.
     pub request: Request,

@@ -117,4 +117,7 @@ pub struct ProgramInfo {
     pub features: Vec<String>,
     /// The underlying mechanism, if the backend is an emulation: `epoll` for libkqueue.
     pub emulated_over: Option<String>,
+    /// For a user's own program, the SHA-256 of its executable and of each script that it is given.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub sha256: Vec<String>,
 }

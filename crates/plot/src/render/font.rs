@@ -44,6 +44,14 @@ pub fn has_glyph(c: char, bold: bool) -> bool {
     face(bold).glyph_index(c).is_some()
 }
 
+/// Whether the character is from a block of right-to-left scripts, or is the right-to-left mark.
+pub fn is_right_to_left(c: char) -> bool {
+    matches!(
+        u32::from(c),
+        0x590..=0x8FF | 0x200F | 0xFB1D..=0xFDFF | 0xFE70..=0xFEFF | 0x10800..=0x10FFF | 0x1E800..=0x1EFFF
+    )
+}
+
 /// The text on one line, without characters that XML forbids or that change the text direction.
 pub fn printable(text: &str) -> String {
     let separates = |c: char| {

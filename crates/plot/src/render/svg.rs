@@ -13,7 +13,7 @@ use plotters_backend::{
     BackendColor, BackendCoord, BackendStyle, BackendTextStyle, DrawingBackend, DrawingErrorKind,
 };
 
-use super::font::{self, FAMILY, Font, TICK, printable};
+use super::font::{self, FAMILY, Font, TICK, is_right_to_left, printable};
 
 pub const PT: i32 = 10;
 
@@ -123,9 +123,12 @@ impl Svg {
             Anchor::End => r#" text-anchor="end""#,
         };
         let weight = if font.bold { r#" font-weight="bold""# } else { "" };
+        // With kerning off, rustybuzz 0.20 leaves right-to-left text reversed, and usvg panics on it.
+        let kerning =
+            if text.contains(is_right_to_left) { r#" style="font-kerning:auto""# } else { "" };
         let (Font { size, colour, .. }, text) = (font, escaped(text));
         self.push(&format!(
-            r##"<text {place} font-size="{size}" fill="#{colour:06x}"{anchor}{weight}>{text}</text>"##
+            r##"<text {place} font-size="{size}" fill="#{colour:06x}"{anchor}{weight}{kerning}>{text}</text>"##
         ));
     }
 

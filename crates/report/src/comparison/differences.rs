@@ -22,6 +22,11 @@ fn facts(run: &Run, machines: usize) -> BTreeMap<String, String> {
     facts.extend(
         versions.filter_map(|(name, program)| Some((name.clone(), program.version.clone()?))),
     );
+    let own = manifest.programs.iter().filter(|(_, program)| !program.sha256.is_empty());
+    facts.extend(own.map(|(name, program)| {
+        let digests = Vec::from_iter(program.sha256.iter().map(|digest| format!("{digest:.12}")));
+        (format!("build of {name}"), digests.join("+"))
+    }));
     let commands = manifest.experiment.servers.iter().chain(&manifest.experiment.generators);
     facts.extend(commands.map(|(name, words)| (name.clone(), words.join(" "))));
     let clients =

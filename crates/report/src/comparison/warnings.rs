@@ -28,6 +28,16 @@ pub fn warnings(comparison: &Comparison) -> Vec<Problem> {
     }
     warnings.extend(about_doubts(comparison));
     warnings.extend(about_baseline(comparison));
+    let paced = named(
+        comparison.changes.iter().filter(|it| it.is_paced).map(|it| &it.at),
+        &comparison.keys,
+    );
+    warnings.extend((!paced.is_empty()).then(|| {
+        Problem::new(
+            format!("both sides met the offered rate, so throughput cannot show a slower server at: {paced}"),
+            "Compare with `--metric server_cpu_us_per_request`, or measure without a `rate`.",
+        )
+    }));
     warnings.extend(about_points(comparison));
     warnings
 }
@@ -61,6 +71,15 @@ pub fn about_obstacle(comparison: &Comparison, Obstacle { side, flaw }: &Obstacl
             ),
             "Run that side again, on a quieter machine or with more `repetitions`.",
         ),
+        Flaw::BaselineFell { at, fall } if fall.ratio() >= 1.0 - comparison.threshold => {
+            Problem::new(
+                format!(
+                    "in {name}, the baseline may have become slower at {}, hidden by a difference in the machine's load or speed",
+                    at.phrase(keys)
+                ),
+                format!("Stop other programs. {ALTERNATE}"),
+            )
+        }
         Flaw::BaselineFell { at, fall } => Problem::new(
             format!(
                 "in {name}, the baseline's own throughput changed by {} at {}, and ratios cannot tell whether that is drift or a loss",

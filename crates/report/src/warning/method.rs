@@ -1,7 +1,5 @@
 //! Warnings about how a run was measured, where that differs from what was asked for.
 
-use std::time::Duration;
-
 use hotcold_analysis::manifest::{Isolation, METHOD, Manifest};
 use hotcold_analysis::summary::PointSummary;
 use hotcold_analysis::verdict::against_littles_law;
@@ -19,9 +17,7 @@ fn value(point: &PointSummary, metric: Metric) -> Option<f64> {
     point.estimate(metric).map(|estimate| estimate.value)
 }
 
-fn seconds(seconds: f64) -> String {
-    text::duration(Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX))
-}
+use hotcold_model::text::seconds;
 
 pub(super) fn about_isolation(manifest: &Manifest) -> impl Iterator<Item = Problem> {
     let alone = "Each trial measured this server in a single window of whole seconds. Drift in the \

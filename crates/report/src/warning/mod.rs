@@ -8,6 +8,7 @@ use hotcold_analysis::completeness::{self, Gap};
 use hotcold_analysis::manifest::{Manifest, State};
 use hotcold_analysis::precision;
 use hotcold_analysis::summary::PointSummary;
+use hotcold_analysis::trial::Trial;
 use hotcold_analysis::verdict::Verdict;
 use hotcold_experiment::metric::Metric;
 use hotcold_experiment::parameter::Param;
@@ -59,6 +60,7 @@ pub fn warnings(manifest: &Manifest, summary: &[PointSummary]) -> Vec<Problem> {
         .chain(about_precision(manifest, summary))
         .chain(method::about_first_method(manifest, summary))
         .chain(about_pairing(manifest, summary))
+        .chain(about_hidden_cpu_time(summary))
         .chain(about_overflows(summary))
         .chain(about_setup(manifest))
         .collect()
@@ -82,7 +84,7 @@ pub fn about_gap(gap: &Gap, keys: &[Param]) -> Problem {
 }
 
 fn about_gaps(manifest: &Manifest, summary: &[PointSummary]) -> Option<Problem> {
-    let gaps = completeness::gaps(manifest, summary, &completeness::judged_metrics());
+    let gaps = completeness::gaps(manifest, summary, &completeness::judged_metrics(), &[]);
     let mut warning = about_gap(gaps.first()?, &manifest.experiment.keys());
     if gaps.len() > 1 {
         warning.cause += &format!(", and {}", counted(gaps.len() as u64 - 1, "more gap"));
@@ -180,9 +182,28 @@ fn about_pairing(manifest: &Manifest, summary: &[PointSummary]) -> Option<Proble
     )
 }
 
+fn about_hidden_cpu_time(summary: &[PointSummary]) -> Option<Problem> {
+    let lacks = |trial: &Trial| {
+        trial.verdict != Verdict::Invalid && trial.value(Metric::ServerCpu).is_none()
+    };
+    let point = summary.iter().find(|point| point.trials.iter().all(lacks))?;
+    Some(Problem::new(
+        format!(
+            "the CPU time of {} could not be counted: it ignores SIGCHLD, so the kernel discards the time of its children",
+            point.at.get(Param::Backend)
+        ),
+        "Its throughput and latency are not affected. To get its CPU time, have it wait for its children.",
+    ))
+}
+
 fn about_overflows(summary: &[PointSummary]) -> Option<Problem> {
     let trials = summary.iter().flat_map(|point| &point.trials);
+    // A server that has hung accepts nothing, however long its queue is.
+    let batches_with_invalid = Vec::from_iter(
+        trials.clone().filter(|it| it.verdict == Verdict::Invalid).map(|it| it.repetition),
+    );
     let most = trials
+        .filter(|trial| !batches_with_invalid.contains(&trial.repetition))
         .filter_map(|trial| trial.value(Metric::ListenOverflows))
         .reduce(f64::max)
         .filter(|most| *most > 0.0)?;
@@ -209,7 +230,7 @@ fn about_setup(manifest: &Manifest) -> Vec<Problem> {
             "Build with `--release`.",
         );
     }
-    if manifest.experiment.settings.repetitions == 1 {
+    if precision::pilot(&manifest.experiment.settings) == 1 {
         warn("one repetition gives no intervals".into(), "Set `repetitions` to 5 or more.");
     }
     for (name, reason) in &manifest.skipped {

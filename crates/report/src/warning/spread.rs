@@ -1,7 +1,5 @@
 //! Warnings about runs that are spread over several workers or hosts.
 
-use std::time::Duration;
-
 use hotcold_analysis::manifest::Manifest;
 use hotcold_analysis::summary::PointSummary;
 use hotcold_analysis::verdict::{SATURATED, Verdict};
@@ -50,7 +48,7 @@ pub(super) fn about_link(manifest: &Manifest, summary: &[PointSummary]) -> Vec<P
         members().filter_map(|member| member.round_trip_ns).min().map(|ns| ns as f64 / 1e3);
     let long = waiting().filter(|point| value(point, Metric::OfferedPerS).is_none()).find_map(|point| {
         let (latency_us, trip_us) = (value(point, Metric::LatencyP50Us)?, trip_us?);
-        let [latency, trip] = [latency_us, trip_us].map(|us| text::duration(Duration::from_secs_f64(us / 1e6)));
+        let [latency, trip] = [latency_us, trip_us].map(|us| text::seconds(us / 1e6));
         let cause = format!("the link is the limit: at {} a request takes {latency}, of which the round trip is {trip}", place(point));
         (trip_us >= latency_us / 2.0).then(|| Problem::new(cause, "Raise `hot` or `pipeline`, or use hosts that are closer."))
     });
@@ -101,8 +99,7 @@ pub(super) fn about_workers(manifest: &Manifest, summary: &[PointSummary]) -> Ve
             value(point, Metric::WindowSkewUs)? / 1e6,
             value(point, Metric::MeasuredS)? / value(point, Metric::Slices)?,
         );
-        let [skew, slice] =
-            [skew_s, slice_s].map(|seconds| text::duration(Duration::from_secs_f64(seconds)));
+        let [skew, slice] = [skew_s, slice_s].map(text::seconds);
         let place = point.at.phrase(&manifest.experiment.keys());
         let cause =
             format!("at {place} the clients' windows of {slice} may have opened {skew} apart");

@@ -46,6 +46,9 @@ pub struct Connection {
     backlog_bytes: u32,
     /// A multishot receive cannot be slowed, so a peer that floods gets one buffer at a time.
     floods: bool,
+    /// Whether input has come since the last send. A multishot receive misses a reset that arrives
+    /// together with input. If no send follows to find the reset, a single receive has to.
+    is_unanswered: bool,
 }
 
 impl Connection {
@@ -58,6 +61,7 @@ impl Connection {
             broken: false,
             backlog_bytes: 0,
             floods: false,
+            is_unanswered: false,
         }
     }
 
@@ -73,6 +77,7 @@ impl Connection {
         } else if self.receive == Receive::Once && input.len() < BUFFER_BYTES {
             self.floods = false;
         }
+        self.is_unanswered = true;
         self.session.receive(responder, input);
     }
 
@@ -108,12 +113,13 @@ impl Connection {
         let tag = |kind| tag(socket.as_raw_fd(), kind);
         if step == Step::Send && !self.sending {
             ring.push(Operation::Send(socket, self.session.output(responder)), tag(kind::SEND))?;
-            self.sending = true;
+            (self.sending, self.is_unanswered) = (true, false);
         }
         if step == Step::Receive {
             self.backlog_bytes = 0;
         }
-        let (operation, kind, receive) = match (self.receive, step, self.floods) {
+        let wants_single = self.floods || (self.is_unanswered && step == Step::Receive);
+        let (operation, kind, receive) = match (self.receive, step, wants_single) {
             (Receive::Off, Step::Receive, false) => {
                 (Operation::ReceiveMany(socket), kind::RECEIVE, Receive::Many)
             }

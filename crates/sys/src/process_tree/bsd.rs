@@ -40,7 +40,10 @@ pub(super) fn processes() -> Vec<Process> {
 }
 
 #[derive(Default)]
-pub(super) struct Census {}
+pub(super) struct Census {
+    /// Always zero: these systems are not checked for it.
+    pub uncounted_children: u64,
+}
 
 impl Census {
     pub(super) fn members(&mut self) -> Vec<Process> {

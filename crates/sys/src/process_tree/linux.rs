@@ -29,6 +29,7 @@ pub(super) fn processes() -> Vec<Process> {
             pid,
             parent: number(1)? as i32,
             listed_cpu_ns: ended_children_ticks * tick_ns,
+            ignores_children: number(30)? >> (Signal::SIGCHLD as u64 - 1) & 1 == 1,
         })
     };
     fs::read_dir("/proc").into_iter().flatten().flatten().filter_map(process).collect()
@@ -40,16 +41,23 @@ pub(super) fn processes() -> Vec<Process> {
 #[derive(Default)]
 pub(super) struct Census {
     members: Vec<Process>,
-    newest_pid: Option<String>,
+    newest_pid: Option<u64>,
+    pub uncounted_children: u64,
 }
 
 impl Census {
     pub(super) fn members(&mut self) -> &[Process] {
         let newest_pid = fs::read_to_string("/proc/loadavg")
             .ok()
-            .and_then(|line| Some(line.rsplit(' ').next()?.to_owned()));
+            .and_then(|line| line.split_whitespace().next_back()?.parse().ok());
         if newest_pid.is_none() || newest_pid != self.newest_pid {
-            *self = Self { members: descendants(processes()), newest_pid };
+            let earlier_pid = std::mem::replace(&mut self.newest_pid, newest_pid);
+            self.members = descendants(processes());
+            if self.members.iter().any(|process| process.ignores_children) {
+                let started =
+                    newest_pid.zip(earlier_pid).map(|(newest, earlier)| newest.abs_diff(earlier));
+                self.uncounted_children += started.unwrap_or(0);
+            }
         }
         &self.members
     }

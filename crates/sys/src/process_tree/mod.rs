@@ -6,15 +6,15 @@ mod system;
 mod table;
 
 use std::io;
-use std::os::unix::process::CommandExt;
-use std::process::{Child, Command, ExitStatus};
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::process::{Command, ExitStatus};
 use std::time::{Duration, Instant};
 
 use nix::sys::resource::{UsageWho, getrusage};
 use nix::sys::signal::{Signal, kill, killpg};
 use nix::sys::time::TimeValLike;
-use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
 use nix::unistd::Pid;
+use rustix::process::{WaitOptions, wait};
 
 /// How long a program gets to exit by itself before it is killed.
 const GRACE: Duration = Duration::from_secs(1);
@@ -22,7 +22,9 @@ const GRACE: Duration = Duration::from_secs(1);
 /// All children of this process and their descendants. Dropping it ends them all, so a process can
 /// have only one `ProcessTree`.
 pub struct ProcessTree {
-    head: Child,
+    head: Pid,
+    status: Option<ExitStatus>,
+    reaped_cpu_ns: u64,
     census: system::Census,
 }
 
@@ -30,17 +32,45 @@ impl ProcessTree {
     /// Starts a program in a process group of its own, since Apache signals its whole group.
     pub fn start(command: &mut Command) -> io::Result<Self> {
         system::bind_to_caller(command)?;
-        Ok(Self { head: command.process_group(0).spawn()?, census: system::Census::default() })
+        let head = Pid::from_raw(command.process_group(0).spawn()?.id() as i32);
+        Ok(Self { head, status: None, reaped_cpu_ns: 0, census: system::Census::default() })
     }
 
-    /// How the program ended, if it has.
+    /// How the program ended, if it has. This also reaps the orphans that this process adopted.
     pub fn status(&mut self) -> Option<ExitStatus> {
-        self.head.try_wait().ok().flatten()
+        self.reap();
+        self.status
     }
 
-    /// The CPU time of the running processes, plus that of the children that they have waited for.
+    /// Returns whether any child is left.
+    fn reap(&mut self) -> bool {
+        let before_ns = ended_cpu_ns();
+        let is_any_left = loop {
+            match wait(WaitOptions::NOHANG) {
+                Ok(Some((pid, status))) if pid.as_raw_nonzero().get() == self.head.as_raw() => {
+                    self.status.get_or_insert(ExitStatus::from_raw(status.as_raw()));
+                }
+                Ok(Some(_)) => {}
+                left => break left.is_ok(),
+            }
+        };
+        self.reaped_cpu_ns += ended_cpu_ns() - before_ns;
+        is_any_left
+    }
+
+    /// The CPU time of all its processes, running or ended.
     pub fn cpu_ns(&mut self) -> u64 {
-        self.census.cpu_ns()
+        self.census.cpu_ns() + self.reaped_cpu_ns
+    }
+
+    /// The part of that time which [`ended_cpu_ns`] also counts.
+    pub fn reaped_cpu_ns(&self) -> u64 {
+        self.reaped_cpu_ns
+    }
+
+    /// How many processes the machine has started while one of the tree's ignored SIGCHLD.
+    pub fn uncounted_children(&self) -> u64 {
+        self.census.uncounted_children
     }
 
     /// Stops every process until [`Self::resume`].
@@ -55,7 +85,7 @@ impl ProcessTree {
 
     fn signal(&mut self, signal: Signal) {
         // Ignore errors: some of the processes may have exited already.
-        let _ = killpg(Pid::from_raw(self.head.id() as i32), signal);
+        let _ = killpg(self.head, signal);
         let members = self.census.members();
         members.iter().for_each(|process| _ = kill(Pid::from_raw(process.pid), signal));
     }
@@ -68,15 +98,21 @@ impl Drop for ProcessTree {
             // A suspended process cannot act on a signal.
             self.signal(Signal::SIGCONT);
             let deadline = Instant::now() + GRACE;
-            while Instant::now() < deadline {
-                match waitpid(None, Some(WaitPidFlag::WNOHANG)) {
-                    Ok(WaitStatus::StillAlive) => std::thread::sleep(Duration::from_millis(2)),
-                    Ok(_) => {}
-                    Err(_) => break,
+            while self.reap() && Instant::now() < deadline {
+                std::thread::sleep(Duration::from_millis(2));
+                // A process may have forked just before it was killed.
+                if signal == Signal::SIGKILL {
+                    self.signal(signal);
                 }
             }
         }
     }
+}
+
+/// Signals every process that descends from this one.
+pub fn signal_descendants(signal: Signal) {
+    let all = table::descendants(system::processes());
+    all.iter().for_each(|process| _ = kill(Pid::from_raw(process.pid), signal));
 }
 
 /// The CPU time of the children that this process has waited for.

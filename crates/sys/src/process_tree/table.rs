@@ -11,6 +11,9 @@ pub struct Process {
     /// CPU time that is known only from the table. On Linux that is the time of the children that
     /// the process has waited for. Elsewhere it includes the process's own time.
     pub listed_cpu_ns: u64,
+    /// Whether it ignores SIGCHLD. Known only on Linux.
+    #[cfg(target_os = "linux")]
+    pub ignores_children: bool,
 }
 
 /// The rows that descend from this process.

@@ -36,7 +36,7 @@ impl Image {
             None if !bytes.starts_with(b"\x7fELF") => {
                 refuse("is no x86 Linux kernel: it has neither a bzImage header nor an ELF header")
             }
-            _ => Ok(Self { path: path.to_owned(), sha256: crate::digest::sha256(&bytes) }),
+            _ => Ok(Self { path: path.to_owned(), sha256: hotcold_sys::digest::sha256(&bytes) }),
         }
     }
 }

@@ -54,7 +54,8 @@ impl Access {
         names: &[&str],
     ) -> Result<Vec<Launcher>, Problem> {
         let executable = launcher.read_executable()?;
-        let script = script(&launcher.stamp, &crate::digest::sha256(&executable), executable.len());
+        let script =
+            script(&launcher.stamp, &hotcold_sys::digest::sha256(&executable), executable.len());
         let pending_links: Vec<PendingLink> = names
             .iter()
             .map(|name| self.start(launcher, name, &script))

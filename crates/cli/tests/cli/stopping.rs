@@ -1,0 +1,150 @@
+//! A server or a client that stops in the middle of a measurement never gives an `ok` result.
+
+use std::thread::sleep;
+use std::time::Duration;
+
+use rand::{RngExt, SeedableRng};
+use rand_xoshiro::Xoshiro256PlusPlus;
+
+use crate::load::books;
+use crate::mock::{OK, mock};
+use crate::support::processes::{descendants, is_stopped};
+use crate::support::{Desk, HOTCOLD, eventually, flat, signal};
+
+/// Each way to stop, under an all-hot and a mostly cold pool, in a closed and an open loop, with a
+/// random delay.
+fn cases() -> Vec<(&'static str, &'static str, &'static str, Duration)> {
+    let mut rng = Xoshiro256PlusPlus::seed_from_u64(1);
+    let mut cases = Vec::new();
+    for stop in ["KILL", "STOP"] {
+        for (hot, rate) in [("40", "closed"), ("4", "closed"), ("40", "500"), ("4", "500")] {
+            cases.push((stop, hot, rate, Duration::from_millis(rng.random_range(0..300))));
+        }
+    }
+    cases
+}
+
+// The durations are far longer than any test may take, so these tests also show that the
+// measurement is given up.
+
+#[test]
+fn load_calls_a_server_that_stops_answering_invalid() {
+    let desk = Desk::new();
+    for (stop, hot, rate, delay) in cases() {
+        let (mut server, url) = desk.serve();
+        let flags = [
+            "load",
+            &url,
+            "--json",
+            "-c40",
+            "-d1h",
+            "--timeout=500ms",
+            "--hot",
+            hot,
+            "--rate",
+            rate,
+        ];
+        let client = desk.spawn(&flags).begins();
+        sleep(delay);
+        signal(stop, server.pid());
+        let row = books(client.end());
+        assert_eq!(row.text("verdict"), "invalid", "{stop} {hot} {rate}");
+        assert!(row.text("reason").starts_with("the server stopped answering "), "{row:?}");
+    }
+}
+
+#[test]
+fn run_gives_up_a_server_that_stops_answering() {
+    for (stop, hot, rate, delay) in cases() {
+        let desk = Desk::with(&format!(
+            "backend = 'mine'\nconnections = 40\nhot = {hot}\nrate = '{rate}'\nrepetitions = 1\nduration = '1h'\n\
+             timeout = '500ms'\n[server.mine]\ncommand = [{HOTCOLD:?}, 'serve', '--listen', '{{address}}']"
+        ));
+        let mut runner = desk.spawn(&["run", "e.toml", "--out", "out"]);
+        let is_server = |(_, command): &(u32, String)| command.contains(" serve ");
+        let server = eventually(|| descendants(runner.pid()).into_iter().find(is_server)).0;
+        // Wait until it has been under load for a while.
+        eventually(|| hotcold_sys::child::cpu_time(server).ok().filter(|it| it.as_millis() > 40));
+        sleep(delay);
+        signal(stop, server);
+        let ended = runner.end().fails(3, &[]);
+        if stop == "STOP" {
+            let trial = &desk.trials()[0];
+            assert!(trial.text("reason").starts_with("the server stopped answering"), "{trial:?}");
+            assert!(!ended.stdout.contains("somaxconn"), "{ended:?}");
+        } else {
+            assert!(ended.stderr.contains("mine ended") && desk.trials().is_empty(), "{ended:?}");
+        }
+    }
+}
+
+#[test]
+fn a_suspended_load_is_not_ok() {
+    let desk = Desk::new();
+    let server = mock(None, |exchange| {
+        sleep(Duration::from_millis(2));
+        exchange.send(OK)
+    });
+    let mut client =
+        desk.spawn(&["load", &server.url, "--json", "-c2", "-d3s", "--timeout=20s"]).begins();
+    eventually(|| (server.requests.lock().unwrap().len() > 100).then_some(()));
+    signal("STOP", client.pid());
+    sleep(Duration::from_secs(1));
+    signal("CONT", client.pid());
+    let row = books(client.end());
+    assert!(
+        row.text("verdict") == "client-bound" && row.text("reason").contains("stalled"),
+        "{row:?}"
+    );
+}
+
+#[test]
+fn ctrl_z_stops_the_load_and_the_run_then_measures_the_batch_again() {
+    let desk = Desk::with(
+        "backend = 'native'\nconnections = 20\nhot = 2\nrepetitions = 2\nduration = '1s'\ntimeout = '1s'",
+    );
+    let mut runner = desk.spawn(&["run", "e.toml", "--out", "out"]);
+    let pid = runner.pid();
+    eventually(|| (desk.read("out/trials.csv").lines().count() > 1).then_some(()));
+    eventually(|| descendants(pid).into_iter().find(|(_, command)| command.contains("client")));
+    sleep(Duration::from_millis(300));
+    signal("TSTP", pid);
+    eventually(|| {
+        (is_stopped(pid) && descendants(pid).iter().all(|it| is_stopped(it.0))).then_some(())
+    });
+    sleep(Duration::from_millis(1500));
+    signal("CONT", pid);
+    runner.end().succeeds();
+    let trials = desk.trials();
+    assert_eq!(trials.len(), 2);
+    assert!(
+        trials
+            .iter()
+            .all(|it| it.number("timed_out") == 0.0 && it.number("latency_max_us") < 1.5e6)
+    );
+}
+
+#[test]
+fn a_server_that_writes_to_idle_connections_is_not_said_to_have_closed_them() {
+    let server = mock(None, |exchange| {
+        let is_open = exchange.send(OK);
+        if exchange.connection == 9 {
+            sleep(Duration::from_millis(300));
+            exchange.send("ping\n");
+        }
+        is_open
+    });
+    let flags =
+        ["load", &server.url, "-c10", "--hot=1", "--rotation=never", "--placement=first", "-d1s"];
+    let ended = Desk::new().hotcold(&flags).fails(3, &[]);
+    assert!(flat(&ended.stderr).contains("the server wrote to 1 cold connection"), "{ended:?}");
+}
+
+#[test]
+fn a_slow_server_is_verified_no_faster_than_it_can_answer() {
+    let desk = Desk::with(
+        "backend = 'native'\nconnections = 70\nhot = 2\nwork = '20ms'\nrepetitions = 1\ntimeout = '1s'",
+    );
+    desk.run(&[]).succeeds();
+    assert_eq!(desk.trials()[0].number("connections_verified"), 70.0);
+}
