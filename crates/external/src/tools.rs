@@ -37,13 +37,14 @@ pub const WRK: Tool = Tool {
 };
 
 /// A Lua script that prints wrk's results as JSON. It defines only `done`, because any other hook
-/// would take wrk off its fast path.
+/// would take wrk off its fast path. wrk counts a late reply both as a request and as a timeout.
 const WRK_REPORT: &str = r#"
 function done(summary, latency)
   local errors, seconds = summary.errors, summary.duration / 1e6
-  local completed = summary.requests - errors.status
+  local replies = summary.requests - errors.status
+  local completed = math.max(0, replies - errors.timeout)
   local metrics = {
-    measured_s = seconds, completed = completed, requests_per_s = completed / seconds,
+    measured_s = seconds, completed = completed, requests_per_s = replies / seconds,
     failed = errors.connect + errors.read + errors.write + errors.status, timed_out = errors.timeout,
   }
   if errors.status == 0 then metrics.bytes_per_s = summary.bytes / seconds end
@@ -157,7 +158,33 @@ pub fn last_line(scratch: &Scratch) -> Option<Metrics> {
 
 #[cfg(test)]
 mod tests {
+    use std::io::{Read, Write};
+    use std::net::{TcpListener, TcpStream};
+
     use super::*;
+
+    #[test]
+    #[ignore = "needs wrk"]
+    fn a_reply_that_is_too_late_for_wrk_is_counted_once() {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let url = format!("http://{}/", listener.local_addr().unwrap());
+        let server = std::thread::spawn(move || {
+            // wrk first tries the address with a connection that sends nothing.
+            let asks = |mut stream: &TcpStream| stream.read(&mut [0; 1024]).is_ok_and(|n| n > 0);
+            let mut stream = listener.incoming().flatten().find(|it| asks(it)).unwrap();
+            std::thread::sleep(Duration::from_millis(1200));
+            stream.write_all(b"HTTP/1.1 200 OK\r\nContent-Length: 0\r\n\r\n").unwrap();
+            stream
+        });
+        let scratch = Scratch::new().unwrap();
+        let mut wrk = std::process::Command::new(WRK.package.find().unwrap());
+        wrk.args(["-t1", "-c1", "-d3s", "--timeout=1s", "-s"]);
+        let output = wrk.arg(scratch.write("report.lua", WRK_REPORT).unwrap()).arg(url).output();
+        scratch.write("stdout", output.unwrap().stdout).unwrap();
+        let metrics = (WRK.read)(&scratch).unwrap();
+        assert_eq!((metrics["completed"], metrics["timed_out"]), (0.0, 1.0));
+        server.join().unwrap();
+    }
 
     #[test]
     fn error_replies_are_taken_out_of_abs_throughput() {
