@@ -62,6 +62,7 @@ fn doubt_of_all(comparison: &Comparison) -> Option<Doubt> {
     match () {
         () if comparison.mixes_methods() => Some(Doubt::Method),
         () if comparison.mixes_builds => Some(Doubt::Build),
+        () if comparison.mixes_accounting => Some(Doubt::Accounting),
         () => (mixes_machines && !comparison.is_relative()).then_some(Doubt::Machine),
     }
 }

@@ -102,6 +102,7 @@ impl Comparison {
         let kernels = servers().map(|host| format!("{} {}", host.system, host.kernel));
         let kernels =
             group::in_order(kernels, String::clone).into_iter().map(|mut it| it.remove(0));
+        let accounting: HashSet<_> = servers().filter_map(|it| it.irq_time_accounting).collect();
         let mut comparison = Self {
             sides: sides.iter().map(|side| side.name.clone()).collect(),
             metric,
@@ -118,6 +119,8 @@ impl Comparison {
                 && manifests().any(|manifest| !manifest.build.optimised),
             mixes_sources: manifests()
                 .any(|it| it.build.source != sides[0].runs[0].manifest.build.source),
+            mixes_accounting: accounting.len() > 1
+                && matches!(metric, Metric::ServerCpuUsPerRequest | Metric::RelativeEfficiency),
             kernels: kernels.collect(),
             processor: servers().next().and_then(|host| host.cpu.clone()),
             obstacles: guards::of_sides(sides, metric, threshold, drifts.is_ok()),

@@ -51,6 +51,8 @@ words! {
         Build = "build",
         /// The metric is absolute, and the sides ran on different processors.
         Machine = "machine",
+        /// The metric is CPU time, and only some of the kernels leave interrupts out of it.
+        Accounting = "accounting",
         /// The loss is no larger than the threshold plus the amount by which a control has moved.
         Control = "control",
         /// The metric is absolute and a side has a single run, so drift could explain the change.
@@ -201,6 +203,8 @@ pub struct Comparison {
     pub mixes_builds: bool,
     /// Whether the runs were measured by builds of different source code.
     pub mixes_sources: bool,
+    /// Whether the metric is CPU time, and only some of the kernels leave interrupts out of it.
+    pub mixes_accounting: bool,
     /// How the machine's speed differs on each side after the first, or why that is not known.
     pub drifts: Result<Vec<Drift>, Unadjusted>,
     /// The system and kernel release that served, each once.

@@ -198,6 +198,22 @@ fn nothing_is_adjusted_across_versions_or_machines() {
 }
 
 #[test]
+fn cpu_time_decides_nothing_between_kernels_that_count_it_differently() {
+    let doubt = |metric: Metric, kernels: [Option<bool>; 2]| {
+        let mut runs = pair(&alone(20), [QUIET; 2], &mut Dice::new());
+        for (run, irq_time_accounting) in runs.iter_mut().zip(kernels) {
+            run.manifest.hosts = vec![Host { irq_time_accounting, ..Host::default() }];
+        }
+        compare(&runs, Some(metric), 0.5).changes[0].doubt
+    };
+    let (cpu, differing) = (Metric::ServerCpuUsPerRequest, [Some(false), Some(true)]);
+    assert_eq!(doubt(cpu, differing), Some(Doubt::Accounting));
+    assert_eq!(doubt(Metric::RequestsPerS, differing), None);
+    assert_eq!(doubt(cpu, [Some(true); 2]), None);
+    assert_eq!(doubt(cpu, [None, Some(true)]), None);
+}
+
+#[test]
 fn a_precision_also_tightens_the_change_between_guests() {
     let (mut dice, experiment) = (Dice::new(), resolved("backend = 'epoll'\nprecision = '2%'"));
     let mut repetitions = |between_guests: f64| {

@@ -38,6 +38,9 @@ pub struct Host {
     pub turbo: Option<bool>,
     /// The kernel's clock source. Every request reads the clock, and some sources are slow.
     pub clocksource: Option<String>,
+    /// Whether Linux leaves interrupts out of a process's CPU time, as it does with
+    /// CONFIG_IRQ_TIME_ACCOUNTING. On loopback, much of TCP runs in soft interrupts.
+    pub irq_time_accounting: Option<bool>,
     /// The hypervisor, or `none`.
     pub virtualisation: Option<String>,
     /// Resource limits: `descriptors` is the most that one process can have.
@@ -158,6 +161,7 @@ impl Host {
     /// Each known fact, by name.
     pub fn facts(&self) -> Vec<(String, String)> {
         let guest = self.guest.as_ref();
+        let switch = |on: bool| if on { "on" } else { "off" }.to_owned();
         let single = [
             ("kernel", Some(format!("{} {}", self.system, self.kernel))),
             ("kernel build", Some(self.kernel_build.clone())),
@@ -169,8 +173,9 @@ impl Host {
             ("CPU quota", self.cpu_quota_cores.map(text::cores)),
             ("pinning", self.pinning.as_ref().map(Pinning::phrase)),
             ("governor", self.governor.clone()),
-            ("turbo", self.turbo.map(|on| if on { "on" } else { "off" }.to_owned())),
+            ("turbo", self.turbo.map(switch)),
             ("clocksource", self.clocksource.clone()),
+            ("IRQ time accounting", self.irq_time_accounting.map(switch)),
             ("yardsticks", self.yardstick.clone()),
             ("virtualisation", self.virtualisation.clone()),
         ];

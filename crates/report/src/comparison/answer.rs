@@ -80,6 +80,7 @@ fn hindrance(comparison: &Comparison) -> Option<String> {
     let cause = match comparison.obstacles.first() {
         _ if comparison.mixes_methods() => "the runs were measured by different methods".into(),
         _ if comparison.mixes_builds => "only some runs were measured by a debug build".into(),
+        _ if comparison.mixes_accounting => "the kernels count CPU time differently".into(),
         Some(obstacle) => about_obstacle(comparison, obstacle).cause,
         None if has(Decision::Undecided) => return None,
         None => "the runs have only their baseline in common, and its ratio cannot change".into(),
@@ -141,7 +142,7 @@ const USUAL_RUNS: u32 = 4;
 /// Enough repetitions for an interval, and for the yardsticks' slopes.
 const USUAL_REPETITIONS: u32 = 20;
 
-/// What would decide the comparison, unless it is decided.
+/// What would decide the comparison, unless it is decided or measuring cannot help.
 pub fn remedy(comparison: &Comparison) -> Option<Remedy> {
     let sizes = comparison.changes.iter().filter_map(Change::deciding).map(|it| it.estimate().n);
     let twice = 2 * sizes.max().unwrap_or(1) as u32;
@@ -158,6 +159,8 @@ pub fn remedy(comparison: &Comparison) -> Option<Remedy> {
         || has_flaw(|flaw| matches!(flaw, Flaw::ControlMoved { .. }));
     Some(match () {
         () if comparison.outcome() != Decision::Undecided => return None,
+        // No run on these kernels would decide it.
+        () if comparison.mixes_accounting => return None,
         () if comparison.by_run && (needs_runs || is_noisy) => {
             Remedy::Runs(needed.unwrap_or(twice))
         }

@@ -113,6 +113,11 @@ fn about_doubts(comparison: &Comparison) -> impl Iterator<Item = Problem> {
     let metric = comparison.metric;
     let explained = [
         (
+            Doubt::Accounting,
+            format!("only some of the kernels leave interrupts out of a process's CPU time, so {metric} means something else on each side"),
+            "Compare `requests_per_s`, or build every kernel with the same CONFIG_IRQ_TIME_ACCOUNTING.",
+        ),
+        (
             Doubt::Yardstick,
             "the machine's speed on one side lies outside all that the other side saw, so the kernel itself may have moved a yardstick".into(),
             ALTERNATE,

@@ -82,6 +82,10 @@ pub(super) fn complete(host: &mut Host) {
     host.governor = read(format!("{CPUS}/cpu{core}/cpufreq/scaling_governor"));
     host.turbo = turbo_switch().map(|(_, off, state)| state != off);
     host.clocksource = read(format!("{CLOCKS}/current_clocksource"));
+    host.irq_time_accounting = accounts_irq_time(
+        &read("/proc/stat").unwrap_or_default(),
+        built_to_account_irq_time(&host.kernel),
+    );
     host.virtualisation = field(&cpu, "flags").map(hypervisor);
     host.sysctls =
         SYSCTLS.iter().filter_map(|name| Some(((*name).to_owned(), sysctl(name)?))).collect();
@@ -93,6 +97,30 @@ pub(super) fn complete(host: &mut Host) {
     let range = sysctl("net.ipv4.ip_local_port_range").unwrap_or_default();
     if let [first, last] = numbers(&range)[..] {
         host.limits.insert("ports".into(), (last + 1).saturating_sub(first));
+    }
+}
+
+/// Whether the kernel was built with IRQ_TIME_ACCOUNTING. Since Linux 6.1, a kernel that reports
+/// pressure reports it for interrupts if, and only if, it has that option.
+fn built_to_account_irq_time(release: &str) -> Option<bool> {
+    let version = numbers(&release.replace(['.', '-'], " "));
+    let tells = version[..] >= [6, 1][..] && read("/proc/pressure/cpu").is_some();
+    tells.then(|| read("/proc/pressure/irq").is_some())
+}
+
+/// Whether the option is in effect, going by /proc/stat. Time in hard interrupts shows that it is.
+/// A kernel that has just booted may have less than a tick of that, so then the build decides.
+fn accounts_irq_time(stat: &str, is_built_in: Option<bool>) -> Option<bool> {
+    /// After 100 s of work, the timer's interrupts alone have taken a tick.
+    const AMPLE_TICKS: u64 = 10_000;
+    let [user, nice, system, _, _, irq, ..] = numbers(stat.lines().next()?)[..] else {
+        return None;
+    };
+    match is_built_in {
+        Some(false) => Some(false),
+        _ if irq > 0 => Some(true),
+        _ if user + nice + system >= AMPLE_TICKS => Some(false),
+        _ => is_built_in,
     }
 }
 
@@ -152,4 +180,20 @@ pub(super) fn listen_overflows() -> Option<u64> {
     let mut rows =
         table.lines().filter(|line| line.starts_with("TcpExt:")).map(str::split_whitespace);
     rows.next()?.zip(rows.next()?).find(|(name, _)| *name == "ListenOverflows")?.1.parse().ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_fresh_boot_does_not_pass_for_a_kernel_without_irq_time_accounting() {
+        let fresh = "cpu  20 0 90 300 0 0 1 0 0 0";
+        for is_built_in in [None, Some(false), Some(true)] {
+            assert_eq!(accounts_irq_time(fresh, is_built_in), is_built_in);
+        }
+        assert_eq!(accounts_irq_time("cpu  20 0 90 300 0 2 1 0 0 0", None), Some(true));
+        assert_eq!(accounts_irq_time("cpu  9000 0 9000 300 0 0 700 0", Some(true)), Some(false));
+        assert_eq!(accounts_irq_time("", None), None);
+    }
 }
