@@ -24,6 +24,8 @@ pub struct Host {
     pub cpu: Option<String>,
     /// The cores that hotcold may use.
     pub cores: usize,
+    /// The physical cores that those belong to. Missing where the system cannot pin.
+    pub physical_cores: Option<usize>,
     /// The cores to pin workers to, the best first. Empty where the system cannot pin.
     pub core_order: Vec<usize>,
     /// The CPU time that a cgroup allows all workers together, in cores.

@@ -33,6 +33,17 @@ pub fn about_quota(host: &Host) -> Option<Problem> {
     ))
 }
 
+/// The warning about a host whose cores are all hardware threads of one physical core.
+pub fn about_siblings(host: &Host) -> Option<Problem> {
+    let place = host.name().map_or_else(String::new, |name| format!("on {name}, "));
+    (host.physical_cores == Some(1) && host.core_order.len() > 1).then(|| {
+        Problem::new(
+            format!("{place}the cores are hardware threads of one physical core, so the workers slow each other down"),
+            "Give hotcold two physical cores. In a cloud, that often takes four virtual CPUs.",
+        )
+    })
+}
+
 /// The warning about guests that ran without KVM.
 pub fn emulated() -> Problem {
     Problem::new(
@@ -264,7 +275,10 @@ fn about_setup(manifest: &Manifest) -> Vec<Problem> {
                 "Expect wider intervals, and raise `repetitions`.",
             );
         }
-        about_quota(host).into_iter().for_each(|it| warn(it.cause, &it.remedy));
+        about_quota(host)
+            .into_iter()
+            .chain(about_siblings(host))
+            .for_each(|it| warn(it.cause, &it.remedy));
         if let Some(governor) = host.governor.as_ref().filter(|governor| *governor != "performance")
         {
             warn(
@@ -276,4 +290,20 @@ fn about_setup(manifest: &Manifest) -> Vec<Problem> {
         }
     }
     warnings
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn two_threads_of_one_core_do_not_pass_for_two_cores() {
+        let warns = |physical_cores, core_order| {
+            about_siblings(&Host { physical_cores, core_order, ..Host::default() }).is_some()
+        };
+        assert!(warns(Some(1), vec![1, 0]));
+        assert!(
+            !warns(Some(2), vec![1, 0]) && !warns(Some(1), vec![0]) && !warns(None, vec![1, 0])
+        );
+    }
 }

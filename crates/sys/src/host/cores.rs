@@ -1,14 +1,27 @@
 //! The order in which workers are given cores.
 
 use std::cmp::Reverse;
+use std::collections::BTreeSet;
 
 /// Where a logical core sits.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy)]
 pub struct CoreLocation {
     pub package: u64,
     pub physical_core: u64,
     /// Its top frequency, which tells the fast cores of a hybrid processor from the slow ones.
     pub top_khz: u64,
+}
+
+impl CoreLocation {
+    /// Equal for the threads of one physical core, even if they report different frequencies.
+    fn place(&self) -> (u64, u64) {
+        (self.package, self.physical_core)
+    }
+}
+
+/// How many physical cores these logical ones belong to.
+pub fn count_physical(allowed: &[usize], location_of: impl Fn(usize) -> CoreLocation) -> usize {
+    allowed.iter().map(|core| location_of(*core).place()).collect::<BTreeSet<_>>().len()
 }
 
 /// Orders the cores from best to worst. It stays in one package while it can, and prefers fast
@@ -27,11 +40,10 @@ pub fn order_cores(allowed: &[usize], location_of: impl Fn(usize) -> CoreLocatio
     locations.sort_by_key(|(core, location)| {
         Reverse((location.package == home.package, location.top_khz, *core))
     });
-    let is_alone = locations.iter().all(|(_, location)| *location == home);
-    let is_first = |index: &usize| {
-        is_alone || locations[..*index].iter().all(|(_, location)| *location != locations[*index].1)
-    };
-    (0..locations.len()).filter(is_first).map(|index| locations[index].0).collect()
+    let is_alone = locations.iter().all(|(_, location)| location.place() == home.place());
+    let mut taken = BTreeSet::new();
+    locations.retain(|(_, location)| is_alone || taken.insert(location.place()));
+    locations.into_iter().map(|(core, _)| core).collect()
 }
 
 #[cfg(test)]
@@ -50,5 +62,16 @@ mod tests {
         assert_eq!(order(&[0, 1]), [1, 0]);
         assert_eq!(order(&[3]), [3]);
         assert!(order(&[]).is_empty());
+    }
+
+    #[test]
+    fn threads_that_report_different_frequencies_are_still_one_core() {
+        let location = |core: usize| CoreLocation {
+            package: 0,
+            physical_core: core as u64 / 2,
+            top_khz: 3_000_000 + core as u64,
+        };
+        assert_eq!(order_cores(&[0, 1, 2, 3], location), [3, 1]);
+        assert_eq!((count_physical(&[0, 1], location), count_physical(&[1, 2], location)), (1, 2));
     }
 }

@@ -29,6 +29,8 @@ pub fn describe() -> Result<Host, Problem> {
         limits: [("descriptors".to_owned(), limits::most_descriptors()?)].into(),
         cpu_quota_cores: throttling().map(|throttling| throttling.quota_cores),
         core_order: cores::order_cores(&allowed, system::location_of),
+        physical_cores: Some(cores::count_physical(&allowed, system::location_of))
+            .filter(|count| *count > 0),
         ..Host::default()
     };
     system::complete(&mut host);
