@@ -1,6 +1,6 @@
 //! Host facts from /proc and /sys.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::Path;
 
@@ -77,7 +77,7 @@ pub(super) fn complete(host: &mut Host) {
     let cpu = read("/proc/cpuinfo").unwrap_or_default();
     let memory = read("/proc/meminfo").unwrap_or_default();
     let core = host.core_order.first().unwrap_or(&0);
-    host.cpu = field(&cpu, "model name").map(str::to_owned);
+    host.cpu = processor(&cpu);
     host.memory_bytes = bytes(&memory, "MemTotal");
     host.governor = read(format!("{CPUS}/cpu{core}/cpufreq/scaling_governor"));
     host.turbo = turbo_switch().map(|(_, off, state)| state != off);
@@ -98,6 +98,18 @@ pub(super) fn complete(host: &mut Host) {
     if let [first, last] = numbers(&range)[..] {
         host.limits.insert("ports".into(), (last + 1).saturating_sub(first));
     }
+}
+
+/// The processor's model. arm64 gives no name, so there it is the codes of each kind of core.
+fn processor(cpuinfo: &str) -> Option<String> {
+    let codes = |core: &str| {
+        let (maker, part) = (field(core, "CPU implementer")?, field(core, "CPU part")?);
+        Some(format!("implementer {maker} part {part}"))
+    };
+    field(cpuinfo, "model name").map(str::to_owned).or_else(|| {
+        let kinds: BTreeSet<String> = cpuinfo.split("\n\n").filter_map(codes).collect();
+        (!kinds.is_empty()).then(|| format!("Arm {}", Vec::from_iter(kinds).join(" and ")))
+    })
 }
 
 /// Whether the kernel was built with IRQ_TIME_ACCOUNTING. Since Linux 6.1, a kernel that reports
@@ -185,6 +197,17 @@ pub(super) fn listen_overflows() -> Option<u64> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn an_arm_processor_is_named_by_its_codes() {
+        let core = |part: &str| format!("CPU implementer : 0x41\nCPU part : {part}\n\n");
+        assert_eq!(
+            processor(&["0xd0b", "0xd05", "0xd05"].map(core).concat()).unwrap(),
+            "Arm implementer 0x41 part 0xd05 and implementer 0x41 part 0xd0b"
+        );
+        assert_eq!(processor("model name : Xeon").unwrap(), "Xeon");
+        assert_eq!(processor("processor : 0"), None);
+    }
 
     #[test]
     fn a_fresh_boot_does_not_pass_for_a_kernel_without_irq_time_accounting() {
