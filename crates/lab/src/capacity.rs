@@ -6,6 +6,7 @@ use hotcold_experiment::parameter::Param;
 use hotcold_experiment::plan::{Planned, workers};
 use hotcold_model::catalogue::BLOCKING;
 use hotcold_model::text::{self, counted, grouped};
+use hotcold_model::wire::host::Host;
 use hotcold_model::wire::load::{SPARE_DESCRIPTORS, real_server_capacity};
 use hotcold_model::{Problem, share};
 use hotcold_sys::limits::raising;
@@ -47,6 +48,7 @@ pub fn check_rig(testbed: &Testbed, planned: &Planned) -> Result<(), Problem> {
         })
     })
     .and_then(|()| check_lighttpd(&testbed.machines[0], planned))
+    .and_then(|()| check_threads(testbed.server(), planned))
     .and_then(|()| check_ports(testbed, planned, &layout));
     checked.map_err(|problem| {
         problem.within(format!("a pool of {}", counted(point.connections().into(), "connection")))
@@ -108,6 +110,38 @@ fn check_lighttpd(machine: &Machine, planned: &Planned) -> Result<(), Problem> {
     let remedy =
         format!("raise `server_workers`, or use fewer connections{}", raise.unwrap_or_default());
     Err(Problem::new(cause, remedy))
+}
+
+/// Checks a server that has a thread for each connection against the limit of one process, which
+/// FreeBSD and macOS have.
+fn check_threads(host: &Host, planned: &Planned) -> Result<(), Problem> {
+    /// The main thread, and Apache's listener and starter.
+    const OWN_THREADS: u32 = 3;
+    let point = &planned.point;
+    let held = share::of(point.connections(), point.server_workers as usize, 0);
+    let serving = match planned.server.as_str() {
+        "threads" => held,
+        "apache-event" => real_server_capacity(held, point.hot_count()),
+        _ => return Ok(()),
+    };
+    let (needed, most) = (u64::from(serving + OWN_THREADS), host.limit("threads"));
+    if needed <= most {
+        return Ok(());
+    }
+    let cause = format!(
+        "{} needs {} threads in one process, but the limit{} is {}",
+        planned.server,
+        grouped(needed),
+        host.name().map_or_else(String::new, |name| format!(" on {name}")),
+        grouped(most)
+    );
+    let raise = match host.system.as_str() {
+        "FreeBSD" => {
+            format!(", or run `sudo sysctl kern.threads.max_threads_per_proc={}`", 2 * needed)
+        }
+        _ => String::new(),
+    };
+    Err(Problem::new(cause, format!("use fewer connections or another backend{raise}")))
 }
 
 fn check_ports(testbed: &Testbed, planned: &Planned, layout: &Layout) -> Result<(), Problem> {
@@ -247,4 +281,31 @@ fn needs(testbed: &Testbed, rigs: &[&Planned]) -> BTreeMap<usize, Need> {
         }
     }
     needs
+}
+
+#[cfg(test)]
+mod tests {
+    use hotcold_experiment::parameter::{Point, Pool};
+
+    use super::*;
+
+    #[test]
+    fn a_thread_for_each_connection_has_to_fit_the_limit_of_a_process() {
+        let limits = [("threads".to_owned(), 1500)].into();
+        let freebsd = Host { system: "FreeBSD".into(), limits, ..Host::default() };
+        let check = |host: &Host, server: &str, pool: u32, server_workers: u32| {
+            let point = Point { pool: Pool::Connections(pool), server_workers, ..Point::default() };
+            check_threads(
+                host,
+                &Planned { point, server: server.into(), external: false, baseline: 0 },
+            )
+        };
+        let refusal = check(&freebsd, "threads", 2000, 1).unwrap_err();
+        assert!(refusal.remedy.contains("kern.threads.max_threads_per_proc"), "{refusal}");
+        assert!(check(&freebsd, "apache-event", 1400, 1).is_err());
+        assert!(check(&freebsd, "threads", 1400, 1).is_ok());
+        assert!(check(&freebsd, "threads", 2000, 2).is_ok());
+        assert!(check(&freebsd, "kqueue", 2000, 1).is_ok());
+        assert!(check(&Host::default(), "threads", 2000, 1).is_ok());
+    }
 }

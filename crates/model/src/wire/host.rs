@@ -45,7 +45,7 @@ pub struct Host {
     pub irq_time_accounting: Option<bool>,
     /// The hypervisor, or `none`.
     pub virtualisation: Option<String>,
-    /// Resource limits: `descriptors` is the most that one process can have.
+    /// Resource limits: `descriptors` and `threads` are the most that one process can have.
     pub limits: BTreeMap<String, u64>,
     /// Kernel settings that affect sockets.
     pub sysctls: BTreeMap<String, String>,

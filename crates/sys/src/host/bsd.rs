@@ -41,6 +41,10 @@ pub(super) fn complete(host: &mut Host) {
         sysctl("kern.vm_guest").or_else(|| number("kern.hv_vmm_present").map(on_macos));
     host.sysctls = table(&SYSCTLS);
     host.mitigations = table(&MITIGATIONS);
+    let threads = number("kern.threads.max_threads_per_proc");
+    if let Some(most) = threads.or_else(|| number("kern.num_taskthreads")) {
+        host.limits.insert("threads".into(), most);
+    }
     if let (Some(first), Some(last)) =
         (number("net.inet.ip.portrange.first"), number("net.inet.ip.portrange.last"))
     {
