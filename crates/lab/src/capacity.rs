@@ -87,7 +87,7 @@ fn check_descriptors(
     let spread = enough.filter(|_| !is_fixed).map_or("use fewer connections".into(), |count| {
         format!("spread the pool with `--set {key}={count}`")
     });
-    let raise = format!(", or {}", raising(needed));
+    let raise = format!(", or {}", raising(&machine.host.system, needed));
     Err(Problem::new(cause, spread + if cap < hard { "" } else { &raise }))
 }
 
@@ -106,7 +106,8 @@ fn check_lighttpd(machine: &Machine, planned: &Planned) -> Result<(), Problem> {
         grouped(most),
         on_host(machine)
     );
-    let raise = (needed <= u16::MAX.into()).then(|| format!(", or {}", raising(needed)));
+    let raise = (needed <= u16::MAX.into())
+        .then(|| format!(", or {}", raising(&machine.host.system, needed)));
     let remedy =
         format!("raise `server_workers`, or use fewer connections{}", raise.unwrap_or_default());
     Err(Problem::new(cause, remedy))
@@ -259,7 +260,10 @@ fn check_workers(testbed: &Testbed, rigs: &[&Planned]) -> Result<(), Problem> {
             );
             return Err(Problem::new(
                 cause,
-                format!("use fewer connections or workers, or {}", raising(needed)),
+                format!(
+                    "use fewer connections or workers, or {}",
+                    raising(&machine.host.system, needed)
+                ),
             ));
         }
     }

@@ -9,6 +9,12 @@ const UNLIMITED: u64 = 1 << 20;
 /// The sysctl that caps one process's descriptors, whatever its hard limit is.
 const CEILING: &str = if cfg!(target_os = "linux") { "fs.nr_open" } else { "kern.maxfilesperproc" };
 
+const SYSTEM: &str = match () {
+    () if cfg!(target_os = "linux") => "Linux",
+    () if cfg!(target_os = "freebsd") => "FreeBSD",
+    () => "Darwin",
+};
+
 fn limits() -> Result<(rlim_t, rlim_t), Problem> {
     getrlimit(Resource::RLIMIT_NOFILE).cannot("read the descriptor limit")
 }
@@ -22,9 +28,17 @@ pub fn most_descriptors() -> Result<u64, Problem> {
     Ok(crate::sysctl::number(CEILING).map_or(hard, |ceiling| ceiling.min(hard)))
 }
 
-/// Advice on raising the descriptor limit to `needed`, worded to end a remedy.
-pub fn raising(needed: u64) -> String {
-    format!("raise the limit: `ulimit -Hn {needed}` as root, or `nofile` in limits.conf")
+/// Advice on raising the descriptor limit to `needed`, worded to end a remedy. `system` is the
+/// kernel's name, as in `Host::system`.
+pub fn raising(system: &str, needed: u64) -> String {
+    let ceiling = format!("`sudo sysctl kern.maxfilesperproc={needed}`");
+    match system {
+        "Linux" => {
+            format!("raise the limit: `ulimit -Hn {needed}` as root, or `nofile` in limits.conf")
+        }
+        "FreeBSD" => format!("raise the limit: {ceiling}, and `openfiles` in login.conf"),
+        _ => format!("raise the limit: {ceiling}, and `maxfiles` with `launchctl limit`"),
+    }
 }
 
 /// Fails if more descriptors are needed than the limit `most` allows.
@@ -38,7 +52,7 @@ pub fn check_descriptors(needed: u64, most: u64) -> Result<(), Problem> {
             text::grouped(needed),
             text::grouped(most)
         ),
-        format!("use fewer connections, or {}", raising(needed)),
+        format!("use fewer connections, or {}", raising(SYSTEM, needed)),
     ))
 }
 
@@ -74,4 +88,20 @@ pub fn blame_client(error: std::io::Error) -> Result<std::io::Error, Problem> {
         _ => return Ok(error),
     };
     Err(Problem::new(format!("the client reached a limit of its own machine: {error}"), remedy))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_system_is_told_of_its_own_settings() {
+        let settings =
+            [("Linux", "limits.conf"), ("FreeBSD", "login.conf"), ("Darwin", "launchctl")];
+        for (system, _) in settings {
+            for (owner, setting) in settings {
+                assert_eq!(raising(system, 9000).contains(setting), owner == system);
+            }
+        }
+    }
 }
