@@ -104,6 +104,11 @@ impl Stream {
                     Err(error) => Err(error.into()),
                 }
             }
+            // macOS returns this after a failed connect, and keeps the cause in the socket.
+            Err(rustix::io::Errno::PIPE) if !cfg!(target_os = "linux") && !self.is_pipe() => {
+                let cause = rustix::net::sockopt::socket_error(&self.input)?.err();
+                Err(cause.unwrap_or(rustix::io::Errno::PIPE).into())
+            }
             other => Ok(other?),
         }
     }
