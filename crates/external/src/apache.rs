@@ -8,8 +8,9 @@ use hotcold_sys::process_tree::is_root;
 
 use crate::real_server::{NEVER_S, RealServer, Setup, TCP};
 
-/// Where Debian, Red Hat, Arch, SUSE, Alpine, FreeBSD, Homebrew and macOS keep the modules.
-const MODULE_DIRECTORIES: [&str; 8] = [
+/// Where Debian, Red Hat, Arch, SUSE, Alpine, FreeBSD, Homebrew (on Arm and on Intel) and macOS
+/// keep the modules.
+const MODULE_DIRECTORIES: [&str; 9] = [
     "/usr/lib/apache2/modules",
     "/usr/lib64/httpd/modules",
     "/usr/lib/httpd/modules",
@@ -17,6 +18,7 @@ const MODULE_DIRECTORIES: [&str; 8] = [
     "/usr/lib/apache2",
     "/usr/local/libexec/apache24",
     "/opt/homebrew/lib/httpd/modules",
+    "/usr/local/lib/httpd/modules",
     "/usr/libexec/apache2",
 ];
 
