@@ -9,16 +9,19 @@ use super::cores::CoreLocation;
 use crate::sysctl::{number, sysctl};
 
 /// The sysctls to record. Those that this system lacks are skipped.
-const SYSCTLS: [&str; 9] = [
+const SYSCTLS: [&str; 12] = [
     "kern.ipc.maxsockets",
     "kern.ipc.soacceptqueue",
     "kern.ipc.somaxconn",
     "kern.maxfiles",
     "kern.maxfilesperproc",
+    "net.inet.ip.intr_queue_maxlen",
     "net.inet.ip.portrange.first",
     "net.inet.ip.portrange.last",
     "net.inet.tcp.recvspace",
     "net.inet.tcp.sendspace",
+    "net.isr.dispatch",
+    "net.isr.maxthreads",
 ];
 
 const MITIGATIONS: [&str; 4] = [
