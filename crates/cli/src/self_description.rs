@@ -92,7 +92,7 @@ pub fn schema() -> Result<(), Exit> {
     keys.extend(SETTINGS.iter().map(|setting| {
         (setting.key.to_owned(), described(scalar(), setting.help, setting.default))
     }));
-    keys["tool"] = programs.clone();
+    keys.insert("tool".into(), programs.clone());
     keys["generator"] = json!({"anyOf": [keys["generator"], programs]});
     let baseline = json!({"anyOf": [{"type": "string"}, table(parameters.clone())]});
     keys.insert(

@@ -49,7 +49,7 @@ impl Ledger {
         }
     }
 
-    /// Whether the server has answered nothing at all for a whole timeout.
+    /// Whether the server has answered nothing at all for two timeouts.
     pub fn fell_silent(&self) -> bool {
         self.tally.fell_silent
     }
@@ -72,7 +72,12 @@ impl Ledger {
         if sent_ns >= self.last_answer_ns {
             self.unanswered_since_ns = self.unanswered_since_ns.min(sent_ns);
         }
-        if now_ns.saturating_sub(self.unanswered_since_ns) >= self.timeout_ns {
+        let silence_ns = now_ns.saturating_sub(self.unanswered_since_ns);
+        if silence_ns >= self.timeout_ns && self.window.span().contains(&self.unanswered_since_ns) {
+            self.tally.longest_silence_ns = self.tally.longest_silence_ns.max(silence_ns);
+        }
+        // After the first timeout, new connections get their chance.
+        if silence_ns >= 2 * self.timeout_ns {
             self.note_last_answer();
             self.tally.fell_silent = true;
         }

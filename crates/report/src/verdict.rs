@@ -97,6 +97,9 @@ fn clause(reason: &Reason) -> String {
             percent(share),
             in_brackets(losses)
         ),
+        Reason::Silence(length) => {
+            format!("the server answered nothing for at least {}", duration(length))
+        }
         Reason::Starved(count) => {
             format!("{} got no reply in the measured time", counted(count, "hot connection"))
         }

@@ -202,6 +202,10 @@ fn overloaded(m: &Measurement) -> Option<Reason> {
     missed_rate(m)
         .or_else(|| (share > FAILURES).then(|| Reason::RequestsLost(share, losses(m))))
         .or((starved > 0).then_some(Reason::Starved(starved)))
+        .or_else(|| {
+            let silence_ns = m.tally.as_ref()?.longest_silence_ns;
+            (silence_ns > 0).then(|| Reason::Silence(Duration::from_nanos(silence_ns)))
+        })
 }
 
 fn latency_bound(m: &Measurement) -> Option<Reason> {

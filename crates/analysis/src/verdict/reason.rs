@@ -36,6 +36,8 @@ pub enum Reason {
     MissedRate(f64, f64),
     /// The share of the requests that failed or got no reply.
     RequestsLost(f64, Losses),
+    /// The server answered nothing for this long, and then went on.
+    Silence(Duration),
     /// This many hot connections got no reply at all.
     Starved(u64),
     /// The server's pauses are too rare for the window. Holds the pause's length, then the

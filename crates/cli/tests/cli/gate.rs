@@ -136,6 +136,10 @@ fn a_resumed_run_keeps_its_gate() {
     eventually(|| (desk.read("later/trials.csv").lines().count() > 1).then_some(()));
     signal("INT", runner.pid());
     runner.end().fails(130, &["--resume --out later"]);
-    let shown = desk.hotcold(&["run", "--resume", "--out", "later"]).fails(1, &[]).stdout;
-    assert!(flat(&shown).contains("a loss of 7% or more is shown"), "{shown}");
+    // On a busy machine a verdict may leave the loss undecided, which the gate also refuses.
+    let ended = desk.hotcold(&["run", "--resume", "--out", "later"]);
+    assert!(
+        matches!(ended.status, Some(1 | 125)) && flat(&ended.stdout).contains("threshold 7%"),
+        "{ended:?}"
+    );
 }

@@ -202,8 +202,8 @@ fn a_run_that_a_spreadsheet_saved_again_draws_the_same() {
     for file in desk.hotcold(&["plot", "out", "--out", "again"]).succeeds().stdout.lines() {
         assert_eq!(desk.read(file), desk.read(&file.replace("again", "out/plots")));
     }
-    desk.write("out/trials.csv", desk.read("out/trials.csv").replace(',', ";"));
-    desk.hotcold(&["plot", "out"]).fails(2, &["trials.csv:1", "comma-separated"]);
+    desk.write("out/trials.csv", desk.read("out/trials.csv").replace(',', "|"));
+    desk.hotcold(&["plot", "out"]).fails(2, &["trials.csv:1", "save it as CSV"]);
     desk.write("out/run.json", "{\"format\": 99}");
     desk.hotcold(&["plot", "out"]).fails(2, &["format 99", "update hotcold"]);
 }

@@ -181,7 +181,9 @@ pub struct Tally {
     pub send_lag: Histogram,
     /// The longest time in a window for which the client itself did not run.
     pub longest_stall_ns: u64,
-    /// Whether the server answered nothing at all for a whole timeout.
+    /// The longest time without any answer that began in a window, if it outlasted the timeout.
+    pub longest_silence_ns: u64,
+    /// Whether the server answered nothing at all for two timeouts.
     pub fell_silent: bool,
     /// The measured time up to the server's last answer, or its last before it fell silent.
     pub answered_until_ns: u64,
@@ -228,6 +230,7 @@ impl Tally {
             latency_max_ns: most(|part| part.latency_max_ns),
             send_lag: merged(|part| &part.send_lag),
             longest_stall_ns: most(|part| part.longest_stall_ns),
+            longest_silence_ns: most(|part| part.longest_silence_ns),
             fell_silent: parts.iter().any(|part| part.fell_silent),
             answered_until_ns: parts.iter().map(|part| part.answered_until_ns).min().unwrap_or(0),
         }

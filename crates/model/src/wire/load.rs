@@ -57,7 +57,7 @@ pub struct Measured {
     pub pauses: Pauses,
     /// Whether the window opened and closed at the end of a pause.
     pub on_pauses: bool,
-    /// Whether the server answered nothing at all for a whole timeout, which ends a window early.
+    /// Whether the server answered nothing at all for two timeouts, which ends a window early.
     pub fell_silent: bool,
 }
 
