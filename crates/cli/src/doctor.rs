@@ -194,6 +194,9 @@ fn machine(host: &Host) -> Vec<Finding> {
             "1, so every trial is client-bound",
             Some("taskset -c 0,1 hotcold run, on a machine with two cores"),
         ),
+        _ if let Some(siblings) = warning::about_siblings(host) => {
+            finding("cores", siblings.cause, Some(&siblings.remedy))
+        }
         [server, client, ..] => finding(
             "cores",
             format!(

@@ -132,12 +132,17 @@ impl Ledger {
 
     #[inline]
     pub fn end(&mut self, slot: u32, ticket: &Ticket, outcome: RequestEnd, now_ns: u64) {
+        let pauses = self.window.pauses;
         self.window.note_reply(ticket.sent_ns, now_ns);
         match outcome {
             RequestEnd::Completed(_) | RequestEnd::Failed(Failure::Status | Failure::Malformed) => {
                 (self.last_answer_ns, self.unanswered_since_ns) = (now_ns, u64::MAX)
             }
-            _ => self.note_loss(ticket.sent_ns, now_ns),
+            _ => {
+                // A gap that ends without an answer is no pause: the server may never go on.
+                self.window.pauses = pauses;
+                self.note_loss(ticket.sent_ns, now_ns)
+            }
         }
         let (tally, span) = (&mut self.tally, self.window.span());
         tally.in_flight_ns += now_ns.min(span.end).saturating_sub(ticket.sent_ns.max(span.start));

@@ -79,9 +79,11 @@ pub fn supervise(spec: &ServerSpec, control: &mut Control) -> Result<(), Problem
         check(&mut tree)?;
         scratch.trim_output();
         let (cpu_ns, uncounted_children) = (tree.cpu_ns(), tree.uncounted_children());
-        // The server cannot run while this supervisor uses its core, so leave that time out.
+        // The server cannot run while this supervisor uses its core, so leave that time out. On
+        // macOS nothing is pinned, so the two do not share a core.
         let own_ns = clock::cpu_ns() + ended_cpu_ns() - tree.reaped_cpu_ns();
-        let wall_ns = clock::now_ns().saturating_sub(own_ns);
+        let wall_ns =
+            clock::now_ns().saturating_sub(if cfg!(target_os = "macos") { 0 } else { own_ns });
         control.answer(&Answer::Usage(Usage {
             cpu_ns,
             wall_ns,
