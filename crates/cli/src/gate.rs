@@ -27,10 +27,11 @@ impl Gate {
         }
     }
 
-    /// If the flag was given, a failure to measure exits as undecided, so that `git bisect run`
-    /// skips the commit.
-    pub fn translate(self, failure: Exit) -> Exit {
-        if self.is_set() { failure.undecided_if_failed() } else { failure }
+    /// If the flag was given, a failure to measure or to print exits as undecided, so that
+    /// `git bisect run` skips the commit.
+    pub fn translate(self, outcome: Result<(), Exit>) -> Result<(), Exit> {
+        let outcome = outcome.and_then(|()| Ok(crate::terminal::check_output()?));
+        if self.is_set() { outcome.map_err(Exit::undecided_if_failed) } else { outcome }
     }
 
     /// The flag with its value and a leading space, to append to a suggested command.

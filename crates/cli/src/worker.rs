@@ -146,6 +146,7 @@ fn make_load(control: &mut Control) -> Result<(), Problem> {
             Order::Measure(window) => Answer::Measured(client.measure(*window)?),
             Order::Stop => client.stop().map(|()| Answer::Stopped)?,
             Order::Verify => Answer::Verified(client.verify()?),
+            Order::Probe => Answer::Probed(client.probe()?),
             Order::Report(id) => {
                 Answer::Tally(client.report(*id).ok_or_else(|| unexpected(&order))?.into())
             }

@@ -174,7 +174,7 @@ metrics! {
     /// The share of a measuring core that a hypervisor took, on the worst affected core.
     StealCpu = "steal_cpu": Rig, "Steal", "share", Neither, Mean, |m| m.noise.map(|noise| noise.steal);
     /// The share of a measuring core that other processes took, on the worst affected core.
-    OtherCpu = "other_cpu": Rig, "Other processes", "share", Neither, Mean, |m| m.noise.map(|noise| noise.others);
+    OtherCpu = "other_cpu": Rig, "Other processes", "share", Neither, Mean, |m| m.noise.filter(|_| !m.are_others_unknown).map(|noise| noise.others);
     /// The total length of the windows.
     MeasuredS = "measured_s": Load, "Measured time", "s", Neither, Mean, |m| count(m, |t| t.window_ns).map(|ns| ns / 1e9);
     /// The time under load before the windows: warm-up and settling.

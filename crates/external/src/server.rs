@@ -78,7 +78,7 @@ pub fn supervise(spec: &ServerSpec, control: &mut Control) -> Result<(), Problem
         }
         check(&mut tree)?;
         scratch.trim_output();
-        let (cpu_ns, uncounted_children) = (tree.cpu_ns(), tree.uncounted_children());
+        let (cpu_ns, discarded) = (tree.cpu_ns(), tree.discarded());
         // The server cannot run while this supervisor uses its core, so leave that time out. On
         // macOS nothing is pinned, so the two do not share a core.
         let own_ns = clock::cpu_ns() + ended_cpu_ns() - tree.reaped_cpu_ns();
@@ -87,7 +87,8 @@ pub fn supervise(spec: &ServerSpec, control: &mut Control) -> Result<(), Problem
         control.answer(&Answer::Usage(Usage {
             cpu_ns,
             wall_ns,
-            uncounted_children,
+            uncounted_exits: discarded.ended,
+            uncounted_forks: discarded.started_at_most,
             ..Usage::default()
         }))?;
     }

@@ -125,15 +125,20 @@ impl<'a> Session<'a> {
         self.members.values_mut().try_for_each(|member| member.awake(Rig::verify))?;
 
         // CPU time that a server hides would pass for that of other processes.
-        let is_hidden = self.members.values().any(|member| member.rig.hides_cpu_time);
-        let known = |noise: Noise| if is_hidden { Noise { others: 0.0, ..noise } } else { noise };
+        let hiding = self.members.iter().filter(|(_, member)| member.rig.hides_cpu_time);
+        let hiding: Vec<RigId> = hiding.map(|(id, _)| *id).collect();
         let measure = |spot @ (testbed, index): Spot| {
             let (point, id) = (&self.task.plan.points[index].point, self.rig_id(spot));
             let noise = self.own_noise.get(&spot).copied();
+            let are_others_unknown =
+                if noise.is_some() { hiding.contains(&id) } else { !hiding.is_empty() };
+            let known =
+                |it: Noise| if are_others_unknown { Noise { others: 0.0, ..it } } else { it };
             let measurement = Measurement {
                 cold: point.cold_count(),
                 offered_per_s: point.rate,
                 noise: noise.or_else(|| after[testbed].noise_since(&before[testbed])).map(known),
+                are_others_unknown,
                 throttling: after[testbed].throttling_since(&before[testbed]),
                 listen_overflows: after[testbed].overflows_since(&at_start[testbed]),
                 stray_pause: self.stray_pauses.get(&spot).copied(),
@@ -197,7 +202,7 @@ impl<'a> Session<'a> {
         let (paces, mut rng) = (self.paces.clone(), self.rng.clone());
         self.rng.jump();
         for turn in slices::order(groups, |spot| paces[&spot].exchanges_per_s(), &mut rng) {
-            if self.member(turn[0].rig).rig.is_given_up {
+            if turn.iter().all(|slice| !self.member(slice.rig).rig.takes(slice.point.1)) {
                 continue;
             }
             self.give_turn(turn[0].rig, |session| {
@@ -294,7 +299,7 @@ impl<'a> Session<'a> {
     fn slice(&mut self, spot: Spot, count: u32) -> Result<Pauses, Problem> {
         let Task { experiment, plan, .. } = self.task;
         let (planned, pace, id) = (&plan.points[spot.1], self.paces[&spot], self.rig_id(spot));
-        if self.member(id).rig.is_given_up {
+        if !self.member(id).rig.takes(spot.1) {
             return Ok(Pauses::default());
         }
         let latest = self.latest.replace(spot).filter(|latest| self.rig_id(*latest) == id);

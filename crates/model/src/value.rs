@@ -108,7 +108,7 @@ pub fn unless<T>(
 /// `100/5s`.
 pub fn rate(typed: &str) -> Result<f64, Problem> {
     let (count, span) = typed.split_once('/').unwrap_or((typed, "s"));
-    let one = if span.trim().starts_with(|c: char| c.is_ascii_digit()) { "" } else { "1" };
+    let one = if span.trim().starts_with(char::is_alphabetic) { "1" } else { "" };
     let span = duration(&format!("{one}{span}"), Duration::from_nanos(1)..=MAX_DURATION).ok();
     let number = scaled(count, &[("k", 1e3), ("m", 1e6)])
         .zip(span)

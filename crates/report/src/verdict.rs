@@ -64,6 +64,14 @@ fn clause(reason: &Reason) -> String {
         Reason::StoppedAnswering(Some(after)) => {
             format!("the server stopped answering after {} of measured time", duration(after))
         }
+        Reason::Swamped(after) => format!(
+            "after {} of measured time, the server answered nothing within the timeout for as long as the load was on",
+            duration(after)
+        ),
+        Reason::PartlySilent => {
+            "part of the server stopped answering: at the end, only some connections got a reply"
+                .into()
+        }
         Reason::ColdSilent(count) => {
             format!("{} did not answer at the end", counted(count, "cold connection"))
         }

@@ -256,7 +256,15 @@ fn each_row(
         cell.split_once(',').is_some_and(|(_, after)| after.len() != 3)
             && number(cell, true).is_some()
     };
-    let has_decimal_commas = records.iter().flatten().any(is_decimal);
+    // Names, labels and the user's own columns may hold any text.
+    let numeric_params = naming.iter().filter(|(_, is_numeric)| *is_numeric);
+    let numeric: Vec<usize> = (Metric::ALL.iter().map(|metric| metric.name()))
+        .chain(numeric_params.map(|(param, _)| param.column()))
+        .filter_map(|name| indices.get(name).copied())
+        .collect();
+    let has_decimal_commas = records
+        .iter()
+        .any(|record| numeric.iter().filter_map(|index| record.get(*index)).any(is_decimal));
     let mut records = records.into_iter().peekable();
     while let Some(record) = records.next() {
         let is_short = record.len() < header.iter().filter(|name| !name.is_empty()).count();

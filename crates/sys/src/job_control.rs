@@ -1,5 +1,6 @@
 //! Ctrl-Z for a process whose children are in process groups of their own.
 
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::{io, thread};
 
@@ -10,6 +11,13 @@ use signal_hook::iterator::Signals;
 use crate::process_tree::signal_descendants;
 
 static CHANGES: AtomicU32 = AtomicU32::new(0);
+static SPARED: Mutex<Vec<u32>> = Mutex::new(Vec::new());
+
+/// Keeps a detached child running on Ctrl-Z. If it were stopped and this process were then killed,
+/// nothing would ever continue it.
+pub fn spare(pid: u32) {
+    SPARED.lock().expect("no holder panics").push(pid);
+}
 
 /// From now on, Ctrl-Z also stops every descendant of this process, until this process goes on.
 pub fn suspend_together() -> io::Result<()> {
@@ -17,10 +25,11 @@ pub fn suspend_together() -> io::Result<()> {
     let watch = move || {
         for _ in signals.forever() {
             CHANGES.fetch_add(1, Ordering::SeqCst);
+            let spared = SPARED.lock().expect("no holder panics").clone();
             // The second pass stops what was started during the first.
-            (0..2).for_each(|_| signal_descendants(Signal::SIGSTOP));
+            (0..2).for_each(|_| signal_descendants(Signal::SIGSTOP, &spared));
             let _ = raise(Signal::SIGSTOP);
-            signal_descendants(Signal::SIGCONT);
+            signal_descendants(Signal::SIGCONT, &spared);
             CHANGES.fetch_add(1, Ordering::SeqCst);
         }
     };

@@ -85,7 +85,7 @@ impl Worker {
             | Order::Measure(_)
             | Order::Generate(_) => "measuring",
             Order::Stop => "draining",
-            Order::Verify | Order::Report(_) => "verifying the pool",
+            Order::Verify | Order::Probe | Order::Report(_) => "verifying the pool",
         };
         self.channel.send(order);
     }

@@ -86,12 +86,12 @@ impl Verdict {
 
 fn invalid(m: &Measurement) -> Option<Reason> {
     let nothing = m.metric(Metric::RequestsPerS).is_none_or(|rate| rate <= 0.0);
-    let has_fallen_silent = m.pool.is_silent || m.tally.as_ref().is_some_and(|it| it.fell_silent);
-    // A server that only ever answers too late has not stopped.
-    let is_only_slow = nothing && m.tally.is_some() && !m.pool.is_silent;
-    if has_fallen_silent && !is_only_slow {
-        let after = m.tally.as_ref().map(|it| Duration::from_nanos(it.answered_until_ns));
-        return Some(Reason::StoppedAnswering(after));
+    let until = m.tally.as_ref().map(|it| Duration::from_nanos(it.answered_until_ns));
+    if m.pool.is_silent {
+        return Some(Reason::StoppedAnswering(until));
+    }
+    if !nothing && m.tally.as_ref().is_some_and(|it| it.fell_silent) {
+        return until.map(Reason::Swamped);
     }
     if m.cold > 0 && m.pool.cold_lost > 0 {
         return Some(match m.pool.first_lost_after {
@@ -102,7 +102,10 @@ fn invalid(m: &Measurement) -> Option<Reason> {
             None => Reason::ColdSilent(m.pool.cold_lost),
         });
     }
-    nothing.then(|| Reason::NothingCompleted(losses(m)))
+    match nothing {
+        true => Some(Reason::NothingCompleted(losses(m))),
+        false => m.pool.is_partly_silent.then_some(Reason::PartlySilent),
+    }
 }
 
 fn losses(m: &Measurement) -> Losses {

@@ -18,6 +18,11 @@ pub enum Reason {
     ColdWrittenTo(u64),
     /// The server stopped answering, after this much measured time if that is known.
     StoppedAnswering(Option<Duration>),
+    /// From this much measured time on, the server answered nothing within the timeout. It answered
+    /// again once the load had stopped.
+    Swamped(Duration),
+    /// Some connections were answered at the end, and others were not.
+    PartlySilent,
     /// This many cold connections did not answer at the end.
     ColdSilent(u64),
     /// No request was completed.

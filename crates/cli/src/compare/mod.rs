@@ -48,7 +48,7 @@ pub fn compare(arguments: &args::CompareArgs) -> Result<(), Exit> {
         check_sides(&sides, &arguments.runs).map_err(Exit::bad_input)?;
         output.judge(&sides, Comparison::new(&sides, metric, gate.threshold()))
     };
-    judged.map_err(|failure| gate.translate(failure))
+    gate.translate(judged)
 }
 
 fn read(directory: &Path) -> Result<Run, Exit> {

@@ -49,10 +49,10 @@ pub fn run(arguments: &args::RunArgs) -> Result<(), Exit> {
         fail_on_regression: arguments.fail_on_regression.or(stored.fail_on_regression),
         ..arguments.clone()
     };
-    carry_out(arguments, &launcher, unfinished).map_err(|failure| {
-        let failure = if launcher.is_interrupted() { failure.interrupting() } else { failure };
-        Gate(arguments.fail_on_regression).translate(failure)
-    })
+    let outcome = carry_out(arguments, &launcher, unfinished).map_err(|failure| {
+        if launcher.is_interrupted() { failure.interrupting() } else { failure }
+    });
+    Gate(arguments.fail_on_regression).translate(outcome)
 }
 
 /// A planned experiment, with testbeds that are up and able to run it.

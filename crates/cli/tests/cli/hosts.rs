@@ -5,6 +5,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::process::Command;
 
 use crate::network::{HOSTS, HUB, Network, address, succeed};
+use crate::support::processes::{descendants, is_alive, is_stopped};
 use crate::support::{BRIEF, Desk, Ended, HOTCOLD, Running, eventually, signal};
 
 const SMALL: &str = "backend = ['select', 'native']\nconnections = 51\nhot = 5\n";
@@ -183,6 +184,20 @@ fn a_killed_runner_leaves_no_worker_on_any_host() {
     drop(cluster.under_way());
     eventually(|| cluster.network.has_no_worker().then_some(()));
     cluster.assert_resumes();
+}
+
+#[test]
+#[ignore = "needs root, iproute2 and openssh"]
+fn a_runner_that_is_killed_after_ctrl_z_leaves_no_ssh_behind() {
+    let cluster = Cluster::with(LONG);
+    let mut runner = cluster.under_way();
+    let (pid, started) = (runner.pid(), descendants(runner.pid()));
+    assert!(started.iter().any(|(_, command)| command.contains("ssh")), "{started:?}");
+    signal("TSTP", pid);
+    eventually(|| is_stopped(pid).then_some(()));
+    drop(runner);
+    eventually(|| started.iter().all(|(pid, _)| !is_alive(*pid)).then_some(()));
+    eventually(|| cluster.network.has_no_worker().then_some(()));
 }
 
 #[test]

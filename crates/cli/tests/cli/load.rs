@@ -313,7 +313,8 @@ fn a_server_that_dies_costs_counted_connects_and_no_busy_loop() {
     let row = books(client.end());
     assert!(
         (1.0..200.0).contains(&row.number("failed_connect"))
-            && row.number("connections_verified") == 0.0,
+            && row.number("connections_verified") == 0.0
+            && row.text("reason").starts_with("the server stopped answering"),
         "{row:?}"
     );
     desk.hotcold(&arguments(&url, "-c 4")).fails(3, &["cannot connect", "listening"]);

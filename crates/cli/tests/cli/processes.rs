@@ -2,7 +2,7 @@
 
 use std::os::unix::fs::PermissionsExt;
 
-use crate::support::processes::{descendants, is_alive};
+use crate::support::processes::{descendants, is_alive, is_stopped};
 use crate::support::{BRIEF, Desk, HOTCOLD, eventually, flat, signal};
 
 /// A desk whose server is a script, which runs `before` and then serves.
@@ -47,6 +47,21 @@ fn nothing_outlives_a_run_whose_processes_all_get_sigterm() {
 }
 
 #[test]
+fn nothing_outlives_a_run_that_is_killed_after_ctrl_z() {
+    let desk = with_script(ENDLESS, "(trap '' TERM; exec setsid sleep 600) &");
+    let mut runner = desk.spawn(&["run", "e.toml", "--out", "out"]);
+    let (pid, has) =
+        (runner.pid(), |all: &[(u32, String)], word| all.iter().any(|it| it.1.contains(word)));
+    let all = eventually(|| {
+        Some(descendants(pid)).filter(|it| has(it, "sleep 600") && has(it, "client"))
+    });
+    signal("TSTP", pid);
+    eventually(|| is_stopped(pid).then_some(()));
+    drop(runner);
+    eventually(|| all.iter().all(|(pid, _)| !is_alive(*pid)).then_some(()));
+}
+
+#[test]
 fn adopted_orphans_are_reaped_and_output_is_trimmed_while_the_server_runs() {
     let before =
         "(sleep 2; for n in $(seq 30); do (true &); done; head -c 5000000 /dev/zero; touch done) &";
@@ -72,13 +87,32 @@ fn adopted_orphans_are_reaped_and_output_is_trimmed_while_the_server_runs() {
 }
 
 #[test]
-#[ignore = "needs GNU env"]
+#[ignore = "needs perl"]
 fn cpu_time_that_the_kernel_discards_is_missing_and_not_too_low() {
-    let before = "(while :; do sleep 0.005; done) &\nWRAPPER='env --ignore-signal=CHLD'";
-    let desk = with_script("repetitions = 1\nduration = '500ms'", before);
-    let shown = flat(&desk.run(&[]).succeeds().stdout);
-    assert!(shown.contains("the CPU time of mine could not be counted"), "{shown}");
-    assert_eq!(desk.trials()[0].text("server_cpu_us_per_request"), "");
+    // Many children that are too brief to be seen, and a few that live longer.
+    for (life, gap) in [(0.0, 0.005), (0.3, 0.2)] {
+        let before = format!(
+            "perl -e '$SIG{{CHLD}} = \"IGNORE\"; sub nap {{ select undef, undef, undef, shift }}\n\
+             while (1) {{ fork or do {{ nap({life}); exit }}; nap({gap}) }}' &"
+        );
+        let desk = with_script("repetitions = 1\nduration = '1s'", &before);
+        let shown = flat(&desk.run(&[]).succeeds().stdout);
+        assert!(shown.contains("the CPU time of mine could not be counted"), "{shown}");
+        let trial = &desk.trials()[0];
+        assert_eq!((trial.text("server_cpu_us_per_request"), trial.text("other_cpu")), ("", ""));
+    }
+}
+
+#[test]
+#[ignore = "needs perl"]
+fn the_forks_of_other_programs_do_not_cost_a_server_its_cpu_time() {
+    let before = "perl -e '$SIG{CHLD} = \"IGNORE\"; sleep 600' &\nsleep 0.3";
+    let desk = with_script("repetitions = 1\nduration = '1s'", before);
+    let mut forker = std::process::Command::new("sh");
+    let _forker =
+        crate::support::Running::start(forker.args(["-c", "while sleep 0.005; do :; done"]));
+    desk.run(&[]).succeeds();
+    assert!(desk.trials()[0].number("server_cpu_us_per_request") > 0.0);
 }
 
 #[test]

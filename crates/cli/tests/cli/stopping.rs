@@ -24,6 +24,14 @@ fn cases() -> Vec<(&'static str, &'static str, &'static str, Duration)> {
     cases
 }
 
+/// A server of this runner, once it has used this much CPU time under load.
+fn loaded_server(runner: u32, cpu_ms: u128) -> u32 {
+    let is_server = |(_, command): &(u32, String)| command.contains(" serve ");
+    let server = eventually(|| descendants(runner).into_iter().find(is_server)).0;
+    eventually(|| hotcold_sys::child::cpu_time(server).ok().filter(|it| it.as_millis() > cpu_ms));
+    server
+}
+
 // The durations are far longer than any test may take, so these tests also show that the
 // measurement is given up.
 
@@ -61,10 +69,7 @@ fn run_gives_up_a_server_that_stops_answering() {
              timeout = '500ms'\n[server.mine]\ncommand = [{HOTCOLD:?}, 'serve', '--listen', '{{address}}']"
         ));
         let mut runner = desk.spawn(&["run", "e.toml", "--out", "out"]);
-        let is_server = |(_, command): &(u32, String)| command.contains(" serve ");
-        let server = eventually(|| descendants(runner.pid()).into_iter().find(is_server)).0;
-        // Wait until it has been under load for a while.
-        eventually(|| hotcold_sys::child::cpu_time(server).ok().filter(|it| it.as_millis() > 40));
+        let server = loaded_server(runner.pid(), 40);
         sleep(delay);
         signal(stop, server);
         let ended = runner.end().fails(3, &[]);
@@ -74,6 +79,49 @@ fn run_gives_up_a_server_that_stops_answering() {
             assert!(!ended.stdout.contains("somaxconn"), "{ended:?}");
         } else {
             assert!(ended.stderr.contains("mine ended") && desk.trials().is_empty(), "{ended:?}");
+        }
+    }
+}
+
+#[test]
+fn one_frozen_server_of_two_is_given_up() {
+    let desk = Desk::with(&format!(
+        "backend = 'mine'\nconnections = 40\nhot = 40\nserver_workers = 2\nrepetitions = 1\nduration = '1h'\n\
+         timeout = '500ms'\n[server.mine]\ncommand = [{HOTCOLD:?}, 'serve', '--listen', '{{address}}']"
+    ));
+    let mut runner = desk.spawn(&["run", "e.toml", "--out", "out"]);
+    signal("STOP", loaded_server(runner.pid(), 800));
+    runner.end().fails(3, &[]);
+    let trial = &desk.trials()[0];
+    assert!(trial.text("reason").starts_with("part of the server stopped answering"), "{trial:?}");
+}
+
+#[test]
+#[ignore = "needs wrk"]
+fn a_server_that_freezes_under_an_external_tool_is_invalid() {
+    let desk = Desk::with(&format!(
+        "backend = 'mine'\ngenerator = 'wrk'\nconnections = 10\nhot = 10\nrepetitions = 1\nduration = '2s'\n\
+         timeout = '1s'\n[server.mine]\ncommand = [{HOTCOLD:?}, 'serve', '--listen', '{{address}}']"
+    ));
+    let mut runner = desk.spawn(&["run", "e.toml", "--out", "out"]);
+    signal("STOP", loaded_server(runner.pid(), 100));
+    runner.end().fails(3, &[]);
+    assert_eq!(desk.trials()[0].text("reason"), "the server stopped answering");
+}
+
+#[test]
+fn a_point_that_swamps_the_server_does_not_spoil_the_others_on_its_rig() {
+    let desk = Desk::with(
+        "backend = 'native'\nconnections = 800\nhot = [2, 800]\nwork = '1ms'\nrepetitions = 2\n\
+         duration = '1s'\ntimeout = '500ms'",
+    );
+    let ended = desk.run(&[]);
+    let trials = desk.trials();
+    assert_eq!(trials.len(), 4, "{ended:?}");
+    for trial in trials {
+        assert!(!trial.text("reason").contains("stopped answering"), "{trial:?}");
+        if trial.number("hot") == 2.0 {
+            assert_ne!(trial.text("verdict"), "invalid", "{trial:?}");
         }
     }
 }

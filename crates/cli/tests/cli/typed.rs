@@ -23,11 +23,17 @@ fn a_pasted_wrk_line_runs_or_is_refused_by_name() {
 
 #[test]
 fn a_rate_may_be_a_count_over_any_time_and_5m_warns() {
-    for (typed, per_s) in
-        [("6/m", 0.1), ("1200/min", 20.0), ("1k / 10s", 100.0), ("5/s", 5.0), ("5m", 5e6)]
-    {
+    for (typed, per_s) in [
+        ("6/m", 0.1),
+        ("1200/min", 20.0),
+        ("1k / 10s", 100.0),
+        ("5/s", 5.0),
+        ("100/0.5s", 200.0),
+        ("5m", 5e6),
+    ] {
         assert_eq!(hotcold_model::value::rate(typed), Ok(per_s));
     }
+    assert!(hotcold_model::value::rate("100/.5s").is_err());
     let stderr = |rate| Desk::with(SMALL).run(&["--dry-run", "--set", rate]).succeeds().stderr;
     assert!(stderr("rate=5m").contains("5 million") && !stderr("rate=50/m").contains("million"));
 }
@@ -103,6 +109,13 @@ fn a_spreadsheets_semicolons_and_decimal_commas_are_read_and_no_cell_panics() {
     );
     desk.hotcold(&["report", "out"]).fails(2, &["`1.234`", "thousands"]);
 
+    let noted = whole.lines().enumerate().map(|(number, line)| {
+        format!("{line},{}\n", if number == 0 { "cores" } else { "\"0,1\"" })
+    });
+    desk.write("out/trials.csv", String::from_iter(noted));
+    desk.hotcold(&["report", "out"]).succeeds();
+    assert!(desk.read("out/report.html") == report);
+
     for extreme in ["1e30", "1e29", "1.7e308", "0", "1e-30", "1e-320"] {
         let is_metric = |name: &str| hotcold_experiment::metric::Metric::parse(name).is_ok();
         let spared = |name: &str| extreme == "1e30" && name != "window_skew_us";
@@ -164,4 +177,9 @@ fn output_that_cannot_be_written_is_an_error() {
     {
         desk.limited("exec >/dev/full", command).fails(3, &["stdout"]);
     }
+    // Under the gate, 3 would make `git bisect run` call a good commit bad.
+    let desk = Desk::with(&format!("{BRIEF}{SMALL}"));
+    desk.run(&["--set", "repetitions=3"]).succeeds();
+    let gated = ["compare", "out", "out", "--out", "c", "--fail-on-regression", "99%"];
+    desk.limited("exec >/dev/full", &gated).fails(125, &[]);
 }

@@ -192,8 +192,10 @@ impl Client {
             job.ledger.close(after.wall_ns, after - before);
         });
         let late = Duration::from_nanos(earliest_ns - planned_ns);
-        let fell_silent = self.running.as_ref().is_some_and(|it| it.job.ledger.fell_silent());
-        Ok(Measured { late, pauses: self.pauses(), on_pauses, fell_silent })
+        let ledger = self.running.as_ref().map(|driver| &driver.job.ledger);
+        let (fell_silent, timed_out) =
+            ledger.map_or((false, 0), |it| (it.fell_silent(), it.timed_out()));
+        Ok(Measured { late, pauses: self.pauses(), on_pauses, fell_silent, timed_out })
     }
 
     /// Runs until the window opens or closes. That happens on the first reply from `earliest_ns` on

@@ -13,6 +13,7 @@ use crate::schedule::Schedule;
 pub(super) struct Verification {
     asked: u64,
     answered: u64,
+    timed_out: u64,
     closed_by_server: u64,
     first_loss: Option<(RequestEnd, Option<std::io::Error>)>,
 }
@@ -27,12 +28,23 @@ impl Client {
         } else {
             0
         };
+        let (is_whole, has_answers) = (!self.interrupted, verification.answered > 0);
         Ok(PoolReport {
-            verified: (!self.interrupted).then_some(verification.answered as u32),
+            verified: is_whole.then_some(verification.answered as u32),
             cold_lost: report.cold_lost + silent,
-            is_silent: !self.interrupted && verification.asked > 0 && verification.answered == 0,
+            is_silent: is_whole && verification.asked > 0 && !has_answers,
+            is_partly_silent: is_whole && has_answers && verification.timed_out > 0,
             ..report
         })
+    }
+
+    /// Whether the server responds to a request on a new connection, which is no part of the pool.
+    pub fn probe(&mut self) -> Result<bool, Problem> {
+        let index = self.pool.connections.len() as u32;
+        self.pool.connections.push(Connection::default());
+        let latency_ns = self.ask(&[index], 1, &mut Verification::default());
+        self.pool.connections.pop();
+        Ok(latency_ns?.is_some())
     }
 
     /// Sends one request on each chosen connection. It stops at the first failed connect or
@@ -84,6 +96,7 @@ impl Client {
         verification.closed_by_server += driver.closed_by_server;
         let is_responsive = !driver.server_unresponsive;
         let tally = driver.finish(&mut self.pool).ledger.into_tally();
+        verification.timed_out += tally.timed_out;
         verification.answered += tally.completed + tally.failed[Failure::Status as usize];
         Ok(is_responsive.then_some(tally.latency_max_ns))
     }

@@ -1,5 +1,15 @@
 //! A rig: running servers, their clients, and the verified pool of connections between them.
 
+/// Applies `unpack!` to each answer from a worker group.
+macro_rules! unpack_all {
+    ($heard:expr, $($pattern:tt)+) => {
+        $heard.and_then(|answers: Vec<Answer>| {
+            answers.into_iter().map(|answer| unpack!(Ok(answer), $($pattern)+)).collect::<Result<Vec<_>, _>>()
+        })
+    };
+}
+
+mod liveness;
 mod opening;
 pub mod snapshot;
 mod worker_group;
@@ -21,6 +31,7 @@ use hotcold_model::wire::yardstick::{Reading, YardstickCores};
 use hotcold_model::{Problem, share};
 use hotcold_testbed::testbed::Testbed;
 use hotcold_testbed::unpack;
+use liveness::Losses;
 use worker_group::{Clock, WorkerGroup};
 
 use crate::layout::{self, CoreAssignment, Layout};
@@ -44,6 +55,7 @@ struct Account {
     reported: BTreeMap<String, f64>,
     tool_duration: Duration,
     yardsticks: Vec<Reading>,
+    losses: Losses,
 }
 
 pub struct Rig {
@@ -66,18 +78,9 @@ pub struct Rig {
     opening: Opening,
     report: PoolReport,
     /// Whether the server has stopped answering. Each further slice would only wait out timeouts.
-    pub is_given_up: bool,
+    is_given_up: bool,
     /// Whether some of the server's CPU time could not be counted. Known after [`Self::verify`].
     pub hides_cpu_time: bool,
-}
-
-/// Applies `unpack!` to each answer from a worker group.
-macro_rules! unpack_all {
-    ($heard:expr, $($pattern:tt)+) => {
-        $heard.and_then(|answers: Vec<Answer>| {
-            answers.into_iter().map(|answer| unpack!(Ok(answer), $($pattern)+)).collect::<Result<Vec<_>, _>>()
-        })
-    };
 }
 
 impl Rig {
@@ -165,8 +168,14 @@ impl Rig {
 
     /// Runs a load without measuring it. Returns how long an exchange took, if the server answered.
     pub fn warm(&mut self, parts: &[Load]) -> Result<Option<Duration>, Problem> {
+        if self.is_given_up {
+            return Ok(None);
+        }
         let settled = self.settle(parts)?;
         self.clients.ask(&active(parts), |_| Order::Stop)?;
+        if settled.exchange.is_none() {
+            self.await_recovery()?;
+        }
         self.servers.sample().map(|_| settled.exchange)
     }
 
@@ -192,7 +201,7 @@ impl Rig {
             *total = *total + (after - before);
         }
         (account.active, account.skew) = (active, account.skew + measured.late);
-        self.is_given_up |= measured.fell_silent;
+        self.check_liveness(parts[0].id, &measured)?;
         Ok(measured)
     }
 
@@ -299,10 +308,7 @@ impl Rig {
     }
 
     pub fn verify(&mut self) -> Result<(), Problem> {
-        let reports =
-            unpack_all!(self.clients.ask_all(|_| Order::Verify), Verified(report) => report)?;
-        self.report = PoolReport::together(&reports);
-        self.report.is_silent |= self.is_given_up;
+        self.report = self.final_report()?;
         self.hides_cpu_time =
             self.accounts.values().flat_map(|it| &it.servers).any(Usage::is_incomplete);
         // Fail if a server has died. Otherwise it would only seem to have lost its connections.
@@ -311,7 +317,7 @@ impl Rig {
 
     /// Collects the measurement of the load with this id. Call [`Self::verify`] first.
     pub fn measurement(&mut self, id: usize) -> Result<Measurement, Problem> {
-        let Account { active, servers, skew, reported, tool_duration, yardsticks } =
+        let Account { active, servers, skew, reported, tool_duration, yardsticks, .. } =
             self.accounts.remove(&id).unwrap_or_default();
         let tallies =
             unpack_all!(self.clients.ask(&active, |_| Order::Report(id)), Tally(tally) => *tally)?;
@@ -384,5 +390,6 @@ fn measure(
         pauses: each.iter().map(|it| it.pauses).max_by_key(|it| it.total_ns).unwrap_or_default(),
         on_pauses: each.iter().all(|it| it.on_pauses),
         fell_silent: each.iter().any(|it| it.fell_silent),
+        timed_out: each.iter().map(|it| it.timed_out).sum(),
     })
 }

@@ -25,9 +25,11 @@ pub struct Usage {
     pub wait_ns: u64,
     /// The part of the CPU time in which a spinning client found nothing to do.
     pub spin_ns: u64,
-    /// Processes that were started while a part of the server ignored SIGCHLD. The kernel discards
-    /// the CPU time of such a server's children when they exit.
-    pub uncounted_children: u64,
+    /// Children that were seen to exit while their parent ignored SIGCHLD. The kernel discards the
+    /// CPU time of such children.
+    pub uncounted_exits: u64,
+    /// An upper bound on how many such children were started, seen or not.
+    pub uncounted_forks: u64,
 }
 
 impl Usage {
@@ -40,7 +42,8 @@ impl Usage {
             events: operation(self.events, other.events),
             wait_ns: operation(self.wait_ns, other.wait_ns),
             spin_ns: operation(self.spin_ns, other.spin_ns),
-            uncounted_children: operation(self.uncounted_children, other.uncounted_children),
+            uncounted_exits: operation(self.uncounted_exits, other.uncounted_exits),
+            uncounted_forks: operation(self.uncounted_forks, other.uncounted_forks),
         }
     }
 
@@ -61,7 +64,8 @@ impl Usage {
 
     /// Whether CPU time is missing. A few new processes a second may be another program's.
     pub fn is_incomplete(&self) -> bool {
-        per(self.uncounted_children, self.wall_ns).is_some_and(|each_ns| each_ns * 1e9 > 20.0)
+        self.uncounted_exits > 0
+            || per(self.uncounted_forks, self.wall_ns).is_some_and(|each_ns| each_ns * 1e9 > 20.0)
     }
 
     /// CPU time as a share of one core. Spinning replaces sleeping, so it does not count.
@@ -250,6 +254,8 @@ pub struct PoolReport {
     pub cold_written_to: u64,
     /// Whether the server had stopped answering by the end.
     pub is_silent: bool,
+    /// Whether it answered on some connections at the end, but let a request on another time out.
+    pub is_partly_silent: bool,
 }
 
 impl PoolReport {
@@ -260,7 +266,9 @@ impl PoolReport {
             cold_lost: parts.iter().map(|part| part.cold_lost).sum(),
             first_lost_after: parts.iter().filter_map(|part| part.first_lost_after).min(),
             cold_written_to: parts.iter().map(|part| part.cold_written_to).sum(),
-            is_silent: parts.iter().any(|part| part.is_silent),
+            is_silent: parts.iter().all(|part| part.is_silent),
+            is_partly_silent: parts.iter().any(|part| part.is_partly_silent)
+                || parts.iter().any(|part| part.is_silent != parts[0].is_silent),
         }
     }
 }

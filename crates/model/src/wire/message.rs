@@ -67,6 +67,8 @@ pub enum Order {
     Stop,
     /// To a client: verify each connection again. Answered by [`Answer::Verified`].
     Verify,
+    /// To a client: send one request on a new connection. Answered by [`Answer::Probed`].
+    Probe,
     /// To a client: sum the slices of the load with this id. Answered by [`Answer::Tally`].
     Report(usize),
     /// To a generator: run an external load tool once. Answered by [`Answer::Generated`].
@@ -109,6 +111,8 @@ pub enum Answer {
     Stopped,
     /// How many of the pool's connections survived.
     Verified(PoolReport),
+    /// Whether the server responded within the timeout.
+    Probed(bool),
     /// The sum of one load's slices.
     Tally(Box<Tally>),
     /// What an external load tool reported, by metric name.

@@ -195,9 +195,10 @@ fn about_pairing(manifest: &Manifest, summary: &[PointSummary]) -> Option<Proble
 
 fn about_hidden_cpu_time(summary: &[PointSummary]) -> Option<Problem> {
     let lacks = |trial: &Trial| {
-        trial.verdict != Verdict::Invalid && trial.value(Metric::ServerCpu).is_none()
+        let cpu_metrics = [Metric::ServerCpu, Metric::ServerCpuUsPerRequest];
+        trial.verdict != Verdict::Invalid && cpu_metrics.iter().all(|it| trial.value(*it).is_none())
     };
-    let point = summary.iter().find(|point| point.trials.iter().all(lacks))?;
+    let point = summary.iter().find(|point| point.trials.iter().any(lacks))?;
     Some(Problem::new(
         format!(
             "the CPU time of {} could not be counted: it ignores SIGCHLD, so the kernel discards the time of its children",

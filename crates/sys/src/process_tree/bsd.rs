@@ -42,7 +42,7 @@ pub(super) fn processes() -> Vec<Process> {
 #[derive(Default)]
 pub(super) struct Census {
     /// Always zero: these systems are not checked for it.
-    pub uncounted_children: u64,
+    pub discarded: super::Discarded,
 }
 
 impl Census {

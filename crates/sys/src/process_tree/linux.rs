@@ -1,11 +1,13 @@
 //! The process table from /proc.
 
+use std::collections::{HashMap, HashSet};
 use std::process::Command;
 use std::{fs, io};
 
 use nix::sys::prctl;
 use nix::sys::signal::Signal;
 
+use super::Discarded;
 use super::table::{Process, descendants};
 
 /// Keeps orphaned descendants in the process tree, and ends the program even if its supervisor is
@@ -30,6 +32,7 @@ pub(super) fn processes() -> Vec<Process> {
             parent: number(1)? as i32,
             listed_cpu_ns: ended_children_ticks * tick_ns,
             ignores_children: number(30)? >> (Signal::SIGCHLD as u64 - 1) & 1 == 1,
+            faults: number(7)?,
         })
     };
     fs::read_dir("/proc").into_iter().flatten().flatten().filter_map(process).collect()
@@ -42,7 +45,7 @@ pub(super) fn processes() -> Vec<Process> {
 pub(super) struct Census {
     members: Vec<Process>,
     newest_pid: Option<u64>,
-    pub uncounted_children: u64,
+    pub discarded: Discarded,
 }
 
 impl Census {
@@ -52,19 +55,30 @@ impl Census {
             .and_then(|line| line.split_whitespace().next_back()?.parse().ok());
         if newest_pid.is_none() || newest_pid != self.newest_pid {
             let earlier_pid = std::mem::replace(&mut self.newest_pid, newest_pid);
-            self.members = descendants(processes());
-            if self.members.iter().any(|process| process.ignores_children) {
-                let started =
-                    newest_pid.zip(earlier_pid).map(|(newest, earlier)| newest.abs_diff(earlier));
-                self.uncounted_children += started.unwrap_or(0);
-            }
+            self.scan(newest_pid.zip(earlier_pid).map_or(0, |(new, old)| new.abs_diff(old)));
         }
         &self.members
     }
 
+    /// Reads the table again, after the whole machine has `started` this many processes.
+    fn scan(&mut self, started: u64) {
+        let earlier = std::mem::replace(&mut self.members, descendants(processes()));
+        let ignoring = |table: &[Process]| -> HashMap<i32, u64> {
+            table.iter().filter(|it| it.ignores_children).map(|it| (it.pid, it.faults)).collect()
+        };
+        let (before, now) = (ignoring(&earlier), ignoring(&self.members));
+        let alive: HashSet<i32> = self.members.iter().map(|process| process.pid).collect();
+        let has_ended = |it: &&Process| now.contains_key(&it.parent) && !alive.contains(&it.pid);
+        self.discarded.ended += earlier.iter().filter(has_ended).count() as u64;
+        // A fork write-protects the parent's pages, so it causes at least one fault there. That
+        // tells the server's forks from those of other programs.
+        let faults = now.iter().map(|(pid, it)| it.saturating_sub(*before.get(pid).unwrap_or(&0)));
+        self.discarded.started_at_most += started.min(faults.sum());
+    }
+
     pub(super) fn cpu_ns(&mut self) -> u64 {
         self.members().iter().map(cpu_ns).sum::<Option<u64>>().unwrap_or_else(|| {
-            self.members = descendants(processes());
+            self.scan(0);
             self.members.iter().filter_map(cpu_ns).sum()
         })
     }

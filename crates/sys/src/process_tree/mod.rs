@@ -19,10 +19,21 @@ use rustix::process::{WaitOptions, wait};
 /// How long a program gets to exit by itself before it is killed.
 const GRACE: Duration = Duration::from_secs(1);
 
+/// Children of processes that ignore SIGCHLD. The kernel discards their CPU time when they exit.
+#[derive(Clone, Copy, Default)]
+pub struct Discarded {
+    /// Children that were seen, and later were gone.
+    pub ended: u64,
+    /// An upper bound on the children that were started.
+    pub started_at_most: u64,
+}
+
 /// All children of this process and their descendants. Dropping it ends them all, so a process can
 /// have only one `ProcessTree`.
 pub struct ProcessTree {
     head: Pid,
+    /// Missing once the group is empty, because the system may then give its id to another.
+    group: Option<Pid>,
     status: Option<ExitStatus>,
     reaped_cpu_ns: u64,
     census: system::Census,
@@ -33,7 +44,8 @@ impl ProcessTree {
     pub fn start(command: &mut Command) -> io::Result<Self> {
         system::bind_to_caller(command)?;
         let head = Pid::from_raw(command.process_group(0).spawn()?.id() as i32);
-        Ok(Self { head, status: None, reaped_cpu_ns: 0, census: system::Census::default() })
+        let census = system::Census::default();
+        Ok(Self { head, group: Some(head), status: None, reaped_cpu_ns: 0, census })
     }
 
     /// How the program ended, if it has. This also reaps the orphans that this process adopted.
@@ -55,6 +67,7 @@ impl ProcessTree {
             }
         };
         self.reaped_cpu_ns += ended_cpu_ns() - before_ns;
+        self.group = self.group.filter(|it| self.status.is_none() || killpg(*it, None).is_ok());
         is_any_left
     }
 
@@ -68,9 +81,9 @@ impl ProcessTree {
         self.reaped_cpu_ns
     }
 
-    /// How many processes the machine has started while one of the tree's ignored SIGCHLD.
-    pub fn uncounted_children(&self) -> u64 {
-        self.census.uncounted_children
+    /// The signs so far that the kernel has discarded some of the tree's CPU time.
+    pub fn discarded(&self) -> Discarded {
+        self.census.discarded
     }
 
     /// Stops every process until [`Self::resume`].
@@ -85,7 +98,7 @@ impl ProcessTree {
 
     fn signal(&mut self, signal: Signal) {
         // Ignore errors: some of the processes may have exited already.
-        let _ = killpg(self.head, signal);
+        let _ = self.group.map(|group| killpg(group, signal));
         let members = self.census.members();
         members.iter().for_each(|process| _ = kill(Pid::from_raw(process.pid), signal));
     }
@@ -109,9 +122,11 @@ impl Drop for ProcessTree {
     }
 }
 
-/// Signals every process that descends from this one.
-pub fn signal_descendants(signal: Signal) {
-    let all = table::descendants(system::processes());
+/// Signals every process that descends from this one, except the `spared` and their descendants.
+pub fn signal_descendants(signal: Signal, spared: &[u32]) {
+    let mut table = system::processes();
+    table.retain(|process| !spared.contains(&(process.pid as u32)));
+    let all = table::descendants(table);
     all.iter().for_each(|process| _ = kill(Pid::from_raw(process.pid), signal));
 }
 

@@ -14,6 +14,9 @@ pub struct Process {
     /// Whether it ignores SIGCHLD. Known only on Linux.
     #[cfg(target_os = "linux")]
     pub ignores_children: bool,
+    /// Its minor page faults so far.
+    #[cfg(target_os = "linux")]
+    pub faults: u64,
 }
 
 /// The rows that descend from this process.

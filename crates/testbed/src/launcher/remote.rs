@@ -94,6 +94,7 @@ impl Access {
             }
         }
         PendingLink::start(format!("host {name}"), &mut command, Log::new(None)?, remedy)
+            .inspect(|pending| hotcold_sys::job_control::spare(pending.pid()))
     }
 }
 
