@@ -144,7 +144,7 @@ fn make_load(control: &mut Control) -> Result<(), Problem> {
         answer = match &order {
             Order::Start(load) => Answer::Settled(client.start(load)?),
             Order::Measure(window) => Answer::Measured(client.measure(*window)?),
-            Order::Stop => client.stop().map(|()| Answer::Stopped)?,
+            Order::Stop => Answer::Stopped(client.stop()?),
             Order::Verify => Answer::Verified(client.verify()?),
             Order::Probe => Answer::Probed(client.probe()?),
             Order::Report(id) => {

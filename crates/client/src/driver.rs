@@ -72,6 +72,7 @@ pub struct Driver {
     pub closed_by_server: u64,
     /// Whether a connect has failed or a request has timed out.
     pub server_unresponsive: bool,
+    pub has_timeouts: bool,
     /// The first exchange that got no whole reply, and the system's error if there was one.
     pub first_loss: Option<(RequestEnd, Option<io::Error>)>,
 }
@@ -93,6 +94,7 @@ impl Driver {
             latest_ns: 0,
             closed_by_server: 0,
             server_unresponsive: false,
+            has_timeouts: false,
             first_loss: None,
         }
     }
@@ -324,6 +326,7 @@ impl Driver {
         slot.reader = Reader::default();
         self.server_unresponsive |=
             matches!(outcome, RequestEnd::TimedOut | RequestEnd::Failed(Failure::Connect));
+        self.has_timeouts |= matches!(outcome, RequestEnd::TimedOut);
         self.first_loss.get_or_insert((outcome, error));
         self.queued.retain(|queued| *queued != number);
         self.end_exchange(pool, number, false, now_ns);

@@ -54,10 +54,6 @@ impl Ledger {
         self.tally.fell_silent
     }
 
-    pub fn timed_out(&self) -> u64 {
-        self.tally.timed_out
-    }
-
     /// Takes note that the client itself did not run for this long.
     #[cold]
     pub fn note_stall(&mut self, stall_ns: u64, now_ns: u64) {

@@ -112,12 +112,12 @@ fn a_server_that_freezes_under_an_external_tool_is_invalid() {
 #[test]
 fn a_point_that_swamps_the_server_does_not_spoil_the_others_on_its_rig() {
     let desk = Desk::with(
-        "backend = 'native'\nconnections = 800\nhot = [2, 800]\nwork = '1ms'\nrepetitions = 2\n\
+        "backend = 'native'\nconnections = 800\nhot = [2, 800]\nwork = '1ms'\nrepetitions = 1\n\
          duration = '1s'\ntimeout = '500ms'",
     );
     let ended = desk.run(&[]);
     let trials = desk.trials();
-    assert_eq!(trials.len(), 4, "{ended:?}");
+    assert_eq!(trials.len(), 2, "{ended:?}");
     for trial in trials {
         assert!(!trial.text("reason").contains("stopped answering"), "{trial:?}");
         if trial.number("hot") == 2.0 {

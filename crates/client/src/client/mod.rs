@@ -192,10 +192,8 @@ impl Client {
             job.ledger.close(after.wall_ns, after - before);
         });
         let late = Duration::from_nanos(earliest_ns - planned_ns);
-        let ledger = self.running.as_ref().map(|driver| &driver.job.ledger);
-        let (fell_silent, timed_out) =
-            ledger.map_or((false, 0), |it| (it.fell_silent(), it.timed_out()));
-        Ok(Measured { late, pauses: self.pauses(), on_pauses, fell_silent, timed_out })
+        let fell_silent = self.running.as_ref().is_some_and(|it| it.job.ledger.fell_silent());
+        Ok(Measured { late, pauses: self.pauses(), on_pauses, fell_silent })
     }
 
     /// Runs until the window opens or closes. That happens on the first reply from `earliest_ns` on
@@ -224,8 +222,8 @@ impl Client {
     }
 
     /// Ends the slice. Requests that are in flight, or that were queued during the window, get the
-    /// timeout to finish.
-    pub fn stop(&mut self) -> Result<(), Problem> {
+    /// timeout to finish. Returns whether any request of the slice did not.
+    pub fn stop(&mut self) -> Result<bool, Problem> {
         // Keep the load on until the window's last requests end, so that they see the same load.
         self.run(u64::MAX, true, |driver| {
             let Job { ledger, schedule, .. } = &driver.job;
@@ -234,12 +232,12 @@ impl Client {
         let stopped_ns = now_ns();
         self.with_job(|job| job.schedule.stop_at(job.ledger.window.span().end.min(stopped_ns)));
         self.run(stopped_ns + self.timeout_ns(), true, Driver::is_drained)?;
-        if let Some(mut driver) = self.running.take() {
-            driver.tick(&mut self.pool, now_ns());
-            self.paused.insert(self.current, driver.finish(&mut self.pool));
-        }
         self.spins = false;
-        Ok(())
+        let Some(mut driver) = self.running.take() else { return Ok(false) };
+        driver.tick(&mut self.pool, now_ns());
+        let has_timeouts = driver.has_timeouts || driver.in_flight > 0;
+        self.paused.insert(self.current, driver.finish(&mut self.pool));
+        Ok(has_timeouts)
     }
 
     /// Returns the totals over all slices of the load with this id, and forgets that load.

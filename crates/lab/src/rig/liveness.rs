@@ -2,7 +2,6 @@
 
 use hotcold_model::Problem;
 use hotcold_model::wire::counts::PoolReport;
-use hotcold_model::wire::load::Measured;
 use hotcold_model::wire::message::{Answer, Order};
 use hotcold_testbed::unpack;
 
@@ -17,7 +16,6 @@ const LOSSY_SLICES: u32 = 2;
 /// The timeouts that one load has met.
 #[derive(Default)]
 pub(super) struct Losses {
-    timed_out: u64,
     /// How many slices had timeouts.
     slices: u32,
     fell_silent: bool,
@@ -30,13 +28,17 @@ impl Rig {
     }
 
     /// Gives the rig up if this slice shows that its server has hung.
-    pub(super) fn check_liveness(&mut self, id: usize, slice: &Measured) -> Result<(), Problem> {
+    pub(super) fn check_liveness(
+        &mut self,
+        id: usize,
+        has_timeouts: bool,
+        fell_silent: bool,
+    ) -> Result<(), Problem> {
         let losses = &mut self.accounts.entry(id).or_default().losses;
-        let has_timeouts = slice.timed_out > losses.timed_out;
-        losses.slices += u32::from(has_timeouts);
-        (losses.timed_out, losses.fell_silent) = (slice.timed_out, slice.fell_silent);
+        (losses.slices, losses.fell_silent) =
+            (losses.slices + u32::from(has_timeouts), fell_silent);
         let is_due_to_verify = has_timeouts && losses.slices.is_multiple_of(LOSSY_SLICES);
-        if has_timeouts || slice.fell_silent {
+        if has_timeouts || fell_silent {
             self.await_recovery()?;
         }
         if is_due_to_verify && !self.is_given_up {

@@ -172,8 +172,7 @@ impl Rig {
             return Ok(None);
         }
         let settled = self.settle(parts)?;
-        self.clients.ask(&active(parts), |_| Order::Stop)?;
-        if settled.exchange.is_none() {
+        if stop(&mut self.clients, &active(parts))? {
             self.await_recovery()?;
         }
         self.servers.sample().map(|_| settled.exchange)
@@ -191,7 +190,7 @@ impl Rig {
         let window = choose(self.settle(parts)?);
         let (before, measured) =
             self.sample_then(|clients| measure(clients, &active, &clocks, window))?;
-        let (after, _) = self.sample_then(|clients| clients.ask(&active, |_| Order::Stop))?;
+        let (after, has_timeouts) = self.sample_then(|clients| stop(clients, &active))?;
 
         let account = self.accounts.entry(parts[0].id).or_default();
         account.servers.resize(after.len(), Usage::default());
@@ -201,7 +200,7 @@ impl Rig {
             *total = *total + (after - before);
         }
         (account.active, account.skew) = (active, account.skew + measured.late);
-        self.check_liveness(parts[0].id, &measured)?;
+        self.check_liveness(parts[0].id, has_timeouts, measured.fell_silent)?;
         Ok(measured)
     }
 
@@ -363,6 +362,12 @@ fn active(parts: &[Load]) -> Vec<usize> {
     (0..parts.len()).filter(|number| parts[*number].hot > 0).collect()
 }
 
+/// Ends the slice. Returns whether any request timed out in it.
+fn stop(clients: &mut WorkerGroup, active: &[usize]) -> Result<bool, Problem> {
+    unpack_all!(clients.ask(active, |_| Order::Stop), Stopped(has_timeouts) => has_timeouts)
+        .map(|each| each.contains(&true))
+}
+
 /// Measures one window. In the result, `late` bounds the skew between the clients' windows.
 ///
 /// Several clients are all told to open the window at the same moment, each in terms of its own
@@ -390,6 +395,5 @@ fn measure(
         pauses: each.iter().map(|it| it.pauses).max_by_key(|it| it.total_ns).unwrap_or_default(),
         on_pauses: each.iter().all(|it| it.on_pauses),
         fell_silent: each.iter().any(|it| it.fell_silent),
-        timed_out: each.iter().map(|it| it.timed_out).sum(),
     })
 }

@@ -59,8 +59,6 @@ pub struct Measured {
     pub on_pauses: bool,
     /// Whether the server answered nothing at all for two timeouts, which ends a window early.
     pub fell_silent: bool,
-    /// How many requests have timed out in all slices of this load so far.
-    pub timed_out: u64,
 }
 
 /// The request that a client repeats.

@@ -107,8 +107,8 @@ pub enum Answer {
     Settled(Settled),
     /// The window has closed.
     Measured(Measured),
-    /// No request is in flight.
-    Stopped,
+    /// No request is in flight. True if any timed out, so that the server may still be busy.
+    Stopped(bool),
     /// How many of the pool's connections survived.
     Verified(PoolReport),
     /// Whether the server responded within the timeout.
