@@ -73,6 +73,9 @@ pub struct Driver {
     /// Whether a connect has failed or a request has timed out.
     pub server_unresponsive: bool,
     pub has_timeouts: bool,
+    /// When the client last went on after a long stall of its own. Timeouts count from then, since
+    /// the server is not to blame for the stall.
+    resumed_ns: u64,
     /// The first exchange that got no whole reply, and the system's error if there was one.
     pub first_loss: Option<(RequestEnd, Option<io::Error>)>,
 }
@@ -95,6 +98,7 @@ impl Driver {
             closed_by_server: 0,
             server_unresponsive: false,
             has_timeouts: false,
+            resumed_ns: 0,
             first_loss: None,
         }
     }
@@ -123,6 +127,9 @@ impl Driver {
         let late_ns = now_ns.saturating_sub(std::mem::replace(expected_ns, now_ns));
         if late_ns > STALL_NS {
             self.job.ledger.note_stall(late_ns, now_ns);
+            if late_ns > self.timeout_ns / 2 {
+                self.resumed_ns = now_ns;
+            }
         }
     }
 
@@ -132,7 +139,8 @@ impl Driver {
             self.job.schedule.release(slot, now_ns, false);
         }
         for slot in 0..self.slots.len() as u32 {
-            if now_ns.saturating_sub(self.slots[slot as usize].ticket.sent_ns) >= self.timeout_ns {
+            let since_ns = self.slots[slot as usize].ticket.sent_ns.max(self.resumed_ns);
+            if now_ns.saturating_sub(since_ns) >= self.timeout_ns {
                 self.abandon(pool, slot, RequestEnd::TimedOut, None);
             }
         }
@@ -277,8 +285,9 @@ impl Driver {
 
     fn answered(&mut self, pool: &mut Pool, number: u32, reply: Reply, now_ns: u64) {
         let slot = &mut self.slots[number as usize];
+        let waited_ns = now_ns - slot.ticket.sent_ns.max(self.resumed_ns);
         let outcome = match reply.good {
-            _ if now_ns - slot.ticket.sent_ns > self.timeout_ns => RequestEnd::TimedOut,
+            _ if waited_ns > self.timeout_ns => RequestEnd::TimedOut,
             true => RequestEnd::Completed(reply.bytes),
             false => RequestEnd::Failed(Failure::Status),
         };

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::fs::{self, Metadata};
 use std::os::unix::fs::MetadataExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use hotcold_model::wire::server::Address;
@@ -30,8 +30,8 @@ pub fn find_own(command: &[String]) -> Result<PathBuf, Problem> {
     })
 }
 
-/// The SHA-256 of a user's executable, and of each script among its arguments. Other files are left
-/// out, because the program may write to them.
+/// The SHA-256 of a user's executable, and of each script or executable that its arguments or its
+/// shell scripts name. Other files are left out, because the program may write to them.
 pub fn digests(command: &[String]) -> Result<Vec<String>, Problem> {
     let is_script = |path: &PathBuf| {
         let ending = path.extension().and_then(|it| it.to_str()).unwrap_or_default();
@@ -44,10 +44,32 @@ pub fn digests(command: &[String]) -> Result<Vec<String>, Problem> {
         .iter()
         .skip(1)
         .flat_map(|it| [it.as_str()].into_iter().chain(it.split_whitespace()));
-    let scripts: BTreeSet<PathBuf> = words.map(PathBuf::from).filter(is_script).collect();
+    let mut scripts: BTreeSet<PathBuf> = words.map(PathBuf::from).filter(is_script).collect();
+    let program = find_own(command)?;
+    let wrappers: String =
+        scripts.iter().chain([&program]).filter_map(|it| shell_text(it)).collect();
+    scripts.extend(words_not_written_to(&wrappers).map(PathBuf::from).filter(is_script));
     let digest =
         |path: PathBuf| Ok(sha256(&fs::read(&path).cannot(format!("read {}", path.display()))?));
-    [find_own(command)?].into_iter().chain(scripts).map(digest).collect()
+    [program].into_iter().chain(scripts).map(digest).collect()
+}
+
+/// The words of a shell script, without the files that it writes with `>` or `-o`.
+fn words_not_written_to(script: &str) -> impl Iterator<Item = &str> {
+    let is_separator = |c: char| c.is_whitespace() || "\"';&|()=".contains(c);
+    let words: Vec<&str> = script.split(is_separator).filter(|it| !it.is_empty()).collect();
+    let after = words.windows(2).filter(|it| it[0].ends_with('>') || it[0] == "-o").map(|it| it[1]);
+    let joined = words.iter().filter_map(|it| Some(it.rsplit_once('>')?.1));
+    let written: BTreeSet<&str> = after.chain(joined).collect();
+    words.into_iter().filter(move |word| !written.contains(word))
+}
+
+/// The text of the file, if it is a shell script.
+fn shell_text(path: &Path) -> Option<String> {
+    let text = fs::read_to_string(path).ok()?;
+    let has_shebang =
+        text.lines().next().is_some_and(|it| it.starts_with("#!") && it.contains("sh"));
+    (has_shebang || path.extension().is_some_and(|it| it == "sh")).then(|| text + "\n")
 }
 
 /// A user's command with its placeholders filled in. Other text in braces is left as it is, and no

@@ -75,8 +75,8 @@ fn run(generation: &Generation, control: &mut Control) -> Result<Metrics, Proble
     }
     let read = tool.map_or(last_line as fn(&Scratch) -> Option<Metrics>, |tool| tool.read);
     let mut metrics = read(&scratch).filter(|metrics| metrics.contains_key(Metric::RequestsPerS.name())).ok_or_else(|| {
-        let remedy = "the last line of a generator's output has to be a JSON object of metrics, such as {\"requests_per_s\": 1000}";
-        scratch.failure(&format!("{name} reported no requests_per_s"), remedy)
+        let remedy = "the last line of a generator's output has to be a whole JSON object of metrics, each a number from 0 up, such as {\"requests_per_s\": 1000}";
+        scratch.failure(&format!("{name} reported no usable requests_per_s"), remedy)
     })?;
     metrics.insert(Metric::ClientCpu.to_string(), cpu);
     Ok(metrics)

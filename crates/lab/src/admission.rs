@@ -35,11 +35,7 @@ pub fn admit(
     gate: bool,
 ) -> Result<Admission, Problem> {
     let mut admission = Admission::default();
-    let servers = plan.points.iter().map(|planned| (planned.server_spec(experiment), true));
-    let external = plan.points.iter().filter(|planned| planned.external);
-    for (subject, serves) in
-        servers.chain(external.map(|planned| (planned.generator_spec(experiment), false)))
-    {
+    for (subject, serves) in subjects(plan, experiment) {
         if !admission.programs.contains_key(&subject.name)
             && !admission.skipped.contains_key(&subject.name)
         {
@@ -77,6 +73,41 @@ pub fn admit(
         record_pinning(testbed, &each);
     }
     Ok(admission)
+}
+
+/// Each program that the plan needs, and whether it is a server.
+fn subjects(plan: &Plan, experiment: &Experiment) -> Vec<(ProgramSpec, bool)> {
+    let servers = plan.points.iter().map(|planned| (planned.server_spec(experiment), true));
+    let external = plan.points.iter().filter(|planned| planned.external);
+    servers.chain(external.map(|planned| (planned.generator_spec(experiment), false))).collect()
+}
+
+/// Fails if one of the user's own programs is no longer the build that was admitted. Guests are
+/// left out, since they run copies.
+pub fn check_builds(
+    testbeds: &mut Testbeds,
+    plan: &Plan,
+    experiment: &Experiment,
+    admitted: &BTreeMap<String, ProgramInfo>,
+) -> Result<(), Problem> {
+    let Some(testbed) = testbeds.each.iter_mut().find(|it| it.boot_spec.is_none()) else {
+        return Ok(());
+    };
+    let subjects = subjects(plan, experiment);
+    for (name, was) in admitted.iter().filter(|(_, was)| !was.sha256.is_empty()) {
+        let Some((subject, serves)) = subjects.iter().find(|it| it.0.name == *name) else {
+            continue;
+        };
+        let machine = &mut testbed.machines[if *serves { 0 } else { testbed.clients[0] }];
+        let is = machine.check(subject.clone())?.unwrap_or_default();
+        if !was.sha256.iter().all(|digest| is.sha256.contains(digest)) {
+            return Err(Problem::new(
+                format!("the program or script of {name} changed during the run"),
+                "restore the earlier build and resume, or start a new run",
+            ));
+        }
+    }
+    Ok(())
 }
 
 impl Admission {

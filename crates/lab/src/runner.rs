@@ -13,6 +13,7 @@ use hotcold_experiment::measurement::Measurement;
 use hotcold_experiment::metric::Metric;
 use hotcold_experiment::plan::Plan;
 use hotcold_model::wire::host::Host;
+use hotcold_model::wire::server::ProgramInfo;
 use hotcold_model::{Problem, group};
 use hotcold_store::Writer;
 use hotcold_testbed::testbed::Testbed;
@@ -54,6 +55,7 @@ pub struct Runner<'a> {
     booted_for: Option<u32>,
     habits: Habits,
     explain: Explain,
+    admitted: BTreeMap<String, ProgramInfo>,
 }
 
 impl<'a> Runner<'a> {
@@ -66,8 +68,23 @@ impl<'a> Runner<'a> {
     ) -> Self {
         let (batches, rig_numbers) =
             (admission::batches(testbeds, plan, experiment), batch::rig_numbers(plan));
-        let habits = Habits::default();
-        Self { testbeds, experiment, plan, batches, rig_numbers, booted_for: None, habits, explain }
+        let (booted_for, habits, admitted) = Default::default();
+        Self {
+            testbeds,
+            experiment,
+            plan,
+            batches,
+            rig_numbers,
+            booted_for,
+            habits,
+            explain,
+            admitted,
+        }
+    }
+
+    /// From now on, a batch is saved only if the user's programs are still these builds.
+    pub fn expect_builds(&mut self, admitted: &BTreeMap<String, ProgramInfo>) {
+        self.admitted = admitted.clone();
     }
 
     /// The servers that cannot simply take turns with others. A resumed run adds the servers that
@@ -135,6 +152,7 @@ impl<'a> Runner<'a> {
             };
             let known = self.habits.isolated.clone();
             let measured = self.measure_batch(&batch, repetition, writer, &mut advance)?;
+            admission::check_builds(self.testbeds, self.plan, self.experiment, &self.admitted)?;
             let has_outdated = self.drop_outdated(&mut trials, &known);
             writer.append(&measured, &hosts)?;
             trials.extend(measured);

@@ -37,6 +37,17 @@ pub fn remedy(verdict: Verdict) -> &'static str {
     }
 }
 
+/// Like [`remedy`], for `load`, which has no say in what the server does.
+pub fn remedy_for_load(verdict: Verdict) -> &'static str {
+    match verdict {
+        Verdict::ClientBound => {
+            "The server could have done more, so its throughput is a lower bound. Give the client \
+             cores that nothing else uses, and more threads with `-t` if it was busy."
+        }
+        other => remedy(other),
+    }
+}
+
 /// The reasons for a verdict, as the text of the `reason` column.
 pub fn explain(reasons: &[Reason]) -> String {
     reasons.iter().map(clause).collect::<Vec<_>>().join("; also, ")

@@ -86,7 +86,11 @@ impl Verdict {
 
 fn invalid(m: &Measurement) -> Option<Reason> {
     let nothing = m.metric(Metric::RequestsPerS).is_none_or(|rate| rate <= 0.0);
-    let until = m.tally.as_ref().map(|it| Duration::from_nanos(it.answered_until_ns));
+    let until = match &m.tally {
+        Some(tally) => Some(Duration::from_nanos(tally.answered_until_ns)),
+        // An external load tool does not say when the answers stopped.
+        None => m.tool_duration.is_zero().then_some(Duration::ZERO),
+    };
     if m.pool.is_silent {
         return Some(Reason::StoppedAnswering(until));
     }
@@ -155,6 +159,11 @@ fn server_busy(m: &Measurement) -> Option<f64> {
 }
 
 fn client_bound(m: &Measurement) -> Option<Reason> {
+    // Error replies come so fast that they exhaust the client, but the fault is the server's.
+    let errors = m.metric(Metric::FailedStatus).zip(m.metric(Metric::Completed));
+    if errors.is_some_and(|(errors, completed)| errors > (errors + completed) * FAILURES) {
+        return None;
+    }
     if let Some(lag_us) = m.metric(Metric::SendLagP50Us).filter(|lag_us| *lag_us > SEND_LAG_US) {
         return Some(Reason::SentLate(lag_us));
     }
@@ -283,6 +292,8 @@ mod tests {
         assert_eq!(verdict(trial(50, 70), |m| m.noise = noise), Verdict::Noisy);
         assert_eq!(verdict(trial(99, 50), |m| m.noise = noise), Verdict::ClientBound);
         assert_eq!(verdict(trial(99, 50), |m| m.pool.cold_lost = 1), Verdict::Invalid);
+        let errors = |m: &mut Measurement| m.tally.as_mut().unwrap().failed = [0, 0, 0, 900];
+        assert_eq!(verdict(trial(99, 50), errors), Verdict::Overloaded);
         assert_eq!(
             verdict(trial(80, 99), |m| m.tally.as_mut().unwrap().replies = 0),
             Verdict::Invalid

@@ -66,7 +66,7 @@ impl LoadResult<'_> {
             (verdict, reasons) => {
                 let reason = verdict::explain(&reasons);
                 say(&format!("{BOLD}Verdict{BOLD:#}: {verdict}"));
-                say(&terminal::warning(&Problem::new(reason, verdict::remedy(verdict))));
+                say(&terminal::warning(&Problem::new(reason, verdict::remedy_for_load(verdict))));
             }
         }
     }

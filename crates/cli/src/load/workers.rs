@@ -47,6 +47,7 @@ struct Part {
     tally: Option<Tally>,
     pool: PoolReport,
     throttling: Option<Throttling>,
+    longest_pause: Option<Duration>,
     replies: u64,
     is_interrupted: bool,
 }
@@ -97,14 +98,17 @@ impl Task<'_> {
         if number == 0 {
             self.announce();
         }
-        client.start(&load)?;
+        let settled = client.start(&load)?;
         if !meet(&mut client)? {
             return Ok(None);
         }
         let before = host::throttling();
-        if load.hot > 0 {
-            client.measure(Window::of(self.duration))?;
-        }
+        let measured =
+            (load.hot > 0).then(|| client.measure(Window::of(self.duration))).transpose()?;
+        // A pause that was over before the window opened does not count.
+        let longest_pause = measured
+            .and_then(|it| it.pauses.longest)
+            .filter(|it| Some(*it) > settled.pauses.longest);
         let throttling = Throttling::between(before, host::throttling());
         meet(&mut client)?;
         if load.hot > 0 {
@@ -113,7 +117,7 @@ impl Task<'_> {
         meet(&mut client)?;
         let (pool, tally) = (client.verify()?, client.report(load.id));
         let (replies, is_interrupted) = (client.usage().requests, client.is_interrupted());
-        Ok(Some(Part { tally, pool, throttling, replies, is_interrupted }))
+        Ok(Some(Part { tally, pool, throttling, longest_pause, replies, is_interrupted }))
     }
 
     fn announce(&self) {
@@ -167,6 +171,7 @@ impl Task<'_> {
             cold: self.point.cold_count(),
             offered_per_s: self.point.rate,
             throttling: parts[0].throttling,
+            stray_pause: parts.iter().filter_map(|part| part.longest_pause).max(),
             ..Measurement::default()
         };
         Outcome {

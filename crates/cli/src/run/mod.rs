@@ -99,6 +99,7 @@ fn carry_out(
         return Ok(());
     }
 
+    runner.expect_builds(&fresh.programs);
     let (mut writer, mut manifest, stored) = match unfinished {
         Some(unfinished) => unfinished.continue_as(&fresh).map_err(Exit::bad_input)?,
         None => (

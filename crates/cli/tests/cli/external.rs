@@ -96,7 +96,7 @@ fn an_own_generator_makes_the_hot_load_while_hotcold_holds_the_cold_pool() {
     }
     experiment(r#"["echo", "fast", "{url}"]"#)
         .run(&[])
-        .fails(3, &["reported no requests_per_s", "| fast http://127.0.0.1:"]);
+        .fails(3, &["reported no usable requests_per_s", "| fast http://127.0.0.1:"]);
 }
 
 #[test]

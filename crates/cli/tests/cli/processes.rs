@@ -18,12 +18,25 @@ const ENDLESS: &str = "repetitions = 1\nduration = '1h'\nrate = 100";
 
 #[test]
 fn a_changed_script_cannot_resume_a_run_but_can_be_compared_with_it() {
-    let desk = with_script(BRIEF, "");
+    // A script that the wrapper writes anew each time is no part of the build.
+    let desk = with_script(BRIEF, "echo \": $1\" > made.sh; sh made.sh");
+    desk.write("made.sh", "");
     desk.run(&[]).succeeds();
     desk.write("server.sh", desk.read("server.sh") + "\n# rebuilt");
     desk.run(&["--resume"]).fails(2, &["script of mine has changed"]);
     let shown = desk.hotcold(&["run", "--against", "out", "--out", "new"]).succeeds().stdout;
     assert!(shown.contains("build of mine: "), "{shown}");
+}
+
+#[test]
+fn a_program_that_a_wrapper_names_may_not_change_during_a_run() {
+    // The second start of the server replaces the program.
+    let before = "sh inner.sh\n[ -e started ] && echo : | tee -a inner.sh\ntouch started";
+    let desk = with_script("repetitions = 3\nduration = '50ms'", before);
+    desk.write("inner.sh", ":\n");
+    desk.run(&[]).fails(3, &["script of mine changed during the run"]);
+    assert!(desk.trials().len() <= 1);
+    desk.run(&["--resume"]).fails(2, &["script of mine has changed"]);
 }
 
 #[test]

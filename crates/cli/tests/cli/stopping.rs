@@ -147,6 +147,40 @@ fn a_suspended_load_is_not_ok() {
 }
 
 #[test]
+fn a_load_that_is_suspended_while_it_verifies_does_not_blame_the_server() {
+    let server = mock(None, |exchange| {
+        sleep(Duration::from_millis(200));
+        exchange.send(OK)
+    });
+    let flags = ["load", &server.url, "--json", "-c8", "--hot=1", "-d500ms", "--timeout=1s"];
+    let desk = Desk::new();
+    let mut client = desk.spawn(&flags);
+    eventually(|| server.requests.lock().unwrap().first().map(drop));
+    signal("STOP", client.pid());
+    sleep(Duration::from_millis(1500));
+    signal("CONT", client.pid());
+    assert_eq!(books(client.end()).number("connections_verified"), 8.0);
+}
+
+#[test]
+fn load_is_not_ok_after_one_long_pause_or_a_flood_of_errors() {
+    let row = |url: &str| {
+        books(Desk::new().hotcold(&["load", url, "--json", "-c1", "-d1s", "--warmup=0s"]))
+    };
+    let pausing = mock(None, |exchange| {
+        sleep(Duration::from_millis(if exchange.request == 40 { 900 } else { 5 }));
+        exchange.send(OK)
+    });
+    let paused = row(&pausing.url);
+    assert!(["unsteady", "client-bound"].contains(&paused.text("verdict")), "{paused:?}");
+    let failing = mock(None, |exchange| match exchange.request % 10 {
+        0 => exchange.send(OK),
+        _ => exchange.send("HTTP/1.1 503 Busy\r\nContent-Length: 0\r\n\r\n"),
+    });
+    assert_eq!(row(&failing.url).text("verdict"), "overloaded");
+}
+
+#[test]
 fn ctrl_z_stops_the_load_and_the_run_then_measures_the_batch_again() {
     let desk = Desk::with(
         "backend = 'native'\nconnections = 20\nhot = 2\nrepetitions = 2\nduration = '1s'\ntimeout = '1s'",

@@ -133,7 +133,7 @@ impl Client {
             }
             _ => (
                 format!("a reply took over {timeout}"),
-                "raise the timeout or the server's limit on connections, or use fewer",
+                "check that the server has not hung; raise the timeout or its limit on connections, or use fewer",
             ),
         };
         let (answered, asked) =
