@@ -7,12 +7,13 @@ use sha2::{Digest, Sha256};
 
 /// The source of everything that a worker runs. A published package contains only `src`, and its
 /// version pins the other crates.
-const DIRECTORIES: [&str; 9] = [
+const DIRECTORIES: [&str; 10] = [
     "src",
     "../client/src",
     "../experiment/src",
     "../external/src",
     "../model/src",
+    "../profile/src",
     "../server/src",
     "../sys/src",
     "../testbed/src",

@@ -119,6 +119,11 @@ impl Manifest {
         self.hosts.iter().any(|host| host.guest.is_some() && host.kernel != self.hosts[0].kernel)
     }
 
+    /// Whether it was run with `--profile`.
+    pub fn is_profiled(&self) -> bool {
+        self.hosts.iter().any(|host| host.profiling.is_some())
+    }
+
     /// Whether it ran on an emulated processor.
     pub fn is_emulated(&self) -> bool {
         self.guests().any(|guest| guest.emulated)

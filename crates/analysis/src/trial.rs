@@ -1,8 +1,11 @@
 //! One point in one repetition, as it is stored. A trial is one sample in the statistics.
 
+use std::sync::Arc;
+
 use hotcold_experiment::coordinates::Coordinates;
 use hotcold_experiment::measurement::Measurement;
 use hotcold_experiment::metric::Metric;
+use hotcold_model::wire::profile::Profile;
 
 use crate::verdict::Verdict;
 use crate::verdict::reason::Reason;
@@ -27,6 +30,8 @@ pub struct Trial {
     pub relative_verdict: Verdict,
     /// Its encoded latency histogram. An external load tool gives none.
     pub latency: Option<String>,
+    /// Its call chains, in a run under `--profile`.
+    pub profile: Option<Arc<Profile>>,
     /// Its line in trials.csv, if it was read from there.
     pub line: Option<u64>,
 }
@@ -49,6 +54,7 @@ impl Trial {
             reason: explain(&reasons),
             relative_verdict: verdict.min(baseline),
             latency: measurement.tally.as_ref().map(|tally| tally.latency.encode()),
+            profile: measurement.profile.clone(),
             line: None,
         }
     }

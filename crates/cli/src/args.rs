@@ -54,6 +54,8 @@ pub enum Command {
     },
     /// Compare runs: show what got worse, by how much, and with what confidence
     Compare(CompareArgs),
+    /// Explain differences in CPU time, down to the function, from runs made with --profile
+    Explain(ExplainArgs),
     /// Check what this machine can measure and how precisely, and suggest improvements
     Doctor,
     /// Print the completion script for a shell
@@ -81,6 +83,7 @@ fn role(name: &str) -> Result<Role, &'static str> {
 Examples:
   hotcold run quick --set connections=500,5000 --set hot=1%
   hotcold run mine.toml --out results/mine --label 6.12
+  hotcold run quick --profile --out results/why
   hotcold run --resume --out results/mine
   hotcold run ruan-2003 --hosts lab.toml
   hotcold run all-backends --kernel old/bzImage --kernel new/bzImage
@@ -98,6 +101,9 @@ pub struct RunArgs {
     /// A name for this run, stored with it and shown in its figures
     #[arg(long, value_name = "TEXT")]
     pub label: Option<String>,
+    /// Also sample the server's call chains, for `hotcold explain` (Linux only)
+    #[arg(long)]
+    pub profile: bool,
     /// List the points and the expected running time, without measuring
     #[arg(long, conflicts_with = "resume")]
     pub dry_run: bool,
@@ -254,6 +260,29 @@ pub struct CompareArgs {
     #[arg(long, value_name = "PERCENT", num_args = 0..=1, default_missing_value = "5%", value_parser = threshold)]
     pub fail_on_regression: Option<f64>,
     /// Print the decision and each point's change as one JSON object, instead of the tables
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[derive(Args)]
+#[command(after_help = "\
+Examples:
+  hotcold run quick --profile --out a                  later, on another kernel: --out b
+  hotcold explain a                                    each backend against its baseline
+  hotcold explain a b                                  the new kernel against the old
+  hotcold explain a --where backend=select --where hot=1%")]
+pub struct ExplainArgs {
+    /// A run's directory. By itself, each point is held against its baseline, and each guest
+    /// against the first
+    #[arg(value_name = "DIR")]
+    pub run: PathBuf,
+    /// A second run, whose points are held against those of the first
+    #[arg(value_name = "DIR")]
+    pub other: Option<PathBuf>,
+    /// Explain only the points with this value, or with one in a comma-separated list
+    #[arg(long = "where", value_name = "KEY=VALUE")]
+    pub filters: Vec<String>,
+    /// Print every function's change as one JSON array, instead of the tables
     #[arg(long)]
     pub json: bool,
 }

@@ -11,12 +11,14 @@ use hotcold_model::catalogue::CONTROL;
 use hotcold_model::choice::Accelerator;
 use hotcold_model::wire::host::Host;
 use hotcold_model::wire::load::SPARE_DESCRIPTORS;
+use hotcold_model::wire::profile::{ALLOW_PROFILES, Reach};
 use hotcold_model::wire::server::{ProgramInfo, ProgramSpec};
 use hotcold_model::{Problem, text};
 use hotcold_report::warning::{self, SET_GOVERNOR};
 use hotcold_report::{estimate, verdict};
 use hotcold_store::Writer;
 use hotcold_testbed::guest::Qemu;
+use hotcold_testbed::machine::Machine;
 use hotcold_testbed::testbeds::Testbeds;
 
 use crate::exit::Exit;
@@ -78,6 +80,7 @@ pub fn doctor() -> Result<(), Exit> {
     section("Guest kernels", guests());
     section("Limits", limits(&host, hotcold_lab::largest_pool(&mut testbeds.each[0].machines[0])?));
     section("Machine", machine(&host));
+    section("Profiles", profiles(&mut testbeds.each[0].machines[0])?);
     let noise = against_itself(&mut testbeds)
         .map_err(|failure| if launcher.is_interrupted() { Exit::interrupted() } else { failure })?;
     section("Noise", noise);
@@ -123,6 +126,26 @@ fn guests() -> Vec<Finding> {
         ),
         kvm,
     ]
+}
+
+fn profiles(machine: &mut Machine) -> Result<Vec<Finding>, Problem> {
+    let sampling = match machine.enable_profiles()? {
+        Ok(Reach::Cores) => finding("--profile", "the kernel and user space", None),
+        Ok(Reach::Threads) => finding(
+            "--profile",
+            "thread by thread, which slows a server that often sleeps",
+            Some(ALLOW_PROFILES),
+        ),
+        Ok(Reach::UserSpace) => finding("--profile", "user space only", Some(ALLOW_PROFILES)),
+        Err(Problem { cause, remedy }) => finding("--profile", cause, Some(&remedy)),
+    };
+    // The check of the noise needs no profiles.
+    machine.host.profiling = None;
+    let counters = match machine.host.has_counters {
+        true => "cycles, instructions and cache misses",
+        false => "the processor offers none, or they are not allowed; their columns stay empty",
+    };
+    Ok(vec![sampling, finding("counters", counters, None)])
 }
 
 fn pool_in_one_process(host: &Host) -> u64 {

@@ -6,6 +6,7 @@ mod directory;
 mod doctor;
 mod exit;
 mod experiments;
+mod explain;
 mod gate;
 mod identity;
 mod launch;
@@ -45,6 +46,7 @@ fn main() -> ExitCode {
         Some(Command::Plot(arguments)) => plot::plot(&arguments),
         Some(Command::Report { run }) => report::report(&run),
         Some(Command::Compare(arguments)) => compare::compare(&arguments),
+        Some(Command::Explain(arguments)) => explain::explain(&arguments),
         Some(Command::Doctor) => doctor::doctor(),
         Some(Command::Completions { shell }) => self_description::completions(shell),
         Some(Command::Man) => self_description::man(),

@@ -7,6 +7,7 @@ use hotcold_analysis::summary::Run;
 use hotcold_experiment::figure::Figure;
 use hotcold_model::Problem;
 use hotcold_plot::{Drawn, Format};
+use hotcold_report::explanation::{self, Story};
 
 use crate::exit::Exit;
 use crate::{args, experiments, terminal};
@@ -37,8 +38,16 @@ pub fn write(drawn: &Drawn, formats: &[Format], out: &Path) -> Result<Vec<PathBu
     Ok(files)
 }
 
+/// Draws all figures of a run. `stories` are its explanations.
+pub fn draw(run: &Run, stories: &[Story<'_>]) -> Result<Drawn, Problem> {
+    let mut drawn = draw_metrics(run)?;
+    explanation::draw_times(run, &mut drawn)?;
+    explanation::draw_flames(stories, &[&run.manifest], &mut drawn)?;
+    Ok(drawn)
+}
+
 /// Draws the experiment's own figures, or the default ones if none of its own can be drawn.
-pub fn draw(run: &Run) -> Result<Drawn, Problem> {
+fn draw_metrics(run: &Run) -> Result<Drawn, Problem> {
     let own = hotcold_plot::draw(&run.manifest, &run.summary, &run.manifest.experiment.figures)?;
     if !own.drawings.is_empty() || run.manifest.experiment.figures.is_empty() {
         return Ok(own);
@@ -77,7 +86,7 @@ pub fn plot(arguments: &args::PlotArgs) -> Result<(), Exit> {
     let run = read(&arguments.run)?;
     let drawn = match &arguments.figures {
         Some(path) => hotcold_plot::draw(&run.manifest, &run.summary, &figures_in(path)?)?,
-        None => draw(&run)?,
+        None => draw(&run, &explanation::within(&run))?,
     };
     let format = |format: &args::Format| match format {
         args::Format::Svg => Format::Svg,

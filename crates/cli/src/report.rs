@@ -6,6 +6,7 @@ use hotcold_analysis::manifest::Manifest;
 use hotcold_analysis::summary::Run;
 use hotcold_model::Problem;
 use hotcold_plot::Drawn;
+use hotcold_report::explanation::{self, Story};
 use hotcold_report::pages;
 use hotcold_store::REPORT;
 
@@ -15,14 +16,23 @@ use crate::{experiments, plot};
 
 pub fn report(directory: &Path) -> Result<(), Exit> {
     let run = plot::read(directory)?;
-    write(&run, &plot::draw(&run)?, directory)?;
+    let stories = explanation::within(&run);
+    write(&run, &stories, &plot::draw(&run, &stories)?, directory)?;
     terminal::say(&directory.join(REPORT).display().to_string());
     Ok(())
 }
 
-pub fn write(run: &Run, drawn: &Drawn, directory: &Path) -> Result<(), Problem> {
+pub fn write(
+    run: &Run,
+    stories: &[Story<'_>],
+    drawn: &Drawn,
+    directory: &Path,
+) -> Result<(), Problem> {
     let command = command(&run.manifest, run.manifest.label.as_deref());
-    hotcold_store::replace(&directory.join(REPORT), pages::of_run(run, drawn, command).as_bytes())
+    hotcold_store::replace(
+        &directory.join(REPORT),
+        pages::of_run(run, stories, drawn, command).as_bytes(),
+    )
 }
 
 pub fn command(manifest: &Manifest, label: Option<&str>) -> String {
@@ -45,7 +55,13 @@ pub fn command_for(name: &str, manifest: &Manifest, label: Option<&str>) -> Stri
             format!(" {flag}{separator}{}", quoted(value))
         })
         .collect();
-    format!("hotcold run {}{flags}", quoted(name))
+    let profile = if manifest.is_profiled() { " --profile" } else { "" };
+    format!("hotcold run {}{flags}{profile}", quoted(name))
+}
+
+/// A command from the functions above, with `--profile`.
+pub fn with_profile(command: String, manifest: &Manifest) -> String {
+    if manifest.is_profiled() { command } else { command + " --profile" }
 }
 
 /// Prints the paths of the report and of the SVG figures.

@@ -11,6 +11,7 @@ use hotcold_model::wire::message::{Answer, Order, Role};
 use hotcold_model::wire::relay::HOST_SILENCE_TIMEOUT;
 use hotcold_model::wire::server::{Address, Listening};
 use hotcold_model::{Context, Problem};
+use hotcold_profile::Profiler;
 use hotcold_sys::channel::{Control, is_readable, unexpected};
 use hotcold_sys::limits::reserve_descriptors;
 use hotcold_sys::net::Listener;
@@ -36,6 +37,7 @@ pub fn work(role: Role, core: Option<usize>) -> Result<(), Exit> {
     };
     let mut control = Control::standard()?;
     control.answer(&Answer::Hello(identity::stamp()))?;
+    control.answer(&Answer::Pid(std::process::id()))?;
     let pinned =
         core.map_or(Ok(()), |core| affinity::pin(core).cannot(format!("pin to core {core}")));
     let done = pinned.and_then(|()| duty(&mut control));
@@ -69,12 +71,13 @@ fn relay(
 }
 
 fn tell_about_host(control: &mut Control) -> Result<(), Problem> {
-    let mut readings = 0;
+    let (mut readings, mut profiler) = (0, Profiler::default());
     while let Some(order) = control.order()? {
-        control.answer(&match order {
+        let answer = match order {
             Order::Describe => {
                 let yardstick = Some(hotcold_yardstick::VERSION.into());
-                Answer::Host(Host { yardstick, ..host::describe()? }.into())
+                let has_counters = hotcold_profile::has_counters();
+                Answer::Host(Host { yardstick, has_counters, ..host::describe()? }.into())
             }
             Order::Yardstick(cores) => {
                 readings += 1;
@@ -89,8 +92,10 @@ fn tell_about_host(control: &mut Control) -> Result<(), Problem> {
                 Answer::Available(hotcold_external::check(&subject))
             }
             Order::Check(subject) => Answer::Available(hotcold_server::check(&subject.name)),
-            other => return Err(unexpected(&other)),
-        })?;
+            other => profiler.obey(other, control)?,
+        };
+        control.answer(&answer)?;
+        profiler.sample(control)?;
     }
     Ok(())
 }

@@ -1,6 +1,7 @@
 //! The ledger of one load. Throughput counts the replies that arrive during a window. Every other
 //! count covers the requests that began in the window, whenever they end.
 
+use hotcold_model::wire::counters::Traffic;
 use hotcold_model::wire::counts::{Failure, Tally, Usage};
 
 use crate::schedule::Turn;
@@ -93,6 +94,16 @@ impl Ledger {
 
     pub fn settled_after(&mut self, settling_ns: u64) {
         self.tally.settling_ns += settling_ns;
+    }
+
+    /// Adds what the network stack carried between two readings.
+    pub fn add_traffic(&mut self, before: Traffic, after: Traffic) {
+        let (total, segments) =
+            (self.tally.traffic.get_or_insert_default(), after.segments.since(before.segments));
+        total.segments.sent += segments.sent;
+        total.segments.received += segments.received;
+        total.replies += after.replies - before.replies;
+        total.wall_ns += after.wall_ns - before.wall_ns;
     }
 
     /// Adds the window to the totals. An interruption may have cut the window short.

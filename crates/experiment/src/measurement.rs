@@ -1,10 +1,12 @@
 //! Everything that is known about one trial, before any metric is worked out.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use hotcold_model::wire::activity::Throttling;
 use hotcold_model::wire::counts::{PoolReport, Tally, Usage};
+use hotcold_model::wire::profile::Profile;
 use hotcold_model::wire::yardstick::Reading;
 
 use crate::noise::Noise;
@@ -38,6 +40,17 @@ impl Cores {
     }
 }
 
+/// What the kernel and the processor counted, for each request.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Counters {
+    /// The server's context switches.
+    pub switches: Option<f64>,
+    /// TCP segments in both directions.
+    pub segments: Option<f64>,
+    /// The server's cycles, instructions and cache misses.
+    pub processor: [Option<f64>; 3],
+}
+
 /// Everything known about one trial.
 #[derive(Clone, Debug, Default)]
 pub struct Measurement {
@@ -49,6 +62,10 @@ pub struct Measurement {
     pub tool_duration: Duration,
     /// The server's usage during the windows. Missing for a server that hotcold did not start.
     pub server: Option<Usage>,
+    /// The counters. All are missing for a server that hotcold did not start.
+    pub counters: Counters,
+    /// The call chains, in a run under `--profile`.
+    pub profile: Option<Arc<Profile>>,
     /// How many of the pool's connections survived.
     pub pool: PoolReport,
     /// What it took to open the pool. Missing for a server that hotcold did not start.

@@ -214,6 +214,16 @@ metrics! {
     /// `yardstick_bounce_ns` divided by the baseline's in the same repetition.
     YardstickBounceRatio = "yardstick_bounce_ratio": Rig, "Bounce yardstick against the baseline's", "", Neither, Mean,
         |m| Some(yardstick(&m.yardsticks, bounce)? / yardstick(&m.baseline_yardsticks, bounce)?);
+    /// The server's context switches for each request, voluntary or not.
+    ServerSwitchesPerRequest = "server_switches_per_request": Rig, "Context switches per request", "", Lower, Mean, |m| m.counters.switches;
+    /// TCP segments for each request, in both directions. Linux only.
+    SegmentsPerRequest = "segments_per_request": Rig, "TCP segments per request", "", Lower, Mean, |m| m.counters.segments;
+    /// The server's processor cycles for each request, where the processor's counters can be read.
+    CyclesPerRequest = "cycles_per_request": Rig, "Cycles per request", "", Lower, Mean, |m| m.counters.processor[0];
+    /// The server's instructions for each request, where the processor's counters can be read.
+    InstructionsPerRequest = "instructions_per_request": Rig, "Instructions per request", "", Lower, Mean, |m| m.counters.processor[1];
+    /// The server's cache misses for each request, where the processor's counters can be read.
+    CacheMissesPerRequest = "cache_misses_per_request": Rig, "Cache misses per request", "", Lower, Mean, |m| m.counters.processor[2];
 }
 
 fn count(measurement: &Measurement, field: impl Fn(&Tally) -> u64) -> Option<f64> {

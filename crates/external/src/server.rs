@@ -7,16 +7,18 @@ use std::path::Path;
 use std::process::Command;
 use std::time::Duration;
 
+use hotcold_model::wire::counters::ServerCounts;
 use hotcold_model::wire::counts::Usage;
 use hotcold_model::wire::load::{SPARE_DESCRIPTORS, real_server_capacity};
 use hotcold_model::wire::message::{Answer, Order};
 use hotcold_model::wire::server::{Address, Listening, ServerSpec};
 use hotcold_model::{Problem, text};
 use hotcold_sys::channel::{Control, unexpected};
-use hotcold_sys::clock;
 use hotcold_sys::limits::reserve_descriptors;
 use hotcold_sys::net::Listener;
 use hotcold_sys::process_tree::{ProcessTree, ended_cpu_ns, is_root};
+use hotcold_sys::switches::SwitchCounter;
+use hotcold_sys::{clock, host};
 
 use crate::command::own_command;
 use crate::known::SERVERS;
@@ -64,6 +66,7 @@ pub fn supervise(spec: &ServerSpec, control: &mut Control) -> Result<(), Problem
     })?;
     control.answer(&Answer::Listening(listening))?;
 
+    let mut switches = SwitchCounter::default();
     loop {
         while !control.is_ready(TIDYING) {
             tree.status();
@@ -74,6 +77,17 @@ pub fn supervise(spec: &ServerSpec, control: &mut Control) -> Result<(), Problem
             Order::Sample => {}
             Order::Suspend => tree.suspend(),
             Order::Resume => tree.resume(),
+            Order::Count => {
+                let began_ns = clock::cpu_ns();
+                let (switches, segments) = (switches.read(&tree.pids()), host::tcp_segments());
+                let supervisor_cpu_ns = clock::cpu_ns() - began_ns;
+                control.answer(&Answer::Counted(ServerCounts {
+                    switches,
+                    segments,
+                    supervisor_cpu_ns,
+                }))?;
+                continue;
+            }
             other => return Err(unexpected(&other)),
         }
         check(&mut tree)?;

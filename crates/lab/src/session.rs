@@ -21,7 +21,9 @@ use rand_xoshiro::Xoshiro256PlusPlus;
 
 use crate::member::{Member, Members, RigId, learn_from_watches, watch_idle};
 use crate::rig::Rig;
+use crate::rig::aside::Aside;
 use crate::rig::snapshot::Snapshot;
+use crate::schedule::aside;
 use crate::schedule::habits::Habits;
 use crate::schedule::isolation::{self, Watch};
 use crate::schedule::slices::{self, Pace, Slice};
@@ -117,11 +119,12 @@ impl<'a> Session<'a> {
         if watch_idle(&mut self.members, self.habits)? {
             return Ok(None);
         }
-        let before = self.snapshots()?;
+        let (before, began) = (self.snapshots()?, Instant::now());
         if self.take_turns(groups, advance)? {
             return Ok(None);
         }
         let after = self.snapshots()?;
+        self.slices_aside(began.elapsed())?;
         self.members.values_mut().try_for_each(|member| member.awake(Rig::verify))?;
 
         // CPU time that a server hides would pass for that of other processes.
@@ -302,7 +305,11 @@ impl<'a> Session<'a> {
         if !self.member(id).rig.takes(spot.1) {
             return Ok(Pauses::default());
         }
-        let latest = self.latest.replace(spot).filter(|latest| self.rig_id(*latest) == id);
+        let is_first = !self.member(id).rig.is_counted(spot.1);
+        // A rig cools while a supervisor reads its counters.
+        let cools = is_first && !planned.is_built_in();
+        let latest = std::mem::replace(&mut self.latest, Some(spot).filter(|_| !cools));
+        let latest = latest.filter(|latest| self.rig_id(*latest) == id && !cools);
         let mut warmup = match latest {
             _ if planned.external => experiment.settings.warmup,
             _ if planned.point.rate.is_some() => pace.warming().max(experiment.settings.warmup),
@@ -316,8 +323,12 @@ impl<'a> Session<'a> {
             length = isolation::lone_window(length);
         }
 
+        let (load, rig) = (self.load(spot.1, warmup), &mut self.member(id).rig);
+        if planned.external {
+            rig.warm_with(planned.generator_spec(experiment), &load)?;
+        }
+        let counts = is_first.then(|| rig.counts()).transpose()?;
         let before = (count == 1).then(|| self.snapshot(spot.0, |_| true)).transpose()?;
-        let load = self.load(spot.1, warmup);
         let Member { rig, isolation, .. } = self.member(id);
         let mut pauses = Pauses::default();
         if planned.external {
@@ -338,7 +349,40 @@ impl<'a> Session<'a> {
         }
         let member = self.members.get_mut(&id).expect("every point of the session has its rig");
         member.rig.read_yardsticks(&mut self.testbeds[spot.0], spot.1)?;
+        counts.iter().try_for_each(|before| member.rig.count_since(spot.1, before))?;
         Ok(pauses)
+    }
+
+    /// Takes each trial's profile and reads the processor's counters, where either applies. The
+    /// trials have taken `spent` in all.
+    fn slices_aside(&mut self, spent: Duration) -> Result<(), Problem> {
+        let (Task { experiment, plan, .. }, each) =
+            (self.task, spent / self.paces.len().max(1) as u32);
+        let mut paces = Vec::from_iter(self.paces.clone());
+        paces.shuffle(&mut self.rng.clone());
+        for (spot @ (testbed, index), pace) in paces {
+            let planned = &plan.points[index];
+            let warming = match planned.point.rate {
+                _ if planned.external => pace.warming().max(aside::TOOL_START),
+                Some(_) => pace.warming().max(experiment.settings.warmup),
+                None => pace.warming(),
+            };
+            let (load, id) = (self.load(index, warming), self.rig_id(spot));
+            let tool = planned.external.then(|| planned.generator_spec(experiment));
+            let lasting = |length| Aside { load: load.clone(), tool: tool.clone(), length };
+            let machine = &mut self.testbeds[testbed].machines[0];
+            let member = self.members.get_mut(&id).expect("every point of the session has its rig");
+            if machine.host.has_counters && member.rig.takes(index) {
+                let aside = lasting(pace.window(aside::COUNTING, 1));
+                member.awake(|rig| rig.count_cycles(machine, &aside))?;
+            }
+            if machine.host.profiling.is_some() && member.rig.takes(index) {
+                let window = pace.window(experiment.settings.duration, 1);
+                let aside = lasting(aside::profile_length(each, warming, window));
+                member.awake(|rig| rig.profile(machine, &aside))?;
+            }
+        }
+        Ok(())
     }
 
     /// Takes a snapshot of the testbed. CPU time that the chosen rigs use does not count as noise.

@@ -30,6 +30,14 @@ pub fn rounded(number: f64) -> String {
     format!("{number:.decimals$}").trim_end_matches('0').trim_end_matches('.').into()
 }
 
+/// A change as a whole number with its sign: `+1,200`, `-35`, `0`.
+pub fn signed(change: f64) -> String {
+    match change.abs().round() as u64 {
+        0 => "0".into(),
+        size => format!("{}{}", if change < 0.0 { '-' } else { '+' }, grouped(size)),
+    }
+}
+
 /// A share as a percentage: `0.015` is `1.5%`.
 pub fn percent(share: f64) -> String {
     format!("{}%", rounded(share * 100.0))

@@ -1,10 +1,15 @@
 //! Words that figures share with tables and reports.
 
+use hotcold_analysis::manifest::Manifest;
 use hotcold_analysis::record::ExperimentRecord;
 use hotcold_analysis::summary::PointSummary;
+use hotcold_experiment::figure::Filter;
 use hotcold_experiment::metric::Metric;
 use hotcold_experiment::parameter::Param;
 use hotcold_model::value;
+
+pub use crate::compose::caption::{machines, warnings};
+use crate::compose::run::RunView;
 
 /// The experiment's title, or its name if it has no title. Titles often state the pool's size, so a
 /// `--set` that changed the size is appended.
@@ -31,6 +36,11 @@ pub fn verdict_with_count(point: &PointSummary, metric: Metric) -> String {
         (worst, count, all) if count == 0 || count == all => worst.to_string(),
         (worst, count, all) => format!("{worst} ({count} of {all})"),
     }
+}
+
+/// Whether a point matches a filter, as the `where` of a figure reads it.
+pub fn passes(manifest: &Manifest, point: &PointSummary, filter: &Filter) -> bool {
+    RunView { manifest, summary: &[] }.passes(point, filter)
 }
 
 /// The notice on every figure and finding that comes from an emulated guest.

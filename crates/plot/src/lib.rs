@@ -11,6 +11,7 @@ pub mod chart;
 mod compose;
 mod encode;
 pub mod labels;
+pub mod profile;
 mod render;
 pub mod style;
 
@@ -23,6 +24,7 @@ use hotcold_model::Problem;
 
 use crate::chart::Chart;
 pub use crate::encode::Format;
+use crate::profile::{Captions, Flame, Stacked};
 
 /// One picture, ready to be encoded.
 #[derive(Clone, Debug)]
@@ -71,6 +73,26 @@ impl Drawn {
         };
         self.drawings.push(Drawing { name, title: render::printable(&title), svg });
         Ok(())
+    }
+
+    /// Draws stacked bars.
+    pub fn add_stacked(&mut self, words: &Captions, bars: &Stacked) -> Result<(), Problem> {
+        render::stacked(words, bars).map(|svg| self.push(words, svg))
+    }
+
+    /// Draws a differential flame graph. `sides` names the reference and the other side.
+    pub fn add_flame(
+        &mut self,
+        words: &Captions,
+        root: &Flame,
+        sides: &[String; 2],
+    ) -> Result<(), Problem> {
+        render::flame(words, root, sides).map(|svg| self.push(words, svg))
+    }
+
+    fn push(&mut self, words: &Captions, svg: String) {
+        let (name, title) = (self.unused(&words.name), render::printable(&words.title));
+        self.drawings.push(Drawing { name, title, svg });
     }
 
     fn unused(&self, wanted: &str) -> String {

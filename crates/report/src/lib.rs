@@ -8,6 +8,7 @@
 pub mod comparison;
 pub mod cost_tables;
 pub mod estimate;
+pub mod explanation;
 pub mod finding;
 pub mod html;
 pub mod pages;

@@ -9,6 +9,7 @@ use hotcold_model::wire::host::Host;
 use hotcold_plot::{Drawn, labels};
 
 use crate::comparison::differences::differences;
+use crate::explanation::{self, Story};
 use crate::finding::finding;
 use crate::html::Report;
 use crate::table::Table;
@@ -25,7 +26,7 @@ const METRICS: [(Metric, &str); 6] = [
 ];
 
 /// The page of a run, with the `command` that repeats it.
-pub fn of_run(run: &Run, drawn: &Drawn, command: String) -> String {
+pub fn of_run(run: &Run, stories: &[Story<'_>], drawn: &Drawn, command: String) -> String {
     let (manifest, experiment) = (&run.manifest, &run.manifest.experiment);
     let label = manifest.label.as_ref().map(|label| format!("{label}: ")).unwrap_or_default();
     let results =
@@ -65,7 +66,9 @@ pub fn of_run(run: &Run, drawn: &Drawn, command: String) -> String {
         ),
         drawings: &drawn.drawings,
         tables: changes.chain([results]).chain(cost_tables::tables(run)).collect(),
-        warnings: warnings(manifest, &run.summary),
+        stories,
+        about_stories: explanation::about_samples(&[run]),
+        warnings: [warnings(manifest, &run.summary), explanation::warnings(&[run])].concat(),
         facts: manifest.hosts.iter().chain(&manifest.hypervisor).map(named).collect(),
         listings: vec![
             (format!("Experiment: {}.toml", experiment.name), experiment.source.clone()),
@@ -82,6 +85,7 @@ pub fn of_comparison(
     drawn: &Drawn,
     commands: String,
     to_decide: &[String],
+    (stories, to_explain): (&[Story<'_>], &[String]),
 ) -> String {
     let header: Vec<String> =
         ["fact".to_owned()].into_iter().chain(comparison.sides.clone()).collect();
@@ -106,6 +110,9 @@ pub fn of_comparison(
         ),
         drawings: &drawn.drawings,
         tables: (1..sides.len()).map(table).collect(),
+        stories,
+        about_stories: "These are the points that regressed. Times are nanoseconds per request."
+            .into(),
         warnings: comparison::warnings(comparison),
         facts: Vec::from_iter((!rows.is_empty()).then(|| {
             ("What differs".into(), Table { words: (0..header.len()).collect(), header, rows })
@@ -119,6 +126,7 @@ pub fn of_comparison(
         ]
         .into_iter()
         .chain((!to_decide.is_empty()).then(|| ("To decide it".into(), to_decide.join("\n"))))
+        .chain((!to_explain.is_empty()).then(|| ("To explain it".into(), to_explain.join("\n"))))
         .collect(),
     };
     report.html()

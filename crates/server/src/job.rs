@@ -3,11 +3,12 @@
 use std::os::fd::{AsFd, BorrowedFd};
 
 use hotcold_model::Problem;
+use hotcold_model::wire::counters::ServerCounts;
 use hotcold_model::wire::counts::Usage;
 use hotcold_model::wire::message::{Answer, Order};
 use hotcold_sys::channel::{self, Control};
-use hotcold_sys::clock;
 use hotcold_sys::net::Listener;
+use hotcold_sys::{clock, host, switches};
 
 use crate::responder::Responder;
 
@@ -60,6 +61,11 @@ impl<'a> Job<'a> {
                     ..self.waited
                 };
                 control.answer(&Answer::Usage(usage)).map(|()| true)
+            }
+            Some(Order::Count) => {
+                let (switches, segments) = (switches::of_this_process(), host::tcp_segments());
+                let counts = ServerCounts { switches, segments, supervisor_cpu_ns: 0 };
+                control.answer(&Answer::Counted(counts)).map(|()| true)
             }
             Some(order) => Err(channel::unexpected(&order)),
         }

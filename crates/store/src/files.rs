@@ -12,5 +12,9 @@ pub const LATENCY: &str = "latency.csv";
 pub const COST: &str = "cost.csv";
 /// A row for each point of a comparison.
 pub const COMPARISON: &str = "comparison.csv";
+/// The directory of a profiled run's samples.
+pub const PROFILES: &str = "profiles";
+/// A row for each function, system call and subsystem of each explained point.
+pub const EXPLANATION: &str = "explanation.csv";
 /// All the results on one page.
 pub const REPORT: &str = "report.html";

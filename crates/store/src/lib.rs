@@ -4,12 +4,17 @@
 //! change this crate.
 #![forbid(unsafe_code)]
 
+mod explanation;
 mod files;
 mod json;
+mod profiles;
 mod read;
 mod rows;
 mod write;
 
-pub use files::{COMPARISON, COST, LATENCY, MANIFEST, REPORT, SUMMARY, TRIALS};
+pub use explanation::{write_explanation, write_folded};
+pub use files::{
+    COMPARISON, COST, EXPLANATION, LATENCY, MANIFEST, PROFILES, REPORT, SUMMARY, TRIALS,
+};
 pub use read::{read_manifest, read_run, read_trials};
 pub use write::{Writer, make_directory, refuse_foreign_report, replace, write_comparison};

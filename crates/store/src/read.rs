@@ -19,6 +19,7 @@ use hotcold_model::{Context, Problem, value};
 use serde::Deserialize;
 
 use crate::files::{LATENCY, MANIFEST, TRIALS};
+use crate::profiles;
 use crate::rows::{self, AddedColumns};
 
 const RESTORE: &str = "restore the file as hotcold wrote it, or save it as CSV in UTF-8, with no thousands separators";
@@ -61,7 +62,8 @@ pub fn read_manifest(directory: &Path) -> Result<Manifest, Problem> {
 
 /// Reads a run, finished or not, and summarises its trials.
 pub fn read_run(directory: &Path) -> Result<Run, Problem> {
-    let manifest = read_manifest(directory)?;
+    let mut manifest = read_manifest(directory)?;
+    profiles::read_kernels(directory, &mut manifest)?;
     let trials = read_trials(directory, &manifest, manifest.state != State::Complete)?;
     let summary = summarise(&manifest, trials);
     Ok(Run {
@@ -85,6 +87,7 @@ pub fn read_trials(
             Ok(())
         })?;
     }
+    let mut profiles = profiles::read(directory, points, unfinished)?;
     if unfinished && !directory.join(TRIALS).exists() {
         return Ok(trials);
     }
@@ -110,6 +113,7 @@ pub fn read_trials(
                 reason: row.text("reason").to_owned(),
                 relative_verdict: relative.map_or(Ok(verdict), Verdict::parse)?,
                 latency: histograms.remove(&key),
+                profile: profiles.remove(&key),
                 line: Some(row.line),
             });
             Ok(())

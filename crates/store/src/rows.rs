@@ -23,7 +23,7 @@ pub(super) fn text(text: &str) -> String {
 }
 
 /// Whole numbers exactly, and others to ten significant digits.
-fn number(value: Option<f64>) -> String {
+pub(super) fn number(value: Option<f64>) -> String {
     let shorten = |value: f64| {
         if value.fract() == 0.0 { value } else { format!("{value:.9e}").parse().unwrap_or(value) }
     };
@@ -44,7 +44,7 @@ pub(super) fn cell(cell: &Cell) -> String {
 
 /// CSV rows that each start with a point's columns. If `names` gives the remaining columns, a
 /// header comes first.
-fn table<'a>(
+pub(super) fn table<'a>(
     names: Option<Vec<&str>>,
     rows: impl Iterator<Item = (&'a Coordinates, Cell, Vec<String>)>,
 ) -> Vec<u8> {

@@ -14,7 +14,7 @@ use hotcold_model::{Context, Problem};
 use crate::files::{COMPARISON, COST, LATENCY, MANIFEST, REPORT, SUMMARY, TRIALS};
 use crate::read::read_added_columns;
 use crate::rows::AddedColumns;
-use crate::{json, rows};
+use crate::{json, profiles, rows};
 
 /// Exclusive write access to a run's directory. The lock is released when the process exits, even
 /// by a crash.
@@ -70,6 +70,7 @@ impl Writer {
 
     /// Replaces run.json.
     pub fn write_manifest(&self, manifest: &Manifest) -> Result<(), Problem> {
+        profiles::write_kernels(&self.directory, manifest)?;
         let json = json::encode(manifest).cannot("encode the run")?;
         replace(&self.directory.join(MANIFEST), format!("{json}\n").as_bytes())
     }
@@ -83,12 +84,14 @@ impl Writer {
     /// Replaces all stored trials with these.
     pub fn restart(&mut self, trials: &[Trial], hosts: &[Host]) -> Result<(), Problem> {
         replace(&self.directory.join(TRIALS), &rows::trials(trials, hosts, &self.added, true))?;
+        profiles::restart(&self.directory, trials, hosts)?;
         replace(&self.directory.join(LATENCY), &rows::latencies(trials, hosts, true))
     }
 
-    /// Appends all of these trials, or none on failure. Histograms are written first, so that every
-    /// saved trial has one.
+    /// Appends all of these trials, or none on failure. Histograms and profiles are written first,
+    /// so that every saved trial has them.
     pub fn append(&mut self, trials: &[Trial], hosts: &[Host]) -> Result<(), Problem> {
+        profiles::add(&self.directory, trials)?;
         append(&self.directory.join(LATENCY), &rows::latencies(trials, hosts, false))?;
         append(&self.directory.join(TRIALS), &rows::trials(trials, hosts, &self.added, false))
     }
@@ -136,7 +139,7 @@ pub fn replace(path: &Path, bytes: &[u8]) -> Result<(), Problem> {
 }
 
 /// Appends and syncs, because a kernel under test may crash. A failed write is rolled back.
-fn append(path: &Path, bytes: &[u8]) -> Result<(), Problem> {
+pub(super) fn append(path: &Path, bytes: &[u8]) -> Result<(), Problem> {
     let write = |mut file: File| {
         let length = file.metadata()?.len();
         file.write_all(bytes)

@@ -18,8 +18,14 @@ const CALLER: Pid = Pid::from_raw(0);
 
 /// The cores that this process may be pinned to. Empty where the system cannot pin.
 pub fn allowed_cores() -> Vec<usize> {
+    cores_of(0)
+}
+
+/// The cores that the thread with this id may run on.
+#[cfg_attr(target_os = "macos", expect(unused_variables))]
+pub fn cores_of(thread: u32) -> Vec<usize> {
     #[cfg(not(target_os = "macos"))]
-    if let Ok(set) = sched_getaffinity(CALLER) {
+    if let Ok(set) = sched_getaffinity(Pid::from_raw(thread as i32)) {
         return (0..CpuSet::count()).filter(|core| set.is_set(*core) == Ok(true)).collect();
     }
     Vec::new()

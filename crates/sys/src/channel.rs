@@ -19,12 +19,14 @@ use signal_hook::low_level::pipe;
 pub struct Inbox {
     input: OwnedFd,
     buffer: Vec<u8>,
+    /// How much of the buffer is known to hold no newline. A profile is a long line.
+    searched: usize,
 }
 
 impl Inbox {
     /// Reads from this descriptor.
     pub fn new(input: impl Into<OwnedFd>) -> Self {
-        Self { input: input.into(), buffer: Vec::new() }
+        Self { input: input.into(), buffer: Vec::new(), searched: 0 }
     }
 
     /// Reads once, which blocks unless the descriptor is ready. False at the end of input.
@@ -37,7 +39,9 @@ impl Inbox {
 
     /// The next line without its newline, if a whole line has been read.
     pub fn take_line(&mut self) -> Option<Vec<u8>> {
-        let end = self.buffer.iter().position(|byte| *byte == b'\n')?;
+        let start = std::mem::replace(&mut self.searched, self.buffer.len());
+        let end = start + self.buffer[start..].iter().position(|byte| *byte == b'\n')?;
+        self.searched = 0;
         Some(self.buffer.drain(..=end).take(end).collect())
     }
 

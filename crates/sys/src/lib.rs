@@ -20,4 +20,5 @@ pub mod net;
 pub mod package;
 pub mod process_tree;
 pub mod program;
-mod sysctl;
+pub mod switches;
+pub mod sysctl;

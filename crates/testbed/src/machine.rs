@@ -4,8 +4,10 @@ use std::net::IpAddr;
 
 use hotcold_model::Problem;
 use hotcold_model::wire::activity::{Activity, Resources};
+use hotcold_model::wire::counters::ProcessorCounts;
 use hotcold_model::wire::host::Host;
 use hotcold_model::wire::message::{Order, Role};
+use hotcold_model::wire::profile::{Profile, ProfileSpec, Reach, Subjects};
 use hotcold_model::wire::server::{ProgramInfo, ProgramSpec};
 use hotcold_model::wire::yardstick::{Reading, YardstickCores};
 
@@ -51,6 +53,38 @@ impl Machine {
     /// Runs the yardsticks on these cores.
     pub fn yardstick(&mut self, cores: YardstickCores) -> Result<Reading, Problem> {
         unpack!(self.worker.ask(&Order::Yardstick(cores)), Yardstick(reading) => reading)
+    }
+
+    /// Records in its facts what can be sampled here, which turns profiles on for the servers that
+    /// it runs. The inner error says why nothing can be sampled.
+    pub fn enable_profiles(&mut self) -> Result<Result<Reach, Problem>, Problem> {
+        let found = unpack!(self.worker.ask(&Order::CheckProfiling), Profiling(found) => found)?;
+        Ok(found.map(|(reach, functions)| {
+            (self.host.profiling, self.host.kernel_functions) = (Some(reach), functions);
+            reach
+        }))
+    }
+
+    /// Takes a profile while `load` runs.
+    pub fn profile<T>(
+        &mut self,
+        spec: ProfileSpec,
+        load: impl FnOnce() -> Result<T, Problem>,
+    ) -> Result<(Profile, T), Problem> {
+        unpack!(self.worker.ask(&Order::StartProfile(spec)), Started => ())?;
+        let outcome = load()?;
+        unpack!(self.worker.ask(&Order::EndProfile), Profile(profile) => (*profile, outcome))
+    }
+
+    /// Reads the processor's counters for the servers while `load` runs.
+    pub fn count<T>(
+        &mut self,
+        subjects: Subjects,
+        load: impl FnOnce() -> Result<T, Problem>,
+    ) -> Result<(ProcessorCounts, T), Problem> {
+        unpack!(self.worker.ask(&Order::StartCounters(subjects)), Started => ())?;
+        let outcome = load()?;
+        unpack!(self.worker.ask(&Order::EndCounters), Counters(counts) => (counts, outcome))
     }
 
     /// Looks up a host name on that machine.

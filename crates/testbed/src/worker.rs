@@ -29,6 +29,8 @@ pub struct Worker {
     /// Keeps the link open for as long as the worker is there.
     launcher: Launcher,
     phase: &'static str,
+    /// Its process id on its own machine, once it has been greeted.
+    pub pid: u32,
     /// How long it may be silent before it counts as hung.
     pub silence_timeout: Duration,
 }
@@ -52,14 +54,16 @@ impl Worker {
             channel,
             launcher: launcher.clone(),
             phase: "starting",
+            pid: 0,
             silence_timeout: launcher.silence_timeout(),
         })
     }
 
-    /// Waits for its first message, and checks that it is the same build as the runner.
+    /// Waits for its first messages, and checks that it is the same build as the runner.
     pub fn greet(&mut self) -> Result<(), Problem> {
         let stamp = unpack!(self.hear(), Hello(stamp) => stamp)?;
-        self.launcher.check_stamp(&self.name, &stamp)
+        self.launcher.check_stamp(&self.name, &stamp)?;
+        unpack!(self.hear(), Pid(pid) => self.pid = pid)
     }
 
     /// Gives an order and waits for the answer.
@@ -73,6 +77,7 @@ impl Worker {
         self.phase = match order {
             Order::Describe
             | Order::Check(_)
+            | Order::CheckProfiling
             | Order::Activity
             | Order::Resources
             | Order::Resolve(_) => "checking the machine",
@@ -84,6 +89,8 @@ impl Worker {
             | Order::Yardstick(_)
             | Order::Measure(_)
             | Order::Generate(_) => "measuring",
+            Order::StartProfile(_) | Order::EndProfile => "profiling",
+            Order::Count | Order::StartCounters(_) | Order::EndCounters => "reading counters",
             Order::Stop => "draining",
             Order::Verify | Order::Probe | Order::Report(_) => "verifying the pool",
         };

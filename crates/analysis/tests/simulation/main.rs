@@ -86,6 +86,7 @@ fn trial(at: &Coordinates, repetition: u32, metrics: &[(Metric, f64)]) -> Trial 
         reason: String::new(),
         relative_verdict: Verdict::Ok,
         latency: None,
+        profile: None,
         line: None,
     }
 }

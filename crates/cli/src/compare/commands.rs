@@ -23,6 +23,17 @@ pub fn to_repeat(sides: &[Side<'_>], comparison: &Comparison) -> Vec<String> {
     }
 }
 
+/// The command that measures a run again.
+pub fn to_run(manifest: &Manifest, sides: &[Side<'_>], label: Option<&str>) -> String {
+    // A run made with `--against` took its experiment from the reference, which knows the path.
+    let known = [manifest, &sides[0].runs[0].manifest].into_iter();
+    let same = known.filter(|it| it.experiment.source == manifest.experiment.source);
+    match same.filter_map(|it| it.experiment_path.as_ref()).next() {
+        Some(path) => report::command_for(path, manifest, label),
+        None => report::command(manifest, label),
+    }
+}
+
 /// Empty if the comparison is decided.
 pub fn to_decide(
     sides: &[Side<'_>],
@@ -37,14 +48,7 @@ pub fn to_decide(
             Remedy::Repetitions(count) => format!(" --set repetitions={count}"),
             _ => String::new(),
         };
-        // A run made with `--against` took its experiment from the reference, which knows the path.
-        let known = [manifest, &sides[0].runs[0].manifest].into_iter();
-        let same = known.filter(|it| it.experiment.source == manifest.experiment.source);
-        let command = match same.filter_map(|it| it.experiment_path.as_ref()).next() {
-            Some(path) => report::command_for(path, manifest, label),
-            None => report::command(manifest, label),
-        };
-        command + &more
+        to_run(manifest, sides, label) + &more
     };
     let is_default = comparison.metric == Metric::RequestsPerS
         || (comparison.metric == Metric::RelativeThroughput && comparison.drifts.is_err());

@@ -7,7 +7,12 @@ use hotcold_report::comparison::differences::differences;
 use hotcold_report::comparison::{about_obstacle, finding, warnings};
 use serde_json::{Map, Value, json};
 
-pub fn describe(sides: &[Side<'_>], comparison: &Comparison, to_decide: &[String]) -> Value {
+pub fn describe(
+    sides: &[Side<'_>],
+    comparison: &Comparison,
+    to_decide: &[String],
+    to_explain: &[String],
+) -> Value {
     let doubt = |obstacle: &Obstacle| {
         let Problem { cause, remedy, .. } = about_obstacle(comparison, obstacle);
         let side = &comparison.sides[obstacle.side];
@@ -37,6 +42,7 @@ pub fn describe(sides: &[Side<'_>], comparison: &Comparison, to_decide: &[String
         "unmatched": Vec::from_iter(unmatched),
         "differences": Map::from_iter(differences),
         "to_decide": to_decide,
+        "to_explain": to_explain,
     })
 }
 

@@ -3,6 +3,7 @@
 mod commands;
 mod json;
 mod output;
+mod why;
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
@@ -39,7 +40,8 @@ pub fn compare(arguments: &args::CompareArgs) -> Result<(), Exit> {
         .try_for_each(|out| refuse_foreign_report(out, COMPARISON))
         .map_err(Exit::bad_input)?;
     let gate = Gate(arguments.fail_on_regression);
-    let output = Output { gate, out, is_json: arguments.json };
+    let stored = &Vec::from_iter(arguments.runs.iter().map(PathBuf::as_path).zip(&runs));
+    let output = Output { gate, out, is_json: arguments.json, stored };
     let judged = if let [only] = &runs[..] {
         judge_guests(only, metric, output)
     } else {
@@ -132,6 +134,8 @@ impl Reference {
         let sides =
             [Side { name: old, runs: vec![&self.run] }, Side { name: new, runs: vec![run] }];
         say("");
+        let output =
+            Output { stored: &[(Path::new(&self.name), &self.run), (directory, run)], ..output };
         output.judge(&sides, Comparison::new(&sides, None, output.gate.threshold()))
     }
 }

@@ -7,9 +7,10 @@ use hotcold_analysis::comparison::{Comparison, Incomparable, Side};
 use hotcold_model::{Context, Problem};
 use hotcold_report::comparison::differences::differences;
 use hotcold_report::comparison::figure::draw_comparison;
-use hotcold_report::{comparison, pages};
+use hotcold_report::{comparison, explanation, pages};
 use hotcold_store::{COMPARISON, REPORT};
 
+use super::why::{Stored, Why};
 use super::{commands, json};
 use crate::directory::fresh_directory;
 use crate::exit::Exit;
@@ -24,6 +25,8 @@ pub struct Output<'a> {
     /// Without one, a new directory is made.
     pub out: Option<&'a Path>,
     pub is_json: bool,
+    /// The runs that are compared, or the one run whose guests are.
+    pub stored: &'a [Stored<'a>],
 }
 
 impl Output<'_> {
@@ -36,17 +39,28 @@ impl Output<'_> {
         let comparison = comparison.map_err(comparison::refusal).map_err(Exit::bad_input)?;
         let out = &self.out.map_or_else(|| fresh_directory("compare"), |out| Ok(out.into()))?;
         let to_decide = commands::to_decide(sides, &comparison, self.gate, out);
-        match self.is_json {
-            true => say(&format!("{:#}", json::describe(sides, &comparison, &to_decide))),
-            false => show(sides, &comparison, &to_decide),
+        let why = Why::of(sides, &comparison, self.stored, out);
+        if self.is_json {
+            say(&format!("{:#}", json::describe(sides, &comparison, &to_decide, &why.commands)));
+        } else {
+            show(sides, &comparison, &to_decide);
+            why.show();
         }
 
-        let drawn = draw_comparison(&comparison)?;
+        let mut drawn = draw_comparison(&comparison)?;
+        explanation::draw_flames(&why.stories, &why.manifests, &mut drawn)?;
         remove_earlier_figures(&out.join(plot::DIRECTORY))?;
         let figures = plot::write(&drawn, &plot::USUAL_FORMATS, &out.join(plot::DIRECTORY))?;
         hotcold_store::write_comparison(out, &comparison)?;
         let to_repeat = commands::to_repeat(sides, &comparison).join("\n");
-        let page = pages::of_comparison(sides, &comparison, &drawn, to_repeat, &to_decide);
+        let page = pages::of_comparison(
+            sides,
+            &comparison,
+            &drawn,
+            to_repeat,
+            &to_decide,
+            (&why.stories, &why.commands),
+        );
         hotcold_store::replace(&out.join(REPORT), page.as_bytes())?;
         if !self.is_json {
             say(&format!("\nResults: {}", out.join(COMPARISON).display()));

@@ -18,9 +18,10 @@ use hotcold_experiment::plan::Plan;
 use hotcold_external::Scratch;
 use hotcold_lab::{Admission, Runner, admit};
 use hotcold_model::catalogue::Catalogue;
+use hotcold_model::wire::profile::Reach;
 use hotcold_model::{Problem, text};
 use hotcold_plot::Drawn;
-use hotcold_report::{verdict, warning};
+use hotcold_report::{explanation, verdict, warning};
 use hotcold_store::Writer;
 use hotcold_testbed::launcher::Launcher;
 use hotcold_testbed::testbeds::Testbeds;
@@ -47,6 +48,7 @@ pub fn run(arguments: &args::RunArgs) -> Result<(), Exit> {
     let arguments = &args::RunArgs {
         against: arguments.against.clone().or(stored.against.map(PathBuf::from)),
         fail_on_regression: arguments.fail_on_regression.or(stored.fail_on_regression),
+        profile: arguments.profile || unfinished.as_ref().is_some_and(Unfinished::is_profiled),
         ..arguments.clone()
     };
     let outcome = carry_out(arguments, &launcher, unfinished).map_err(|failure| {
@@ -132,7 +134,8 @@ fn carry_out(
         .map_err(|problem| Exit::from(problem).noting(&kept(saved, writer.directory())))?;
     results::show(&run, writer.directory(), &files);
     let (gate, out) = (Gate(arguments.fail_on_regression), writer.directory().join(COMPARISON));
-    let output = Output { gate, out: Some(&out), is_json: false };
+    let output =
+        Output { gate, out: Some(&out), is_json: false, stored: &[(writer.directory(), &run)] };
     match reference {
         Some(reference) => reference.judge(&run, writer.directory(), output)?,
         None if run.manifest.guests().count() > 1 => {
@@ -182,6 +185,9 @@ fn prepare(
 
     let mut plan = planning::plan(&source, &experiment, planning::catalogue_at(&testbeds))?;
     let Admission { programs, skipped } = admit(&mut testbeds, &mut plan, &experiment, is_gated)?;
+    if arguments.profile {
+        enable_profiles(&mut testbeds)?;
+    }
     hotcold_lab::probe_network(&mut testbeds)?;
     let manifest = Manifest {
         format: FORMAT,
@@ -208,6 +214,17 @@ fn prepare(
     Ok(Ready { testbeds, experiment, plan, manifest, writer, _scratch: scratch })
 }
 
+fn enable_profiles(testbeds: &mut Testbeds) -> Result<(), Exit> {
+    for machine in testbeds.each.iter_mut().map(|testbed| &mut testbed.machines[0]) {
+        let place = machine.host.name().map_or(String::new(), |name| format!(" on {name}"));
+        let refused = |problem: Problem| problem.within(format!("cannot use `--profile`{place}"));
+        if machine.enable_profiles()?.map_err(refused)? == Reach::UserSpace {
+            terminal::warn(&explanation::only_user_space());
+        }
+    }
+    Ok(())
+}
+
 fn claim(arguments: &args::RunArgs, name: &str) -> Result<Writer, Exit> {
     let directory = arguments.out.clone().map_or_else(|| fresh_directory(name), Ok)?;
     hotcold_store::make_directory(&directory)?;
@@ -222,9 +239,14 @@ fn wrap_up(writer: &Writer, manifest: &Manifest) -> Result<(Run, Vec<PathBuf>), 
     if manifest.state != State::Complete {
         return Ok((run, Vec::new()));
     }
+    let stories = explanation::within(&run);
+    if manifest.is_profiled() {
+        hotcold_store::write_explanation(directory, stories.iter().map(|it| &it.explanation))?;
+        hotcold_store::write_folded(directory, &run)?;
+    }
     // The report is written even if a figure cannot be.
-    let drawn = plot::draw(&run);
-    report::write(&run, drawn.as_ref().unwrap_or(&Drawn::default()), directory)?;
+    let drawn = plot::draw(&run, &stories);
+    report::write(&run, &stories, drawn.as_ref().unwrap_or(&Drawn::default()), directory)?;
     let files = plot::write(&drawn?, &plot::USUAL_FORMATS, &directory.join(plot::DIRECTORY))?;
     Ok((run, files))
 }

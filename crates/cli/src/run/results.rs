@@ -14,7 +14,7 @@ use hotcold_plot::labels;
 use hotcold_report::finding::finding;
 use hotcold_report::table::Table;
 use hotcold_report::warning::warnings;
-use hotcold_report::{cost_tables, pages, result_tables};
+use hotcold_report::{cost_tables, explanation, pages, result_tables};
 use hotcold_store::{COST, MANIFEST, SUMMARY, TRIALS};
 
 use super::progress::rough;
@@ -91,7 +91,12 @@ pub fn show(run: &Run, directory: &Path, figures: &[PathBuf]) {
         say(&format!("\n{}", terminal::plain(&title)));
         terminal::say_start_of(table, COST);
     }
-    for warning in warnings(&run.manifest, summary) {
+    if let Some(story) = explanation::within(run).first() {
+        say(&format!("\n{}", paragraph(&story.sentence(), "")));
+        let directory = terminal::quoted(&directory.display().to_string());
+        say(&format!("For the functions: hotcold explain {directory}"));
+    }
+    for warning in [warnings(&run.manifest, summary), explanation::warnings(&[run])].concat() {
         say(&format!("\n{}", terminal::warning(&warning)));
     }
     say(&format!("\nResults: {}  ({TRIALS}, {SUMMARY}, {MANIFEST})", directory.display()));

@@ -41,6 +41,10 @@ impl Unfinished {
         &self.manifest.gate
     }
 
+    pub fn is_profiled(&self) -> bool {
+        self.manifest.is_profiled()
+    }
+
     pub fn directory(&self) -> &Path {
         self.writer.directory()
     }
@@ -124,6 +128,7 @@ fn difference(
         Some(format!("the {what} of {} has changed", is.name()))
     });
     let address = |run: &Manifest| run.hosts.first()?.cluster.clone()?.address;
+    let reach = |run: &Manifest| Vec::from_iter(run.hosts.iter().map(|host| host.profiling));
     let changed = changed_keys(&stored.experiment, &fresh.experiment)?;
     Ok(Some(if names(stored) != names(fresh) {
         (
@@ -156,6 +161,10 @@ fn difference(
         (format!("the program or script of {name} has changed"), "restore that build")
     } else if stored.programs != fresh.programs {
         ("the version of a server or load tool has changed".into(), "restore it")
+    } else if fresh.is_profiled() && !stored.is_profiled() {
+        ("it began without profiles".into(), "leave out `--profile`")
+    } else if reach(stored) != reach(fresh) {
+        ("the permission to sample has changed".into(), "restore it")
     } else if fresh.label.is_some() && fresh.label != stored.label {
         ("it has a different label".into(), "leave out `--label`")
     } else {

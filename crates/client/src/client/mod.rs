@@ -7,10 +7,12 @@ use std::io::ErrorKind;
 use std::os::fd::BorrowedFd;
 use std::time::Duration;
 
+use hotcold_model::wire::counters::Traffic;
 use hotcold_model::wire::counts::{Pauses, Tally, Usage};
 use hotcold_model::wire::load::{
     Load, Measured, PauseEdge, PoolSpec, SPARE_DESCRIPTORS, Settled, Window,
 };
+use hotcold_model::wire::server::Address;
 use hotcold_model::{Context, Problem};
 use hotcold_sys::clock::{now_ns, thread_cpu_ns};
 use hotcold_sys::limits::reserve_descriptors;
@@ -56,6 +58,9 @@ pub struct Client {
     /// Whether that load wants the client to poll instead of sleeping.
     spins: bool,
     waiting: Usage,
+    /// The reading at the end of settling. Earlier, the stack still sends the delayed
+    /// acknowledgements of another rig.
+    traffic: Option<Traffic>,
     interrupted: bool,
     pulse: Box<dyn FnMut()>,
     next_tick_ns: u64,
@@ -82,6 +87,7 @@ impl Client {
             paused: HashMap::new(),
             spins: false,
             waiting: Usage::default(),
+            traffic: None,
             interrupted: false,
             pulse: Box::new(pulse),
             next_tick_ns: 0,
@@ -141,6 +147,7 @@ impl Client {
         (self.current, self.running) = (load.id, Some(Driver::start(job, self.timeout_ns())));
         self.spins = load.spins;
         let exchange = self.settle(load, started_ns)?;
+        self.traffic = self.read_traffic();
         self.with_job(|job| job.ledger.settled_after(now_ns() - started_ns));
         Ok(Settled { exchange, pauses: self.pauses() })
     }
@@ -229,15 +236,35 @@ impl Client {
             let Job { ledger, schedule, .. } = &driver.job;
             ledger.is_balanced() || ledger.fell_silent() || schedule.is_open_loop()
         })?;
+        // Reading takes time, by which an open loop's last requests would be late.
+        if self.running.as_ref().is_some_and(|it| !it.job.schedule.is_open_loop()) {
+            self.count_traffic();
+        }
         let stopped_ns = now_ns();
         self.with_job(|job| job.schedule.stop_at(job.ledger.window.span().end.min(stopped_ns)));
         self.run(stopped_ns + self.timeout_ns(), true, Driver::is_drained)?;
+        self.count_traffic();
         self.spins = false;
         let Some(mut driver) = self.running.take() else { return Ok(false) };
         driver.tick(&mut self.pool, now_ns());
         let has_timeouts = driver.has_timeouts || driver.in_flight > 0;
         self.paused.insert(self.current, driver.finish(&mut self.pool));
         Ok(has_timeouts)
+    }
+
+    fn read_traffic(&self) -> Option<Traffic> {
+        let is_tcp = matches!(self.spec.routes[0].to, Address::Tcp(_));
+        let segments = is_tcp.then(hotcold_sys::host::tcp_segments)??;
+        Some(Traffic { segments, replies: self.pool.good_replies, wall_ns: now_ns() })
+    }
+
+    /// Counts the traffic since the load settled, unless that has been done.
+    fn count_traffic(&mut self) {
+        if let Some(before) = self.traffic.take()
+            && let Some(after) = self.read_traffic()
+        {
+            self.with_job(|job| job.ledger.add_traffic(before, after));
+        }
     }
 
     /// Returns the totals over all slices of the load with this id, and forgets that load.

@@ -9,24 +9,26 @@ macro_rules! unpack_all {
     };
 }
 
+pub mod aside;
+mod counting;
 mod liveness;
 mod opening;
 pub mod snapshot;
+mod tool;
 mod worker_group;
 
 use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use hotcold_experiment::file::Experiment;
-use hotcold_experiment::measurement::{Measurement, Opening};
-use hotcold_experiment::metric::Metric;
+use hotcold_experiment::measurement::{Counters, Measurement, Opening};
 use hotcold_experiment::plan::Planned;
 use hotcold_model::wire::counts::{PoolReport, Tally, Usage};
-use hotcold_model::wire::load::{
-    Generation, Load, Measured, PoolSpec, Request, Settled, VERIFY_WIDTH, Window,
-};
+use hotcold_model::wire::load::{Load, Measured, PoolSpec, Request, Settled, VERIFY_WIDTH, Window};
 use hotcold_model::wire::message::{Answer, Order, Role};
-use hotcold_model::wire::server::{Address, Listening, ProgramSpec, ServerSpec};
+use hotcold_model::wire::profile::Profile;
+use hotcold_model::wire::server::{Address, Listening, ServerSpec};
 use hotcold_model::wire::yardstick::{Reading, YardstickCores};
 use hotcold_model::{Problem, share};
 use hotcold_testbed::testbed::Testbed;
@@ -35,9 +37,6 @@ use liveness::Losses;
 use worker_group::{Clock, WorkerGroup};
 
 use crate::layout::{self, CoreAssignment, Layout};
-
-/// An external tool needs a separate run to warm a server up. Shorter warm-ups are skipped.
-const LEAST_TOOL_WARMUP: Duration = Duration::from_millis(500);
 
 /// With several clients, a window is scheduled at least this far ahead.
 const LEAST_NOTICE: Duration = Duration::from_millis(1);
@@ -54,6 +53,11 @@ struct Account {
     /// The metrics that an external tool reported.
     reported: BTreeMap<String, f64>,
     tool_duration: Duration,
+    /// How many requests that tool made.
+    tool_requests: Option<f64>,
+    counters: Counters,
+    is_counted: bool,
+    profile: Option<Arc<Profile>>,
     yardsticks: Vec<Reading>,
     losses: Losses,
 }
@@ -71,6 +75,8 @@ pub struct Rig {
     yardstick_cores: YardstickCores,
     /// The CPU time that the yardsticks have used on each of those cores.
     yardstick_cpu_ns: u64,
+    /// The CPU time that an external server's supervisor has used to read its counters.
+    counting_cpu_ns: u64,
     pools: Vec<PoolSpec>,
     /// The configuration that was written for a real server.
     pub configuration: Option<String>,
@@ -141,6 +147,7 @@ impl Rig {
             shares_core: layout.shares_core,
             yardstick_cores: layout.yardstick_cores(),
             yardstick_cpu_ns: 0,
+            counting_cpu_ns: 0,
             pools: (0..clients).map(pool).collect(),
             configuration: listening[0].configuration.clone(),
             accounts: HashMap::new(),
@@ -248,44 +255,6 @@ impl Rig {
         Ok((early.map_or_else(|| self.servers.hear_samples(), Ok)?, outcome))
     }
 
-    /// Runs one whole trial with an external load tool, while hotcold's clients hold the cold pool.
-    pub fn generate(
-        &mut self,
-        generator: ProgramSpec,
-        load: Load,
-        duration: Duration,
-    ) -> Result<(), Problem> {
-        let (worker, pool) = (&mut self.generator.workers[0], &self.pools[0]);
-        let (id, warmup, timeout) = (load.id, load.warmup, pool.timeout);
-        let (address, target) = (pool.routes[0].to.clone(), pool.request.target.clone());
-        let generation = Generation { generator, address, target, load, duration, timeout };
-        if warmup >= LEAST_TOOL_WARMUP {
-            worker.ask(&Order::Generate(Generation { duration: warmup, ..generation.clone() }))?;
-        }
-        let before = self.servers.sample()?[0];
-        let generated = worker.ask(&Order::Generate(generation));
-        let mut used = self.servers.sample()?[0] - before;
-        let reported = unpack!(generated, Generated(metrics) => metrics)?;
-        // Leave out the time in which the tool started and wrote its report: the server was idle.
-        if let Some(seconds) =
-            reported.get(Metric::MeasuredS.name()).filter(|seconds| **seconds > 0.0)
-        {
-            let idle_ns = used.wall_ns.saturating_sub((seconds * 1e9) as u64);
-            (used.wall_ns, used.wait_ns) =
-                (used.wall_ns - idle_ns, used.wait_ns.saturating_sub(idle_ns));
-        }
-        self.accounts.insert(
-            id,
-            Account {
-                servers: vec![used],
-                reported,
-                tool_duration: duration,
-                ..Account::default()
-            },
-        );
-        Ok(())
-    }
-
     /// The core assignment of each worker and of the yardsticks, and its CPU time so far.
     pub fn cpu_ns(&mut self) -> Result<Vec<(CoreAssignment, u64)>, Problem> {
         let server = self.servers.assignments[0];
@@ -293,6 +262,7 @@ impl Rig {
             self.yardstick_cores.client.map(|it| CoreAssignment { core: Some(it), ..server });
         let mut all: Vec<_> =
             [server].into_iter().chain(client).map(|core| (core, self.yardstick_cpu_ns)).collect();
+        all.push((server, self.counting_cpu_ns));
         for group in [&mut self.generator, &mut self.servers, &mut self.clients] {
             let used = group.sample()?;
             all.extend(
@@ -316,11 +286,23 @@ impl Rig {
 
     /// Collects the measurement of the load with this id. Call [`Self::verify`] first.
     pub fn measurement(&mut self, id: usize) -> Result<Measurement, Problem> {
-        let Account { active, servers, skew, reported, tool_duration, yardsticks, .. } =
-            self.accounts.remove(&id).unwrap_or_default();
+        let Account {
+            active,
+            servers,
+            skew,
+            reported,
+            tool_duration,
+            mut counters,
+            profile,
+            yardsticks,
+            ..
+        } = self.accounts.remove(&id).unwrap_or_default();
         let tallies =
             unpack_all!(self.clients.ask(&active, |_| Order::Report(id)), Tally(tally) => *tally)?;
         let tally = (!tallies.is_empty()).then(|| Tally::together(&tallies));
+        let traffic = active.iter().zip(&tallies).map(|(client, it)| Some((*client, it.traffic?)));
+        counters.segments = (counters.segments.filter(|_| self.is_tcp()))
+            .or_else(|| self.segments(&traffic.collect::<Option<Vec<_>>>()?));
         let loading = active.iter().map(|number| self.clients.assignments[*number]);
         let assignments: Vec<CoreAssignment> =
             loading.chain(self.generator.assignments.iter().copied()).collect();
@@ -334,6 +316,8 @@ impl Rig {
             reported,
             tool_duration,
             server: Some(Usage::together(&servers)).filter(|_| !self.hides_cpu_time),
+            counters,
+            profile,
             pool: self.report,
             opening: Some(self.opening),
             server_cores: layout::cores(

@@ -6,6 +6,7 @@ use hotcold_experiment::file::Experiment;
 use hotcold_experiment::plan::{Plan, Planned};
 use hotcold_model::wire::host::Host;
 
+use crate::schedule::aside;
 use crate::schedule::batch::Batch;
 use crate::schedule::slices::{self, Pace};
 
@@ -37,7 +38,12 @@ pub fn batch(experiment: &Experiment, plan: &Plan, batch: &Batch, host: &Host) -
             pace.window(settings.duration, 1)
         };
         let each = exchange * 13 / 2 + bare * 100 + pace.warming() / points_on_rig;
-        settings.warmup + duration + each.saturating_mul(slices + 1)
+        let measuring = settings.warmup + duration + each.saturating_mul(slices + 1);
+        let profiling = pace.warming() + aside::profile_length(measuring, pace.warming(), duration);
+        let counting = pace.warming() + aside::COUNTING;
+        measuring
+            + profiling * u32::from(host.profiling.is_some())
+            + counting * u32::from(host.has_counters)
     };
     let rig = |planned: &Planned| bare * 1000 + request(planned) * 6 * planned.point.connections();
     let trials: Duration = batch.points().map(|index| trial(&plan.points[index])).sum();

@@ -1,5 +1,6 @@
 //! Decides what is measured together, in which order, and for how long. It starts no worker.
 
+pub mod aside;
 pub mod batch;
 pub mod forecast;
 pub mod habits;

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::counters::Traffic;
 use super::latency::Histogram;
 
 /// What a worker has used, by its own clocks. A message carries running totals, and a trial holds
@@ -191,6 +192,8 @@ pub struct Tally {
     pub fell_silent: bool,
     /// The measured time up to the server's last answer, or its last before it fell silent.
     pub answered_until_ns: u64,
+    /// The TCP segments around the windows. Only the tally of a single client on Linux has them.
+    pub traffic: Option<Traffic>,
 }
 
 impl Tally {
@@ -237,6 +240,7 @@ impl Tally {
             longest_silence_ns: most(|part| part.longest_silence_ns),
             fell_silent: parts.iter().any(|part| part.fell_silent),
             answered_until_ns: parts.iter().map(|part| part.answered_until_ns).min().unwrap_or(0),
+            traffic: None,
         }
     }
 }

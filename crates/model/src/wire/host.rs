@@ -5,6 +5,8 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::name_filter::NameFilter;
+use super::profile::Reach;
 use crate::text;
 
 /// The facts about a machine that affect its results. Values that the system does not report are
@@ -51,6 +53,14 @@ pub struct Host {
     pub sysctls: BTreeMap<String, String>,
     /// The version of the yardsticks that ran on it, with their compiler.
     pub yardstick: Option<String>,
+    /// Whether hotcold may read the processor's counters, in the kernel too.
+    pub has_counters: bool,
+    /// What the run's profiles could see. Only the server's host in a run under `--profile` has it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub profiling: Option<Reach>,
+    /// The functions that its kernel has. A profiled run keeps them in a file of their own.
+    #[serde(skip)]
+    pub kernel_functions: Option<NameFilter>,
     /// The cores that the run's workers are pinned to, where the system can pin.
     pub pinning: Option<Pinning>,
     /// The host's role in a run under `--hosts`.

@@ -1,7 +1,7 @@
 //! The messages between the runner and its workers, one JSON value per line.
 //!
-//! A worker opens with [`Answer::Hello`], gives one answer to each order, and exits when its
-//! input ends. Any order may get [`Answer::Failed`] instead.
+//! A worker opens with [`Answer::Hello`] and [`Answer::Pid`], gives one answer to each order, and
+//! exits when its input ends. Any order may get [`Answer::Failed`] instead.
 
 use std::collections::BTreeMap;
 use std::net::IpAddr;
@@ -9,9 +9,12 @@ use std::net::IpAddr;
 use serde::{Deserialize, Serialize};
 
 use super::activity::{Activity, Resources};
+use super::counters::{ProcessorCounts, ServerCounts};
 use super::counts::{PoolReport, Tally, Usage};
 use super::host::Host;
 use super::load::{Generation, Load, Measured, PoolSpec, Settled, Window};
+use super::name_filter::NameFilter;
+use super::profile::{Profile, ProfileSpec, Reach, Subjects};
 use super::server::{Listening, ProgramInfo, ProgramSpec, ServerSpec};
 use super::yardstick::{Reading, YardstickCores};
 use crate::{Problem, words};
@@ -49,10 +52,23 @@ pub enum Order {
     Resolve(String),
     /// To a host: run the yardsticks. Answered by [`Answer::Yardstick`].
     Yardstick(YardstickCores),
+    /// To a host: could you take profiles? Answered by [`Answer::Profiling`].
+    CheckProfiling,
+    /// To a host: sample these processes. Answered at once, by [`Answer::Started`].
+    StartProfile(ProfileSpec),
+    /// To a host: name the samples. Answered by [`Answer::Profile`].
+    EndProfile,
+    /// To a host: attach the processor's counters to the servers. Answered by [`Answer::Started`].
+    StartCounters(Subjects),
+    /// To a host: read those counters, and remove them. Answered by [`Answer::Counters`].
+    EndCounters,
     /// To a server, first: start. Answered by [`Answer::Listening`].
     Serve(ServerSpec),
     /// To a server or a client: your totals so far. Answered by [`Answer::Usage`].
     Sample,
+    /// To an idle server: the totals that take too long for a sample. Answered by
+    /// [`Answer::Counted`].
+    Count,
     /// To the supervisor of a server: stop all its processes. Answered by [`Answer::Usage`].
     Suspend,
     /// To the supervisor of a server: resume its processes. Answered by [`Answer::Usage`].
@@ -81,6 +97,8 @@ pub enum Order {
 pub enum Answer {
     /// Identifies the worker's build.
     Hello(String),
+    /// The worker's process id on its own machine.
+    Pid(u32),
     /// A heartbeat, sent about once a second during a long order. The real answer follows.
     Working,
     /// The worker cannot go on.
@@ -97,6 +115,16 @@ pub enum Answer {
     Address(IpAddr),
     /// How long the yardsticks took.
     Yardstick(Reading),
+    /// What can be sampled and which functions the kernel has, or why nothing can be sampled.
+    Profiling(Result<(Reach, Option<NameFilter>), Problem>),
+    /// The sampler or the counters are attached.
+    Started,
+    /// The named samples.
+    Profile(Box<Profile>),
+    /// What the processor counted.
+    Counters(ProcessorCounts),
+    /// A server's totals since it started.
+    Counted(ServerCounts),
     /// The server accepts connections.
     Listening(Listening),
     /// Totals since the worker started.

@@ -1,11 +1,15 @@
 //! What the runner and its workers send to each other.
 
 pub mod activity;
+pub mod call_tree;
+pub mod counters;
 pub mod counts;
 pub mod host;
 pub mod latency;
 pub mod load;
 pub mod message;
+pub mod name_filter;
+pub mod profile;
 pub mod relay;
 pub mod server;
 pub mod yardstick;

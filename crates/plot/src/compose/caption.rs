@@ -15,6 +15,7 @@ use super::run::{BACKEND, CONNECTIONS, HOT, HOT_COUNT, Points, RunView, settings
 use crate::chart::Chart;
 use crate::labels::EMULATED;
 
+/// What a reader of any figure of this run must not miss.
 pub fn warnings(manifest: &Manifest) -> Vec<String> {
     let unfinished = match manifest.state {
         State::Complete => None,
@@ -101,7 +102,8 @@ fn workload(run: RunView<'_>, roles: &Roles, points: &Points<'_>) -> String {
     stated.map(phrase).collect::<Vec<_>>().join(", ")
 }
 
-fn machines(manifest: &Manifest) -> String {
+/// The machines and kernels of a run, for a caption.
+pub fn machines(manifest: &Manifest) -> String {
     let guest = |host: &Host| {
         let guest = host.guest.as_ref()?;
         Some(format!(

@@ -1,9 +1,9 @@
 //! From a run and its `[[figure]]` tables to charts.
 
-mod caption;
+pub mod caption;
 mod picture;
 mod roles;
-mod run;
+pub mod run;
 mod traces;
 mod x_axis;
 mod y_axis;

@@ -2,24 +2,29 @@
 
 mod bars;
 mod dodge;
+mod flame;
 mod font;
 mod grid;
 mod legend;
 mod panel;
 mod pen;
 mod ruler;
+mod sheet;
 mod space;
+mod stacked;
 mod svg;
 mod ticks;
 
 use hotcold_model::{Context, Problem, text};
 
+pub use self::flame::flame;
 use self::font::{BODY, CAPTION, Font, TITLE, WARNING};
 pub use self::font::{FAMILY, printable};
 use self::grid::Grid;
 use self::legend::Legend;
 use self::panel::Panel;
 use self::pen::{DrawResult, Pen};
+pub use self::stacked::stacked;
 use self::svg::{Anchor, PT};
 use crate::chart::Chart;
 

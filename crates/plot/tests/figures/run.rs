@@ -97,6 +97,7 @@ fn trial(at: &Coordinates, baseline: &Coordinates, repetition: u32) -> Trial {
         reason: String::new(),
         relative_verdict: Verdict::Ok,
         latency: None,
+        profile: None,
         line: None,
     }
 }

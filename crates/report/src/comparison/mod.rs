@@ -9,9 +9,11 @@ mod warnings;
 pub use answer::{Remedy, finding, remedy};
 use hotcold_analysis::comparison::Incomparable;
 use hotcold_analysis::contrast::Contrast;
+use hotcold_analysis::manifest::Manifest;
 use hotcold_analysis::summary::Run;
 use hotcold_experiment::coordinates::Coordinates;
 use hotcold_experiment::parameter::Param;
+use hotcold_model::wire::host::Host;
 use hotcold_model::{Problem, text};
 pub use table::{about_drift, heading, subject, table};
 pub use warnings::{about_obstacle, warnings};
@@ -71,13 +73,18 @@ pub fn refusal(why: Incomparable) -> Problem {
     }
 }
 
-/// Each guest as a run of its own. Its name is its kernel and options, and its number if those are not unique.
+/// Each guest as a run of its own, with its name.
 pub fn guests(run: &Run) -> Vec<(String, Run)> {
-    let named = |(number, alone): (u32, Run)| {
-        let name = alone.manifest.hosts[0].kernel_and_options();
-        let is_shared =
-            run.manifest.hosts.iter().filter(|host| host.kernel_and_options() == name).count() > 1;
-        (if is_shared { format!("{name} (guest {number})") } else { name }, alone)
-    };
+    let named =
+        |(_, alone): (u32, Run)| (guest_name(&run.manifest, &alone.manifest.hosts[0]), alone);
     run.by_guest().into_iter().map(named).collect()
+}
+
+/// A guest's kernel and options, and its number if those are not unique.
+pub fn guest_name(manifest: &Manifest, host: &Host) -> String {
+    let name = host.kernel_and_options();
+    match manifest.hosts.iter().filter(|other| other.kernel_and_options() == name).count() {
+        1 => name,
+        _ => format!("{name} ({})", host.name().unwrap_or_default()),
+    }
 }

@@ -4,10 +4,14 @@ use hotcold_model::Problem;
 use hotcold_plot::Drawing;
 use html_escape::encode_quoted_attribute as escaped;
 
+use crate::explanation::Story;
 use crate::table::Table;
 
 /// Tables are cut off after this many rows. The CSV files hold the rest.
 const MAX_ROWS: usize = 2000;
+
+/// Further explanations have only their sentence.
+const MAX_STORIES: usize = 100;
 
 /// A content security policy that blocks all network requests, whatever the page contains.
 const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; script-src 'unsafe-inline'; font-src data:; img-src data:";
@@ -25,6 +29,10 @@ pub struct Report<'a> {
     pub drawings: &'a [Drawing],
     /// The results, each under its heading.
     pub tables: Vec<(String, Table)>,
+    /// The explanations, if there are profiles.
+    pub stories: &'a [Story<'a>],
+    /// What those rest on.
+    pub about_stories: String,
     /// What a reader should know before trusting the results.
     pub warnings: Vec<Problem>,
     /// The machine, or what differs between machines.
@@ -75,11 +83,32 @@ impl Report<'_> {
             byline = escaped(&self.byline),
             caution = caution,
             figures = figures,
-            tables = tables(&self.tables),
+            tables = tables(&self.tables) + &self.explanations(),
             warnings = warnings,
             facts = tables(&self.facts),
             listings = listings,
         )
+    }
+
+    fn explanations(&self) -> String {
+        if self.stories.is_empty() {
+            return String::new();
+        }
+        let paragraph = |text: &String| format!("<p>{}</p>\n", escaped(text));
+        let story = |(index, story): (usize, &Story<'_>)| {
+            let notes: String = story.notes().iter().map(paragraph).collect();
+            if !story.has_tables() || index >= MAX_STORIES {
+                return paragraph(&story.sentence()) + &notes;
+            }
+            format!(
+                "<details{}><summary>{}</summary>\n{}{notes}</details>\n",
+                if index == 0 { " open" } else { "" },
+                escaped(&story.sentence()),
+                story.tables().iter().map(table).collect::<String>()
+            )
+        };
+        let stories: String = self.stories.iter().enumerate().take(MAX_ROWS).map(story).collect();
+        section("Why", &(stories + &paragraph(&self.about_stories)))
     }
 }
 

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use hotcold_model::wire::activity::{CoreTimes, Resources};
+use hotcold_model::wire::counters::Segments;
 use hotcold_model::wire::host::Host;
 
 use super::cores::CoreLocation;
@@ -95,6 +96,11 @@ pub(super) fn core_times() -> BTreeMap<usize, CoreTimes> {
 
 /// This count is read only on Linux.
 pub(super) fn listen_overflows() -> Option<u64> {
+    None
+}
+
+/// Only Linux reports its TCP segments to hotcold.
+pub fn tcp_segments() -> Option<Segments> {
     None
 }
 

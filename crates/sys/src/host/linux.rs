@@ -5,6 +5,7 @@ use std::fs;
 use std::path::Path;
 
 use hotcold_model::wire::activity::{CoreTimes, Resources};
+use hotcold_model::wire::counters::Segments;
 use hotcold_model::wire::host::Host;
 
 use super::cgroup;
@@ -188,10 +189,21 @@ pub(super) fn core_times() -> BTreeMap<usize, CoreTimes> {
 
 /// The connections that have been dropped from full accept queues since boot.
 pub(super) fn listen_overflows() -> Option<u64> {
-    let table = read("/proc/net/netstat")?;
+    net_counter(&read("/proc/net/netstat")?, "TcpExt:", "ListenOverflows")
+}
+
+/// The TCP segments of this network namespace so far.
+pub fn tcp_segments() -> Option<Segments> {
+    let table = read("/proc/net/snmp")?;
+    let count = |name| net_counter(&table, "Tcp:", name);
+    Some(Segments { sent: count("OutSegs")?, received: count("InSegs")? })
+}
+
+/// Each protocol has a row of names and a row of values.
+fn net_counter(table: &str, protocol: &str, name: &str) -> Option<u64> {
     let mut rows =
-        table.lines().filter(|line| line.starts_with("TcpExt:")).map(str::split_whitespace);
-    rows.next()?.zip(rows.next()?).find(|(name, _)| *name == "ListenOverflows")?.1.parse().ok()
+        table.lines().filter(|line| line.starts_with(protocol)).map(str::split_whitespace);
+    rows.next()?.zip(rows.next()?).find(|(heading, _)| *heading == name)?.1.parse().ok()
 }
 
 #[cfg(test)]

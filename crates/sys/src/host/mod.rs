@@ -12,7 +12,7 @@ pub use cgroup::throttling;
 use hotcold_model::wire::activity::Activity;
 use hotcold_model::wire::host::Host;
 use hotcold_model::{Context, Problem};
-pub use system::resources;
+pub use system::{resources, tcp_segments};
 
 use crate::{affinity, clock, limits};
 

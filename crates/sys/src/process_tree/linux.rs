@@ -50,9 +50,7 @@ pub(super) struct Census {
 
 impl Census {
     pub(super) fn members(&mut self) -> &[Process] {
-        let newest_pid = fs::read_to_string("/proc/loadavg")
-            .ok()
-            .and_then(|line| line.split_whitespace().next_back()?.parse().ok());
+        let newest_pid = super::newest_pid();
         if newest_pid.is_none() || newest_pid != self.newest_pid {
             let earlier_pid = std::mem::replace(&mut self.newest_pid, newest_pid);
             self.scan(newest_pid.zip(earlier_pid).map_or(0, |(new, old)| new.abs_diff(old)));

@@ -86,6 +86,11 @@ impl ProcessTree {
         self.census.discarded
     }
 
+    /// The ids of its running processes.
+    pub fn pids(&mut self) -> Vec<u32> {
+        self.census.members().iter().map(|process| process.pid as u32).collect()
+    }
+
     /// Stops every process until [`Self::resume`].
     pub fn suspend(&mut self) {
         self.signal(Signal::SIGSTOP);
@@ -128,6 +133,23 @@ pub fn signal_descendants(signal: Signal, spared: &[u32]) {
     table.retain(|process| !spared.contains(&(process.pid as u32)));
     let all = table::descendants(table);
     all.iter().for_each(|process| _ = kill(Pid::from_raw(process.pid), signal));
+}
+
+/// The ids of the processes that descend from any of these.
+pub fn descendants_of(roots: &[u32]) -> Vec<u32> {
+    let all = table::descendants_of(roots, system::processes());
+    all.iter().map(|process| process.pid as u32).collect()
+}
+
+/// The ids of a process's threads. Only Linux lists them.
+pub fn threads_of(pid: u32) -> impl Iterator<Item = u32> {
+    let entries = std::fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten();
+    entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok())
+}
+
+/// The id that Linux gave to a process or a thread last.
+pub(crate) fn newest_pid() -> Option<u64> {
+    std::fs::read_to_string("/proc/loadavg").ok()?.split_whitespace().next_back()?.parse().ok()
 }
 
 /// The CPU time of the children that this process has waited for.

@@ -2,8 +2,6 @@
 
 use std::collections::HashMap;
 
-use nix::unistd::Pid;
-
 /// A row of the process table.
 pub struct Process {
     pub pid: i32,
@@ -21,9 +19,15 @@ pub struct Process {
 
 /// The rows that descend from this process.
 pub fn descendants(table: Vec<Process>) -> Vec<Process> {
+    descendants_of(&[std::process::id()], table)
+}
+
+/// The rows that descend from any of these processes.
+pub fn descendants_of(roots: &[u32], table: Vec<Process>) -> Vec<Process> {
     let mut children: HashMap<i32, Vec<Process>> = HashMap::new();
     table.into_iter().for_each(|process| children.entry(process.parent).or_default().push(process));
-    let mut found = children.remove(&Pid::this().as_raw()).unwrap_or_default();
+    let firsts = roots.iter().filter_map(|root| children.remove(&(*root as i32)));
+    let mut found: Vec<Process> = firsts.flatten().collect();
     let mut next = 0;
     while let Some(process) = found.get(next) {
         found.extend(children.remove(&process.pid).unwrap_or_default());

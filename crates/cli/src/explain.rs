@@ -1,0 +1,174 @@
+//! `hotcold explain`: where the difference in CPU time between two points lies.
+
+use std::path::Path;
+
+use hotcold_analysis::summary::Run;
+use hotcold_experiment::column::Column;
+use hotcold_experiment::figure::Filter;
+use hotcold_explain::to_tenths;
+use hotcold_model::cell::Cell;
+use hotcold_model::{Problem, text, value};
+use hotcold_plot::labels;
+use hotcold_report::explanation::{self, Story};
+use hotcold_report::table::Table;
+use serde_json::{Map, Value, json};
+
+use crate::exit::Exit;
+use crate::terminal::{self, BOLD, DIM, paragraph, quoted, say};
+use crate::{args, plot, report};
+
+/// How many stories get their tables. The others get their sentence.
+const IN_FULL: usize = 3;
+
+pub fn explain(arguments: &args::ExplainArgs) -> Result<(), Exit> {
+    let mut filter = Filter::new();
+    for typed in &arguments.filters {
+        let (column, cells) = condition(typed).map_err(Exit::bad_input)?;
+        filter.entry(column).or_default().extend(cells);
+    }
+    let directories = Vec::from_iter([&arguments.run].into_iter().chain(&arguments.other));
+    let runs: Vec<Run> = directories.iter().map(|it| read(it)).collect::<Result<_, _>>()?;
+    let mut stories = match &runs[..] {
+        [old, new] => {
+            let name = |side: usize| match &runs[side].manifest.label {
+                Some(label) if old.manifest.label != new.manifest.label => label.clone(),
+                _ => directories[side].display().to_string(),
+            };
+            explanation::between([(&name(0), old), (&name(1), new)]).map_err(Exit::bad_input)?
+        }
+        _ => explanation::within(&runs[0]),
+    };
+    if stories.is_empty() {
+        return Err(Exit::bad_input(Problem::new(
+            "no point has both a reference and a valid trial with samples",
+            "name a second run, or sweep `backend` in this one; the column `reason` in trials.csv says why a trial is invalid",
+        )));
+    }
+    let (last, example) = (&runs[runs.len() - 1], selecting(&stories[0], &runs[runs.len() - 1]));
+    stories
+        .retain(|it| labels::passes(&last.manifest, it.explanation.pair.sides[1].point, &filter));
+    if stories.is_empty() {
+        let cause = "`--where` matches no point that has a reference";
+        return Err(Exit::bad_input(Problem::new(cause, format!("one that does is `{example}`"))));
+    }
+
+    let runs = Vec::from_iter(&runs);
+    if arguments.json {
+        say(&format!("{:#}", Value::from_iter(stories.iter().flat_map(objects))));
+        explanation::warnings(&runs).iter().for_each(terminal::warn);
+        return Ok(());
+    }
+    show(&stories, last);
+    say(&format!("{DIM}{}{DIM:#}", paragraph(&explanation::about_samples(&runs), "")));
+    if runs.iter().any(|run| run.manifest.is_emulated()) {
+        say(&format!("\n{}", labels::EMULATED));
+    }
+    explanation::warnings(&runs).iter().for_each(|it| say(&format!("\n{}", terminal::warning(it))));
+    Ok(())
+}
+
+fn read(directory: &Path) -> Result<Run, Exit> {
+    let run = plot::read(directory)?;
+    if explanation::has_profiles(&run) {
+        return Ok(run);
+    }
+    let (manifest, label) = (&run.manifest, run.manifest.label.as_deref());
+    let command = match &manifest.experiment_path {
+        Some(path) => report::command_for(path, manifest, label),
+        None => report::command(manifest, label),
+    };
+    let command = report::with_profile(command, manifest);
+    Err(Exit::bad_input(Problem::new(
+        format!("the run in {} has no profiles", directory.display()),
+        format!("measure it again with `--profile`: {command}"),
+    )))
+}
+
+fn condition(typed: &str) -> Result<(Column, Vec<Cell>), Problem> {
+    let read = || {
+        let lacking =
+            || Problem::new("it has no `=`", "write it as KEY=VALUE, as in backend=select");
+        let (key, values) = typed.split_once('=').ok_or_else(lacking)?;
+        let column = Column::parse(key)?;
+        // A CSV column such as `work_us` has its unit in its name.
+        let is_bare = column.name() != column.key() && column.name() == value::key(key);
+        let cell = |typed: &str| match typed.trim().parse() {
+            Ok(number) if is_bare => Ok(Cell::Number(number)),
+            _ => column.read(typed),
+        };
+        // A comma may also separate thousands.
+        let whole = cell(values).ok().filter(|it| it.number().is_some());
+        let each = values.split(',').map(cell).collect::<Result<Vec<_>, _>>();
+        Ok((column, whole.map_or(each, |it| Ok(vec![it]))?))
+    };
+    read().map_err(|problem: Problem| problem.within(format!("--where {typed:.60}")))
+}
+
+/// The flags that select a story's point.
+fn selecting(story: &Story<'_>, run: &Run) -> String {
+    let at = &story.explanation.pair.sides[1].point.at;
+    let keys =
+        run.manifest.experiment.keys().into_iter().filter(|it| *at.get(*it) != Cell::Missing);
+    let flags = keys.map(|key| {
+        let (cell, name) = (at.get(key), key.key());
+        let spellings = ["%", "us", ""].map(|unit| format!("{cell}{unit}"));
+        let typed = spellings.iter().find(|typed| key.read(typed).is_ok_and(|it| it == *cell));
+        let condition =
+            typed.map_or(format!("{}={cell}", key.column()), |it| format!("{name}={it}"));
+        let is_plain = condition.chars().all(|c| c.is_ascii_alphanumeric() || "=%._-".contains(c));
+        format!("--where {}", if is_plain { condition } else { quoted(&condition) })
+    });
+    Vec::from_iter(flags).join(" ")
+}
+
+fn show(stories: &[Story<'_>], run: &Run) {
+    for (index, story) in stories.iter().enumerate() {
+        let is_in_full = index < IN_FULL && story.has_tables();
+        let style = if is_in_full || index == 0 { BOLD } else { Default::default() };
+        say(&format!("{style}{}{style:#}\n", paragraph(&story.sentence(), "")));
+        if is_in_full {
+            say_tables(story.tables());
+        }
+        if is_in_full || !story.has_tables() {
+            story.notes().iter().for_each(|note| say(&format!("{}\n", paragraph(note, "  "))));
+        }
+    }
+    let mut brief = stories.iter().skip(IN_FULL).filter(|story| story.has_tables());
+    if let Some(next) = brief.next() {
+        let count = text::counted(1 + brief.count() as u64, "more point");
+        say(&format!("For the tables of {count}, select one:"));
+        say(&format!("  {}\n", terminal::plain(&selecting(next, run))));
+    }
+}
+
+/// Prints tables that have the same columns, aligned with each other.
+pub fn say_tables(tables: Vec<Table>) {
+    let (lengths, words) = (Vec::from_iter(tables.iter().map(|it| it.rows.len())), vec![0]);
+    let mut rows = tables.into_iter().flat_map(|it| [vec![it.header], it.rows].concat());
+    let Some(header) = rows.next() else { return };
+    let mut lines = terminal::lines(&Table { header, rows: rows.collect(), words }).into_iter();
+    for length in lengths {
+        lines.next().inspect(|header| say(&format!("{BOLD}{header}{BOLD:#}")));
+        lines.by_ref().take(length).for_each(|line| say(&line));
+        say("");
+    }
+}
+
+/// One flat object for each of the server's functions. docs/explaining.md lists the keys.
+fn objects<'a>(Story { explanation: all, .. }: &'a Story<'a>) -> impl Iterator<Item = Value> {
+    let point = all.pair.sides[1].point;
+    let columns = Map::from_iter(Column::all().map(|it| (it.name().into(), json!(point.get(it)))));
+    all.functions.iter().map(move |row| {
+        let (low, high) = row.interval().unzip();
+        let rest = [
+            ("against", json!(all.pair.relation.name())),
+            ("function", json!(row.of.name)),
+            ("space", json!(row.of.space)),
+            ("only_in", json!(all.only_in(row.of))),
+            ("change_ns_per_request", json!(to_tenths(row.change()))),
+            ("ci_low", json!(low.map(to_tenths))),
+            ("ci_high", json!(high.map(to_tenths))),
+        ];
+        Value::from_iter(columns.clone().into_iter().chain(rest.map(|(key, it)| (key.into(), it))))
+    })
+}

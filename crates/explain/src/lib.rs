@@ -1,0 +1,21 @@
+//! Finds what differs between the profiles of two points, in nanoseconds for each request.
+//! Everything here returns data, and `hotcold-report` puts it into words. This crate does no I/O.
+//!
+//! Internal to hotcold, whose interface is its command line and its files. Any release may
+//! change this crate.
+#![forbid(unsafe_code)]
+
+mod attribution;
+mod cause;
+mod explanation;
+mod pair;
+mod point;
+mod subsystem;
+mod uncertainty;
+
+pub use attribution::{Call, call_of};
+pub use cause::{Cause, Place};
+pub use explanation::{Explanation, Row, Throughput, explain, to_tenths};
+pub use pair::{Drift, Pair, Relation};
+pub use point::Profiled;
+pub use subsystem::Subsystem;

@@ -1,0 +1,119 @@
+//! Which points are held against which.
+
+use std::collections::HashMap;
+
+use hotcold_analysis::comparison::{Comparison, Incomparable, Matching, Side};
+use hotcold_analysis::summary::{PointSummary, Run};
+use hotcold_analysis::trial::Trial;
+use hotcold_experiment::metric::Metric;
+use hotcold_experiment::parameter::Param;
+
+use crate::point::Profiled;
+
+/// The standard deviation of the machine's speed between runs whose yardsticks cannot tell it.
+const UNKNOWN_DRIFT: f64 = 0.08;
+
+/// How the machine's speed differs between two runs.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Drift {
+    /// How many times as long the reference would have taken at the other run's speed. Missing if
+    /// the yardsticks cannot tell.
+    pub factor: Option<f64>,
+    /// The standard deviation of that, on a log scale.
+    pub(crate) deviation: f64,
+}
+
+/// What a point's reference is.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Relation {
+    /// Its baseline, measured in turns with it.
+    Baseline,
+    /// The same point in the first guest, measured in turns with it.
+    Guest,
+    /// The same point in another run.
+    Run(Drift),
+}
+
+impl Relation {
+    /// Its name in files.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Baseline => "baseline",
+            Self::Guest => "first guest",
+            Self::Run(_) => "first run",
+        }
+    }
+}
+
+/// A point and its reference.
+#[derive(Clone, Debug)]
+pub struct Pair<'a> {
+    /// The reference, and then the point. The reference's times are at the speed of the point's run.
+    pub sides: [Profiled<'a>; 2],
+    /// What the reference is.
+    pub relation: Relation,
+}
+
+impl<'a> Pair<'a> {
+    /// Each guest's points against the first guest's, and each point against its baseline.
+    pub fn within(run: &'a Run) -> Vec<Self> {
+        let (experiment, hosts) = (&run.manifest.experiment, &run.manifest.hosts);
+        let measured: HashMap<_, _> = run.summary.iter().map(|point| (&point.at, point)).collect();
+        let in_turns = |points: [&'a PointSummary; 2], relation: Relation| {
+            let [theirs, ours] = points.map(|point| Profiled::new(point, hosts, |_| true));
+            let (theirs, ours) = (theirs?, ours?);
+            let is_in_both = |trial: &Trial| {
+                [&theirs, &ours]
+                    .iter()
+                    .all(|side| side.trials.iter().any(|it| it.repetition == trial.repetition))
+            };
+            let [theirs, ours] = points.map(|point| Profiled::new(point, hosts, is_in_both));
+            Some(Self { sides: [theirs?, ours?], relation })
+        };
+        let firsts = run.summary.iter().filter(|it| it.at.get(Param::Guest).number() == Some(1.0));
+        let firsts: HashMap<_, _> = firsts.map(|it| (it.at.without(&[Param::Guest]), it)).collect();
+        let guests = run.summary.iter().filter_map(|point| {
+            let first =
+                firsts.get(&point.at.without(&[Param::Guest])).filter(|it| it.at != point.at)?;
+            in_turns([first, point], Relation::Guest)
+        });
+        let baselines =
+            experiment.points.iter().zip(&experiment.baselines).filter_map(|(at, index)| {
+                let baseline =
+                    experiment.points.get((*index)?).filter(|baseline| *baseline != at)?;
+                in_turns([measured.get(baseline)?, measured.get(at)?], Relation::Baseline)
+            });
+        guests.chain(baselines).collect()
+    }
+
+    /// Each point of the second run against the same point of the first.
+    pub fn between(runs: [(&str, &'a Run); 2]) -> Result<Vec<Self>, Incomparable> {
+        let sides = runs.map(|(name, run)| Side { name: name.into(), runs: vec![run] });
+        let comparison = Comparison::new(&sides, Some(Metric::ServerCpuUsPerRequest), 0.0)?;
+        let matching = Matching::among(runs.map(|(_, run)| &run.manifest.experiment));
+        let points = runs.map(|(_, run)| -> HashMap<_, _> {
+            run.summary.iter().map(|point| (matching.key(&point.at), point)).collect()
+        });
+        let pairs = comparison.changes.iter().filter_map(|change| {
+            let [theirs, ours] = [0, 1].map(|side| {
+                let point = points[side].get(&matching.key(&change.at))?;
+                Profiled::new(point, &runs[side].1.manifest.hosts, |_| true)
+            });
+            let known = change.adjusted.zip(change.raw).and_then(|(adjusted, raw)| {
+                let (low, high) = adjusted.contrast.estimate().interval?;
+                let factor = Some(raw.ratio() / adjusted.contrast.ratio());
+                Some(Drift { factor, deviation: (high / low).ln() / 4.0 })
+            });
+            let drift = known.unwrap_or(Drift { factor: None, deviation: UNKNOWN_DRIFT });
+            let mut theirs = theirs?;
+            theirs.scale(drift.factor.unwrap_or(1.0));
+            Some(Self { sides: [theirs, ours?], relation: Relation::Run(drift) })
+        });
+        Ok(pairs.collect())
+    }
+
+    /// The drift, if the sides are two runs.
+    pub fn drift(&self) -> Option<Drift> {
+        if let Relation::Run(drift) = self.relation { Some(drift) } else { None }
+    }
+}

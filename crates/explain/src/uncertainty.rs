@@ -1,0 +1,106 @@
+//! How uncertain the change in one row is. docs/explaining.md gives the method.
+//!
+//! A few repetitions say little about the variance of one function. So that is pooled with what its
+//! number of samples predicts, and with how much the other functions vary.
+
+use hotcold_analysis::statistics::critical_t;
+
+use crate::point::{Breakdown, Key};
+
+/// No row is assumed to vary between repetitions by less than this share of its size.
+const LEAST_SPREAD: f64 = 0.03;
+
+/// The degrees of freedom that a predicted variance counts as. It counts for more as far as it
+/// comes from the number of samples, which is known.
+const PRIOR_FREEDOM: f64 = 6.0;
+const COUNTING_FREEDOM: f64 = 30.0;
+
+/// Rows with less counting noise than this, relative to their size, weigh about equally.
+const TYPICAL_SPREAD: f64 = 0.1;
+
+/// One row on both sides. Each variance is that of the difference between the means.
+#[derive(Clone, Copy, Debug)]
+pub struct Observed {
+    /// The mean nanoseconds for a request, on the reference side and on the other.
+    pub means: [f64; 2],
+    pub samples: f64,
+    /// The variance that the repetitions show, and its degrees of freedom.
+    seen: Option<(f64, f64)>,
+    /// The variance that comes from counting samples.
+    counting: f64,
+    /// The variance if each repetition varied by the row's whole size.
+    of_size: f64,
+}
+
+fn mean(values: &[f64]) -> f64 {
+    values.iter().sum::<f64>() / values.len() as f64
+}
+
+fn variance_of_mean(values: &[f64]) -> Option<(f64, f64)> {
+    let (mean, n) = (mean(values), values.len() as f64);
+    let squares: f64 = values.iter().map(|value| (value - mean).powi(2)).sum();
+    (n > 1.0).then(|| (squares / (n - 1.0) / n, n - 1.0))
+}
+
+impl Observed {
+    /// Paired sides have the same repetitions, in the same order.
+    pub fn of(key: Key<'_>, sides: [&[Breakdown<'_>]; 2], is_paired: bool) -> Self {
+        let count = |trial: &Breakdown<'_>, key| trial.samples.get(&key).copied().unwrap_or(0.0);
+        let each = |value: &dyn Fn(&Breakdown<'_>) -> f64| {
+            sides.map(|trials| Vec::from_iter(trials.iter().map(value)))
+        };
+        let [theirs, ours] = each(&|trial| count(trial, key) * trial.ns_per_sample);
+        let seen = if is_paired {
+            variance_of_mean(&Vec::from_iter(ours.iter().zip(&theirs).map(|(a, b)| a - b)))
+        } else {
+            let both = variance_of_mean(&theirs).zip(variance_of_mean(&ours));
+            both.map(|((a, m), (b, n))| {
+                (a + b, ((a + b).powi(2) / (a * a / m + b * b / n)).max(m.min(n)))
+            })
+        };
+        let counting = each(&|trial| {
+            // The server's rows share a total that is measured, and the client's do not.
+            let share = count(trial, key) / count(trial, Key::Total);
+            let is_client = matches!(key, Key::Client(_) | Key::ClientTotal);
+            let factor = if is_client { 1.0 + share } else { 1.0 - share };
+            count(trial, key) * factor * trial.ns_per_sample.powi(2)
+        });
+        let sides = [theirs, ours];
+        Self {
+            means: sides.each_ref().map(|values| mean(values)),
+            samples: each(&|trial| count(trial, key)).concat().iter().sum(),
+            seen,
+            counting: counting.iter().map(|it| mean(it) / it.len() as f64).sum(),
+            of_size: sides.iter().map(|it| mean(it).powi(2) / it.len() as f64).sum(),
+        }
+    }
+
+    /// Half the width of the interval at the level `alpha`. `spread` comes from [`spread`].
+    /// `between_runs` is the share by which the reference may differ in ways that its repetitions
+    /// cannot show.
+    pub fn margin(&self, spread: f64, between_runs: f64, alpha: f64) -> Option<f64> {
+        let (seen, freedom) = self.seen?;
+        let predicted = self.counting + spread.max(LEAST_SPREAD).powi(2) * self.of_size;
+        if predicted == 0.0 {
+            return Some(0.0);
+        }
+        let prior = PRIOR_FREEDOM + COUNTING_FREEDOM * self.counting / predicted;
+        // The prior's extra weight must not drown a row that really varies much.
+        let pooled = |weight: f64| (weight * predicted + freedom * seen) / (weight + freedom);
+        let sampled = pooled(prior).max(pooled(PRIOR_FREEDOM)).max(self.counting);
+        let variance = sampled + (between_runs * self.means[0]).powi(2);
+        let freedom = ((prior + freedom) * (variance / sampled).powi(2)).min(1000.0);
+        Some(critical_t(freedom, alpha) * variance.sqrt())
+    }
+}
+
+/// By what share of their size these rows vary between repetitions, beyond counting noise.
+pub fn spread<'a>(rows: impl Iterator<Item = &'a Observed>) -> f64 {
+    let (mut sum, mut weights) = (0.0, f64::MIN_POSITIVE);
+    for row in rows.filter(|row| row.of_size > 0.0) {
+        let weight = (row.counting / row.of_size + TYPICAL_SPREAD.powi(2)).powi(-2);
+        sum += weight * row.seen.map_or(0.0, |(seen, _)| (seen - row.counting) / row.of_size);
+        weights += weight;
+    }
+    (sum / weights).max(0.0).sqrt()
+}

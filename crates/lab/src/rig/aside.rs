@@ -1,0 +1,108 @@
+//! Slices that count towards no other metric, because sampling and counting slow the server.
+
+use std::time::{Duration, Instant};
+
+use hotcold_experiment::metric::Metric;
+use hotcold_model::Problem;
+use hotcold_model::wire::counts::Usage;
+use hotcold_model::wire::load::Load;
+use hotcold_model::wire::profile::{Profile, ProfileSpec, Subjects};
+use hotcold_model::wire::server::ProgramSpec;
+use hotcold_testbed::machine::Machine;
+
+use super::Rig;
+use super::worker_group::WorkerGroup;
+
+/// About 4 kHz, and in step with no timer. An emulated processor takes far longer over a sample.
+const PERIOD: Duration = Duration::from_micros(251);
+const EMULATED_PERIOD: Duration = Duration::from_micros(1009);
+
+/// The load goes on for this long after the sampling should have ended.
+const MARGIN: Duration = Duration::from_millis(5);
+
+/// The clients keep these slices apart from those of any trial.
+const ASIDE: usize = usize::MAX / 2;
+
+/// A trial's load, once more.
+#[derive(Clone)]
+pub struct Aside {
+    /// Its `warmup` is the time that the rig needs to warm up.
+    pub load: Load,
+    /// The external load tool, if one makes the load.
+    pub tool: Option<ProgramSpec>,
+    pub length: Duration,
+}
+
+/// What happened in a slice.
+struct Outcome {
+    requests: f64,
+    requests_per_s: f64,
+    server: Usage,
+}
+
+impl Rig {
+    /// Takes the profile of a trial. `machine` is the server's.
+    pub fn profile(&mut self, machine: &mut Machine, aside: &Aside) -> Result<(), Problem> {
+        let is_emulated = machine.host.guest.as_ref().is_some_and(|guest| guest.emulated);
+        let spec = ProfileSpec {
+            subjects: self.subjects(),
+            delay: aside.load.warmup,
+            length: aside.length,
+            period: if is_emulated { EMULATED_PERIOD } else { PERIOD },
+        };
+        let (profile, outcome) = machine.profile(spec, || self.run_aside(aside))?;
+        let profile = Profile {
+            server_cpu: outcome.server.cpu().filter(|_| !outcome.server.is_incomplete()),
+            requests_per_s: Some(outcome.requests_per_s),
+            ..profile
+        };
+        self.accounts.entry(aside.load.id).or_default().profile = Some(profile.into());
+        Ok(())
+    }
+
+    /// Reads the processor's counters for a trial.
+    pub fn count_cycles(&mut self, machine: &mut Machine, aside: &Aside) -> Result<(), Problem> {
+        // The counters cover a whole slice, so the rig warms up in an earlier one.
+        self.run_aside(&Aside { length: Duration::ZERO, ..aside.clone() })?;
+        let warm = Aside { load: Load { warmup: Duration::ZERO, ..aside.load }, ..aside.clone() };
+        let (counts, outcome) = machine.count(self.subjects(), || self.run_aside(&warm))?;
+        self.accounts.entry(aside.load.id).or_default().counters.processor =
+            counts.map(|count| Some(count? as f64 / outcome.requests));
+        Ok(())
+    }
+
+    fn run_aside(&mut self, Aside { load, tool, length }: &Aside) -> Result<Outcome, Problem> {
+        let whole = load.warmup + *length + MARGIN;
+        let load = Load { id: ASIDE + load.id, warmup: whole, ..load.clone() };
+        if let Some(tool) = tool {
+            let id = load.id;
+            self.generate(tool.clone(), load, whole)?;
+            let account = self.accounts.remove(&id).unwrap_or_default();
+            return Ok(Outcome {
+                requests: account.tool_requests.unwrap_or_default(),
+                requests_per_s: account.reported[Metric::RequestsPerS.name()],
+                server: Usage::together(&account.servers),
+            });
+        }
+        let (server, replies) = (Usage::together(&self.servers.sample()?), self.replies()?);
+        let began = Instant::now();
+        self.warm(&self.parts(&load))?;
+        let (seconds, server) =
+            (began.elapsed().as_secs_f64(), Usage::together(&self.servers.sample()?) - server);
+        let requests = (self.replies()? - replies) as f64;
+        Ok(Outcome { requests, requests_per_s: requests / seconds, server })
+    }
+
+    fn subjects(&self) -> Subjects {
+        let local = |group: &WorkerGroup| -> Vec<u32> {
+            let workers = group.workers.iter().zip(&group.assignments);
+            workers.filter(|(_, at)| at.machine == 0).map(|(worker, _)| worker.pid).collect()
+        };
+        Subjects {
+            servers: local(&self.servers),
+            is_supervised: !self.is_built_in,
+            clients: [local(&self.clients), local(&self.generator)].concat(),
+            has_tool: !self.generator.workers.is_empty(),
+        }
+    }
+}

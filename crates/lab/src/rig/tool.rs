@@ -1,0 +1,77 @@
+//! A load that an external tool makes, while hotcold's clients hold the cold pool.
+
+use std::time::Duration;
+
+use hotcold_experiment::metric::Metric;
+use hotcold_model::Problem;
+use hotcold_model::wire::load::{Generation, Load};
+use hotcold_model::wire::message::{Answer, Order};
+use hotcold_model::wire::server::ProgramSpec;
+use hotcold_testbed::unpack;
+
+use super::{Account, Rig};
+
+/// An external tool needs a separate run to warm a server up. Shorter warm-ups are skipped.
+const LEAST_WARMUP: Duration = Duration::from_millis(500);
+
+impl Rig {
+    /// Runs the tool for the load's `warmup`.
+    pub fn warm_with(&mut self, tool: ProgramSpec, load: &Load) -> Result<(), Problem> {
+        if load.warmup >= LEAST_WARMUP {
+            self.run_tool(tool, load.clone(), load.warmup)?;
+        }
+        Ok(())
+    }
+
+    /// Runs one whole trial.
+    pub fn generate(
+        &mut self,
+        tool: ProgramSpec,
+        load: Load,
+        duration: Duration,
+    ) -> Result<(), Problem> {
+        let (id, before) = (load.id, self.servers.sample()?[0]);
+        let generated = self.run_tool(tool, load, duration);
+        let mut used = self.servers.sample()?[0] - before;
+        let reported = unpack!(generated, Generated(metrics) => metrics)?;
+        let seconds = reported.get(Metric::MeasuredS.name()).copied().filter(|it| *it > 0.0);
+        // Leave out the time in which the tool started and wrote its report: the server was idle.
+        if let Some(seconds) = seconds {
+            let idle_ns = used.wall_ns.saturating_sub((seconds * 1e9) as u64);
+            (used.wall_ns, used.wait_ns) =
+                (used.wall_ns - idle_ns, used.wait_ns.saturating_sub(idle_ns));
+        }
+        let requests = match used.requests {
+            0 => reported[Metric::RequestsPerS.name()] * seconds.unwrap_or(duration.as_secs_f64()),
+            counted => counted as f64,
+        };
+        let account = Account {
+            servers: vec![used],
+            reported,
+            tool_duration: duration,
+            tool_requests: Some(requests),
+            ..Account::default()
+        };
+        self.accounts.insert(id, account);
+        Ok(())
+    }
+
+    fn run_tool(
+        &mut self,
+        generator: ProgramSpec,
+        load: Load,
+        duration: Duration,
+    ) -> Result<Answer, Problem> {
+        let (pool, worker) = (&self.pools[0], &mut self.generator.workers[0]);
+        let (address, target) = (pool.routes[0].to.clone(), pool.request.target.clone());
+        let timeout = pool.timeout;
+        worker.ask(&Order::Generate(Generation {
+            generator,
+            address,
+            target,
+            load,
+            duration,
+            timeout,
+        }))
+    }
+}

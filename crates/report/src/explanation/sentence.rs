@@ -1,0 +1,80 @@
+//! The sentence that an explanation opens with.
+
+use hotcold_explain::{Cause, Place, Row, Subsystem};
+use hotcold_model::text;
+
+use super::{MAX_NAME, Story, name_of, shortened};
+
+/// `420 ns`, `2.1 µs`.
+pub(super) fn time(ns: f64) -> String {
+    if ns.abs() < 999.5 { format!("{:.0} ns", ns.abs()) } else { text::seconds(ns.abs() / 1e9) }
+}
+
+/// `2.1 µs more`.
+pub(super) fn amount<T>(row: &Row<T>) -> String {
+    format!("{} {}", time(row.change()), if row.change() > 0.0 { "more" } else { "less" })
+}
+
+fn place(cause: &Cause<'_>) -> String {
+    let call = |name: &str| format!("the system call {}", shortened(name, MAX_NAME));
+    let mut words = match cause.row.of {
+        Place::Function(function) => format!("the function {}", name_of(function)),
+        Place::Call(name) => call(name),
+        Place::Subsystem(subsystem) => match subsystem {
+            Subsystem::Scan => "the scan of all descriptors, idle or not".into(),
+            Subsystem::Memory => "memory management".into(),
+            Subsystem::Unseen => "the kernel".into(),
+            Subsystem::PeerReceive | Subsystem::Scheduler => format!("the {subsystem}"),
+            _ => subsystem.to_string(),
+        },
+    };
+    match (cause.caller, cause.call) {
+        (_, Some(name)) => words += &format!(", under {}", call(name)),
+        (Some(caller), _) => words += &format!(", called from {}", name_of(caller)),
+        _ => {}
+    }
+    if !cause.leaders.is_empty() {
+        let names = Vec::from_iter(cause.leaders.iter().map(|it| name_of(it)));
+        words += &format!(": above all {}", text::listed(&names));
+    }
+    words
+}
+
+impl Story<'_> {
+    /// Names the cause, or says that there is none to name.
+    pub fn sentence(&self) -> String {
+        let (total, [reference, point]) = (self.explanation.total, &self.sides);
+        let point = format!("{point}{}", self.in_brackets());
+        let takes =
+            format!("{point} takes {} CPU time per request than {reference}", amount(&total));
+        match (self.explanation.cause(), total.margin) {
+            (_, None) => format!("{takes}, but one repetition cannot tell a cause from noise."),
+            (Some(cause), _) if total.stands_out() && cause.is_most => {
+                format!("{takes}, mostly in {}.", place(&cause))
+            }
+            (Some(cause), _) if total.stands_out() => format!(
+                "{takes}, spread over many places. The clearest change is {} in {}.",
+                amount(&cause.row),
+                place(&cause)
+            ),
+            (Some(cause), _) => format!(
+                "{point} spends {} per request than {reference} in {}. Their totals do not differ beyond noise.",
+                amount(&cause.row),
+                place(&cause)
+            ),
+            (None, _) if total.stands_out() => {
+                format!("{takes}, but no function, call or subsystem stands out from the noise.")
+            }
+            (None, Some(margin)) => format!(
+                "{point} and {reference}: nothing in the server differs beyond noise. Its CPU time per request changes by {} ± {} ns.",
+                text::signed(total.change()),
+                text::grouped(margin.round() as u64)
+            ),
+        }
+    }
+
+    /// The change in the client's sends, if it stands out.
+    pub(super) fn client_change(&self) -> Option<Row<()>> {
+        self.explanation.client_total.filter(Row::stands_out)
+    }
+}
