@@ -79,11 +79,11 @@ pub fn charged(mut chain: Vec<&Function>) -> Vec<&Function> {
         chain.retain(|frame| !starts_with_any(frame, &ENTRY_AND_EXIT));
     }
     let is_callers = |frame: &Function| {
-        let name = frame.name.replace(['<', '>'], "");
+        let reads = |clock: &&str| frame.name.replace(['<', '>'], "").ends_with(clock);
         starts_with_any(
             frame,
             &["_raw_spin_unlock_irq", "_raw_write_unlock_irq", "_raw_read_unlock_irq"],
-        ) || (frame.space == Space::User && CLOCKS.iter().any(|clock| name.ends_with(clock)))
+        ) || (frame.space == Space::User && CLOCKS.iter().any(reads))
     };
     while chain.len() > 1 && is_callers(chain[chain.len() - 1]) {
         chain.pop();

@@ -11,6 +11,9 @@ use crate::subsystem::Subsystem;
 /// How many functions are named after a cause that is wider than one function.
 const LEADERS: usize = 3;
 
+/// The share from which one thing stands for the whole.
+const MOSTLY: f64 = 0.75;
+
 /// Where the time went.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Place<'a> {
@@ -49,13 +52,20 @@ impl<'a> Place<'a> {
 
 impl<'a> Explanation<'a> {
     /// The narrowest place that makes up half of the change, or else the one that changed most.
-    /// `None` if no place stands out from the noise.
-    pub fn cause(&self) -> Option<Cause<'a>> {
+    pub(crate) fn find_cause(&self) -> Option<Cause<'a>> {
         let places = self.places();
         let largest = places.iter().map(Row::change).max_by(|a, b| a.abs().total_cmp(&b.abs()))?;
         let whole = if self.total.stands_out() { self.total.change() } else { largest };
         let share = |row: &&Row<Place<'a>>| row.change() / whole;
-        let half = places.iter().find(|row| share(row) >= 0.5);
+        // One of several functions in a scan says less than the scan.
+        let is_minor = |row: &&Row<Place<'a>>| {
+            let Place::Function(function) = row.of else { return false };
+            let home = self.mostly(usize::from(row.change() > 0.0), row.of, Subsystem::of);
+            let home = places.iter().find(|it| Some(it.of) == home.map(Place::Subsystem));
+            function.space == Space::Kernel
+                && home.is_some_and(|it| share(row) < share(&it) * MOSTLY)
+        };
+        let half = places.iter().find(|row| share(row) >= 0.5 && !is_minor(row));
         let row = *half.or(places.iter().max_by(|a, b| share(a).total_cmp(&share(b))))?;
         let (place, side) = (row.of, usize::from(row.change() > 0.0));
 
@@ -118,6 +128,6 @@ impl<'a> Explanation<'a> {
             *times.entry(value(chain)).or_default() += ns;
         }
         let all: f64 = times.values().sum();
-        times.into_iter().find(|(_, ns)| *ns > all * 0.75).map(|(value, _)| value)
+        times.into_iter().find(|(_, ns)| *ns > all * MOSTLY).map(|(value, _)| value)
     }
 }

@@ -11,6 +11,7 @@ use hotcold_model::group;
 use hotcold_model::wire::call_tree::{Function, Space};
 
 use crate::attribution::Call;
+use crate::cause::Cause;
 use crate::pair::Pair;
 use crate::point::{Key, Profiled};
 use crate::subsystem::Subsystem;
@@ -97,6 +98,8 @@ pub struct Explanation<'a> {
     pub client_total: Option<Row<()>>,
     /// That time by function.
     pub client: Vec<Row<&'a Function>>,
+    /// Missing if no place in the server stands out from the noise.
+    pub cause: Option<Cause<'a>>,
 }
 
 /// Explains each pair. The intervals are corrected for the rows of all these pairs together.
@@ -140,7 +143,8 @@ impl<'a> Explanation<'a> {
 
         let total = Row { of: (), ns: [0.0; 2], margin: None };
         let (calls, subsystems, functions, client_total, client) = Default::default();
-        let mut all = Self { pair, total, calls, subsystems, functions, client_total, client };
+        let mut all =
+            Self { pair, total, calls, subsystems, functions, client_total, client, cause: None };
         for row in rows {
             match row.of {
                 Key::Total => all.total = row.about(()),
@@ -151,6 +155,7 @@ impl<'a> Explanation<'a> {
                 Key::Client(function) => all.client.push(row.about(function)),
             }
         }
+        all.cause = all.find_cause();
         all
     }
 

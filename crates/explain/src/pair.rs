@@ -8,7 +8,7 @@ use hotcold_analysis::trial::Trial;
 use hotcold_experiment::metric::Metric;
 use hotcold_experiment::parameter::Param;
 
-use crate::point::Profiled;
+use crate::point::{Profiled, is_usable};
 
 /// The standard deviation of the machine's speed between runs whose yardsticks cannot tell it.
 const UNKNOWN_DRIFT: f64 = 0.08;
@@ -60,15 +60,18 @@ impl<'a> Pair<'a> {
         let (experiment, hosts) = (&run.manifest.experiment, &run.manifest.hosts);
         let measured: HashMap<_, _> = run.summary.iter().map(|point| (&point.at, point)).collect();
         let in_turns = |points: [&'a PointSummary; 2], relation: Relation| {
-            let [theirs, ours] = points.map(|point| Profiled::new(point, hosts, |_| true));
-            let (theirs, ours) = (theirs?, ours?);
             let is_in_both = |trial: &Trial| {
-                [&theirs, &ours]
-                    .iter()
-                    .all(|side| side.trials.iter().any(|it| it.repetition == trial.repetition))
+                let is_like = |it: &Trial| it.repetition == trial.repetition && is_usable(it);
+                points.iter().all(|point| point.trials.iter().any(is_like))
             };
             let [theirs, ours] = points.map(|point| Profiled::new(point, hosts, is_in_both));
-            Some(Self { sides: [theirs?, ours?], relation })
+            let mut sides = [theirs?, ours?];
+            // A trial can still turn out to lack a scale for its samples.
+            for side in [0, 1] {
+                let others = Vec::from_iter(sides[1 - side].trials.iter().map(|it| it.repetition));
+                sides[side].trials.retain(|trial| others.contains(&trial.repetition));
+            }
+            (!sides[0].trials.is_empty()).then_some(Self { sides, relation })
         };
         let firsts = run.summary.iter().filter(|it| it.at.get(Param::Guest).number() == Some(1.0));
         let firsts: HashMap<_, _> = firsts.map(|it| (it.at.without(&[Param::Guest]), it)).collect();

@@ -48,6 +48,11 @@ pub struct Profiled<'a> {
     pub(crate) trials: Vec<Breakdown<'a>>,
 }
 
+/// Whether the trial is valid, and has a profile.
+pub fn is_usable(trial: &Trial) -> bool {
+    trial.verdict != Verdict::Invalid && trial.profile.is_some()
+}
+
 impl<'a> Profiled<'a> {
     /// Uses those of the point's trials that are `wanted`, valid, and have samples. `None` if there
     /// are none.
@@ -58,7 +63,7 @@ impl<'a> Profiled<'a> {
     ) -> Option<Self> {
         let host = point.at.host(hosts)?;
         let mut profiled = Self { point, host, chains: BTreeMap::new(), trials: Vec::new() };
-        let valid = point.trials.iter().filter(|it| it.verdict != Verdict::Invalid && wanted(it));
+        let valid = point.trials.iter().filter(|it| is_usable(it) && wanted(it));
         valid.for_each(|trial| _ = profiled.add(trial));
         let count = profiled.trials.len() as f64;
         profiled.chains.values_mut().for_each(|ns| *ns /= count);

@@ -39,8 +39,10 @@ pub fn batch(experiment: &Experiment, plan: &Plan, batch: &Batch, host: &Host) -
         };
         let each = exchange * 13 / 2 + bare * 100 + pace.warming() / points_on_rig;
         let measuring = settings.warmup + duration + each.saturating_mul(slices + 1);
-        let profiling = pace.warming() + aside::profile_length(measuring, pace.warming(), duration);
-        let counting = pace.warming() + aside::COUNTING;
+        let warming = pace.warming() / points_on_rig;
+        let available = measuring.mul_f64(aside::PROFILE_SHARE).saturating_sub(warming);
+        let (profiling, counting) =
+            (warming + aside::profile_length(available, duration), warming + aside::COUNTING);
         measuring
             + profiling * u32::from(host.profiling.is_some())
             + counting * u32::from(host.has_counters)

@@ -1,5 +1,6 @@
 //! Turns the registers and the stack of a process into a chain of named functions.
 
+use std::cell::RefCell;
 use std::collections::HashMap;
 use std::ffi::OsStr;
 use std::fs::{self, File};
@@ -86,15 +87,17 @@ struct Region {
     elf: Option<Rc<Elf>>,
 }
 
+#[derive(Default)]
 pub struct AddressSpace {
     regions: Vec<Region>,
     unwinder: UnwinderNative<Bytes, MayAllocateDuringUnwind>,
+    names: RefCell<HashMap<u64, Option<String>>>,
 }
 
 impl AddressSpace {
     /// Where mappings overlap, the first counts.
     pub fn new(mappings: &[Mapping], pid: u32, files: &mut Files) -> Self {
-        let mut space = Self { regions: Vec::new(), unwinder: UnwinderNative::new() };
+        let mut space = Self::default();
         for Mapping { addresses, offset, path } in mappings.iter().cloned() {
             if space.region(addresses.start).is_some() {
                 continue;
@@ -139,6 +142,10 @@ impl AddressSpace {
 
     /// The name of the function at this address. A stub has none.
     pub fn name(&self, address: u64) -> Option<String> {
+        self.names.borrow_mut().entry(address).or_insert_with(|| self.look_up(address)).clone()
+    }
+
+    fn look_up(&self, address: u64) -> Option<String> {
         let Some(Region { file, bias, elf, .. }) = self.region(address) else {
             return Some("[unknown]".into());
         };

@@ -93,21 +93,23 @@ pub fn event(reach: Reach, period_ns: u64) -> Builder<'static> {
 impl Recording {
     pub fn open(spec: &ProfileSpec, reach: Reach) -> Result<Self, Problem> {
         let family = Family::of(&spec.subjects);
-        let threads = family.threads();
-        let threads = threads.filter(|(_, side)| *side == Side::Server || reach != Reach::UserSpace);
-        let places: BTreeSet<(usize, Option<u32>)> = threads
-            .flat_map(|(thread, _)| {
-                let only = (reach != Reach::Cores).then_some(thread);
-                cores_of(thread).into_iter().map(move |core| (core, only))
-            })
-            .collect();
+        let is_wanted = |(_, side): &(u32, Side)| *side == Side::Server || reach != Reach::UserSpace;
+        let (mut places, mut servers) = (BTreeSet::new(), BTreeSet::new());
+        for (thread, side) in family.threads().filter(is_wanted) {
+            for core in cores_of(thread) {
+                places.insert((core, (reach != Reach::Cores).then_some(thread)));
+                servers.extend((side == Side::Server).then_some(core));
+            }
+        }
         reserve_descriptors(places.len() as u64 + SPARE_DESCRIPTORS)?;
         let cores = BTreeSet::from_iter(places.iter().map(|(core, _)| core)).len();
         let period_ns = (spec.period * cores.div_ceil(CORES_AT_FULL_RATE) as u32).as_nanos() as u64;
 
         let (mut rings, mut others) = (HashMap::new(), Vec::new());
         for (core, thread) in places {
-            let mut event = event(reach, period_ns);
+            // In step with the server's, a client's clock would always find it waiting, or never.
+            let offset_ns = if servers.contains(&core) { 0 } else { period_ns / 100 };
+            let mut event = event(reach, period_ns + offset_ns);
             event.one_cpu(core);
             thread.map(|thread| event.observe_pid(thread as i32));
             let ring = |bytes: usize| event.build()?.sampled(bytes);

@@ -68,7 +68,7 @@ pub fn draw_times(run: &Run, drawn: &mut Drawn) -> Result<(), Problem> {
             groups: groups.collect(),
             parts: parts.iter().map(|part| (part.to_string(), colour(*part))).collect(),
         };
-        let method = "Each bar is the mean CPU time that the trials measured, divided by the shares of their samples.";
+        let method = "Each bar is the mean CPU time that the trials measured, split up in proportion to their samples.";
         let words = Captions {
             name: "profile".into(),
             title: "Where a request's time goes".into(),
@@ -87,7 +87,7 @@ pub fn draw_flames(
     manifests: &[&Manifest],
     drawn: &mut Drawn,
 ) -> Result<(), Problem> {
-    let with_cause = stories.iter().filter(|story| story.explanation.cause().is_some());
+    let with_cause = stories.iter().filter(|story| story.explanation.cause.is_some());
     let subject = |story: &&Story<'_>| {
         (
             story.sides[1].clone(),

@@ -75,7 +75,8 @@ pub fn between<'a>(runs: [(&str, &'a Run); 2]) -> Result<Vec<Story<'a>>, Problem
 /// Stories with a cause come first: those about guests, and then those with the largest cause.
 fn ranked(mut stories: Vec<Story<'_>>) -> Vec<Story<'_>> {
     stories.sort_by_cached_key(|Story { explanation, .. }| {
-        let share = explanation.cause().map(|it| it.row.change().abs() / explanation.total.ns[0]);
+        let share =
+            explanation.cause.as_ref().map(|it| it.row.change().abs() / explanation.total.ns[0]);
         let is_of_guests = explanation.pair.relation == Relation::Guest;
         std::cmp::Reverse((
             share.map(|it| (is_of_guests, (it * 1e6) as u64)),
@@ -116,7 +117,7 @@ impl Story<'_> {
         let total = self.explanation.total;
         total.stands_out()
             || total.margin.is_none()
-            || self.explanation.cause().is_some()
+            || self.explanation.cause.is_some()
             || self.client_change().is_some()
     }
 

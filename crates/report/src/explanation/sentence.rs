@@ -47,20 +47,20 @@ impl Story<'_> {
         let point = format!("{point}{}", self.in_brackets());
         let takes =
             format!("{point} takes {} CPU time per request than {reference}", amount(&total));
-        match (self.explanation.cause(), total.margin) {
+        match (&self.explanation.cause, total.margin) {
             (_, None) => format!("{takes}, but one repetition cannot tell a cause from noise."),
             (Some(cause), _) if total.stands_out() && cause.is_most => {
-                format!("{takes}, mostly in {}.", place(&cause))
+                format!("{takes}, mostly in {}.", place(cause))
             }
             (Some(cause), _) if total.stands_out() => format!(
                 "{takes}, spread over many places. The clearest change is {} in {}.",
                 amount(&cause.row),
-                place(&cause)
+                place(cause)
             ),
             (Some(cause), _) => format!(
                 "{point} spends {} per request than {reference} in {}. Their totals do not differ beyond noise.",
                 amount(&cause.row),
-                place(&cause)
+                place(cause)
             ),
             (None, _) if total.stands_out() => {
                 format!("{takes}, but no function, call or subsystem stands out from the noise.")

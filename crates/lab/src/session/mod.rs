@@ -1,5 +1,7 @@
 //! A session starts a set of rigs, measures them in turns, and then verifies their pools again.
 
+mod aside;
+
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
@@ -21,9 +23,7 @@ use rand_xoshiro::Xoshiro256PlusPlus;
 
 use crate::member::{Member, Members, RigId, learn_from_watches, watch_idle};
 use crate::rig::Rig;
-use crate::rig::aside::Aside;
 use crate::rig::snapshot::Snapshot;
-use crate::schedule::aside;
 use crate::schedule::habits::Habits;
 use crate::schedule::isolation::{self, Watch};
 use crate::schedule::slices::{self, Pace, Slice};
@@ -351,38 +351,6 @@ impl<'a> Session<'a> {
         member.rig.read_yardsticks(&mut self.testbeds[spot.0], spot.1)?;
         counts.iter().try_for_each(|before| member.rig.count_since(spot.1, before))?;
         Ok(pauses)
-    }
-
-    /// Takes each trial's profile and reads the processor's counters, where either applies. The
-    /// trials have taken `spent` in all.
-    fn slices_aside(&mut self, spent: Duration) -> Result<(), Problem> {
-        let (Task { experiment, plan, .. }, each) =
-            (self.task, spent / self.paces.len().max(1) as u32);
-        let mut paces = Vec::from_iter(self.paces.clone());
-        paces.shuffle(&mut self.rng.clone());
-        for (spot @ (testbed, index), pace) in paces {
-            let planned = &plan.points[index];
-            let warming = match planned.point.rate {
-                _ if planned.external => pace.warming().max(aside::TOOL_START),
-                Some(_) => pace.warming().max(experiment.settings.warmup),
-                None => pace.warming(),
-            };
-            let (load, id) = (self.load(index, warming), self.rig_id(spot));
-            let tool = planned.external.then(|| planned.generator_spec(experiment));
-            let lasting = |length| Aside { load: load.clone(), tool: tool.clone(), length };
-            let machine = &mut self.testbeds[testbed].machines[0];
-            let member = self.members.get_mut(&id).expect("every point of the session has its rig");
-            if machine.host.has_counters && member.rig.takes(index) {
-                let aside = lasting(pace.window(aside::COUNTING, 1));
-                member.awake(|rig| rig.count_cycles(machine, &aside))?;
-            }
-            if machine.host.profiling.is_some() && member.rig.takes(index) {
-                let window = pace.window(experiment.settings.duration, 1);
-                let aside = lasting(aside::profile_length(each, warming, window));
-                member.awake(|rig| rig.profile(machine, &aside))?;
-            }
-        }
-        Ok(())
     }
 
     /// Takes a snapshot of the testbed. CPU time that the chosen rigs use does not count as noise.
