@@ -159,7 +159,7 @@ fn objects<'a>(Story { explanation: all, .. }: &'a Story<'a>) -> impl Iterator<I
     let point = all.pair.sides[1].point;
     let columns = Map::from_iter(Column::all().map(|it| (it.name().into(), json!(point.get(it)))));
     all.functions.iter().map(move |row| {
-        let (low, high) = row.interval().unzip();
+        let (low, high) = row.interval.unzip();
         let rest = [
             ("against", json!(all.pair.relation.name())),
             ("function", json!(row.of.name)),

@@ -39,8 +39,8 @@ pub struct Row<T> {
     pub of: T,
     /// The reference's time, and then the point's.
     pub ns: [f64; 2],
-    /// Half the width of the change's interval. One repetition gives none.
-    pub margin: Option<f64>,
+    /// The ends of the change's interval. One repetition gives none.
+    pub interval: Option<(f64, f64)>,
 }
 
 impl<T> Row<T> {
@@ -49,19 +49,14 @@ impl<T> Row<T> {
         self.ns[1] - self.ns[0]
     }
 
-    /// The ends of the change's interval.
-    pub fn interval(&self) -> Option<(f64, f64)> {
-        self.margin.map(|margin| (self.change() - margin, self.change() + margin))
-    }
-
     /// Whether the change is beyond noise.
     pub fn stands_out(&self) -> bool {
-        self.margin.is_some_and(|margin| self.change().abs() > margin)
+        self.interval.is_some_and(|(low, high)| low > 0.0 || high < 0.0)
     }
 
     /// The same numbers for another thing.
     pub fn about<U>(&self, of: U) -> Row<U> {
-        Row { of, ns: self.ns, margin: self.margin }
+        Row { of, ns: self.ns, interval: self.interval }
     }
 }
 
@@ -128,20 +123,22 @@ impl<'a> Explanation<'a> {
         for section in group::in_order(observed, |(key, _)| discriminant(key)) {
             let spread = spread(section.iter().map(|(_, row)| row));
             rows.extend(section.iter().map(|(key, row)| {
-                let margin = match (key, drift) {
+                let interval = match (key, drift) {
                     // The drift's deviation already holds the noise of both totals.
                     (Key::Total, Some(drift)) if drift.factor.is_some() => {
-                        Some(critical_t(1000.0, alphas[1]) * drift.deviation * row.means[1])
+                        let factor = (critical_t(1000.0, alphas[1]) * drift.deviation).exp();
+                        let [before, after] = row.means;
+                        Some((after - before * factor, after - before / factor))
                     }
-                    (Key::Total, _) => row.margin(spread, between_runs, alphas[1]),
-                    _ => row.margin(spread, between_runs, alphas[0]),
+                    (Key::Total, _) => row.interval(spread, between_runs, alphas[1]),
+                    _ => row.interval(spread, between_runs, alphas[0]),
                 };
-                Row { of: *key, ns: row.means, margin }
+                Row { of: *key, ns: row.means, interval }
             }));
         }
         rows.sort_by(|a, b| b.change().abs().total_cmp(&a.change().abs()));
 
-        let total = Row { of: (), ns: [0.0; 2], margin: None };
+        let total = Row { of: (), ns: [0.0; 2], interval: None };
         let (calls, subsystems, functions, client_total, client) = Default::default();
         let mut all =
             Self { pair, total, calls, subsystems, functions, client_total, client, cause: None };

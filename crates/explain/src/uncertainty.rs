@@ -3,6 +3,8 @@
 //! A few repetitions say little about the variance of one function. So that is pooled with what its
 //! number of samples predicts, and with how much the other functions vary.
 
+use std::f64::consts::SQRT_2;
+
 use hotcold_analysis::statistics::critical_t;
 
 use crate::point::{Breakdown, Key};
@@ -75,14 +77,14 @@ impl Observed {
         }
     }
 
-    /// Half the width of the interval at the level `alpha`. `spread` comes from [`spread`].
+    /// The change's interval at the level `alpha`. `spread` comes from [`spread`].
     /// `between_runs` is the share by which the reference may differ in ways that its repetitions
     /// cannot show.
-    pub fn margin(&self, spread: f64, between_runs: f64, alpha: f64) -> Option<f64> {
+    pub fn interval(&self, spread: f64, between_runs: f64, alpha: f64) -> Option<(f64, f64)> {
         let (seen, freedom) = self.seen?;
         let predicted = self.counting + spread.max(LEAST_SPREAD).powi(2) * self.of_size;
         if predicted == 0.0 {
-            return Some(0.0);
+            return Some((0.0, 0.0));
         }
         let prior = PRIOR_FREEDOM + COUNTING_FREEDOM * self.counting / predicted;
         // The prior's extra weight must not drown a row that really varies much.
@@ -90,7 +92,16 @@ impl Observed {
         let sampled = pooled(prior).max(pooled(PRIOR_FREEDOM)).max(self.counting);
         let variance = sampled + (between_runs * self.means[0]).powi(2);
         let freedom = ((prior + freedom) * (variance / sampled).powi(2)).min(1000.0);
-        Some(critical_t(freedom, alpha) * variance.sqrt())
+        let [counting, excess] = [self.counting, variance - self.counting]
+            .map(|it| critical_t(freedom, alpha) * it.sqrt());
+
+        // Noise beyond counting multiplies a time, so it cannot bring the dearer side down to zero.
+        let [before, after] = self.means;
+        let on_log_scale = excess / (before.hypot(after) / SQRT_2);
+        let inwards = excess.min(before.max(after) * (1.0 - (-on_log_scale).exp()));
+        let [inwards, outwards] = [inwards, 2.0 * excess - inwards].map(|it| it.hypot(counting));
+        let (below, above) = if after > before { (inwards, outwards) } else { (outwards, inwards) };
+        Some((after - before - below, after - before + above))
     }
 }
 

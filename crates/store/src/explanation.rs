@@ -40,7 +40,7 @@ pub fn write_explanation<'a>(
 
 fn rows(all: &Explanation<'_>) -> Vec<Vec<String>> {
     let cells = |section: &str, row: Row<&str>, function: Option<&Function>| {
-        let (low, high) = row.interval().unzip();
+        let (low, high) = row.interval.unzip();
         let space = function.map_or("", |it| it.space.name());
         let only_in = function.and_then(|it| all.only_in(it)).unwrap_or("");
         let words = [all.pair.relation.name(), section, row.of, space, only_in].map(text);

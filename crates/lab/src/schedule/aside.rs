@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 /// Profiles, with their warm-ups, add this share to the time that the trials took.
-pub const PROFILE_SHARE: f64 = 0.35;
+pub const PROFILE_SHARE: f64 = 0.33;
 
 /// That gives 8,000 samples of each core.
 const LONGEST_PROFILE: Duration = Duration::from_secs(2);

@@ -116,7 +116,7 @@ impl Story<'_> {
     pub fn has_tables(&self) -> bool {
         let total = self.explanation.total;
         total.stands_out()
-            || total.margin.is_none()
+            || total.interval.is_none()
             || self.explanation.cause.is_some()
             || self.client_change().is_some()
     }

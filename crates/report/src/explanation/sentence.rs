@@ -15,19 +15,21 @@ pub(super) fn amount<T>(row: &Row<T>) -> String {
     format!("{} {}", time(row.change()), if row.change() > 0.0 { "more" } else { "less" })
 }
 
-fn place(cause: &Cause<'_>) -> String {
+/// `size` follows the name of the place.
+fn place(cause: &Cause<'_>, size: &str) -> String {
     let call = |name: &str| format!("the system call {}", shortened(name, MAX_NAME));
     let mut words = match cause.row.of {
         Place::Function(function) => format!("the function {}", name_of(function)),
         Place::Call(name) => call(name),
         Place::Subsystem(subsystem) => match subsystem {
-            Subsystem::Scan => "the scan of all descriptors, idle or not".into(),
+            Subsystem::Scan => "the scan of idle and active descriptors".into(),
             Subsystem::Memory => "memory management".into(),
             Subsystem::Unseen => "the kernel".into(),
             Subsystem::PeerReceive | Subsystem::Scheduler => format!("the {subsystem}"),
             _ => subsystem.to_string(),
         },
     };
+    words += size;
     match (cause.caller, cause.call) {
         (_, Some(name)) => words += &format!(", under {}", call(name)),
         (Some(caller), _) => words += &format!(", called from {}", name_of(caller)),
@@ -47,28 +49,30 @@ impl Story<'_> {
         let point = format!("{point}{}", self.in_brackets());
         let takes =
             format!("{point} takes {} CPU time per request than {reference}", amount(&total));
-        match (&self.explanation.cause, total.margin) {
+        match (&self.explanation.cause, total.interval) {
             (_, None) => format!("{takes}, but one repetition cannot tell a cause from noise."),
             (Some(cause), _) if total.stands_out() && cause.is_most => {
-                format!("{takes}, mostly in {}.", place(cause))
+                let sign = if cause.row.change() > 0.0 { '+' } else { '-' };
+                let size = format!(" ({sign}{})", time(cause.row.change()));
+                format!("{takes}, mostly in {}.", place(cause, &size))
             }
             (Some(cause), _) if total.stands_out() => format!(
                 "{takes}, spread over many places. The clearest change is {} in {}.",
                 amount(&cause.row),
-                place(cause)
+                place(cause, "")
             ),
             (Some(cause), _) => format!(
                 "{point} spends {} per request than {reference} in {}. Their totals do not differ beyond noise.",
                 amount(&cause.row),
-                place(cause)
+                place(cause, "")
             ),
             (None, _) if total.stands_out() => {
                 format!("{takes}, but no function, call or subsystem stands out from the noise.")
             }
-            (None, Some(margin)) => format!(
-                "{point} and {reference}: nothing in the server differs beyond noise. Its CPU time per request changes by {} ± {} ns.",
-                text::signed(total.change()),
-                text::grouped(margin.round() as u64)
+            (None, Some((low, high))) => format!(
+                "{point} and {reference}: nothing in the server differs beyond noise. Its CPU time per request changes by {} to {} ns.",
+                text::signed(low),
+                text::signed(high)
             ),
         }
     }

@@ -51,7 +51,7 @@ impl Story<'_> {
             None if function.space == Space::User => format!("{} (user)", name_of(function)),
             None => name_of(function),
         };
-        let changed = functions.iter().filter(|row| row.stands_out() || row.margin.is_none());
+        let changed = functions.iter().filter(|row| row.stands_out() || row.interval.is_none());
         changed.take(most).map(|row| row.about(label(row.of))).collect()
     }
 
@@ -59,12 +59,12 @@ impl Story<'_> {
         let rest =
             [0, 1].map(|side| total.ns[side] - rows.iter().map(|it| it.ns[side]).sum::<f64>());
         if !rows.is_empty() && rest.iter().any(|ns| *ns >= 0.5) {
-            rows.push(Row { of: "the rest".into(), ns: rest, margin: None });
+            rows.push(Row { of: "the rest".into(), ns: rest, interval: None });
         }
         rows.push(total.about("total".into()));
         let cells = |row: Row<String>| {
             let ends = row
-                .interval()
+                .interval
                 .map(|(low, high)| format!("{} to {}", text::signed(low), text::signed(high)));
             let [before, after] = row.ns.map(|ns| text::grouped(ns.round() as u64));
             let change = text::signed(row.change());
