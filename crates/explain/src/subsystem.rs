@@ -106,3 +106,46 @@ impl Subsystem {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use hotcold_model::wire::call_tree::Space;
+
+    use super::*;
+    use crate::attribution::charged;
+
+    #[test]
+    fn a_sample_has_an_owner_and_a_subsystem() {
+        // A chain is user frames, a system call and kernel frames.
+        for (chain, owner, subsystem) in [
+            ("main spin clock_gettime [vdso]||", "spin", Subsystem::UserSpace),
+            ("main|getppid|entry_SYSCALL_64 do_syscall_64", "getppid", Subsystem::Entry),
+            ("main|pselect6|do_select sock_poll tcp_poll", "tcp_poll", Subsystem::Scan),
+            ("main|pselect6|do_select __schedule", "__schedule", Subsystem::Scheduler),
+            ("main|epoll_wait|ep_poll _raw_spin_unlock_irq", "ep_poll", Subsystem::Epoll),
+            (
+                "main|write|vfs_write tcp_sendmsg kmem_cache_alloc",
+                "kmem_cache_alloc",
+                Subsystem::Memory,
+            ),
+            (
+                "main|write|tcp_sendmsg process_backlog try_to_wake_up",
+                "try_to_wake_up",
+                Subsystem::PeerReceive,
+            ),
+            (
+                "main|poll|do_poll asm_common_interrupt net_rx_action",
+                "net_rx_action",
+                Subsystem::Tcp,
+            ),
+            ("main|read|ksys_read", "ksys_read", Subsystem::Files),
+        ] {
+            let parts = chain.split('|').zip([Space::User, Space::SystemCall, Space::Kernel]);
+            let frames = Vec::from_iter(parts.flat_map(|(names, space)| {
+                names.split_whitespace().map(move |name| Function::new(space, name))
+            }));
+            let chain = charged(frames.iter().collect());
+            assert_eq!((&*chain[chain.len() - 1].name, Subsystem::of(&chain)), (owner, subsystem));
+        }
+    }
+}

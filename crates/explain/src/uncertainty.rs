@@ -115,3 +115,82 @@ pub fn spread<'a>(rows: impl Iterator<Item = &'a Observed>) -> f64 {
     }
     (sum / weights).max(0.0).sqrt()
 }
+
+#[cfg(test)]
+mod tests {
+    use std::collections::HashMap;
+
+    use hotcold_model::wire::call_tree::{Function, Space};
+    use hotcold_model::wire::profile::Profile;
+    use proptest::prelude::*;
+    use rand::{RngExt, SeedableRng};
+    use rand_xoshiro::Xoshiro256PlusPlus;
+
+    use super::*;
+
+    const FUNCTIONS: usize = 80;
+    const SAMPLES: usize = 500;
+    const RUNS: usize = 200;
+
+    /// Simulates five repetitions of a pair, in which function 0 gains `planted` ns. Each function
+    /// varies by about 12 %, and each whole trial by 6 %. Returns every function's interval.
+    fn simulate(rng: &mut Xoshiro256PlusPlus, planted: f64, is_paired: bool) -> Vec<(f64, f64)> {
+        let names = (0..FUNCTIONS).map(|it| Function::new(Space::Kernel, it.to_string()));
+        let (functions, profile) = (Vec::from_iter(names), Profile::default());
+        let mut trial = |extra: f64| {
+            let (mut sum, speed) = (extra, rng.random_range(0.9..1.1));
+            let ends = Vec::from_iter((1..=FUNCTIONS).map(|rank| {
+                sum += 2000.0 / rank as f64 * rng.random_range(0.8..1.2);
+                sum
+            }));
+            let mut samples = HashMap::from([(Key::Total, SAMPLES as f64)]);
+            for _ in 0..SAMPLES {
+                let moment = rng.random_range(0.0..sum);
+                let function = &functions[ends.partition_point(|end| *end < moment)];
+                *samples.entry(Key::Function(function)).or_default() += 1.0;
+            }
+            let ns_per_sample = sum * speed / SAMPLES as f64;
+            Breakdown { repetition: 0, ns_per_sample, samples, profile: &profile }
+        };
+        let sides = [0.0, planted].map(|extra| Vec::from_iter((0..5).map(|_| trial(extra))));
+        let observe = |it| Observed::of(Key::Function(it), [&sides[0], &sides[1]], is_paired);
+        let rows = Vec::from_iter(functions.iter().map(observe));
+        let (spread, alpha) = (spread(rows.iter()), 0.01 / FUNCTIONS as f64);
+        rows.iter().map(|row| row.interval(spread, 0.0, alpha).unwrap()).collect()
+    }
+
+    #[test]
+    fn all_intervals_hold_together_and_a_planted_cost_stands_out() {
+        let mut rng = Xoshiro256PlusPlus::seed_from_u64(1);
+        for (planted, is_paired) in [(0.0, true), (0.0, false), (3000.0, true)] {
+            let (mut misses, mut found) = (0, 0);
+            for _ in 0..RUNS {
+                let intervals = simulate(&mut rng, planted, is_paired);
+                let truths = [planted].into_iter().chain(std::iter::repeat(0.0));
+                let mut both = intervals.iter().zip(truths);
+                misses += usize::from(both.any(|((low, high), it)| !(*low..=*high).contains(&it)));
+                found += usize::from(intervals[0].0 > 0.0);
+            }
+            assert!(misses <= RUNS / 50, "{misses} runs miss a true value");
+            assert!(planted == 0.0 || found >= RUNS * 95 / 100, "only {found} runs find it");
+        }
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: proptest::test_runner::RngSeed::Fixed(1), ..Default::default() })]
+
+        #[test]
+        fn swapping_the_sides_mirrors_the_interval(
+            a in 0.0..1e4f64, b in 1.0..1e4f64, seen in 0.0..1e7f64, counting in 1.0..1e6f64,
+        ) {
+            let interval = |means| {
+                let of_size = (a * a + b * b) / 5.0;
+                let row = Observed { means, samples: 100.0, seen: Some((seen, 4.0)), counting, of_size };
+                row.interval(0.1, 0.0, 0.001).unwrap()
+            };
+            let ((low, high), (mirrored_low, mirrored_high)) = (interval([a, b]), interval([b, a]));
+            prop_assert!(low < b - a && b - a < high);
+            prop_assert!((low + mirrored_high).abs() + (high + mirrored_low).abs() < 1e-6);
+        }
+    }
+}

@@ -1,10 +1,11 @@
 //! Prints a comparison, writes its files, and gives the gate's exit status.
 
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use hotcold_analysis::comparison::{Comparison, Incomparable, Side};
 use hotcold_model::{Context, Problem};
+use hotcold_plot::Format;
 use hotcold_report::comparison::differences::differences;
 use hotcold_report::comparison::figure::draw_comparison;
 use hotcold_report::{comparison, explanation, pages};
@@ -49,7 +50,9 @@ impl Output<'_> {
 
         let mut drawn = draw_comparison(&comparison)?;
         explanation::draw_flames(&why.stories, &why.manifests, &mut drawn)?;
-        remove_earlier_figures(&out.join(plot::DIRECTORY))?;
+        if out.join(COMPARISON).exists() {
+            remove_earlier_figures(&out.join(plot::DIRECTORY))?;
+        }
         let figures = plot::write(&drawn, &plot::USUAL_FORMATS, &out.join(plot::DIRECTORY))?;
         hotcold_store::write_comparison(out, &comparison)?;
         let to_repeat = commands::to_repeat(sides, &comparison).join("\n");
@@ -72,15 +75,17 @@ impl Output<'_> {
 
 /// An earlier comparison may have had more figures than this one.
 fn remove_earlier_figures(directory: &Path) -> Result<(), Problem> {
-    let stems =
-        ["comparison".to_owned()].into_iter().chain((2..).map(|it| format!("comparison-{it}")));
-    let files = stems.map(|stem| {
-        plot::USUAL_FORMATS.map(|it| directory.join(format!("{stem}.{}", it.extension())))
-    });
-    let mut earlier = files
-        .take_while(|files| files.iter().any(|it| it.exists()))
-        .flatten()
-        .filter(|it| it.exists());
+    let is_ours = |file: &PathBuf| {
+        let stem = file.file_stem().unwrap_or_default().to_string_lossy();
+        let is_numbered =
+            stem.strip_prefix("comparison-").is_some_and(|it| it.parse::<u32>().is_ok());
+        let has_ending =
+            |format: &Format| file.extension().is_some_and(|it| it == format.extension());
+        (stem == "comparison" || is_numbered || stem.starts_with("flame-"))
+            && plot::USUAL_FORMATS.iter().any(has_ending)
+    };
+    let files = fs::read_dir(directory).into_iter().flatten().flatten().map(|entry| entry.path());
+    let mut earlier = files.filter(is_ours);
     earlier.try_for_each(|file| fs::remove_file(&file).cannot(format!("remove {}", file.display())))
 }
 

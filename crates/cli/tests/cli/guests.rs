@@ -178,3 +178,18 @@ fn a_lost_guest_keeps_its_trials_and_no_qemu_outlives_the_runner() {
     desk.hotcold(&resume).succeeds();
     assert_eq!(desk.trials().len(), 2);
 }
+
+#[test]
+#[ignore = "needs QEMU and Debian's cloud kernels"]
+fn each_guest_is_profiled_with_its_own_symbols() {
+    let desk = with_kernels("backend = 'poll'\nbaseline = 'poll'\n");
+    desk.run(&["--profile", "--set", "connections=500", "--kernel", "6.1", "--kernel", "6.12"])
+        .succeeds();
+    let json = desk.hotcold(&["explain", "out", "--json"]).succeeds().stdout;
+    let rows: Vec<serde_json::Value> = serde_json::from_str(&json).unwrap();
+    let only_in =
+        |name: &str| rows.iter().find(|it| it["function"] == name).unwrap()["only_in"].as_str();
+    // Linux 6.12 renamed the lookup of a descriptor.
+    let marks = ["__fget_light", "fdget", "sock_poll"].map(only_in);
+    assert_eq!(marks, [Some("reference"), Some("point"), None]);
+}

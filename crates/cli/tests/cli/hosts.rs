@@ -268,3 +268,15 @@ fn this_machine_can_be_a_host_and_a_dash_starts_no_name() {
     desk.hotcold(&[&RUN[..], &["--address", "127.0.0.1"]].concat()).succeeds();
     assert_eq!(desk.manifest()["hosts"][0]["cluster"]["address"], "127.0.0.1");
 }
+
+#[test]
+#[ignore = "needs root, iproute2 and openssh"]
+fn the_server_host_is_profiled_and_the_clients_count_segments() {
+    let cluster = Cluster::with(&format!("{BRIEF}{SMALL}"));
+    cluster.run(&["--profile"]).succeeds();
+    assert!(cluster.desk.read("out/profiles/1-select.folded").contains("do_select_[k]"));
+    assert!(!cluster.desk.path("out/profiles/1-select.client.folded").exists());
+    for row in cluster.desk.trials() {
+        assert!((1.9..4.1).contains(&row.number("segments_per_request")), "{row:?}");
+    }
+}

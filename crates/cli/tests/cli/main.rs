@@ -1,6 +1,7 @@
 //! The `hotcold` command as users run it, on real sockets and real processes.
 
 mod compare;
+mod explain;
 mod external;
 #[cfg(target_os = "linux")]
 mod failures;
@@ -18,6 +19,8 @@ mod mock;
 mod network;
 #[cfg(target_os = "linux")]
 mod processes;
+#[cfg(target_os = "linux")]
+mod profiles;
 mod promises;
 mod report;
 mod run;
