@@ -1,7 +1,7 @@
 //! Checks profiles against known costs: `cargo bench --bench explain [-- PART...]`.
 //!
 //! The parts are `planted`, `perf`, `control` and `overhead`. They need `cc`, `perf`, `taskset`,
-//! the right to sample the kernel, two idle cores and about twelve minutes in all.
+//! the right to sample the kernel, two idle cores and about fifteen minutes in all.
 
 use std::collections::HashMap;
 use std::io::{BufRead, BufReader};
@@ -20,6 +20,7 @@ use hotcold_report::explanation::{Story, between, within};
 const HOTCOLD: &str = env!("CARGO_BIN_EXE_hotcold");
 const ROUNDS: usize = 5;
 const CONTROL_RUNS: usize = 20;
+const SHORT_PAIRS: usize = 24;
 
 fn output(command: &mut Command) -> String {
     let output = command.output().unwrap_or_else(|error| panic!("{command:?}: {error}"));
@@ -156,31 +157,37 @@ fn control(directory: &Path) -> bool {
     within_runs <= 1 && between_runs <= 1
 }
 
-fn overhead(directory: &Path) -> bool {
+/// Runs without and with `--profile`, each first in turn. Also gives the ratio of their times.
+fn alternate(directory: &Path, arguments: &str, pairs: usize) -> ([Vec<Run>; 2], f64) {
     let (mut runs, mut seconds) = ([Vec::new(), Vec::new()], [0.0; 2]);
-    for (round, side) in (0..2 * ROUNDS).map(|it| (it / 2, (it + it / 2) % 2)) {
+    for (pair, side) in (0..2 * pairs).map(|it| (it / 2, (it + it / 2) % 2)) {
         let (began, flag) = (Instant::now(), ["", " --profile"][side]);
-        runs[side].push(run(directory, &format!("quick --set hot=1%,15%{flag}"), round));
+        runs[side].push(run(directory, &format!("{arguments}{flag}"), pair));
         seconds[side] += began.elapsed().as_secs_f64();
     }
+    (runs, seconds[1] / seconds[0])
+}
+
+fn overhead(directory: &Path) -> bool {
+    // Many short pairs, because the machine drifts by more between long runs than is looked for.
+    let short = "quick --set backend=select,epoll --set hot=1%,15% --set repetitions=2";
+    let ([without, with], _) = alternate(directory, short, SHORT_PAIRS);
     let mut is_right = true;
-    for (index, point) in runs[0][0].summary.iter().enumerate() {
+    for (index, point) in without[0].summary.iter().enumerate() {
         print!("{:<18}", point.at.phrase(&[Param::Backend, Param::Hot]));
         for metric in [Metric::RequestsPerS, Metric::RelativeThroughput] {
-            let [without, with] = runs.each_ref().map(|runs| {
-                Vec::from_iter(
-                    runs.iter().filter_map(|it| Some(it.summary[index].estimate(metric)?.value)),
-                )
-            });
-            let change = Contrast::between(&without, &with).expect("throughput on both sides");
+            let value = |run: &Run| Some(run.summary[index].estimate(metric)?.value);
+            let ratios = with.iter().zip(&without).filter_map(|(a, b)| Some(value(a)? / value(b)?));
+            let change = Contrast::paired(&Vec::from_iter(ratios)).expect("two throughputs");
             print!("  {metric} {:<22}", change_with_interval(change));
             // Corrected for the number of figures.
-            is_right &= change.p_value(1.0) > Some(0.05 / 14.0);
+            is_right &= change.p_value(1.0) > Some(0.05 / 6.0);
         }
         println!();
     }
-    println!("a run with --profile takes {:.2} times as long", seconds[1] / seconds[0]);
-    is_right && seconds[1] / seconds[0] <= 1.5
+    let (_, longer) = alternate(directory, "quick", 2);
+    println!("quick with --profile takes {longer:.2} times as long");
+    is_right && longer <= 1.5
 }
 
 fn main() -> ExitCode {

@@ -53,14 +53,18 @@ pub fn explain(arguments: &args::ExplainArgs) -> Result<(), Exit> {
     }
 
     let runs = Vec::from_iter(&runs);
+    let is_emulated = runs.iter().any(|run| run.manifest.is_emulated());
     if arguments.json {
         say(&format!("{:#}", Value::from_iter(stories.iter().flat_map(objects))));
+        if is_emulated {
+            terminal::note(labels::EMULATED);
+        }
         explanation::warnings(&runs).iter().for_each(terminal::warn);
         return Ok(());
     }
     show(&stories, last);
     say(&format!("{DIM}{}{DIM:#}", paragraph(&explanation::about_samples(&runs), "")));
-    if runs.iter().any(|run| run.manifest.is_emulated()) {
+    if is_emulated {
         say(&format!("\n{}", labels::EMULATED));
     }
     explanation::warnings(&runs).iter().for_each(|it| say(&format!("\n{}", terminal::warning(it))));

@@ -5,13 +5,12 @@
 //! Internal to hotcold, whose interface is its command line and its files. Any release may change
 //! this crate.
 
-cfg_select! {
-    all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")) => {
-        mod linux;
-        pub use linux::{Profiler, has_counters};
-    }
-    _ => {
-        mod unsupported;
-        pub use unsupported::{Profiler, has_counters};
-    }
-}
+// Not `cfg_select!`, because rustfmt does not look at the modules inside it.
+#[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
+#[path = "linux/mod.rs"]
+mod system;
+#[cfg(not(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64"))))]
+#[path = "unsupported.rs"]
+mod system;
+
+pub use system::{Profiler, has_counters};

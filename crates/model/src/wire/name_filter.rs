@@ -69,6 +69,6 @@ mod tests {
     #[test]
     fn a_stored_filter_keeps_its_meaning() {
         let filter = NameFilter::of(["do_select", "fdget"].into_iter());
-        assert_eq!(String::from(filter), "STORED");
+        assert_eq!(String::from(filter), "KAT+g1A=");
     }
 }

@@ -46,7 +46,8 @@ fn mapping(line: &[u8]) -> Option<Mapping> {
     let fields: Vec<&[u8]> = line.splitn(6, |byte| *byte == b' ').collect();
     let text = |index: usize| str::from_utf8(fields.get(index)?).ok();
     let hex = |digits: &str| u64::from_str_radix(digits, 16).ok();
-    let (start, end) = text(0)?.split_once('-').filter(|_| text(1).is_some_and(|it| it.contains('x')))?;
+    let (start, end) =
+        text(0)?.split_once('-').filter(|_| text(1).is_some_and(|it| it.contains('x')))?;
     let path = OsStr::from_bytes(fields.get(5).map_or(&[], |path| path.trim_ascii_start())).into();
     Some(Mapping { addresses: hex(start)?..hex(end)?, offset: hex(text(2)?)?, path })
 }
@@ -109,7 +110,8 @@ impl AddressSpace {
             let file = path.file_name().unwrap_or_default().to_string_lossy();
             let file = file.trim_end_matches(DELETED).to_owned();
             if let Some(elf) = &elf {
-                let module = Module::new(file.clone(), addresses.clone(), bias, elf.unwinding.clone());
+                let module =
+                    Module::new(file.clone(), addresses.clone(), bias, elf.unwinding.clone());
                 space.unwinder.add_module(module);
             }
             space.regions.push(Region { addresses, file, bias, elf });

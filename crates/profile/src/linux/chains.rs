@@ -55,13 +55,15 @@ pub fn name(recorded: &Recorded, symbols: Option<&KernelSymbols>, files: &mut Fi
 
 fn kernel_frames<'a>(sample: &Sample, symbols: Option<&'a KernelSymbols>) -> Vec<&'a str> {
     // A return address lies after its call, which may be a function's last instruction.
-    let addresses = sample.kernel.iter().zip(0..).map(|(it, depth)| it.saturating_sub(depth.min(1)));
+    let addresses =
+        sample.kernel.iter().zip(0..).map(|(it, depth)| it.saturating_sub(depth.min(1)));
     addresses.filter_map(|address| Some(symbols?.name(address))).collect()
 }
 
 impl Unwound<'_> {
     fn chain(&self, sites: &CallSites<'_>) -> Vec<Function> {
-        let mut user: Vec<String> = self.user.iter().filter_map(|it| self.space.name(*it)).collect();
+        let mut user: Vec<String> =
+            self.user.iter().filter_map(|it| self.space.name(*it)).collect();
         let wrapper = user.first().cloned();
         let call = if self.kernel.is_empty() {
             // The kernel returns with interrupts off, so a sample of that lands on the call site.

@@ -101,7 +101,8 @@ fn stripped(build_id: &[u8]) -> Option<Vec<Symbol>> {
 }
 
 fn starts(sections: &ExplicitModuleSectionInfo<Bytes>) -> Option<Vec<u64>> {
-    let bases = BaseAddresses::default().set_eh_frame_hdr(sections.eh_frame_hdr_svma.as_ref()?.start);
+    let bases =
+        BaseAddresses::default().set_eh_frame_hdr(sections.eh_frame_hdr_svma.as_ref()?.start);
     let header = EhFrameHdr::new(sections.eh_frame_hdr.as_ref()?, NativeEndian);
     let header = header.parse(&bases, size_of::<usize>() as u8).ok()?;
     let table = header.table()?;

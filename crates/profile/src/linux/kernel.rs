@@ -17,7 +17,8 @@ pub struct KernelSymbols {
 impl KernelSymbols {
     pub fn read() -> Result<Self, Problem> {
         let remedy = "use a kernel that is built with CONFIG_KALLSYMS";
-        let list = std::fs::read("/proc/kallsyms").cannot_with_remedy("read /proc/kallsyms", remedy);
+        let list =
+            std::fs::read("/proc/kallsyms").cannot_with_remedy("read /proc/kallsyms", remedy);
         Self::parse(&String::from_utf8_lossy(&list?))
     }
 

@@ -93,7 +93,8 @@ pub fn event(reach: Reach, period_ns: u64) -> Builder<'static> {
 impl Recording {
     pub fn open(spec: &ProfileSpec, reach: Reach) -> Result<Self, Problem> {
         let family = Family::of(&spec.subjects);
-        let is_wanted = |(_, side): &(u32, Side)| *side == Side::Server || reach != Reach::UserSpace;
+        let is_wanted =
+            |(_, side): &(u32, Side)| *side == Side::Server || reach != Reach::UserSpace;
         let (mut places, mut servers) = (BTreeSet::new(), BTreeSet::new());
         for (thread, side) in family.threads().filter(is_wanted) {
             for core in cores_of(thread) {
@@ -175,7 +176,10 @@ impl Recording {
 fn without_user_part(sample: &[u8]) -> Result<Record<'_>, Problem> {
     let mut event = Builder::new(Software::CPU_CLOCK);
     let layout = ParseConfig::<Native>::from(*event.sample(KERNEL_PART).attrs());
-    Parser::new(sample, layout).parse().map(|it| Record::Sample(Box::new(it))).cannot("read a sample")
+    Parser::new(sample, layout)
+        .parse()
+        .map(|it| Record::Sample(Box::new(it)))
+        .cannot("read a sample")
 }
 
 /// Opens an event that writes to the ring of another.
@@ -183,7 +187,8 @@ fn without_user_part(sample: &[u8]) -> Result<Record<'_>, Problem> {
 fn joined(event: &Builder<'_>, ring: &Sampler) -> io::Result<Counter> {
     let counter = event.build()?;
     // SAFETY: both descriptors are open perf events, and this ioctl takes no pointer.
-    match unsafe { perf_event_open_sys::ioctls::SET_OUTPUT(counter.as_raw_fd(), ring.as_raw_fd()) } {
+    match unsafe { perf_event_open_sys::ioctls::SET_OUTPUT(counter.as_raw_fd(), ring.as_raw_fd()) }
+    {
         0 => Ok(counter),
         _ => Err(io::Error::last_os_error()),
     }

@@ -80,7 +80,8 @@ mod tests {
 
     #[test]
     fn an_address_has_the_plainest_name_of_the_function_around_it() {
-        let symbol = |(start, end, name): (u64, u64, &str)| Symbol { start, end, name: name.into() };
+        let symbol =
+            |(start, end, name): (u64, u64, &str)| Symbol { start, end, name: name.into() };
         let rows = [(30, 40, "write"), (10, 20, "__read"), (10, 20, "read")];
         let table = SymbolTable::new(rows.map(symbol).into());
         let found = [9, 10, 19, 20, 39].map(|address| table.find(address));
