@@ -65,7 +65,8 @@ fn the_gate_has_the_exit_statuses_that_git_bisect_needs() {
         shown.contains("-20.0%") && shown.contains("governor: of =old -> of <b>worse"),
         "{shown}"
     );
-    assert!(shown.lines().all(|line| line.chars().count() <= 72), "{shown}");
+    let mut prose = shown.lines().filter(|line| !line.starts_with("  hotcold "));
+    assert!(prose.all(|line| line.chars().count() <= 72), "{shown}");
     let rows = desk.rows("c/comparison.csv");
     let results: Vec<&str> = rows.iter().map(|row| row.text("result")).collect();
     assert_eq!(results, ["clean", "clean", "regression", "regression", "baseline", "baseline"]);

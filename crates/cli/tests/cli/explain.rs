@@ -168,7 +168,8 @@ fn a_symbol_stays_text_and_a_damaged_file_is_named() {
 fn every_run_counts_switches_and_segments() {
     let hotcold = crate::support::HOTCOLD;
     let desk = Desk::with(&format!(
-        "{BRIEF}backend = ['native', 'mine']\nconnections = 4\nhot = 1\ntransport = ['tcp', 'unix']\n\
+        "{BRIEF}backend = ['native', 'mine']\nconnections = 4\nhot = 1\n\
+         [[case]]\n[[case]]\nbackend = 'native'\ntransport = 'unix'\n\
          [server.mine]\ncommand = [{hotcold:?}, 'serve', '--listen', '{{address}}']"
     ));
     desk.run(&[]).succeeds();

@@ -141,13 +141,17 @@ fn counters_match_arithmetic_in_a_network_namespace_of_their_own() {
         "backend=plain,child,thread,threads",
         "connections=1",
         "hot=1",
-        "rate=400",
+        "rate=2000",
         "arrivals=uniform",
     ];
     let arguments =
         Vec::from_iter(RUN.into_iter().chain(sets.into_iter().flat_map(|it| ["--set", it])));
     through(&desk, &["unshare", "--net", "sh", "-c", script, "sh"], &arguments).succeeds();
-    for row in desk.trials() {
+    // An external server's switches are left empty when other programs start processes.
+    let mut counted = std::collections::BTreeSet::new();
+    for row in desk.trials().iter().filter(|it| !it.text("server_switches_per_request").is_empty())
+    {
+        counted.insert(row.text("backend").to_owned());
         // A request and its reply carry each other's acknowledgement, and the server sleeps once.
         assert!((row.number("segments_per_request") - 2.0).abs() < 0.1, "{row:?}");
         for switches in ["server_switches_per_request", "instructions_per_request"] {
@@ -156,4 +160,5 @@ fn counters_match_arithmetic_in_a_network_namespace_of_their_own() {
         let spun_ns = if ["child", "thread"].contains(&row.text("backend")) { 6000.0 } else { 0.0 };
         assert!(row.number("cycles_per_request") > spun_ns, "{row:?}");
     }
+    assert_eq!(counted.len(), 4, "{counted:?}");
 }

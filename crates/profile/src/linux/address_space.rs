@@ -172,7 +172,7 @@ mod tests {
         let pid = std::process::id();
         let space = AddressSpace::new(&mappings(pid), pid, &mut Files::default());
         let name = space.name(vdso as *const () as u64 + 1).unwrap();
-        assert_eq!(name, "hotcold_profile::linux::address_space::vdso");
+        assert_eq!(name, "hotcold_profile::system::address_space::vdso");
         assert_eq!(space.name(1).unwrap(), "[unknown]");
     }
 

@@ -78,6 +78,7 @@ pub fn event(reach: Reach, period_ns: u64) -> Builder<'static> {
         // The kernel follows frame pointers, which most programs do not keep.
         .exclude_callchain_user(true)
         .exclude_kernel(reach == Reach::UserSpace)
+        .exclude_callchain_kernel(reach == Reach::UserSpace)
         .exclude_idle(true)
         .mmap(true)
         .task(true);
