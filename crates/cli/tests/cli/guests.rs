@@ -183,7 +183,8 @@ fn a_lost_guest_keeps_its_trials_and_no_qemu_outlives_the_runner() {
 #[ignore = "needs QEMU and Debian's cloud kernels"]
 fn each_guest_is_profiled_with_its_own_symbols() {
     let desk = with_kernels("backend = 'poll'\nbaseline = 'poll'\n");
-    desk.run(&["--profile", "--set", "connections=500", "--kernel", "6.1", "--kernel", "6.12"])
+    let sets = ["--set", "connections=1000", "--set", "duration=2s", "--set", "repetitions=1"];
+    desk.run(&[&sets[..], &["--profile", "--kernel", "6.1", "--kernel", "6.12"]].concat())
         .succeeds();
     let json = desk.hotcold(&["explain", "out", "--json"]).succeeds().stdout;
     let rows: Vec<serde_json::Value> = serde_json::from_str(&json).unwrap();

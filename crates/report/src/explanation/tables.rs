@@ -32,7 +32,9 @@ impl Story<'_> {
             self.table("subsystem (ns)", subsystems.filter(is_large).collect(), all.total),
             self.functions(FUNCTIONS),
         ];
-        server.into_iter().chain(client).collect()
+        // A table with nothing but its total says nothing new, unless it is the client's.
+        let client = client.filter(|it| it.rows.len() > 1 || self.client_change().is_some());
+        server.into_iter().filter(|it| it.rows.len() > 1).chain(client).collect()
     }
 
     /// At most so many of the server's functions that changed.
