@@ -8,6 +8,7 @@ use std::collections::BTreeMap;
 use hotcold_experiment::coordinates::Coordinates;
 use hotcold_experiment::metric::Metric;
 use hotcold_experiment::parameter::Param;
+use hotcold_model::choice::Wait;
 use hotcold_model::words;
 
 use crate::curve::{Along, curves};
@@ -78,7 +79,13 @@ fn checked(curve: &[&PointSummary], cost: Estimate) -> Result<Estimate, NoCost> 
     if cost.interval.is_some_and(|(low, _)| low <= 0.0) { Err(NoCost::Uncertain) } else { Ok(cost) }
 }
 
+/// Missing where the model does not hold: threads scan unknown shares, and a spin is no one scan.
 fn cold_for_each_server(at: &Coordinates) -> Option<f64> {
+    if at.get(Param::ServerThreads).number() > Some(1.0)
+        || *at.get(Param::ServerWait) == Wait::Spin.into()
+    {
+        return None;
+    }
     Some(at.get(Param::Cold).number()? / at.get(Param::ServerWorkers).number()?)
 }
 

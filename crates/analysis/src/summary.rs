@@ -153,6 +153,14 @@ impl PointSummary {
         self.is_baseline
     }
 
+    /// Whether its server has no such setting, so that it may be held against a baseline that has.
+    pub fn lacks(&self, key: Param) -> bool {
+        // With one thread, the baseline has no sharing either.
+        let is_moot =
+            key == Param::Sharing && self.at.get(Param::ServerThreads).number() <= Some(1.0);
+        *self.at.get(key) == Cell::Missing && !self.is_baseline && !is_moot
+    }
+
     /// Whether it is the second copy of a baseline.
     pub fn is_control(&self) -> bool {
         *self.at.get(Param::Backend) == CONTROL.into()

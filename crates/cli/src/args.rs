@@ -138,8 +138,9 @@ pub struct RunArgs {
 
 #[derive(Args)]
 #[command(after_help = "\
-Example:
-  hotcold serve --backend select --listen 127.0.0.1:8080 --work 2us")]
+Examples:
+  hotcold serve --backend select --listen 127.0.0.1:8080 --work 2us
+  hotcold serve --threads 4 --sharing exclusive")]
 pub struct ServeArgs {
     /// The event mechanism: select, poll, epoll, epoll-et, epoll-oneshot, mio, kqueue, uring, uring-poll, threads or native
     #[arg(long, value_name = "NAME", default_value = "native")]
@@ -156,6 +157,22 @@ pub struct ServeArgs {
     /// Extra files to hold open, which make select's descriptor set larger [default: 0]
     #[arg(long, value_name = "N")]
     pub open_files: Option<String>,
+    /// How many threads serve [default: 1]
+    #[arg(long, value_name = "N", alias = "server-threads")]
+    pub threads: Option<String>,
+    /// How several threads divide the connections: reuseport, listener, exclusive, handoff or queue
+    /// [default: reuseport]
+    #[arg(long, value_name = "KIND")]
+    pub sharing: Option<String>,
+    /// The most events that one wait returns, on epoll and kqueue [default: 1024]
+    #[arg(long, value_name = "N")]
+    pub max_events: Option<String>,
+    /// How to wait for requests: sleep or spin [default: sleep]
+    #[arg(long, value_name = "HOW")]
+    pub server_wait: Option<String>,
+    /// How long the kernel polls the network card before a wait sleeps, such as 50us [default: 0]
+    #[arg(long, value_name = "TIME")]
+    pub busy_poll: Option<String>,
 }
 
 #[derive(Args)]

@@ -50,8 +50,11 @@ pub fn doctor() -> Result<(), Exit> {
             .map(|name| {
                 Ok(program(
                     name,
-                    testbeds.each[0].machines[0]
-                        .check(ProgramSpec { name: name.clone(), command: None })?,
+                    testbeds.each[0].machines[0].check(ProgramSpec {
+                        name: name.clone(),
+                        command: None,
+                        variables: Default::default(),
+                    })?,
                 ))
             })
             .collect()

@@ -35,6 +35,9 @@ const BUILT_IN: &[(&str, &str)] = built_in![
     "libenzi-2001",
     "banga-1999",
     "gammo-2004",
+    "sharing",
+    "scaling",
+    "congestion-control",
     "c100k",
     "c1m"
 ];

@@ -55,7 +55,8 @@ pub fn explain(arguments: &args::ExplainArgs) -> Result<(), Exit> {
     let runs = Vec::from_iter(&runs);
     let is_emulated = runs.iter().any(|run| run.manifest.is_emulated());
     if arguments.json {
-        say(&format!("{:#}", Value::from_iter(stories.iter().flat_map(objects))));
+        let columns = Column::of(&last.manifest.experiment.points);
+        say(&format!("{:#}", Value::from_iter(stories.iter().flat_map(|it| objects(it, &columns)))));
         if is_emulated {
             terminal::note(labels::EMULATED);
         }
@@ -159,9 +160,9 @@ pub fn say_tables(tables: Vec<Table>) {
 }
 
 /// One flat object for each of the server's functions. docs/explaining.md lists the keys.
-fn objects<'a>(Story { explanation: all, .. }: &'a Story<'a>) -> impl Iterator<Item = Value> {
+fn objects<'a>(Story { explanation: all, .. }: &'a Story<'a>, columns: &[Column]) -> impl Iterator<Item = Value> + use<'a> {
     let point = all.pair.sides[1].point;
-    let columns = Map::from_iter(Column::all().map(|it| (it.name().into(), json!(point.get(it)))));
+    let columns = Map::from_iter(columns.iter().map(|it| (it.name().into(), json!(point.get(*it)))));
     all.functions.iter().map(move |row| {
         let (low, high) = row.interval.unzip();
         let rest = [

@@ -49,9 +49,17 @@ pub fn plan(
 pub fn point_from_flags(flags: &[(Param, Option<&String>)]) -> Result<Point, Exit> {
     let mut point = Point::default();
     for (parameter, typed) in flags.iter().filter_map(|(key, typed)| Some((key, (*typed)?))) {
-        parameter.set(&mut point, typed).map_err(|problem| {
-            Exit::bad_input(problem.within(format!("--{}", parameter.key().replace('_', "-"))))
-        })?;
+        parameter
+            .set(&mut point, typed)
+            .map_err(|problem| Exit::bad_input(problem.within(flag(*parameter))))?;
     }
     Ok(point)
+}
+
+/// The flag that stands for a parameter.
+pub fn flag(parameter: Param) -> String {
+    match parameter {
+        Param::ServerThreads => "--threads".into(),
+        _ => format!("--{}", parameter.key().replace('_', "-")),
+    }
 }

@@ -4,6 +4,7 @@ use clap::CommandFactory;
 use hotcold_experiment::file::{FIGURE_KEYS, SETTINGS};
 use hotcold_experiment::metric::Metric;
 use hotcold_experiment::parameter::Param;
+use hotcold_experiment::parameter::named::{SYSCTL, VARIABLE};
 use hotcold_model::Context;
 use hotcold_model::catalogue::{CONTROL, NATIVE};
 use serde_json::{Map, Value, json};
@@ -48,7 +49,13 @@ fn described(mut schema: Value, help: &str, default: &str) -> Value {
 }
 
 fn table(properties: Map<String, Value>) -> Value {
-    json!({"type": "object", "properties": properties, "additionalProperties": false})
+    let has_named = properties.contains_key(SYSCTL);
+    let mut table =
+        json!({"type": "object", "properties": properties, "additionalProperties": false});
+    if has_named {
+        table["patternProperties"] = json!({format!("^({SYSCTL}|{VARIABLE})\\."): {}});
+    }
+    table
 }
 
 /// The schema suggests names and rejects unknown keys. It leaves most checks of values to hotcold.
@@ -76,7 +83,13 @@ pub fn schema() -> Result<(), Exit> {
             described(one_or_many(value), parameter.help(), parameter.default_text()),
         )
     };
-    let parameters: Map<String, Value> = Param::settable().map(parameter).collect();
+    let mut parameters: Map<String, Value> = Param::settable().map(parameter).collect();
+    for (section, help) in [
+        (SYSCTL, "Kernel settings to sweep, by name."),
+        (VARIABLE, "Values to sweep for placeholders in your commands, by name."),
+    ] {
+        parameters.insert(section.into(), described(json!({"type": "object"}), help, ""));
+    }
     let mut figure: Map<String, Value> =
         FIGURE_KEYS.iter().map(|key| ((*key).to_owned(), json!({}))).collect();
     figure["y"] = one_or_many(

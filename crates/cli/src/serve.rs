@@ -2,39 +2,69 @@
 
 use std::net::{Ipv4Addr, SocketAddr, ToSocketAddrs};
 
-use hotcold_experiment::parameter::Param;
-use hotcold_model::catalogue::{CONTROL, NATIVE};
+use hotcold_experiment::parameter::{Param, Point};
+use hotcold_experiment::plan::serving::settle;
+use hotcold_model::catalogue::{CONTROL, NATIVE, ServerKind, TestbedLimits};
 use hotcold_model::wire::load::SPARE_DESCRIPTORS;
-use hotcold_model::wire::server::Address;
+use hotcold_model::wire::server::{Address, Behaviour};
 use hotcold_model::{Context, Problem, value};
+use hotcold_sys::host::SYSTEM;
 use hotcold_sys::limits::reserve_descriptors;
-use hotcold_sys::net::Listener;
 
 use crate::exit::Exit;
 use crate::{args, planning, terminal};
 
 pub fn serve(arguments: &args::ServeArgs) -> Result<(), Exit> {
-    let point = planning::point_from_flags(&[
-        (Param::ResponseBytes, arguments.response_bytes.as_ref()),
-        (Param::Work, arguments.work.as_ref()),
-        (Param::OpenFiles, arguments.open_files.as_ref()),
-    ])?;
-    let behaviour = point.behaviour();
     // `control` is a copy of the baseline. Without an experiment, that is the native backend.
     let name = if value::word(&arguments.backend) == CONTROL { NATIVE } else { &arguments.backend };
     let catalogue = planning::own_catalogue();
-    let backend = &catalogue.server(name).map_err(Exit::bad_input)?.name;
-    let address = address(arguments.listen.trim()).map_err(Exit::bad_input)?;
+    let server = catalogue.server(name).map_err(Exit::bad_input)?;
+    let (backend, address) =
+        (&server.name, address(arguments.listen.trim()).map_err(Exit::bad_input)?);
+    let behaviour = behaviour(arguments, server, &address)?;
 
     hotcold_server::check(backend)
         .map_err(|problem| problem.within(format!("{backend} is unavailable")))?;
-    reserve_descriptors(u64::from(behaviour.open_files) + SPARE_DESCRIPTORS)?;
-    let listener = Listener::bind(&address)?;
-    let line = format!("listening on {}", listener.address());
-    Ok(hotcold_server::serve(backend, &behaviour, vec![listener], None, |_| {
+    reserve_descriptors(behaviour.descriptors(1) + SPARE_DESCRIPTORS)?;
+    let listeners = hotcold_server::listen(&address, &behaviour)?;
+    let line = format!("listening on {}", listeners[0].address());
+    Ok(hotcold_server::serve(backend, &behaviour, listeners, None, |_| {
         terminal::say(&line);
         Ok(())
     })?)
+}
+
+/// Refuses a flag that this server would not follow.
+fn behaviour(
+    arguments: &args::ServeArgs,
+    server: &ServerKind,
+    address: &Address,
+) -> Result<Behaviour, Exit> {
+    let flags = [
+        (Param::ResponseBytes, arguments.response_bytes.as_ref()),
+        (Param::Work, arguments.work.as_ref()),
+        (Param::OpenFiles, arguments.open_files.as_ref()),
+        (Param::ServerThreads, arguments.threads.as_ref()),
+        (Param::Sharing, arguments.sharing.as_ref()),
+        (Param::MaxEvents, arguments.max_events.as_ref()),
+        (Param::ServerWait, arguments.server_wait.as_ref()),
+        (Param::BusyPoll, arguments.busy_poll.as_ref()),
+    ];
+    let mut point = Point { transport: address.transport(), ..planning::point_from_flags(&flags)? };
+    let refuse =
+        |(key, problem): (Param, Problem)| Exit::bad_input(problem.within(planning::flag(key)));
+    let is_loopback = !matches!(address, Address::Tcp(socket) if !socket.ip().is_loopback());
+    let limits = TestbedLimits { is_loopback, system: SYSTEM.into(), ..TestbedLimits::default() };
+    settle(&mut point, arguments.sharing.is_some(), server, &limits).map_err(refuse)?;
+    // One thread has nothing to share, so a script may sweep `--threads` with any `--sharing`.
+    for (key, _) in flags.iter().filter(|(key, _)| *key != Param::Sharing) {
+        let unmet = key.requirement().filter(|it| !it.is_met_by(server, point.threads()));
+        if let Some(need) = unmet.filter(|_| key.cell(&point) != key.cell(&Point::default())) {
+            let cause = format!("the backend `{}` has no such setting", server.name);
+            return Err(refuse((*key, Problem::new(cause, format!("it needs {}", need.phrase())))));
+        }
+    }
+    Ok(point.behaviour())
 }
 
 fn address(typed: &str) -> Result<Address, Problem> {

@@ -15,7 +15,7 @@ use hotcold_profile::Profiler;
 use hotcold_sys::channel::{Control, is_readable, unexpected};
 use hotcold_sys::limits::reserve_descriptors;
 use hotcold_sys::net::Listener;
-use hotcold_sys::{affinity, host, program};
+use hotcold_sys::{affinity, host, program, sysctl};
 
 use crate::exit::Exit;
 use crate::{identity, launch};
@@ -40,9 +40,21 @@ pub fn work(role: Role, core: Option<usize>) -> Result<(), Exit> {
     control.answer(&Answer::Pid(std::process::id()))?;
     let pinned =
         core.map_or(Ok(()), |core| affinity::pin(core).cannot(format!("pin to core {core}")));
-    let done = pinned.and_then(|()| duty(&mut control));
+    let done =
+        pinned.and_then(|()| enter_namespace(&mut control)).and_then(|()| duty(&mut control));
     // If the runner is gone, there is nobody to tell.
     Ok(done.inspect_err(|problem| _ = control.answer(&Answer::Failed(problem.clone())))?)
+}
+
+/// Follows the first order if it names a network namespace, and otherwise leaves it for later.
+fn enter_namespace(control: &mut Control) -> Result<(), Problem> {
+    match control.order()? {
+        Some(Order::Enter(namespace)) => {
+            control.answer(&Answer::Sysctls(sysctl::enter(&namespace)))?
+        }
+        other => control.unread = other,
+    }
+    Ok(())
 }
 
 /// The init process of a guest. It has no silence timeout: a suspended runner may come back, and if
@@ -87,6 +99,8 @@ fn tell_about_host(control: &mut Control) -> Result<(), Problem> {
             }
             Order::Activity => Answer::Activity(host::activity()),
             Order::Resources => Answer::Resources(host::resources()),
+            Order::ReadSysctls(names) => Answer::Sysctls(sysctl::read_all(names.iter())),
+            Order::WriteSysctls(values) => Answer::Sysctls(sysctl::write_all(&values)),
             Order::Resolve(name) => Answer::Address(host::resolve(&name)?),
             Order::Check(subject) if hotcold_external::includes(&subject) => {
                 Answer::Available(hotcold_external::check(&subject))
@@ -109,22 +123,23 @@ fn serve(control: &mut Control) -> Result<(), Problem> {
         other => return other.map_or(Ok(()), |order| Err(unexpected(&order))),
     };
     let connections = u64::from(spec.connections) * spec.transport.descriptors();
-    reserve_descriptors(connections + u64::from(spec.behaviour.open_files) + SPARE_DESCRIPTORS)?;
+    reserve_descriptors(connections + spec.behaviour.descriptors(spec.ports) + SPARE_DESCRIPTORS)?;
     let directory = spec.transport.has_path().then(hotcold_external::Scratch::new).transpose()?;
     let address = Address::free(
         &spec,
         directory.as_ref().map_or("".as_ref(), hotcold_external::Scratch::path),
     );
-    let listeners: Vec<Listener> =
-        (0..spec.ports).map(|_| Listener::bind(&address)).collect::<Result<_, _>>()?;
+    let ports = (0..spec.ports).map(|_| hotcold_server::listen(&address, &spec.behaviour));
+    let ports: Vec<Vec<Listener>> = ports.collect::<Result<_, _>>()?;
     let listening = Answer::Listening(Listening {
-        addresses: listeners.iter().map(|listener| listener.address().clone()).collect(),
+        addresses: ports.iter().map(|listeners| listeners[0].address().clone()).collect(),
         target: "/".into(),
         configuration: None,
     });
     let ready = |control: Option<&mut Control>| {
         control.map_or(Ok(()), |control| control.answer(&listening))
     };
+    let listeners = ports.into_iter().flatten().collect();
     hotcold_server::serve(&spec.backend.name, &spec.behaviour, listeners, Some(control), ready)
 }
 

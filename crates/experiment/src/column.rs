@@ -2,11 +2,12 @@
 
 use std::fmt::{self, Display};
 
+use hotcold_model::Problem;
 use hotcold_model::cell::Cell;
-use hotcold_model::{Problem, value};
 use serde::{Deserialize, Serialize};
 
-use crate::parameter::Param;
+use crate::coordinates::Coordinates;
+use crate::parameter::{Param, named};
 
 /// A column that identifies where a row was measured.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -19,18 +20,19 @@ pub enum Column {
 }
 
 impl Column {
-    /// Every column, in the order of the CSV files. `kernel` follows `guest`.
-    pub fn all() -> impl Iterator<Item = Self> {
+    /// The columns of these points, in the order of the CSV files. `kernel` follows `guest`.
+    pub fn of<'a>(points: impl IntoIterator<Item = &'a Coordinates>) -> Vec<Self> {
         let with_facts =
             |param| [Some(Self::Param(param)), (param == Param::Guest).then_some(Self::Kernel)];
-        Param::all().flat_map(with_facts).flatten()
+        Coordinates::params(points).into_iter().flat_map(with_facts).flatten().collect()
     }
 
     /// Finds a column by its key or its CSV name.
     pub fn parse(typed: &str) -> Result<Self, Problem> {
-        let key = value::key(typed);
-        let found = Self::all().find(|column| column.key() == key || column.name() == key);
-        found.ok_or_else(|| Problem::unknown("parameter", typed, Self::all().map(Self::key)))
+        let (key, fixed) = (named::canonical(typed), Self::of([]).into_iter());
+        let found = fixed.clone().find(|column| column.key() == key || column.name() == key);
+        let found = found.or(Param::find(&key)?.map(Self::Param));
+        found.ok_or_else(|| Problem::unknown("parameter", typed, fixed.map(Self::key)))
     }
 
     /// Its parameter, if it is one.

@@ -47,6 +47,8 @@ pub struct Counters {
     pub switches: Option<f64>,
     /// TCP segments in both directions.
     pub segments: Option<f64>,
+    /// The wake-ups of the server's wait calls: all of them, and those that found nothing to do.
+    pub wakeups: Option<(f64, f64)>,
     /// The server's cycles, instructions and cache misses.
     pub processor: [Option<f64>; 3],
 }
@@ -72,6 +74,10 @@ pub struct Measurement {
     pub opening: Option<Opening>,
     /// The server's cores.
     pub server_cores: Cores,
+    /// The server's threads and the cores that they have, if there are fewer cores.
+    pub oversubscribed: Option<(usize, usize)>,
+    /// The fewest and the most requests of a serving thread. Built-in event loops only.
+    pub thread_requests: Option<(u64, u64)>,
     /// The client's cores.
     pub client_cores: Cores,
     /// With several clients, a bound on how far apart their windows opened.

@@ -111,8 +111,8 @@ metrics! {
     LatencyP999Us = "latency_p999_us": Load, "p99.9 latency", "µs", Lower, Quantile(0.999), |m| quantile(m, 0.999);
     /// The longest latency.
     LatencyMaxUs = "latency_max_us": Load, "Longest latency", "µs", Lower, Maximum, |m| answered(m).map(|t| t.latency_max_ns as f64 / 1e3);
-    /// The user and system time of all server workers: 1.0 is one core.
-    ServerCpu = "server_cpu": Rig, "Server CPU", "share", Neither, Mean, |m| m.server?.cpu();
+    /// The user and system time of all server workers and their threads: 1.0 is one core. Spinning counts.
+    ServerCpu = "server_cpu": Rig, "Server CPU", "share", Neither, Mean, |m| m.server?.whole_cpu();
     /// The user and system time of all client workers, or of the load tool: 1.0 is one core. Spinning does not count.
     ClientCpu = "client_cpu": Load, "Client CPU", "share", Neither, Mean, |m| m.tally.as_ref()?.usage.cpu();
     /// The server's CPU time for each request.
@@ -224,6 +224,12 @@ metrics! {
     InstructionsPerRequest = "instructions_per_request": Rig, "Instructions per request", "", Lower, Mean, |m| m.counters.processor[1];
     /// The server's cache misses for each request, where the processor's counters can be read.
     CacheMissesPerRequest = "cache_misses_per_request": Rig, "Cache misses per request", "", Lower, Mean, |m| m.counters.processor[2];
+    /// The requests of the server's least busy thread divided by those of its busiest. Built-in event loops only.
+    ThreadBalance = "thread_balance": Rig, "Thread balance", "share", Neither, Mean, |m| per(m.thread_requests?.0, m.thread_requests?.1);
+    /// How often the server's threads were woken in their wait calls, for each request. Built-in event loops, in experiments with several threads.
+    WakeupsPerRequest = "wakeups_per_request": Rig, "Wake-ups per request", "", Lower, Mean, |m| Some(m.counters.wakeups?.0);
+    /// The part of `wakeups_per_request` that found nothing to do.
+    EmptyWakeupsPerRequest = "empty_wakeups_per_request": Rig, "Empty wake-ups per request", "", Lower, Mean, |m| Some(m.counters.wakeups?.1);
 }
 
 fn count(measurement: &Measurement, field: impl Fn(&Tally) -> u64) -> Option<f64> {

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use hotcold_model::Problem;
+use hotcold_model::choice::Sharing;
 use hotcold_sys::package::Package;
 use hotcold_sys::process_tree::is_root;
 
@@ -32,6 +33,8 @@ pub const EVENT: RealServer = RealServer {
     name: "apache-event",
     package: &Package { executables: &["apache2", "httpd"], debian: "apache2", version_flag: "-v" },
     transports: TCP,
+    // Apache can have a listener for each so many cores of the machine, but not one for each process.
+    sharing: &[Sharing::Listener],
     check: |executable| modules(executable, "event").map(drop),
     configure: event,
     arguments: |setup| ["-DFOREGROUND", "-d", setup.directory, "-f"].map(String::from).into(),
@@ -71,18 +74,18 @@ fn modules(executable: &Path, mpm: &str) -> Result<PathBuf, Problem> {
 /// factor is raised too.
 fn event(setup: &Setup<'_>) -> Result<String, Problem> {
     let factor = format!("AsyncRequestWorkerFactor {}\n", setup.capacity);
-    configure(setup, "event", &(threads(1, setup.capacity) + &factor))
+    configure(setup, "event", &(threads(setup.workers, setup.capacity) + &factor))
 }
 
 /// A thread for each connection, hot or cold.
 fn worker(setup: &Setup<'_>) -> Result<String, Problem> {
-    let processes = setup.capacity.div_ceil(THREADS_PER_WORKER_PROCESS);
+    let processes = setup.capacity.div_ceil(THREADS_PER_WORKER_PROCESS).max(setup.workers);
     configure(setup, "worker", &threads(processes, THREADS_PER_WORKER_PROCESS))
 }
 
 /// A process for each connection, hot or cold.
 fn prefork(setup: &Setup<'_>) -> Result<String, Problem> {
-    let all = setup.capacity;
+    let all = setup.capacity.max(setup.workers);
     if all > MAX_PROCESSES {
         return Err(Problem::new(
             format!("apache-prefork would need {all} processes"),

@@ -1,14 +1,13 @@
 //! The command line of a user's own program.
 
 use std::collections::BTreeSet;
-use std::ffi::OsString;
 use std::fs::{self, Metadata};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use hotcold_model::wire::server::Address;
-use hotcold_model::{Context, Problem};
+use hotcold_model::wire::server::{Address, ProgramSpec};
+use hotcold_model::{Context, Problem, placeholder};
 use hotcold_sys::digest::sha256;
 
 /// The endings of files that an interpreter runs.
@@ -75,7 +74,7 @@ fn shell_text(path: &Path) -> Option<String> {
 /// A user's command with its placeholders filled in. Other text in braces is left as it is, and no
 /// shell interprets the command.
 pub fn own_command(
-    words: &[String],
+    program: &ProgramSpec,
     address: &Address,
     values: &[(&str, String)],
 ) -> Result<Command, Problem> {
@@ -89,13 +88,17 @@ pub fn own_command(
         }
         Address::Unix(path) | Address::Pipe(path) => vec![("socket", path.display().to_string())],
     };
-    let fill = |word: &String| {
-        values
-            .iter()
-            .chain(&address_values)
-            .fold(word.clone(), |word, (name, value)| word.replace(&format!("{{{name}}}"), value))
-    };
-    let mut command = Command::new(find_own(words)?);
-    command.args(words.iter().skip(1).map(fill).map(OsString::from));
+    let words = filled(program, &[values, &address_values].concat());
+    let mut command = Command::new(find_own(&words)?);
+    command.args(&words[1..]);
     Ok(command)
+}
+
+/// The words of a user's command, with its variables and these values filled in.
+pub fn filled(program: &ProgramSpec, values: &[(&str, String)]) -> Vec<String> {
+    let value_of = |name: &str| {
+        let own = values.iter().find(|(known, _)| *known == name).map(|(_, value)| value.clone());
+        own.or_else(|| placeholder::variable(&program.variables, name))
+    };
+    program.command.iter().flatten().map(|word| placeholder::fill(word, value_of)).collect()
 }

@@ -97,9 +97,5 @@ fn own(generation: &Generation) -> Result<Command, Problem> {
         ("requests_per_connection", load.requests_per_connection.unwrap_or(0).to_string()),
         ("seed", load.seed.to_string()),
     ];
-    own_command(
-        generation.generator.command.as_deref().unwrap_or_default(),
-        &generation.address,
-        &values,
-    )
+    own_command(&generation.generator, &generation.address, &values)
 }

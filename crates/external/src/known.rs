@@ -1,7 +1,7 @@
 //! The real servers and load tools that hotcold knows by name.
 
 use hotcold_model::Problem;
-use hotcold_model::catalogue::{Catalogue, GeneratorKind, ServerKind};
+use hotcold_model::catalogue::{Abilities, Catalogue, GeneratorKind, ServerKind};
 use hotcold_model::wire::server::{ProgramInfo, ProgramSpec};
 use hotcold_sys::package::Package;
 
@@ -32,8 +32,9 @@ fn package_of(name: &str) -> Option<&'static Package> {
 
 /// Finds the program and reads its version.
 pub fn check(subject: &ProgramSpec) -> Result<ProgramInfo, Problem> {
-    if let Some(command) = &subject.command {
-        return Ok(ProgramInfo { sha256: command::digests(command)?, ..ProgramInfo::default() });
+    if subject.command.is_some() {
+        let sha256 = command::digests(&command::filled(subject, &[]))?;
+        return Ok(ProgramInfo { sha256, ..ProgramInfo::default() });
     }
     let package = package_of(&subject.name)
         .ok_or_else(|| Problem::new(format!("{} is not known", subject.name), ""))?;
@@ -53,6 +54,7 @@ pub fn add_known(catalogue: &mut Catalogue) {
         sizes_replies: true,
         takes_host: true,
         transports: server.transports.to_vec(),
+        abilities: Abilities { threads: true, sharing: server.sharing, ..Abilities::default() },
     }));
     catalogue.generators.extend(TOOLS.iter().map(|tool| GeneratorKind {
         name: tool.name.to_owned(),

@@ -6,6 +6,7 @@
 #![forbid(unsafe_code)]
 
 mod apache;
+mod busiest;
 mod command;
 mod generator;
 mod known;

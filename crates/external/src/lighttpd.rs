@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use hotcold_model::Problem;
+use hotcold_model::choice::Sharing;
 use hotcold_model::wire::server::Address;
 use hotcold_sys::limits::reserve_descriptors;
 use hotcold_sys::package::Package;
@@ -13,6 +14,7 @@ pub const POLL: RealServer = RealServer {
     name: "lighttpd-poll",
     package: &Package { executables: &["lighttpd"], debian: "lighttpd", version_flag: "-v" },
     transports: SOCKETS,
+    sharing: &[Sharing::Listener],
     check: |_| Ok(()),
     configure: |setup| configure(setup, "poll"),
     arguments: |_| ["-D", "-f"].map(String::from).into(),
@@ -54,6 +56,10 @@ fn configure(setup: &Setup<'_>, handler: &str) -> Result<String, Problem> {
         Address::Tcp(socket) => format!("\"{}\"\nserver.port = {}", socket.ip(), socket.port()),
         Address::Unix(path) | Address::Pipe(path) => format!("\"{}\"", path.display()),
     };
+    let workers = match setup.workers {
+        1 => String::new(),
+        count => format!("server.max-worker = {count}\n"),
+    };
     // Without a MIME type, lighttpd would open the file again for each request.
     Ok(format!(
         r#"server.bind = {listen}
@@ -61,7 +67,7 @@ server.document-root = "{directory}"
 server.upload-dirs = ("{directory}")
 server.event-handler = "{handler}"
 server.listen-backlog = {most}
-server.max-fds = {descriptors}
+{workers}server.max-fds = {descriptors}
 server.max-connections = {capacity}
 server.max-keep-alive-requests = {most}
 server.max-keep-alive-idle = {most}

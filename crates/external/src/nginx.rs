@@ -1,5 +1,6 @@
-//! nginx, with one worker process.
+//! nginx.
 
+use hotcold_model::choice::Sharing;
 use hotcold_sys::package::Package;
 
 use crate::real_server::{NEVER_S, RealServer, SOCKETS, Setup};
@@ -8,6 +9,8 @@ pub const SERVER: RealServer = RealServer {
     name: "nginx",
     package: &Package { executables: &["nginx"], debian: "nginx-light", version_flag: "-v" },
     transports: SOCKETS,
+    // Without `reuseport`, nginx on Linux watches its listener with EPOLLEXCLUSIVE.
+    sharing: &[Sharing::Reuseport, Sharing::Exclusive],
     check: |_| Ok(()),
     configure: |setup| Ok(configure(setup, installed(setup))),
     arguments: |setup| arguments(setup, installed(setup)),
@@ -40,16 +43,18 @@ fn arguments(setup: &Setup<'_>, version: Version) -> Vec<String> {
 }
 
 fn configure(setup: &Setup<'_>, version: Version) -> String {
-    let Setup { directory, address, .. } = setup;
-    // nginx closes idle connections once fewer than a sixteenth of its slots are free.
-    let slots = u64::from(setup.capacity) * 16 / 15 + 16;
+    let Setup { directory, address, workers, .. } = setup;
+    let reuseport = if setup.sharing == Some(Sharing::Reuseport) { " reuseport" } else { "" };
+    // nginx closes idle connections once fewer than a sixteenth of its slots are free. Each further
+    // worker takes up to two slots, for its listener and its channel.
+    let slots = u64::from(setup.capacity + 2 * (workers - 1)) * 16 / 15 + 16;
     let age = match version >= KEEPALIVE_TIME {
         true => format!("\n    keepalive_time {NEVER_S}s;"),
         false => String::new(),
     };
     format!(
         "daemon off;
-worker_processes 1;
+worker_processes {workers};
 pid {directory}/pid;
 error_log stderr warn;
 events {{
@@ -67,7 +72,7 @@ http {{
     uwsgi_temp_path {directory}/temp;
     scgi_temp_path {directory}/temp;
     server {{
-        listen {address} backlog=65535;
+        listen {address} backlog=65535{reuseport};
         root {directory};
     }}
 }}
@@ -84,8 +89,14 @@ mod tests {
     #[test]
     fn an_old_nginx_is_given_only_what_it_knows() {
         let address = Address::Tcp(([127, 0, 0, 1], 8080).into());
-        let setup =
-            Setup { executable: "nginx".as_ref(), directory: "/d", address: &address, capacity: 9 };
+        let setup = Setup {
+            executable: "nginx".as_ref(),
+            directory: "/d",
+            address: &address,
+            capacity: 9,
+            workers: 1,
+            sharing: None,
+        };
         for (name, has_flag, has_directive) in [
             ("nginx/1.18.0 (Ubuntu)", false, false),
             ("nginx/1.19.4", false, false),

@@ -2,7 +2,7 @@
 
 use hotcold_experiment::file::source::Mistake;
 use hotcold_experiment::file::{Command, Experiment};
-use hotcold_model::catalogue::{CONTROL, Catalogue, GeneratorKind, NATIVE, ServerKind};
+use hotcold_model::catalogue::{Abilities, CONTROL, Catalogue, GeneratorKind, NATIVE, ServerKind};
 use hotcold_model::choice::Transport;
 use hotcold_model::{Problem, value};
 
@@ -70,6 +70,7 @@ fn own_server(name: &str, command: &Command) -> Result<ServerKind, Mistake> {
         sizes_replies: command.takes("response_bytes"),
         takes_host: command.takes("address") || command.takes("host"),
         transports,
+        abilities: Abilities { threads: command.takes("threads"), ..Abilities::default() },
     })
 }
 

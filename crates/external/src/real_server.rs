@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use hotcold_model::Problem;
-use hotcold_model::choice::Transport;
+use hotcold_model::choice::{Sharing, Transport};
 use hotcold_model::wire::server::Address;
 use hotcold_sys::package::Package;
 
@@ -18,6 +18,8 @@ pub struct RealServer {
     pub name: &'static str,
     pub package: &'static Package,
     pub transports: &'static [Transport],
+    /// How its workers can divide the connections, the best way first.
+    pub sharing: &'static [Sharing],
     /// Checks for anything that the server needs apart from its executable.
     pub check: fn(&Path) -> Result<(), Problem>,
     pub configure: fn(&Setup<'_>) -> Result<String, Problem>,
@@ -34,4 +36,7 @@ pub struct Setup<'a> {
     pub address: &'a Address,
     /// How many connections the server must hold: the pool, plus hot ones that are being replaced.
     pub capacity: u32,
+    /// How many worker processes serve. Any one of them may get all the connections.
+    pub workers: u32,
+    pub sharing: Option<Sharing>,
 }

@@ -11,15 +11,16 @@ use hotcold_model::wire::counters::ServerCounts;
 use hotcold_model::wire::counts::Usage;
 use hotcold_model::wire::load::{SPARE_DESCRIPTORS, real_server_capacity};
 use hotcold_model::wire::message::{Answer, Order};
-use hotcold_model::wire::server::{Address, Listening, ServerSpec};
-use hotcold_model::{Problem, text};
+use hotcold_model::wire::server::{Address, Behaviour, Listening, ServerSpec};
+use hotcold_model::{Context, Problem, text};
 use hotcold_sys::channel::{Control, unexpected};
 use hotcold_sys::limits::reserve_descriptors;
 use hotcold_sys::net::Listener;
-use hotcold_sys::process_tree::{ProcessTree, ended_cpu_ns, is_root};
+use hotcold_sys::process_tree::{ProcessTree, cpu_ns_by_thread, ended_cpu_ns, is_root};
 use hotcold_sys::switches::SwitchCounter;
-use hotcold_sys::{clock, host};
+use hotcold_sys::{affinity, clock, host};
 
+use crate::busiest::{Division, MAX_THREADS};
 use crate::command::own_command;
 use crate::known::SERVERS;
 use crate::real_server::Setup;
@@ -45,7 +46,12 @@ pub fn supervise(spec: &ServerSpec, control: &mut Control) -> Result<(), Problem
         socket => socket,
     };
     let (mut command, listening) = prepare(spec, &scratch, address.clone())?;
+    // The server inherits all its cores, and the kernel places its threads on them.
+    let Behaviour { ref cores, threads, .. } = spec.behaviour;
+    let roams = cores.iter().any(|core| *core != cores[0]);
+    roams.then(|| affinity::pin_to_all(cores)).transpose().cannot("pin the server")?;
     let mut tree = scratch.start(&mut command)?;
+    roams.then(|| affinity::pin(cores[0])).transpose().cannot("pin the supervisor")?;
     let name = &spec.backend.name;
     let check = |tree: &mut ProcessTree| match tree.status() {
         Some(status) => {
@@ -66,7 +72,7 @@ pub fn supervise(spec: &ServerSpec, control: &mut Control) -> Result<(), Problem
     })?;
     control.answer(&Answer::Listening(listening))?;
 
-    let mut switches = SwitchCounter::default();
+    let (mut switches, mut division) = (SwitchCounter::default(), Division::among(threads));
     loop {
         while !control.is_ready(TIDYING) {
             tree.status();
@@ -84,6 +90,7 @@ pub fn supervise(spec: &ServerSpec, control: &mut Control) -> Result<(), Problem
                 control.answer(&Answer::Counted(ServerCounts {
                     switches,
                     segments,
+                    listen_overflows: host::listen_overflows(),
                     supervisor_cpu_ns,
                 }))?;
                 continue;
@@ -93,18 +100,26 @@ pub fn supervise(spec: &ServerSpec, control: &mut Control) -> Result<(), Problem
         check(&mut tree)?;
         scratch.trim_output();
         let (cpu_ns, discarded) = (tree.cpu_ns(), tree.discarded());
+        let by_thread = match threads > 1 && (roams || cores.is_empty()) {
+            true => cpu_ns_by_thread(&tree.pids(), MAX_THREADS),
+            false => Default::default(),
+        };
         // The server cannot run while this supervisor uses its core, so leave that time out. On
         // macOS nothing is pinned, so the two do not share a core.
         let own_ns = clock::cpu_ns() + ended_cpu_ns() - tree.reaped_cpu_ns();
         let wall_ns =
             clock::now_ns().saturating_sub(if cfg!(target_os = "macos") { 0 } else { own_ns });
-        control.answer(&Answer::Usage(Usage {
+        let usage = Usage {
             cpu_ns,
             wall_ns,
             uncounted_exits: discarded.ended,
             uncounted_forks: discarded.started_at_most,
             ..Usage::default()
-        }))?;
+        };
+        control.answer(&match threads {
+            1 => Answer::Usage(usage),
+            _ => Answer::Threads(division.divide(usage, by_thread)),
+        })?;
     }
 }
 
@@ -115,10 +130,13 @@ fn prepare(
 ) -> Result<(Command, Listening), Problem> {
     let bytes = spec.behaviour.response_bytes;
     let Some(server) = SERVERS.iter().find(|server| server.name == spec.backend.name) else {
-        let values = [("response_bytes", bytes), ("connections", spec.connections)]
-            .map(|(name, value)| (name, value.to_string()));
-        let command =
-            own_command(spec.backend.command.as_deref().unwrap_or_default(), &address, &values)?;
+        let values = [
+            ("response_bytes", bytes),
+            ("connections", spec.connections),
+            ("threads", spec.behaviour.threads),
+        ]
+        .map(|(name, value)| (name, value.to_string()));
+        let command = own_command(&spec.backend, &address, &values)?;
         return Ok((
             command,
             Listening { addresses: vec![address], target: "/".into(), configuration: None },
@@ -140,6 +158,8 @@ fn prepare(
         directory,
         address: &address,
         capacity: real_server_capacity(spec.connections, spec.hot),
+        workers: spec.behaviour.threads,
+        sharing: spec.behaviour.sharing,
     };
     let configuration = (server.configure)(&setup)?;
     scratch.write(BODY, vec![b'x'; bytes as usize])?;

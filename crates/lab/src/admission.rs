@@ -1,6 +1,6 @@
 //! Checks that the machines have the programs that a plan needs, and room for it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use hotcold_experiment::file::Experiment;
 use hotcold_experiment::plan::{Plan, Planned, workers};
@@ -36,9 +36,7 @@ pub fn admit(
 ) -> Result<Admission, Problem> {
     let mut admission = Admission::default();
     for (subject, serves) in subjects(plan, experiment) {
-        if !admission.programs.contains_key(&subject.name)
-            && !admission.skipped.contains_key(&subject.name)
-        {
+        if !admission.skipped.contains_key(&subject.name) {
             admission.find(
                 testbeds,
                 subject,
@@ -63,8 +61,7 @@ pub fn admit(
     let mut each: Vec<&Planned> = rigs.concat();
     each.sort_by_key(|Planned { point, .. }| {
         std::cmp::Reverse(
-            workers::descriptors(point, point.connections(), 1)
-                + u64::from(point.open_files.unwrap_or(0)),
+            workers::descriptors(point, point.connections(), 1) + point.behaviour().descriptors(1),
         )
     });
     for testbed in &mut testbeds.each {
@@ -75,11 +72,13 @@ pub fn admit(
     Ok(admission)
 }
 
-/// Each program that the plan needs, and whether it is a server.
+/// Each program that the plan needs, once for each set of variables, and whether it is a server.
 fn subjects(plan: &Plan, experiment: &Experiment) -> Vec<(ProgramSpec, bool)> {
     let servers = plan.points.iter().map(|planned| (planned.server_spec(experiment), true));
     let external = plan.points.iter().filter(|planned| planned.external);
-    servers.chain(external.map(|planned| (planned.generator_spec(experiment), false))).collect()
+    let all = servers.chain(external.map(|planned| (planned.generator_spec(experiment), false)));
+    let mut seen = HashSet::new();
+    all.filter(|(it, _)| seen.insert((it.name.clone(), it.variables.clone()))).collect()
 }
 
 /// Fails if one of the user's own programs is no longer the build that was admitted. Guests are
@@ -95,12 +94,13 @@ pub fn check_builds(
     };
     let subjects = subjects(plan, experiment);
     for (name, was) in admitted.iter().filter(|(_, was)| !was.sha256.is_empty()) {
-        let Some((subject, serves)) = subjects.iter().find(|it| it.0.name == *name) else {
-            continue;
-        };
-        let machine = &mut testbed.machines[if *serves { 0 } else { testbed.clients[0] }];
-        let is = machine.check(subject.clone())?.unwrap_or_default();
-        if !was.sha256.iter().all(|digest| is.sha256.contains(digest)) {
+        let mut digests = Vec::new();
+        for (subject, serves) in subjects.iter().filter(|it| it.0.name == *name) {
+            let machine = &mut testbed.machines[if *serves { 0 } else { testbed.clients[0] }];
+            digests.extend(machine.check(subject.clone())?.unwrap_or_default().sha256);
+        }
+        let is_needed = subjects.iter().any(|it| it.0.name == *name);
+        if is_needed && !was.sha256.iter().all(|digest| digests.contains(digest)) {
             return Err(Problem::new(
                 format!("the program or script of {name} changed during the run"),
                 "restore the earlier build and resume, or start a new run",
@@ -137,7 +137,11 @@ impl Admission {
             }
         }
         let Some((problem, host_name, console)) = lacking else {
-            self.programs.extend(found.map(|program| (subject.name, program)));
+            // A variable may choose among several builds.
+            let found = found.unwrap_or_default();
+            let known = &mut self.programs.entry(subject.name).or_insert(found.clone()).sha256;
+            let new = Vec::from_iter(found.sha256.into_iter().filter(|it| !known.contains(it)));
+            known.extend(new);
             return Ok(());
         };
         let Problem { cause, remedy } = match host_name {
@@ -147,6 +151,7 @@ impl Admission {
         let remedy = match may_skip {
             _ if gate && found.is_some() => remedy,
             true => {
+                self.programs.remove(&subject.name);
                 self.skipped.insert(subject.name, Problem { cause, remedy }.to_string());
                 return Ok(());
             }

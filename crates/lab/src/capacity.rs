@@ -32,7 +32,7 @@ fn on_host(machine: &Machine) -> String {
 /// Checks one rig against the limits of each process, and against the local ports.
 pub fn check_rig(testbed: &Testbed, planned: &Planned) -> Result<(), Problem> {
     let (point, layout) = (&planned.point, Layout::on(testbed, planned));
-    let others = u64::from(point.open_files.unwrap_or(0) + layout.ports - 1);
+    let others = point.behaviour().descriptors(layout.ports) + u64::from(layout.ports - 1);
     let server = (Param::ServerWorkers, point.server_workers, point.connections(), others);
     let client = (Param::ClientWorkers, point.clients(), planned.pool_size(), 0);
     let is_capped = testbed.server().system == "Darwin" && planned.server == "poll";
@@ -243,9 +243,11 @@ pub fn check_batches(testbed: &mut Testbed, batches: &[Vec<&Planned>]) -> Result
 /// Checks the descriptor limit of the process that starts a machine's workers, which holds three
 /// pipes to each worker.
 fn check_workers(testbed: &Testbed, rigs: &[&Planned]) -> Result<(), Problem> {
-    let layouts = rigs.iter().map(|planned| Layout::on(testbed, planned));
-    let assignments: Vec<CoreAssignment> =
-        layouts.flat_map(|layout| [layout.servers, layout.clients].concat()).collect();
+    let workers = |planned: &&Planned| {
+        let Layout { servers, clients, .. } = Layout::on(testbed, planned);
+        servers.into_iter().step_by(planned.cores_wanted() as usize).chain(clients)
+    };
+    let assignments: Vec<CoreAssignment> = rigs.iter().flat_map(workers).collect();
     for (index, machine) in testbed.machines.iter().enumerate() {
         let count =
             assignments.iter().filter(|assignment| assignment.machine == index).count() as u64;

@@ -5,6 +5,8 @@ use std::time::{Duration, Instant};
 
 use hotcold_analysis::manifest::Isolation;
 use hotcold_model::Problem;
+use hotcold_model::wire::sysctl::Sysctls;
+use hotcold_testbed::testbed::Testbed;
 
 use crate::rig::Rig;
 use crate::schedule::habits::Habits;
@@ -19,6 +21,7 @@ pub type Members = BTreeMap<RigId, Member>;
 pub struct Member {
     pub rig: Rig,
     pub server: String,
+    pub sysctls: Sysctls,
     pub isolation: Option<Isolation>,
     /// Present for an external server that takes turns with others.
     pub watch: Option<Watch>,
@@ -33,12 +36,15 @@ impl Member {
         if self.isolation == Some(Isolation::Suspended) { self.rig.suspend() } else { Ok(()) }
     }
 
+    /// Takes a step outside the turns, with the rig awake and under its own sysctls.
     pub fn awake(
         &mut self,
-        step: impl FnOnce(&mut Rig) -> Result<(), Problem>,
+        testbed: &mut Testbed,
+        step: impl FnOnce(&mut Rig, &mut Testbed) -> Result<(), Problem>,
     ) -> Result<(), Problem> {
+        testbed.switch_sysctls(&self.sysctls)?;
         self.wake()?;
-        step(&mut self.rig)?;
+        step(&mut self.rig, testbed)?;
         self.rest()
     }
 }
@@ -47,13 +53,15 @@ impl Member {
 /// any of them needs isolating.
 pub fn watch_idle(members: &mut Members, habits: &mut Habits) -> Result<bool, Problem> {
     let servers = watched_count(members);
+    // Every rig of a new server is watched, because a variable may change its habits.
     let is_new = |member: &&mut Member| {
         member.watch.is_some()
             && member.isolation.is_none()
-            && habits.watched.insert(member.server.clone())
+            && !habits.watched.contains(&member.server)
     };
     let mut new: Vec<(&mut Member, Vec<Duration>)> =
         members.values_mut().filter(is_new).map(|member| (member, Vec::new())).collect();
+    habits.watched.extend(new.iter().map(|(member, _)| member.server.clone()));
     let began = Instant::now();
     for _ in 0..=if new.is_empty() { return Ok(false) } else { IDLE_STEPS } {
         for (member, totals) in &mut new {

@@ -137,7 +137,8 @@ impl<'a> Runner<'a> {
     ) -> Result<Vec<Trial>, Problem> {
         let (pending, mut trials) = self.pending(stored, progress.repetitions);
         let hosts = self.testbeds.hosts();
-        writer.restart(&trials, &hosts)?;
+        let points = Vec::from_iter(self.plan.points.iter().map(|it| Coordinates::new(&it.point)));
+        writer.restart(&trials, &points, &hosts)?;
         progress.total =
             progress.done + pending.iter().map(|(_, batch)| self.expected_for(batch)).sum();
         for (repetition, batch) in pending {

@@ -1,8 +1,8 @@
 //! What each kind of server and generator supports, so that a plan can refuse combinations that
 //! cannot work.
 
-use crate::choice::Transport;
-use crate::{Problem, value};
+use crate::choice::{Sharing, Transport};
+use crate::{Problem, text, value};
 
 /// The backend name that stands for the system's native event mechanism.
 pub const NATIVE: &str = "native";
@@ -13,8 +13,11 @@ pub const CONTROL: &str = "control";
 /// The generator that waits for each reply before any other connection may send.
 pub const BLOCKING: &str = "blocking";
 
+/// The backend that spins with the help of a kernel thread, SQPOLL, beside each of its own.
+pub const SQPOLL_BACKEND: &str = "uring";
+
 /// A backend that an experiment can name.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct ServerKind {
     /// Its name.
     pub name: String,
@@ -26,6 +29,80 @@ pub struct ServerKind {
     pub takes_host: bool,
     /// What it listens on.
     pub transports: Vec<Transport>,
+    /// How it can be told to serve and to wait.
+    pub abilities: Abilities,
+}
+
+/// Which of the parameters on threads and waiting a server follows.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Abilities {
+    /// Whether it can be told how many threads to use.
+    pub threads: bool,
+    /// How those can divide the connections. Empty if hotcold has no say in that.
+    pub sharing: &'static [Sharing],
+    /// Whether its wait call takes a limit on events.
+    pub max_events: bool,
+    /// Whether it can poll instead of sleeping.
+    pub spins: bool,
+    /// Whether its mechanism can have the kernel poll the network card.
+    pub busy_poll: bool,
+}
+
+impl ServerKind {
+    /// The kinds of sharing that it has over this transport on this system.
+    pub fn sharing_on(&self, transport: Transport, system: &str) -> Vec<Sharing> {
+        let exists = |kind: &Sharing| lack_of(*kind, transport, system).is_none();
+        self.abilities.sharing.iter().copied().filter(exists).collect()
+    }
+
+    /// Refuses a kind of sharing that it lacks over this transport on this system.
+    pub fn check_sharing(
+        &self,
+        kind: Sharing,
+        transport: Transport,
+        system: &str,
+    ) -> Result<(), Problem> {
+        let cause = match lack_of(kind, transport, system) {
+            _ if !self.abilities.sharing.contains(&kind) => {
+                format!("{} has no `{kind}` sharing", self.name)
+            }
+            Some(lack) => format!("`{kind}` sharing {lack}"),
+            None => return Ok(()),
+        };
+        let others = self.sharing_on(transport, system);
+        let remedy = match Vec::from_iter(others.iter().map(|it| format!("`{it}`"))) {
+            others if others.is_empty() => "use one thread".into(),
+            others => {
+                format!("set `sharing` to a kind that it has here: {}", text::listed(&others))
+            }
+        };
+        Err(Problem::new(cause, remedy))
+    }
+
+    /// The refusal of several threads for a server that cannot be told their number.
+    pub fn lacks_threads(&self) -> Problem {
+        match self.built_in {
+            true => Problem::new(
+                format!("the backend `{}` has a thread for each connection", self.name),
+                "leave the number of threads at 1, or use another backend",
+            ),
+            false => Problem::new(
+                format!("{} is not told how many threads to use", self.name),
+                "put {threads} in its command, or give it a [[case]] with one thread",
+            ),
+        }
+    }
+}
+
+fn lack_of(kind: Sharing, transport: Transport, system: &str) -> Option<&'static str> {
+    match kind {
+        Sharing::Reuseport if transport.has_path() => Some("needs TCP"),
+        Sharing::Reuseport if system == "Darwin" => {
+            Some("would give one thread all connections on macOS")
+        }
+        Sharing::Exclusive if system != "Linux" => Some("needs Linux"),
+        _ => None,
+    }
 }
 
 /// A generator that an experiment can name.
@@ -73,6 +150,12 @@ pub struct TestbedLimits {
     pub network: Option<Transport>,
     /// Whether the workers run in guests.
     pub is_guest: bool,
+    /// Whether the servers listen on a loopback address.
+    pub is_loopback: bool,
+    /// The system of the server's host: `Linux`, `FreeBSD` or `Darwin`.
+    pub system: String,
+    /// The physical cores of the server's host.
+    pub server_cores: u32,
 }
 
 /// One machine with no limits.
@@ -85,6 +168,9 @@ impl Default for TestbedLimits {
             shares_cores: true,
             network: None,
             is_guest: false,
+            is_loopback: true,
+            system: "Linux".into(),
+            server_cores: 2,
         }
     }
 }

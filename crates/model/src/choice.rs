@@ -45,6 +45,22 @@ words! {
 }
 
 words! {
+    /// How the threads of a server divide its connections.
+    Sharing "kind of sharing" {
+        /// Each thread has a listener of its own, and the kernel picks one by a hash.
+        Reuseport = "reuseport",
+        /// All threads watch one listener.
+        Listener = "listener",
+        /// The same with EPOLLEXCLUSIVE, so that a new connection wakes only one.
+        Exclusive = "exclusive",
+        /// The first thread accepts, and deals the connections to the others in turn.
+        Handoff = "handoff",
+        /// All threads wait on one epoll or kqueue, and any of them serves any connection.
+        Queue = "queue",
+    }
+}
+
+words! {
     /// What runs a guest's instructions.
     Accelerator "accelerator" {
         /// KVM if this user has access to it, and otherwise emulation.

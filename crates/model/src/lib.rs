@@ -10,6 +10,7 @@ pub mod cell;
 pub mod choice;
 pub mod group;
 pub mod http;
+pub mod placeholder;
 mod problem;
 pub mod share;
 pub mod text;

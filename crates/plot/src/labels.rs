@@ -23,7 +23,7 @@ pub fn heading(experiment: &ExperimentRecord) -> String {
         let key_of = |assignment: &str| Some(value::key(assignment.split_once('=')?.0));
         experiment.overrides.iter().rfind(|each| key_of(each).is_some_and(|key| is_wanted(&key)))
     };
-    let pool = last(|key| Param::find(key).is_some_and(Param::sizes_pool));
+    let pool = last(|key| Param::find(key).is_ok_and(|it| it.is_some_and(Param::sizes_pool)));
     match (pool, last(|key| key == "title")) {
         (Some(pool), None) => format!("{title} (run with {pool})"),
         _ => title.clone(),

@@ -28,6 +28,10 @@ pub fn remedy(verdict: Verdict) -> &'static str {
             "The server could not keep up with this load. Unless you are studying overload, check \
              the server's errors, reduce the load, or allow a longer timeout."
         }
+        Verdict::Oversubscribed => {
+            "These figures include the threads' waiting for a core, and do not show how the server \
+             scales. Use a machine with a core for each thread and each client."
+        }
         Verdict::LatencyBound => {
             "These figures are limited by the round-trip time, not by the server's capacity. Raise \
              `hot` or `pipeline`."
@@ -137,6 +141,11 @@ fn clause(reason: &Reason) -> String {
             duration(window),
             rounded(implied),
             rounded(counted)
+        ),
+        Reason::Oversubscribed { threads, cores } => format!(
+            "the server was oversubscribed, with {} on {}",
+            counted(threads as u64, "thread"),
+            counted(cores as u64, "core")
         ),
         Reason::NeitherBusy(client, server) => format!(
             "the server was only {} busy and the client {}",

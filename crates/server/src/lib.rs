@@ -6,28 +6,35 @@
 
 mod accept;
 mod job;
+mod meter;
 mod readiness;
 mod registry;
 mod responder;
 mod table;
+mod team;
 mod threads;
+mod totals;
 #[cfg(target_os = "linux")]
 mod uring;
 
 use std::fs::File;
+use std::sync::Arc;
 
-use hotcold_model::catalogue::ServerKind;
-use hotcold_model::choice::Transport;
+use hotcold_model::catalogue::{SQPOLL_BACKEND, ServerKind};
+use hotcold_model::choice::{Sharing, Transport};
 use hotcold_model::wire::server::{Address, Behaviour, ProgramInfo};
 use hotcold_model::{Context, Problem, text};
 use hotcold_sys::channel::Control;
 use hotcold_sys::net::Listener;
 
-use crate::job::Job;
+use crate::job::{Job, Orders};
 use crate::responder::Responder;
 
 /// The backend that is this system's own mechanism.
 pub const NATIVE: &str = if cfg!(target_os = "linux") { "epoll" } else { "kqueue" };
+
+#[cfg(target_os = "linux")]
+const NO_BUSY_POLL: &str = "it needs Linux 6.9 or later, built with CONFIG_NET_RX_BUSY_POLL";
 
 /// Every built-in backend, whether or not this machine can run it.
 pub fn kinds() -> Vec<ServerKind> {
@@ -37,6 +44,7 @@ pub fn kinds() -> Vec<ServerKind> {
         sizes_replies: true,
         takes_host: true,
         transports: backend.transports.to_vec(),
+        abilities: backend.abilities,
     };
     registry::BACKENDS.iter().map(kind).collect()
 }
@@ -46,8 +54,17 @@ pub fn check(backend: &str) -> Result<ProgramInfo, Problem> {
     (registry::find(backend)?.driver()?.check)()
 }
 
+/// The listeners that a server needs for one address: one, or under `reuseport` one for each thread.
+pub fn listen(address: &Address, behaviour: &Behaviour) -> Result<Vec<Listener>, Problem> {
+    match behaviour.sharing {
+        Some(Sharing::Reuseport) => Listener::bind_group(address, behaviour.threads),
+        _ => Ok(vec![Listener::bind(address)?]),
+    }
+}
+
 /// Serves until the control's input ends, or for ever without one.
 ///
+/// The behaviour must suit the backend's abilities, and the listeners come from [`listen`].
 /// `ready` is called once nothing is left to set up. The caller has raised the descriptor limit.
 /// The replies and io_uring's buffers are never freed, so a process should serve only once.
 pub fn serve(
@@ -68,7 +85,17 @@ pub fn serve(
         ));
     }
     let _files = open_files(behaviour.open_files)?;
-    let job = Job::new(Responder::new(behaviour), listeners, control);
+    let has_sqpoll = behaviour.spins && backend.name == SQPOLL_BACKEND;
+    if behaviour.threads > 1 {
+        let run = match driver.on_one_queue.filter(|_| behaviour.sharing == Some(Sharing::Queue)) {
+            Some(on_one_queue) => on_one_queue(behaviour)?,
+            None => Arc::new(driver.serve),
+        };
+        return team::serve(&run, behaviour, has_sqpoll, listeners, control, Box::new(ready));
+    }
+    let orders = control.map_or(Orders::Nobody, |control| Orders::Runner { control, has_sqpoll });
+    let listeners = listeners.into_iter().map(Arc::new).collect();
+    let job = Job::new(behaviour, 0, Responder::new(behaviour), listeners, orders)?;
     (driver.serve)(job, Box::new(ready))
 }
 

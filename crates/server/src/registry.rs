@@ -1,12 +1,17 @@
 //! The built-in backends, one line each.
 
 use hotcold_model::Problem;
+use hotcold_model::catalogue::Abilities;
+use hotcold_model::choice::Sharing::{Exclusive, Handoff, Listener, Queue, Reuseport};
 use hotcold_model::choice::Transport;
 use hotcold_model::choice::Transport::{Pipe, Tcp, Tcp6, Unix};
-use hotcold_model::wire::server::ProgramInfo;
+use hotcold_model::wire::server::{Behaviour, ProgramInfo};
 
 use crate::job::{Job, Ready};
-use crate::readiness::{self, Poller};
+use crate::readiness::{self, Poller, SharedPoller, kqueue};
+#[cfg(target_os = "linux")]
+use crate::readiness::{epoll, uring_poll};
+use crate::team::Loop;
 use crate::threads;
 
 /// A Linux-only driver. Other systems get `None`, so they still know the backend's name.
@@ -23,25 +28,44 @@ macro_rules! linux {
 const ANY: &[Transport] = &[Tcp, Tcp6, Unix, Pipe];
 const SOCKETS: &[Transport] = &[Tcp, Tcp6, Unix];
 
+/// What the shared loop gives to every poller.
+const LOOP: Abilities = Abilities {
+    threads: true,
+    sharing: &[Reuseport, Listener, Handoff],
+    max_events: false,
+    spins: true,
+    busy_poll: false,
+};
+const RING: Abilities = Abilities { busy_poll: true, ..LOOP };
+const MIO: Abilities = Abilities { max_events: true, ..RING };
+const EPOLL: Abilities =
+    Abilities { sharing: &[Reuseport, Listener, Exclusive, Handoff, Queue], ..MIO };
+/// EPOLLEXCLUSIVE does not go with EPOLLONESHOT.
+const ONE_SHOT: Abilities = Abilities { sharing: &[Reuseport, Listener, Handoff, Queue], ..MIO };
+const KQUEUE: Abilities = Abilities { busy_poll: false, ..ONE_SHOT };
+const NO_LOOP: Abilities = Abilities { threads: false, sharing: &[], spins: false, ..LOOP };
+
 pub const BACKENDS: &[Backend] = &[
-    backend("select", ANY, over::<readiness::select::Select>()),
-    backend("poll", ANY, over::<readiness::poll::Poll>()),
-    backend("epoll", ANY, linux!(over::<readiness::epoll::Level>())),
-    backend("epoll-et", ANY, linux!(over::<readiness::epoll::Edge>())),
-    backend("epoll-oneshot", ANY, linux!(over::<readiness::epoll::OneShot>())),
-    backend("mio", ANY, over::<readiness::mio::Mio>()),
-    backend("kqueue", ANY, over::<readiness::kqueue::Kqueue>()),
-    backend("uring", SOCKETS, linux!(own(crate::uring::check, crate::uring::serve))),
-    backend("uring-poll", ANY, linux!(over::<readiness::uring_poll::UringPoll>())),
-    backend("threads", ANY, own(threads::check, threads::serve)),
+    backend("select", ANY, LOOP, over::<readiness::select::Select>()),
+    backend("poll", ANY, LOOP, over::<readiness::poll::Poll>()),
+    backend("epoll", ANY, EPOLL, linux!(shareable::<epoll::Level, epoll::OneShot>())),
+    backend("epoll-et", ANY, EPOLL, linux!(shareable::<epoll::Edge, epoll::Edge>())),
+    backend("epoll-oneshot", ANY, ONE_SHOT, linux!(shareable::<epoll::OneShot, epoll::OneShot>())),
+    backend("mio", ANY, MIO, over::<readiness::mio::Mio>()),
+    backend("kqueue", ANY, KQUEUE, shareable::<kqueue::Level, kqueue::OneShot>()),
+    backend("uring", SOCKETS, RING, linux!(own(crate::uring::check, crate::uring::serve))),
+    backend("uring-poll", ANY, RING, linux!(over::<uring_poll::UringPoll>())),
+    backend("threads", ANY, NO_LOOP, own(threads::check, threads::serve)),
 ];
 
 type Check = fn() -> Result<ProgramInfo, Problem>;
 type Serve = fn(Job<'_>, Ready<'_>) -> Result<(), Problem>;
+type OnOneQueue = fn(&Behaviour) -> Result<Loop, Problem>;
 
 pub struct Backend {
     pub name: &'static str,
     pub transports: &'static [Transport],
+    pub abilities: Abilities,
     driver: Option<Driver>,
 }
 
@@ -50,6 +74,7 @@ pub struct Backend {
 pub struct Driver {
     pub check: Check,
     pub serve: Serve,
+    pub on_one_queue: Option<OnOneQueue>,
 }
 
 impl Backend {
@@ -72,17 +97,28 @@ pub fn find(name: &str) -> Result<&'static Backend, Problem> {
 const fn backend(
     name: &'static str,
     transports: &'static [Transport],
+    abilities: Abilities,
     driver: Option<Driver>,
 ) -> Backend {
-    Backend { name, transports, driver }
+    Backend { name, transports, abilities, driver }
 }
 
 /// The readiness loop over a poller.
 const fn over<P: Poller>() -> Option<Driver> {
-    own(|| P::open().map(|poller| poller.program()), readiness::serve::<P>)
+    own(check::<P>, readiness::serve::<P>)
+}
+
+/// The same, with the poller `Q` for threads that share one queue.
+const fn shareable<P: Poller, Q: SharedPoller>() -> Option<Driver> {
+    let on_one_queue: Option<OnOneQueue> = Some(readiness::on_one_queue::<Q>);
+    Some(Driver { check: check::<P>, serve: readiness::serve::<P>, on_one_queue })
+}
+
+fn check<P: Poller>() -> Result<ProgramInfo, Problem> {
+    P::open(&Behaviour::default()).map(|poller| poller.program())
 }
 
 /// A backend with a loop of its own.
 const fn own(check: Check, serve: Serve) -> Option<Driver> {
-    Some(Driver { check, serve })
+    Some(Driver { check, serve, on_one_queue: None })
 }

@@ -69,7 +69,7 @@ pub fn serve(mut job: Job<'_>, ready: Ready<'_>) -> Result<(), Problem> {
 /// Waits for a connection or an order. With `rests`, it ignores the listeners and waits only for a
 /// short time. Returns whether an order came.
 fn wait(job: &Job<'_>, rests: bool) -> io::Result<bool> {
-    let listeners = job.listeners.iter().filter(|_| !rests).map(AsFd::as_fd);
+    let listeners = job.listeners.iter().filter(|_| !rests).map(|listener| listener.as_fd());
     let watched = job.control().into_iter().chain(listeners);
     let mut entries: Vec<PollFd<'_>> =
         watched.map(|fd| PollFd::new(fd, PollFlags::POLLIN)).collect();

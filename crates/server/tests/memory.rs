@@ -56,7 +56,9 @@ fn every_backend_is_frugal() {
         if hotcold_server::check(&backend).is_err() {
             continue;
         }
-        a_steady_request_allocates_nothing(&backend);
+        support::with_each_sharing(&backend)
+            .iter()
+            .for_each(|it| a_steady_request_allocates_nothing(it));
         a_peer_that_never_reads_holds_little(&backend);
         // A thread's cost is its stack, which no allocator sees.
         if backend != "threads" {

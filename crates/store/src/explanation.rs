@@ -3,14 +3,14 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
+use hotcold_analysis::manifest::Manifest;
 use hotcold_analysis::summary::Run;
 use hotcold_explain::{Explanation, Row};
 use hotcold_model::Problem;
 use hotcold_model::wire::call_tree::{CallTree, Function, Space};
-use hotcold_model::wire::profile::Profile;
 
 use crate::files::{EXPLANATION, PROFILES};
-use crate::rows::{number, table, text};
+use crate::rows::{columns, number, table, text};
 use crate::write::replace;
 
 const COLUMNS: [&str; 10] = [
@@ -29,13 +29,14 @@ const COLUMNS: [&str; 10] = [
 /// Writes explanation.csv.
 pub fn write_explanation<'a>(
     directory: &Path,
+    manifest: &Manifest,
     explanations: impl Iterator<Item = &'a Explanation<'a>>,
 ) -> Result<(), Problem> {
     let rows = explanations.flat_map(|all| {
         let point = all.pair.sides[1].point;
         rows(all).into_iter().map(|cells| (&point.at, point.kernel.clone(), cells))
     });
-    replace(&directory.join(EXPLANATION), &table(Some(COLUMNS.into()), rows))
+    replace(&directory.join(EXPLANATION), &table(&columns(manifest), Some(COLUMNS.into()), rows))
 }
 
 fn rows(all: &Explanation<'_>) -> Vec<Vec<String>> {
@@ -69,11 +70,9 @@ pub fn write_folded(directory: &Path, run: &Run) -> Result<(), Problem> {
         let phrase = point.at.phrase(&keys);
         let words = phrase.split(|c: char| !c.is_ascii_alphanumeric()).filter(|it| !it.is_empty());
         let stem = format!("{number}-{:.100}", Vec::from_iter(words).join("-"));
-        let sides: [(&str, fn(&Profile) -> &CallTree); 2] =
-            [("", |it| &it.server), (".client", |it| &it.client)];
-        for (side, tree) in sides {
-            let lines =
-                folded(point.trials.iter().filter_map(|it| it.profile.as_deref()).map(tree));
+        let profiles = || point.trials.iter().filter_map(|it| it.profile.as_deref());
+        let server = folded(profiles().map(|it| &it.server));
+        for (side, lines) in [("", server), (".client", folded(profiles().map(|it| &it.client)))] {
             if !lines.is_empty() {
                 let file = directory.join(PROFILES).join(format!("{stem}{side}.folded"));
                 replace(&file, lines.as_bytes())?;

@@ -15,6 +15,8 @@ use hotcold_experiment::column::Column;
 use hotcold_experiment::coordinates::Coordinates;
 use hotcold_experiment::metric::Metric;
 use hotcold_experiment::parameter::Param;
+use hotcold_experiment::parameter::named::canonical;
+use hotcold_model::cell::Cell;
 use hotcold_model::{Context, Problem, value};
 use serde::Deserialize;
 
@@ -129,13 +131,13 @@ pub(super) fn read_added_columns(
 ) -> Result<AddedColumns, Problem> {
     let (mut added, path, points) =
         (AddedColumns::default(), directory.join(TRIALS), &manifest.experiment.points);
-    let ours: HashSet<&str> =
-        Column::all().map(Column::name).chain(rows::trial_columns()).collect();
+    let ours = rows::columns(manifest).into_iter().map(Column::name).chain(rows::trial_columns());
+    let ours: HashSet<String> = ours.map(canonical).collect();
     if path.exists() {
         each_row(&path, points, &[], true, |row, (point, repetition)| {
             let columns = row.header.iter().zip(row.record.iter().chain(iter::repeat("")));
-            let own = columns
-                .filter(|(name, _)| !name.is_empty() && !ours.contains(value::key(name).as_str()));
+            let own =
+                columns.filter(|(name, _)| !name.is_empty() && !ours.contains(&canonical(name)));
             let (names, cells) = own.map(|(name, cell)| (name.to_owned(), cell.to_owned())).unzip();
             added.names = names;
             added.cells.insert((points[point].clone(), repetition), cells);
@@ -182,20 +184,26 @@ fn number(cell: &str, has_decimal_commas: bool) -> Option<f64> {
     }
 }
 
-/// Normalises a cell, so that it still matches after a spreadsheet has reformatted it.
-fn spelling(cell: &str, number: Option<f64>) -> String {
+/// Normalises a cell, so that it still matches after a spreadsheet has reformatted it. Unless it
+/// `is_loose`, only the apostrophe and outer spaces are taken off.
+fn spelling(cell: &str, number: Option<f64>, is_loose: bool) -> String {
     let cell = cell
         .strip_prefix('\'')
         .filter(|rest| rest.starts_with(rows::FORMULA_STARTS))
-        .unwrap_or(cell);
-    number.map_or_else(|| cell.to_lowercase(), |number| number.to_string())
+        .unwrap_or(cell)
+        .trim();
+    match number.or(cell.parse().ok()) {
+        _ if !is_loose => cell.into(),
+        Some(number) => number.to_string(),
+        None => cell.to_lowercase(),
+    }
 }
 
-/// Whether a parameter's values are still distinct when read as numbers. The names `1.1` and `1.10`
-/// are not.
-fn reads_as_numbers(points: &[Coordinates], param: Param) -> bool {
+/// Whether a parameter's values are still distinct when read as numbers and in any case. The names
+/// `1.1` and `1.10` are not.
+fn reads_loosely(points: &[Coordinates], param: Param) -> bool {
     let cells: HashSet<String> = points.iter().map(|at| rows::cell(at.get(param))).collect();
-    let spellings: HashSet<String> = cells.iter().map(|it| spelling(it, it.parse().ok())).collect();
+    let spellings: HashSet<String> = cells.iter().map(|it| spelling(it, None, true)).collect();
     spellings.len() == cells.len()
 }
 
@@ -225,7 +233,7 @@ fn each_row(
         .trim(Trim::All)
         .from_reader(bytes.as_slice());
     let header = reader.headers().cannot_with_remedy(&action, RESTORE)?.clone();
-    let indices: HashMap<String, usize> = header.iter().map(value::key).zip(0..).collect();
+    let indices: HashMap<String, usize> = header.iter().map(canonical).zip(0..).collect();
     if let Some(missing) =
         ["backend", "repetition"].iter().chain(required).find(|name| !indices.contains_key(**name))
     {
@@ -234,14 +242,14 @@ fn each_row(
             RESTORE,
         ));
     }
-    let naming: Vec<(Param, bool)> = Param::all()
+    let naming: Vec<(Param, bool)> = Coordinates::params(points)
+        .into_iter()
         .filter(|param| param.is_workload() && indices.contains_key(param.column()))
-        .map(|param| (param, reads_as_numbers(points, param)))
+        .map(|param| (param, reads_loosely(points, param)))
         .collect();
     let name = |at: &Coordinates| {
-        let part = |(param, is_numeric): &(Param, bool)| {
-            let cell = rows::cell(at.get(*param));
-            spelling(&cell, cell.parse().ok().filter(|_| *is_numeric))
+        let part = |(param, is_loose): &(Param, bool)| {
+            spelling(&rows::cell(at.get(*param)), None, *is_loose)
         };
         naming.iter().map(part).collect()
     };
@@ -261,7 +269,8 @@ fn each_row(
             && number(cell, true).is_some()
     };
     // Names, labels and the user's own columns may hold any text.
-    let numeric_params = naming.iter().filter(|(_, is_numeric)| *is_numeric);
+    let is_text = |param: Param| points.iter().any(|at| matches!(at.get(param), Cell::Text(_)));
+    let numeric_params = naming.iter().filter(|(param, _)| !is_text(*param));
     let numeric: Vec<usize> = (Metric::ALL.iter().map(|metric| metric.name()))
         .chain(numeric_params.map(|(param, _)| param.column()))
         .filter_map(|name| indices.get(name).copied())
@@ -290,10 +299,13 @@ fn each_row(
                     RESTORE,
                 ));
             }
-            let part = |(param, is_numeric): &(Param, bool)| {
+            let part = |(param, is_loose): &(Param, bool)| {
                 let cell = row.text(param.column());
-                let number = number(cell, has_decimal_commas).or(cell.parse().ok());
-                spelling(cell, number.filter(|_| *is_numeric))
+                // A variable's value may be a list such as `1,2`.
+                let is_listed = || points.iter().any(|at| *at.get(*param) == cell.into());
+                let has_comma =
+                    has_decimal_commas && cell.contains(',') && !(param.is_named() && is_listed());
+                spelling(cell, number(cell, has_comma), *is_loose)
             };
             let name: Vec<String> = naming.iter().map(part).collect();
             let point = known.get(&name).ok_or_else(|| {

@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use hotcold_analysis::comparison::{Change, Comparison, Doubt};
 use hotcold_analysis::contrast::Contrast;
 use hotcold_analysis::cost::{self, Cost};
+use hotcold_analysis::manifest::Manifest;
 use hotcold_analysis::statistics::Estimate;
 use hotcold_analysis::summary::{PointSummary, Run};
 use hotcold_analysis::trial::Trial;
@@ -42,19 +43,25 @@ pub(super) fn cell(cell: &Cell) -> String {
     }
 }
 
-/// CSV rows that each start with a point's columns. If `names` gives the remaining columns, a
+/// The columns of a run's points.
+pub(super) fn columns(manifest: &Manifest) -> Vec<Column> {
+    Column::of(&manifest.experiment.points)
+}
+
+/// CSV rows that each start with these columns of a point. If `names` gives the remaining columns, a
 /// header comes first.
 pub(super) fn table<'a>(
+    columns: &[Column],
     names: Option<Vec<&str>>,
     rows: impl Iterator<Item = (&'a Coordinates, Cell, Vec<String>)>,
 ) -> Vec<u8> {
     let header = names.map(|names| {
-        let point = Column::all().map(|column| column.name().to_owned());
+        let point = columns.iter().map(|column| column.name().to_owned());
         point.chain(names.into_iter().map(str::to_owned)).collect()
     });
     let rows = rows.map(|(at, kernel, rest)| {
         let cells =
-            Column::all().map(|column| column.param().map_or(&kernel, |param| at.get(param)));
+            columns.iter().map(|column| column.param().map_or(&kernel, |param| at.get(param)));
         cells.map(cell).chain(rest).collect::<Vec<String>>()
     });
     let mut writer = csv::Writer::from_writer(Vec::new());
@@ -80,6 +87,7 @@ pub(super) fn trial_columns<'a>() -> impl Iterator<Item = &'a str> {
 
 pub(super) fn trials(
     trials: &[Trial],
+    columns: &[Column],
     hosts: &[Host],
     added: &AddedColumns,
     header: bool,
@@ -99,12 +107,18 @@ pub(super) fn trials(
             .collect()
     };
     table(
+        columns,
         header.then(|| names.collect()),
         trials.iter().map(|trial| (&trial.at, trial.at.kernel(hosts), cells(trial))),
     )
 }
 
-pub(super) fn latencies(trials: &[Trial], hosts: &[Host], header: bool) -> Vec<u8> {
+pub(super) fn latencies(
+    trials: &[Trial],
+    columns: &[Column],
+    hosts: &[Host],
+    header: bool,
+) -> Vec<u8> {
     let rows = trials.iter().filter_map(|trial| {
         Some((
             &trial.at,
@@ -112,7 +126,7 @@ pub(super) fn latencies(trials: &[Trial], hosts: &[Host], header: bool) -> Vec<u
             vec![trial.repetition.to_string(), trial.latency.clone()?],
         ))
     });
-    table(header.then(|| vec!["repetition", "histogram_ns"]), rows)
+    table(columns, header.then(|| vec!["repetition", "histogram_ns"]), rows)
 }
 
 pub(super) fn summary(run: &Run) -> Vec<u8> {
@@ -141,7 +155,7 @@ pub(super) fn summary(run: &Run) -> Vec<u8> {
         })
     });
     let names = "metric n estimate ci_low ci_high verdict n_not_ok adjusted adjusted_ci_low adjusted_ci_high";
-    table(Some(names.split(' ').collect()), rows)
+    table(&columns(&run.manifest), Some(names.split(' ').collect()), rows)
 }
 
 /// The rows of cost.csv. Columns that vary within a fit are empty. The cost is empty if the fit
@@ -158,6 +172,7 @@ pub(super) fn costs(run: &Run) -> Vec<u8> {
     let names =
         vec!["points", "n", "ns_per_cold_per_wait", "ci_low", "ci_high", "r_squared", "note"];
     table(
+        &columns(&run.manifest),
         Some(names),
         cost::costs(run)
             .iter()
@@ -196,6 +211,7 @@ pub(super) fn comparison(comparison: &Comparison) -> Vec<u8> {
                  beside_metric beside_change beside_ci_low beside_ci_high side_kernel \
                  adjusted_change adjusted_ci_low adjusted_ci_high decided_by";
     table(
+        &Column::of(comparison.changes.iter().map(|change| &change.at)),
         Some(names.split(' ').collect()),
         comparison
             .changes

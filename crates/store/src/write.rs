@@ -8,6 +8,8 @@ use hotcold_analysis::comparison::Comparison;
 use hotcold_analysis::manifest::Manifest;
 use hotcold_analysis::summary::Run;
 use hotcold_analysis::trial::Trial;
+use hotcold_experiment::column::Column;
+use hotcold_experiment::coordinates::Coordinates;
 use hotcold_model::wire::host::Host;
 use hotcold_model::{Context, Problem};
 
@@ -20,6 +22,7 @@ use crate::{json, profiles, rows};
 /// by a crash.
 pub struct Writer {
     directory: PathBuf,
+    columns: Vec<Column>,
     added: AddedColumns,
     _lock: File,
 }
@@ -46,6 +49,7 @@ impl Writer {
         match lock.try_lock() {
             Ok(()) => Ok(Self {
                 directory: directory.to_owned(),
+                columns: Vec::new(),
                 added: AddedColumns::default(),
                 _lock: lock,
             }),
@@ -81,19 +85,34 @@ impl Writer {
         replace(&self.directory.join(COST), &rows::costs(run))
     }
 
-    /// Replaces all stored trials with these.
-    pub fn restart(&mut self, trials: &[Trial], hosts: &[Host]) -> Result<(), Problem> {
-        replace(&self.directory.join(TRIALS), &rows::trials(trials, hosts, &self.added, true))?;
+    /// Replaces all stored trials with these. The run's `points` decide which columns there are.
+    pub fn restart(
+        &mut self,
+        trials: &[Trial],
+        points: &[Coordinates],
+        hosts: &[Host],
+    ) -> Result<(), Problem> {
+        self.columns = Column::of(points);
+        replace(
+            &self.directory.join(TRIALS),
+            &rows::trials(trials, &self.columns, hosts, &self.added, true),
+        )?;
         profiles::restart(&self.directory, trials, hosts)?;
-        replace(&self.directory.join(LATENCY), &rows::latencies(trials, hosts, true))
+        replace(&self.directory.join(LATENCY), &rows::latencies(trials, &self.columns, hosts, true))
     }
 
     /// Appends all of these trials, or none on failure. Histograms and profiles are written first,
     /// so that every saved trial has them.
     pub fn append(&mut self, trials: &[Trial], hosts: &[Host]) -> Result<(), Problem> {
         profiles::add(&self.directory, trials)?;
-        append(&self.directory.join(LATENCY), &rows::latencies(trials, hosts, false))?;
-        append(&self.directory.join(TRIALS), &rows::trials(trials, hosts, &self.added, false))
+        append(
+            &self.directory.join(LATENCY),
+            &rows::latencies(trials, &self.columns, hosts, false),
+        )?;
+        append(
+            &self.directory.join(TRIALS),
+            &rows::trials(trials, &self.columns, hosts, &self.added, false),
+        )
     }
 
     /// Saves the configuration of a real server, in one file for each of its rigs.

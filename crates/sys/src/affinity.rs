@@ -13,8 +13,7 @@ use nix::unistd::Pid;
 
 /// The pid that means the calling thread. FreeBSD 14 has Linux's calls, and reads zero the same
 /// way.
-#[cfg(not(target_os = "macos"))]
-const CALLER: Pid = Pid::from_raw(0);
+const CALLER: i32 = 0;
 
 /// The cores that this process may be pinned to. Empty where the system cannot pin.
 pub fn allowed_cores() -> Vec<usize> {
@@ -32,27 +31,28 @@ pub fn cores_of(thread: u32) -> Vec<usize> {
 }
 
 /// Pins the calling thread to one core. Threads and processes that it starts later inherit that.
-#[cfg(not(target_os = "macos"))]
 pub fn pin(core: usize) -> io::Result<()> {
-    pin_thread(CALLER.as_raw(), core)
+    confine(CALLER, &[core])
 }
 
 /// Pins the thread with this id to one core.
-#[cfg(not(target_os = "macos"))]
 pub fn pin_thread(thread: i32, core: usize) -> io::Result<()> {
+    confine(thread, &[core])
+}
+
+/// Lets the calling thread, and what it starts later, run on any of these cores.
+pub fn pin_to_all(cores: &[usize]) -> io::Result<()> {
+    confine(CALLER, cores)
+}
+
+#[cfg(not(target_os = "macos"))]
+fn confine(thread: i32, cores: &[usize]) -> io::Result<()> {
     let mut set = CpuSet::new();
-    set.set(core)?;
+    cores.iter().try_for_each(|core| set.set(*core))?;
     Ok(sched_setaffinity(Pid::from_raw(thread), &set)?)
 }
 
-/// Fails, because this system cannot pin.
 #[cfg(target_os = "macos")]
-pub fn pin_thread(_thread: i32, core: usize) -> io::Result<()> {
-    pin(core)
-}
-
-/// Fails, because this system cannot pin.
-#[cfg(target_os = "macos")]
-pub fn pin(_core: usize) -> io::Result<()> {
+fn confine(_thread: i32, _cores: &[usize]) -> io::Result<()> {
     Err(io::ErrorKind::Unsupported.into())
 }

@@ -91,12 +91,19 @@ pub struct Control {
     output: std::fs::File,
     /// Readable once a signal has asked this process to end.
     signalled: Option<UnixStream>,
+    /// An order that was read too early.
+    pub unread: Option<Order>,
 }
 
 impl Control {
     /// Talks over these descriptors.
     pub fn new(input: impl Into<OwnedFd>, output: impl Into<OwnedFd>) -> Self {
-        Self { inbox: Inbox::new(input), output: output.into().into(), signalled: None }
+        Self {
+            inbox: Inbox::new(input),
+            output: output.into().into(),
+            signalled: None,
+            unread: None,
+        }
     }
 
     /// Talks over standard input and output.
@@ -135,7 +142,9 @@ impl Control {
     /// exit.
     pub fn order(&mut self) -> Result<Option<Order>, Problem> {
         loop {
-            if let Some(order) = self.inbox.take()? {
+            if let Some(order) =
+                self.unread.take().map_or_else(|| self.inbox.take(), |it| Ok(Some(it)))?
+            {
                 return Ok(Some(order));
             }
             if let Some(signalled) = &self.signalled {

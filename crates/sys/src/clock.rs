@@ -30,3 +30,28 @@ pub fn thread_cpu_ns() -> u64 {
         ClockId::CLOCK_THREAD_CPUTIME_ID.now().expect("every supported system has this clock");
     Duration::from(time).as_nanos() as u64
 }
+
+/// A thread's CPU clock, which other threads can read.
+#[derive(Clone, Copy, Debug)]
+pub struct ThreadClock(ClockId);
+
+impl ThreadClock {
+    /// The clock of the calling thread. macOS has none.
+    #[allow(unsafe_code)]
+    pub fn own() -> Option<Self> {
+        #[cfg(not(target_os = "macos"))]
+        {
+            let mut id = 0;
+            // SAFETY: the thread is running, and the pointer is valid for the call.
+            if unsafe { libc::pthread_getcpuclockid(libc::pthread_self(), &mut id) } == 0 {
+                return Some(Self(ClockId::from_raw(id)));
+            }
+        }
+        None
+    }
+
+    /// The thread's user and system time. Fails once the thread has ended.
+    pub fn cpu_ns(self) -> std::io::Result<u64> {
+        Ok(Duration::from(self.0.now()?).as_nanos() as u64)
+    }
+}

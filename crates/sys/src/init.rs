@@ -8,7 +8,8 @@ use nix::mount::{MsFlags, mount};
 use nix::sys::reboot::{RebootMode, reboot};
 use nix::sys::resource::{Resource, setrlimit};
 use nix::sys::termios::{self, BaudRate, ControlFlags, SetArg};
-use rustix::net::{AddressFamily, RecvFlags, SendFlags, SocketType};
+
+use crate::namespace::raise_loopback;
 
 /// The first serial port is the console, and the second carries the runner's messages.
 const CONTROL_PORT: &str = "/dev/ttyS1";
@@ -54,23 +55,6 @@ fn open_port() -> std::io::Result<File> {
     mode.control_flags |= ControlFlags::CLOCAL;
     termios::tcsetattr(&port, SetArg::TCSANOW, &mode)?;
     Ok(port)
-}
-
-/// Brings loopback up with one rtnetlink(7) request: a `nlmsghdr`, then an `ifinfomsg` for the
-/// first interface.
-fn raise_loopback() -> std::io::Result<()> {
-    let (flags, up) = ((libc::NLM_F_REQUEST | libc::NLM_F_ACK) as u16, libc::IFF_UP.to_ne_bytes());
-    let header: [&[u8]; 4] =
-        [&32u32.to_ne_bytes(), &libc::RTM_NEWLINK.to_ne_bytes(), &flags.to_ne_bytes(), &[0; 8]];
-    let link: [&[u8]; 4] = [&[0; 4], &1i32.to_ne_bytes(), &up, &up];
-    let socket = rustix::net::socket(AddressFamily::NETLINK, SocketType::RAW, None)?;
-    rustix::net::send(&socket, &[header, link].concat().concat(), SendFlags::empty())?;
-    let mut reply = [0; 20];
-    rustix::net::recv(&socket, &mut reply, RecvFlags::empty())?;
-    match i32::from_ne_bytes([reply[16], reply[17], reply[18], reply[19]]) {
-        0 => Ok(()),
-        error => Err(std::io::Error::from_raw_os_error(-error)),
-    }
 }
 
 /// Ends the guest by rebooting, which QEMU has been told to treat as an exit. A problem is written

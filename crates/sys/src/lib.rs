@@ -16,6 +16,8 @@ pub mod host;
 pub mod init;
 pub mod job_control;
 pub mod limits;
+#[cfg(target_os = "linux")]
+mod namespace;
 pub mod net;
 pub mod package;
 pub mod process_tree;

@@ -3,17 +3,13 @@
 use hotcold_model::{Context, Problem, text};
 use nix::sys::resource::{Resource, getrlimit, rlim_t, setrlimit};
 
+use crate::host::SYSTEM;
+
 /// Linux's default `fs.nr_open`. It replaces a hard limit of "unlimited", which is never true.
 const UNLIMITED: u64 = 1 << 20;
 
 /// The sysctl that caps one process's descriptors, whatever its hard limit is.
 const CEILING: &str = if cfg!(target_os = "linux") { "fs.nr_open" } else { "kern.maxfilesperproc" };
-
-const SYSTEM: &str = match () {
-    () if cfg!(target_os = "linux") => "Linux",
-    () if cfg!(target_os = "freebsd") => "FreeBSD",
-    () => "Darwin",
-};
 
 fn limits() -> Result<(rlim_t, rlim_t), Problem> {
     getrlimit(Resource::RLIMIT_NOFILE).cannot("read the descriptor limit")
@@ -26,6 +22,12 @@ pub fn most_descriptors() -> Result<u64, Problem> {
         .filter(|hard| *hard != libc::RLIM_INFINITY)
         .map_or(UNLIMITED, |hard| hard as u64);
     Ok(crate::sysctl::number(CEILING).map_or(hard, |ceiling| ceiling.min(hard)))
+}
+
+/// The limit that applies now. Every descriptor's number is below it.
+#[allow(clippy::unnecessary_cast, reason = "rlim_t is signed on FreeBSD")]
+pub fn soft_descriptors() -> Result<u64, Problem> {
+    Ok((limits()?.0 as u64).min(most_descriptors()?))
 }
 
 /// Advice on raising the descriptor limit to `needed`, worded to end a remedy. `system` is the

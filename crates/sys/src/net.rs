@@ -141,6 +141,22 @@ fn socket_for(address: &Address) -> io::Result<(Socket, SockAddr)> {
     Ok((socket, target))
 }
 
+fn bound_socket(address: &Address, shares_port: bool) -> io::Result<Socket> {
+    let (socket, target) = socket_for(address)?;
+    if let Address::Tcp(_) = address {
+        socket.set_reuse_address(true)?;
+        // Accepted sockets inherit this, which saves a system call on each.
+        socket.set_tcp_nodelay(true)?;
+    }
+    if shares_port {
+        #[cfg(target_os = "freebsd")]
+        socket.set_reuse_port_lb(true)?;
+        #[cfg(not(target_os = "freebsd"))]
+        socket.set_reuse_port(true)?;
+    }
+    socket.bind(&target).map(|()| socket)
+}
+
 /// Makes two pipes, and sends the far ends to the listener in one datagram.
 fn hand_over_pipes(listener: &Socket) -> io::Result<Stream> {
     let (request_reader, request_writer) = io::pipe()?;
@@ -172,7 +188,24 @@ pub struct Listener {
 impl Listener {
     /// Listens at an address. Port 0 takes a free one.
     pub fn bind(address: &Address) -> Result<Self, Problem> {
-        let bound = Self::try_bind(address);
+        Self::explained(address, Self::try_bind(address, false))
+    }
+
+    /// So many listeners at one TCP address. The kernel spreads new connections over them.
+    pub fn bind_group(address: &Address, count: u32) -> Result<Vec<Self>, Problem> {
+        // The group would silently join that of another server, so check that the port is free.
+        if matches!(address, Address::Tcp(socket) if socket.port() != 0) {
+            Self::explained(address, bound_socket(address, false))?;
+        }
+        let mut group: Vec<Self> = Vec::new();
+        for _ in 0..count {
+            let address = group.first().map_or(address, Self::address);
+            group.push(Self::explained(address, Self::try_bind(address, true))?);
+        }
+        Ok(group)
+    }
+
+    fn explained<T>(address: &Address, bound: io::Result<T>) -> Result<T, Problem> {
         let remedy = match bound.as_ref().map_err(io::Error::kind) {
             Err(io::ErrorKind::AddrInUse) if !matches!(address, Address::Tcp(_)) => {
                 "remove that file, if no server is using it"
@@ -194,14 +227,8 @@ impl Listener {
         bound.cannot_with_remedy(format!("listen on {address}"), remedy)
     }
 
-    fn try_bind(address: &Address) -> io::Result<Self> {
-        let (socket, target) = socket_for(address)?;
-        if let Address::Tcp(_) = address {
-            socket.set_reuse_address(true)?;
-            // Accepted sockets inherit this, which saves a system call on each.
-            socket.set_tcp_nodelay(true)?;
-        }
-        socket.bind(&target)?;
+    fn try_bind(address: &Address, shares_port: bool) -> io::Result<Self> {
+        let socket = bound_socket(address, shares_port)?;
         if !matches!(address, Address::Pipe(_)) {
             socket.listen(BACKLOG)?;
         }

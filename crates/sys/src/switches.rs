@@ -14,6 +14,14 @@ pub fn of_this_process() -> Option<Switches> {
     Some(Switches { count: count as u64, ..Switches::default() })
 }
 
+/// How often the calling thread has gone to sleep. macOS does not say.
+pub fn sleeps_of_this_thread() -> Option<u64> {
+    #[cfg(not(target_os = "macos"))]
+    return Some(getrusage(UsageWho::RUSAGE_THREAD).ok()?.voluntary_context_switches() as u64);
+    #[cfg(target_os = "macos")]
+    None
+}
+
 /// Counts the switches of other processes. Linux reports them only for running threads.
 #[derive(Default)]
 pub struct SwitchCounter {

@@ -7,6 +7,7 @@
 pub mod guest;
 pub mod launcher;
 pub mod machine;
+pub mod sysctls;
 pub mod testbed;
 pub mod testbeds;
 pub mod worker;

@@ -9,6 +9,7 @@ use hotcold_model::wire::host::Host;
 use hotcold_model::wire::message::{Order, Role};
 use hotcold_model::wire::profile::{Profile, ProfileSpec, Reach, Subjects};
 use hotcold_model::wire::server::{ProgramInfo, ProgramSpec};
+use hotcold_model::wire::sysctl::Sysctls;
 use hotcold_model::wire::yardstick::{Reading, YardstickCores};
 
 use crate::launcher::Launcher;
@@ -23,6 +24,8 @@ pub struct Machine {
     pub kernel_id: usize,
     /// Starts workers on it.
     pub launcher: Launcher,
+    /// In a guest, the values that were last set.
+    pub(crate) present_sysctls: Sysctls,
     worker: Worker,
 }
 
@@ -32,7 +35,7 @@ impl Machine {
         let mut worker = Worker::start(&launcher, Role::Host, None, "")?;
         worker.greet()?;
         let host = unpack!(worker.ask(&Order::Describe), Host(host) => *host)?;
-        Ok(Self { host, kernel_id: 0, launcher, worker })
+        Ok(Self { host, kernel_id: 0, launcher, present_sysctls: Sysctls::new(), worker })
     }
 
     /// Finds the program for this backend or generator. The inner error says why it cannot run.
@@ -85,6 +88,11 @@ impl Machine {
         unpack!(self.worker.ask(&Order::StartCounters(subjects)), Started => ())?;
         let outcome = load()?;
         unpack!(self.worker.ask(&Order::EndCounters), Counters(counts) => (counts, outcome))
+    }
+
+    /// Gives an order about sysctls. The inner error says why the kernel refused.
+    pub(crate) fn sysctls(&mut self, order: &Order) -> Result<Result<Sysctls, Problem>, Problem> {
+        unpack!(self.worker.ask(order), Sysctls(values) => values)
     }
 
     /// Looks up a host name on that machine.

@@ -127,6 +127,9 @@ impl Testbeds {
                 .address
                 .map(|address| if address.is_ipv4() { Transport::Tcp } else { Transport::Tcp6 }),
             is_guest: testbed.boot_spec.is_some(),
+            is_loopback: testbed.address.is_none_or(|address| address.is_loopback()),
+            system: testbed.server().system.clone(),
+            server_cores: testbed.server().physical_cores.unwrap_or(testbed.server().cores) as u32,
         }
     }
 }

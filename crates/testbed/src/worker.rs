@@ -81,9 +81,10 @@ impl Worker {
             | Order::Activity
             | Order::Resources
             | Order::Resolve(_) => "checking the machine",
+            Order::Enter(_) | Order::ReadSysctls(_) | Order::WriteSysctls(_) => "setting sysctls",
             Order::Serve(_) => "starting",
             Order::Open(_) => "opening the pool",
-            Order::Start(_) | Order::Resume => "settling",
+            Order::Start(_) | Order::Resume | Order::Mode(_) => "settling",
             Order::Sample
             | Order::Suspend
             | Order::Yardstick(_)

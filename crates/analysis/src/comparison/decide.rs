@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use hotcold_experiment::coordinates::Coordinates;
 use hotcold_experiment::metric::{Direction, Metric};
 use hotcold_experiment::parameter::Param;
 use hotcold_model::cell::Cell;
@@ -189,7 +190,8 @@ pub(super) fn watch_baseline(comparison: &mut Comparison, baseline: &BTreeMap<Pa
         !key.is_of_some_servers()
             || comparison.changes.iter().all(|change| *change.at.get(key) != Cell::Missing)
     };
-    let keys: Vec<Param> = Param::all()
+    let keys: Vec<Param> = Coordinates::params(comparison.changes.iter().map(|change| &change.at))
+        .into_iter()
         .filter(|key| key.is_workload() && is_shared(*key) && is_universal(*key))
         .collect();
 

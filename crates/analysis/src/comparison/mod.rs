@@ -33,7 +33,7 @@ pub enum Incomparable {
     /// The comparison would use ratios, but the runs have these two different baselines.
     Baselines([String; 2]),
     /// Two sides have no point in common. Each is given by its name and its first point.
-    NoCommonPoint([(String, Coordinates); 2]),
+    NoCommonPoint(Box<[(String, Coordinates); 2]>),
 }
 
 /// How the machine's speed on each other side differs from that on the first.
@@ -225,7 +225,7 @@ impl Comparison {
         }
         if self.changes.len() == matched_before {
             let first = |side: &Side<'_>| (side.name.clone(), side.points(&matching)[0].at.clone());
-            return Err(Incomparable::NoCommonPoint([reference, other].map(first)));
+            return Err(Incomparable::NoCommonPoint([reference, other].map(first).into()));
         }
         let left = other
             .points(&matching)

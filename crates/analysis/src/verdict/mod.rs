@@ -51,6 +51,8 @@ words! {
         Overloaded = "overloaded",
         /// The measured time was too short to show the steady state.
         Unsteady = "unsteady",
+        /// The server had more threads than cores.
+        Oversubscribed = "oversubscribed",
         /// A closed loop in which neither side was near a full core.
         LatencyBound = "latency-bound",
         /// Steal or other processes took a notable share of the cores.
@@ -64,12 +66,13 @@ impl Verdict {
     /// The first verdict that applies, with the reasons for it.
     pub fn of(measurement: &Measurement) -> (Self, Vec<Reason>) {
         type Rule = fn(&Measurement) -> Option<Reason>;
-        let rules: [(Self, Rule); 7] = [
+        let rules: [(Self, Rule); 8] = [
             (Self::Invalid, invalid),
             (Self::Throttled, throttled),
             (Self::ClientBound, client_bound),
             (Self::Overloaded, overloaded),
             (Self::Unsteady, unsteady),
+            (Self::Oversubscribed, oversubscribed),
             (Self::LatencyBound, latency_bound),
             (Self::Noisy, noisy),
         ];
@@ -79,6 +82,9 @@ impl Verdict {
         // More `work` would fix a client-bound trial but not an unsteady one, so report both.
         if verdict == Self::ClientBound {
             reasons.extend(unsteady(measurement));
+        }
+        if verdict < Self::Oversubscribed {
+            reasons.extend(oversubscribed(measurement));
         }
         (verdict, reasons)
     }
@@ -147,6 +153,10 @@ fn unsteady(m: &Measurement) -> Option<Reason> {
         return (arrivals * WINDOW_ERROR < 1.0).then_some(Reason::FewArrivals(arrivals, window));
     }
     Some(Reason::NotInFlight(against_littles_law(|metric| m.metric(metric))?, window))
+}
+
+fn oversubscribed(m: &Measurement) -> Option<Reason> {
+    m.oversubscribed.map(|(threads, cores)| Reason::Oversubscribed { threads, cores })
 }
 
 fn client_busy(m: &Measurement) -> Option<f64> {

@@ -52,6 +52,13 @@ pub enum Reason {
     FewArrivals(f64, Duration),
     /// Little's law fails in a window of this length.
     NotInFlight(InFlight, Duration),
+    /// The server's threads had to share cores.
+    Oversubscribed {
+        /// The threads, with any SQPOLL threads.
+        threads: usize,
+        /// Their cores.
+        cores: usize,
+    },
     /// How busy the client and the server were, when neither was near a full core.
     NeitherBusy(f64, f64),
     /// Steal or other processes took a notable share of a core.

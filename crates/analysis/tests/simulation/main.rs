@@ -45,6 +45,7 @@ impl Dice {
 
 fn catalogue() -> Catalogue {
     let server = |name: &str| ServerKind {
+        abilities: Default::default(),
         name: name.into(),
         built_in: name != "nginx",
         takes_host: true,

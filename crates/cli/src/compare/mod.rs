@@ -109,10 +109,10 @@ impl Reference {
         let matching = Matching::among([stored, experiment]);
         let known: HashSet<_> = stored.points.iter().map(|at| matching.key(at)).collect();
         let problem = if !experiment.points.iter().any(|at| known.contains(&matching.key(at))) {
-            comparison::refusal(Incomparable::NoCommonPoint([
+            comparison::refusal(Incomparable::NoCommonPoint(Box::new([
                 (self.name.clone(), stored.points[0].clone()),
                 ("this experiment".into(), experiment.points[0].clone()),
-            ]))
+            ])))
         } else if stored.baseline_phrase != experiment.baseline_phrase {
             Problem::new(
                 format!("{} has another baseline, {}", self.name, stored.baseline_phrase),

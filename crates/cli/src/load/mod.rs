@@ -1,20 +1,17 @@
 //! `hotcold load`: the client alone, against any HTTP server.
 
 mod report;
-mod target;
-mod workers;
 
 use std::os::unix::net::UnixStream;
 use std::time::Duration;
 
 use hotcold_analysis::verdict::Verdict;
 use hotcold_experiment::parameter::{Param, Point};
+use hotcold_load::{Outcome, Target, Task};
 use hotcold_model::value::{self, MAX_DURATION};
-use hotcold_model::{Context, Problem};
+use hotcold_model::{Context, Problem, text};
 use hotcold_report::verdict;
 use signal_hook::consts::{SIGINT, SIGTERM};
-use target::Target;
-use workers::{Outcome, Task};
 
 use crate::exit::Exit;
 use crate::{args, planning, terminal};
@@ -27,7 +24,22 @@ pub fn load(arguments: &args::LoadArgs) -> Result<(), Exit> {
     let duration = time("--duration", &arguments.duration, millisecond)?;
     let warmup = time("--warmup", &arguments.warmup, Duration::ZERO)?;
     let timeout = time("--timeout", &arguments.timeout, millisecond)?;
-    let target = Target::parse(arguments).map_err(Exit::bad_input)?;
+    let target = Target::parse(
+        &arguments.url,
+        &arguments.method,
+        &arguments.header,
+        arguments.unix_socket.clone(),
+    )
+    .map_err(Exit::bad_input)?;
+    let announce = || {
+        terminal::progress(&format!(
+            "{}: {} verified, {} hot, measuring for {}",
+            target.url,
+            text::counted(point.connections().into(), "connection"),
+            text::grouped(point.hot_count().into()),
+            text::duration(duration)
+        ));
+    };
 
     let signals = catch_signals().cannot("catch signals")?;
     let (load, workers) = (point.load(0, arguments.seed, warmup), point.clients() as usize);
@@ -38,12 +50,17 @@ pub fn load(arguments: &args::LoadArgs) -> Result<(), Exit> {
         duration,
         timeout,
         workers,
+        announce: &announce,
         signals: &signals,
     };
     let Outcome { measurement, replies, is_interrupted } =
         task.measure()?.ok_or_else(Exit::interrupted)?;
-    let outcome =
-        report::LoadResult { url: &target.url, point: &point, measurement: &measurement, replies };
+    let outcome = report::LoadResult {
+        url: target.url.as_str(),
+        point: &point,
+        measurement: &measurement,
+        replies,
+    };
     if arguments.json {
         outcome.print_json()
     } else {

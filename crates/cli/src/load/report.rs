@@ -8,14 +8,13 @@ use hotcold_model::wire::counts::Tally;
 use hotcold_model::{Problem, text};
 use hotcold_report::verdict;
 use serde_json::{Map, Value, json};
-use url::Url;
 
 use crate::terminal::{self, BOLD, say};
 
 const BAR_WIDTH: u64 = 40;
 
 pub struct LoadResult<'a> {
-    pub url: &'a Url,
+    pub url: &'a str,
     pub point: &'a Point,
     pub measurement: &'a Measurement,
     /// All successful replies, including those during warm-up and the verification of the pool. The
@@ -28,7 +27,7 @@ impl LoadResult<'_> {
         let (point, (verdict, reasons)) = (self.point, Verdict::of(self.measurement));
         let mut object = Map::new();
         let mut put = |name: &str, value: Value| _ = object.insert(name.to_owned(), value);
-        put("url", json!(self.url.as_str()));
+        put("url", json!(self.url));
         put("connections", json!(point.connections()));
         put("hot_count", json!(point.hot_count()));
         put("hot_ratio", json!(point.hot_ratio()));

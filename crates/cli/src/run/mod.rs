@@ -24,6 +24,7 @@ use hotcold_plot::Drawn;
 use hotcold_report::{explanation, verdict, warning};
 use hotcold_store::Writer;
 use hotcold_testbed::launcher::Launcher;
+use hotcold_testbed::sysctls::try_sysctls;
 use hotcold_testbed::testbeds::Testbeds;
 use progress::Meter;
 use resume::Unfinished;
@@ -183,6 +184,7 @@ fn prepare(
         resumed.or(writer.as_ref().map(Writer::directory)).or(scratch.as_ref().map(Scratch::path));
     let mut testbeds = spec.open(launcher, logs.unwrap_or(Path::new("")))?;
 
+    try_sysctls(&mut testbeds, &mut experiment)?.map_err(|it| Exit::mistake(&source, it))?;
     let mut plan = planning::plan(&source, &experiment, planning::catalogue_at(&testbeds))?;
     let Admission { programs, skipped } = admit(&mut testbeds, &mut plan, &experiment, is_gated)?;
     if arguments.profile {
@@ -241,7 +243,11 @@ fn wrap_up(writer: &Writer, manifest: &Manifest) -> Result<(Run, Vec<PathBuf>), 
     }
     let stories = explanation::within(&run);
     if manifest.is_profiled() {
-        hotcold_store::write_explanation(directory, stories.iter().map(|it| &it.explanation))?;
+        hotcold_store::write_explanation(
+            directory,
+            manifest,
+            stories.iter().map(|it| &it.explanation),
+        )?;
         hotcold_store::write_folded(directory, &run)?;
     }
     // The report is written even if a figure cannot be.

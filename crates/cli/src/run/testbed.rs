@@ -82,7 +82,8 @@ pub fn testbed_flags(
 /// The testbed limits to assume for the first plan, which finds mistakes before any host is
 /// contacted or any guest boots.
 pub fn first_limits(testbed_flags: &TestbedFlags) -> TestbedLimits {
-    TestbedLimits { is_guest: testbed_flags.guests() > 0, ..TestbedLimits::default() }
+    let (is_guest, is_loopback) = (testbed_flags.guests() > 0, testbed_flags.hosts.is_none());
+    TestbedLimits { is_guest, is_loopback, ..TestbedLimits::default() }
 }
 
 impl TestbedSpec {

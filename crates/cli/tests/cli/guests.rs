@@ -194,3 +194,21 @@ fn each_guest_is_profiled_with_its_own_symbols() {
     let marks = ["__fget_light", "fdget", "sock_poll"].map(only_in);
     assert_eq!(marks, [Some("reference"), Some("point"), None]);
 }
+
+#[test]
+#[ignore = "needs QEMU and Debian's cloud kernels"]
+fn a_guest_takes_any_sysctl_and_each_rig_runs_under_its_own_values() {
+    let desk = with_kernels(
+        "backend = 'epoll'\nserver_threads = 2\n[sysctl]\nvm.swappiness = 7\nnet.core.somaxconn = [1, 'default']",
+    );
+    desk.run(&["--kernel", "6.1", "--set", "repetitions=1", "--set", "connections=5"]).succeeds();
+    let values =
+        Vec::from_iter(desk.trials().iter().map(|it| it.number("sysctl.net.core.somaxconn")));
+    assert_eq!(values, [1.0, 4096.0]);
+    assert_eq!(desk.manifest()["hosts"][0]["swept_sysctls"]["vm.swappiness"]["7"], "7");
+
+    // The server cannot start while this is set, so the error shows that it was.
+    let sets = ["--set", "backend=uring", "--set", "sysctl.kernel.io_uring_disabled=0,2"];
+    let run = [&["run", "e.toml", "--kernel", "6.12", "--out", "off"][..], &sets].concat();
+    desk.hotcold(&run).fails(3, &["cannot use io_uring"]);
+}

@@ -280,3 +280,19 @@ fn the_server_host_is_profiled_and_the_clients_count_segments() {
         assert!((1.9..4.1).contains(&row.number("segments_per_request")), "{row:?}");
     }
 }
+
+#[test]
+#[ignore = "needs root, iproute2 and openssh"]
+fn threads_and_busy_polling_cross_the_network_but_sysctls_do_not() {
+    let cluster = Cluster::with(&format!("{BRIEF}{SMALL}"));
+    cluster.run(&["--set", "sysctl.net.core.somaxconn=300"]).fails(2, &["cannot reach"]);
+    let sets = ["backend=epoll,uring", "server_threads=2", "busy_poll=0,20us"];
+    let ended = cluster.run(&sets.map(|it| ["--set", it]).concat());
+    if !ended.stderr.contains("needs Linux 6.9") {
+        ended.succeeds();
+        assert_eq!(
+            cluster.desk.trials().iter().filter(|it| it.text("busy_poll_us") == "20").count(),
+            4
+        );
+    }
+}

@@ -15,6 +15,7 @@ mod load;
 mod method;
 mod mistakes;
 mod mock;
+mod named;
 #[cfg(target_os = "linux")]
 mod network;
 #[cfg(target_os = "linux")]
@@ -29,5 +30,7 @@ mod slurm;
 #[cfg(target_os = "linux")]
 mod stopping;
 mod support;
+#[cfg(target_os = "linux")]
+mod threads;
 mod typed;
 mod workers;

@@ -14,14 +14,14 @@ on_every_backend! {
 }
 
 /// With -D, our child process is hotcold itself, and strace exits when hotcold does.
-fn strace(log: &Path, flags: &[&str]) -> Command {
+pub fn strace(log: &Path, flags: &[&str]) -> Command {
     let mut command = Command::new("strace");
     command.args(["-D", "-f", "-o"]).arg(log).args(flags).arg(HOTCOLD);
     command
 }
 
 /// The system call that starts on this line of the log, named alike on every architecture.
-fn call(line: &str) -> Option<&str> {
+pub fn call(line: &str) -> Option<&str> {
     let name = line.split_whitespace().nth(1)?.split_once('(')?.0;
     Some(match name {
         "pselect6" => "select",

@@ -4,7 +4,7 @@ use std::io::Write;
 use std::net::TcpStream;
 use std::process::Command;
 
-use crate::server::{GET, HOTCOLD, Server, exchange};
+use crate::server::{GET, HOTCOLD, Server, exchange, kinds_of_sharing};
 
 const LIMIT: usize = 64;
 
@@ -13,9 +13,16 @@ on_every_backend! {
 }
 
 fn rests_and_then_accepts_again(backend: &str) {
+    rests(backend, &[]);
+    for kind in kinds_of_sharing(backend).iter().filter(|_| cfg!(target_os = "linux")) {
+        rests(backend, &["--threads", "2", "--sharing", kind.name()]);
+    }
+}
+
+fn rests(backend: &str, flags: &[&str]) {
     let mut limited = Command::new("sh");
     limited.args(["-c", &format!("ulimit -n {LIMIT} && exec \"$@\""), "sh", HOTCOLD]);
-    let server = Server::under(&mut limited, backend, &[]);
+    let server = Server::under(&mut limited, backend, flags);
     let first = server.verified_connection();
     let crowd: Vec<TcpStream> = (0..LIMIT).map(|_| server.connect()).collect();
     let mut queued = server.connect();

@@ -27,4 +27,6 @@ mod exhaustion;
 #[cfg(target_os = "linux")]
 mod footprint;
 mod server;
+#[cfg(target_os = "linux")]
+mod threads;
 mod tools;

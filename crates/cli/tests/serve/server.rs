@@ -9,7 +9,7 @@ pub const HOTCOLD: &str = env!("CARGO_BIN_EXE_hotcold");
 
 pub const GET: &[u8] = b"GET / HTTP/1.1\r\nHost: test\r\n\r\n";
 pub const BODY: &str = "abcdefghij";
-const REPLY: &str = "HTTP/1.1 200 OK\r\nContent-Length: 10\r\n\r\nabcdefghij";
+pub const REPLY: &str = "HTTP/1.1 200 OK\r\nContent-Length: 10\r\n\r\nabcdefghij";
 
 /// Turns a hang into a failure. No test comes near it.
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -32,6 +32,10 @@ pub fn backends() -> Vec<String> {
     hotcold_server::kinds().into_iter().map(|kind| kind.name).filter(runs).collect()
 }
 
+pub fn kinds_of_sharing(backend: &str) -> &'static [hotcold_model::choice::Sharing] {
+    hotcold_server::kinds().iter().find(|kind| kind.name == backend).unwrap().abilities.sharing
+}
+
 pub struct Server {
     pub child: Child,
     pub address: SocketAddr,
@@ -45,7 +49,7 @@ impl Server {
     /// The command must exec hotcold, so that killing the child stops the server.
     pub fn under(command: &mut Command, backend: &str, flags: &[&str]) -> Self {
         // Shown if the test fails.
-        println!("backend {backend}");
+        println!("backend {backend} {flags:?}");
         command.args(["serve", "--backend", backend, "--listen", "127.0.0.1:0"]);
         if !flags.contains(&"--response-bytes") {
             command.args(["--response-bytes", "10"]);

@@ -5,21 +5,27 @@ pub(crate) mod node;
 mod settings;
 pub mod source;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 
 pub use figures::FIGURE_KEYS;
-use hotcold_model::{Problem, value};
+use hotcold_model::{Problem, placeholder};
 use node::Node;
 pub use settings::{SETTINGS, Setting, Settings};
 use source::{Mistake, Origin, SourceText};
 
 use crate::figure::Figure;
+use crate::parameter::named::{SYSCTL, VARIABLE, canonical};
 use crate::parameter::{Param, Point};
+use crate::plan::serving::is_up_to_cores;
 
 /// The largest experiment file.
 pub const MAX_SOURCE_BYTES: usize = 1 << 20;
 
-const SECTIONS: [&str; 6] = ["baseline", "figure", "case", "server", "generator", "tool"];
+const SECTIONS: [&str; 8] =
+    ["baseline", "figure", "case", "server", "generator", "tool", SYSCTL, VARIABLE];
+
+/// The most sysctls and variables in one experiment.
+const MAX_NAMED: usize = 100;
 
 /// One parameter with the values to try.
 #[derive(Clone, Debug)]
@@ -90,7 +96,53 @@ impl Experiment {
         }
         experiment.use_own_generators();
         overrides.iter().try_for_each(|assignment| experiment.apply(assignment))?;
-        Ok(experiment)
+        experiment.check_named().map(|()| experiment)
+    }
+
+    /// Every sweep: the shared ones, those of the cases, and the baseline's values.
+    pub fn all_sweeps(&self) -> impl Iterator<Item = &Sweep> {
+        self.sweeps.iter().chain(self.cases.iter().flatten()).chain(&self.baseline)
+    }
+
+    /// Like [`Self::all_sweeps`].
+    pub fn all_sweeps_mut(&mut self) -> impl Iterator<Item = &mut Sweep> {
+        self.sweeps.iter_mut().chain(self.cases.iter_mut().flatten()).chain(&mut self.baseline)
+    }
+
+    /// Refuses variables that no command uses, and values that the CSV files could not tell apart.
+    fn check_named(&self) -> Result<(), Mistake> {
+        let mut seen: HashMap<Param, HashMap<String, &str>> = HashMap::new();
+        for Sweep { parameter, values } in self.all_sweeps().filter(|it| it.parameter.is_named()) {
+            let (name, origin) = (parameter.label(), &values[0].origin);
+            let mut commands = self.servers.values().chain(self.generators.values());
+            let is_variable = matches!(parameter, Param::Variable(_));
+            if !is_variable || !commands.any(|it| placeholder::uses(&it.words, name)) {
+                let unused = is_variable.then(|| {
+                    let remedy = format!(
+                        "put {{{name}}} in the command of a [server.NAME] or a [tool.NAME]"
+                    );
+                    Problem::new(format!("no command uses the variable `{name}`"), remedy)
+                });
+                node::in_wrong_section(name)
+                    .or(unused)
+                    .map_or(Ok(()), |it| Err(origin.blame(it)))?;
+            }
+            if seen.len() == MAX_NAMED && !seen.contains_key(parameter) {
+                let cause = format!("there are more than {MAX_NAMED} sysctls and variables");
+                return Err(origin.blame(Problem::new(cause, "use fewer")));
+            }
+            let spellings = seen.entry(*parameter).or_default();
+            for value in values.iter().filter(|_| is_variable) {
+                let stored = value.read(|typed| parameter.read(typed.trim()))?.to_string();
+                let first = *spellings.entry(stored).or_insert(&value.text);
+                if first != value.text {
+                    let cause =
+                        format!("the results could not tell {:?} from {first:?}", value.text);
+                    return Err(value.origin.blame(Problem::new(cause, "write both alike")));
+                }
+            }
+        }
+        Ok(())
     }
 
     /// A file that defines its own load tools sweeps all of them, unless it sets `generator`.
@@ -110,7 +162,7 @@ impl Experiment {
 
     /// Stores a setting or a baseline. For a parameter, returns its sweep for the caller to add.
     fn assign(&mut self, key: &SourceText, node: &Node) -> Result<Option<Sweep>, Mistake> {
-        if let Some(parameter) = Param::find(&key.text) {
+        if let Some(parameter) = key.read(Param::find)? {
             return sweep(parameter, node.values()?).map(Some);
         }
         if let Some(setting) = SETTINGS.iter().find(|setting| setting.key == key.text) {
@@ -139,8 +191,8 @@ impl Experiment {
                 "write KEY=VALUE, as in `--set hot=1%,5%`",
             ))
         })?;
-        let key = SourceText { text: value::key(key), origin: origin.clone() };
-        let node = Node::from_override(text, Param::find(&key.text).is_some(), &origin)?;
+        let key = SourceText { text: canonical(key), origin: origin.clone() };
+        let node = Node::from_override(text, key.read(Param::find)?.is_some(), &origin)?;
         if let Some(sweep) = self.assign(&key, &node)? {
             for sweeps in self.cases.iter_mut().chain([&mut self.sweeps]) {
                 sweeps.retain(|other| !sweep.parameter.replaces(other.parameter));
@@ -153,7 +205,7 @@ impl Experiment {
 
 fn sweep(parameter: Param, values: Vec<SourceText>) -> Result<Sweep, Mistake> {
     let mut scratch = Point::default();
-    for value in &values {
+    for value in values.iter().filter(|value| !is_up_to_cores(parameter, value)) {
         value.read(|typed| {
             parameter.set(&mut scratch, typed).map_err(|problem| problem.within(parameter.key()))
         })?;
@@ -177,7 +229,7 @@ fn sweeps(table: &Node) -> Result<Vec<Sweep>, Mistake> {
     for (key, node) in table.entries()? {
         let known = Param::settable().map(|parameter| parameter.key());
         let parameter =
-            Param::find(&key.text).ok_or_else(|| node::misplaced(&key, "parameter", known))?;
+            key.read(Param::find)?.ok_or_else(|| node::misplaced(&key, "parameter", known))?;
         add(&mut sweeps, sweep(parameter, node.values()?)?)?;
     }
     Ok(sweeps)

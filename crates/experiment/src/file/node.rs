@@ -2,13 +2,14 @@
 
 use std::collections::HashSet;
 
-use hotcold_model::{Problem, value};
+use hotcold_model::Problem;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
 use super::SETTINGS;
 use super::source::{Mistake, Origin, SourceText};
 use crate::parameter::Param;
+use crate::parameter::named::{SYSCTL, VARIABLE, canonical};
 
 pub(crate) struct Node {
     origin: Origin,
@@ -172,23 +173,40 @@ impl Node {
             return Err(self
                 .mistake("this takes a table", "write it as a [section], or as { key = value }"));
         };
-        let mut seen = HashSet::new();
-        match entries.iter().find(|(key, _)| !seen.insert(value::key(&key.text))) {
-            Some((key, _)) => Err(key
-                .origin
-                .blame(Problem::new(format!("`{}` is given twice", key.text), "keep one of them"))),
-            None => Ok(entries),
-        }
+        check_distinct(entries.iter().map(|(key, _)| key)).map(|()| &entries[..])
     }
 
-    /// A table's entries, with their keys in canonical spelling.
+    /// A table's entries, with their keys in canonical spelling. What lies in a table of sysctls or
+    /// variables is an entry too, with a dotted key.
     pub fn entries(&self) -> Result<Vec<(SourceText, &Node)>, Mistake> {
-        let spelt = |key: &SourceText| SourceText {
-            text: value::key(&key.text),
-            origin: key.origin.clone(),
-        };
-        Ok(self.names()?.iter().map(|(key, node)| (spelt(key), node)).collect())
+        let mut entries = Vec::new();
+        self.add_entries("", &mut entries)?;
+        check_distinct(entries.iter().map(|(key, _)| key)).map(|()| entries)
     }
+
+    fn add_entries<'a>(
+        &'a self,
+        prefix: &str,
+        entries: &mut Vec<(SourceText, &'a Node)>,
+    ) -> Result<(), Mistake> {
+        for (key, node) in self.names()? {
+            let text = canonical(&format!("{prefix}{}", key.text.trim()));
+            let is_section = [SYSCTL, VARIABLE].contains(&text.as_str());
+            match is_section || (!prefix.is_empty() && node.is_table()) {
+                true => node.add_entries(&(text + "."), entries)?,
+                false => entries.push((SourceText { text, origin: key.origin.clone() }, node)),
+            }
+        }
+        Ok(())
+    }
+}
+
+fn check_distinct<'a>(mut keys: impl Iterator<Item = &'a SourceText>) -> Result<(), Mistake> {
+    let mut seen = HashSet::new();
+    keys.find(|key| !seen.insert(canonical(&key.text))).map_or(Ok(()), |key| {
+        let cause = format!("`{}` is given twice", key.text);
+        Err(key.origin.blame(Problem::new(cause, "keep one of them")))
+    })
 }
 
 fn unquoted(text: &str) -> &str {
@@ -206,16 +224,19 @@ pub(super) fn misplaced<'a>(
     kind: &str,
     known: impl IntoIterator<Item = &'a str>,
 ) -> Mistake {
-    let name = key.text.as_str();
+    key.origin
+        .blame(in_wrong_section(&key.text).unwrap_or(Problem::unknown(kind, &key.text, known)))
+}
+
+/// The error for a key that belongs at the top of the file, if this is one.
+pub(crate) fn in_wrong_section(name: &str) -> Option<Problem> {
     let is_top_level = name == "baseline"
-        || Param::find(name).is_some()
+        || Param::settable().any(|param| param.key() == name)
         || SETTINGS.iter().any(|setting| setting.key == name);
-    key.origin.blame(if is_top_level {
+    is_top_level.then(|| {
         Problem::new(
             format!("`{name}` does not belong in this section"),
             "move it above the first [section] of the file",
         )
-    } else {
-        Problem::unknown(kind, name, known)
     })
 }

@@ -1,6 +1,7 @@
 //! What a declaration can say about a parameter.
 
 use hotcold_model::Problem;
+use hotcold_model::catalogue::ServerKind;
 use hotcold_model::cell::Cell;
 
 /// What a parameter belongs to.
@@ -25,16 +26,50 @@ pub enum Requirement {
     OpenLoop,
     /// hotcold's own client.
     OwnClient,
+    /// A server that can be told how many threads to use.
+    Threads,
+    /// More than one thread, in a server whose sharing hotcold chooses.
+    SeveralThreads,
+    /// A wait call with a limit on events.
+    EventLimit,
+    /// A built-in event loop.
+    EventLoop,
+    /// A mechanism that can have the kernel poll the network card.
+    BusyPolling,
+    /// A command that has the variable's placeholder.
+    UsedByCommand,
 }
 
 impl Requirement {
+    /// Whether this server, with so many threads, does its part in meeting the requirement.
+    pub fn is_met_by(self, server: &ServerKind, threads: u32) -> bool {
+        match self {
+            Self::BuiltInServer => server.built_in,
+            Self::SizedReplies => server.sizes_replies,
+            Self::Threads => server.abilities.threads,
+            Self::SeveralThreads => threads > 1 && !server.abilities.sharing.is_empty(),
+            Self::EventLimit => server.abilities.max_events,
+            Self::EventLoop => server.abilities.spins,
+            Self::BusyPolling => server.abilities.busy_poll,
+            Self::OpenLoop | Self::OwnClient | Self::UsedByCommand => true,
+        }
+    }
+
     /// What a user has to add to an experiment to meet the requirement.
-    pub(crate) fn phrase(self) -> &'static str {
+    pub fn phrase(self) -> &'static str {
         match self {
             Self::BuiltInServer => "a built-in backend such as \"epoll\"",
             Self::SizedReplies => "a server whose command takes {response_bytes}",
             Self::OpenLoop => "a `rate`",
             Self::OwnClient => "hotcold's own client as the `generator`",
+            Self::Threads => "a server that can be told its threads",
+            Self::SeveralThreads => {
+                "`server_threads` above 1, in a built-in backend or a real server"
+            }
+            Self::EventLimit => "a backend on epoll or kqueue",
+            Self::EventLoop => "a built-in backend other than \"threads\"",
+            Self::BusyPolling => "a backend on epoll or io_uring",
+            Self::UsedByCommand => "a command that uses it",
         }
     }
 }
@@ -68,6 +103,7 @@ pub(super) struct Description {
     pub describes_pool: bool,
     pub sizes_pool: bool,
     pub is_restated: bool,
+    pub is_default_if_empty: bool,
     pub caption_rank: Option<u8>,
     pub axis_rank: Option<u8>,
 }
@@ -94,6 +130,7 @@ pub(super) const fn load(label: &'static str) -> Description {
         describes_pool: false,
         sizes_pool: false,
         is_restated: false,
+        is_default_if_empty: false,
         caption_rank: None,
         axis_rank: None,
     }
@@ -110,7 +147,8 @@ impl Description {
         Self { column: Some(name), ..self }
     }
 
-    /// The value to assume in runs stored before the parameter existed, if not the default.
+    /// The value to assume in runs stored before the parameter existed, if not the default. Empty
+    /// text stands for an empty cell.
     pub const fn formerly(self, typed: &'static str) -> Self {
         Self { former_default: Some(typed), ..self }
     }
@@ -142,6 +180,12 @@ impl Description {
     /// Marks the parameter as redundant with `hot_count`, so it is ignored when matching workloads.
     pub const fn restated(self) -> Self {
         Self { is_restated: true, ..self }
+    }
+
+    /// When workloads are matched, an empty cell equals the default. Runs that were stored before
+    /// the parameter existed have the default even where it does not apply.
+    pub const fn default_if_empty(self) -> Self {
+        Self { is_default_if_empty: true, ..self }
     }
 
     /// Every caption states this parameter, even at its default. Lower ranks come first.

@@ -2,24 +2,31 @@
 //! the reference page all follow from the declarations.
 
 mod description;
+pub mod named;
 mod param;
 mod point;
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use description::{Description, derived, load, rig};
 pub use description::{Requirement, Scope};
 use hotcold_model::cell::Cell;
-use hotcold_model::choice::{Arrivals, Hot, Placement, Rotation, Transport, Wait};
+use hotcold_model::choice::{Arrivals, Hot, Placement, Rotation, Sharing, Transport, Wait};
 use hotcold_model::value::{MAX_CONNECTIONS, unless};
 use hotcold_model::{Problem, text, value};
-use serde::{Deserialize, Serialize};
 
 /// The largest body that a server is asked for.
 pub const MAX_RESPONSE_BYTES: u32 = 64 << 20;
 
 /// The most processes on either side of one rig.
 pub const MAX_WORKERS: u32 = 1024;
+
+/// The most events that one wait may be allowed to return.
+const MAX_EVENTS: u32 = 1 << 20;
+
+/// An idle rig polls for this long at most, which is less than the next rig's warm-up.
+const MAX_BUSY_POLL: Duration = Duration::from_millis(20);
 
 /// How a point states the size of its pool.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -54,17 +61,33 @@ macro_rules! parameters {
         )+ }
     ) => {
         /// A parameter of a point. Users set most of them, and the last few are derived.
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-        #[serde(rename_all = "snake_case")]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
         pub enum Param {
             $(#[doc = $help] $variant,)+
             $(#[doc = $pool_help] $pool,)+
             $(#[doc = $derived_help] $derived,)+
+            /// A setting of the kernel. It holds its whole key, `sysctl.NAME`.
+            Sysctl(&'static str),
+            /// A value for a placeholder in the user's commands. It holds its key, `variable.NAME`.
+            Variable(&'static str),
         }
 
+        /// Numbers the parameters that every experiment has.
+        enum Index { $($variant,)+ $($pool,)+ $($derived,)+ }
+
         impl Param {
-            /// Every parameter, in the order of the CSV columns.
+            /// The parameters that every experiment has, in the order of the CSV columns.
             pub const ALL: &[Self] = &[$(Self::$variant,)+ $(Self::$pool,)+ $(Self::$derived,)+];
+
+            /// Its place in [`Self::ALL`]. A sysctl or a variable has none.
+            pub(crate) fn index(self) -> Option<usize> {
+                match self {
+                    $(Self::$variant => Some(Index::$variant as usize),)+
+                    $(Self::$pool => Some(Index::$pool as usize),)+
+                    $(Self::$derived => Some(Index::$derived as usize),)+
+                    Self::Sysctl(_) | Self::Variable(_) => None,
+                }
+            }
 
             /// Reads a typed value into a point.
             pub fn set(self, point: &mut Point, typed: &str) -> Result<(), Problem> {
@@ -72,6 +95,9 @@ macro_rules! parameters {
                     $(Self::$variant => ($parse)(typed).map(|value| point.$field = value),)+
                     $(Self::$pool => $set(point, typed),)+
                     $(Self::$derived)|+ => Err(Problem::new(format!("`{self}` cannot be set"), "")),
+                    Self::Sysctl(_) | Self::Variable(_) => {
+                        named::read(self, typed).map(|value| _ = point.named.insert(self, value))
+                    }
                 }
             }
 
@@ -81,6 +107,9 @@ macro_rules! parameters {
                     $(Self::$variant => point.$field.clone().into(),)+
                     $(Self::$pool => $pool_cell(point).into(),)+
                     $(Self::$derived => $derived_cell(point).into(),)+
+                    Self::Sysctl(_) | Self::Variable(_) => {
+                        point.named.get(&self).map_or(Cell::Missing, |value| named::cell(value))
+                    }
                 }
             }
         }
@@ -102,6 +131,8 @@ macro_rules! parameters {
         pub struct Point {
             /// Set by `connections` or by `cold`.
             pub pool: Pool,
+            /// The sysctls and variables that it sets.
+            pub named: BTreeMap<Param, String>,
             $(#[doc = $help] pub $field: $type,)+
         }
 
@@ -109,6 +140,7 @@ macro_rules! parameters {
             fn default() -> Self {
                 Self {
                     pool: Pool::Connections(2000),
+                    named: BTreeMap::new(),
                     $($field: ($parse)($default).expect("a default is a valid value"),)+
                 }
             }
@@ -167,13 +199,30 @@ parameters! {
         /// Server processes. Each has its own address and an even share of the pool.
         ServerWorkers, server_workers: u32 = "1", |typed| value::count(typed, 1..=MAX_WORKERS),
             rig("Server workers").phrase_by(|cell| counted(cell, "server worker"));
-        /// Client processes, or `"auto"` for enough to fit the descriptor limit, with the same number on each client host.
+        /// Client processes, or `"auto"` for enough to fit the descriptor limit and to keep the server's threads busy, with the same number on each client host.
         ClientWorkers, client_workers: Option<u32> = "auto",
             |typed| unless("auto", typed, |typed| value::count(typed, 1..=MAX_WORKERS)),
             rig("Client workers").phrase_by(|cell| counted(cell, "client worker")).formerly("1");
         /// How hotcold's client waits for replies: `"sleep"`, `"spin"`, or `"auto"` to spin where it has a core to itself.
         ClientWait, client_wait: Option<Wait> = "auto", |typed| unless("auto", typed, Wait::parse),
-            load("Client's wait").phrase_by(waiting_client).formerly("sleep"), where OwnClient;
+            load("Client's wait").phrase_by(|cell| waiting(cell, "client")).formerly("sleep"), where OwnClient;
+        /// Threads of one server process, or the workers of a real server. `"1..cores"` sweeps up to the cores of the server's machine.
+        ServerThreads, server_threads: Option<u32> = "1", |typed| value::count(typed, 1..=MAX_WORKERS).map(Some),
+            rig("Server threads").phrase_by(|cell| counted(cell, "thread")).default_if_empty().as_axis(6), where Threads;
+        /// How several threads divide the connections: `"reuseport"`, `"listener"`, `"exclusive"`, `"handoff"` or `"queue"`.
+        Sharing, sharing: Option<Sharing> = "reuseport", |typed| Sharing::parse(typed).map(Some),
+            rig("Sharing").phrase("{} sharing").when_empty("no sharing").formerly(""), where SeveralThreads;
+        /// The most events that one wait returns. Backends on epoll and kqueue only.
+        MaxEvents, max_events: Option<u32> = "1024", |typed| value::count(typed, 1..=MAX_EVENTS).map(Some),
+            rig("Most events per wait").phrase_by(|cell| format!("up to {} per wait", counted(cell, "event")))
+                .default_if_empty(), where EventLimit;
+        /// How a built-in event loop waits: `"sleep"`, or `"spin"` with a zero timeout. `uring` then also has an SQPOLL thread.
+        ServerWait, server_wait: Option<Wait> = "sleep", |typed| Wait::parse(typed).map(Some),
+            rig("Server's wait").phrase_by(|cell| waiting(cell, "server")).default_if_empty(), where EventLoop;
+        /// How long the kernel polls the network card before a wait sleeps. Backends on epoll and io_uring, under `--hosts`.
+        BusyPoll, busy_poll: Option<Duration> = "0", |typed| busy_poll(typed).map(Some),
+            rig("Busy polling (µs)").column("busy_poll_us").phrase("{} µs of busy polling").default_if_empty(),
+            where BusyPolling;
     }
     pool {
         /// The pool's size, hot connections included.
@@ -224,6 +273,16 @@ fn hot_share(cell: &Cell) -> String {
     format!("{} hot", text::percent(cell.number().unwrap_or_default()))
 }
 
-fn waiting_client(cell: &Cell) -> String {
-    if *cell == Wait::Spin.into() { "spinning client" } else { "sleeping client" }.into()
+fn waiting(cell: &Cell, side: &str) -> String {
+    format!("{} {side}", if *cell == Wait::Spin.into() { "spinning" } else { "sleeping" })
+}
+
+fn busy_poll(typed: &str) -> Result<Duration, Problem> {
+    match value::duration(typed, Duration::ZERO..=MAX_BUSY_POLL)? {
+        time if time.subsec_nanos() % 1000 == 0 => Ok(time),
+        _ => Err(Problem::new(
+            "the kernel takes whole microseconds",
+            "write a time such as \"50us\"",
+        )),
+    }
 }

@@ -4,16 +4,21 @@ use std::fmt::{self, Display};
 
 use hotcold_model::cell::Cell;
 use hotcold_model::{Problem, text};
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 use super::description::{Description, Wording};
-use super::{DESCRIPTIONS, Param, Point, Requirement, Scope};
+use super::{DESCRIPTIONS, Param, Point, Requirement, Scope, named};
 
 impl Param {
     fn description(self) -> &'static Description {
-        &DESCRIPTIONS[self as usize]
+        match (self.index(), self) {
+            (Some(index), _) => &DESCRIPTIONS[index],
+            (None, Self::Sysctl(_)) => &named::OF_SYSCTL,
+            (None, _) => &named::OF_VARIABLE,
+        }
     }
 
-    /// Every parameter, in the order of the CSV columns.
+    /// The parameters that every experiment has, in the order of the CSV columns.
     pub fn all() -> impl Iterator<Item = Self> + Clone {
         Self::ALL.iter().copied()
     }
@@ -23,14 +28,24 @@ impl Param {
         Self::all().filter(|param| param.scope() != Scope::Derived)
     }
 
-    /// The parameter that an experiment sets with this key.
-    pub fn find(key: &str) -> Option<Self> {
-        Self::settable().find(|param| param.key() == key)
+    /// The parameter that an experiment sets with this canonical key. Fails for a sysctl or a
+    /// variable whose name cannot be.
+    pub fn find(key: &str) -> Result<Option<Self>, Problem> {
+        let fixed = Self::settable().find(|param| param.key() == key);
+        fixed.map(Ok).or_else(|| named::parse(key)).transpose()
+    }
+
+    /// Whether it is a sysctl or a variable.
+    pub fn is_named(self) -> bool {
+        self.index().is_none()
     }
 
     /// Its key in experiment files.
     pub fn key(self) -> &'static str {
-        self.description().key
+        match self {
+            Self::Sysctl(key) | Self::Variable(key) => key,
+            _ => self.description().key,
+        }
     }
 
     /// Its column in CSV files.
@@ -38,9 +53,9 @@ impl Param {
         self.description().column.unwrap_or(self.key())
     }
 
-    /// The title of an axis.
+    /// The title of an axis. For a sysctl or a variable, that is its name.
     pub fn label(self) -> &'static str {
-        self.description().label
+        self.key().split_once('.').map_or(self.description().label, |(_, name)| name)
     }
 
     /// What it means.
@@ -65,7 +80,7 @@ impl Param {
 
     /// Whether the parameter applies only to some servers.
     pub fn is_of_some_servers(self) -> bool {
-        matches!(self.requirement(), Some(Requirement::BuiltInServer | Requirement::SizedReplies))
+        !matches!(self.requirement(), None | Some(Requirement::OpenLoop | Requirement::OwnClient))
     }
 
     /// Whether the value is chosen to suit the machine, unless the experiment sets it.
@@ -86,6 +101,11 @@ impl Param {
     /// Whether it is needed to tell two workloads apart. `hot` is not, since `hot_count` does that.
     pub fn is_workload(self) -> bool {
         !self.description().is_restated
+    }
+
+    /// Whether an empty cell matches its default.
+    pub(crate) fn is_default_if_empty(self) -> bool {
+        self.description().is_default_if_empty
     }
 
     /// Its position among the parameters that every caption states, if it is one of them.
@@ -116,6 +136,7 @@ impl Param {
     /// Its value in a run that was stored before the parameter existed.
     pub(crate) fn former_cell(self) -> Cell {
         match self.description().former_default {
+            Some("") => Cell::Missing,
             Some(typed) => self.read(typed).expect("a former default is a valid value"),
             None => self.cell(&Point::default()),
         }
@@ -125,8 +146,14 @@ impl Param {
     pub fn phrase(self, cell: &Cell) -> String {
         let Description { wording, when_empty, .. } = *self.description();
         let shown = cell.number().map_or_else(|| cell.to_string(), text::rounded);
+        let name = self.key().rsplit('.').next().unwrap_or_default();
         match wording {
+            _ if *cell == Cell::Missing && matches!(self, Self::Sysctl(_)) => {
+                format!("{name} unset")
+            }
             _ if *cell == Cell::Missing => when_empty.map_or(format!("no {self}"), str::to_owned),
+            _ if *cell == "".into() => format!("empty {name}"),
+            _ if self.is_named() => format!("{name} {cell}"),
             Wording::KeyThenValue => format!("{self} {shown}"),
             Wording::Template(template) => template.replace("{}", &shown),
             Wording::Function(phrase) => phrase(cell),
@@ -137,6 +164,21 @@ impl Param {
 impl Display for Param {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(self.key())
+    }
+}
+
+impl Serialize for Param {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(self.key())
+    }
+}
+
+impl<'de> Deserialize<'de> for Param {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let key = String::deserialize(deserializer)?;
+        let found =
+            Self::all().find(|param| param.key() == key).or(Self::find(&key).ok().flatten());
+        found.ok_or_else(|| de::Error::custom(format!("unknown parameter `{key}`")))
     }
 }
 

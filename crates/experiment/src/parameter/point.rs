@@ -1,14 +1,16 @@
 //! What follows from a point's values.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use hotcold_model::Problem;
-use hotcold_model::catalogue::BLOCKING;
+use hotcold_model::catalogue::{BLOCKING, SQPOLL_BACKEND};
 use hotcold_model::choice::{Hot, Wait};
 use hotcold_model::wire::load::Load;
 use hotcold_model::wire::server::Behaviour;
+use hotcold_model::wire::sysctl::Sysctls;
 
-use super::{Point, Pool};
+use super::{Param, Point, Pool};
 
 impl Point {
     /// The pool's size.
@@ -42,7 +44,39 @@ impl Point {
             response_bytes: self.response_bytes.unwrap_or(0),
             work: self.work.unwrap_or_default(),
             open_files: self.open_files.unwrap_or(0),
+            threads: self.threads(),
+            sharing: self.sharing.filter(|_| self.threads() > 1),
+            max_events: self.max_events.unwrap_or(0),
+            spins: self.server_wait == Some(Wait::Spin),
+            busy_poll: self.busy_poll.unwrap_or_default(),
+            cores: Vec::new(),
         }
+    }
+
+    /// The threads that serve in one server process.
+    pub fn threads(&self) -> u32 {
+        self.server_threads.unwrap_or(1)
+    }
+
+    /// The cores that one process of this server wants: one for each thread, and each SQPOLL thread.
+    pub fn cores_wanted(&self, server: &str) -> u32 {
+        let has_sqpoll = server == SQPOLL_BACKEND && self.server_wait == Some(Wait::Spin);
+        self.threads() * if has_sqpoll { 2 } else { 1 }
+    }
+
+    /// The sysctls that it sets, by name.
+    pub fn sysctls(&self) -> Sysctls {
+        self.by_name(|param| matches!(param, Param::Sysctl(_)))
+    }
+
+    /// Its variables, by name.
+    pub fn variables(&self) -> BTreeMap<String, String> {
+        self.by_name(|param| matches!(param, Param::Variable(_)))
+    }
+
+    fn by_name(&self, is_wanted: fn(&Param) -> bool) -> BTreeMap<String, String> {
+        let wanted = self.named.iter().filter(|(param, _)| is_wanted(param));
+        wanted.map(|(param, value)| (param.label().into(), value.clone())).collect()
     }
 
     /// What this point asks of the client.

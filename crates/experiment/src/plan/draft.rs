@@ -39,6 +39,11 @@ impl<'a> Draft<'a> {
         written.map_or(&Origin::Default, |(_, value)| &value.origin).blame(problem)
     }
 
+    /// Whether the user wrote this key.
+    pub fn has(&self, key: Param) -> bool {
+        self.given.iter().any(|(parameter, _)| *parameter == key)
+    }
+
     pub fn is_control(&self) -> bool {
         value::word(&self.point.backend) == CONTROL
     }

@@ -3,9 +3,10 @@
 mod draft;
 mod planned;
 mod resolve;
+pub mod serving;
 pub mod workers;
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use draft::{Draft, expand};
 use hotcold_model::catalogue::{CONTROL, Catalogue, NATIVE, ServerKind};
@@ -35,6 +36,7 @@ pub struct Plan {
 impl Plan {
     /// Expands and checks an experiment. The catalogue includes the experiment's own programs.
     pub fn new(experiment: &Experiment, catalogue: &Catalogue) -> Result<Self, Mistake> {
+        let experiment = &serving::with_cores(experiment, catalogue.limits.server_cores);
         let default_backends = [backends(&["select", "poll", NATIVE])];
         let drafts = expand(experiment, &default_backends)?;
         let reference = [backends(&[&reference_backend(experiment, &drafts, catalogue)?])];
@@ -47,7 +49,8 @@ impl Plan {
             let is_control = draft.is_control();
             let base = if is_control { draft.with_all(&reference)? } else { draft.clone() }
                 .with_all(baseline)?;
-            let mut planned = resolve(if is_control { &base } else { draft }, catalogue)?;
+            let mut planned =
+                resolve(if is_control { &base } else { draft }, experiment, catalogue)?;
             if is_control {
                 planned.point.backend = CONTROL.into();
             }
@@ -58,8 +61,9 @@ impl Plan {
         }
         let swept = swept(&drafts, &points);
         for (planned, base) in points.iter_mut().zip(&baselines) {
-            let index =
-                resolve(base, catalogue).ok().and_then(|base| indices.get(&workload(&base.point)));
+            let index = resolve(base, experiment, catalogue)
+                .ok()
+                .and_then(|base| indices.get(&workload(&base.point)));
             planned.baseline =
                 *index.ok_or_else(|| unmeasured(baseline, &planned.point, &swept))?;
         }
@@ -147,15 +151,16 @@ fn reference_backend(
 /// The parameters that the user varied and that still differ between the points.
 fn swept(drafts: &[Draft<'_>], points: &[Planned]) -> Vec<Param> {
     let is_swept = |parameter: &Param| {
-        let written =
-            drafts.iter().any(|draft| draft.given.iter().any(|(given, _)| given == parameter));
+        let written = drafts.iter().any(|draft| draft.has(*parameter));
         let asked: HashSet<Cell> =
             drafts.iter().map(|draft| parameter.cell(&draft.point)).collect();
         let kept: HashSet<Cell> =
             points.iter().map(|planned| parameter.cell(&planned.point)).collect();
         written && asked.len() > 1 && kept.len() > 1
     };
-    Param::settable().filter(is_swept).collect()
+    let named =
+        BTreeSet::from_iter(drafts.iter().flat_map(|draft| draft.point.named.keys().copied()));
+    Param::settable().chain(named).filter(is_swept).collect()
 }
 
 fn unmeasured(baseline: &[Sweep], point: &Point, swept: &[Param]) -> Mistake {

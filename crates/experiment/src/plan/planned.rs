@@ -27,10 +27,15 @@ impl Planned {
         self.point.work.is_some()
     }
 
+    /// The cores that one server process wants.
+    pub fn cores_wanted(&self) -> u32 {
+        self.point.cores_wanted(&self.server)
+    }
+
     /// The server to start.
     pub fn server_spec(&self, experiment: &Experiment) -> ProgramSpec {
         let command = experiment.servers.get(&self.server).map(|command| command.words.clone());
-        ProgramSpec { name: self.server.clone(), command }
+        ProgramSpec { name: self.server.clone(), command, variables: self.point.variables() }
     }
 
     /// The generator to start.
@@ -39,6 +44,7 @@ impl Planned {
         ProgramSpec {
             command: experiment.generators.get(&name).map(|command| command.words.clone()),
             name,
+            variables: self.point.variables(),
         }
     }
 
@@ -46,7 +52,7 @@ impl Planned {
     pub fn rig(&self) -> impl Eq + Hash + use<> {
         let of_rig = Param::all().filter(|param| param.scope() == Scope::Rig);
         let cells: Vec<Cell> = of_rig.map(|param| param.cell(&self.point)).collect();
-        (cells, self.server.clone(), self.external, self.pool_size())
+        (cells, self.point.named.clone(), self.server.clone(), self.external, self.pool_size())
     }
 
     /// The size of hotcold's own pool. An external load tool opens the hot connections itself.

@@ -1,13 +1,16 @@
 //! Turns a point as it was written into one that can run, or says why it cannot.
 
+use std::collections::BTreeSet;
+
 use hotcold_model::catalogue::{Catalogue, GeneratorKind, ServerKind};
 use hotcold_model::cell::Cell;
 use hotcold_model::choice::{Placement, Rotation, Transport};
-use hotcold_model::{Problem, text};
+use hotcold_model::{Problem, placeholder, text};
 
 use super::draft::Draft;
 use super::planned::Planned;
-use super::workers;
+use super::{serving, workers};
+use crate::file::Experiment;
 use crate::file::source::Mistake;
 use crate::parameter::{Param, Point, Requirement};
 
@@ -22,7 +25,11 @@ pub(super) fn server_of<'c>(
 
 /// Normalises the names, clears the parameters that do not apply, and refuses combinations that
 /// cannot run.
-pub(super) fn resolve(draft: &Draft<'_>, catalogue: &Catalogue) -> Result<Planned, Mistake> {
+pub(super) fn resolve(
+    draft: &Draft<'_>,
+    experiment: &Experiment,
+    catalogue: &Catalogue,
+) -> Result<Planned, Mistake> {
     let server = server_of(draft, catalogue)?;
     let generator = catalogue
         .generator(&draft.point.generator)
@@ -35,12 +42,20 @@ pub(super) fn resolve(draft: &Draft<'_>, catalogue: &Catalogue) -> Result<Planne
         generator: generator.name.clone(),
         ..draft.point.clone()
     };
-    let has_rate = point.rate.is_some();
-    let is_met = |requirement| match requirement {
-        Requirement::BuiltInServer => server.built_in,
-        Requirement::SizedReplies => server.sizes_replies,
+    serving::settle(&mut point, draft.has(Param::Sharing), server, &catalogue.limits)
+        .map_err(|(key, problem)| draft.blame(&[key], problem))?;
+    let commands =
+        [experiment.servers.get(&server.name), experiment.generators.get(&generator.name)];
+    point.named.retain(|param, _| {
+        let mut commands = commands.iter().flatten();
+        matches!(param, Param::Sysctl(_))
+            || commands.any(|it| placeholder::uses(&it.words, param.label()))
+    });
+    let (has_rate, threads) = (point.rate.is_some(), point.threads());
+    let is_met = |requirement: Requirement| match requirement {
         Requirement::OpenLoop => has_rate,
         Requirement::OwnClient => !generator.external,
+        _ => requirement.is_met_by(server, threads),
     };
     if generator.external {
         // An external tool opens its own connections after the pool, and uses only those.
@@ -49,9 +64,9 @@ pub(super) fn resolve(draft: &Draft<'_>, catalogue: &Catalogue) -> Result<Planne
     let mut planned =
         Planned { point, server: server.name.clone(), external: generator.external, baseline: 0 };
     let (pool, limits) = (planned.pool_size(), &catalogue.limits);
-    let automatic = workers::automatic_clients(&planned.point, pool, limits);
+    let automatic = workers::automatic_clients(&planned, limits);
     planned.point.client_workers.get_or_insert(automatic);
-    let wait = planned.point.client_wait.unwrap_or(workers::automatic_wait(&planned.point, limits));
+    let wait = planned.point.client_wait.unwrap_or(workers::automatic_wait(&planned, limits));
     planned.point.client_wait = Some(wait);
     planned.point.keep_applicable(is_met);
     workers::check_testbed_limits(&planned.point, server, generator, limits)
@@ -71,7 +86,6 @@ fn check_support(
         Err(draft.blame(&[key, Param::Generator, Param::Backend], Problem::new(cause, remedy)))
     };
     let (tool, transport) = (&generator.name, point.transport);
-    let written = |key: Param| draft.given.iter().any(|(parameter, _)| *parameter == key);
     if !server.transports.contains(&transport) {
         return refuse(Param::Transport, format!("{} cannot serve over {transport}", server.name));
     }
@@ -114,13 +128,13 @@ fn check_support(
             return refuse(key, "pipes have no connect to measure".into());
         }
     }
-    if generator.external && written(Param::Rotation) && point.rotation != Rotation::Never {
+    if generator.external && draft.has(Param::Rotation) && point.rotation != Rotation::Never {
         return refuse(
             Param::Rotation,
             format!("{tool} uses only its own connections, so its rotation is \"never\""),
         );
     }
-    if generator.external && written(Param::Placement) && point.placement != Placement::Last {
+    if generator.external && draft.has(Param::Placement) && point.placement != Placement::Last {
         return refuse(
             Param::Placement,
             format!("{tool} connects after the cold pool, so its placement is \"last\""),
@@ -136,23 +150,23 @@ pub(super) fn check_something_applies(
     points: &[Planned],
 ) -> Result<(), Mistake> {
     let default = Point::default();
-    for (key, requirement) in Param::all().filter_map(|key| Some((key, key.requirement()?))) {
+    let named =
+        BTreeSet::from_iter(drafts.iter().flat_map(|draft| draft.point.named.keys().copied()));
+    for (key, requirement) in
+        Param::all().chain(named).filter_map(|key| Some((key, key.requirement()?)))
+    {
         let (cell, need) = (|point: &Point| key.cell(point), requirement.phrase());
         let asking = drafts.iter().find(|draft| cell(&draft.point) != cell(&default));
         if let Some(draft) =
             asking.filter(|_| points.iter().all(|planned| cell(&planned.point) == Cell::Missing))
         {
             let cause = format!("`{key}` applies to no point of this experiment");
-            return Err(draft.blame(
-                &[key],
-                Problem::new(
-                    cause,
-                    format!(
-                        "it needs {need}; add that, or set it back with `--set {key}={}`",
-                        key.default_text()
-                    ),
-                ),
-            ));
+            let undo = match key.is_named() {
+                true => "remove it".into(),
+                false => format!("set it back with `--set {key}={}`", key.default_text()),
+            };
+            let remedy = format!("it needs {need}; add that, or {undo}");
+            return Err(draft.blame(&[key], Problem::new(cause, remedy)));
         }
     }
     Ok(())

@@ -6,10 +6,11 @@ use hotcold_model::text::{counted, grouped};
 use hotcold_model::wire::load::SPARE_DESCRIPTORS;
 use hotcold_model::{Problem, share};
 
+use super::Planned;
 use crate::parameter::{MAX_WORKERS, Param, Point};
 
 /// A problem, with the key to blame for it.
-pub(crate) type Refusal = (Param, Problem);
+pub type Refusal = (Param, Problem);
 
 /// The fewest processes that can hold this pool. Each may open `descriptors`, and needs `others` of
 /// those for other purposes.
@@ -25,19 +26,34 @@ pub fn descriptors(point: &Point, pool: u32, workers: u32) -> u64 {
         + SPARE_DESCRIPTORS
 }
 
-/// Enough clients for the descriptor limit, and equally many on each client host.
-pub(crate) fn automatic_clients(point: &Point, pool: u32, limits: &TestbedLimits) -> u32 {
+/// The cores that the servers want among those that the clients can use.
+fn cores_for_servers(planned: &Planned, limits: &TestbedLimits) -> u32 {
+    if limits.shares_cores { planned.point.server_workers * planned.cores_wanted() } else { 0 }
+}
+
+/// Enough clients for the descriptor limit, and equally many on each client host. A server with
+/// several threads gets a client for each, as far as its threads leave cores free.
+pub(crate) fn automatic_clients(planned: &Planned, limits: &TestbedLimits) -> u32 {
+    let (point, pool) = (&planned.point, planned.pool_size());
     // If no count fits the limit, the later check of the plan against the machines reports it.
-    let least = needed(point, pool, limits.client_descriptors, 0).unwrap_or(1);
+    let mut least = needed(point, pool, limits.client_descriptors, 0).unwrap_or(1);
+    if point.threads() > 1 && !planned.external && point.generator != BLOCKING {
+        let free = limits.client_cores.saturating_sub(cores_for_servers(planned, limits));
+        least = least.max(free.min(point.server_workers * point.threads()).min(MAX_WORKERS));
+    }
     let hosts = if point.generator == BLOCKING { 1 } else { limits.client_hosts.max(1) };
     least.next_multiple_of(hosts).min(pool.max(1))
 }
 
 /// Clients spin if each has a core to itself. Servers and clients are assigned cores alternately.
 /// So by the time every client has a core, the servers hold at most as many as the clients.
-pub(crate) fn automatic_wait(point: &Point, limits: &TestbedLimits) -> Wait {
-    let taken = if limits.shares_cores { point.server_workers.min(point.clients()) } else { 0 };
-    if point.clients() + taken <= limits.client_cores { Wait::Spin } else { Wait::Sleep }
+pub(crate) fn automatic_wait(planned: &Planned, limits: &TestbedLimits) -> Wait {
+    let clients = planned.point.clients();
+    if clients + cores_for_servers(planned, limits).min(clients) <= limits.client_cores {
+        Wait::Spin
+    } else {
+        Wait::Sleep
+    }
 }
 
 /// Refuses counts of workers that would change the workload.

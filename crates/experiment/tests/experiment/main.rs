@@ -3,12 +3,13 @@
 mod planning;
 mod reference;
 mod testbeds;
+mod threads;
 
 use hotcold_experiment::file::Experiment;
 use hotcold_experiment::file::source::Mistake;
 use hotcold_experiment::plan::Plan;
-use hotcold_model::catalogue::{Catalogue, GeneratorKind, ServerKind, TestbedLimits};
-use hotcold_model::choice::Transport;
+use hotcold_model::catalogue::{Abilities, Catalogue, GeneratorKind, ServerKind, TestbedLimits};
+use hotcold_model::choice::{Sharing, Transport};
 
 fn plan(source: &str, overrides: &[&str]) -> Result<Plan, Mistake> {
     plan_on(TestbedLimits::default(), source, overrides)
@@ -22,6 +23,12 @@ fn plan_on(limits: TestbedLimits, source: &str, overrides: &[&str]) -> Result<Pl
         takes_host: true,
         sizes_replies: true,
         transports: transports(),
+        abilities: Abilities {
+            threads: true,
+            sharing: Sharing::ALL,
+            max_events: name == "epoll",
+            ..Abilities::default()
+        },
     };
     let generator = GeneratorKind {
         name: "hotcold".into(),

@@ -4,21 +4,19 @@ use std::time::{Duration, Instant};
 
 use hotcold_experiment::metric::Metric;
 use hotcold_model::Problem;
-use hotcold_model::wire::counts::Usage;
+use hotcold_model::wire::counts::{Usage, per};
 use hotcold_model::wire::load::Load;
 use hotcold_model::wire::profile::{Profile, ProfileSpec, Subjects};
-use hotcold_model::wire::server::ProgramSpec;
+use hotcold_model::wire::server::{LoopMode, ProgramSpec};
 use hotcold_testbed::machine::Machine;
 
 use super::Rig;
 use super::worker_group::WorkerGroup;
+use crate::schedule::aside::MARGIN;
 
 /// About 4 kHz, and in step with no timer. An emulated processor takes far longer over a sample.
 const PERIOD: Duration = Duration::from_micros(251);
 const EMULATED_PERIOD: Duration = Duration::from_micros(1009);
-
-/// The load goes on for this long after the sampling should have ended.
-const MARGIN: Duration = Duration::from_millis(5);
 
 /// The clients keep these slices apart from those of any trial.
 const ASIDE: usize = usize::MAX / 2;
@@ -52,7 +50,7 @@ impl Rig {
         };
         let (profile, outcome) = machine.profile(spec, || self.run_aside(aside))?;
         let profile = Profile {
-            server_cpu: outcome.server.cpu().filter(|_| !outcome.server.is_incomplete()),
+            server_cpu: outcome.server.whole_cpu().filter(|_| !outcome.server.is_incomplete()),
             requests_per_s: Some(outcome.requests_per_s),
             ..profile
         };
@@ -62,13 +60,32 @@ impl Rig {
 
     /// Reads the processor's counters for a trial.
     pub fn count_cycles(&mut self, machine: &mut Machine, aside: &Aside) -> Result<(), Problem> {
-        // The counters cover a whole slice, so the rig warms up in an earlier one.
-        self.run_aside(&Aside { length: Duration::ZERO, ..aside.clone() })?;
-        let warm = Aside { load: Load { warmup: Duration::ZERO, ..aside.load }, ..aside.clone() };
+        let warm = self.warmed(aside)?;
         let (counts, outcome) = machine.count(self.subjects(), || self.run_aside(&warm))?;
         self.accounts.entry(aside.load.id).or_default().counters.processor =
             counts.map(|count| Some(count? as f64 / outcome.requests));
         Ok(())
+    }
+
+    /// Counts a trial's wake-ups.
+    pub fn count_wakeups(&mut self, _: &mut Machine, aside: &Aside) -> Result<(), Problem> {
+        let warm = self.warmed(aside)?;
+        let before = self.set_mode(LoopMode { counts_wakeups: true, ..self.mode })?;
+        self.run_aside(&warm)?;
+        let used = self.set_mode(LoopMode { counts_wakeups: false, ..self.mode })? - before;
+        self.accounts.entry(aside.load.id).or_default().counters.wakeups =
+            per(used.wakeups, used.requests).zip(per(used.empty_wakeups, used.requests));
+        Ok(())
+    }
+
+    /// Counters cover a whole slice, so the rig warms up in an earlier one. A tool cannot: it makes
+    /// new connections each time.
+    fn warmed(&mut self, aside: &Aside) -> Result<Aside, Problem> {
+        if aside.tool.is_some() {
+            return Ok(aside.clone());
+        }
+        self.run_aside(&Aside { length: Duration::ZERO, ..aside.clone() })?;
+        Ok(Aside { load: Load { warmup: Duration::ZERO, ..aside.load }, ..aside.clone() })
     }
 
     fn run_aside(&mut self, Aside { load, tool, length }: &Aside) -> Result<Outcome, Problem> {
@@ -95,6 +112,7 @@ impl Rig {
 
     fn subjects(&self) -> Subjects {
         let local = |group: &WorkerGroup| -> Vec<u32> {
+            // Only servers have several threads, and all of those are on one machine.
             let workers = group.workers.iter().zip(&group.assignments);
             workers.filter(|(_, at)| at.machine == 0).map(|(worker, _)| worker.pid).collect()
         };

@@ -49,6 +49,11 @@ impl Rig {
         Ok(())
     }
 
+    /// The connects that were dropped in the rig's network namespace, if it has one of its own.
+    pub fn own_overflows(&mut self) -> Result<Option<u64>, Problem> {
+        if self.has_namespace { Ok(self.counts()?.servers[0].listen_overflows) } else { Ok(None) }
+    }
+
     pub(super) fn is_tcp(&self) -> bool {
         matches!(self.pools[0].routes[0].to, Address::Tcp(_))
     }

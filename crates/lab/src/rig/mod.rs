@@ -14,6 +14,8 @@ mod counting;
 mod liveness;
 mod opening;
 pub mod snapshot;
+mod starting;
+mod threads;
 mod tool;
 mod worker_group;
 
@@ -21,22 +23,21 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use hotcold_experiment::file::Experiment;
 use hotcold_experiment::measurement::{Counters, Measurement, Opening};
-use hotcold_experiment::plan::Planned;
+use hotcold_model::Problem;
 use hotcold_model::wire::counts::{PoolReport, Tally, Usage};
-use hotcold_model::wire::load::{Load, Measured, PoolSpec, Request, Settled, VERIFY_WIDTH, Window};
-use hotcold_model::wire::message::{Answer, Order, Role};
+use hotcold_model::wire::load::{Load, Measured, PoolSpec, Settled, Window};
+use hotcold_model::wire::message::{Answer, Order};
 use hotcold_model::wire::profile::Profile;
-use hotcold_model::wire::server::{Address, Listening, ServerSpec};
+use hotcold_model::wire::server::{Behaviour, LoopMode};
 use hotcold_model::wire::yardstick::{Reading, YardstickCores};
-use hotcold_model::{Problem, share};
 use hotcold_testbed::testbed::Testbed;
 use hotcold_testbed::unpack;
 use liveness::Losses;
+use snapshot::CpuTime;
 use worker_group::{Clock, WorkerGroup};
 
-use crate::layout::{self, CoreAssignment, Layout};
+use crate::layout::{self, CoreAssignment};
 
 /// With several clients, a window is scheduled at least this far ahead.
 const LEAST_NOTICE: Duration = Duration::from_millis(1);
@@ -68,10 +69,15 @@ pub struct Rig {
     clients: WorkerGroup,
     servers: WorkerGroup,
     is_built_in: bool,
+    pub has_event_loop: bool,
+    behaviour: Behaviour,
+    mode: LoopMode,
+    has_namespace: bool,
     /// Whether the server can be sampled during a window without disturbing the measurement. That
-    /// is true only of a single, local, built-in server.
+    /// is true only of a single, local, built-in server with one thread.
     samples_in_window: bool,
     shares_core: bool,
+    oversubscribed: Option<(usize, usize)>,
     yardstick_cores: YardstickCores,
     /// The CPU time that the yardsticks have used on each of those cores.
     yardstick_cpu_ns: u64,
@@ -90,74 +96,6 @@ pub struct Rig {
 }
 
 impl Rig {
-    /// Starts the workers for points that share a rig. The pool is not open yet.
-    pub fn start(
-        testbed: &Testbed,
-        experiment: &Experiment,
-        points: &[&Planned],
-    ) -> Result<Self, Problem> {
-        let (planned, point, timeout) = (points[0], &points[0].point, experiment.settings.timeout);
-        let (layout, behaviour) = (Layout::on(testbed, planned), point.behaviour());
-        let hot = points.iter().map(|planned| planned.point.hot_count()).max().unwrap_or(1);
-        let mut servers =
-            WorkerGroup::start(testbed, Role::Server, &layout.servers, &point.backend)?;
-        // A server reads orders only between requests, so allow for the time that requests take.
-        servers
-            .workers
-            .iter_mut()
-            .for_each(|server| server.silence_timeout += timeout + behaviour.work * hot);
-        let spec = |number: usize| ServerSpec {
-            backend: planned.server_spec(experiment),
-            behaviour: behaviour.clone(),
-            transport: point.transport,
-            ip: testbed.address,
-            ports: layout.ports,
-            connections: share::of(point.connections(), layout.servers.len(), number),
-            hot,
-        };
-        let listening: Vec<Listening> =
-            unpack_all!(servers.ask_all(|number| Order::Serve(spec(number))), Listening(it) => it)?;
-
-        let addresses: Vec<&[Address]> =
-            listening.iter().map(|server| &server.addresses[..]).collect();
-        let (size, clients) = (planned.pool_size(), layout.clients.len());
-        let pool = |number: usize| PoolSpec {
-            routes: layout.routes(&addresses, size, number),
-            least_width: share::of(hot, clients, number),
-            width: (VERIFY_WIDTH * point.server_workers / point.clients()).clamp(1, VERIFY_WIDTH),
-            request: Request::get(listening[0].target.clone()),
-            connections: share::of(size, clients, number),
-            holds_cold: points.iter().any(|planned| planned.point.cold_count() > 0),
-            timeout,
-        };
-        let beside_first_client = &layout.clients[..usize::from(planned.external)];
-        Ok(Self {
-            generator: WorkerGroup::start(
-                testbed,
-                Role::Generator,
-                beside_first_client,
-                &point.backend,
-            )?,
-            clients: WorkerGroup::start(testbed, Role::Client, &layout.clients, &point.backend)?,
-            servers,
-            is_built_in: planned.is_built_in(),
-            samples_in_window: planned.is_built_in()
-                && listening.len() == 1
-                && !testbed.machines[0].launcher.is_far(),
-            shares_core: layout.shares_core,
-            yardstick_cores: layout.yardstick_cores(),
-            yardstick_cpu_ns: 0,
-            counting_cpu_ns: 0,
-            pools: (0..clients).map(pool).collect(),
-            configuration: listening[0].configuration.clone(),
-            accounts: HashMap::new(),
-            opening: Opening::default(),
-            report: PoolReport::default(),
-            is_given_up: false,
-            hides_cpu_time: false,
-        })
-    }
-
     /// A load, divided among the clients.
     pub fn parts(&self, load: &Load) -> Vec<Load> {
         (0..self.pools.len()).map(|client| load.part(self.pools.len(), client)).collect()
@@ -166,6 +104,7 @@ impl Rig {
     /// Starts each client's part of a load and lets it settle. Returns the longest exchange time of
     /// any client, and the pauses of the client that saw the most pause time.
     fn settle(&mut self, parts: &[Load]) -> Result<Settled, Problem> {
+        self.set_spinning(true)?;
         let settled = self.clients.ask_all(|number| Order::Start(parts[number].clone()));
         let settled = unpack_all!(settled, Settled(it) => it)?;
         let pauses = settled.iter().map(|it| it.pauses).max_by_key(|pauses| pauses.total_ns);
@@ -179,7 +118,9 @@ impl Rig {
             return Ok(None);
         }
         let settled = self.settle(parts)?;
-        if stop(&mut self.clients, &active(parts))? {
+        let has_timeouts = stop(&mut self.clients, &active(parts))?;
+        self.set_spinning(false)?;
+        if has_timeouts {
             self.await_recovery()?;
         }
         self.servers.sample().map(|_| settled.exchange)
@@ -198,6 +139,7 @@ impl Rig {
         let (before, measured) =
             self.sample_then(|clients| measure(clients, &active, &clocks, window))?;
         let (after, has_timeouts) = self.sample_then(|clients| stop(clients, &active))?;
+        self.set_spinning(false)?;
 
         let account = self.accounts.entry(parts[0].id).or_default();
         account.servers.resize(after.len(), Usage::default());
@@ -255,23 +197,22 @@ impl Rig {
         Ok((early.map_or_else(|| self.servers.hear_samples(), Ok)?, outcome))
     }
 
-    /// The core assignment of each worker and of the yardsticks, and its CPU time so far.
-    pub fn cpu_ns(&mut self) -> Result<Vec<(CoreAssignment, u64)>, Problem> {
+    /// The CPU time so far of each thread of the workers, and of the yardsticks.
+    pub fn cpu_ns(&mut self) -> Result<Vec<CpuTime>, Problem> {
         let server = self.servers.assignments[0];
         let client =
             self.yardstick_cores.client.map(|it| CoreAssignment { core: Some(it), ..server });
-        let mut all: Vec<_> =
-            [server].into_iter().chain(client).map(|core| (core, self.yardstick_cpu_ns)).collect();
-        all.push((server, self.counting_cpu_ns));
-        for group in [&mut self.generator, &mut self.servers, &mut self.clients] {
-            let used = group.sample()?;
-            all.extend(
-                group
-                    .assignments
-                    .iter()
-                    .zip(used)
-                    .map(|(assignment, usage)| (*assignment, usage.cpu_ns)),
-            );
+        let pinned = |on: CoreAssignment, ns: u64| CpuTime { on, ns, roams: false };
+        let mut all = Vec::from_iter(
+            [server].into_iter().chain(client).map(|on| pinned(on, self.yardstick_cpu_ns)),
+        );
+        all.push(pinned(server, self.counting_cpu_ns));
+        let roams = !self.is_built_in && self.behaviour.threads > 1;
+        for (group, roams) in
+            [(&mut self.generator, false), (&mut self.servers, roams), (&mut self.clients, false)]
+        {
+            let used = group.sample()?.into_iter().zip(&group.assignments);
+            all.extend(used.map(|(usage, on)| CpuTime { on: *on, ns: usage.cpu_ns, roams }));
         }
         Ok(all)
     }
@@ -326,6 +267,8 @@ impl Rig {
             ),
             client_cores: layout::cores(&assignments, &used),
             shared_core: self.shares_core,
+            oversubscribed: self.oversubscribed,
+            thread_requests: self.thread_requests(&servers),
             yardsticks,
             ..Measurement::default()
         })

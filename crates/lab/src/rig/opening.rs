@@ -4,6 +4,7 @@
 use std::time::{Duration, Instant};
 
 use hotcold_experiment::measurement::Opening;
+use hotcold_model::wire::counts::Usage;
 use hotcold_model::wire::message::Order;
 use hotcold_model::{Problem, share, text};
 use hotcold_testbed::testbed::Testbed;
@@ -49,8 +50,9 @@ impl Rig {
     fn answered(&mut self, expected: u32) -> Result<Vec<u64>, Problem> {
         let began = Instant::now();
         loop {
-            let counts: Vec<u64> =
-                self.servers.sample()?.iter().map(|usage| usage.requests).collect();
+            let threads = self.servers.sample()?;
+            let workers = threads.chunks(threads.len() / self.servers.workers.len());
+            let counts = Vec::from_iter(workers.map(|it| Usage::together(it).requests));
             if counts.iter().sum::<u64>() >= expected.into() || began.elapsed() > COUNTING_LIMIT {
                 return Ok(counts);
             }

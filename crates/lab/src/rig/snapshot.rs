@@ -10,12 +10,21 @@ use hotcold_testbed::testbed::Testbed;
 use crate::layout::CoreAssignment;
 use crate::rig::Rig;
 
+/// The CPU time that one thread has used so far.
+#[derive(Clone, Copy)]
+pub struct CpuTime {
+    pub on: CoreAssignment,
+    pub ns: u64,
+    /// Whether it may run on any of its server's cores, as the threads of an external server do.
+    pub roams: bool,
+}
+
 /// Each machine's activity counters and each worker's CPU time, at one moment.
 pub struct Snapshot {
     /// CPU throttling on the machine that runs QEMU, which a guest cannot see.
     hypervisor: Option<Throttling>,
     machines: BTreeMap<usize, Activity>,
-    workers: Vec<(CoreAssignment, u64)>,
+    workers: Vec<CpuTime>,
 }
 
 impl Snapshot {
@@ -23,8 +32,7 @@ impl Snapshot {
         testbed: &mut Testbed,
         rigs: impl Iterator<Item = &'a mut Rig>,
     ) -> Result<Self, Problem> {
-        let workers: Vec<Vec<(CoreAssignment, u64)>> =
-            rigs.map(Rig::cpu_ns).collect::<Result<_, _>>()?;
+        let workers: Vec<Vec<CpuTime>> = rigs.map(Rig::cpu_ns).collect::<Result<_, _>>()?;
         let hypervisor = testbed.boot_spec.as_ref().and_then(|_| hotcold_sys::host::throttling());
         let machines = testbed.machines.iter_mut().enumerate();
         let machines = machines.map(|(index, machine)| Ok((index, machine.activity()?)));
@@ -35,19 +43,13 @@ impl Snapshot {
     /// The noise on the noisiest of the workers' cores, since an earlier snapshot of the same rigs.
     pub fn noise_since(&self, before: &Self) -> Option<Noise> {
         let on = |(kernel_id, activity): (&usize, &Activity)| {
-            let pairs = self
-                .workers
-                .iter()
-                .zip(&before.workers)
-                .filter(|((assignment, _), _)| assignment.kernel_id == *kernel_id);
-            let ours = pairs.map(|((assignment, after_ns), (_, before_ns))| {
-                Some((assignment.core?, after_ns.saturating_sub(*before_ns)))
-            });
-            Noise::between(
-                &before.machines[kernel_id],
-                activity,
-                &ours.collect::<Option<Vec<_>>>()?,
-            )
+            let used = |roams: bool| -> Option<Vec<(usize, u64)>> {
+                let pairs = self.workers.iter().zip(&before.workers);
+                let pairs =
+                    pairs.filter(|(it, _)| it.on.kernel_id == *kernel_id && it.roams == roams);
+                pairs.map(|(it, was)| Some((it.on.core?, it.ns.saturating_sub(was.ns)))).collect()
+            };
+            Noise::between(&before.machines[kernel_id], activity, &used(false)?, &used(true)?)
         };
         self.machines.iter().filter_map(on).reduce(Noise::worse)
     }

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use hotcold_experiment::metric::Metric;
 use hotcold_model::Problem;
+use hotcold_model::wire::counts::Usage;
 use hotcold_model::wire::load::{Generation, Load};
 use hotcold_model::wire::message::{Answer, Order};
 use hotcold_model::wire::server::ProgramSpec;
@@ -30,23 +31,27 @@ impl Rig {
         load: Load,
         duration: Duration,
     ) -> Result<(), Problem> {
-        let (id, before) = (load.id, self.servers.sample()?[0]);
+        let (id, before) = (load.id, self.servers.sample()?);
         let generated = self.run_tool(tool, load, duration);
-        let mut used = self.servers.sample()?[0] - before;
+        let after = self.servers.sample()?;
+        let mut threads = Vec::from_iter(after.into_iter().zip(before).map(|(it, was)| it - was));
         let reported = unpack!(generated, Generated(metrics) => metrics)?;
         let seconds = reported.get(Metric::MeasuredS.name()).copied().filter(|it| *it > 0.0);
         // Leave out the time in which the tool started and wrote its report: the server was idle.
-        if let Some(seconds) = seconds {
+        for (seconds, used) in threads.iter_mut().filter_map(|it| Some((seconds?, it))) {
             let idle_ns = used.wall_ns.saturating_sub((seconds * 1e9) as u64);
             (used.wall_ns, used.wait_ns) =
                 (used.wall_ns - idle_ns, used.wait_ns.saturating_sub(idle_ns));
+            let spun_ns = used.spin_ns.min(idle_ns);
+            (used.cpu_ns, used.spin_ns) =
+                (used.cpu_ns.saturating_sub(spun_ns), used.spin_ns - spun_ns);
         }
-        let requests = match used.requests {
+        let requests = match Usage::together(&threads).requests {
             0 => reported[Metric::RequestsPerS.name()] * seconds.unwrap_or(duration.as_secs_f64()),
             counted => counted as f64,
         };
         let account = Account {
-            servers: vec![used],
+            servers: threads,
             reported,
             tool_duration: duration,
             tool_requests: Some(requests),
@@ -62,16 +67,18 @@ impl Rig {
         load: Load,
         duration: Duration,
     ) -> Result<Answer, Problem> {
+        self.set_spinning(true)?;
         let (pool, worker) = (&self.pools[0], &mut self.generator.workers[0]);
         let (address, target) = (pool.routes[0].to.clone(), pool.request.target.clone());
         let timeout = pool.timeout;
-        worker.ask(&Order::Generate(Generation {
+        let generated = worker.ask(&Order::Generate(Generation {
             generator,
             address,
             target,
             load,
             duration,
             timeout,
-        }))
+        }))?;
+        self.set_spinning(false).map(|()| generated)
     }
 }

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use hotcold_model::Problem;
 use hotcold_model::wire::counts::Usage;
 use hotcold_model::wire::message::{Answer, Order, Role};
+use hotcold_model::wire::sysctl::Namespace;
 use hotcold_testbed::testbed::Testbed;
 use hotcold_testbed::unpack;
 use hotcold_testbed::worker::Worker;
@@ -34,23 +35,26 @@ impl Clock {
 
 pub struct WorkerGroup {
     pub workers: Vec<Worker>,
+    /// One for each thread, as in the samples.
     pub assignments: Vec<CoreAssignment>,
     clocks: Vec<Clock>,
 }
 
 impl WorkerGroup {
-    /// Starts one worker for each core assignment. `of` names the rig in errors.
+    /// Starts one worker for each so many `threads` of the core assignments. `of` names the rig in
+    /// errors.
     pub fn start(
         testbed: &Testbed,
         role: Role,
         assignments: &[CoreAssignment],
+        threads: usize,
         of: &str,
     ) -> Result<Self, Problem> {
         let mut group =
             Self { workers: Vec::new(), assignments: assignments.to_vec(), clocks: Vec::new() };
-        for (assignment, number) in assignments.iter().zip(1..) {
-            let which = if assignments.len() > 1 {
-                format!(" {number} of {}", assignments.len())
+        for (assignment, number) in assignments.iter().step_by(threads).zip(1..) {
+            let which = if assignments.len() > threads {
+                format!(" {number} of {}", assignments.len() / threads)
             } else {
                 String::new()
             };
@@ -64,6 +68,17 @@ impl WorkerGroup {
         }
         group.workers.iter_mut().try_for_each(Worker::greet)?;
         Ok(group)
+    }
+
+    /// Moves the workers into a network namespace. A new one becomes that of the first worker.
+    pub fn enter(&mut self, namespace: &mut Namespace) -> Result<(), Problem> {
+        for worker in &mut self.workers {
+            unpack!(worker.ask(&Order::Enter(namespace.clone())), Sysctls(it) => it)??;
+            if let Namespace::New(_) = namespace {
+                *namespace = Namespace::Of(worker.pid);
+            }
+        }
+        Ok(())
     }
 
     pub fn all(&self) -> Vec<usize> {
@@ -94,10 +109,14 @@ impl WorkerGroup {
     }
 
     pub fn hear_samples(&mut self) -> Result<Vec<Usage>, Problem> {
-        self.workers
-            .iter_mut()
-            .map(|worker| unpack!(worker.hear(), Usage(usage) => usage))
-            .collect()
+        let mut threads = Vec::new();
+        for worker in &mut self.workers {
+            match worker.hear()? {
+                Answer::Threads(several) => threads.extend(several),
+                one => threads.push(unpack!(Ok(one), Usage(usage) => usage)?),
+            }
+        }
+        Ok(threads)
     }
 
     /// Reads each worker's clock a few times, and keeps the reading with the shortest round trip.

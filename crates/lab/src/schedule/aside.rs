@@ -2,6 +2,9 @@
 
 use std::time::Duration;
 
+use hotcold_experiment::file::Experiment;
+use hotcold_experiment::plan::{Plan, Planned};
+
 /// Profiles, with their warm-ups, add this share to the time that the trials took.
 pub const PROFILE_SHARE: f64 = 0.33;
 
@@ -20,4 +23,26 @@ pub const REWARMING: Duration = Duration::from_millis(15);
 /// How long to sample a trial with a window of this length, if `available` is its part of the time.
 pub fn profile_length(available: Duration, window: Duration) -> Duration {
     available.max(window / 4).min(LONGEST_PROFILE)
+}
+
+/// The load goes on for this long after the sampling should have ended.
+pub const MARGIN: Duration = Duration::from_millis(5);
+
+/// wrk and ab run only for whole seconds.
+pub fn takes_whole_seconds(experiment: &Experiment, planned: &Planned) -> bool {
+    planned.external && !experiment.generators.contains_key(&planned.point.generator)
+}
+
+/// Lengthens a slice so that, with its warm-up, it fills whole seconds.
+pub fn filling_seconds(warming: Duration, length: Duration) -> Duration {
+    let around = warming + MARGIN;
+    Duration::from_secs_f64((around + length).as_secs_f64().ceil()) - around
+}
+
+/// The slice in which wake-ups are counted is this many times shorter than the trial.
+pub const WAKEUP_DIVISOR: u32 = 4;
+
+/// Wake-ups are counted only if some server has several threads, and then for all points.
+pub fn counts_wakeups(plan: &Plan) -> bool {
+    plan.points.iter().any(|planned| planned.point.threads() > 1)
 }

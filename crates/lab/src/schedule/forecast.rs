@@ -23,15 +23,14 @@ pub fn batch(experiment: &Experiment, plan: &Plan, batch: &Batch, host: &Host) -
         REQUEST
     };
     let request = |planned: &Planned| bare + planned.point.work.unwrap_or_default();
-    let rigs = batch.rigs(plan);
+    let (rigs, counts_wakeups) = (batch.rigs(plan), aside::counts_wakeups(plan));
     let trial = |planned: &Planned| {
         let exchange = request(planned) * planned.point.hot_count();
         let points_on_rig = (batch.points().count() / rigs.len()) as u32;
         let pace = Pace { point: &planned.point, exchange, points_on_rig };
         let slices =
             if slices::is_one_piece(planned) { 1 } else { slices::count(settings, [pace]) };
-        let is_tool =
-            planned.external && !experiment.generators.contains_key(&planned.point.generator);
+        let is_tool = aside::takes_whole_seconds(experiment, planned);
         let duration = if is_tool {
             Duration::from_secs_f64(settings.duration.as_secs_f64().ceil())
         } else {
@@ -41,9 +40,15 @@ pub fn batch(experiment: &Experiment, plan: &Plan, batch: &Batch, host: &Host) -
         let measuring = settings.warmup + duration + each.saturating_mul(slices + 1);
         let warming = pace.warming() / points_on_rig;
         let available = measuring.mul_f64(aside::PROFILE_SHARE).saturating_sub(warming);
-        let (profiling, counting) =
-            (warming + aside::profile_length(available, duration), warming + aside::COUNTING);
+        let lengths = [
+            aside::profile_length(available, duration),
+            aside::COUNTING,
+            duration / aside::WAKEUP_DIVISOR,
+        ];
+        let [profiling, counting, waking] = lengths
+            .map(|it| warming + if is_tool { aside::filling_seconds(warming, it) } else { it });
         measuring
+            + waking * u32::from(counts_wakeups && planned.point.server_wait.is_some())
             + profiling * u32::from(host.profiling.is_some())
             + counting * u32::from(host.has_counters)
     };

@@ -43,10 +43,13 @@ impl Need {
         let side = |workers: u32| Self::holding(planned, pool, workers);
         let replies =
             u64::from(point.server_workers) * u64::from(point.response_bytes.unwrap_or(0));
-        let bytes = stack_bytes(&planned.server) * u64::from(pool) + replies;
+        // Each process of apache-event has threads for the whole pool.
+        let stacks = u64::from(pool)
+            * if planned.server == "apache-event" { point.threads().into() } else { 1 };
+        let bytes = stack_bytes(&planned.server) * stacks + replies;
         let files = u64::from(point.server_workers) * u64::from(point.open_files.unwrap_or(0));
         [
-            side(point.server_workers).and(Self { bytes, files, connections: 0 }),
+            side(point.server_workers * point.threads()).and(Self { bytes, files, connections: 0 }),
             side(point.clients()),
         ]
     }

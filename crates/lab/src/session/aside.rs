@@ -1,4 +1,4 @@
-//! After a session's trials, the slices for their profiles and for the processor's counters.
+//! After a session's trials, the slices for their profiles, wake-ups and processor counters.
 
 use std::time::{Duration, Instant};
 
@@ -12,13 +12,24 @@ use crate::rig::aside::Aside;
 use crate::schedule::aside::{self, PROFILE_SHARE};
 
 impl Session<'_> {
-    /// Does nothing where neither applies. The trials have taken `spent` in all.
+    /// Does nothing where none applies. The trials have taken `spent` in all.
     pub(super) fn slices_aside(&mut self, spent: Duration) -> Result<(), Problem> {
         let turns = self.turns_aside();
         for (spot, warming) in turns.iter().copied() {
             if self.testbeds[spot.0].server().has_counters {
                 let length = self.paces[&spot].window(aside::COUNTING, 1);
                 self.run_aside(spot, warming, length, Rig::count_cycles)?;
+            }
+        }
+        let Task { experiment, plan, .. } = self.task;
+        for (spot, warming) in turns.iter().copied().filter(|_| aside::counts_wakeups(plan)) {
+            // macOS does not count a thread's sleeps.
+            if self.member(self.rig_id(spot)).rig.has_event_loop
+                && self.testbeds[spot.0].server().system != "Darwin"
+            {
+                let length = self.paces[&spot]
+                    .window(experiment.settings.duration / aside::WAKEUP_DIVISOR, 1);
+                self.run_aside(spot, warming, length, Rig::count_wakeups)?;
             }
         }
         let deadline = Instant::now() + spent.mul_f64(PROFILE_SHARE);
@@ -28,7 +39,7 @@ impl Session<'_> {
                 let warmings = rest.iter().map(|(_, warming)| *warming).sum();
                 let left =
                     deadline.saturating_duration_since(Instant::now()).saturating_sub(warmings);
-                let window = self.paces[&spot].window(self.task.experiment.settings.duration, 1);
+                let window = self.paces[&spot].window(experiment.settings.duration, 1);
                 let length = aside::profile_length(left / rest.len() as u32, window);
                 self.run_aside(spot, warming, length, Rig::profile)?;
             }
@@ -72,11 +83,15 @@ impl Session<'_> {
     ) -> Result<(), Problem> {
         let (planned, id) = (&self.task.plan.points[index], self.rig_id(spot));
         let tool = planned.external.then(|| planned.generator_spec(self.task.experiment));
+        let length = match aside::takes_whole_seconds(self.task.experiment, planned) {
+            true => aside::filling_seconds(warming, length),
+            false => length,
+        };
         let aside = Aside { load: self.load(index, warming), tool, length };
         let member = self.members.get_mut(&id).expect("every point of the session has its rig");
         if !member.rig.takes(index) {
             return Ok(());
         }
-        member.awake(|rig| step(rig, &mut self.testbeds[testbed].machines[0], &aside))
+        member.awake(&mut self.testbeds[testbed], |rig, on| step(rig, &mut on.machines[0], &aside))
     }
 }

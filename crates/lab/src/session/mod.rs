@@ -125,7 +125,9 @@ impl<'a> Session<'a> {
         }
         let after = self.snapshots()?;
         self.slices_aside(began.elapsed())?;
-        self.members.values_mut().try_for_each(|member| member.awake(Rig::verify))?;
+        for (id, member) in &mut self.members {
+            member.awake(&mut self.testbeds[id.0], |rig, _| rig.verify())?;
+        }
 
         // CPU time that a server hides would pass for that of other processes.
         let hiding = self.members.iter().filter(|(_, member)| member.rig.hides_cpu_time);
@@ -143,7 +145,8 @@ impl<'a> Session<'a> {
                 noise: noise.or_else(|| after[testbed].noise_since(&before[testbed])).map(known),
                 are_others_unknown,
                 throttling: after[testbed].throttling_since(&before[testbed]),
-                listen_overflows: after[testbed].overflows_since(&at_start[testbed]),
+                listen_overflows: (self.member(id).rig.own_overflows()?)
+                    .or(after[testbed].overflows_since(&at_start[testbed])),
                 stray_pause: self.stray_pauses.get(&spot).copied(),
                 ..self.member(id).rig.measurement(index)?
             };
@@ -167,6 +170,8 @@ impl<'a> Session<'a> {
         order.shuffle(self.rng);
         for id @ (testbed, number) in order.iter().copied() {
             let planned = rigs[&number][0];
+            let sysctls = planned.point.sysctls();
+            self.testbeds[testbed].switch_sysctls(&sysctls)?;
             let mut rig = Rig::start(&self.testbeds[testbed], experiment, &rigs[&number])?;
             if let Some(configuration) = &rig.configuration {
                 writer.keep_configuration(&planned.server, number, configuration)?;
@@ -177,12 +182,14 @@ impl<'a> Session<'a> {
             }
             let takes_turns = !planned.is_built_in() && !self.habits.is_alone(planned);
             let watch = takes_turns.then(Watch::default);
-            self.members
-                .insert(id, Member { rig, server: planned.server.clone(), isolation, watch });
+            self.members.insert(
+                id,
+                Member { rig, server: planned.server.clone(), sysctls, isolation, watch },
+            );
         }
         for id in order {
             let member = self.members.get_mut(&id).expect("it was just started");
-            member.awake(|rig| rig.open(&mut self.testbeds[id.0]))?;
+            member.awake(&mut self.testbeds[id.0], Rig::open)?;
         }
         for spot @ (_, index) in spots(self.testbeds.len(), points.iter().copied()) {
             let points_on_rig = rigs[&rig_numbers[index]].len() as u32;
@@ -280,6 +287,7 @@ impl<'a> Session<'a> {
         id: RigId,
         load: impl FnOnce(&mut Self) -> Result<Pauses, Problem>,
     ) -> Result<(), Problem> {
+        self.testbeds[id.0].switch_sysctls(&self.members[&id].sysctls)?;
         let Some(mut watch) = self.member(id).watch.take() else { return load(self).map(drop) };
         watch.idled(self.member(id).rig.server_cpu()?);
         self.member(id).wake()?;

@@ -64,6 +64,8 @@ pub struct ServerCounts {
     pub switches: Option<Switches>,
     /// Those of its whole network stack. Linux only.
     pub segments: Option<Segments>,
+    /// The connections that its network stack has dropped from full accept queues.
+    pub listen_overflows: Option<u64>,
     /// The CPU time that this reading took, if it is not part of the server's own.
     pub supervisor_cpu_ns: u64,
 }

@@ -24,8 +24,12 @@ pub struct Usage {
     pub events: u64,
     /// Time inside those calls, asleep or scanning.
     pub wait_ns: u64,
-    /// The part of the CPU time in which a spinning client found nothing to do.
+    /// The part of the CPU time in which a spinning loop found nothing to do.
     pub spin_ns: u64,
+    /// How often a wait call was woken, while wake-ups were being counted.
+    pub wakeups: u64,
+    /// Those of them that found nothing to do.
+    pub empty_wakeups: u64,
     /// Children that were seen to exit while their parent ignored SIGCHLD. The kernel discards the
     /// CPU time of such children.
     pub uncounted_exits: u64,
@@ -43,6 +47,8 @@ impl Usage {
             events: operation(self.events, other.events),
             wait_ns: operation(self.wait_ns, other.wait_ns),
             spin_ns: operation(self.spin_ns, other.spin_ns),
+            wakeups: operation(self.wakeups, other.wakeups),
+            empty_wakeups: operation(self.empty_wakeups, other.empty_wakeups),
             uncounted_exits: operation(self.uncounted_exits, other.uncounted_exits),
             uncounted_forks: operation(self.uncounted_forks, other.uncounted_forks),
         }
@@ -72,6 +78,11 @@ impl Usage {
     /// CPU time as a share of one core. Spinning replaces sleeping, so it does not count.
     pub fn cpu(&self) -> Option<f64> {
         per(self.cpu_ns.saturating_sub(self.spin_ns), self.wall_ns)
+    }
+
+    /// CPU time as a share of one core, with any spinning.
+    pub fn whole_cpu(&self) -> Option<f64> {
+        per(self.cpu_ns, self.wall_ns)
     }
 
     /// The share of the time in which the worker had something to do.

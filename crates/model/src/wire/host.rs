@@ -30,6 +30,8 @@ pub struct Host {
     pub physical_cores: Option<usize>,
     /// The cores to pin workers to, the best first. Empty where the system cannot pin.
     pub core_order: Vec<usize>,
+    /// The cores that hotcold may use on each NUMA node.
+    pub numa_nodes: BTreeMap<u32, Vec<usize>>,
     /// The CPU time that a cgroup allows all workers together, in cores.
     pub cpu_quota_cores: Option<f64>,
     /// Physical memory.
@@ -51,6 +53,10 @@ pub struct Host {
     pub limits: BTreeMap<String, u64>,
     /// Kernel settings that affect sockets.
     pub sysctls: BTreeMap<String, String>,
+    /// For each sysctl that the experiment sets, what the kernel reported after each value was
+    /// written. `default` has the machine's own value.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub swept_sysctls: BTreeMap<String, BTreeMap<String, String>>,
     /// The version of the yardsticks that ran on it, with their compiler.
     pub yardstick: Option<String>,
     /// Whether hotcold may read the processor's counters, in the kernel too.
@@ -182,6 +188,7 @@ impl Host {
             ("QEMU", guest.map(Guest::machinery)),
             ("processor", self.cpu.clone().or_else(|| Some(self.architecture.clone()))),
             ("cores", Some(self.cores.to_string())),
+            ("NUMA nodes", (self.numa_nodes.len() > 1).then(|| self.numa_nodes.len().to_string())),
             ("CPU quota", self.cpu_quota_cores.map(text::cores)),
             ("pinning", self.pinning.as_ref().map(Pinning::phrase)),
             ("governor", self.governor.clone()),

@@ -15,7 +15,8 @@ use super::host::Host;
 use super::load::{Generation, Load, Measured, PoolSpec, Settled, Window};
 use super::name_filter::NameFilter;
 use super::profile::{Profile, ProfileSpec, Reach, Subjects};
-use super::server::{Listening, ProgramInfo, ProgramSpec, ServerSpec};
+use super::server::{Listening, LoopMode, ProgramInfo, ProgramSpec, ServerSpec};
+use super::sysctl::{Namespace, Sysctls};
 use super::yardstick::{Reading, YardstickCores};
 use crate::{Problem, words};
 
@@ -40,6 +41,13 @@ words! {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Order {
+    /// To any worker, before all other orders: move into this network namespace. Answered by
+    /// [`Answer::Sysctls`].
+    Enter(Namespace),
+    /// To a host: read these sysctls. Answered by [`Answer::Sysctls`].
+    ReadSysctls(Vec<String>),
+    /// To the host worker of a guest: set these sysctls. Answered by [`Answer::Sysctls`].
+    WriteSysctls(Sysctls),
     /// To a host: describe yourself. Answered by [`Answer::Host`].
     Describe,
     /// To a host: could this backend or generator run here? Answered by [`Answer::Available`].
@@ -64,8 +72,11 @@ pub enum Order {
     EndCounters,
     /// To a server, first: start. Answered by [`Answer::Listening`].
     Serve(ServerSpec),
-    /// To a server or a client: your totals so far. Answered by [`Answer::Usage`].
+    /// To a server or a client: your totals so far. Answered by [`Answer::Usage`], or by
+    /// [`Answer::Threads`] if several threads work.
     Sample,
+    /// To a built-in server: wait in this way from now on. Answered like [`Order::Sample`].
+    Mode(LoopMode),
     /// To an idle server: the totals that take too long for a sample. Answered by
     /// [`Answer::Counted`].
     Count,
@@ -129,6 +140,10 @@ pub enum Answer {
     Listening(Listening),
     /// Totals since the worker started.
     Usage(Usage),
+    /// Those totals for each thread, in the order of the threads' cores.
+    Threads(Vec<Usage>),
+    /// The values that the kernel now reports, or why it refused one.
+    Sysctls(Result<Sysctls, Problem>),
     /// Every connection has answered a request.
     Opened,
     /// The load is steady.

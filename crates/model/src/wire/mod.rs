@@ -12,4 +12,5 @@ pub mod name_filter;
 pub mod profile;
 pub mod relay;
 pub mod server;
+pub mod sysctl;
 pub mod yardstick;

@@ -1,5 +1,6 @@
 //! A server to start, and where it listens.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::fmt::Display;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
@@ -8,7 +9,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::choice::Transport;
+use crate::choice::{Sharing, Transport};
 
 /// A backend or generator to check.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -17,6 +18,8 @@ pub struct ProgramSpec {
     pub name: String,
     /// The command line, if it is the user's own program.
     pub command: Option<Vec<String>>,
+    /// The value of each `[variable]` that the command uses.
+    pub variables: BTreeMap<String, String>,
 }
 
 /// Where a server listens.
@@ -77,8 +80,8 @@ pub struct Listening {
     pub configuration: Option<String>,
 }
 
-/// What a server answers, and at what cost.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+/// What a server answers, at what cost, and how it waits.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Behaviour {
     /// The size of a reply's body.
     pub response_bytes: u32,
@@ -86,6 +89,51 @@ pub struct Behaviour {
     pub work: Duration,
     /// Extra files held open. They take lower descriptor numbers than the connections.
     pub open_files: u32,
+    /// How many threads serve.
+    pub threads: u32,
+    /// How they divide the connections. Missing with one thread.
+    pub sharing: Option<Sharing>,
+    /// The most events that one wait returns, where the mechanism has such a limit.
+    pub max_events: u32,
+    /// Whether it polls instead of sleeping.
+    pub spins: bool,
+    /// How long the kernel polls the network card before a wait sleeps.
+    pub busy_poll: Duration,
+    /// The core of each thread, and then that of each SQPOLL thread. Empty to pin nothing.
+    pub cores: Vec<usize>,
+}
+
+impl Default for Behaviour {
+    fn default() -> Self {
+        Self {
+            response_bytes: 0,
+            work: Duration::ZERO,
+            open_files: 0,
+            threads: 1,
+            sharing: None,
+            max_events: 1024,
+            spins: false,
+            busy_poll: Duration::ZERO,
+            cores: Vec::new(),
+        }
+    }
+}
+
+impl Behaviour {
+    /// The descriptors that a server needs for its files and for its further threads. Each of those
+    /// has a poller, and a listener for each of the `ports` or a pipe.
+    pub fn descriptors(&self, ports: u32) -> u64 {
+        u64::from(self.open_files) + u64::from(self.threads - 1) * u64::from(3 + ports)
+    }
+}
+
+/// How the event loops of a built-in server wait just now.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct LoopMode {
+    /// They poll. A spinning server does so only under load, or it would slow the other rigs.
+    pub spins: bool,
+    /// They count their wake-ups, which adds two system calls to each wait.
+    pub counts_wakeups: bool,
 }
 
 /// A server to start.

@@ -48,12 +48,15 @@ pub fn caption(run: RunView<'_>, roles: &Roles, points: &Points<'_>, chart: &Cha
 /// A note for servers to which a swept parameter does not apply. They are measured only once, so
 /// their ratios are to just one of the baselines.
 pub fn unlike_baseline(run: RunView<'_>, points: &Points<'_>) -> Option<String> {
-    let all: Vec<_> = run.summary.iter().collect();
-    let is_lacking = |key: Column| values(points, key).contains(&&Cell::Missing);
-    let key = Column::all()
-        .filter(|key| key.is(Param::is_of_some_servers))
-        .find(|key| is_lacking(*key) && settings(&all, *key).len() > 1)?;
+    let baselines: Vec<_> = run.summary.iter().filter(|point| point.is_baseline()).collect();
+    let key = params(points).into_iter().filter(|key| key.is_of_some_servers()).find(|key| {
+        points.iter().any(|it| it.lacks(*key)) && settings(&baselines, (*key).into()).len() > 1
+    })?;
     Some(format!("Servers with no {key} setting are relative to the baseline at its first value."))
+}
+
+fn params(points: &Points<'_>) -> Vec<Param> {
+    Coordinates::params(points.iter().map(|point| &point.at))
 }
 
 fn sentences(parts: impl IntoIterator<Item = Option<String>>) -> String {
@@ -84,7 +87,8 @@ fn workload(run: RunView<'_>, roles: &Roles, points: &Points<'_>) -> String {
         HOT if !is_fixed(HOT) => HOT_COUNT,
         column => column,
     });
-    let others = Param::settable().filter(|key| {
+    let named = params(points).into_iter().filter(|key| key.is_named());
+    let others = Param::settable().chain(named).filter(|key| {
         let is_default = settings(points, (*key).into()) == [defaults.get(*key)];
         key.caption_rank().is_none() && *key != Param::Backend && !key.sizes_pool() && !is_default
     });
@@ -94,7 +98,8 @@ fn workload(run: RunView<'_>, roles: &Roles, points: &Points<'_>) -> String {
             Some(Requirement::SizedReplies) => format!("{phrase} (where the server can be told)"),
             Some(Requirement::BuiltInServer) => format!("{phrase} (built-in backends only)"),
             Some(Requirement::OwnClient) => format!("{phrase} (hotcold's client only)"),
-            Some(Requirement::OpenLoop) | None => phrase,
+            Some(Requirement::OpenLoop | Requirement::SeveralThreads) | None => phrase,
+            Some(_) => format!("{phrase} (where it applies)"),
         }
     };
     let keys = [BACKEND].into_iter().chain(keys).chain(others.map(Column::from));

@@ -53,7 +53,7 @@ impl Roles {
             }
         }
         // If the rules above missed a column, split by it, so that two points never share a mark.
-        for column in Column::all() {
+        for column in Column::of(points.iter().map(|point| &point.at)) {
             if !decides(&roles.identity(points), column, points) {
                 roles.files.push(column);
             }
@@ -103,7 +103,7 @@ impl Roles {
         let curve = [&self.series[..], &self.facet, &self.files].concat();
         let identity = self.identity(points);
         let is_still = |other: Column| values(points, other).len() == 1 || curve.contains(&other);
-        Column::all().filter(|other| is_of_pool(other) && *other != x).any(is_still)
+        Column::of([]).into_iter().filter(|other| is_of_pool(other) && *other != x).any(is_still)
             && decides(&identity, key, points)
     }
 

@@ -43,6 +43,7 @@ impl RunView<'_> {
     pub fn has(&self, point: &PointSummary, key: Column, typed: &Cell) -> bool {
         match (point.get(key), self.spelled(key, typed)) {
             _ if key == HOT => hot_count(typed, &point.at) == point.get(HOT_COUNT).number(),
+            (cell, typed) if key.is(Param::is_named) => *cell == typed,
             (Cell::Text(text), Cell::Text(typed)) => value::key(text) == value::key(&typed),
             (Cell::Number(number), Cell::Number(typed)) => (number - typed).abs() <= typed * 1e-9,
             (cell, typed) => *cell == typed,
@@ -68,7 +69,7 @@ impl RunView<'_> {
         match program.and_then(|program| program.emulated_over.as_ref()) {
             Some(real) => format!("{cell} (emulated over {real})"),
             None if *cell == Cell::Missing && key.is(Param::is_of_some_servers) => {
-                format!("no {key} setting")
+                format!("no {} setting", key.key().trim_start_matches("variable."))
             }
             None => key.phrase(cell),
         }

@@ -29,8 +29,12 @@ pub struct Legend {
 
 /// The letter beside a hollow marker, where a figure has several verdicts to tell apart.
 pub fn letter(verdict: Verdict) -> String {
-    // The letter I would look like a whisker.
-    if verdict == Verdict::Invalid { "X".into() } else { verdict.name()[..1].to_uppercase() }
+    match verdict {
+        // The letter I would look like a whisker, and O stands for `overloaded`.
+        Verdict::Invalid => "X".into(),
+        Verdict::Oversubscribed => "S".into(),
+        _ => verdict.name()[..1].to_uppercase(),
+    }
 }
 
 fn key(verdicts: &[Verdict]) -> Option<String> {

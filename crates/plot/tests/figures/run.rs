@@ -32,6 +32,7 @@ pub struct Run {
 
 fn catalogue() -> Catalogue {
     let server = |name: &str, built_in| ServerKind {
+        abilities: Default::default(),
         name: name.into(),
         built_in,
         takes_host: true,

@@ -58,10 +58,14 @@ pub fn refusal(why: Incomparable) -> Problem {
             format!("the runs have different baselines, {first} and {second}"),
             "run both with the same `baseline`",
         ),
-        Incomparable::NoCommonPoint([(ours, our_point), (theirs, their_point)]) => {
+        Incomparable::NoCommonPoint(sides) => {
+            let [(ours, our_point), (theirs, their_point)] = *sides;
             let differs =
                 |key: &Param| key.is_workload() && our_point.get(*key) != their_point.get(*key);
-            let differing: Vec<Param> = Param::all().filter(differs).collect();
+            let differing: Vec<Param> = Coordinates::params([&our_point, &their_point])
+                .into_iter()
+                .filter(differs)
+                .collect();
             let [first, second] = [our_point, their_point].map(|at| at.phrase(&differing));
             Problem::new(
                 format!(

@@ -2,6 +2,7 @@
 
 use hotcold_analysis::comparison::{Comparison, Decision, Doubt, Flaw, Obstacle};
 use hotcold_analysis::verdict::Verdict;
+use hotcold_experiment::coordinates::Coordinates;
 use hotcold_experiment::parameter::Param;
 use hotcold_model::Problem;
 use hotcold_model::text::{counted, listed};
@@ -192,7 +193,9 @@ fn about_points(comparison: &Comparison) -> Vec<Problem> {
         let is_telling = |key: &Param| {
             !key.is_automatic() && *key != Param::Cold && !comparison.keys.contains(key)
         };
-        let differing = Param::settable().filter(|key| first.get(*key) != like.get(*key));
+        let free = Coordinates::params([first, like]).into_iter().filter(|key| key.is_named());
+        let differing =
+            Param::settable().chain(free).filter(|key| first.get(*key) != like.get(*key));
         let keys: Vec<Param> =
             comparison.keys.iter().copied().chain(differing.filter(is_telling)).collect();
         let cause = format!(

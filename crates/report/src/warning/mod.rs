@@ -13,7 +13,6 @@ use hotcold_analysis::verdict::Verdict;
 use hotcold_experiment::metric::Metric;
 use hotcold_experiment::parameter::Param;
 use hotcold_model::Problem;
-use hotcold_model::cell::Cell;
 use hotcold_model::text::{self, counted, grouped};
 use hotcold_model::wire::host::Host;
 
@@ -170,9 +169,7 @@ fn about_precision(manifest: &Manifest, summary: &[PointSummary]) -> Option<Prob
 fn about_pairing(manifest: &Manifest, summary: &[PointSummary]) -> Option<Problem> {
     manifest.experiment.swept.iter().copied().filter(|key| key.is_of_some_servers()).find_map(
         |key| {
-            let lacking = summary
-                .iter()
-                .find(|point| *point.at.get(key) == Cell::Missing && !point.is_baseline())?;
+            let lacking = summary.iter().find(|point| point.lacks(key))?;
             let mut baselines = summary.iter().filter(|point| point.is_baseline());
             let first = baselines.next()?;
             baselines.find(|other| other.at.get(key) != first.at.get(key))?;

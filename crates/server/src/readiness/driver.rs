@@ -1,76 +1,91 @@
-//! The loop that every readiness backend runs.
+//! The loop that every readiness backend runs, in each of the server's threads.
 //!
 //! A descriptor with more work than one turn allows is re-armed, so the next wait reports it again.
 //! The loop therefore needs no list of unfinished work of its own.
 
-use std::io;
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd, RawFd};
+use std::io::ErrorKind::{AlreadyExists, NotFound};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
+use std::sync::Arc;
+use std::{io, mem};
 
+use hotcold_model::choice::Sharing;
+use hotcold_model::wire::server::Behaviour;
 use hotcold_model::{Context, Problem};
-use hotcold_sys::clock;
-use hotcold_sys::net::{Listener, Stream};
+use hotcold_sys::net::Stream;
+use hotcold_sys::{clock, limits};
 
 use super::connection::{Connection, TurnEnd};
-use super::poller::{Event, Interest, Poller, Trigger};
+use super::poller::{Event, Interest, Poller, SharedPoller, Trigger};
+use super::slots::{SharedSlots, Slot, Slots};
 use crate::accept::{self, Refusal};
 use crate::job::{Job, Ready};
-use crate::table;
+use crate::meter::Returned;
+use crate::team::Loop;
 
 /// The size of the shared read buffer, which is also the most that a connection reads in one turn.
 const READ_BYTES: usize = 16 * 1024;
 
-/// What a descriptor is used for. A connection is stored under its input descriptor.
-#[derive(Default)]
-enum Slot {
-    #[default]
-    Vacant,
-    Connection(Connection),
-    OutputOf(RawFd),
-    Listener(u32),
-}
-
-struct Driver<'a, P> {
+struct Driver<'a, P, S> {
     job: Job<'a>,
     poller: P,
-    slots: Vec<Slot>,
+    slots: S,
     buffer: Vec<u8>,
-    /// Set while the listeners are not watched, because descriptors or memory have run out.
+    /// Connections that another thread has handed over.
+    handed: Vec<Stream>,
+    /// The listeners that are not watched, because descriptors or memory have run out.
+    resting: Vec<usize>,
     rests_until_ns: Option<u64>,
 }
 
-pub fn serve<P: Poller>(mut job: Job<'_>, ready: Ready<'_>) -> Result<(), Problem> {
-    let mut poller = P::open()?;
-    let mut slots = Vec::new();
-    for (listener, number) in job.listeners.iter().zip(0..) {
-        poller.add(listener.as_fd(), Interest::Read).cannot("watch the listener")?;
-        *table::entry(&mut slots, listener.as_fd().as_raw_fd() as usize) = Slot::Listener(number);
-    }
-    if let Some(control) = job.control() {
-        poller.add(control, Interest::Read).cannot("watch for orders")?;
-    }
-    job.announce(ready)?;
-    let buffer = vec![0; READ_BYTES];
-    Driver { job, poller, slots, buffer, rests_until_ns: None }.run()
+/// Serves with a poller of this thread's own.
+pub fn serve<P: Poller>(job: Job<'_>, ready: Ready<'_>) -> Result<(), Problem> {
+    let poller = P::open(job.behaviour)?;
+    start(job, ready, poller, Vec::new())
 }
 
-impl<P: Poller> Driver<'_, P> {
+/// The loop of threads that all wait on one queue.
+pub fn on_one_queue<P: SharedPoller>(behaviour: &Behaviour) -> Result<Loop, Problem> {
+    let (queue, slots) = (P::open_queue(behaviour)?, SharedSlots::new(limits::soft_descriptors()?));
+    Ok(Arc::new(move |job, ready| {
+        let poller = P::on(queue.clone(), job.behaviour);
+        start(job, ready, poller, slots.clone())
+    }))
+}
+
+fn start<P: Poller, S: Slots>(
+    mut job: Job<'_>,
+    ready: Ready<'_>,
+    mut poller: P,
+    mut slots: S,
+) -> Result<(), Problem> {
+    for (listener, number) in job.listeners.iter().zip(0..) {
+        *slots.at(listener.as_fd().as_raw_fd()) = Slot::Listener(number);
+        unless_done(poller.add_listener(listener.as_fd())).cannot("watch the listener")?;
+    }
+    for (fd, slot) in
+        [(job.control(), Slot::Orders), (job.mailbox().map(AsFd::as_fd), Slot::Mailbox)]
+    {
+        if let Some(fd) = fd {
+            *slots.at(fd.as_raw_fd()) = slot;
+            unless_done(poller.add(fd, Interest::Read)).cannot("watch for orders")?;
+        }
+    }
+    job.announce(ready)?;
+    let (buffer, handed, resting) = (vec![0; READ_BYTES], Vec::new(), Vec::new());
+    Driver { job, poller, slots, buffer, handed, resting, rests_until_ns: None }.run()
+}
+
+impl<P: Poller, S: Slots> Driver<'_, P, S> {
     fn run(&mut self) -> Result<(), Problem> {
-        let control = self.job.control().map(|fd| fd.as_raw_fd());
-        let mut events = Vec::new();
+        let mut events = Vec::with_capacity(self.job.behaviour.max_events as usize);
         loop {
             self.wait(&mut events)?;
             for &event in &events {
-                if let Some(&Slot::Listener(number)) = self.slots.get(event.fd as usize) {
-                    self.accept(number as usize)?;
-                } else if Some(event.fd) != control {
-                    self.turn(event).cannot("watch a connection")?;
-                } else if !self.job.obey()? {
-                    return Ok(());
-                } else if let Some(control) = self.job.control() {
-                    // Re-arm, because one edge may have covered both the order and the end of
-                    // input.
-                    rearm(&mut self.poller, control, TurnEnd::Yielded(Interest::Read))
-                        .cannot("watch for orders")?;
+                match self.turn(event).cannot("watch a connection")? {
+                    Slot::Listener(number) => self.accept(number as usize)?,
+                    Slot::Mailbox => self.collect().cannot("take over a connection")?,
+                    Slot::Orders if !self.obey()? => return Ok(()),
+                    _ => self.job.post_requests(),
                 }
             }
         }
@@ -78,65 +93,114 @@ impl<P: Poller> Driver<'_, P> {
 
     fn wait(&mut self, events: &mut Vec<Event>) -> Result<(), Problem> {
         if self.rests_until_ns.take_if(|until_ns| *until_ns <= clock::now_ns()).is_some() {
-            for listener in &self.job.listeners {
-                self.poller.add(listener.as_fd(), Interest::Read).cannot("watch the listener")?;
+            for listener in self.resting.drain(..).map(|number| &self.job.listeners[number]) {
+                unless_done(self.poller.add_listener(listener.as_fd()))
+                    .cannot("watch the listener")?;
             }
         }
         events.clear();
         // Grows with the pool, so that no burst of load allocates.
-        events.reserve(self.slots.len() + 2);
-        let began_ns = clock::now_ns();
-        let waited = self.poller.wait(events, self.rests_until_ns.map(|_| accept::REST));
-        self.job.count_wait(began_ns, events.len());
-        match waited {
-            Err(error) if error.kind() == io::ErrorKind::Interrupted => Ok(()),
-            waited => waited.cannot("wait for events"),
-        }
+        events.reserve(self.slots.most_events());
+        let call = |timeout| {
+            self.poller.wait(events, timeout)?;
+            Ok(Returned { all: events.len(), events: events.len() })
+        };
+        self.job
+            .meter
+            .wait(self.rests_until_ns.map(|_| accept::REST), call)
+            .cannot("wait for events")
+    }
+
+    fn obey(&mut self) -> Result<bool, Problem> {
+        // One edge may cover both an order and the end of input. On a shared queue, re-arming
+        // first also passes the event on to the next thread.
+        let rearmed = self
+            .job
+            .control()
+            .map(|fd| rearm(&mut self.poller, fd, TurnEnd::Yielded(Interest::Read)));
+        rearmed.transpose().cannot("watch for orders")?;
+        self.job.obey()
     }
 
     fn accept(&mut self, number: usize) -> Result<(), Problem> {
-        if self.rests_until_ns.is_some() {
-            return Ok(());
-        }
         let mut outcome = TurnEnd::Yielded(Interest::Read);
-        for _ in 0..accept::PER_TURN {
+        for accepted in 0..accept::PER_TURN {
             match self.job.listeners[number].accept() {
-                Ok(stream) => self.admit(stream).cannot("watch one more connection")?,
+                Ok(stream) => {
+                    let kept = self.job.keep(stream).cannot("hand a connection over")?;
+                    kept.map_or(Ok(()), |it| self.admit(it)).cannot("watch one more connection")?;
+                }
                 Err(error) => match Refusal::of(error)? {
                     Refusal::Lost => {}
                     Refusal::Empty => {
+                        if accepted == 0 {
+                            self.job.meter.found_nothing();
+                        }
                         outcome = TurnEnd::Blocked(Interest::Read);
                         break;
                     }
-                    Refusal::Exhausted => return self.rest(),
+                    Refusal::Exhausted => return self.rest(number),
                 },
             }
         }
-        rearm(&mut self.poller, self.job.listeners[number].as_fd(), outcome)
-            .cannot("watch the listener")
+        let (poller, listener) = (&mut self.poller, self.job.listeners[number].as_fd());
+        let rearmed = match (self.job.behaviour.sharing, P::TRIGGER, &outcome) {
+            // An exclusive watch cannot be modified.
+            (Some(Sharing::Exclusive), Trigger::Edge, TurnEnd::Yielded(_)) => {
+                poller.remove(listener, Interest::Read).and_then(|()| poller.add_listener(listener))
+            }
+            _ => rearm(poller, listener, outcome),
+        };
+        unless_done(rearmed).cannot("watch the listener")
     }
 
-    fn rest(&mut self) -> Result<(), Problem> {
+    fn rest(&mut self, number: usize) -> Result<(), Problem> {
         self.rests_until_ns = Some(clock::now_ns() + accept::REST.as_nanos() as u64);
-        let pause = |listener: &Listener| self.poller.remove(listener.as_fd(), Interest::Read);
-        self.job.listeners.iter().try_for_each(pause).cannot("pause the listener")
+        self.resting.push(number);
+        unless_done(self.poller.remove(self.job.listeners[number].as_fd(), Interest::Read))
+            .cannot("pause the listener")
     }
 
-    fn admit(&mut self, stream: Stream) -> io::Result<()> {
-        self.poller.add(stream.input(), Interest::Read)?;
-        let (input, output) = (stream.input().as_raw_fd(), stream.output().as_raw_fd());
-        *table::entry(&mut self.slots, output as usize) = Slot::OutputOf(input);
-        *table::entry(&mut self.slots, input as usize) = Slot::Connection(Connection::new(stream));
+    fn collect(&mut self) -> io::Result<()> {
+        let Some(mailbox) = self.job.mailbox() else { return Ok(()) };
+        mailbox.collect(&mut self.handed)?;
+        rearm(&mut self.poller, mailbox.as_fd(), TurnEnd::Blocked(Interest::Read))?;
+        let mut handed = mem::take(&mut self.handed);
+        handed.drain(..).try_for_each(|stream| self.admit(stream))?;
+        self.handed = handed;
         Ok(())
     }
 
+    fn admit(&mut self, stream: Stream) -> io::Result<()> {
+        let input = stream.input().as_raw_fd();
+        if stream.is_pipe() {
+            *self.slots.at(stream.output().as_raw_fd()) = Slot::OutputOf(input);
+        }
+        // Take the slot first, because another thread may get the first event.
+        let mut slot = self.slots.at(input);
+        self.poller.add(stream.input(), Interest::Read)?;
+        *slot = Slot::Connection(Connection::new(stream));
+        Ok(())
+    }
+
+    /// Gives a connection its turn. If the event is not a connection's, says what it is for.
     #[inline]
-    fn turn(&mut self, event: Event) -> io::Result<()> {
-        let input = match self.slots.get(event.fd as usize) {
-            Some(Slot::OutputOf(input)) => *input as usize,
-            _ => event.fd as usize,
+    fn turn(&mut self, event: Event) -> io::Result<Slot> {
+        let mut slot = self.slots.at(event.fd);
+        if let Slot::OutputOf(input) = *slot {
+            drop(slot);
+            slot = self.slots.at(input);
+        }
+        let connection = match &mut *slot {
+            Slot::Connection(connection) => connection,
+            Slot::Listener(number) => return Ok(Slot::Listener(*number)),
+            Slot::Mailbox => return Ok(Slot::Mailbox),
+            Slot::Orders => return Ok(Slot::Orders),
+            Slot::Vacant | Slot::OutputOf(_) => {
+                self.job.meter.found_nothing();
+                return Ok(Slot::Vacant);
+            }
         };
-        let Some(Slot::Connection(connection)) = self.slots.get_mut(input) else { return Ok(()) };
         let outcome = connection.turn(&mut self.job.responder, &mut self.buffer, event.hung_up);
         let (old, watched) = (connection.interest, connection.descriptor(connection.interest));
         match outcome {
@@ -157,13 +221,16 @@ impl<P: Poller> Driver<'_, P> {
                 if !P::CLOSE_REMOVES || connection.stream.is_pipe() {
                     self.poller.remove(watched, old)?;
                 }
-                let output = connection.stream.output().as_raw_fd() as usize;
-                self.slots[output] = Slot::Vacant;
-                self.slots[input] = Slot::Vacant;
+                // Vacate both slots before closing, because another thread may reuse the numbers.
+                let (output, closed) =
+                    (connection.stream.output().as_raw_fd(), mem::take(&mut *slot));
+                drop(slot);
+                *self.slots.at(output) = Slot::Vacant;
+                drop(closed);
                 self.rests_until_ns = self.rests_until_ns.and(Some(0));
             }
         }
-        Ok(())
+        Ok(Slot::Vacant)
     }
 }
 
@@ -176,4 +243,11 @@ fn rearm<P: Poller>(poller: &mut P, fd: BorrowedFd<'_>, outcome: TurnEnd) -> io:
         | (Trigger::OneShot, TurnEnd::Blocked(interest)) => poller.modify(fd, interest),
         _ => Ok(()),
     }
+}
+
+/// On a shared queue, another thread may have added or removed a descriptor that all of them watch.
+fn unless_done(change: io::Result<()>) -> io::Result<()> {
+    change.or_else(|error| {
+        if [AlreadyExists, NotFound].contains(&error.kind()) { Ok(()) } else { Err(error) }
+    })
 }

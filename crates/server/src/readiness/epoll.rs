@@ -2,12 +2,16 @@
 
 use std::io;
 use std::os::fd::{AsRawFd, BorrowedFd, RawFd};
+use std::sync::Arc;
 use std::time::Duration;
 
+use hotcold_model::choice::Sharing;
+use hotcold_model::wire::server::Behaviour;
 use hotcold_model::{Context, Problem};
 use nix::sys::epoll::{self, EpollCreateFlags, EpollEvent, EpollFlags, EpollTimeout};
 
-use super::poller::{EVENTS_PER_WAIT, Event, Interest, Poller, Trigger};
+use super::busy_poll;
+use super::poller::{Event, Interest, Poller, SharedPoller, Trigger};
 
 pub type Level = Epoll<0>;
 pub type Edge = Epoll<{ libc::EPOLLET }>;
@@ -17,8 +21,9 @@ const HUNG_UP: EpollFlags =
     EpollFlags::EPOLLRDHUP.union(EpollFlags::EPOLLHUP).union(EpollFlags::EPOLLERR);
 
 pub struct Epoll<const MODE: i32> {
-    epoll: epoll::Epoll,
+    epoll: Arc<epoll::Epoll>,
     ready: Vec<EpollEvent>,
+    is_exclusive: bool,
 }
 
 impl<const MODE: i32> Epoll<MODE> {
@@ -31,6 +36,20 @@ impl<const MODE: i32> Epoll<MODE> {
     }
 }
 
+impl<const MODE: i32> SharedPoller for Epoll<MODE> {
+    type Queue = Arc<epoll::Epoll>;
+
+    fn open_queue(behaviour: &Behaviour) -> Result<Self::Queue, Problem> {
+        let epoll = epoll::Epoll::new(EpollCreateFlags::EPOLL_CLOEXEC).cannot("open an epoll")?;
+        busy_poll::enable(&epoll.0, behaviour.busy_poll).map(|()| epoll.into())
+    }
+
+    fn on(epoll: Self::Queue, behaviour: &Behaviour) -> Self {
+        let ready = vec![EpollEvent::empty(); behaviour.max_events as usize];
+        Self { epoll, ready, is_exclusive: behaviour.sharing == Some(Sharing::Exclusive) }
+    }
+}
+
 impl<const MODE: i32> Poller for Epoll<MODE> {
     const TRIGGER: Trigger = match MODE {
         libc::EPOLLET => Trigger::Edge,
@@ -39,13 +58,21 @@ impl<const MODE: i32> Poller for Epoll<MODE> {
     };
     const CLOSE_REMOVES: bool = true;
 
-    fn open() -> Result<Self, Problem> {
-        let epoll = epoll::Epoll::new(EpollCreateFlags::EPOLL_CLOEXEC).cannot("open an epoll")?;
-        Ok(Self { epoll, ready: vec![EpollEvent::empty(); EVENTS_PER_WAIT] })
+    fn open(behaviour: &Behaviour) -> Result<Self, Problem> {
+        Ok(Self::on(Self::open_queue(behaviour)?, behaviour))
     }
 
     fn add(&mut self, fd: BorrowedFd<'_>, interest: Interest) -> io::Result<()> {
         Ok(self.epoll.add(fd, Self::watch(fd, interest))?)
+    }
+
+    fn add_listener(&mut self, fd: BorrowedFd<'_>) -> io::Result<()> {
+        if !self.is_exclusive {
+            return self.add(fd, Interest::Read);
+        }
+        // EPOLLEXCLUSIVE does not go with EPOLLRDHUP.
+        let flags = EpollFlags::from_bits_retain(libc::EPOLLIN | libc::EPOLLEXCLUSIVE | MODE);
+        Ok(self.epoll.add(fd, EpollEvent::new(flags, fd.as_raw_fd() as u64))?)
     }
 
     fn modify(&mut self, fd: BorrowedFd<'_>, interest: Interest) -> io::Result<()> {

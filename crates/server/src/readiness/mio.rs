@@ -7,11 +7,12 @@ use std::io;
 use std::os::fd::{AsRawFd, BorrowedFd, RawFd};
 use std::time::Duration;
 
+use hotcold_model::wire::server::Behaviour;
 use hotcold_model::{Context, Problem};
 use mio::unix::SourceFd;
 use mio::{Events, Token};
 
-use super::poller::{EVENTS_PER_WAIT, Event, Interest, Poller, Trigger};
+use super::poller::{Event, Interest, Poller, Trigger};
 
 pub struct Mio {
     poll: mio::Poll,
@@ -28,9 +29,11 @@ fn wanted(interest: Interest) -> mio::Interest {
 impl Poller for Mio {
     const TRIGGER: Trigger = Trigger::Edge;
 
-    fn open() -> Result<Self, Problem> {
+    fn open(behaviour: &Behaviour) -> Result<Self, Problem> {
         let poll = mio::Poll::new().cannot("open mio's poller")?;
-        Ok(Self { poll, ready: Events::with_capacity(EVENTS_PER_WAIT) })
+        #[cfg(target_os = "linux")]
+        super::busy_poll::enable(&poll, behaviour.busy_poll)?;
+        Ok(Self { poll, ready: Events::with_capacity(behaviour.max_events as usize) })
     }
 
     fn add(&mut self, fd: BorrowedFd<'_>, interest: Interest) -> io::Result<()> {

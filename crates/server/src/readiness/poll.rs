@@ -6,6 +6,7 @@ use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 use std::time::Duration;
 
 use hotcold_model::Problem;
+use hotcold_model::wire::server::Behaviour;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
 use super::poller::{Event, Interest, Poller, Trigger};
@@ -28,7 +29,7 @@ fn flags(interest: Interest) -> PollFlags {
 impl Poller for Poll {
     const TRIGGER: Trigger = Trigger::Level;
 
-    fn open() -> Result<Self, Problem> {
+    fn open(_: &Behaviour) -> Result<Self, Problem> {
         Ok(Self::default())
     }
 

@@ -5,10 +5,7 @@ use std::os::fd::{BorrowedFd, RawFd};
 use std::time::Duration;
 
 use hotcold_model::Problem;
-use hotcold_model::wire::server::ProgramInfo;
-
-/// The most events that one wait returns, where the caller has to choose.
-pub const EVENTS_PER_WAIT: usize = 1024;
+use hotcold_model::wire::server::{Behaviour, ProgramInfo};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Interest {
@@ -33,7 +30,6 @@ pub enum Trigger {
     /// When a new event occurs on it, or when it is ready after a [`Poller::modify`].
     Edge,
     /// Only when it is ready after a [`Poller::modify`].
-    #[cfg_attr(not(target_os = "linux"), allow(dead_code, reason = "only Linux has such pollers"))]
     OneShot,
 }
 
@@ -72,7 +68,7 @@ pub trait Poller: Sized {
     const CLOSE_REMOVES: bool = false;
 
     /// Sets the mechanism up, or says why this machine cannot.
-    fn open() -> Result<Self, Problem>;
+    fn open(behaviour: &Behaviour) -> Result<Self, Problem>;
 
     /// What run.json records about it.
     fn program(&self) -> ProgramInfo {
@@ -80,6 +76,11 @@ pub trait Poller: Sized {
     }
 
     fn add(&mut self, fd: BorrowedFd<'_>, interest: Interest) -> io::Result<()>;
+
+    /// Watches a listener, which other threads may be watching too.
+    fn add_listener(&mut self, fd: BorrowedFd<'_>) -> io::Result<()> {
+        self.add(fd, Interest::Read)
+    }
 
     /// Switches to the other interest. Unless the poller is level-triggered, this is also called
     /// with the same interest, to re-arm.
@@ -90,4 +91,15 @@ pub trait Poller: Sized {
 
     /// Waits once, and appends what is ready. It may fail with `Interrupted`.
     fn wait(&mut self, events: &mut Vec<Event>, timeout: Option<Duration>) -> io::Result<()>;
+}
+
+/// A mechanism whose queue several threads can wait on. It must not be level-triggered, or every
+/// thread would be given each event. Re-arming for reading must take effect at once.
+pub trait SharedPoller: Poller + 'static {
+    type Queue: Clone + Send + Sync;
+
+    fn open_queue(behaviour: &Behaviour) -> Result<Self::Queue, Problem>;
+
+    /// One thread's poller on that queue.
+    fn on(queue: Self::Queue, behaviour: &Behaviour) -> Self;
 }

@@ -6,6 +6,7 @@ use std::os::fd::{AsRawFd, BorrowedFd};
 use std::time::Duration;
 
 use hotcold_model::Problem;
+use hotcold_model::wire::server::Behaviour;
 use rustix::event::{
     FdSetElement, FdSetIter, Timespec, fd_set_bound, fd_set_insert, fd_set_num_elements,
     fd_set_remove, select,
@@ -26,7 +27,7 @@ pub struct Select {
 impl Poller for Select {
     const TRIGGER: Trigger = Trigger::Level;
 
-    fn open() -> Result<Self, Problem> {
+    fn open(_: &Behaviour) -> Result<Self, Problem> {
         Ok(Self::default())
     }
 

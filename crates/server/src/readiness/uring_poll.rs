@@ -5,7 +5,7 @@ use std::os::fd::{AsRawFd, BorrowedFd, RawFd};
 use std::time::Duration;
 
 use hotcold_model::Problem;
-use hotcold_model::wire::server::ProgramInfo;
+use hotcold_model::wire::server::{Behaviour, ProgramInfo};
 use io_uring::cqueue;
 use libc::{POLLERR, POLLHUP, POLLIN, POLLOUT};
 
@@ -24,8 +24,8 @@ pub struct UringPoll {
 impl Poller for UringPoll {
     const TRIGGER: Trigger = Trigger::OneShot;
 
-    fn open() -> Result<Self, Problem> {
-        Ok(Self { ring: Ring::open()?, sequels: Vec::new() })
+    fn open(behaviour: &Behaviour) -> Result<Self, Problem> {
+        Ok(Self { ring: Ring::open(behaviour.busy_poll, None)?, sequels: Vec::new() })
     }
 
     fn program(&self) -> ProgramInfo {

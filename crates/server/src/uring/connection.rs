@@ -22,6 +22,7 @@ pub mod kind {
     pub const RECEIVE: u32 = 2;
     pub const SEND: u32 = 3;
     pub const CANCEL: u32 = 4;
+    pub const MAIL: u32 = 5;
 }
 
 pub fn tag(fd: RawFd, kind: u32) -> u64 {

@@ -1,39 +1,52 @@
 //! The completion loop.
 #![allow(unsafe_code, reason = "an accept completes with a bare descriptor")]
 
-use std::io;
-use std::os::fd::{AsFd, FromRawFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, FromRawFd, OwnedFd};
+use std::time::Duration;
+use std::{io, mem};
 
 use hotcold_model::wire::server::ProgramInfo;
 use hotcold_model::{Context, Problem};
 use hotcold_sys::clock;
+use hotcold_sys::net::Stream;
 use io_uring::cqueue;
 
 use super::buffers::Buffers;
 use super::connection::{Connection, kind};
-use super::ring::{Operation, Ring};
+use super::ring::{Operation, Ring, Sqpoll};
 use crate::accept::{self, Refusal};
 use crate::job::{Job, Ready};
+use crate::meter::Returned;
 use crate::table;
 
 /// Checks that the ring and its buffers can be set up. A kernel that allows that also has multishot
 /// accept (5.19) and multishot receive (6.0).
 pub fn check() -> Result<ProgramInfo, Problem> {
-    let ring = Ring::open()?;
+    let ring = Ring::open(Duration::ZERO, None)?;
     Buffers::register(&ring)?;
     Ok(ring.program(&["multishot accept", "multishot receive", "provided buffer ring"]))
 }
 
 pub fn serve(job: Job<'_>, ready: Ready<'_>) -> Result<(), Problem> {
-    let ring = Ring::open()?;
+    let behaviour = job.behaviour;
+    let core = behaviour.cores.get(behaviour.threads as usize + job.index).copied();
+    let ring = Ring::open(behaviour.busy_poll, behaviour.spins.then_some(Sqpoll { core }))?;
     let buffers = Buffers::register(&ring)?.fill();
     // Whether the ring waits on a non-blocking descriptor, or fails, has varied between kernels.
     for listener in &job.listeners {
         rustix::io::ioctl_fionbio(listener, false).cannot("make the listener blocking")?;
     }
-    let (connections, stopped) = (Vec::new(), (0..job.listeners.len()).collect());
-    let mut driver = Driver { job, ring, buffers, connections, stopped, accept_at_ns: Some(0) };
+    let (connections, handed, stopped) =
+        (Vec::new(), Vec::new(), (0..job.listeners.len()).collect());
+    let mut driver =
+        Driver { job, ring, buffers, connections, handed, stopped, accept_at_ns: Some(0) };
     driver.watch_for_orders()?;
+    driver.watch_mailbox().cannot("submit to io_uring")?;
+    // Of several rings on one listener, none should get a head start.
+    driver
+        .start_accepting()
+        .and_then(|()| driver.ring.submitter().submit())
+        .cannot("submit to io_uring")?;
     driver.job.announce(ready)?;
     driver.run()
 }
@@ -44,6 +57,8 @@ struct Driver<'a> {
     buffers: Buffers,
     /// Indexed by descriptor.
     connections: Vec<Option<Connection>>,
+    /// Connections that another thread has handed over.
+    handed: Vec<Stream>,
     /// The listeners that are not accepting.
     stopped: Vec<usize>,
     /// When the stopped listeners start accepting again, if there are any.
@@ -59,8 +74,10 @@ impl Driver<'_> {
                 match completion.user_data() as u32 {
                     kind::RECEIVE | kind::SEND => {
                         self.transferred(completion).cannot("submit to io_uring")?;
+                        self.job.post_requests();
                     }
                     kind::ACCEPT => self.accepted(&completion)?,
+                    kind::MAIL => self.collect().cannot("take over a connection")?,
                     kind::ORDER if self.job.obey()? => self.watch_for_orders()?,
                     kind::ORDER => return Ok(()),
                     // A cancelled receive has a completion of its own.
@@ -70,24 +87,50 @@ impl Driver<'_> {
         }
     }
 
-    fn wait(&mut self, completions: &mut Vec<cqueue::Entry>) -> io::Result<()> {
+    fn start_accepting(&mut self) -> io::Result<()> {
         if self.accept_at_ns.take_if(|at_ns| *at_ns <= clock::now_ns()).is_some() {
             for number in self.stopped.drain(..) {
                 let accept = Operation::AcceptMany(self.job.listeners[number].as_fd());
                 self.ring.push(accept, (number as u64) << 32 | u64::from(kind::ACCEPT))?;
             }
         }
-        let began_ns = clock::now_ns();
-        let queue = self.ring.wait(self.accept_at_ns.map(|_| accept::REST))?;
-        completions.reserve(queue.capacity());
-        completions.extend(queue);
+        Ok(())
+    }
+
+    fn wait(&mut self, completions: &mut Vec<cqueue::Entry>) -> io::Result<()> {
+        self.start_accepting()?;
         // Count only what a readiness backend would see as an event, so that the counts are
         // comparable.
         let is_event = |completion: &&cqueue::Entry| {
             !matches!(completion.user_data() as u32, kind::SEND | kind::CANCEL)
         };
-        self.job.count_wait(began_ns, completions.iter().filter(is_event).count());
-        Ok(())
+        self.job.meter.wait(self.accept_at_ns.map(|_| accept::REST), |timeout| {
+            let queue = self.ring.wait(timeout)?;
+            completions.reserve(queue.capacity());
+            completions.extend(queue);
+            Ok(Returned {
+                all: completions.len(),
+                events: completions.iter().filter(is_event).count(),
+            })
+        })
+    }
+
+    fn watch_mailbox(&mut self) -> io::Result<()> {
+        let Some(mailbox) = self.job.mailbox() else { return Ok(()) };
+        self.ring.push(Operation::Poll(mailbox.as_fd(), libc::POLLIN), kind::MAIL.into())
+    }
+
+    fn collect(&mut self) -> io::Result<()> {
+        let mut handed = mem::take(&mut self.handed);
+        self.job.mailbox().map_or(Ok(()), |mailbox| mailbox.collect(&mut handed))?;
+        handed.drain(..).try_for_each(|stream| self.admit(stream))?;
+        self.handed = handed;
+        self.watch_mailbox()
+    }
+
+    fn admit(&mut self, stream: Stream) -> io::Result<()> {
+        let slot = table::entry(&mut self.connections, stream.input().as_raw_fd() as usize);
+        slot.insert(Connection::new(stream)).advance(&self.job.responder, &mut self.ring).map(drop)
     }
 
     fn watch_for_orders(&mut self) -> Result<(), Problem> {
@@ -99,12 +142,11 @@ impl Driver<'_> {
     fn accepted(&mut self, completion: &cqueue::Entry) -> Result<(), Problem> {
         let result = completion.result();
         let mut again_ns = 0;
-        if let Ok(index) = usize::try_from(result) {
+        if result >= 0 {
             // SAFETY: the kernel has just opened this descriptor, and tells of it only once.
             let socket = unsafe { OwnedFd::from_raw_fd(result) };
-            let slot = table::entry(&mut self.connections, index);
-            let connection = slot.insert(Connection::new(socket.into()));
-            connection.advance(&self.job.responder, &mut self.ring).cannot("submit to io_uring")?;
+            let kept = self.job.keep(socket.into()).cannot("hand a connection over")?;
+            kept.map_or(Ok(()), |stream| self.admit(stream)).cannot("submit to io_uring")?;
         } else if Refusal::of(io::Error::from_raw_os_error(-result))? == Refusal::Exhausted {
             again_ns = clock::now_ns() + accept::REST.as_nanos() as u64;
         }

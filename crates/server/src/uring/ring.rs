@@ -5,9 +5,9 @@ use std::io;
 use std::os::fd::{AsRawFd, BorrowedFd, RawFd};
 use std::time::Duration;
 
-use hotcold_model::Problem;
 use hotcold_model::wire::server::ProgramInfo;
-use io_uring::types::{Fd, SubmitArgs, Timespec};
+use hotcold_model::{Context, Problem};
+use io_uring::types::{Fd, Napi, SubmitArgs, Timespec};
 use io_uring::{CompletionQueue, EnterFlags, IoUring, Submitter, opcode, squeue};
 
 /// The one group of buffers that receives take from.
@@ -19,6 +19,15 @@ const SUBMISSIONS: u32 = 1024;
 /// The size of the completion queue. The kernel keeps completions that overflow it, but ends the
 /// multishot operations that they belong to.
 const COMPLETIONS: u32 = 16 * 1024;
+
+/// An SQPOLL thread sleeps after this long without work. That is less than the next rig's warm-up.
+const SQPOLL_IDLE_MS: u32 = 20;
+
+/// A kernel thread that takes the submissions, so that they need no system call.
+#[derive(Clone, Copy)]
+pub struct Sqpoll {
+    pub core: Option<usize>,
+}
 
 pub enum Operation<'a> {
     /// Polls once, for these poll flags.
@@ -64,14 +73,23 @@ pub struct Ring {
 
 impl Ring {
     /// A ring that only the calling thread may use.
-    pub fn open() -> Result<Self, Problem> {
-        let ring = IoUring::builder()
-            .setup_cqsize(COMPLETIONS)
-            .setup_submit_all()
-            .setup_single_issuer()
-            .setup_defer_taskrun()
-            .build(SUBMISSIONS)
-            .map_err(|error| unavailable("DEFER_TASKRUN", "6.1", &error))?;
+    pub fn open(busy_poll: Duration, sqpoll: Option<Sqpoll>) -> Result<Self, Problem> {
+        let mut builder = IoUring::builder();
+        builder.setup_cqsize(COMPLETIONS).setup_submit_all().setup_single_issuer();
+        match sqpoll {
+            None => builder.setup_defer_taskrun(),
+            Some(Sqpoll { core: None }) => builder.setup_sqpoll(SQPOLL_IDLE_MS),
+            Some(Sqpoll { core: Some(core) }) => {
+                builder.setup_sqpoll(SQPOLL_IDLE_MS).setup_sqpoll_cpu(core as u32)
+            }
+        };
+        let ring =
+            builder.build(SUBMISSIONS).map_err(|it| unavailable("DEFER_TASKRUN", "6.1", &it))?;
+        if !busy_poll.is_zero() {
+            let mut napi = Napi::new().set_busy_poll_timeout(busy_poll.as_micros() as u32);
+            let registered = ring.submitter().register_napi(&mut napi);
+            registered.cannot_with_remedy("turn busy polling on", crate::NO_BUSY_POLL)?;
+        }
         // Without NO_IOWAIT a wait counts as iowait, which frequency governors treat as load.
         let mut wait_flags = EnterFlags::empty();
         wait_flags.set(EnterFlags::NO_IOWAIT, ring.params().is_feature_no_iowait());
@@ -97,6 +115,9 @@ impl Ring {
         // SAFETY: the only memory that an `Operation` points to is static and read-only.
         while unsafe { self.ring.submission().push(&entry) }.is_err() {
             self.ring.submit()?;
+            if self.ring.params().is_setup_sqpoll() {
+                self.submitter().squeue_wait()?;
+            }
         }
         Ok(())
     }
@@ -104,12 +125,15 @@ impl Ring {
     /// Submits what is queued, and waits for a completion. It may return without any.
     #[inline]
     pub fn wait(&mut self, timeout: Option<Duration>) -> io::Result<CompletionQueue<'_>> {
+        // With SQPOLL, a zero timeout needs no system call unless the kernel's thread is asleep.
+        let wanted =
+            usize::from(timeout != Some(Duration::ZERO) || !self.ring.params().is_setup_sqpoll());
         let timeout = timeout.map(Timespec::from);
         let arguments = match &timeout {
             Some(timeout) => SubmitArgs::new().timespec(timeout),
             None => SubmitArgs::new(),
         };
-        if let Err(error) = self.submitter().submit_with_args_and_flags(1, &arguments, self.wait_flags)
+        if let Err(error) = self.submitter().submit_with_args_and_flags(wanted, &arguments, self.wait_flags)
             // Timed out, interrupted, or completions have to be taken first.
             && !matches!(error.raw_os_error(), Some(libc::ETIME | libc::EINTR | libc::EBUSY))
         {

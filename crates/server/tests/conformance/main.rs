@@ -1,4 +1,4 @@
-//! One suite, run over every backend on real sockets.
+//! One suite, run over every backend and each of its kinds of sharing, on real sockets.
 
 mod control;
 mod pressure;
@@ -15,7 +15,11 @@ macro_rules! tests {
         $(#[$attribute])*
         fn $test() {
             if crate::support::available($backend) {
-                crate::$module::$test($backend);
+                for backend in crate::support::with_each_sharing($backend) {
+                    // Shown if the test fails.
+                    println!("{backend}");
+                    crate::$module::$test(&backend);
+                }
             }
         }
     };
@@ -43,6 +47,7 @@ macro_rules! suite {
                 pressure::serves_every_transport_that_it_declares,
                 control::counts_requests_and_waits,
                 control::sleeps_while_nothing_happens,
+                control::spins_only_when_told_to,
                 control::works_once_for_each_request,
                 control::stops_when_its_orders_end_behind_an_order,
                 control::refuses_an_order_for_a_client,

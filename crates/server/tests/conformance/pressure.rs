@@ -6,10 +6,10 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Mutex, PoisonError};
 use std::thread;
 
-use hotcold_model::choice::Transport;
+use hotcold_model::choice::{Sharing, Transport};
 use hotcold_model::wire::server::Behaviour;
 
-use crate::support::{GET, Peer, Server, head, reply};
+use crate::support::{GET, Peer, Server, head, parts, reply};
 
 /// More than a socket's buffers take.
 const LARGE: u32 = 8_000_000;
@@ -94,7 +94,9 @@ pub fn serves_others_during_a_flood(backend: &str) {
 }
 
 pub fn serves_every_transport_that_it_declares(backend: &str) {
-    let kind = hotcold_server::kinds().into_iter().find(|kind| kind.name == backend).unwrap();
+    let (name, sharing) = parts(backend);
+    let mut kind = hotcold_server::kinds().into_iter().find(|kind| kind.name == name).unwrap();
+    kind.transports.retain(|it| !it.has_path() || sharing != Some(Sharing::Reuseport));
     let has_ipv6 = TcpListener::bind("[::1]:0").is_ok();
     let expected = reply(300_000, "");
     for transport in kind.transports.into_iter().filter(|it| *it != Transport::Tcp6 || has_ipv6) {

@@ -6,13 +6,13 @@ use std::os::fd::{AsFd, BorrowedFd};
 use std::thread::{self, JoinHandle};
 
 use hotcold_model::Problem;
-use hotcold_model::choice::Transport;
+use hotcold_model::choice::{Sharing, Transport};
 use hotcold_model::wire::counts::Usage;
 use hotcold_model::wire::message::{Answer, Order};
 use hotcold_model::wire::server::{Address, Behaviour};
 use hotcold_sys::channel::{self, Control, Inbox};
 use hotcold_sys::limits;
-use hotcold_sys::net::{Listener, Stream};
+use hotcold_sys::net::Stream;
 use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, poll};
 use tempfile::TempDir;
@@ -31,6 +31,18 @@ pub fn available(backend: &str) -> bool {
     // Not `eprintln!`, which the harness hides when a test passes.
     writeln!(io::stderr().lock(), "NOT TESTED: {backend}: {problem}").unwrap();
     false
+}
+
+/// The backend with one thread, and then with each of its kinds of sharing.
+pub fn with_each_sharing(backend: &str) -> Vec<String> {
+    let kind = hotcold_server::kinds().into_iter().find(|kind| kind.name == backend).unwrap();
+    let kinds = kind.sharing_on(Transport::Tcp, hotcold_sys::host::SYSTEM).into_iter();
+    [backend.into()].into_iter().chain(kinds.map(|it| format!("{backend}/{it}"))).collect()
+}
+
+pub fn parts(backend: &str) -> (&str, Option<Sharing>) {
+    let (name, sharing) = backend.split_once('/').unzip();
+    (name.unwrap_or(backend), sharing.map(|it| Sharing::parse(it).unwrap()))
 }
 
 /// The 200 with a body of this size, and these fields after its length.
@@ -65,24 +77,28 @@ impl Server {
         Self::with(backend, Transport::Tcp, Behaviour { response_bytes, ..Behaviour::default() })
     }
 
+    /// A backend such as `epoll/queue` gets four threads, with that kind of sharing.
     pub fn with(backend: &str, transport: Transport, behaviour: Behaviour) -> Self {
+        let (backend, sharing) = parts(backend);
+        let behaviour =
+            Behaviour { threads: if sharing.is_some() { 4 } else { 1 }, sharing, ..behaviour };
         limits::reserve_descriptors(4096).unwrap();
         let directory = tempfile::tempdir().unwrap();
-        let listener = Listener::bind(&match transport {
+        let address = match transport {
             Transport::Tcp => Address::Tcp("127.0.0.1:0".parse().unwrap()),
             Transport::Tcp6 => Address::Tcp("[::1]:0".parse().unwrap()),
             Transport::Unix => Address::Unix(directory.path().join("s")),
             Transport::Pipe => Address::Pipe(directory.path().join("s")),
-        })
-        .unwrap();
-        let address = listener.address().clone();
+        };
+        let listeners = hotcold_server::listen(&address, &behaviour).unwrap();
+        let address = listeners[0].address().clone();
         let ((input, orders), (answers, output)) = (io::pipe().unwrap(), io::pipe().unwrap());
         let hello = Answer::Hello(backend.to_owned());
         let backend = backend.to_owned();
         let thread = thread::spawn(move || {
             let ready = |control: Option<&mut Control>| control.unwrap().answer(&hello);
             let mut control = Control::new(input, output);
-            hotcold_server::serve(&backend, &behaviour, vec![listener], Some(&mut control), ready)
+            hotcold_server::serve(&backend, &behaviour, listeners, Some(&mut control), ready)
         });
         let (orders, answers, thread) = (Some(orders), Inbox::new(answers), Some(thread));
         let mut server = Self { address, orders, answers, thread, _directory: directory };
@@ -111,6 +127,7 @@ impl Server {
         self.order(&Order::Sample);
         match self.answer() {
             Some(Answer::Usage(usage)) => usage,
+            Some(Answer::Threads(threads)) => Usage::together(&threads),
             other => panic!("{other:?} in place of a sample: {:?}", self.stop()),
         }
     }

@@ -67,10 +67,10 @@ pub fn resources() -> Resources {
 }
 
 /// FreeBSD numbers the threads of one physical core consecutively.
-pub(super) fn location_of(core: usize) -> CoreLocation {
+pub(super) fn location_of(_root: &std::path::Path, core: usize) -> CoreLocation {
     static THREADS: std::sync::LazyLock<u64> =
         std::sync::LazyLock::new(|| number("kern.smp.threads_per_core").unwrap_or(1).max(1));
-    CoreLocation { package: 0, physical_core: core as u64 / *THREADS, top_khz: 0 }
+    CoreLocation { package: 0, node: None, physical_core: core as u64 / *THREADS, top_khz: 0 }
 }
 
 /// How each core has spent its time since boot. Empty on macOS, where workers cannot be pinned.
@@ -95,7 +95,7 @@ pub(super) fn core_times() -> BTreeMap<usize, CoreTimes> {
 }
 
 /// This count is read only on Linux.
-pub(super) fn listen_overflows() -> Option<u64> {
+pub fn listen_overflows() -> Option<u64> {
     None
 }
 

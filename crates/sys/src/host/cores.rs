@@ -1,12 +1,14 @@
 //! The order in which workers are given cores.
 
 use std::cmp::Reverse;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 /// Where a logical core sits.
 #[derive(Clone, Copy)]
 pub struct CoreLocation {
     pub package: u64,
+    /// Its NUMA node, where the system has them.
+    pub node: Option<u32>,
     pub physical_core: u64,
     /// Its top frequency, which tells the fast cores of a hybrid processor from the slow ones.
     pub top_khz: u64,
@@ -24,8 +26,20 @@ pub fn count_physical(allowed: &[usize], location_of: impl Fn(usize) -> CoreLoca
     allowed.iter().map(|core| location_of(*core).place()).collect::<BTreeSet<_>>().len()
 }
 
-/// Orders the cores from best to worst. It stays in one package while it can, and prefers fast
-/// cores. Among equals it prefers high numbers, because core 0 takes most interrupts.
+/// These logical cores by their NUMA node.
+pub fn by_node(
+    allowed: &[usize],
+    location_of: impl Fn(usize) -> CoreLocation,
+) -> BTreeMap<u32, Vec<usize>> {
+    let mut nodes: BTreeMap<u32, Vec<usize>> = BTreeMap::new();
+    for (node, core) in allowed.iter().filter_map(|it| Some((location_of(*it).node?, *it))) {
+        nodes.entry(node).or_default().push(core);
+    }
+    nodes
+}
+
+/// Orders the cores from best to worst. It fills one NUMA node and one package after another, and
+/// prefers fast cores. Among equals it prefers high numbers, because core 0 takes most interrupts.
 ///
 /// Sibling threads slow each other down, so only one thread of each physical core is listed, unless
 /// there is only one physical core.
@@ -38,7 +52,8 @@ pub fn order_cores(allowed: &[usize], location_of: impl Fn(usize) -> CoreLocatio
         return Vec::new();
     };
     locations.sort_by_key(|(core, location)| {
-        Reverse((location.package == home.package, location.top_khz, *core))
+        let package = (location.package == home.package, location.package);
+        Reverse((package, location.node == home.node, location.node, location.top_khz, *core))
     });
     let is_alone = locations.iter().all(|(_, location)| location.place() == home.place());
     let mut taken = BTreeSet::new();
@@ -54,6 +69,7 @@ mod tests {
     fn workers_avoid_sibling_threads_and_other_packages() {
         let location = |core: usize| CoreLocation {
             package: core as u64 % 8 / 4,
+            node: None,
             physical_core: core as u64 / 2,
             top_khz: 0,
         };
@@ -68,6 +84,7 @@ mod tests {
     fn threads_that_report_different_frequencies_are_still_one_core() {
         let location = |core: usize| CoreLocation {
             package: 0,
+            node: None,
             physical_core: core as u64 / 2,
             top_khz: 3_000_000 + core as u64,
         };

@@ -159,12 +159,15 @@ fn numbers(text: &str) -> Vec<u64> {
     text.split_whitespace().filter_map(|word| word.parse().ok()).collect()
 }
 
-pub(super) fn location_of(core: usize) -> CoreLocation {
-    let number =
-        |file: &str| read(format!("{CPUS}/cpu{core}/{file}")).and_then(|text| text.parse().ok());
+pub(super) fn location_of(root: &Path, core: usize) -> CoreLocation {
+    let directory = root.join(&CPUS[1..]).join(format!("cpu{core}"));
+    let number = |file: &str| read(directory.join(file))?.split([',', '-']).next()?.parse().ok();
+    let node = |entry: fs::DirEntry| entry.file_name().to_str()?.strip_prefix("node")?.parse().ok();
     CoreLocation {
         package: number("topology/physical_package_id").unwrap_or(0),
-        physical_core: number("topology/core_id").unwrap_or(core as u64),
+        node: fs::read_dir(&directory).into_iter().flatten().flatten().find_map(node),
+        // The first sibling names the core. `core_id` may repeat within a package.
+        physical_core: number("topology/thread_siblings_list").unwrap_or(core as u64),
         top_khz: number("cpufreq/cpuinfo_max_freq").unwrap_or(0),
     }
 }
@@ -187,8 +190,8 @@ pub(super) fn core_times() -> BTreeMap<usize, CoreTimes> {
     read("/proc/stat").unwrap_or_default().lines().filter_map(core).collect()
 }
 
-/// The connections that have been dropped from full accept queues since boot.
-pub(super) fn listen_overflows() -> Option<u64> {
+/// The connections that this network namespace has dropped from full accept queues so far.
+pub fn listen_overflows() -> Option<u64> {
     net_counter(&read("/proc/net/netstat")?, "TcpExt:", "ListenOverflows")
 }
 

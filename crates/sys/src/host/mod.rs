@@ -6,15 +6,24 @@ mod cores;
 #[cfg_attr(not(target_os = "linux"), path = "bsd.rs")]
 mod system;
 
+use std::collections::BTreeMap;
 use std::net::{IpAddr, ToSocketAddrs};
+use std::path::Path;
 
 pub use cgroup::throttling;
 use hotcold_model::wire::activity::Activity;
 use hotcold_model::wire::host::Host;
 use hotcold_model::{Context, Problem};
-pub use system::{resources, tcp_segments};
+pub use system::{listen_overflows, resources, tcp_segments};
 
 use crate::{affinity, clock, limits};
+
+/// This system, as its kernel calls itself.
+pub const SYSTEM: &str = match () {
+    () if cfg!(target_os = "linux") => "Linux",
+    () if cfg!(target_os = "freebsd") => "FreeBSD",
+    () => "Darwin",
+};
 
 /// Everything about this machine that run.json records.
 pub fn describe() -> Result<Host, Problem> {
@@ -28,13 +37,23 @@ pub fn describe() -> Result<Host, Problem> {
         cores: std::thread::available_parallelism().cannot("count the cores")?.get(),
         limits: [("descriptors".to_owned(), limits::most_descriptors()?)].into(),
         cpu_quota_cores: throttling().map(|throttling| throttling.quota_cores),
-        core_order: cores::order_cores(&allowed, system::location_of),
-        physical_cores: Some(cores::count_physical(&allowed, system::location_of))
-            .filter(|count| *count > 0),
-        ..Host::default()
+        ..topology(Path::new("/"), &allowed)
     };
     system::complete(&mut host);
     Ok(host)
+}
+
+/// The facts on where these cores sit, as the /sys under `root` gives them.
+pub fn topology(root: &Path, allowed: &[usize]) -> Host {
+    let locations =
+        BTreeMap::from_iter(allowed.iter().map(|it| (*it, system::location_of(root, *it))));
+    let location_of = |core: usize| locations[&core];
+    Host {
+        core_order: cores::order_cores(allowed, location_of),
+        physical_cores: Some(cores::count_physical(allowed, location_of)).filter(|it| *it > 0),
+        numa_nodes: cores::by_node(allowed, location_of),
+        ..Host::default()
+    }
 }
 
 /// The command that turns turbo off, where there is one.
@@ -53,7 +72,7 @@ pub fn can_virtualise() -> bool {
 /// The machine's cumulative counters: core times, accept queue overflows and throttling.
 pub fn activity() -> Activity {
     let cores = system::core_times().into_iter().collect();
-    let (wall_ns, listen_overflows) = (clock::now_ns(), system::listen_overflows());
+    let (wall_ns, listen_overflows) = (clock::now_ns(), listen_overflows());
     Activity { wall_ns, cores, listen_overflows, throttling: throttling() }
 }
 

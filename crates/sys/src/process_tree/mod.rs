@@ -5,6 +5,7 @@
 mod system;
 mod table;
 
+use std::collections::HashMap;
 use std::io;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Command, ExitStatus};
@@ -145,6 +146,18 @@ pub fn descendants_of(roots: &[u32]) -> Vec<u32> {
 pub fn threads_of(pid: u32) -> impl Iterator<Item = u32> {
     let entries = std::fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten();
     entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok())
+}
+
+/// The CPU time of each thread of these processes, by its id. It lags by up to a timer tick. Empty
+/// if there are more than `most` threads, or on other systems than Linux.
+pub fn cpu_ns_by_thread(pids: &[u32], most: usize) -> HashMap<u32, u64> {
+    let threads = pids.iter().flat_map(|pid| threads_of(*pid).map(move |thread| (pid, thread)));
+    let threads = Vec::from_iter(threads.take(most + 1));
+    let read = |(pid, thread): &(&u32, u32)| {
+        let times = std::fs::read_to_string(format!("/proc/{pid}/task/{thread}/schedstat")).ok()?;
+        Some((*thread, times.split(' ').next()?.parse().ok()?))
+    };
+    threads.iter().filter(|_| threads.len() <= most).filter_map(read).collect()
 }
 
 /// The id that Linux gave to a process or a thread last.

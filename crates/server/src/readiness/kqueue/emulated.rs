@@ -18,6 +18,7 @@ pub const EVFILT_WRITE: i16 = -2;
 const EVFILT_LIBKQUEUE: i16 = -12;
 pub const EV_ADD: u16 = 0x0001;
 pub const EV_DELETE: u16 = 0x0002;
+pub const EV_ONESHOT: u16 = 0x0010;
 pub const EV_ERROR: u16 = 0x4000;
 const NOTE_VERSION: u32 = 0x0001;
 

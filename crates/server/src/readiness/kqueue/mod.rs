@@ -1,4 +1,4 @@
-//! kqueue, level-triggered, with changes batched into the wait call.
+//! kqueue, with changes batched into the wait call. It is level-triggered, unless threads share it.
 //!
 //! This file is the same on every system. Only the source of the two calls differs.
 #![allow(unsafe_code, reason = "kevent is called through a pointer, which may be libkqueue's")]
@@ -8,15 +8,16 @@
 mod system;
 
 use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
+use std::sync::Arc;
 use std::time::Duration;
 use std::{io, mem, ptr};
 
-use hotcold_model::wire::server::ProgramInfo;
+use hotcold_model::wire::server::{Behaviour, ProgramInfo};
 use hotcold_model::{Context, Problem};
 use libc::{c_int, timespec};
 
-use self::system::{EV_ADD, EV_DELETE, EV_ERROR, EVFILT_READ, EVFILT_WRITE, Kevent};
-use super::poller::{EVENTS_PER_WAIT, Event, Interest, Poller, Trigger};
+use self::system::{EV_ADD, EV_DELETE, EV_ERROR, EV_ONESHOT, EVFILT_READ, EVFILT_WRITE, Kevent};
+use super::poller::{Event, Interest, Poller, SharedPoller, Trigger};
 
 /// `kqueue` and `kevent`, with the signatures from their manual page.
 #[derive(Clone, Copy)]
@@ -32,7 +33,7 @@ struct Calls {
     ) -> c_int,
 }
 
-struct Queue {
+pub struct Queue {
     calls: Calls,
     fd: OwnedFd,
 }
@@ -86,19 +87,33 @@ fn change(fd: BorrowedFd<'_>, interest: Interest, flags: u16) -> Kevent {
     change
 }
 
-pub struct Kqueue {
-    queue: Queue,
+pub type Level = Kqueue<false>;
+pub type OneShot = Kqueue<true>;
+
+pub struct Kqueue<const IS_ONE_SHOT: bool> {
+    queue: Arc<Queue>,
     changes: Vec<Kevent>,
     ready: Vec<Kevent>,
 }
 
-impl Poller for Kqueue {
-    const TRIGGER: Trigger = Trigger::Level;
+impl<const IS_ONE_SHOT: bool> SharedPoller for Kqueue<IS_ONE_SHOT> {
+    type Queue = Arc<Queue>;
+
+    fn open_queue(_: &Behaviour) -> Result<Self::Queue, Problem> {
+        Ok(Queue::open(system::calls()?).cannot("open a kqueue")?.into())
+    }
+
+    fn on(queue: Self::Queue, behaviour: &Behaviour) -> Self {
+        Self { queue, changes: Vec::new(), ready: vec![blank(); behaviour.max_events as usize] }
+    }
+}
+
+impl<const IS_ONE_SHOT: bool> Poller for Kqueue<IS_ONE_SHOT> {
+    const TRIGGER: Trigger = if IS_ONE_SHOT { Trigger::OneShot } else { Trigger::Level };
     const CLOSE_REMOVES: bool = system::CLOSE_REMOVES;
 
-    fn open() -> Result<Self, Problem> {
-        let queue = Queue::open(system::calls()?).cannot("open a kqueue")?;
-        Ok(Self { queue, changes: Vec::new(), ready: vec![blank(); EVENTS_PER_WAIT] })
+    fn open(behaviour: &Behaviour) -> Result<Self, Problem> {
+        Ok(Self::on(Self::open_queue(behaviour)?, behaviour))
     }
 
     fn program(&self) -> ProgramInfo {
@@ -106,19 +121,26 @@ impl Poller for Kqueue {
     }
 
     fn add(&mut self, fd: BorrowedFd<'_>, interest: Interest) -> io::Result<()> {
-        self.changes.push(change(fd, interest, EV_ADD));
+        let change = change(fd, interest, if IS_ONE_SHOT { EV_ADD | EV_ONESHOT } else { EV_ADD });
+        if IS_ONE_SHOT && interest == Interest::Read {
+            return self.queue.kevent(&[change], &mut [], None).map(drop);
+        }
+        self.changes.push(change);
         Ok(())
     }
 
     fn modify(&mut self, fd: BorrowedFd<'_>, interest: Interest) -> io::Result<()> {
-        self.changes.push(change(fd, interest.other(), EV_DELETE));
+        // A one-shot event deletes itself.
+        if !IS_ONE_SHOT {
+            self.changes.push(change(fd, interest.other(), EV_DELETE));
+        }
         self.add(fd, interest)
     }
 
     /// Not batched, because the descriptor may be closed and its number reused before the wait.
     fn remove(&mut self, fd: BorrowedFd<'_>, interest: Interest) -> io::Result<()> {
         match self.queue.kevent(&[change(fd, interest, EV_DELETE)], &mut [], None) {
-            // The descriptor was never registered, because adding it failed with EPIPE.
+            // The event was one-shot, or adding it failed with EPIPE.
             Err(error) if error.raw_os_error() == Some(libc::ENOENT) => Ok(()),
             removed => removed.map(drop),
         }

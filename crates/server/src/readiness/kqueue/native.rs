@@ -2,7 +2,7 @@
 
 use hotcold_model::Problem;
 use hotcold_model::wire::server::ProgramInfo;
-pub use libc::{EV_ADD, EV_DELETE, EV_ERROR, EVFILT_READ, EVFILT_WRITE};
+pub use libc::{EV_ADD, EV_DELETE, EV_ERROR, EV_ONESHOT, EVFILT_READ, EVFILT_WRITE};
 
 use super::{Calls, Queue};
 

@@ -12,33 +12,42 @@ use hotcold_experiment::parameter::Point;
 use hotcold_model::wire::activity::Throttling;
 use hotcold_model::wire::counts::{PoolReport, Tally};
 use hotcold_model::wire::load::{Load, PoolSpec, SPARE_DESCRIPTORS, VERIFY_WIDTH, Window};
-use hotcold_model::{Context, Problem, share, text};
+use hotcold_model::{Context, Problem, share};
 use hotcold_sys::host;
 use hotcold_sys::limits::reserve_descriptors;
 
-use super::target::Target;
-use crate::terminal;
+use crate::target::Target;
 
 /// The descriptors of a client's poller and timer.
 const DESCRIPTORS_PER_CLIENT: u64 = 2;
 
 /// What to measure.
 pub struct Task<'a> {
+    /// The server and the request.
     pub target: &'a Target,
+    /// The pool.
     pub point: &'a Point,
+    /// The load of all threads together.
     pub load: Load,
+    /// The length of the window.
     pub duration: Duration,
+    /// How long a request may take.
     pub timeout: Duration,
+    /// The number of client threads.
     pub workers: usize,
+    /// Called once the whole pool is verified.
+    pub announce: &'a (dyn Fn() + Sync),
     /// Readable on Ctrl-C.
     pub signals: &'a UnixStream,
 }
 
 /// What the workers measured together.
 pub struct Outcome {
+    /// The counts of the window, and what became of the pool.
     pub measurement: Measurement,
     /// All successful replies, measured or not.
     pub replies: u64,
+    /// Whether Ctrl-C cut the window short.
     pub is_interrupted: bool,
 }
 
@@ -96,7 +105,7 @@ impl Task<'_> {
             return Ok(None);
         }
         if number == 0 {
-            self.announce();
+            (self.announce)();
         }
         let settled = client.start(&load)?;
         if !meet(&mut client)? {
@@ -118,16 +127,6 @@ impl Task<'_> {
         let (pool, tally) = (client.verify()?, client.report(load.id));
         let (replies, is_interrupted) = (client.usage().requests, client.is_interrupted());
         Ok(Some(Part { tally, pool, throttling, longest_pause, replies, is_interrupted }))
-    }
-
-    fn announce(&self) {
-        terminal::progress(&format!(
-            "{}: {} verified, {} hot, measuring for {}",
-            self.target.url,
-            text::counted(self.point.connections().into(), "connection"),
-            text::grouped(self.point.hot_count().into()),
-            text::duration(self.duration)
-        ));
     }
 
     /// Opens one worker's pool, trying each address of the target's host in turn.

@@ -8,26 +8,31 @@ use hotcold_model::wire::server::Address;
 use hotcold_model::{Context, Problem};
 use url::{Position, Url};
 
-use crate::args;
-
+/// A server, and what to ask of it.
 pub struct Target {
+    /// The URL, in its normal form.
     pub url: Url,
-    pub request: Request,
+    pub(crate) request: Request,
     unix_socket: Option<PathBuf>,
 }
 
 impl Target {
-    pub fn parse(arguments: &args::LoadArgs) -> Result<Self, Problem> {
-        let url = url(arguments.url.trim())?;
-        let method = arguments.method.trim().to_uppercase();
+    /// Reads these as the user typed them. A Unix socket takes the place of the URL's host.
+    pub fn parse(
+        typed_url: &str,
+        typed_method: &str,
+        headers: &[String],
+        unix_socket: Option<PathBuf>,
+    ) -> Result<Self, Problem> {
+        let (url, method) = (url(typed_url.trim())?, typed_method.trim().to_uppercase());
         if !is_token(&method) || method == "CONNECT" {
             return Err(Problem::new(
-                format!("{:?} is not a method that hotcold can measure", arguments.method),
+                format!("{typed_method:?} is not a method that hotcold can measure"),
                 "use a method such as GET or HEAD",
             ));
         }
         let mut headers: Vec<(String, String)> =
-            arguments.header.iter().map(|typed| header(typed)).collect::<Result<_, _>>()?;
+            headers.iter().map(|typed| header(typed)).collect::<Result<_, _>>()?;
         let mut default = |name: &str, value: &str| {
             if !headers.iter().any(|(given, _)| given.eq_ignore_ascii_case(name)) {
                 headers.insert(0, (name.to_owned(), value.to_owned()));
@@ -47,14 +52,10 @@ impl Target {
                 "shorten its URL or headers",
             ));
         }
-        Ok(Self {
-            url,
-            request: Request { method, target, headers },
-            unix_socket: arguments.unix_socket.clone(),
-        })
+        Ok(Self { url, request: Request { method, target, headers }, unix_socket })
     }
 
-    pub fn addresses(&self) -> Result<Vec<Address>, Problem> {
+    pub(crate) fn addresses(&self) -> Result<Vec<Address>, Problem> {
         if let Some(path) = &self.unix_socket {
             return Ok(vec![Address::Unix(path.clone())]);
         }

@@ -39,6 +39,7 @@ pub struct CoreAssignment {
 
 #[derive(Clone, Debug)]
 pub struct Layout {
+    /// One for each thread, with the threads of each server process in a row.
     pub servers: Vec<CoreAssignment>,
     pub clients: Vec<CoreAssignment>,
     /// How many ports each server listens on.
@@ -47,6 +48,8 @@ pub struct Layout {
     pub sources: u32,
     /// Whether a server and a client have to share a core.
     pub shares_core: bool,
+    /// The server's threads and the cores that they have, if there are fewer cores.
+    pub oversubscribed: Option<(usize, usize)>,
 }
 
 impl Layout {
@@ -59,11 +62,13 @@ impl Layout {
             planned,
         )
     }
-    /// Assigns cores to servers and clients alternately. Each worker gets the core with the fewest
+
+    /// Assigns cores to server threads and clients alternately. Each gets the core with the fewest
     /// workers of the other side, and among those the core with the fewest of its own side.
     fn new(topology: &Topology<'_>, planned: &Planned) -> Self {
         let counts =
-            [planned.point.server_workers, planned.point.clients()].map(|count| count as usize);
+            [planned.point.server_workers * planned.cores_wanted(), planned.point.clients()]
+                .map(|count| count as usize);
         let (mut assignments, mut taken) =
             ([Vec::new(), Vec::new()], BTreeMap::<(usize, usize), [usize; 2]>::new());
         for number in 0..counts[0].max(counts[1]) {
@@ -89,7 +94,14 @@ impl Layout {
             .count();
         let shares_core = taken.values().any(|workers| workers[0] > 0 && workers[1] > 0)
             || (unpinned > 0 && unpinned + servers.len() > topology.hosts[0].0.cores);
-        let mut layout = Self { servers, clients, ports: 1, sources: 1, shares_core };
+        let cores = match taken.values().filter(|workers| workers[0] > 0).count() {
+            0 => topology.hosts[0].0.cores,
+            pinned => pinned,
+        };
+        let oversubscribed =
+            (planned.cores_wanted() > 1 && servers.len() > cores).then_some((servers.len(), cores));
+        let mut layout =
+            Self { servers, clients, ports: 1, sources: 1, shares_core, oversubscribed };
         layout.multiply_routes(topology, planned);
         layout
     }
@@ -187,118 +199,4 @@ pub fn cores(assignments: &[CoreAssignment], used: &[Usage]) -> Cores {
 }
 
 #[cfg(test)]
-mod tests {
-    use hotcold_experiment::parameter::{Point, Pool};
-    use proptest::prelude::*;
-
-    use super::*;
-
-    fn host(cores: usize) -> Host {
-        let limits = [("ports".to_owned(), 100)].into();
-        Host {
-            system: "Linux".into(),
-            cores,
-            core_order: (0..cores).rev().collect(),
-            limits,
-            ..Host::default()
-        }
-    }
-
-    fn planned(pool: u32, servers: u32, clients: u32) -> Planned {
-        let point = Point {
-            pool: Pool::Connections(pool),
-            server_workers: servers,
-            client_workers: Some(clients),
-            ..Point::default()
-        };
-        Planned { point, server: "epoll".into(), external: false, baseline: 0 }
-    }
-
-    fn assigned_cores(
-        topology: &Topology<'_>,
-        servers: u32,
-        clients: u32,
-    ) -> ([Vec<usize>; 2], bool) {
-        let layout = Layout::new(topology, &planned(100, servers, clients));
-        let cores = |assignments: Vec<CoreAssignment>| {
-            assignments.iter().map(|assignment| assignment.core.unwrap()).collect()
-        };
-        ([layout.servers, layout.clients].map(cores), layout.shares_core)
-    }
-
-    #[test]
-    fn the_sides_keep_apart_and_spread_over_the_cores() {
-        let on = |cores, servers, clients| {
-            assigned_cores(
-                &Topology { hosts: vec![(&host(cores), 0)], clients: &[0], is_networked: false },
-                servers,
-                clients,
-            )
-        };
-        assert_eq!(on(2, 3, 2), ([vec![1, 1, 1], vec![0, 0]], false));
-        assert_eq!(on(4, 4, 1), ([vec![3, 1, 0, 3], vec![2]], false));
-        assert_eq!(on(1, 1, 1), ([vec![0], vec![0]], true));
-    }
-
-    #[test]
-    fn hosts_on_one_kernel_share_its_cores() {
-        let host = host(2);
-        let on = |kernels: [usize; 3]| {
-            assigned_cores(
-                &Topology {
-                    hosts: kernels.map(|kernel_id| (&host, kernel_id)).into(),
-                    clients: &[1, 2],
-                    is_networked: true,
-                },
-                1,
-                2,
-            )
-        };
-        assert_eq!(on([0, 1, 2]), ([vec![1], vec![1, 1]], false));
-        assert_eq!(on([0, 0, 0]), ([vec![1], vec![0, 0]], false));
-    }
-
-    #[test]
-    fn workers_that_share_a_core_fill_it_together() {
-        let half = Usage { wall_ns: 100, cpu_ns: 48, waits: 1, wait_ns: 45, ..Usage::default() };
-        let busiest = |pinned: [usize; 2]| {
-            cores(
-                &pinned.map(|core| CoreAssignment { machine: 0, kernel_id: 0, core: Some(core) }),
-                &[half; 2],
-            )
-            .busiest
-        };
-        assert_eq!((busiest([0, 0]), busiest([0, 1])), (Some((0.96, 1.0)), Some((0.55, 0.55))));
-    }
-
-    proptest! {
-        #[test]
-        fn a_pool_spreads_evenly_over_the_servers_and_crowds_no_route(
-            pool in 9u32..3000, servers in 1u32..9, clients in 1u32..9, hot_count in 1u32..40, is_networked: bool,
-        ) {
-            let host = host(2);
-            let topology = Topology { hosts: vec![(&host, 0)], clients: &[0], is_networked };
-            let layout = Layout::new(&topology, &planned(pool, servers, clients));
-            let address = |server: u32, port: u32| Address::Tcp(([10, 0, 0, server as u8], port as u16).into());
-            let addresses: Vec<Vec<Address>> = (0..servers).map(|server| (0..layout.ports).map(|port| address(server, port)).collect()).collect();
-            let addresses: Vec<&[Address]> = addresses.iter().map(Vec::as_slice).collect();
-            let (mut by_route, mut hot) = (BTreeMap::<String, u32>::new(), vec![0; servers as usize]);
-            for client in 0..clients as usize {
-                let routes = layout.routes(&addresses, pool, client);
-                let server_of = |route: &Route| addresses.iter().position(|own| own.contains(&route.to)).unwrap();
-                prop_assert_eq!(routes.iter().map(server_of).collect::<BTreeSet<_>>().len(), servers as usize);
-                let first = routes.iter().cycle().take(share::of(hot_count, clients as usize, client) as usize);
-                first.for_each(|route| hot[server_of(route)] += 1);
-                for route in routes.iter().cycle().take(share::of(pool, clients as usize, client) as usize) {
-                    *by_route.entry(format!("{} {:?}", route.to, route.from)).or_default() += 1;
-                }
-            }
-            prop_assert!(hot.iter().max().unwrap() - hot.iter().min().unwrap() <= 1, "{hot:?}");
-            prop_assert!(by_route.values().all(|count| *count <= 40));
-            for server in 0..servers as usize {
-                let to_it = by_route.iter().filter(|(route, _)| route.starts_with(&format!("10.0.0.{server}:")));
-                prop_assert_eq!(to_it.map(|(_, count)| count).sum::<u32>(), share::of(pool, servers as usize, server));
-            }
-        }
-    }
-}
+mod tests;

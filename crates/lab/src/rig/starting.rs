@@ -1,0 +1,101 @@
+//! Starts a rig's workers, each on its cores and in the rig's network namespace.
+
+use std::collections::HashMap;
+
+use hotcold_experiment::file::Experiment;
+use hotcold_experiment::measurement::Opening;
+use hotcold_experiment::plan::Planned;
+use hotcold_model::wire::counts::PoolReport;
+use hotcold_model::wire::load::{PoolSpec, Request, VERIFY_WIDTH};
+use hotcold_model::wire::message::{Answer, Order, Role};
+use hotcold_model::wire::server::{Address, Behaviour, Listening, LoopMode, ServerSpec};
+use hotcold_model::{Problem, share};
+use hotcold_testbed::testbed::Testbed;
+use hotcold_testbed::unpack;
+
+use super::Rig;
+use super::worker_group::WorkerGroup;
+use crate::layout::{CoreAssignment, Layout};
+
+impl Rig {
+    /// Starts the workers for points that share a rig. The pool is not open yet.
+    pub fn start(
+        testbed: &Testbed,
+        experiment: &Experiment,
+        points: &[&Planned],
+    ) -> Result<Self, Problem> {
+        let (planned, point, timeout) = (points[0], &points[0].point, experiment.settings.timeout);
+        let (layout, behaviour) = (Layout::on(testbed, planned), point.behaviour());
+        let hot = points.iter().map(|planned| planned.point.hot_count()).max().unwrap_or(1);
+        let (each, mut namespace) =
+            (planned.cores_wanted() as usize, testbed.namespace_for(point.sysctls()));
+        let has_namespace = namespace.is_some();
+        let mut start = |role: Role, assignments: &[CoreAssignment], threads: usize| {
+            let mut group =
+                WorkerGroup::start(testbed, role, assignments, threads, &point.backend)?;
+            namespace.iter_mut().try_for_each(|it| group.enter(it)).map(|()| group)
+        };
+        let mut servers = start(Role::Server, &layout.servers, each)?;
+        // A server reads orders only between requests, so allow for the time that requests take.
+        servers
+            .workers
+            .iter_mut()
+            .for_each(|server| server.silence_timeout += timeout + behaviour.work * hot);
+        let spec = |number: usize| ServerSpec {
+            backend: planned.server_spec(experiment),
+            behaviour: Behaviour {
+                cores: layout.servers[number * each..][..each]
+                    .iter()
+                    .filter_map(|it| it.core)
+                    .collect(),
+                ..behaviour.clone()
+            },
+            transport: point.transport,
+            ip: testbed.address,
+            ports: layout.ports,
+            connections: share::of(point.connections(), point.server_workers as usize, number),
+            hot,
+        };
+        let listening: Vec<Listening> =
+            unpack_all!(servers.ask_all(|number| Order::Serve(spec(number))), Listening(it) => it)?;
+
+        let addresses: Vec<&[Address]> =
+            listening.iter().map(|server| &server.addresses[..]).collect();
+        let (size, clients) = (planned.pool_size(), layout.clients.len());
+        let pool = |number: usize| PoolSpec {
+            routes: layout.routes(&addresses, size, number),
+            least_width: share::of(hot, clients, number),
+            width: (VERIFY_WIDTH * point.server_workers / point.clients()).clamp(1, VERIFY_WIDTH),
+            request: Request::get(listening[0].target.clone()),
+            connections: share::of(size, clients, number),
+            holds_cold: points.iter().any(|planned| planned.point.cold_count() > 0),
+            timeout,
+        };
+        let beside_first_client = &layout.clients[..usize::from(planned.external)];
+        Ok(Self {
+            generator: start(Role::Generator, beside_first_client, 1)?,
+            clients: start(Role::Client, &layout.clients, 1)?,
+            servers,
+            is_built_in: planned.is_built_in(),
+            samples_in_window: planned.is_built_in()
+                && layout.servers.len() == 1
+                && !testbed.machines[0].launcher.is_far(),
+            shares_core: layout.shares_core,
+            oversubscribed: layout.oversubscribed,
+            has_namespace,
+            has_event_loop: point.server_wait.is_some(),
+            behaviour: behaviour.clone(),
+            mode: LoopMode::default(),
+            yardstick_cores: layout.yardstick_cores(),
+            yardstick_cpu_ns: 0,
+            counting_cpu_ns: 0,
+            pools: (0..clients).map(pool).collect(),
+            configuration: listening[0].configuration.clone(),
+            accounts: HashMap::new(),
+            opening: Opening::default(),
+            report: PoolReport::default(),
+            is_given_up: false,
+            hides_cpu_time: false,
+        })
+    }
+}

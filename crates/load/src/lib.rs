@@ -1,0 +1,11 @@
+//! Loads a server that hotcold did not start, from client threads in this process.
+//!
+//! Internal to hotcold, whose interface is its command line and its files. Any release may change
+//! this crate.
+#![forbid(unsafe_code)]
+
+mod target;
+mod workers;
+
+pub use target::Target;
+pub use workers::{Outcome, Task};
