@@ -85,7 +85,7 @@ impl Contrast {
     }
 
     /// The same, before any such stretch.
-    pub(crate) fn unshifted(self) -> Self {
+    pub fn unshifted(self) -> Self {
         Self { slack: (0.0, 0.0), ..self }
     }
 

@@ -151,7 +151,7 @@ fn control(directory: &Path) -> bool {
     println!("control names a culprit in {within_runs} of {CONTROL_RUNS} runs");
     let next = runs.iter().zip(runs.iter().cycle().skip(1));
     let between_runs =
-        next.filter(|(a, b)| names_one(between([("a", a), ("b", b)]).expect("like runs")));
+        next.filter(|(a, b)| names_one(between([("a", a), ("b", b)], true).expect("like runs")));
     let between_runs = between_runs.count();
     println!("a run against the next names one in {between_runs} of {CONTROL_RUNS} pairs");
     within_runs <= 1 && between_runs <= 1

@@ -34,7 +34,8 @@ pub fn explain(arguments: &args::ExplainArgs) -> Result<(), Exit> {
                 Some(label) if old.manifest.label != new.manifest.label => label.clone(),
                 _ => directories[side].display().to_string(),
             };
-            explanation::between([(&name(0), old), (&name(1), new)]).map_err(Exit::bad_input)?
+            explanation::between([(&name(0), old), (&name(1), new)], true)
+                .map_err(Exit::bad_input)?
         }
         _ => explanation::within(&runs[0]),
     };
@@ -56,7 +57,10 @@ pub fn explain(arguments: &args::ExplainArgs) -> Result<(), Exit> {
     let is_emulated = runs.iter().any(|run| run.manifest.is_emulated());
     if arguments.json {
         let columns = Column::of(&last.manifest.experiment.points);
-        say(&format!("{:#}", Value::from_iter(stories.iter().flat_map(|it| objects(it, &columns)))));
+        say(&format!(
+            "{:#}",
+            Value::from_iter(stories.iter().flat_map(|it| objects(it, &columns)))
+        ));
         if is_emulated {
             terminal::note(labels::EMULATED);
         }
@@ -160,13 +164,18 @@ pub fn say_tables(tables: Vec<Table>) {
 }
 
 /// One flat object for each of the server's functions. docs/explaining.md lists the keys.
-fn objects<'a>(Story { explanation: all, .. }: &'a Story<'a>, columns: &[Column]) -> impl Iterator<Item = Value> + use<'a> {
+fn objects<'a>(
+    Story { explanation: all, .. }: &'a Story<'a>,
+    columns: &[Column],
+) -> impl Iterator<Item = Value> + use<'a> {
     let point = all.pair.sides[1].point;
-    let columns = Map::from_iter(columns.iter().map(|it| (it.name().into(), json!(point.get(*it)))));
+    let columns =
+        Map::from_iter(columns.iter().map(|it| (it.name().into(), json!(point.get(*it)))));
     all.functions.iter().map(move |row| {
         let (low, high) = row.interval.unzip();
         let rest = [
             ("against", json!(all.pair.relation.name())),
+            ("drift_factor", json!(all.pair.drift().and_then(|it| it.factor))),
             ("function", json!(row.of.name)),
             ("space", json!(row.of.space)),
             ("only_in", json!(all.only_in(row.of))),

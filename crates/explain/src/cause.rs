@@ -66,7 +66,8 @@ impl<'a> Explanation<'a> {
                 && home.is_some_and(|it| share(row) < share(&it) * MOSTLY)
         };
         let half = places.iter().find(|row| share(row) >= 0.5 && !is_minor(row));
-        let row = *half.or(places.iter().max_by(|a, b| share(a).total_cmp(&share(b))))?;
+        let most = places.iter().max_by(|a, b| share(a).total_cmp(&share(b)));
+        let row = *half.or(most.filter(|row| share(row) > 0.0))?;
         let (place, side) = (row.of, usize::from(row.change() > 0.0));
 
         let call = self.mostly(side, place, |chain| call_of(chain).0);
@@ -92,16 +93,8 @@ impl<'a> Explanation<'a> {
 
     /// The places that stand out. Those that say most come first.
     fn places(&self) -> Vec<Row<Place<'a>>> {
-        // A function that only one kernel has may only have been renamed, or inlined in the other.
-        // Then its subsystem has not changed.
-        let is_real = |row: &&Row<&'a Function>| {
-            let Some(side) = self.only_on(row.of) else { return true };
-            let home = self.mostly(side, Place::Function(row.of), Subsystem::of);
-            let mut all = self.subsystems.iter();
-            all.any(|it| Some(it.of) == home && it.stands_out() && it.change() * row.change() > 0.0)
-        };
         let functions = self.functions.iter().filter(|it| it.of.space != Space::SystemCall);
-        let functions = functions.filter(|it| it.stands_out()).filter(is_real);
+        let functions = functions.filter(|it| it.stands_out()).filter(|it| self.is_real(it));
         let calls = self.calls.iter().filter_map(|it| match it.of {
             Call::Named(name) => Some(it.about(Place::Call(name))),
             _ => None,
@@ -114,6 +107,28 @@ impl<'a> Explanation<'a> {
         let (vague, telling): (Vec<_>, Vec<_>) = subsystems.partition(is_vague);
         let all = functions.map(|it| it.about(Place::Function(it.of))).chain(telling);
         all.chain(calls).chain(vague).filter(Row::stands_out).collect()
+    }
+
+    /// Whether the change is more than a function being renamed or inlined, which leaves its
+    /// subsystem's time as it was.
+    fn is_real(&self, row: &Row<&'a Function>) -> bool {
+        let [theirs, ours] = self.pair.sides.each_ref().map(|side| side.host);
+        let may_have_moved = match row.of.space {
+            Space::Kernel => {
+                (&theirs.kernel, &theirs.kernel_functions) != (&ours.kernel, &ours.kernel_functions)
+            }
+            _ => row.ns.contains(&0.0),
+        };
+        let side = usize::from(row.change() > 0.0);
+        let is_in_subsystem = || {
+            let home = self.mostly(side, Place::Function(row.of), Subsystem::of);
+            self.subsystems.iter().any(|it| {
+                Some(it.of) == home
+                    && it.change() / row.change() >= 0.5
+                    && (it.stands_out() || self.only_on(row.of).is_none())
+            })
+        };
+        !may_have_moved || is_in_subsystem()
     }
 
     /// The value that most of the place's time on this side has, if there is one.

@@ -120,7 +120,13 @@ impl<'a> Explanation<'a> {
         let drift = pair.drift();
         let between_runs = drift.map_or(0.0, |drift| drift.deviation.hypot(BETWEEN_RUNS));
         let mut rows = Vec::new();
-        for section in group::in_order(observed, |(key, _)| discriminant(key)) {
+        let (least, most) = drift.map_or((1.0, 1.0), |drift| drift.slack);
+        // The client's total borrows the spread of its functions.
+        let section_of = |key: &Key<'a>| match key {
+            Key::Client(_) => discriminant(&Key::ClientTotal),
+            _ => discriminant(key),
+        };
+        for section in group::in_order(observed, |(key, _)| section_of(key)) {
             let spread = spread(section.iter().map(|(_, row)| row));
             rows.extend(section.iter().map(|(key, row)| {
                 let interval = match (key, drift) {
@@ -130,9 +136,11 @@ impl<'a> Explanation<'a> {
                         let [before, after] = row.means;
                         Some((after - before * factor, after - before / factor))
                     }
-                    (Key::Total, _) => row.interval(spread, between_runs, alphas[1]),
+                    (Key::Total, _) => row.own_interval(between_runs, alphas[1]),
                     _ => row.interval(spread, between_runs, alphas[0]),
                 };
+                let [below, above] = [most, least].map(|slack| row.means[0] * (1.0 - slack));
+                let interval = interval.map(|(low, high)| (low + below, high + above));
                 Row { of: *key, ns: row.means, interval }
             }));
         }

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use hotcold_analysis::comparison::{Comparison, Incomparable, Matching, Side};
+use hotcold_analysis::comparison::{Change, Comparison, Incomparable, Matching, Side};
 use hotcold_analysis::summary::{PointSummary, Run};
 use hotcold_analysis::trial::Trial;
 use hotcold_experiment::metric::Metric;
@@ -21,6 +21,24 @@ pub struct Drift {
     pub factor: Option<f64>,
     /// The standard deviation of that, on a log scale.
     pub(crate) deviation: f64,
+    /// The least and the most that the factor may have to be multiplied by, for reasons that are
+    /// not random: other processes, or a speed that only one of the runs saw.
+    pub(crate) slack: (f64, f64),
+}
+
+impl Drift {
+    const UNKNOWN: Self = Self { factor: None, deviation: UNKNOWN_DRIFT, slack: (1.0, 1.0) };
+
+    fn of(change: &Change) -> Option<Self> {
+        let contrast = change.adjusted?.contrast;
+        let (low, high) = contrast.unshifted().estimate().interval?;
+        let (lowest, highest) = contrast.estimate().interval?;
+        Some(Self {
+            factor: Some(change.raw?.ratio() / contrast.ratio()),
+            deviation: (high / low).ln() / 4.0,
+            slack: (high / highest, low / lowest),
+        })
+    }
 }
 
 /// What a point's reference is.
@@ -89,8 +107,9 @@ impl<'a> Pair<'a> {
         guests.chain(baselines).collect()
     }
 
-    /// Each point of the second run against the same point of the first.
-    pub fn between(runs: [(&str, &'a Run); 2]) -> Result<Vec<Self>, Incomparable> {
+    /// Each point of the second run against the same point of the first. With `converts`, the first
+    /// run's times are converted to the machine's speed in the second, where the yardsticks allow.
+    pub fn between(runs: [(&str, &'a Run); 2], converts: bool) -> Result<Vec<Self>, Incomparable> {
         let sides = runs.map(|(name, run)| Side { name: name.into(), runs: vec![run] });
         let comparison = Comparison::new(&sides, Some(Metric::ServerCpuUsPerRequest), 0.0)?;
         let matching = Matching::among(runs.map(|(_, run)| &run.manifest.experiment));
@@ -102,12 +121,7 @@ impl<'a> Pair<'a> {
                 let point = points[side].get(&matching.key(&change.at))?;
                 Profiled::new(point, &runs[side].1.manifest.hosts, |_| true)
             });
-            let known = change.adjusted.zip(change.raw).and_then(|(adjusted, raw)| {
-                let (low, high) = adjusted.contrast.estimate().interval?;
-                let factor = Some(raw.ratio() / adjusted.contrast.ratio());
-                Some(Drift { factor, deviation: (high / low).ln() / 4.0 })
-            });
-            let drift = known.unwrap_or(Drift { factor: None, deviation: UNKNOWN_DRIFT });
+            let drift = Drift::of(change).filter(|_| converts).unwrap_or(Drift::UNKNOWN);
             let mut theirs = theirs?;
             theirs.scale(drift.factor.unwrap_or(1.0));
             Some(Self { sides: [theirs, ours?], relation: Relation::Run(drift) })

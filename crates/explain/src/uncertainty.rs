@@ -77,6 +77,16 @@ impl Observed {
         }
     }
 
+    /// As [`Self::interval`], for a row that has no others to be pooled with.
+    pub fn own_interval(&self, between_runs: f64, alpha: f64) -> Option<(f64, f64)> {
+        let (seen, freedom) = self.seen?;
+        let sampled = seen.max(LEAST_SPREAD.powi(2) * self.of_size);
+        let variance = sampled + (between_runs * self.means[0]).powi(2);
+        let freedom = (freedom * (variance / seen).powi(2)).min(1000.0);
+        let (change, reach) = (self.means[1] - self.means[0], critical_t(freedom, alpha));
+        Some((change - reach * variance.sqrt(), change + reach * variance.sqrt()))
+    }
+
     /// The change's interval at the level `alpha`. `spread` comes from [`spread`].
     /// `between_runs` is the share by which the reference may differ in ways that its repetitions
     /// cannot show.
@@ -174,6 +184,15 @@ mod tests {
             assert!(misses <= RUNS / 50, "{misses} runs miss a true value");
             assert!(planted == 0.0 || found >= RUNS * 95 / 100, "only {found} runs find it");
         }
+    }
+
+    #[test]
+    fn a_lone_row_gets_students_interval() {
+        // Three pairs whose mean difference has a standard error of 1,000 ns. t is 4.303.
+        let (means, seen) = ([5000.0, 9000.0], Some((1e6, 2.0)));
+        let row = Observed { means, samples: 1e4, seen, counting: 0.0, of_size: 3.5e7 };
+        let (low, high) = row.own_interval(0.0, 0.05).unwrap();
+        assert_eq!((low.round(), high.round()), (-303.0, 8303.0));
     }
 
     proptest! {

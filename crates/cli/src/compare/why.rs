@@ -7,6 +7,7 @@ use hotcold_analysis::manifest::Manifest;
 use hotcold_analysis::summary::Run;
 use hotcold_experiment::parameter::Param;
 use hotcold_explain::Relation;
+use hotcold_model::Problem;
 use hotcold_report::explanation::{self, Story, has_profiles};
 
 use super::commands;
@@ -29,6 +30,8 @@ pub struct Why<'a> {
     pub manifests: Vec<&'a Manifest>,
     /// The commands that give the whole explanation.
     pub commands: Vec<String>,
+    warnings: Vec<Problem>,
+    is_of_first_runs: bool,
 }
 
 impl<'a> Why<'a> {
@@ -48,10 +51,18 @@ impl<'a> Why<'a> {
             *found.unwrap_or(&stored[0])
         };
         let (runs, names) = ([first_run(0), first_run(side)], [&sides[0].name, &sides[side].name]);
-        let mut stories = match comparison.is_interleaved {
-            true => explanation::within(runs[0].1),
-            false => explanation::between([0, 1].map(|it| (&**names[it], runs[it].1)))
-                .unwrap_or_default(),
+        // Where the kernel itself moved the yardsticks, converting by them would hide its change.
+        let converts = !comparison.by_run || regressed().any(|change| change.is_adjusted);
+        let stories = match comparison.is_interleaved {
+            true => Ok(explanation::within(runs[0].1)),
+            false if runs.iter().all(|(_, run)| has_profiles(run)) => {
+                explanation::between([0, 1].map(|it| (&**names[it], runs[it].1)), converts)
+            }
+            false => Ok(Vec::new()),
+        };
+        let (mut stories, mut warnings) = match stories {
+            Ok(stories) => (stories, Vec::new()),
+            Err(refusal) => (Vec::new(), vec![refusal]),
         };
         let guest = &sides[side].runs[0].manifest.hosts.first().and_then(|it| it.guest.as_ref());
         stories.retain(|Story { explanation, .. }| {
@@ -67,6 +78,9 @@ impl<'a> Why<'a> {
         });
 
         let runs = &runs[..if comparison.is_interleaved { 1 } else { 2 }];
+        if !stories.is_empty() {
+            warnings = explanation::warnings(&Vec::from_iter(runs.iter().map(|(_, run)| *run)));
+        }
         let (mut commands, mut explain) = (Vec::new(), "hotcold explain".to_owned());
         for (((directory, run), name), number) in runs.iter().zip(names).zip(1..) {
             let again = out.join(format!("profiled{number}"));
@@ -85,7 +99,9 @@ impl<'a> Why<'a> {
             commands.insert(0, "# each side on its own kernel or build:".into());
         }
         commands.push(explain);
-        Self { stories, manifests: runs.iter().map(|(_, run)| &run.manifest).collect(), commands }
+        let manifests = runs.iter().map(|(_, run)| &run.manifest).collect();
+        let is_of_first_runs = [0, side].iter().any(|side| sides[*side].runs.len() > 1);
+        Self { stories, manifests, commands, warnings, is_of_first_runs }
     }
 
     pub fn show(&self) {
@@ -100,6 +116,10 @@ impl<'a> Why<'a> {
             }
             story.notes().iter().for_each(|note| say(&format!("{}\n", paragraph(note, "  "))));
         }
+        if self.is_of_first_runs && !self.stories.is_empty() {
+            say("  This explanation uses only the first run of each side.\n");
+        }
+        self.warnings.iter().for_each(|it| say(&format!("{}\n", terminal::warning(it))));
         say(if self.stories.is_empty() {
             "To find the cause:"
         } else {

@@ -1,6 +1,6 @@
 //! A differential flame graph, which grows downwards.
 //!
-//! A box is as wide as its time on the dearer side. So what only the reference does is still seen.
+//! Each function counts at the larger of its two times, so what only one side does is still seen.
 
 use hotcold_model::{Problem, text};
 use plotters::prelude::*;

@@ -50,9 +50,10 @@ pub fn draw_times(run: &Run, drawn: &mut Drawn) -> Result<(), Problem> {
         }
     }
     if pages.len() > MAX_PICTURES {
-        drawn
-            .notes
-            .push("figure `profile`: not all points fit; explanation.csv has the others".into());
+        drawn.notes.push(
+            "figure `profile`: not all points fit; the folder profiles has the samples of all"
+                .into(),
+        );
     }
     for page in pages.iter().filter(|page| !page.is_empty()).take(MAX_PICTURES) {
         let bars = page.iter().copied().flatten();
@@ -106,7 +107,7 @@ pub fn draw_flames(
             }
         }
         let method = format!(
-            "Each box is called by the one above it. Its width is its time per request on the dearer side, and its number the change in nanoseconds. Red is dearer in {}, and blue is cheaper. The colours of narrow boxes are mostly noise.",
+            "Each box is called by the one above it. Its width adds up the functions in it, each at the larger of its two times per request. Its number is the change in nanoseconds. Red is dearer in {}, and blue is cheaper. The colours of narrow boxes are mostly noise.",
             story.sides[1]
         );
         let words = Captions {

@@ -52,9 +52,10 @@ pub fn within<'a>(run: &'a Run) -> Vec<Story<'a>> {
     ranked(explain(Pair::within(run)).into_iter().map(story).collect())
 }
 
-/// The stories of the second run against the first. Each run comes with its name.
-pub fn between<'a>(runs: [(&str, &'a Run); 2]) -> Result<Vec<Story<'a>>, Problem> {
-    let pairs = Pair::between(runs).map_err(comparison::refusal)?;
+/// The stories of the second run against the first. Each run comes with its name. `converts` is as
+/// in [`Pair::between`].
+pub fn between<'a>(runs: [(&str, &'a Run); 2], converts: bool) -> Result<Vec<Story<'a>>, Problem> {
+    let pairs = Pair::between(runs, converts).map_err(comparison::refusal)?;
     let sees_kernel = |side: usize| {
         pairs.iter().flat_map(|pair| pair.sides[side].profiles()).all(|it| it.sees_kernel)
     };

@@ -14,28 +14,34 @@ use super::{Story, manifests};
 const NOTABLE_LOSS: f64 = 0.01;
 const LEAST_COVERAGE: f64 = 0.75;
 
+/// A conversion of this size is mentioned even if nothing else differs: it may hide a change.
+const NOTABLE_DRIFT: f64 = 0.03;
+
 impl Story<'_> {
     /// The remarks on this pair alone.
     pub fn notes(&self) -> Vec<String> {
         let (all, [reference, point]) = (&self.explanation, &self.sides);
         let percent = |share: f64| format!("{:.0}%", share * 100.0);
         let throughput = all.unaccounted().map(|Throughput { measured, predicted, busy }| {
+            let idler = usize::from(busy[1] < busy[0]);
             format!(
-                "CPU time does not account for the throughput. By CPU time alone, {point} would have {} of the throughput of {reference}, but it has {}. Its server used {} of a core against {}, and waited otherwise: for the client, a lock or a timer.",
-                percent(predicted), percent(measured), percent(busy[1]), percent(busy[0])
+                "CPU time does not account for the throughput. By CPU time alone, {point} would have {} of the throughput of {reference}, but it has {}. The server of {} used only {} of a core, against {}. It waited more: for the client, a lock or a timer.",
+                percent(predicted), percent(measured), self.sides[idler], percent(busy[idler]), percent(busy[1 - idler])
             )
         });
         let client = self.client_change().map(|row| {
             format!("The client's sends take {} per request. On loopback they run the server's receive path, and wake it.", amount(&row))
         });
-        let drift = all.pair.drift().filter(|_| self.has_tables()).map(|_| match all.drift_ns() {
+        let is_notable =
+            all.drift_ns().is_some_and(|ns| ns.abs() > all.total.ns[0] * NOTABLE_DRIFT);
+        let drift = all.pair.drift().filter(|_| self.has_tables() || is_notable).map(|_| match all.drift_ns() {
             Some(ns) => format!(
                 "The times of {reference} are converted to the machine's speed in {point}. That {} {}: as measured, the change was {} ns.",
                 if ns > 0.0 { "adds" } else { "takes off" },
                 time(ns),
                 text::signed(all.total.change() + ns)
             ),
-            None => "The yardsticks cannot compare these runs, so any change in the machine's speed is in every row.".into(),
+            None => "The times are as measured, so any change in the machine's speed between the runs is in every row.".into(),
         });
         let marks =
             all.pair.sides.iter().map(|side| side.point.mark(Metric::ServerCpuUsPerRequest));
