@@ -66,12 +66,22 @@ pub fn judged_metrics() -> Vec<Metric> {
     Metric::ALL.iter().copied().filter(|it| it.direction() != Direction::Neither).collect()
 }
 
+/// Whether a sound trial can be without this metric, though others of its point have it. A server may
+/// shrink, and a search may find no rate.
+fn may_lack(point: &PointSummary, metric: Metric) -> bool {
+    metric == Metric::ServerMemoryBytesPerConnection
+        || (point.is_search()
+            && point.not_ok(metric) > 0
+            && (metric == Metric::MaxRatePerS || metric.is_relative()))
+}
+
 fn blank_cells(point: &PointSummary, metrics: &[Metric], required: &[Metric]) -> Vec<Gap> {
     let has = |metric: Metric| point.trials.iter().any(|trial| trial.value(metric).is_some());
     let expected: Vec<Metric> = metrics
         .iter()
         .copied()
         .filter(|it| *it == Metric::RequestsPerS || has(*it))
+        .filter(|it| !may_lack(point, *it))
         .chain(required.iter().copied())
         .collect();
     // A trial that failed has a verdict that explains its missing values.

@@ -52,7 +52,9 @@ pub(crate) fn is_paced<'a>(trials: impl IntoIterator<Item = &'a Trial>, metric: 
         let rates = trial
             .value(Metric::RequestsPerS)
             .zip(trial.value(Metric::OfferedPerS).or(trial.at.get(Param::Rate).number()));
-        rates.is_some_and(|(achieved, offered)| achieved >= offered * RATE_ACHIEVED)
+        // The rate that a search found does follow the server's speed.
+        trial.value(Metric::MaxRatePerS).is_none()
+            && rates.is_some_and(|(achieved, offered)| achieved >= offered * RATE_ACHIEVED)
     };
     matches!(metric, Metric::RequestsPerS | Metric::RelativeThroughput)
         && trials.into_iter().all(keeps_up)

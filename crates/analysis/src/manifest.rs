@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use hotcold_model::wire::host::{Guest, Host};
+use hotcold_model::wire::protocol::Negotiated;
 use hotcold_model::wire::server::ProgramInfo;
 use hotcold_model::words;
 use serde::{Deserialize, Serialize};
@@ -94,6 +95,9 @@ pub struct Manifest {
     /// The servers that could not simply take turns with others, by name.
     #[serde(default)]
     pub isolated: BTreeMap<String, Isolation>,
+    /// What each server that was measured over TLS agreed on, by name.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub tls: BTreeMap<String, Negotiated>,
     /// How many repetitions a finished run measured. With a `precision`, the experiment does not
     /// say.
     #[serde(default)]

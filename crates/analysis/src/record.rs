@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use hotcold_experiment::coordinates::Coordinates;
 use hotcold_experiment::figure::Figure;
 use hotcold_experiment::file::source::Source;
-use hotcold_experiment::file::{Command, Experiment, Settings};
+use hotcold_experiment::file::{Command, Experiment, Settings, without_secrets};
 use hotcold_experiment::parameter::Param;
 use hotcold_experiment::plan::Plan;
 use hotcold_model::wire::host::Host;
@@ -31,7 +31,7 @@ pub struct ExperimentRecord {
     pub generators: BTreeMap<String, Vec<String>>,
     /// The figures that it asks for.
     pub figures: Vec<Figure>,
-    /// The file's text.
+    /// The file's text, without the values of its headers.
     pub source: String,
     /// Each `--set`.
     pub overrides: Vec<String>,
@@ -57,6 +57,7 @@ impl ExperimentRecord {
         let words = |commands: &BTreeMap<String, Command>| {
             commands.iter().map(|(name, command)| (name.clone(), command.words.clone())).collect()
         };
+        let source = without_secrets(source);
         Self {
             name: source.name,
             settings: experiment.settings.clone(),

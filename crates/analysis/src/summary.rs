@@ -148,6 +148,16 @@ impl PointSummary {
             && share(Verdict::Throttled) + share(Verdict::Unsteady) <= 0.5
     }
 
+    /// Whether it has no hot connection.
+    pub fn is_idle(&self) -> bool {
+        self.at.get(Param::HotCount).number() == Some(0.0)
+    }
+
+    /// Whether its trials were searches for the highest rate.
+    pub fn is_search(&self) -> bool {
+        self.at.get(Param::LatencyLimit).number().is_some()
+    }
+
     /// Whether it is its own baseline.
     pub fn is_baseline(&self) -> bool {
         self.is_baseline

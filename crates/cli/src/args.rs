@@ -40,9 +40,9 @@ pub enum Command {
         /// The experiment's name, as `hotcold list` prints it
         name: String,
     },
-    /// Run one of the built-in HTTP servers by itself
+    /// Run one of the built-in servers by itself
     Serve(ServeArgs),
-    /// Send load to any HTTP server, over a mix of active (hot) and idle (cold) connections
+    /// Send load to any HTTP or WebSocket server, over a mix of active (hot) and idle (cold) connections
     Load(Box<LoadArgs>),
     /// Redraw the figures of a stored run
     Plot(PlotArgs),
@@ -140,7 +140,8 @@ pub struct RunArgs {
 #[command(after_help = "\
 Examples:
   hotcold serve --backend select --listen 127.0.0.1:8080 --work 2us
-  hotcold serve --threads 4 --sharing exclusive")]
+  hotcold serve --threads 4 --sharing exclusive
+  hotcold serve --protocol websocket --delivery broadcast")]
 pub struct ServeArgs {
     /// The event mechanism: select, poll, epoll, epoll-et, epoll-oneshot, mio, kqueue, uring, uring-poll, threads or native
     #[arg(long, value_name = "NAME", default_value = "native")]
@@ -173,6 +174,12 @@ pub struct ServeArgs {
     /// How long the kernel polls the network card before a wait sleeps, such as 50us [default: 0]
     #[arg(long, value_name = "TIME")]
     pub busy_poll: Option<String>,
+    /// What to speak: http or websocket [default: http]
+    #[arg(long, value_name = "NAME")]
+    pub protocol: Option<String>,
+    /// Who gets a WebSocket message back: echo (its sender) or broadcast (all) [default: echo]
+    #[arg(long, value_name = "HOW")]
+    pub delivery: Option<String>,
 }
 
 #[derive(Args)]
@@ -180,14 +187,16 @@ pub struct ServeArgs {
 Examples:
   hotcold load http://127.0.0.1:8080/ -c 100 -d 5s             all connections active, like wrk
   hotcold load http://127.0.0.1:8080/ -c 2000 --hot 1% -d 5s   20 active at a time, 1,980 idle
-  hotcold load http://127.0.0.1:8080/ -c 100 --rate 5000       an open loop")]
+  hotcold load http://127.0.0.1:8080/ -c 100 --rate 5000       an open loop
+  hotcold load wss://localhost:8443/ -c 5000 --hot 0 --heartbeat 5s --ca cert.pem --pid 4242
+  hotcold load ws://127.0.0.1:8080/ -c 5000 --hot 100 -d 2s --rate max --latency-limit 10ms")]
 pub struct LoadArgs {
-    /// An http:// URL
+    /// An http://, https://, ws:// or wss:// URL
     pub url: String,
     /// The total number of connections to keep open, both hot and cold
     #[arg(short, long, value_name = "N", default_value = "10")]
     pub connections: String,
-    /// How many connections issue requests at a time: a share such as 1%, or a count
+    /// How many connections issue requests at a time: a share such as 1%, or a count from 0 up
     #[arg(long, value_name = "SHARE", default_value = "100%")]
     pub hot: String,
     /// How long to measure; a bare number is seconds
@@ -197,7 +206,7 @@ pub struct LoadArgs {
     #[arg(long, value_name = "TIME", default_value = "0s")]
     pub warmup: String,
     /// Send this many requests per second in total (an open loop); --hot limits how many are in
-    /// flight
+    /// flight. `max` searches for the highest rate within --latency-limit, in probes of --duration
     #[arg(short = 'R', long, value_name = "R")]
     pub rate: Option<String>,
     /// How --rate spaces requests: poisson or uniform [default: poisson]
@@ -222,6 +231,48 @@ pub struct LoadArgs {
     /// How to wait for replies: sleep, or spin so that a local server need not wake the client [default: sleep]
     #[arg(long, value_name = "HOW")]
     pub client_wait: Option<String>,
+    /// With --rate max, the latency that requests must keep within, such as 10ms
+    #[arg(long, value_name = "TIME")]
+    pub latency_limit: Option<String>,
+    /// The percentile that --latency-limit applies to [default: 99]
+    #[arg(long, value_name = "P")]
+    pub latency_percentile: Option<String>,
+    /// How often each cold connection sends a request, or a WebSocket ping [default: never]
+    #[arg(long, value_name = "TIME")]
+    pub heartbeat: Option<String>,
+    /// The Zipf exponent by which rotation picks the next connection [default: 0]
+    #[arg(long, value_name = "S")]
+    pub skew: Option<String>,
+    /// The size of a WebSocket message [default: 64]
+    #[arg(long, value_name = "N", conflicts_with = "message")]
+    pub message_bytes: Option<String>,
+    /// The type of a WebSocket message: binary or text [default: binary]
+    #[arg(long, value_name = "KIND")]
+    pub message_kind: Option<String>,
+    /// Send exactly this WebSocket message, and take any message as its reply
+    #[arg(long, value_name = "TEXT")]
+    pub message: Option<String>,
+    /// Who gets a WebSocket message back: echo (its sender) or broadcast (all) [default: echo]
+    #[arg(long, value_name = "HOW")]
+    pub delivery: Option<String>,
+    /// Trust the certificates in this PEM file, instead of the system's roots
+    #[arg(long, value_name = "FILE", conflicts_with = "insecure")]
+    pub ca: Option<PathBuf>,
+    /// Accept any certificate
+    #[arg(short = 'k', long)]
+    pub insecure: bool,
+    /// Also report the CPU time and memory of this process and its descendants
+    #[arg(long, value_name = "PID")]
+    pub pid: Option<u32>,
+    /// Replace the URL's path and query
+    #[arg(long, value_name = "PATH")]
+    pub path: Option<String>,
+    /// Speak this, whatever the URL's scheme: http or websocket
+    #[arg(long, value_name = "NAME")]
+    pub protocol: Option<String>,
+    /// Use TLS, whatever the URL's scheme
+    #[arg(long)]
+    pub tls: bool,
     /// The random seed for the choice of connections and for arrival times
     #[arg(long, value_name = "N", default_value_t = 1)]
     pub seed: u64,
@@ -229,7 +280,7 @@ pub struct LoadArgs {
     #[arg(short, long, default_value = "GET")]
     pub method: String,
     /// Add a request header, or replace the Host header
-    #[arg(short = 'H', long, value_name = "'K: V'")]
+    #[arg(short = 'H', long, alias = "headers", value_name = "'K: V'")]
     pub header: Vec<String>,
     /// Connect to this Unix socket instead of the URL's host
     #[arg(long, value_name = "PATH")]

@@ -8,6 +8,7 @@ use hotcold_experiment::parameter::Param;
 use hotcold_external::Scratch;
 use hotcold_lab::Runner;
 use hotcold_model::catalogue::CONTROL;
+use hotcold_model::catalogue::ServerKind;
 use hotcold_model::choice::Accelerator;
 use hotcold_model::wire::host::Host;
 use hotcold_model::wire::load::SPARE_DESCRIPTORS;
@@ -50,25 +51,18 @@ pub fn doctor() -> Result<(), Exit> {
             .map(|name| {
                 Ok(program(
                     name,
-                    testbeds.each[0].machines[0].check(ProgramSpec {
-                        name: name.clone(),
-                        command: None,
-                        variables: Default::default(),
-                    })?,
+                    testbeds.each[0].machines[0]
+                        .check(ProgramSpec { name: name.clone(), ..ProgramSpec::default() })?,
                 ))
             })
             .collect()
     };
-    let servers = |built_in: bool| {
-        catalogue
-            .servers
-            .iter()
-            .filter(|kind| kind.built_in == built_in)
-            .map(|kind| &kind.name)
-            .collect()
+    let servers = |test: fn(&&ServerKind) -> bool| {
+        catalogue.servers.iter().filter(test).map(|kind| &kind.name).collect()
     };
-    section("Backends", available(servers(true))?);
-    section("Real servers", available(servers(false))?);
+    section("Backends", available(servers(|kind| kind.built_in))?);
+    section("Real servers", available(servers(|kind| kind.serves_file))?);
+    section("Runtimes", available(servers(|kind| kind.is_runtime))?);
     section(
         "Load tools",
         available(

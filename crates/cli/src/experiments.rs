@@ -38,6 +38,10 @@ const BUILT_IN: &[(&str, &str)] = built_in![
     "sharing",
     "scaling",
     "congestion-control",
+    "idle-cost",
+    "runtimes",
+    "websocket-broadcast",
+    "capacity",
     "c100k",
     "c1m"
 ];

@@ -2,8 +2,9 @@
 
 use hotcold_experiment::file::Experiment;
 use hotcold_experiment::file::source::Source;
-use hotcold_experiment::parameter::{Param, Point};
+use hotcold_experiment::parameter::{Param, Point, Requirement};
 use hotcold_experiment::plan::Plan;
+use hotcold_model::Problem;
 use hotcold_model::catalogue::{Catalogue, TestbedLimits};
 use hotcold_testbed::testbeds::Testbeds;
 
@@ -54,6 +55,24 @@ pub fn point_from_flags(flags: &[(Param, Option<&String>)]) -> Result<Point, Exi
             .map_err(|problem| Exit::bad_input(problem.within(flag(*parameter))))?;
     }
     Ok(point)
+}
+
+/// Refuses a flag that the others leave without effect.
+pub fn check_applicable(point: &Point, flags: &[(Param, Option<&String>)]) -> Result<(), Exit> {
+    for (key, _) in flags.iter().filter(|(_, typed)| typed.is_some()) {
+        let need = match key.requirement().filter(|it| !point.meets(*it)) {
+            None => continue,
+            Some(Requirement::Search) => "--rate max",
+            Some(Requirement::OpenLoop) => "--rate",
+            Some(Requirement::SizedReplies) => "HTTP",
+            Some(_) => {
+                "WebSocket: a ws:// or wss:// URL for `load`, or --protocol websocket for `serve`"
+            }
+        };
+        let cause = format!("{} would have no effect", flag(*key));
+        return Err(Exit::bad_input(Problem::new(cause, format!("it needs {need}"))));
+    }
+    Ok(())
 }
 
 /// The flag that stands for a parameter.

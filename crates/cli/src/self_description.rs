@@ -76,6 +76,7 @@ pub fn schema() -> Result<(), Exit> {
             Param::Generator => {
                 offering(catalogue.generators.iter().map(|kind| kind.name.as_str()).collect())
             }
+            Param::Headers => json!({"type": ["string", "object"]}),
             _ => scalar(),
         };
         (

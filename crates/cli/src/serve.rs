@@ -4,6 +4,7 @@ use std::net::{Ipv4Addr, SocketAddr, ToSocketAddrs};
 
 use hotcold_experiment::parameter::{Param, Point};
 use hotcold_experiment::plan::serving::settle;
+use hotcold_experiment::plan::traffic;
 use hotcold_model::catalogue::{CONTROL, NATIVE, ServerKind, TestbedLimits};
 use hotcold_model::wire::load::SPARE_DESCRIPTORS;
 use hotcold_model::wire::server::{Address, Behaviour};
@@ -49,6 +50,8 @@ fn behaviour(
         (Param::MaxEvents, arguments.max_events.as_ref()),
         (Param::ServerWait, arguments.server_wait.as_ref()),
         (Param::BusyPoll, arguments.busy_poll.as_ref()),
+        (Param::Protocol, arguments.protocol.as_ref()),
+        (Param::Delivery, arguments.delivery.as_ref()),
     ];
     let mut point = Point { transport: address.transport(), ..planning::point_from_flags(&flags)? };
     let refuse =
@@ -56,6 +59,8 @@ fn behaviour(
     let is_loopback = !matches!(address, Address::Tcp(socket) if !socket.ip().is_loopback());
     let limits = TestbedLimits { is_loopback, system: SYSTEM.into(), ..TestbedLimits::default() };
     settle(&mut point, arguments.sharing.is_some(), server, &limits).map_err(refuse)?;
+    traffic::check_server(&point, server).map_err(refuse)?;
+    planning::check_applicable(&point, &flags)?;
     // One thread has nothing to share, so a script may sweep `--threads` with any `--sharing`.
     for (key, _) in flags.iter().filter(|(key, _)| *key != Param::Sharing) {
         let unmet = key.requirement().filter(|it| !it.is_met_by(server, point.threads()));

@@ -8,6 +8,7 @@ use hotcold_client::Client;
 use hotcold_model::wire::host::Host;
 use hotcold_model::wire::load::SPARE_DESCRIPTORS;
 use hotcold_model::wire::message::{Answer, Order, Role};
+use hotcold_model::wire::profile::Subjects;
 use hotcold_model::wire::relay::HOST_SILENCE_TIMEOUT;
 use hotcold_model::wire::server::{Address, Listening};
 use hotcold_model::{Context, Problem};
@@ -15,7 +16,7 @@ use hotcold_profile::Profiler;
 use hotcold_sys::channel::{Control, is_readable, unexpected};
 use hotcold_sys::limits::reserve_descriptors;
 use hotcold_sys::net::Listener;
-use hotcold_sys::{affinity, host, program, sysctl};
+use hotcold_sys::{affinity, host, process_tree, program, sysctl};
 
 use crate::exit::Exit;
 use crate::{identity, launch};
@@ -101,6 +102,12 @@ fn tell_about_host(control: &mut Control) -> Result<(), Problem> {
             Order::Resources => Answer::Resources(host::resources()),
             Order::ReadSysctls(names) => Answer::Sysctls(sysctl::read_all(names.iter())),
             Order::WriteSysctls(values) => Answer::Sysctls(sysctl::write_all(&values)),
+            Order::Build(subject) => Answer::Available(hotcold_external::build(&subject, control)),
+            Order::Weigh(Subjects { servers, is_supervised, .. }) => {
+                let pids =
+                    if is_supervised { process_tree::descendants_of(&servers) } else { servers };
+                Answer::Memory(process_tree::memory_bytes(&pids, control.pulse()?))
+            }
             Order::Resolve(name) => Answer::Address(host::resolve(&name)?),
             Order::Check(subject) if hotcold_external::includes(&subject) => {
                 Answer::Available(hotcold_external::check(&subject))
@@ -135,6 +142,7 @@ fn serve(control: &mut Control) -> Result<(), Problem> {
         addresses: ports.iter().map(|listeners| listeners[0].address().clone()).collect(),
         target: "/".into(),
         configuration: None,
+        certificate: None,
     });
     let ready = |control: Option<&mut Control>| {
         control.map_or(Ok(()), |control| control.answer(&listening))
@@ -148,7 +156,7 @@ fn make_load(control: &mut Control) -> Result<(), Problem> {
         Some(Order::Open(spec)) => Client::open(spec, control.as_fd(), control.pulse()?)?,
         other => return other.map_or(Ok(()), |order| Err(unexpected(&order))),
     };
-    let mut answer = Answer::Opened;
+    let mut answer = Answer::Opened(client.negotiated());
     // The runner never sends a second order before we answer. If stdin becomes readable meanwhile,
     // the runner has closed it, so exit.
     while !client.is_interrupted() {

@@ -181,6 +181,38 @@ impl Ledger {
         tally.latency_max_ns = tally.latency_max_ns.max(latency_ns);
     }
 
+    /// Has the tally count heartbeats, and the copies of broadcasts.
+    pub fn also_count(&mut self, heartbeats: bool, copies: bool) {
+        self.tally.heartbeats = heartbeats.then(Default::default);
+        self.tally.deliveries = copies.then_some(0);
+    }
+
+    pub fn note_copy(&mut self, now_ns: u64) {
+        let is_within = self.window.holds_reply(now_ns);
+        self.tally.deliveries.iter_mut().for_each(|count| *count += u64::from(is_within));
+    }
+
+    pub fn begin_heartbeat(&mut self, due_ns: u64, now_ns: u64) -> Ticket {
+        let counted = self.window.span().contains(&due_ns);
+        self.note_heartbeats_due(counted.into());
+        Ticket { due_ns, sent_ns: now_ns, counted }
+    }
+
+    pub fn note_heartbeats_due(&mut self, count: u64) {
+        self.tally.heartbeats.iter_mut().for_each(|beats| beats.due += count);
+    }
+
+    pub fn end_heartbeat(&mut self, ticket: &Ticket, outcome: RequestEnd, now_ns: u64) {
+        let (RequestEnd::Completed(_), Some(beats)) = (outcome, &mut self.tally.heartbeats) else {
+            return;
+        };
+        beats.replies += u64::from(self.window.holds_reply(now_ns));
+        if ticket.counted {
+            beats.answered += 1;
+            beats.latency_sum_ns += now_ns - ticket.due_ns;
+        }
+    }
+
     pub fn into_tally(self) -> Tally {
         Tally {
             starved: self.served.iter().filter(|served| !**served).count() as u64,

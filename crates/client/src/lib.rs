@@ -7,10 +7,10 @@
 
 mod client;
 mod driver;
+mod heartbeats;
 mod ledger;
 mod pool;
-mod reader;
-mod request;
+mod protocol;
 mod schedule;
 mod window;
 

@@ -1,17 +1,22 @@
 //! The connections, and the one poller that watches them all, hot or cold.
 
 use std::io;
+use std::ops::Range;
 use std::os::fd::{AsRawFd, BorrowedFd};
 use std::time::Duration;
 
 use hotcold_model::wire::counts::PoolReport;
-use hotcold_model::wire::load::Route;
+use hotcold_model::wire::load::{PoolSpec, Route};
 use hotcold_model::{Context, Problem};
 use hotcold_sys::alarm::Alarm;
 use hotcold_sys::clock::{LONGEST_STEP_NS, now_ns};
 use hotcold_sys::net::Stream;
 use mio::unix::SourceFd;
 use mio::{Events, Interest, Poll, Token};
+
+use crate::protocol::requests::Requests;
+use crate::protocol::websocket::Arrival;
+use crate::protocol::{Layers, Received, Stack};
 
 /// The token of the descriptor that interrupts the client. A connection's token is its index.
 pub const CALLER: Token = Token(usize::MAX - 1);
@@ -24,7 +29,9 @@ const POLL_INTERVAL_NS: u64 = 5_000;
 #[derive(Default)]
 pub struct Connection {
     pub stream: Option<Stream>,
-    /// The slot that holds it, while it is hot.
+    /// Missing on a plain HTTP connection.
+    layers: Option<Box<Layers>>,
+    /// The slot that holds it, while it is hot or has a heartbeat in flight.
     pub slot: Option<u32>,
     pub idle_since_ns: u64,
     /// Whether the server closed it while it was cold. Only a hot slot reopens it then.
@@ -32,11 +39,26 @@ pub struct Connection {
     watches_output: bool,
 }
 
+impl Connection {
+    pub fn has_layers(&self) -> bool {
+        self.layers.is_some()
+    }
+
+    /// Whether it has layers, and their handshakes are done.
+    pub fn is_established(&self) -> bool {
+        self.layers.as_ref().is_some_and(|it| it.is_established())
+    }
+}
+
 pub struct Pool {
     pub connections: Vec<Connection>,
     pub report: PoolReport,
     /// Whole 2xx and 3xx replies, measured or not.
     pub good_replies: u64,
+    /// How many broadcasts have been sent.
+    pub broadcasts: u32,
+    pub holds_cold: bool,
+    pub stack: Stack,
     routes: Vec<Route>,
     poll: Poll,
     alarm: Alarm,
@@ -44,7 +66,7 @@ pub struct Pool {
 
 impl Pool {
     /// A pool in which nothing is connected yet.
-    pub fn new(routes: Vec<Route>, size: u32, caller: BorrowedFd<'_>) -> io::Result<Self> {
+    pub fn new(spec: &PoolSpec, stack: Stack, caller: BorrowedFd<'_>) -> io::Result<Self> {
         let (poll, alarm) = (Poll::new()?, Alarm::new()?);
         for (descriptor, token) in
             [(caller, CALLER)].into_iter().chain(alarm.descriptor().map(|timer| (timer, ALARM)))
@@ -55,12 +77,15 @@ impl Pool {
                 Interest::READABLE,
             )?;
         }
-        let connections = (0..size).map(|_| Connection::default()).collect();
+        let connections = (0..spec.connections).map(|_| Connection::default()).collect();
         Ok(Self {
             connections,
-            report: PoolReport::default(),
+            report: PoolReport { pushed: spec.messages.as_ref().map(|_| 0), ..Default::default() },
             good_replies: 0,
-            routes,
+            broadcasts: 0,
+            holds_cold: spec.holds_cold,
+            stack,
+            routes: spec.routes.clone(),
             poll,
             alarm,
         })
@@ -116,31 +141,88 @@ impl Pool {
             Interest::READABLE,
         )?;
         let connection = &mut self.connections[index as usize];
+        connection.layers = self.stack.connect()?;
         (connection.stream, connection.lost, connection.watches_output) =
             (Some(stream), false, false);
         Ok(())
     }
 
+    /// One write of this batch, or `None` if the connection is closed.
+    #[inline]
+    pub fn send(
+        &mut self,
+        index: u32,
+        requests: &Requests,
+        batch: Range<usize>,
+    ) -> Option<io::Result<usize>> {
+        let Connection { stream, layers, .. } = &mut self.connections[index as usize];
+        Some(match layers {
+            None => stream.as_ref()?.send(requests.bytes(batch)),
+            Some(layers) => layers.send(&mut self.stack, stream.as_ref()?, requests, batch),
+        })
+    }
+
+    /// One read. A closed connection has nothing to read.
+    #[inline]
+    pub fn receive(&mut self, index: u32, buffer: &mut [u8]) -> io::Result<Received> {
+        match &mut self.connections[index as usize] {
+            Connection { stream: None, .. } => Err(io::ErrorKind::WouldBlock.into()),
+            Connection { stream: Some(stream), layers: None, .. } => Received::from(stream, buffer),
+            Connection { stream: Some(stream), layers: Some(layers), .. } => {
+                layers.receive(&mut self.stack, stream, buffer)
+            }
+        }
+    }
+
+    /// The next thing that a WebSocket's input holds.
+    pub fn read_arrival(&mut self, index: u32, input: &mut &[u8]) -> io::Result<Option<Arrival>> {
+        let Connection { stream: Some(stream), layers: Some(layers), .. } =
+            &mut self.connections[index as usize]
+        else {
+            return Ok(None);
+        };
+        layers.read(&mut self.stack, stream, input)
+    }
+
     /// Closing the descriptors also takes them out of the poller.
     pub fn close(&mut self, index: u32) {
-        self.connections[index as usize].stream = None;
+        let connection = &mut self.connections[index as usize];
+        (connection.stream, connection.layers) = (None, None);
+    }
+
+    /// Closes a cold connection that did not answer, and counts it.
+    pub fn give_up(&mut self, index: u32) {
+        self.close(index);
+        self.connections[index as usize].lost = true;
+        self.report.cold_lost += 1;
+    }
+
+    /// Closes a connection that has ended outside a slot. It counts only if it had to stay open.
+    pub fn drop_cold(&mut self, index: u32, now_ns: u64) {
+        if self.holds_cold { self.lose(index, now_ns) } else { self.close(index) }
     }
 
     /// Closes a cold connection that the server has ended, and counts it.
     pub fn lose(&mut self, index: u32, now_ns: u64) {
-        self.close(index);
-        let connection = &mut self.connections[index as usize];
-        connection.lost = true;
-        self.report.cold_lost += 1;
-        self.report
-            .first_lost_after
-            .get_or_insert(Duration::from_nanos(now_ns - connection.idle_since_ns));
+        self.give_up(index);
+        let idle_ns = now_ns - self.connections[index as usize].idle_since_ns;
+        self.report.first_lost_after.get_or_insert(Duration::from_nanos(idle_ns));
     }
 
-    /// Turns the watch for writability on or off. It is wanted only while a write is stalled.
+    /// Call this after reading a connection that may have layers, which write by themselves.
+    pub fn watch_layers(&mut self, index: u32, is_drained: bool) -> io::Result<()> {
+        if self.connections[index as usize].has_layers() {
+            self.watch_output(index, false)?;
+        }
+        if is_drained { Ok(()) } else { self.rearm(index) }
+    }
+
+    /// Turns the watch for writability on or off. It is wanted only while a write is stalled, which
+    /// layers know for themselves.
     #[inline]
-    pub fn watch_output(&mut self, index: u32, wanted: bool) -> io::Result<()> {
+    pub fn watch_output(&mut self, index: u32, has_unsent: bool) -> io::Result<()> {
         let connection = &mut self.connections[index as usize];
+        let wanted = connection.layers.as_ref().map_or(has_unsent, |it| it.is_stalled());
         if std::mem::replace(&mut connection.watches_output, wanted) == wanted {
             return Ok(());
         }

@@ -7,6 +7,7 @@ use hotcold_model::choice::{Arrivals, Placement, Rotation};
 use hotcold_model::wire::load::Load;
 use rand::seq::SliceRandom;
 use rand::{RngExt, SeedableRng};
+use rand_distr::Zipf;
 use rand_xoshiro::Xoshiro256PlusPlus;
 
 /// A slot's turn to send.
@@ -53,6 +54,47 @@ impl Queue {
     }
 }
 
+/// How often a slot draws before it gives up and keeps its connection, if the draws are taken.
+const SKEWED_DRAWS: usize = 8;
+
+/// Picks connections by a Zipf law over a fixed, random ranking.
+struct Skew {
+    ranks: Zipf<f64>,
+    by_rank: Vec<u32>,
+    is_hot: Vec<bool>,
+}
+
+impl Skew {
+    fn new(
+        exponent: f64,
+        connections: u32,
+        hot: &[u32],
+        rng: &mut Xoshiro256PlusPlus,
+    ) -> Option<Self> {
+        let ranks = Zipf::new(connections.into(), exponent).ok().filter(|_| exponent > 0.0)?;
+        let (mut by_rank, mut is_hot) =
+            (Vec::from_iter(0..connections), vec![false; connections as usize]);
+        by_rank.shuffle(rng);
+        hot.iter().for_each(|connection| is_hot[*connection as usize] = true);
+        Some(Self { ranks, by_rank, is_hot })
+    }
+
+    /// The connection that follows `current`, which may be the same again.
+    fn after(
+        &mut self,
+        current: u32,
+        rng: &mut Xoshiro256PlusPlus,
+        is_busy: impl Fn(u32) -> bool,
+    ) -> u32 {
+        let draws = (0..SKEWED_DRAWS).map(|_| self.by_rank[rng.sample(self.ranks) as usize - 1]);
+        let is_free = |it: &u32| *it == current || !(self.is_hot[*it as usize] || is_busy(*it));
+        let next = { draws }.find(is_free).unwrap_or(current);
+        self.is_hot[current as usize] = false;
+        self.is_hot[next as usize] = true;
+        next
+    }
+}
+
 pub struct Schedule {
     hot_slots: Vec<HotSlot>,
     free: VecDeque<u32>,
@@ -61,6 +103,7 @@ pub struct Schedule {
     cold: Vec<u32>,
     /// None for a sweep, which takes each connection once.
     rotation: Option<Rotation>,
+    skew: Option<Skew>,
     queue: Option<Queue>,
     rng: Xoshiro256PlusPlus,
     /// Requests that are due at or after this moment are not sent.
@@ -95,6 +138,7 @@ impl Schedule {
         Self {
             reserve,
             rotation: Some(load.rotation),
+            skew: Skew::new(load.skew, connections, &hot, &mut rng),
             queue,
             rng,
             ..Self::with_hot_slots(&hot, cold)
@@ -120,6 +164,7 @@ impl Schedule {
             reserve: 0,
             cold,
             rotation: None,
+            skew: None,
             queue: None,
             rng: Xoshiro256PlusPlus::seed_from_u64(0),
             until_ns: 0,
@@ -132,8 +177,14 @@ impl Schedule {
         self.hot_slots.len()
     }
 
-    pub fn is_open_loop(&self) -> bool {
-        self.queue.is_some()
+    /// The connection that each slot has just now.
+    pub fn hot_connections(&self) -> impl Iterator<Item = u32> {
+        self.hot_slots.iter().map(|slot| slot.connection)
+    }
+
+    /// Whether the load goes by the clock, and not by replies: an open loop, or no hot slot at all.
+    pub fn is_timed(&self) -> bool {
+        self.queue.is_some() || self.hot_slots.is_empty()
     }
 
     /// A seeded number from 0 up to 1.
@@ -176,9 +227,9 @@ impl Schedule {
             .then(|| self.queue.as_ref().map_or(0, Queue::due_ns))
     }
 
-    /// The next slot that should send now.
+    /// The next slot that should send now. It does not move to a cold connection that `is_busy`.
     #[inline]
-    pub fn next(&mut self, now_ns: u64) -> Option<Turn> {
+    pub fn next(&mut self, now_ns: u64, is_busy: impl Fn(u32) -> bool) -> Option<Turn> {
         let due_ns = self.queue.as_ref().map_or(now_ns, Queue::due_ns);
         if !self.has_free_slot() || due_ns > now_ns || self.is_spent() {
             return None;
@@ -197,8 +248,14 @@ impl Schedule {
             }
         };
         if period != hot_slot.period && hot_slot.may_move && !self.cold.is_empty() {
-            let pick = self.rng.random_range(0..self.cold.len() as u32) as usize;
-            std::mem::swap(&mut hot_slot.connection, &mut self.cold[pick]);
+            if let Some(skew) = &mut self.skew {
+                hot_slot.connection = skew.after(hot_slot.connection, &mut self.rng, is_busy);
+            } else {
+                let pick = self.rng.random_range(0..self.cold.len() as u32) as usize;
+                if !is_busy(self.cold[pick]) {
+                    std::mem::swap(&mut hot_slot.connection, &mut self.cold[pick]);
+                }
+            }
             hot_slot.period = period;
         }
         let lag_ns = self.queue.as_mut().map(|queue| {
@@ -244,6 +301,9 @@ mod tests {
         let mut load = Load {
             id: 0,
             hot: 3,
+            measures_cold: false,
+            heartbeat: None,
+            skew: 0.0,
             rotation: Rotation::Never,
             placement: Placement::Scattered,
             rate: None,
@@ -263,9 +323,26 @@ mod tests {
 
     /// The connections that send at this moment, all of which are then answered.
     fn round(schedule: &mut Schedule, now_ns: u64) -> BTreeSet<u32> {
-        let turns: Vec<Turn> = std::iter::from_fn(|| schedule.next(now_ns)).collect();
+        let turns: Vec<Turn> = std::iter::from_fn(|| schedule.next(now_ns, |_| false)).collect();
         turns.iter().for_each(|turn| schedule.release(turn.slot, now_ns, true));
         turns.iter().map(|turn| turn.connection).collect()
+    }
+
+    #[test]
+    fn under_skew_each_rank_gets_its_zipf_share_and_no_connection_is_doubled() {
+        let skewed =
+            |hot| load(|load| (load.hot, load.rotation, load.skew) = (hot, Rotation::Request, 1.0));
+        let (mut schedule, mut counts) = (skewed(1), [0.0; 50]);
+        for now_ns in 0..100_000 {
+            round(&mut schedule, now_ns).iter().for_each(|it| counts[*it as usize] += 1e-5);
+        }
+        counts.sort_by(|a: &f64, b| b.total_cmp(a));
+        let harmonic: f64 = (1..=50).map(|rank| 1.0 / f64::from(rank)).sum();
+        for rank in [1, 2, 10] {
+            assert!((counts[rank - 1] * rank as f64 * harmonic - 1.0).abs() < 0.05, "{counts:?}");
+        }
+        let mut schedule = skewed(20);
+        assert!((0..300).all(|now_ns| round(&mut schedule, now_ns).len() == 20));
     }
 
     #[test]
@@ -316,11 +393,11 @@ mod tests {
     #[test]
     fn queued_arrivals_keep_their_moment_and_waiting_for_a_slot_is_not_lag() {
         let mut schedule = load(|load| (load.hot, load.rate) = (1, Some((1e7, Arrivals::Uniform))));
-        let first = schedule.next(7).unwrap();
+        let first = schedule.next(7, |_| false).unwrap();
         assert_eq!((first.due_ns, first.lag_ns), (0, Some(7)));
-        assert_eq!(schedule.next(900), None);
+        assert_eq!(schedule.next(900, |_| false), None);
         schedule.release(0, 1000, true);
-        let second = schedule.next(1002).unwrap();
+        let second = schedule.next(1002, |_| false).unwrap();
         assert_eq!((second.due_ns, second.lag_ns), (100, Some(2)));
         schedule.stop_at(1000);
         assert_eq!(schedule.discard_backlog(500), 5);
@@ -330,7 +407,7 @@ mod tests {
     fn poisson_arrivals_have_the_rate_and_the_spread_of_an_exponential() {
         let mut schedule = load(|load| load.rate = Some((1e3, Arrivals::Poisson)));
         let mut due = || {
-            let turn = schedule.next(u64::MAX / 2).unwrap();
+            let turn = schedule.next(u64::MAX / 2, |_| false).unwrap();
             schedule.release(turn.slot, 0, true);
             turn.due_ns as f64 / 1e6
         };

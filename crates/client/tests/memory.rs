@@ -11,7 +11,8 @@ use std::time::Duration;
 use hotcold_client::Client;
 use hotcold_experiment::parameter::{Point, Pool};
 use hotcold_model::choice::Hot;
-use hotcold_model::wire::load::{PoolSpec, Request, Window};
+use hotcold_model::request::Request;
+use hotcold_model::wire::load::{PoolSpec, Window};
 use hotcold_model::wire::server::Address;
 
 thread_local! {
@@ -67,6 +68,8 @@ fn measure(connections: u32) -> (isize, u64, u64) {
         least_width: 1,
         width: 64,
         request: Request::get("/".into()),
+        messages: None,
+        tls: None,
         connections,
         holds_cold: true,
         timeout,

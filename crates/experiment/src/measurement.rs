@@ -22,6 +22,50 @@ pub struct Opening {
     pub memory: Option<(f64, f64)>,
 }
 
+/// The smallest pool for which the growth of a server is divided among its connections.
+const LEAST_WEIGHED: u32 = 1000;
+
+/// The memory of a server's own processes, in bytes.
+#[derive(Clone, Copy, Debug)]
+pub struct ServerMemory {
+    /// Before the pool was opened.
+    pub before: u64,
+    /// With the pool.
+    pub after: u64,
+    /// The pool's size.
+    pub connections: u32,
+}
+
+impl ServerMemory {
+    /// Missing for a small pool, and for a server that shrank.
+    pub fn per_connection(self) -> Option<f64> {
+        let growth = self.after.checked_sub(self.before)?;
+        (self.connections >= LEAST_WEIGHED).then(|| growth as f64 / f64::from(self.connections))
+    }
+}
+
+/// What kept a search from finding a higher rate.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Ceiling {
+    /// The server, which is what a search is for.
+    Server,
+    /// The client was too busy, or sent late.
+    Client,
+    /// Neither side was busy, but no more requests could be in flight.
+    HotSlots,
+}
+
+/// How a search for the highest rate ended.
+#[derive(Clone, Copy, Debug)]
+pub struct Capacity {
+    /// The rate of the probe that the trial's other metrics are from.
+    pub rate_per_s: f64,
+    /// Whether that probe kept within the limit. If not, it was the slowest that was tried.
+    pub is_met: bool,
+    /// Why no higher rate did.
+    pub ceiling: Ceiling,
+}
+
 /// The cores of one side of a rig.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Cores {
@@ -62,8 +106,10 @@ pub struct Measurement {
     pub reported: BTreeMap<String, f64>,
     /// How long that tool was told to run.
     pub tool_duration: Duration,
-    /// The server's usage during the windows. Missing for a server that hotcold did not start.
+    /// The server's usage during the windows. Missing if hotcold does not know its process.
     pub server: Option<Usage>,
+    /// Whether hotcold did not place that server, so that its CPU time does not say how busy it was.
+    pub is_server_placement_unknown: bool,
     /// The counters. All are missing for a server that hotcold did not start.
     pub counters: Counters,
     /// The call chains, in a run under `--profile`.
@@ -84,6 +130,12 @@ pub struct Measurement {
     pub window_skew: Option<Duration>,
     /// The cold connections that the point asks for.
     pub cold: u32,
+    /// Whether the point has no hot connection.
+    pub is_idle: bool,
+    /// The memory of the server's processes. Linux only.
+    pub server_memory: Option<ServerMemory>,
+    /// Present if the trial was a search.
+    pub capacity: Option<Capacity>,
     /// The rate offered in an open loop.
     pub offered_per_s: Option<f64>,
     /// Interference on the measuring cores. Missing if the system does not report core times.

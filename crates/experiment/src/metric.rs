@@ -97,7 +97,7 @@ metrics! {
     BytesPerS = "bytes_per_s": Load, "Bandwidth", "bytes/s", Higher, Mean, |m| each_second(m, |t| t.reply_bytes);
     /// Throughput divided by the baseline's in the same repetition: 1.0 is the baseline.
     RelativeThroughput = "relative_throughput": Rig, "Relative throughput", "share", Higher, Geometric,
-        |m| Some(m.metric(Metric::RequestsPerS)? / m.baseline_per_s?).filter(|ratio| *ratio > 0.0);
+        |m| Some(m.sustained_per_s()? / m.baseline_per_s?).filter(|ratio| *ratio > 0.0);
     /// Mean time from a request's start to its complete reply. In an open loop, the start is the scheduled time.
     LatencyMeanUs = "latency_mean_us": Load, "Mean latency", "µs", Lower, Mean,
         |m| answered(m).map(|t| t.latency_sum_ns as f64 / t.latency.count() as f64 / 1e3);
@@ -153,7 +153,7 @@ metrics! {
     FailedConnect = "failed_connect": Load, "Failed connects", "", Lower, Mean, |m| failures(m, Failure::Connect);
     /// Requests whose connection the server closed or reset before the reply was complete.
     FailedClosed = "failed_closed": Load, "Cut-off replies", "", Lower, Mean, |m| failures(m, Failure::Closed);
-    /// Requests whose reply was not HTTP, or had a head over 32 KiB.
+    /// Requests whose reply broke the protocol, or had a head over 32 KiB or a message over 16 MiB.
     FailedMalformed = "failed_malformed": Load, "Malformed replies", "", Lower, Mean, |m| failures(m, Failure::Malformed);
     /// Requests whose reply was neither 2xx nor 3xx.
     FailedStatus = "failed_status": Load, "Error replies", "", Lower, Mean, |m| failures(m, Failure::Status);
@@ -230,6 +230,28 @@ metrics! {
     WakeupsPerRequest = "wakeups_per_request": Rig, "Wake-ups per request", "", Lower, Mean, |m| Some(m.counters.wakeups?.0);
     /// The part of `wakeups_per_request` that found nothing to do.
     EmptyWakeupsPerRequest = "empty_wakeups_per_request": Rig, "Empty wake-ups per request", "", Lower, Mean, |m| Some(m.counters.wakeups?.1);
+    /// The memory of the server's own processes, with the pool open. It leaves out files and the kernel's sockets. Linux only.
+    ServerMemoryBytes = "server_memory_bytes": Rig, "Server memory", "bytes", Lower, Mean, |m| Some(m.server_memory?.after as f64);
+    /// How much those processes grew for each connection, in pools of 1,000 and more.
+    ServerMemoryBytesPerConnection = "server_memory_bytes_per_connection": Rig, "Server memory per connection", "bytes", Lower, Mean,
+        |m| m.server_memory?.per_connection();
+    /// Heartbeats that were answered in the windows, per second. No count of requests includes them.
+    HeartbeatsPerS = "heartbeats_per_s": Load, "Heartbeats", "heartbeats/s", Neither, Mean,
+        |m| m.tally.as_ref()?.heartbeats.and_then(|beats| each_second(m, |_| beats.replies));
+    /// Heartbeats that were due in the windows, and got no good answer.
+    HeartbeatsLost = "heartbeats_lost": Load, "Lost heartbeats", "", Lower, Mean,
+        |m| m.tally.as_ref()?.heartbeats.map(|beats| (beats.due - beats.answered) as f64);
+    /// Mean time from when a heartbeat was due to its answer.
+    HeartbeatLatencyUs = "heartbeat_latency_us": Load, "Heartbeat latency", "µs", Lower, Mean,
+        |m| m.tally.as_ref()?.heartbeats.and_then(|beats| per(beats.latency_sum_ns, beats.answered * 1000));
+    /// WebSocket messages that answered no request, for as long as the pool was open.
+    PushedMessages = "pushed_messages": Pool, "Pushed messages", "", Neither, Mean, |m| m.pool.pushed.map(|count| count as f64);
+    /// Under broadcast, the copies that arrived in the windows, per second.
+    DeliveriesPerS = "deliveries_per_s": Load, "Deliveries", "copies/s", Higher, Mean,
+        |m| m.tally.as_ref()?.deliveries.and_then(|copies| each_second(m, |_| copies));
+    /// The result of `rate = "max"`. The trial's other metrics are those at this rate.
+    MaxRatePerS = "max_rate_per_s": Load, "Highest rate", "requests/s", Higher, Mean,
+        |m| m.capacity.filter(|it| it.is_met).map(|it| it.rate_per_s);
 }
 
 fn count(measurement: &Measurement, field: impl Fn(&Tally) -> u64) -> Option<f64> {
@@ -270,7 +292,9 @@ fn yardstick(readings: &[Reading], time: fn(&Reading) -> Option<f64>) -> Option<
 }
 
 fn cpu_us_per_request(measurement: &Measurement, server: Usage) -> Option<f64> {
-    match per(server.cpu_ns, server.requests) {
+    // A server's own count includes heartbeats.
+    let has_heartbeats = measurement.tally.as_ref().is_some_and(|it| it.heartbeats.is_some());
+    match per(server.cpu_ns, server.requests).filter(|_| !has_heartbeats) {
         Some(nanoseconds) => Some(nanoseconds / 1e3),
         None => Some(server.cpu()? * 1e6 / measurement.metric(Metric::RequestsPerS)?),
     }
@@ -331,6 +355,11 @@ impl Display for Metric {
 }
 
 impl Measurement {
+    /// The throughput that ratios compare. A search that found no rate has none.
+    pub fn sustained_per_s(&self) -> Option<f64> {
+        self.metric(Metric::RequestsPerS).filter(|_| self.capacity.is_none_or(|it| it.is_met))
+    }
+
     /// The value of a metric in this trial. A value that is not known is missing, never zero.
     pub fn metric(&self, metric: Metric) -> Option<f64> {
         let reported = self.reported.get(metric.name()).copied();

@@ -7,6 +7,7 @@ use hotcold_model::choice::Sharing;
 use hotcold_sys::package::Package;
 use hotcold_sys::process_tree::is_root;
 
+use crate::certificate::{CERTIFICATE, KEY};
 use crate::real_server::{NEVER_S, RealServer, Setup, TCP};
 
 /// Where Debian, Red Hat, Arch, SUSE, Alpine, FreeBSD, Homebrew (on Arm and on Intel) and macOS
@@ -123,6 +124,13 @@ fn configure(setup: &Setup<'_>, mpm: &str, pool: &str) -> Result<String, Problem
         format!("<IfModule !{name}_module>\n    LoadModule {name}_module {file:?}\n</IfModule>\n")
     };
     let loads = [&format!("mpm_{mpm}"), "unixd", "authz_core"].map(load).concat();
+    let tls = match setup.tls {
+        true => format!(
+            "{}SSLEngine on\nSSLCertificateFile {directory}/{CERTIFICATE}\nSSLCertificateKeyFile {directory}/{KEY}\n",
+            load("ssl")
+        ),
+        false => String::new(),
+    };
     // Apache refuses to serve as root.
     let user = if is_root() { "User nobody\nGroup #65534\n" } else { "" };
     Ok(format!(
@@ -140,6 +148,6 @@ KeepAliveTimeout {NEVER_S}
 <Directory />
     AllowOverride None
 </Directory>
-{pool}"
+{tls}{pool}"
     ))
 }

@@ -1,4 +1,4 @@
-//! The real servers and load tools that hotcold knows by name.
+//! The real servers, runtimes and load tools that hotcold knows by name.
 
 use hotcold_model::Problem;
 use hotcold_model::catalogue::{Abilities, Catalogue, GeneratorKind, ServerKind};
@@ -6,6 +6,7 @@ use hotcold_model::wire::server::{ProgramInfo, ProgramSpec};
 use hotcold_sys::package::Package;
 
 use crate::real_server::{RealServer, TCP};
+use crate::runtime::{self, Runtime};
 use crate::tools::{self, Tool};
 use crate::{apache, command, lighttpd, nginx};
 
@@ -22,7 +23,9 @@ pub static TOOLS: [Tool; 2] = [tools::AB, tools::WRK];
 
 /// Whether this program is external, and so is run by this crate and not built into hotcold.
 pub fn includes(subject: &ProgramSpec) -> bool {
-    subject.command.is_some() || package_of(&subject.name).is_some()
+    subject.command.is_some()
+        || package_of(&subject.name).is_some()
+        || Runtime::of(subject).is_some()
 }
 
 fn package_of(name: &str) -> Option<&'static Package> {
@@ -36,6 +39,9 @@ pub fn check(subject: &ProgramSpec) -> Result<ProgramInfo, Problem> {
         let sha256 = command::digests(&command::filled(subject, &[]))?;
         return Ok(ProgramInfo { sha256, ..ProgramInfo::default() });
     }
+    if let Some(runtime) = Runtime::of(subject) {
+        return runtime.check(subject);
+    }
     let package = package_of(&subject.name)
         .ok_or_else(|| Problem::new(format!("{} is not known", subject.name), ""))?;
     let executable = package.find()?;
@@ -46,16 +52,19 @@ pub fn check(subject: &ProgramSpec) -> Result<ProgramInfo, Problem> {
     Ok(ProgramInfo { version: package.version(&executable), ..ProgramInfo::default() })
 }
 
-/// Adds the real servers and the load tools to a catalogue.
+/// Adds the real servers, the runtimes and the load tools to a catalogue.
 pub fn add_known(catalogue: &mut Catalogue) {
     catalogue.servers.extend(SERVERS.iter().map(|server| ServerKind {
         name: server.name.to_owned(),
-        built_in: false,
+        serves_file: true,
+        tls: true,
         sizes_replies: true,
         takes_host: true,
         transports: server.transports.to_vec(),
         abilities: Abilities { threads: true, sharing: server.sharing, ..Abilities::default() },
+        ..ServerKind::default()
     }));
+    catalogue.servers.extend(runtime::kinds());
     catalogue.generators.extend(TOOLS.iter().map(|tool| GeneratorKind {
         name: tool.name.to_owned(),
         external: true,

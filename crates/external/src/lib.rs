@@ -1,4 +1,4 @@
-//! Runs the programs that are not hotcold: real servers, load tools, and the user's own commands.
+//! Runs the programs that are not hotcold: real servers, runtimes, load tools and the user's own.
 //! Each one runs under a worker, which ends it when the runner ends.
 //!
 //! Internal to hotcold, whose interface is its command line and its files. Any release may
@@ -7,6 +7,7 @@
 
 mod apache;
 mod busiest;
+mod certificate;
 mod command;
 mod generator;
 mod known;
@@ -14,6 +15,7 @@ mod lighttpd;
 mod nginx;
 mod own;
 mod real_server;
+mod runtime;
 mod scratch;
 mod server;
 mod tools;
@@ -22,5 +24,6 @@ mod watch;
 pub use generator::generate;
 pub use known::{add_known, check, includes};
 pub use own::add_own;
+pub use runtime::build;
 pub use scratch::Scratch;
 pub use server::supervise;

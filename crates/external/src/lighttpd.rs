@@ -8,6 +8,7 @@ use hotcold_model::wire::server::Address;
 use hotcold_sys::limits::reserve_descriptors;
 use hotcold_sys::package::Package;
 
+use crate::certificate::{CERTIFICATE, KEY};
 use crate::real_server::{RealServer, SOCKETS, Setup};
 
 pub const POLL: RealServer = RealServer {
@@ -60,6 +61,16 @@ fn configure(setup: &Setup<'_>, handler: &str) -> Result<String, Problem> {
         1 => String::new(),
         count => format!("server.max-worker = {count}\n"),
     };
+    let tls = match setup.tls {
+        true => format!(
+            r#"server.modules = ("mod_openssl")
+ssl.engine = "enable"
+ssl.pemfile = "{directory}/{CERTIFICATE}"
+ssl.privkey = "{directory}/{KEY}"
+"#
+        ),
+        false => String::new(),
+    };
     // Without a MIME type, lighttpd would open the file again for each request.
     Ok(format!(
         r#"server.bind = {listen}
@@ -73,6 +84,6 @@ server.max-keep-alive-requests = {most}
 server.max-keep-alive-idle = {most}
 server.max-read-idle = {most}
 mimetype.assign = (".txt" => "text/plain")
-"#
+{tls}"#
     ))
 }

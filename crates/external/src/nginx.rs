@@ -3,6 +3,7 @@
 use hotcold_model::choice::Sharing;
 use hotcold_sys::package::Package;
 
+use crate::certificate::{CERTIFICATE, KEY};
 use crate::real_server::{NEVER_S, RealServer, SOCKETS, Setup};
 
 pub const SERVER: RealServer = RealServer {
@@ -52,6 +53,15 @@ fn configure(setup: &Setup<'_>, version: Version) -> String {
         true => format!("\n    keepalive_time {NEVER_S}s;"),
         false => String::new(),
     };
+    let (ssl, tls) = match setup.tls {
+        true => (
+            " ssl",
+            format!(
+                "\n        ssl_protocols TLSv1.2 TLSv1.3;\n        ssl_certificate {directory}/{CERTIFICATE};\n        ssl_certificate_key {directory}/{KEY};"
+            ),
+        ),
+        false => Default::default(),
+    };
     format!(
         "daemon off;
 worker_processes {workers};
@@ -72,7 +82,7 @@ http {{
     uwsgi_temp_path {directory}/temp;
     scgi_temp_path {directory}/temp;
     server {{
-        listen {address} backlog=65535{reuseport};
+        listen {address} backlog=65535{reuseport}{ssl};{tls}
         root {directory};
     }}
 }}
@@ -96,6 +106,7 @@ mod tests {
             capacity: 9,
             workers: 1,
             sharing: None,
+            tls: false,
         };
         for (name, has_flag, has_directive) in [
             ("nginx/1.18.0 (Ubuntu)", false, false),

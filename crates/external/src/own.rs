@@ -8,6 +8,11 @@ use hotcold_model::{Problem, value};
 
 /// Adds an experiment's own programs to a catalogue.
 pub fn add_own(catalogue: &mut Catalogue, experiment: &Experiment) -> Result<(), Mistake> {
+    // Experiments had these names before hotcold had runtimes, so the user's own program wins.
+    let names = || experiment.servers.keys().chain(experiment.generators.keys());
+    catalogue
+        .servers
+        .retain(|kind| !(kind.is_runtime && names().any(|it| value::key(it) == kind.name)));
     for (name, command) in &experiment.servers {
         check_name(name, command, catalogue)?;
         catalogue.servers.push(own_server(name, command)?);
@@ -66,11 +71,13 @@ fn own_server(name: &str, command: &Command) -> Result<ServerKind, Mistake> {
     let transports = transports(command, &["address"])?;
     Ok(ServerKind {
         name: name.to_owned(),
-        built_in: false,
+        tls: command.takes("certificate"),
+        websocket: true,
         sizes_replies: command.takes("response_bytes"),
         takes_host: command.takes("address") || command.takes("host"),
         transports,
         abilities: Abilities { threads: command.takes("threads"), ..Abilities::default() },
+        ..ServerKind::default()
     })
 }
 

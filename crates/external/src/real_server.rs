@@ -39,4 +39,6 @@ pub struct Setup<'a> {
     /// How many worker processes serve. Any one of them may get all the connections.
     pub workers: u32,
     pub sharing: Option<Sharing>,
+    /// Whether to serve over TLS, with the certificate in the directory.
+    pub tls: bool,
 }

@@ -1,4 +1,4 @@
-//! The worker that supervises a real server or the user's own.
+//! The worker that supervises a real server, a runtime or the user's own.
 
 use std::net::TcpStream;
 use std::os::unix::fs::MetadataExt;
@@ -11,7 +11,7 @@ use hotcold_model::wire::counters::ServerCounts;
 use hotcold_model::wire::counts::Usage;
 use hotcold_model::wire::load::{SPARE_DESCRIPTORS, real_server_capacity};
 use hotcold_model::wire::message::{Answer, Order};
-use hotcold_model::wire::server::{Address, Behaviour, Listening, ServerSpec};
+use hotcold_model::wire::server::{Address, Behaviour, Listening, ProgramSpec, ServerSpec};
 use hotcold_model::{Context, Problem, text};
 use hotcold_sys::channel::{Control, unexpected};
 use hotcold_sys::limits::reserve_descriptors;
@@ -21,9 +21,11 @@ use hotcold_sys::switches::SwitchCounter;
 use hotcold_sys::{affinity, clock, host};
 
 use crate::busiest::{Division, MAX_THREADS};
+use crate::certificate::Certificate;
 use crate::command::own_command;
 use crate::known::SERVERS;
 use crate::real_server::Setup;
+use crate::runtime::Runtime;
 use crate::scratch::Scratch;
 use crate::watch::watch;
 
@@ -45,7 +47,7 @@ pub fn supervise(spec: &ServerSpec, control: &mut Control) -> Result<(), Problem
         any_port @ Address::Tcp(_) => Listener::bind(&any_port)?.address().clone(),
         socket => socket,
     };
-    let (mut command, listening) = prepare(spec, &scratch, address.clone())?;
+    let (mut command, listening) = prepare(spec, &scratch, address.clone(), control)?;
     // The server inherits all its cores, and the kernel places its threads on them.
     let Behaviour { ref cores, threads, .. } = spec.behaviour;
     let roams = cores.iter().any(|core| *core != cores[0]);
@@ -57,6 +59,8 @@ pub fn supervise(spec: &ServerSpec, control: &mut Control) -> Result<(), Problem
         Some(status) => {
             let remedy = if status.success() {
                 "a server has to stay in the foreground until it is told to stop"
+            } else if spec.backend.tls && name.starts_with("lighttpd-") {
+                "check that its TLS module is installed, on Debian lighttpd-mod-openssl"
             } else {
                 "run its command by hand to see why"
             };
@@ -127,8 +131,20 @@ fn prepare(
     spec: &ServerSpec,
     scratch: &Scratch,
     address: Address,
+    control: &mut Control,
 ) -> Result<(Command, Listening), Problem> {
     let bytes = spec.behaviour.response_bytes;
+    let certificate = spec.backend.tls.then(|| Certificate::new(scratch)).transpose()?;
+    let listening = Listening {
+        addresses: vec![address.clone()],
+        target: "/".into(),
+        configuration: None,
+        certificate: certificate.as_ref().map(|it| it.pem.clone()),
+    };
+    if let (Some(runtime), Address::Tcp(socket)) = (Runtime::of(&spec.backend), &address) {
+        let command = runtime.command(spec, (*socket, certificate.as_ref()), scratch, control)?;
+        return Ok((command, listening));
+    }
     let Some(server) = SERVERS.iter().find(|server| server.name == spec.backend.name) else {
         let values = [
             ("response_bytes", bytes),
@@ -136,11 +152,8 @@ fn prepare(
             ("threads", spec.behaviour.threads),
         ]
         .map(|(name, value)| (name, value.to_string()));
-        let command = own_command(&spec.backend, &address, &values)?;
-        return Ok((
-            command,
-            Listening { addresses: vec![address], target: "/".into(), configuration: None },
-        ));
+        let values = [&values[..], &tls_values(&spec.backend, certificate.as_ref())].concat();
+        return Ok((own_command(&spec.backend, &address, &values)?, listening));
     };
     let is_plain = |path: &&str| {
         path.starts_with('/') && path.chars().all(|c| c.is_alphanumeric() || "/._-+".contains(c))
@@ -160,13 +173,22 @@ fn prepare(
         capacity: real_server_capacity(spec.connections, spec.hot),
         workers: spec.behaviour.threads,
         sharing: spec.behaviour.sharing,
+        tls: spec.backend.tls,
     };
     let configuration = (server.configure)(&setup)?;
     scratch.write(BODY, vec![b'x'; bytes as usize])?;
     let mut command = Command::new(&executable);
     command.args((server.arguments)(&setup)).arg(scratch.write("server.conf", &configuration)?);
     let configuration = Some(configuration.replace(directory, "$DIR"));
-    Ok((command, Listening { addresses: vec![address], target: format!("/{BODY}"), configuration }))
+    Ok((command, Listening { target: format!("/{BODY}"), configuration, ..listening }))
+}
+
+/// Without TLS, both placeholders are empty. In a command that has no `{certificate}`, `{key}` is
+/// just text.
+fn tls_values(program: &ProgramSpec, made: Option<&Certificate>) -> Vec<(&'static str, String)> {
+    let paths = made.map(|it| [&it.path, &it.key_path].map(|path| path.display().to_string()));
+    let is_taken = program.command.iter().flatten().any(|word| word.contains("{certificate}"));
+    ["certificate", "key"].into_iter().zip(paths.unwrap_or_default()).filter(|_| is_taken).collect()
 }
 
 /// A real server that is started by root reads its files as another user.

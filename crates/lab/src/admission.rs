@@ -12,7 +12,7 @@ use hotcold_testbed::testbeds::Testbeds;
 
 use crate::capacity;
 use crate::layout::Layout;
-use crate::schedule::{batch, need};
+use hotcold_schedule::{batch, need};
 
 /// Which programs of a plan the machines have.
 #[derive(Debug, Default)]
@@ -72,13 +72,23 @@ pub fn admit(
     Ok(admission)
 }
 
-/// Each program that the plan needs, once for each set of variables, and whether it is a server.
+/// Each program that the plan needs, once for each way in which it is used, and whether it is a server.
 fn subjects(plan: &Plan, experiment: &Experiment) -> Vec<(ProgramSpec, bool)> {
     let servers = plan.points.iter().map(|planned| (planned.server_spec(experiment), true));
     let external = plan.points.iter().filter(|planned| planned.external);
     let all = servers.chain(external.map(|planned| (planned.generator_spec(experiment), false)));
     let mut seen = HashSet::new();
-    all.filter(|(it, _)| seen.insert((it.name.clone(), it.variables.clone()))).collect()
+    all.filter(|(it, _)| seen.insert(it.clone())).collect()
+}
+
+/// Builds the servers of the plan's runtimes that are compiled, unless the server's host has them.
+pub fn build_runtimes(
+    testbeds: &mut Testbeds,
+    plan: &Plan,
+    experiment: &Experiment,
+) -> Result<(), Problem> {
+    let mut servers = subjects(plan, experiment).into_iter().filter(|(_, serves)| *serves);
+    servers.try_for_each(|(subject, _)| testbeds.each[0].machines[0].build(subject))
 }
 
 /// Fails if one of the user's own programs is no longer the build that was admitted. Guests are
@@ -137,11 +147,15 @@ impl Admission {
             }
         }
         let Some((problem, host_name, console)) = lacking else {
-            // A variable may choose among several builds.
+            // A variable may choose among several builds, and a protocol adds its library.
             let found = found.unwrap_or_default();
-            let known = &mut self.programs.entry(subject.name).or_insert(found.clone()).sha256;
-            let new = Vec::from_iter(found.sha256.into_iter().filter(|it| !known.contains(it)));
-            known.extend(new);
+            let program = self.programs.entry(subject.name).or_insert(found.clone());
+            let lists =
+                [(&mut program.sha256, found.sha256), (&mut program.features, found.features)];
+            for (known, more) in lists {
+                let new = Vec::from_iter(more.into_iter().filter(|it| !known.contains(it)));
+                known.extend(new);
+            }
             return Ok(());
         };
         let Problem { cause, remedy } = match host_name {

@@ -14,7 +14,7 @@ use hotcold_testbed::machine::Machine;
 use hotcold_testbed::testbed::Testbed;
 
 use crate::layout::{CoreAssignment, Layout};
-use crate::schedule::need::{END_BYTES, Need};
+use hotcold_schedule::need::{END_BYTES, Need};
 
 /// The share of the available memory that pools may take. The rest is for data in flight.
 const MEMORY_SHARE: f64 = 0.9;

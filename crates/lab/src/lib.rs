@@ -12,11 +12,10 @@ mod member;
 mod probe;
 mod rig;
 mod runner;
-mod schedule;
 mod session;
 
-pub use admission::{Admission, admit};
+pub use admission::{Admission, admit, build_runtimes};
 pub use capacity::largest_pool;
+pub use hotcold_schedule::need::fullest_batch_bytes;
 pub use probe::probe_network;
 pub use runner::{Progress, Runner};
-pub use schedule::need::fullest_batch_bytes;

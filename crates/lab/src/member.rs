@@ -9,8 +9,8 @@ use hotcold_model::wire::sysctl::Sysctls;
 use hotcold_testbed::testbed::Testbed;
 
 use crate::rig::Rig;
-use crate::schedule::habits::Habits;
-use crate::schedule::isolation::{self, IDLE_STEP, IDLE_STEPS, Watch};
+use hotcold_schedule::habits::Habits;
+use hotcold_schedule::isolation::{self, IDLE_STEP, IDLE_STEPS, Watch};
 
 /// A rig on a testbed: the testbed's index and the rig's number.
 pub type RigId = (usize, usize);

@@ -13,6 +13,7 @@ use hotcold_experiment::measurement::Measurement;
 use hotcold_experiment::metric::Metric;
 use hotcold_experiment::plan::Plan;
 use hotcold_model::wire::host::Host;
+use hotcold_model::wire::protocol::Negotiated;
 use hotcold_model::wire::server::ProgramInfo;
 use hotcold_model::{Problem, group};
 use hotcold_store::Writer;
@@ -23,10 +24,10 @@ use rand::{RngExt, SeedableRng};
 use rand_xoshiro::Xoshiro256PlusPlus;
 
 use crate::admission;
-use crate::schedule::batch::{self, Batch};
-use crate::schedule::forecast;
-use crate::schedule::habits::Habits;
 use crate::session::{Session, Spot, Task, spots};
+use hotcold_schedule::batch::{self, Batch};
+use hotcold_schedule::forecast;
+use hotcold_schedule::habits::Habits;
 
 /// How far a run has come.
 #[derive(Clone, Copy, Debug, Default)]
@@ -91,6 +92,11 @@ impl<'a> Runner<'a> {
     /// were found before it was interrupted.
     pub fn isolated(&mut self) -> &mut BTreeMap<String, Isolation> {
         &mut self.habits.isolated
+    }
+
+    /// What each server that has been measured over TLS agreed on.
+    pub fn tls(&self) -> &BTreeMap<String, Negotiated> {
+        &self.habits.tls
     }
 
     /// About how long the whole run takes.
@@ -211,6 +217,7 @@ impl<'a> Runner<'a> {
         advance: &mut dyn FnMut(f64),
     ) -> Result<Vec<Trial>, Problem> {
         let mut rng = self.rng(repetition, 1 + batch.stored_points().sum::<usize>() as u64);
+        let mut order = self.rng(repetition, u64::MAX - 1);
         let task = Task {
             experiment: self.experiment,
             plan: self.plan,
@@ -240,7 +247,13 @@ impl<'a> Runner<'a> {
             }
         };
         let lone = batch.points().filter(|index| is_alone(&self.habits, index));
-        for points in group::in_order(lone, |index| self.rig_numbers[*index]) {
+        // An idle pool gets a server that no hot load has made grow.
+        let rig = |index: &usize| {
+            (self.rig_numbers[*index], self.plan.points[*index].point.hot_count() == 0)
+        };
+        let mut lone = group::in_order(lone, rig);
+        lone.shuffle(&mut order);
+        for points in lone {
             let groups = [points];
             measurements.extend(loop {
                 if let Some(measurements) = run(&groups, &mut self.habits)? {
@@ -265,7 +278,7 @@ impl<'a> Runner<'a> {
             let baseline = &measurements[&(testbed, group.points[0])];
             for index in group.points.iter().copied().skip(usize::from(!group.stores_baseline)) {
                 let measurement = Measurement {
-                    baseline_per_s: baseline.metric(Metric::RequestsPerS),
+                    baseline_per_s: baseline.sustained_per_s(),
                     baseline_cpu_us: baseline.metric(Metric::ServerCpuUsPerRequest),
                     baseline_yardsticks: baseline.yardsticks.clone(),
                     ..measurements[&(testbed, index)].clone()

@@ -4,8 +4,10 @@
 //! this crate.
 #![forbid(unsafe_code)]
 
+mod process;
 mod target;
 mod workers;
 
-pub use target::Target;
+pub use process::ServerProcess;
+pub use target::{Target, amended_url};
 pub use workers::{Outcome, Task};

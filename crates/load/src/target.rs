@@ -1,58 +1,79 @@
 //! Builds a request from a URL and headers, and rejects input that would break its framing.
 
-use std::path::PathBuf;
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
 
-use hotcold_model::http::MAX_HEAD_BYTES;
-use hotcold_model::wire::load::Request;
+use hotcold_model::choice::Protocol;
+use hotcold_model::request::{Request, header, is_token};
+use hotcold_model::wire::protocol::{TlsSpec, Trust};
 use hotcold_model::wire::server::Address;
 use hotcold_model::{Context, Problem};
 use url::{Position, Url};
+
+/// How much of a file of certificates is read. A system's whole bundle is a sixteenth of this.
+const MAX_PEM_BYTES: u64 = 4 << 20;
 
 /// A server, and what to ask of it.
 pub struct Target {
     /// The URL, in its normal form.
     pub url: Url,
+    /// Whether its scheme is `ws` or `wss`.
+    pub is_websocket: bool,
     pub(crate) request: Request,
+    pub(crate) tls: Option<TlsSpec>,
     unix_socket: Option<PathBuf>,
 }
 
 impl Target {
     /// Reads these as the user typed them. A Unix socket takes the place of the URL's host.
     pub fn parse(
-        typed_url: &str,
+        url: Url,
         typed_method: &str,
         headers: &[String],
         unix_socket: Option<PathBuf>,
     ) -> Result<Self, Problem> {
-        let (url, method) = (url(typed_url.trim())?, typed_method.trim().to_uppercase());
+        let method = typed_method.trim().to_uppercase();
         if !is_token(&method) || method == "CONNECT" {
             return Err(Problem::new(
                 format!("{typed_method:?} is not a method that hotcold can measure"),
                 "use a method such as GET or HEAD",
             ));
         }
-        let mut headers: Vec<(String, String)> =
-            headers.iter().map(|typed| header(typed)).collect::<Result<_, _>>()?;
-        let mut default = |name: &str, value: &str| {
-            if !headers.iter().any(|(given, _)| given.eq_ignore_ascii_case(name)) {
-                headers.insert(0, (name.to_owned(), value.to_owned()));
-            }
-        };
-        if ["POST", "PUT", "PATCH"].contains(&method.as_str()) {
-            default("Content-Length", "0");
+        let is_websocket = ["ws", "wss"].contains(&url.scheme());
+        if is_websocket && method != "GET" {
+            return Err(Problem::new("a WebSocket is opened with GET", "leave out --method"));
         }
-        default("Host", &url[Position::BeforeHost..Position::AfterPort]);
+        let headers = headers.iter().map(|typed| header(typed)).collect::<Result<_, _>>()?;
         let target = url[Position::BeforePath..Position::AfterQuery].to_owned();
-        if target.len()
-            + headers.iter().map(|(name, value)| name.len() + value.len() + 4).sum::<usize>()
-            > 2 * MAX_HEAD_BYTES
-        {
-            return Err(Problem::new(
-                "the request is over 64 KiB, which is the limit",
-                "shorten its URL or headers",
-            ));
+        let mut request = Request { method, target, headers };
+        if ["POST", "PUT", "PATCH"].contains(&request.method.as_str()) {
+            request = request.or_header("Content-Length", "0");
         }
-        Ok(Self { url, request: Request { method, target, headers }, unix_socket })
+        request = request.or_header("Host", &url[Position::BeforeHost..Position::AfterPort]);
+        request.check_size()?;
+        let name = url.host_str().unwrap_or_default().trim_matches(['[', ']']).to_owned();
+        let tls = ["https", "wss"]
+            .contains(&url.scheme())
+            .then_some(TlsSpec { name, trust: Trust::System });
+        Ok(Self { url, is_websocket, request, tls, unix_socket })
+    }
+
+    /// Trusts the certificates in this file, or with none any certificate, in place of the system's
+    /// roots.
+    pub fn trust(&mut self, file: Option<&Path>) -> Result<(), Problem> {
+        let cause = "--ca and --insecure are for TLS";
+        let tls = self.tls.as_mut().ok_or_else(|| Problem::new(cause, "use https:// or wss://"))?;
+        let read = |path: &Path| {
+            let text = File::open(path).and_then(|it| io::read_to_string(it.take(MAX_PEM_BYTES)));
+            text.cannot_with_remedy(
+                format!("read {}", path.display()),
+                "give `--ca` a PEM file in UTF-8",
+            )
+        };
+        let pem = file.map(read).transpose()?;
+        tls.trust = pem.map_or(Trust::Anyone, |it| Trust::Only(it.replace('\u{feff}', "")));
+        Ok(())
     }
 
     pub(crate) fn addresses(&self) -> Result<Vec<Address>, Problem> {
@@ -68,6 +89,25 @@ impl Target {
     }
 }
 
+/// Reads a URL, and changes it as far as a protocol, TLS or a path are given beside it.
+pub fn amended_url(
+    typed: &str,
+    (protocol, tls): (Option<Protocol>, bool),
+    path: Option<&str>,
+) -> Result<Url, Problem> {
+    let given = url(typed.trim())?;
+    let is_websocket =
+        protocol.map_or(given.scheme().starts_with("ws"), |it| it == Protocol::WebSocket);
+    let is_secure = tls || ["https", "wss"].contains(&given.scheme());
+    url(&format!(
+        "{}{}://{}{}",
+        if is_websocket { "ws" } else { "http" },
+        if is_secure { "s" } else { "" },
+        &given[Position::BeforeHost..Position::AfterPort],
+        path.unwrap_or(&given[Position::BeforePath..])
+    ))
+}
+
 fn url(typed: &str) -> Result<Url, Problem> {
     let remedy = "write a URL such as http://127.0.0.1:8080/";
     // The URL parser would silently drop control characters.
@@ -80,47 +120,13 @@ fn url(typed: &str) -> Result<Url, Problem> {
     let whole = if typed.contains("://") { typed.to_owned() } else { format!("http://{typed}") };
     let url = Url::parse(&whole).cannot_with_remedy(format!("read the URL `{typed}`"), remedy)?;
     match url.scheme() {
-        "https" => Err(Problem::new(
-            "https is not supported, because TLS would hide the cost being measured",
-            "use the server's plain http:// port",
-        )),
-        "http" if url.username().is_empty() && url.password().is_none() => Ok(url),
-        "http" => Err(Problem::new(
+        other if !["http", "https", "ws", "wss"].contains(&other) => {
+            Err(Problem::new(format!("the scheme `{other}` is not http, https, ws or wss"), remedy))
+        }
+        _ if url.username().is_empty() && url.password().is_none() => Ok(url),
+        _ => Err(Problem::new(
             "the URL contains a user name or password",
             "send them with --header 'Authorization: ...'",
         )),
-        other => Err(Problem::new(format!("the scheme `{other}` is not http"), remedy)),
     }
-}
-
-fn header(typed: &str) -> Result<(String, String), Problem> {
-    let refuse =
-        |why: &str, remedy: &str| Err(Problem::new(format!("the header {typed:?} {why}"), remedy));
-    if typed.contains(|c: char| c.is_control() && c != '\t') {
-        return refuse(
-            "contains a line break or another control character",
-            "give each header its own --header",
-        );
-    }
-    let Some((name, value)) = typed
-        .split_once(':')
-        .map(|(name, value)| (name.trim(), value.trim()))
-        .filter(|(name, _)| is_token(name))
-    else {
-        return refuse(
-            "is not a name, a colon and a value",
-            "write it as --header 'Accept: text/plain'",
-        );
-    };
-    if name.eq_ignore_ascii_case("transfer-encoding")
-        || (name.eq_ignore_ascii_case("content-length") && value != "0")
-    {
-        return refuse("announces a body, but none is sent", "leave it out");
-    }
-    Ok((name.to_owned(), value.to_owned()))
-}
-
-fn is_token(text: &str) -> bool {
-    !text.is_empty()
-        && text.chars().all(|c| c.is_ascii_alphanumeric() || "!#$%&'*+-.^_`|~".contains(c))
 }

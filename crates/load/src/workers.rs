@@ -3,19 +3,23 @@
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::thread;
 use std::time::Duration;
 
+use hotcold_analysis::search::Search;
 use hotcold_client::Client;
-use hotcold_experiment::measurement::{Cores, Measurement};
+use hotcold_experiment::measurement::{Cores, Measurement, ServerMemory};
 use hotcold_experiment::parameter::Point;
 use hotcold_model::wire::activity::Throttling;
-use hotcold_model::wire::counts::{PoolReport, Tally};
+use hotcold_model::wire::counts::{PoolReport, Tally, Usage};
 use hotcold_model::wire::load::{Load, PoolSpec, SPARE_DESCRIPTORS, VERIFY_WIDTH, Window};
+use hotcold_model::wire::protocol::Negotiated;
 use hotcold_model::{Context, Problem, share};
 use hotcold_sys::host;
 use hotcold_sys::limits::reserve_descriptors;
 
+use crate::process::ServerProcess;
 use crate::target::Target;
 
 /// The descriptors of a client's poller and timer.
@@ -25,6 +29,8 @@ const DESCRIPTORS_PER_CLIENT: u64 = 2;
 pub struct Task<'a> {
     /// The server and the request.
     pub target: &'a Target,
+    /// The server's process, if the user named it.
+    pub process: Option<&'a ServerProcess>,
     /// The pool.
     pub point: &'a Point,
     /// The load of all threads together.
@@ -45,88 +51,190 @@ pub struct Task<'a> {
 pub struct Outcome {
     /// The counts of the window, and what became of the pool.
     pub measurement: Measurement,
+    /// What the first TLS handshake agreed on.
+    pub negotiated: Option<Negotiated>,
     /// All successful replies, measured or not.
     pub replies: u64,
     /// Whether Ctrl-C cut the window short.
     pub is_interrupted: bool,
 }
 
-/// What one worker measured.
+/// What one worker measured in one window.
+#[derive(Default)]
 struct Part {
     tally: Option<Tally>,
-    pool: PoolReport,
     throttling: Option<Throttling>,
     longest_pause: Option<Duration>,
+    /// The first worker reads the server's process, if there is one: its usage, and its memory.
+    server: Option<(Usage, Option<u64>)>,
+}
+
+/// What one worker knows at the end.
+struct End {
+    /// Empty after a search.
+    part: Part,
+    pool: PoolReport,
+    negotiated: Option<Negotiated>,
     replies: u64,
     is_interrupted: bool,
 }
 
-/// Keeps the workers in step.
+/// What the workers share, to keep in step.
 #[derive(Default)]
-struct Steps {
+struct Team {
     finished: AtomicUsize,
     has_failed: AtomicBool,
+    /// The search, if there is one, and the parts of its current probe that have come in.
+    search: Mutex<Option<(Search, Vec<Part>)>>,
 }
 
-impl Task<'_> {
-    /// `None` if the user interrupted before the window opened.
-    pub fn measure(&self) -> Result<Option<Outcome>, Problem> {
-        let own = DESCRIPTORS_PER_CLIENT * (self.workers as u64 - 1);
-        reserve_descriptors(u64::from(self.point.connections()) + own + SPARE_DESCRIPTORS)?;
-        let steps = &Steps::default();
-        let noting = |_: &Problem| steps.has_failed.store(true, Ordering::SeqCst);
-        let parts: Vec<Option<Part>> = thread::scope(|scope| {
-            let start = |number| {
-                let work = move || self.work(number, steps).inspect_err(noting);
-                let thread = thread::Builder::new().spawn_scoped(scope, work);
-                thread.cannot("start a client thread").inspect_err(noting)
-            };
-            let others = (1..self.workers).map(start).collect::<Result<Vec<_>, _>>()?;
-            let first = self.work(0, steps).inspect_err(noting);
-            let others = others.into_iter().map(|it| it.join().expect("a client does not panic"));
-            [first].into_iter().chain(others).collect::<Result<_, Problem>>()
-        })?;
-        Ok(parts.into_iter().collect::<Option<Vec<Part>>>().map(|parts| self.combine(&parts)))
+impl Team {
+    fn search(&self) -> MutexGuard<'_, Option<(Search, Vec<Part>)>> {
+        self.search.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+struct Worker<'a> {
+    task: &'a Task<'a>,
+    team: &'a Team,
+    number: usize,
+    client: Client,
+    /// How many steps all workers together have finished when they next meet.
+    due: usize,
+}
+
+impl Worker<'_> {
+    /// Waits for the others, with any load on. Returns whether to go on.
+    fn meet(&mut self) -> Result<bool, Problem> {
+        let Team { finished, has_failed, .. } = self.team;
+        self.due += self.task.workers;
+        finished.fetch_add(1, Ordering::SeqCst);
+        let has_failed = || has_failed.load(Ordering::SeqCst);
+        self.client.wait_until(|| finished.load(Ordering::SeqCst) >= self.due || has_failed())?;
+        Ok(!self.client.is_interrupted() && !has_failed())
     }
 
-    fn work(&self, number: usize, steps: &Steps) -> Result<Option<Part>, Problem> {
-        let load = self.load.part(self.workers, number);
-        let mut client = self.open(number, load.hot)?;
-        let mut due = 0;
-        // Returns whether to go on. Any load stays on while it waits for the others.
-        let mut meet = |client: &mut Client| -> Result<bool, Problem> {
-            due += self.workers;
-            steps.finished.fetch_add(1, Ordering::SeqCst);
-            let has_failed = || steps.has_failed.load(Ordering::SeqCst);
-            client.wait_until(|| steps.finished.load(Ordering::SeqCst) >= due || has_failed())?;
-            Ok(!client.is_interrupted() && !has_failed())
-        };
-        if !meet(&mut client)? {
+    fn work(mut self) -> Result<Option<End>, Problem> {
+        if !self.meet()? {
             return Ok(None);
         }
-        if number == 0 {
-            (self.announce)();
+        if self.number == 0 {
+            (self.task.announce)();
         }
-        let settled = client.start(&load)?;
-        if !meet(&mut client)? {
+        let is_search = self.team.search().is_some();
+        let part = if is_search { self.search()? } else { self.window(&self.task.load)? };
+        let Some(part) = part else { return Ok(None) };
+        Ok(Some(End {
+            part,
+            pool: self.client.verify()?,
+            negotiated: self.client.negotiated(),
+            replies: self.client.usage().requests,
+            is_interrupted: self.client.is_interrupted(),
+        }))
+    }
+
+    /// `None` if the search was cut short.
+    fn search(&mut self) -> Result<Option<Part>, Problem> {
+        let Self { task, team, .. } = *self;
+        let next_probe = || team.search().as_ref()?.0.next_probe();
+        while let Some(probe) = next_probe() {
+            let load = probe.applied_to(task.load.clone(), task.point);
+            let Some(part) = self.window(&load)? else { return Ok(None) };
+            if let Some((search, parts)) = &mut *team.search() {
+                parts.push(part);
+                if parts.len() == task.workers {
+                    search.record(task.combine(&std::mem::take(parts), &load));
+                }
+            }
+            if !self.meet()? {
+                return Ok(None);
+            }
+        }
+        Ok(Some(Part::default()))
+    }
+
+    /// Measures this worker's part of a load. `None` if the window never opened.
+    fn window(&mut self, whole: &Load) -> Result<Option<Part>, Problem> {
+        let load = whole.part(self.task.workers, self.number);
+        let settled = self.client.start(&load)?;
+        let server_before = self.read_server(ServerProcess::usage)?;
+        if !self.meet()? {
             return Ok(None);
         }
-        let before = host::throttling();
-        let measured =
-            (load.hot > 0).then(|| client.measure(Window::of(self.duration))).transpose()?;
+        let (before, window) = (host::throttling(), Window::of(self.task.duration));
+        let measured = load.is_active().then(|| self.client.measure(window)).transpose()?;
         // A pause that was over before the window opened does not count.
         let longest_pause = measured
             .and_then(|it| it.pauses.longest)
             .filter(|it| Some(*it) > settled.pauses.longest);
         let throttling = Throttling::between(before, host::throttling());
-        meet(&mut client)?;
-        if load.hot > 0 {
-            client.stop()?;
+        self.meet()?;
+        let server_after = self.read_server(ServerProcess::usage)?;
+        let memory = self.read_server(|it| Ok(it.memory_bytes()))?.flatten();
+        if self.task.process.is_some() {
+            self.meet()?;
         }
-        meet(&mut client)?;
-        let (pool, tally) = (client.verify()?, client.report(load.id));
-        let (replies, is_interrupted) = (client.usage().requests, client.is_interrupted());
-        Ok(Some(Part { tally, pool, throttling, longest_pause, replies, is_interrupted }))
+        if load.is_active() {
+            self.client.stop()?;
+        }
+        self.meet()?;
+        let server =
+            server_after.zip(server_before).map(|(after, before)| (after - before, memory));
+        Ok(Some(Part { tally: self.client.report(load.id), throttling, longest_pause, server }))
+    }
+
+    /// Reading /proc takes a while, so another thread does it while this one keeps up the load.
+    fn read_server<T: Send>(
+        &mut self,
+        read: impl FnOnce(&ServerProcess) -> Result<T, Problem> + Send,
+    ) -> Result<Option<T>, Problem> {
+        let Some(process) = self.task.process.filter(|_| self.number == 0) else { return Ok(None) };
+        thread::scope(|scope| {
+            let reader = thread::Builder::new().spawn_scoped(scope, || read(process));
+            let reader = reader.cannot("start a thread")?;
+            self.client.wait_until(|| reader.is_finished())?;
+            reader.join().expect("reading does not panic").map(Some)
+        })
+    }
+}
+
+impl Task<'_> {
+    /// `None` if the user interrupted before the window opened, or during a search.
+    pub fn measure(&self) -> Result<Option<Outcome>, Problem> {
+        let own = DESCRIPTORS_PER_CLIENT * (self.workers as u64 - 1);
+        reserve_descriptors(u64::from(self.point.connections()) + own + SPARE_DESCRIPTORS)?;
+        let search = Search::of(self.point, self.duration).map(|it| (it, Vec::new())).into();
+        let team = &Team { search, ..Team::default() };
+        let noting = |_: &Problem| team.has_failed.store(true, Ordering::SeqCst);
+        let work = |number| {
+            let client = self.open(number, self.load.part(self.workers, number).hot);
+            let worker = client.map(|client| Worker { task: self, team, number, client, due: 0 });
+            worker.and_then(Worker::work).inspect_err(noting)
+        };
+        let ends: Vec<Option<End>> = thread::scope(|scope| {
+            let start = |number| {
+                let thread = thread::Builder::new().spawn_scoped(scope, move || work(number));
+                thread.cannot("start a client thread").inspect_err(noting)
+            };
+            let others = (1..self.workers).map(start).collect::<Result<Vec<_>, _>>()?;
+            let first = work(0);
+            let others = others.into_iter().map(|it| it.join().expect("a client does not panic"));
+            [first].into_iter().chain(others).collect::<Result<_, Problem>>()
+        })?;
+        let Some(mut ends) = ends.into_iter().collect::<Option<Vec<End>>>() else {
+            return Ok(None);
+        };
+        let parts = Vec::from_iter(ends.iter_mut().map(|end| std::mem::take(&mut end.part)));
+        let found = team.search().take().and_then(|(search, _)| search.finish());
+        Ok(Some(Outcome {
+            measurement: Measurement {
+                pool: PoolReport::together(&Vec::from_iter(ends.iter().map(|end| end.pool))),
+                ..found.unwrap_or_else(|| self.combine(&parts, &self.load))
+            },
+            negotiated: ends[0].negotiated.clone(),
+            replies: ends.iter().map(|end| end.replies).sum(),
+            is_interrupted: ends.iter().any(|end| end.is_interrupted),
+        }))
     }
 
     /// Opens one worker's pool, trying each address of the target's host in turn.
@@ -138,6 +246,8 @@ impl Task<'_> {
                 least_width: hot,
                 width: (VERIFY_WIDTH / self.workers as u32).max(1),
                 request: self.target.request.clone(),
+                messages: self.point.messages(),
+                tls: self.target.tls.clone(),
                 connections: share::of(self.point.connections(), self.workers, number),
                 holds_cold: self.point.cold_count() > 0,
                 timeout: self.timeout,
@@ -154,29 +264,34 @@ impl Task<'_> {
         Err(Problem::new(causes.join("; "), remedies.join("; or ")))
     }
 
-    fn combine(&self, parts: &[Part]) -> Outcome {
+    fn combine(&self, parts: &[Part], load: &Load) -> Measurement {
         let tallies: Vec<Tally> = parts.iter().filter_map(|part| part.tally.clone()).collect();
         let busiest = tallies.iter().filter_map(|tally| tally.usage.busy()).reduce(f64::max);
         // Threads that outnumber the cores share them, and can fill them while each seems to wait.
         let cores = thread::available_parallelism().map_or(1, usize::from) as f64;
         let mean = tallies.iter().filter_map(|tally| tally.usage.cpu()).sum::<f64>() / cores;
-        let measurement = Measurement {
+        let (server, after) = parts.iter().find_map(|part| part.server).unzip();
+        let memory = self.process.and_then(|it| it.bytes_at_start).zip(after.flatten());
+        let connections = self.point.connections();
+        Measurement {
             tally: (!tallies.is_empty()).then(|| Tally::together(&tallies)),
-            pool: PoolReport::together(&Vec::from_iter(parts.iter().map(|part| part.pool))),
             client_cores: Cores {
                 count: None,
                 busiest: busiest.map(|it| (it.max(mean), it.max(mean))),
             },
+            server,
+            is_server_placement_unknown: true,
+            server_memory: memory.map(|(before, after)| ServerMemory {
+                before,
+                after,
+                connections,
+            }),
             cold: self.point.cold_count(),
-            offered_per_s: self.point.rate,
-            throttling: parts[0].throttling,
+            is_idle: load.hot == 0,
+            offered_per_s: load.rate.map(|(rate, _)| rate),
+            throttling: parts.iter().find_map(|part| part.throttling),
             stray_pause: parts.iter().filter_map(|part| part.longest_pause).max(),
             ..Measurement::default()
-        };
-        Outcome {
-            measurement,
-            replies: parts.iter().map(|part| part.replies).sum(),
-            is_interrupted: parts.iter().any(|part| part.is_interrupted),
         }
     }
 }

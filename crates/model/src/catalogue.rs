@@ -27,6 +27,14 @@ pub struct ServerKind {
     pub sizes_replies: bool,
     /// Whether it can be told which IP address to listen on.
     pub takes_host: bool,
+    /// Whether it serves a file of hotcold's making, and so has no other path to ask for.
+    pub serves_file: bool,
+    /// Whether it is one of the small servers that hotcold ships for other languages and libraries.
+    pub is_runtime: bool,
+    /// Whether it can be given a certificate.
+    pub tls: bool,
+    /// Whether it can speak WebSocket.
+    pub websocket: bool,
     /// What it listens on.
     pub transports: Vec<Transport>,
     /// How it can be told to serve and to wait.
@@ -85,6 +93,10 @@ impl ServerKind {
             true => Problem::new(
                 format!("the backend `{}` has a thread for each connection", self.name),
                 "leave the number of threads at 1, or use another backend",
+            ),
+            false if self.is_runtime => Problem::new(
+                format!("{} serves from one thread", self.name),
+                "give it a [[case]] with one thread, or raise `server_workers` instead",
             ),
             false => Problem::new(
                 format!("{} is not told how many threads to use", self.name),

@@ -72,6 +72,12 @@ impl From<u32> for Cell {
     }
 }
 
+impl From<bool> for Cell {
+    fn from(flag: bool) -> Self {
+        Self::Text(flag.to_string())
+    }
+}
+
 impl From<Duration> for Cell {
     fn from(span: Duration) -> Self {
         Self::Number(span.as_nanos() as f64 / 1e3)

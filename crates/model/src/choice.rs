@@ -8,7 +8,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::cell::Cell;
 use crate::value::{
-    MAX_CONNECTIONS, MAX_DURATION, count, duration, duration_text, percentage, squeezed, word,
+    MAX_CONNECTIONS, MAX_DURATION, count, duration, duration_text, percentage, rate, squeezed,
+    unless, word,
 };
 use crate::{Problem, text, words};
 
@@ -57,6 +58,36 @@ words! {
         Handoff = "handoff",
         /// All threads wait on one epoll or kqueue, and any of them serves any connection.
         Queue = "queue",
+    }
+}
+
+words! {
+    /// What a connection speaks.
+    Protocol "protocol" {
+        /// A request is an HTTP request.
+        Http = "http",
+        /// A request is a message.
+        WebSocket = "websocket",
+    }
+}
+
+words! {
+    /// The type of a WebSocket message.
+    MessageKind "kind of message" {
+        /// Any bytes.
+        Binary = "binary",
+        /// UTF-8.
+        Text = "text",
+    }
+}
+
+words! {
+    /// To whom a server sends a WebSocket message that it gets.
+    Delivery "delivery" {
+        /// To its sender.
+        Echo = "echo",
+        /// To every connection, the sender included.
+        Broadcast = "broadcast",
     }
 }
 
@@ -111,6 +142,9 @@ impl Hot {
     /// Reads `1%` or `20`.
     pub fn parse(typed: &str) -> Result<Self, Problem> {
         let plain = squeezed(typed);
+        if plain.trim_end_matches('%').parse() == Ok(0.0) {
+            return Ok(Self::Count(0));
+        }
         if plain.ends_with('%') {
             return percentage(typed).map(Self::Percent);
         }
@@ -130,13 +164,14 @@ impl Hot {
                     format!("write a share as {readings}, or a count as a whole number"),
                 ))
             }
-            _ => count(typed, 1..=MAX_CONNECTIONS).map(Self::Count).map_err(|problem| {
-                Problem::new(problem.cause, "write a share such as \"1%\", or a count from 1 up")
+            _ => count(typed, 0..=MAX_CONNECTIONS).map(Self::Count).map_err(|problem| {
+                Problem::new(problem.cause, "write a share such as \"1%\", or a count from 0 up")
             }),
         }
     }
 
-    /// The hot count in a pool of this size, rounded to the nearest connection and at least one.
+    /// The hot count in a pool of this size. A share is rounded to the nearest connection, and is at
+    /// least one.
     pub fn of(self, connections: u32) -> u32 {
         match self {
             Self::Percent(percent) => {
@@ -192,6 +227,38 @@ impl Display for Rotation {
             Self::Never => f.write_str("never"),
             Self::Every(period) => f.write_str(&duration_text(*period)),
         }
+    }
+}
+
+/// The rate of an open loop.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Rate {
+    /// So many requests each second.
+    PerSecond(f64),
+    /// The highest that keeps within a latency limit, which a search finds.
+    Max,
+}
+
+impl Rate {
+    /// Reads `max`, or requests per second.
+    pub fn parse(typed: &str) -> Result<Self, Problem> {
+        Ok(unless("max", typed, rate)?.map_or(Self::Max, Self::PerSecond))
+    }
+}
+
+impl From<Rate> for Cell {
+    fn from(rate: Rate) -> Self {
+        if let Rate::PerSecond(rate) = rate { rate.into() } else { "max".into() }
+    }
+}
+
+/// A time that is stored in seconds.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Period(pub Duration);
+
+impl From<Period> for Cell {
+    fn from(period: Period) -> Self {
+        period.0.as_secs_f64().into()
     }
 }
 

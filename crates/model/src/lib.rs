@@ -1,4 +1,4 @@
-//! The types that every hotcold process shares: errors, typed values, HTTP text, and the messages
+//! The types that every hotcold process shares: errors, typed values, HTTP and WebSocket framing, and the messages
 //! between the runner and its workers. This crate does no I/O and reads no clock.
 //!
 //! Internal to hotcold, whose interface is its command line and its files. Any release may
@@ -12,9 +12,11 @@ pub mod group;
 pub mod http;
 pub mod placeholder;
 mod problem;
+pub mod request;
 pub mod share;
 pub mod text;
 pub mod value;
+pub mod websocket;
 pub mod wire;
 mod words;
 

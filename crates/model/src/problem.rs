@@ -58,6 +58,8 @@ impl Display for Problem {
     }
 }
 
+impl std::error::Error for Problem {}
+
 /// Turns a library's error into a [`Problem`].
 pub trait Context<T> {
     /// For an error that needs no remedy: `cannot {action}: {error}`.

@@ -2,16 +2,19 @@
 
 use hotcold_analysis::record::ExperimentRecord;
 use hotcold_analysis::statistics::Estimate;
-use hotcold_analysis::summary::PointSummary;
+use hotcold_analysis::summary::{PointSummary, Run};
+use hotcold_analysis::verdict::Verdict;
 use hotcold_experiment::metric::Metric;
 use hotcold_experiment::parameter::Param;
-use hotcold_model::text::listed;
+use hotcold_model::text::{self, listed};
 
-use crate::estimate;
 use crate::estimate::ratio_with_interval;
+use crate::{estimate, idle};
 
 /// The most backends that one sentence names.
 const NAMED: usize = 4;
+
+const NOTHING: &str = "No point was measured validly, so this run has no finding.";
 
 #[derive(Clone, Copy)]
 struct Ratio<'a> {
@@ -33,9 +36,62 @@ impl Ratio<'_> {
     }
 }
 
+/// A finding for each kind of point that the run has: idle pools, searches, and other loads.
+pub fn finding(run: &Run) -> String {
+    let experiment = &run.manifest.experiment;
+    let (searches, loads): (Vec<_>, Vec<_>) =
+        run.summary.iter().filter(|point| !point.is_idle()).partition(|point| point.is_search());
+    let throughput = (!loads.is_empty()).then(|| widest_gap(experiment, &loads));
+    let findings = [idle::finding(run), capacity(experiment, &searches), throughput];
+    let findings = Vec::from_iter(findings.into_iter().flatten());
+    if findings.is_empty() { NOTHING.into() } else { findings.join(" ") }
+}
+
+/// States the highest and the lowest rate that searches found.
+fn capacity(experiment: &ExperimentRecord, searches: &[&PointSummary]) -> Option<String> {
+    let metric = Metric::MaxRatePerS;
+    let valid = searches.iter().filter(|point| point.is_usable(metric) && !point.is_control());
+    // A search that found no rate ranks below all others.
+    let found =
+        |point: &PointSummary| point.estimate(metric).filter(|it| it.n == point.trials.len());
+    let mut ranked = Vec::from_iter(valid.map(|point| (*point, found(point))));
+    let rate = |found: &Option<Estimate>| found.map_or(0.0, |it| it.value);
+    ranked.sort_by(|a, b| rate(&b.1).total_cmp(&rate(&a.1)));
+    let ends = ranked.first().into_iter().chain(ranked.iter().skip(1).next_back());
+    let mut keys = experiment.swept_beside_backend();
+    keys.retain(|key| ![Param::Rate, Param::LatencyLimit, Param::LatencyPercentile].contains(key));
+    let sentence = |(point, found): &(&PointSummary, Option<Estimate>)| {
+        let (at, number) = (&point.at, |key| point.at.get(key).number().unwrap_or_default());
+        let (server, place) = (at.get(Param::Backend), at.phrase(&keys));
+        let opening = if place.is_empty() { place } else { format!("With {place}, ") };
+        let goal = format!(
+            "p{} within {}",
+            number(Param::LatencyPercentile),
+            text::seconds(number(Param::LatencyLimit) / 1e6)
+        );
+        let Some(found) = found else {
+            let failed = point.trials.iter().filter(|it| it.value(metric).is_none()).count();
+            let all = point.trials.len();
+            return format!(
+                "{opening}{server} kept {goal} at no rate, in {failed} of {all} searches."
+            );
+        };
+        let bound = match point.mark(metric) {
+            Verdict::ClientBound => " or more: the client was the limit",
+            Verdict::LatencyBound => " or more: `hot` was the limit",
+            _ => "",
+        };
+        format!(
+            "{opening}{server} keeps {goal} up to {} requests/s{bound}.",
+            estimate::with_interval(*found)
+        )
+    };
+    (!ranked.is_empty()).then(|| Vec::from_iter(ends.map(sentence)).join(" "))
+}
+
 /// States the largest gap to the baseline, and where in the sweep that backend comes closest to the
 /// baseline.
-pub fn finding(experiment: &ExperimentRecord, summary: &[PointSummary]) -> String {
+fn widest_gap(experiment: &ExperimentRecord, summary: &[&PointSummary]) -> String {
     let compared = summary.iter().filter(|point| !point.is_baseline() && !point.is_control());
     let valid = compared.filter(|point| point.is_usable(Metric::RelativeThroughput));
     let mut ratios: Vec<Ratio<'_>> = valid
@@ -100,12 +156,12 @@ pub fn finding(experiment: &ExperimentRecord, summary: &[PointSummary]) -> Strin
 }
 
 /// States the highest throughput. This is the finding of a run that has no usable ratios.
-fn fastest(experiment: &ExperimentRecord, summary: &[PointSummary]) -> String {
+fn fastest(experiment: &ExperimentRecord, summary: &[&PointSummary]) -> String {
     let valid =
         summary.iter().filter(|point| point.is_usable(Metric::RequestsPerS) && !point.is_control());
     let rates = valid.filter_map(|point| Some((point, point.estimate(Metric::RequestsPerS)?)));
     let Some((point, rate)) = rates.max_by(|a, b| a.1.value.total_cmp(&b.1.value)) else {
-        return "No point was measured validly, so this run has no finding.".into();
+        return NOTHING.into();
     };
     let place =
         Some(point.at.phrase(&experiment.swept_beside_backend())).filter(|place| !place.is_empty());

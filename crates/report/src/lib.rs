@@ -11,6 +11,8 @@ pub mod estimate;
 pub mod explanation;
 pub mod finding;
 pub mod html;
+pub mod idle;
+pub mod load;
 pub mod pages;
 pub mod result_tables;
 pub mod table;

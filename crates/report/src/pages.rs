@@ -14,7 +14,7 @@ use crate::finding::finding;
 use crate::html::Report;
 use crate::table::Table;
 use crate::warning::warnings;
-use crate::{comparison, cost_tables, result_tables};
+use crate::{comparison, cost_tables, idle, result_tables};
 
 const METRICS: [(Metric, &str); 6] = [
     (Metric::RelativeEfficiency, "efficiency"),
@@ -55,9 +55,7 @@ pub fn of_run(run: &Run, stories: &[Story<'_>], drawn: &Drawn, command: String) 
     };
     let report = Report {
         title: labels::heading(experiment),
-        finding: of_guests
-            .as_ref()
-            .map_or_else(|| finding(experiment, &run.summary), comparison::finding),
+        finding: of_guests.as_ref().map_or_else(|| finding(run), comparison::finding),
         byline: format!(
             "{label}{}; {}; hotcold {}.",
             machines(manifest).join("; "),
@@ -65,7 +63,11 @@ pub fn of_run(run: &Run, stories: &[Story<'_>], drawn: &Drawn, command: String) 
             manifest.build.version
         ),
         drawings: &drawn.drawings,
-        tables: changes.chain([results]).chain(cost_tables::tables(run)).collect(),
+        tables: changes
+            .chain([results])
+            .chain(idle::table(run))
+            .chain(cost_tables::tables(run))
+            .collect(),
         stories,
         about_stories: explanation::about_samples(&[run]),
         warnings: [warnings(manifest, &run.summary), explanation::warnings(&[run])].concat(),
@@ -155,12 +157,15 @@ fn facts(host: &Host, manifest: &Manifest) -> Table {
             program.version.iter().chain(&program.features).cloned().collect::<Vec<_>>().join(", "),
         )
     });
+    let tls =
+        manifest.tls.iter().map(|(name, agreed)| (format!("TLS of {name}"), agreed.to_string()));
     let build = ("hotcold build".to_owned(), manifest.build.to_string());
     let link = host.cluster.as_ref().map(|member| ("network".to_owned(), member.link()));
     let facts = [build]
         .into_iter()
         .chain(link)
         .chain(programs.filter(|(_, about)| !about.is_empty()))
+        .chain(tls)
         .chain(host.facts());
     Table {
         header: vec!["fact".into(), "value".into()],

@@ -4,6 +4,7 @@ use hotcold_analysis::summary::{PointSummary, Run};
 use hotcold_analysis::verdict::Verdict;
 use hotcold_experiment::metric::{Metric, Pooling};
 use hotcold_experiment::parameter::Param;
+use hotcold_model::text;
 use hotcold_plot::labels;
 
 use crate::estimate;
@@ -19,6 +20,7 @@ fn value(point: &PointSummary, metric: Metric) -> String {
     match (metric.pooling(), metric.unit()) {
         (Pooling::Geometric, _) if point.is_baseline() => "100%".into(),
         (Pooling::Geometric, _) => estimate::ratio_with_interval(estimate),
+        (_, "share") if point.is_idle() => text::percent(estimate.value),
         (_, "share") => format!("{:.0}%", estimate.value * 100.0),
         _ => estimate::with_interval(estimate),
     }
@@ -37,14 +39,26 @@ fn verdict(point: &PointSummary) -> String {
 }
 
 /// A row for each point, with its throughput, its ratio to the baseline, the metrics in `more` and
-/// its verdict.
+/// its verdict. Idle pools, searches and broadcasts add columns of their own.
 pub fn row_by_row(run: &Run, more: &[(Metric, &str)]) -> Table {
     let experiment = &run.manifest.experiment;
     let keys = experiment.keys();
     let relative = format!("of {}", experiment.baseline_phrase);
-    let metrics =
-        [&[(Metric::RequestsPerS, "req/s"), (Metric::RelativeThroughput, &relative)], more]
-            .concat();
+    let any = |test: fn(&PointSummary) -> bool| run.summary.iter().any(test);
+    let has = |metric: Metric| run.summary.iter().any(|point| point.estimate(metric).is_some());
+    let columns = [
+        (Metric::RequestsPerS, "req/s", any(|it| !it.is_idle() && !it.is_search())),
+        (Metric::MaxRatePerS, "highest req/s", any(PointSummary::is_search)),
+        (Metric::DeliveriesPerS, "copies/s", has(Metric::DeliveriesPerS)),
+        (Metric::RelativeThroughput, &relative, any(|it| !it.is_idle())),
+        (Metric::HeartbeatsPerS, "heartbeats/s", has(Metric::HeartbeatsPerS)),
+        (Metric::ServerMemoryBytesPerConnection, "bytes each", any(PointSummary::is_idle)),
+        (Metric::ServerCpu, "server CPU", any(PointSummary::is_idle)),
+    ];
+    let mut metrics = Vec::from_iter(columns.iter().filter(|it| it.2).map(|it| (it.0, it.1)));
+    for column in more.iter().filter(|it| any(|it| !it.is_idle()) || has(it.0)) {
+        metrics.extend(Some(*column).filter(|it| !metrics.contains(it)));
+    }
     let headings =
         metrics.iter().map(|(_, heading)| *heading).chain(["verdict"]).map(str::to_owned);
     let header: Vec<String> = Table::headings(&keys).into_iter().chain(headings).collect();
@@ -92,8 +106,11 @@ pub const EFFICIENCY: Measure = Measure {
 /// and the others a percentage of the baseline. A star marks a value whose trials are not `ok`.
 pub fn side_by_side(run: &Run, measure: &Measure, fits: fn(&Table) -> bool) -> Option<Table> {
     let (experiment, summary) = (&run.manifest.experiment, &run.summary);
-    let baseline =
-        experiment.baseline.get(&Param::Backend).filter(|_| experiment.baseline.len() == 1)?;
+    let has_own_columns = |point: &PointSummary| {
+        point.is_idle() || point.is_search() || point.estimate(Metric::DeliveriesPerS).is_some()
+    };
+    let is_plain = experiment.baseline.len() == 1 && !summary.iter().any(has_own_columns);
+    let baseline = experiment.baseline.get(&Param::Backend).filter(|_| is_plain)?;
     let keys = experiment.swept_beside_backend();
     let (mut backends, mut settings) = (vec![baseline.clone()], Vec::new());
     for point in summary {

@@ -72,6 +72,35 @@ fn clause(reason: &Reason) -> String {
                 counted(count, "cold connection")
             )
         }
+        Reason::ColdMalformed(count) => {
+            format!(
+                "the server sent a malformed or oversized frame on {}",
+                counted(count, "cold connection")
+            )
+        }
+        Reason::HeartbeatsMissed(answered, due) => {
+            format!(
+                "only {} of {} got a good answer in time",
+                text::grouped(answered),
+                counted(due, "heartbeat")
+            )
+        }
+        Reason::NoEcho(count) => format!(
+            "no request was completed, and the server sent {} unlike the client's; set `message` if it does not echo",
+            counted(count, "message")
+        ),
+        Reason::NoRate(lowest) => {
+            format!(
+                "no rate kept within the latency limit, not even {} requests/s",
+                rounded(lowest)
+            )
+        }
+        Reason::SearchMetClient => {
+            "the client, not the server, limited the search for a rate".into()
+        }
+        Reason::SearchMetHotSlots => {
+            "the number of hot connections, not the server, limited the search for a rate".into()
+        }
         Reason::StoppedAnswering(None) => "the server stopped answering".into(),
         Reason::StoppedAnswering(Some(Duration::ZERO)) => {
             "the server stopped answering before the measured time began".into()
@@ -166,7 +195,7 @@ fn in_brackets(losses: &Losses) -> String {
             Metric::FailedStatus => "got a 4xx or 5xx",
             Metric::FailedClosed => "cut off",
             Metric::FailedConnect => "could not connect",
-            Metric::FailedMalformed => "not HTTP",
+            Metric::FailedMalformed => "malformed",
             Metric::TimedOut => "timed out",
             Metric::Unsent => "never sent",
             other => other.name(),

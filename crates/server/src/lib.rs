@@ -1,4 +1,4 @@
-//! The server under test: one HTTP responder, and a driver for each way of waiting for input. Of
+//! The server under test: one responder for HTTP and WebSocket, and a driver for each way of waiting for input. Of
 //! hotcold's crates, it may depend only on `model` and `sys`.
 //!
 //! Internal to hotcold, whose interface is its command line and its files. Any release may change
@@ -43,8 +43,10 @@ pub fn kinds() -> Vec<ServerKind> {
         built_in: true,
         sizes_replies: true,
         takes_host: true,
+        websocket: true,
         transports: backend.transports.to_vec(),
         abilities: backend.abilities,
+        ..ServerKind::default()
     };
     registry::BACKENDS.iter().map(kind).collect()
 }

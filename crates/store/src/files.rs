@@ -10,6 +10,8 @@ pub const SUMMARY: &str = "summary.csv";
 pub const LATENCY: &str = "latency.csv";
 /// The fit of the cost model.
 pub const COST: &str = "cost.csv";
+/// The cost of an idle connection, if some points have no hot one.
+pub const IDLE: &str = "idle.csv";
 /// A row for each point of a comparison.
 pub const COMPARISON: &str = "comparison.csv";
 /// The directory of a profiled run's samples.

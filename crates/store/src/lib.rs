@@ -14,7 +14,7 @@ mod write;
 
 pub use explanation::{write_explanation, write_folded};
 pub use files::{
-    COMPARISON, COST, EXPLANATION, LATENCY, MANIFEST, PROFILES, REPORT, SUMMARY, TRIALS,
+    COMPARISON, COST, EXPLANATION, IDLE, LATENCY, MANIFEST, PROFILES, REPORT, SUMMARY, TRIALS,
 };
 pub use read::{read_manifest, read_run, read_trials};
 pub use write::{Writer, make_directory, refuse_foreign_report, replace, write_comparison};

@@ -301,10 +301,9 @@ fn each_row(
             }
             let part = |(param, is_loose): &(Param, bool)| {
                 let cell = row.text(param.column());
-                // A variable's value may be a list such as `1,2`.
+                // A variable or a message may hold text such as `1,2`.
                 let is_listed = || points.iter().any(|at| *at.get(*param) == cell.into());
-                let has_comma =
-                    has_decimal_commas && cell.contains(',') && !(param.is_named() && is_listed());
+                let has_comma = has_decimal_commas && cell.contains(',') && !is_listed();
                 spelling(cell, number(cell, has_comma), *is_loose)
             };
             let name: Vec<String> = naming.iter().map(part).collect();

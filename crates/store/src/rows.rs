@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use hotcold_analysis::comparison::{Change, Comparison, Doubt};
 use hotcold_analysis::contrast::Contrast;
 use hotcold_analysis::cost::{self, Cost};
+use hotcold_analysis::idle;
 use hotcold_analysis::manifest::Manifest;
 use hotcold_analysis::statistics::Estimate;
 use hotcold_analysis::summary::{PointSummary, Run};
@@ -178,6 +179,27 @@ pub(super) fn costs(run: &Run) -> Vec<u8> {
             .iter()
             .map(|cost| (&cost.at, cost.at.kernel(&run.manifest.hosts), cells(cost))),
     )
+}
+
+/// The rows of idle.csv: one for each cost that is known. The pool's own columns are empty.
+pub(super) fn idle_costs(run: &Run) -> Vec<u8> {
+    let costs = idle::idle_costs(run);
+    let rows = costs.iter().flat_map(|cost| {
+        let pools =
+            [cost.pools.first(), cost.pools.last()].map(|it| number(it.map(|it| *it as f64)));
+        let known = [
+            ("bytes_per_connection", cost.bytes),
+            ("tls_bytes_per_connection", cost.tls_bytes),
+            ("cpu_per_1000_connections", cost.cpu_per_thousand),
+            ("background_cpu", cost.background_cpu),
+        ];
+        known.into_iter().filter(|it| it.1.is_some()).map(move |(name, estimate)| {
+            let cells = [&pools[..], &[name.into()], &with_interval(estimate)].concat();
+            (&cost.at, cost.at.kernel(&run.manifest.hosts), cells)
+        })
+    });
+    let names = vec!["smallest_pool", "largest_pool", "cost", "estimate", "ci_low", "ci_high"];
+    table(&columns(&run.manifest), Some(names), rows)
 }
 
 pub(super) fn comparison(comparison: &Comparison) -> Vec<u8> {

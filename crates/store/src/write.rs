@@ -79,9 +79,12 @@ impl Writer {
         replace(&self.directory.join(MANIFEST), format!("{json}\n").as_bytes())
     }
 
-    /// Replaces summary.csv and cost.csv.
+    /// Replaces summary.csv, cost.csv and any idle.csv.
     pub fn write_summary(&self, run: &Run) -> Result<(), Problem> {
         replace(&self.directory.join(SUMMARY), &rows::summary(run))?;
+        if run.summary.iter().any(|point| point.is_idle()) {
+            replace(&self.directory.join(crate::IDLE), &rows::idle_costs(run))?;
+        }
         replace(&self.directory.join(COST), &rows::costs(run))
     }
 

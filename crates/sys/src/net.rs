@@ -118,10 +118,33 @@ impl Stream {
         Ok(rustix::net::shutdown(&self.input, Shutdown::Write)?)
     }
 
+    /// Ends a socket in both directions, which wakes whatever waits for it.
+    pub fn hang_up(&self) {
+        // It fails only on a pipe, or if the connection has ended already.
+        let _ = rustix::net::shutdown(&self.input, Shutdown::Both);
+    }
+
     /// Makes reads and writes wait, for a thread that has nothing else to do.
     pub fn set_blocking(&self) -> io::Result<()> {
         rustix::io::ioctl_fionbio(&self.input, false)?;
         Ok(self.pipe_output.iter().try_for_each(|pipe| rustix::io::ioctl_fionbio(pipe, false))?)
+    }
+}
+
+impl io::Write for &Stream {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.send(bytes)
+    }
+
+    fn write_vectored(&mut self, parts: &[IoSlice<'_>]) -> io::Result<usize> {
+        match parts {
+            [only] => self.send(only),
+            _ => Ok(rustix::io::writev(self.output(), parts)?),
+        }
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
     }
 }
 

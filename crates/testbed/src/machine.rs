@@ -43,6 +43,16 @@ impl Machine {
         unpack!(self.worker.ask(&Order::Check(subject)), Available(found) => found)
     }
 
+    /// Builds the server, if it is a runtime that needs that.
+    pub fn build(&mut self, subject: ProgramSpec) -> Result<(), Problem> {
+        unpack!(self.worker.ask(&Order::Build(subject)), Available(built) => built)?.map(drop)
+    }
+
+    /// The memory of these servers' processes, in bytes.
+    pub fn weigh(&mut self, subjects: Subjects) -> Result<Option<u64>, Problem> {
+        unpack!(self.worker.ask(&Order::Weigh(subjects)), Memory(bytes) => bytes)
+    }
+
     /// What its cores and its network stack have done since boot.
     pub fn activity(&mut self) -> Result<Activity, Problem> {
         unpack!(self.worker.ask(&Order::Activity), Activity(activity) => activity)

@@ -82,6 +82,8 @@ impl Worker {
             | Order::Resources
             | Order::Resolve(_) => "checking the machine",
             Order::Enter(_) | Order::ReadSysctls(_) | Order::WriteSysctls(_) => "setting sysctls",
+            Order::Build(_) => "building a server",
+            Order::Weigh(_) => "reading a server's memory",
             Order::Serve(_) => "starting",
             Order::Open(_) => "opening the pool",
             Order::Start(_) | Order::Resume | Order::Mode(_) => "settling",

@@ -1,10 +1,12 @@
 //! Whether a trial measured what it was meant to. All thresholds for verdicts are defined here.
 
 pub mod reason;
+#[cfg(test)]
+mod tests;
 
 use std::time::Duration;
 
-use hotcold_experiment::measurement::Measurement;
+use hotcold_experiment::measurement::{Ceiling, Measurement};
 use hotcold_experiment::metric::Metric;
 use hotcold_model::words;
 use reason::{InFlight, Losses, Reason};
@@ -81,7 +83,7 @@ impl Verdict {
             rules.into_iter().find_map(applies).unwrap_or((Self::Ok, Vec::new()));
         // More `work` would fix a client-bound trial but not an unsteady one, so report both.
         if verdict == Self::ClientBound {
-            reasons.extend(unsteady(measurement));
+            reasons.extend(no_rate(measurement).or_else(|| unsteady(measurement)));
         }
         if verdict < Self::Oversubscribed {
             reasons.extend(oversubscribed(measurement));
@@ -91,7 +93,7 @@ impl Verdict {
 }
 
 fn invalid(m: &Measurement) -> Option<Reason> {
-    let nothing = m.metric(Metric::RequestsPerS).is_none_or(|rate| rate <= 0.0);
+    let nothing = m.metric(Metric::RequestsPerS).is_none_or(|rate| rate <= 0.0 && !m.is_idle);
     let until = match &m.tally {
         Some(tally) => Some(Duration::from_nanos(tally.answered_until_ns)),
         // An external load tool does not say when the answers stopped.
@@ -108,11 +110,19 @@ fn invalid(m: &Measurement) -> Option<Reason> {
             _ if m.pool.cold_written_to * 2 > m.pool.cold_lost => {
                 Reason::ColdWrittenTo(m.pool.cold_written_to)
             }
+            _ if m.pool.cold_malformed * 2 > m.pool.cold_lost => {
+                Reason::ColdMalformed(m.pool.cold_malformed)
+            }
             Some(idle) => Reason::ColdClosed(m.pool.cold_lost, idle),
             None => Reason::ColdSilent(m.pool.cold_lost),
         });
     }
+    if let Some(missed @ Reason::HeartbeatsMissed(0, _)) = missed_heartbeats(m) {
+        return Some(missed);
+    }
+    let unlike = m.pool.pushed.filter(|count| *count > 0 && m.metric(Metric::TimedOut) > Some(0.0));
     match nothing {
+        true if let Some(count) = unlike => Some(Reason::NoEcho(count)),
         true => Some(Reason::NothingCompleted(losses(m))),
         false => m.pool.is_partly_silent.then_some(Reason::PartlySilent),
     }
@@ -164,8 +174,10 @@ fn client_busy(m: &Measurement) -> Option<f64> {
     m.client_cores.busy(m.noise).or_else(whole).or_else(|| m.metric(Metric::ClientCpu))
 }
 
-fn server_busy(m: &Measurement) -> Option<f64> {
-    m.server_cores.busy(m.noise).or_else(|| m.server?.busy())
+pub(crate) fn server_busy(m: &Measurement) -> Option<f64> {
+    m.server_cores
+        .busy(m.noise)
+        .or_else(|| m.server.filter(|_| !m.is_server_placement_unknown)?.busy())
 }
 
 fn client_bound(m: &Measurement) -> Option<Reason> {
@@ -173,6 +185,9 @@ fn client_bound(m: &Measurement) -> Option<Reason> {
     let errors = m.metric(Metric::FailedStatus).zip(m.metric(Metric::Completed));
     if errors.is_some_and(|(errors, completed)| errors > (errors + completed) * FAILURES) {
         return None;
+    }
+    if m.capacity.is_some_and(|it| it.ceiling == Ceiling::Client) {
+        return Some(Reason::SearchMetClient);
     }
     if let Some(lag_us) = m.metric(Metric::SendLagP50Us).filter(|lag_us| *lag_us > SEND_LAG_US) {
         return Some(Reason::SentLate(lag_us));
@@ -193,7 +208,8 @@ fn client_bound(m: &Measurement) -> Option<Reason> {
     if m.shared_core {
         return Some(Reason::SharedCore);
     }
-    if m.offered_per_s.is_some() && missed_rate(m).is_none() {
+    let is_paced = m.offered_per_s.is_some() || m.is_idle;
+    if is_paced && missed_rate(m).or_else(|| missed_heartbeats(m)).is_none() {
         return None;
     }
     let client = client_busy(m).filter(|busy| *busy >= SATURATED)?;
@@ -203,12 +219,25 @@ fn client_bound(m: &Measurement) -> Option<Reason> {
     }
 }
 
-fn missed_rate(m: &Measurement) -> Option<Reason> {
+pub(crate) fn missed_rate(m: &Measurement) -> Option<Reason> {
     // The number of Poisson arrivals varies, so compare with the rate that was really scheduled.
     let offered = m.metric(Metric::OfferedPerS).or(m.offered_per_s)?;
     let achieved = m.metric(Metric::RequestsPerS)?;
     let slack = m.metric(Metric::MeasuredS).map_or(0.0, |seconds| RATE_SLACK_REQUESTS / seconds);
     (achieved + slack < offered * RATE_ACHIEVED).then_some(Reason::MissedRate(achieved, offered))
+}
+
+/// Heartbeats are missed if they get no good answer, or if they fall ever further behind.
+fn missed_heartbeats(m: &Measurement) -> Option<Reason> {
+    let beats = m.tally.as_ref()?.heartbeats?;
+    let due = beats.due as f64;
+    ((beats.answered as f64) < due * (1.0 - FAILURES)
+        || beats.replies as f64 + RATE_SLACK_REQUESTS < due * RATE_ACHIEVED)
+        .then_some(Reason::HeartbeatsMissed(beats.answered.min(beats.replies), beats.due))
+}
+
+fn no_rate(m: &Measurement) -> Option<Reason> {
+    m.capacity.filter(|it| !it.is_met).map(|it| Reason::NoRate(it.rate_per_s))
 }
 
 fn overloaded(m: &Measurement) -> Option<Reason> {
@@ -221,7 +250,9 @@ fn overloaded(m: &Measurement) -> Option<Reason> {
     let seconds = m.metric(Metric::MeasuredS).unwrap_or(m.tool_duration.as_secs_f64());
     let completed = m.metric(Metric::Completed).unwrap_or(count(Metric::RequestsPerS) * seconds);
     let (share, starved) = (lost / (lost + completed), count(Metric::HotStarved) as u64);
-    missed_rate(m)
+    no_rate(m)
+        .or_else(|| missed_rate(m))
+        .or_else(|| missed_heartbeats(m))
         .or_else(|| (share > FAILURES).then(|| Reason::RequestsLost(share, losses(m))))
         .or((starved > 0).then_some(Reason::Starved(starved)))
         .or_else(|| {
@@ -231,7 +262,10 @@ fn overloaded(m: &Measurement) -> Option<Reason> {
 }
 
 fn latency_bound(m: &Measurement) -> Option<Reason> {
-    let (client, server) = (client_busy(m)?, server_busy(m)?);
+    if m.capacity.is_some_and(|it| it.ceiling == Ceiling::HotSlots) {
+        return Some(Reason::SearchMetHotSlots);
+    }
+    let (client, server) = (client_busy(m)?, server_busy(m).filter(|_| !m.is_idle)?);
     // A side that lost time to steal or other processes was not idle during that time.
     let lost = m.noise.map_or(0.0, |noise| noise.steal + noise.others);
     let is_waiting = m.offered_per_s.is_none() && client.max(server) + lost < SATURATED;
@@ -242,127 +276,4 @@ fn noisy(m: &Measurement) -> Option<Reason> {
     m.noise
         .filter(|noise| noise.steal + noise.others > NOISE + noise.resolution)
         .map(Reason::Disturbed)
-}
-
-#[cfg(test)]
-mod tests {
-    use hotcold_experiment::noise::Noise;
-    use hotcold_model::wire::activity::Throttling;
-    use hotcold_model::wire::counts::{Tally, Usage};
-
-    use super::*;
-
-    fn trial(client_percent: u64, server_percent: u64) -> Measurement {
-        let usage = |percent| Usage { wall_ns: 100, cpu_ns: percent, ..Usage::default() };
-        let tally = Tally {
-            window_ns: 1_000_000_000,
-            replies: 1000,
-            sent: 1000,
-            completed: 1000,
-            usage: usage(client_percent),
-            ..Tally::default()
-        };
-        Measurement {
-            tally: Some(tally),
-            server: Some(usage(server_percent)),
-            cold: 10,
-            ..Measurement::default()
-        }
-    }
-
-    fn verdict(mut measurement: Measurement, change: impl Fn(&mut Measurement)) -> Verdict {
-        change(&mut measurement);
-        Verdict::of(&measurement).0
-    }
-
-    #[test]
-    fn the_busier_side_is_the_limit() {
-        assert_eq!(verdict(trial(80, 99), |_| ()), Verdict::Ok);
-        assert_eq!(verdict(trial(95, 99), |_| ()), Verdict::Ok);
-        assert_eq!(verdict(trial(99, 88), |_| ()), Verdict::ClientBound);
-        assert_eq!(verdict(trial(100, 100), |_| ()), Verdict::ClientBound);
-        assert_eq!(verdict(trial(50, 50), |_| ()), Verdict::LatencyBound);
-    }
-
-    #[test]
-    fn clients_on_one_core_are_the_limit_though_interrupts_are_booked_apart() {
-        let shared = |awake: f64, uncharged: f64| {
-            verdict(trial(70, 60), |m| {
-                m.client_cores.busiest = Some((0.7, awake));
-                m.noise = Some(Noise { uncharged, ..Noise::default() });
-            })
-        };
-        assert_eq!(shared(1.0, 0.28), Verdict::ClientBound);
-        assert_eq!([shared(1.0, 0.0), shared(0.75, 0.28)], [Verdict::LatencyBound; 2]);
-    }
-
-    #[test]
-    fn the_first_verdict_that_applies_wins() {
-        let noise = Some(Noise { steal: 0.3, ..Noise::default() });
-        assert_eq!(verdict(trial(50, 70), |m| m.noise = noise), Verdict::Noisy);
-        assert_eq!(verdict(trial(99, 50), |m| m.noise = noise), Verdict::ClientBound);
-        assert_eq!(verdict(trial(99, 50), |m| m.pool.cold_lost = 1), Verdict::Invalid);
-        let errors = |m: &mut Measurement| m.tally.as_mut().unwrap().failed = [0, 0, 0, 900];
-        assert_eq!(verdict(trial(99, 50), errors), Verdict::Overloaded);
-        assert_eq!(
-            verdict(trial(80, 99), |m| m.tally.as_mut().unwrap().replies = 0),
-            Verdict::Invalid
-        );
-        assert_eq!(
-            verdict(trial(80, 99), |m| m.tally.as_mut().unwrap().timed_out = 20),
-            Verdict::Overloaded
-        );
-    }
-
-    #[test]
-    fn spinning_is_neither_cpu_time_nor_being_busy() {
-        let spinning = |spin_ns| {
-            let mut m = trial(100, 95);
-            let usage = &mut m.tally.as_mut().unwrap().usage;
-            *usage = Usage { spin_ns, waits: 1, wait_ns: spin_ns + 1, ..*usage };
-            (m.metric(Metric::ClientCpu).unwrap(), Verdict::of(&m).0)
-        };
-        assert_eq!([spinning(40), spinning(0)], [(0.6, Verdict::Ok), (1.0, Verdict::ClientBound)]);
-    }
-
-    #[test]
-    fn one_throttled_period_outweighs_the_symptoms_that_it_causes() {
-        let under = |throttled_periods| {
-            let throttling = Throttling { quota_cores: 1.0, periods: 137, throttled_periods };
-            Verdict::of(&Measurement { throttling: Some(throttling), ..trial(50, 50) })
-        };
-        assert_eq!(under(0).0, Verdict::LatencyBound);
-        assert!(matches!(under(1).1[..], [Reason::QuotaRanOut(_)]));
-    }
-
-    #[test]
-    fn a_window_that_cannot_show_the_steady_state_is_unsteady() {
-        let with_latency = |latency_ms: u64| {
-            verdict(trial(80, 99), |m| {
-                let tally = m.tally.as_mut().unwrap();
-                (0..1000).for_each(|_| tally.latency.record(latency_ms * 1_000_000));
-                tally.latency_sum_ns = u128::from(latency_ms) * 1_000_000_000;
-                tally.in_flight_ns = 20 * tally.window_ns;
-            })
-        };
-        assert_eq!(
-            [18, 20, 35].map(with_latency),
-            [Verdict::Unsteady, Verdict::Ok, Verdict::Unsteady]
-        );
-        let with_pause =
-            |ms| verdict(trial(80, 99), |m| m.stray_pause = Some(Duration::from_millis(ms)));
-        assert_eq!([20, 300].map(with_pause), [Verdict::Ok, Verdict::Unsteady]);
-        assert_eq!(verdict(trial(10, 10), |m| m.offered_per_s = Some(7.0)), Verdict::Unsteady);
-    }
-
-    #[test]
-    fn a_missed_rate_is_blamed_on_the_side_that_was_full() {
-        let missed = |m: &mut Measurement| {
-            m.offered_per_s = Some(2000.0);
-            m.tally.as_mut().unwrap().unsent = 1000;
-        };
-        assert_eq!(verdict(trial(10, 10), |m| m.offered_per_s = Some(1000.0)), Verdict::Ok);
-        assert_eq!(verdict(trial(40, 99), missed), Verdict::Overloaded);
-        assert_eq!(verdict(trial(99, 40), missed), Verdict::ClientBound);
-    }
 }

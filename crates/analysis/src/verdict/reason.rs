@@ -16,6 +16,18 @@ pub enum Reason {
     ColdClosed(u64, Duration),
     /// The server wrote to this many cold connections, unasked.
     ColdWrittenTo(u64),
+    /// The server broke the WebSocket protocol on this many cold connections.
+    ColdMalformed(u64),
+    /// So many heartbeats were answered in time, of so many that were due.
+    HeartbeatsMissed(u64, u64),
+    /// No request was completed, but the server sent this many messages that were no echo.
+    NoEcho(u64),
+    /// Not even this rate kept within the latency limit.
+    NoRate(f64),
+    /// The client kept a search from going higher.
+    SearchMetClient,
+    /// The number of hot connections kept a search from going higher.
+    SearchMetHotSlots,
     /// The server stopped answering, after this much measured time if that is known.
     StoppedAnswering(Option<Duration>),
     /// From this much measured time on, the server answered nothing within the timeout. It answered

@@ -45,12 +45,12 @@ impl Dice {
 
 fn catalogue() -> Catalogue {
     let server = |name: &str| ServerKind {
-        abilities: Default::default(),
         name: name.into(),
         built_in: name != "nginx",
         takes_host: true,
         sizes_replies: true,
         transports: Transport::ALL.to_vec(),
+        ..ServerKind::default()
     };
     let generator = GeneratorKind {
         name: "hotcold".into(),
@@ -97,6 +97,7 @@ fn run_of(experiment: &ExperimentRecord, label: &str, trials: Vec<Trial>) -> Run
         format: FORMAT,
         method: METHOD,
         isolated: BTreeMap::new(),
+        tls: Default::default(),
         repetitions: None,
         gate: Default::default(),
         experiment_path: None,

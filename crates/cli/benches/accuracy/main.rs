@@ -1,8 +1,9 @@
 //! Measures subjects whose true figures are known: `cargo bench --bench accuracy [-- NAME...]`.
 //!
 //! It prints the truth, the measurement and the error of each, and fails if an error is too large.
-//! It needs two idle cores and about twelve minutes.
+//! It needs two idle cores and about sixteen minutes.
 
+mod gateway;
 mod subject;
 
 use std::collections::HashMap;
@@ -16,7 +17,7 @@ const HOTCOLD: &str = env!("CARGO_BIN_EXE_hotcold");
 /// The largest error allowed, as a share of the true value.
 const TOLERANCE: f64 = 0.05;
 
-/// The rows of a run's summary.csv.
+/// The rows of a run's summary.csv, and those of any idle.csv with their cost as the metric.
 struct Summary(Vec<HashMap<String, String>>);
 
 impl Summary {
@@ -35,14 +36,16 @@ impl Summary {
         let mut run = Command::new(HOTCOLD);
         run.args(["run", "--quiet", "e.toml", "--out", "out"]).current_dir(&directory);
         assert!(run.stdout(Stdio::null()).status().expect("hotcold starts").success());
-        let rows = csv::Reader::from_path(directory.path().join("out/summary.csv"));
-        Self(rows.expect("a run has a summary").deserialize().flatten().collect())
+        let files = ["summary.csv", "idle.csv"].map(|name| directory.path().join("out").join(name));
+        let readers = files.into_iter().flat_map(csv::Reader::from_path);
+        Self(readers.flat_map(csv::Reader::into_deserialize).flatten().collect())
     }
 
     /// The estimate of a metric at the point that matches these (column, value) pairs.
     fn get(&self, metric: &str, cells: &[(&str, &str)]) -> f64 {
         let is_wanted = |row: &&HashMap<String, String>| {
-            row["metric"] == metric && cells.iter().all(|(column, cell)| row[*column] == *cell)
+            row.get("metric").or(row.get("cost")).is_some_and(|it| it == metric)
+                && cells.iter().all(|(column, cell)| row[*column] == *cell)
         };
         let row = self.0.iter().find(is_wanted).expect("the run has that point");
         row["estimate"].parse().expect("an estimate is a number")
@@ -210,13 +213,15 @@ fn crowd() -> Vec<Check> {
 
 type Group = (&'static str, fn() -> Vec<Check>);
 
-const GROUPS: [Group; 6] = [
+const GROUPS: [Group; 8] = [
     ("work", added_work),
     ("pauses", pauses),
     ("idle", busy_when_idle),
     ("slow", slow_requests),
     ("queue", open_loop),
     ("crowd", crowd),
+    ("held", gateway::idle_cost),
+    ("capacity", gateway::capacity),
 ];
 
 fn main() -> ExitCode {

@@ -17,6 +17,10 @@ pub const PAUSE: Duration = Duration::from_millis(50);
 pub const TICK: Duration = Duration::from_millis(250);
 pub const CHORE: Duration = Duration::from_millis(75);
 
+/// `holding` keeps this much for each connection, and works this long in each of its ticks.
+pub const HELD_BYTES: usize = 10_000;
+pub const BACKGROUND: Duration = Duration::from_millis(25);
+
 fn spin(length: Duration) {
     let began = Instant::now();
     while began.elapsed() < length {}
@@ -32,12 +36,17 @@ pub fn serve(habit: &str, work: Duration, address: &str) -> std::io::Result<()> 
         std::thread::spawn(|| spin(Duration::MAX));
     }
     let mut streams: Vec<TcpStream> = Vec::new();
+    let mut held = Vec::new();
+    let chore = match habit {
+        "ticking" => Some(CHORE),
+        "holding" => Some(BACKGROUND),
+        _ => None,
+    };
     let (mut answered, mut next_tick) = (0, Instant::now() + TICK);
     loop {
         let timeout = match habit {
             "spinning" => Some(Duration::ZERO),
-            "ticking" => Some(next_tick.saturating_duration_since(Instant::now())),
-            _ => None,
+            _ => chore.map(|_| next_tick.saturating_duration_since(Instant::now())),
         };
         match poll.poll(&mut events, timeout) {
             Err(error) if error.kind() == ErrorKind::Interrupted => continue,
@@ -50,6 +59,9 @@ pub fn serve(habit: &str, work: Duration, address: &str) -> std::io::Result<()> 
                     let token = Token(streams.len());
                     poll.registry().register(&mut stream, token, Interest::READABLE)?;
                     streams.push(stream);
+                    held.extend(
+                        (habit == "holding").then(|| std::hint::black_box(vec![1u8; HELD_BYTES])),
+                    );
                 }
             } else if let Ok(1..) = streams[event.token().0].read(&mut [0; 512]) {
                 spin(work);
@@ -61,8 +73,8 @@ pub fn serve(habit: &str, work: Duration, address: &str) -> std::io::Result<()> 
                 let _ = streams[event.token().0].write_all(REPLY);
             }
         }
-        if habit == "ticking" && Instant::now() >= next_tick {
-            spin(CHORE);
+        if let Some(chore) = chore.filter(|_| Instant::now() >= next_tick) {
+            spin(chore);
             next_tick += TICK;
         }
     }

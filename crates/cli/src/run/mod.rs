@@ -96,6 +96,9 @@ fn carry_out(
         unfinished.as_ref().map(Unfinished::directory),
     )?;
     reference.iter().try_for_each(|reference| reference.admits(&fresh.experiment))?;
+    if !arguments.dry_run {
+        build_runtimes(&mut testbeds, &plan, &experiment)?;
+    }
     let mut runner = Runner::new(&mut testbeds, &experiment, &plan, verdict::explain);
     if arguments.dry_run {
         results::preview(&fresh, runner.expected_time());
@@ -120,6 +123,7 @@ fn carry_out(
     let measured = runner.measure(&mut writer, stored, &mut |progress| meter.show(progress));
     let saved = meter.finish();
     manifest.isolated.clone_from(runner.isolated());
+    manifest.tls.extend(runner.tls().clone());
     drop(testbeds);
     let trials = measured.iter().flatten();
     manifest.repetitions = trials.map(|trial| trial.repetition).max();
@@ -205,6 +209,7 @@ fn prepare(
         programs,
         skipped,
         isolated: Default::default(),
+        tls: Default::default(),
         repetitions: None,
         gate: GateFlags {
             against: arguments.against.as_ref().map(|path| path.display().to_string()),
@@ -214,6 +219,18 @@ fn prepare(
         experiment: ExperimentRecord::new(source, &experiment, &plan, &testbeds.servers()),
     };
     Ok(Ready { testbeds, experiment, plan, manifest, writer, _scratch: scratch })
+}
+
+fn build_runtimes(
+    testbeds: &mut Testbeds,
+    plan: &Plan,
+    experiment: &Experiment,
+) -> Result<(), Exit> {
+    let is_slow = |name: &String| name == "tokio" && !experiment.servers.contains_key(name);
+    if plan.points.iter().any(|planned| is_slow(&planned.server)) {
+        terminal::progress("Preparing the server for tokio. Its first build takes a few minutes.");
+    }
+    Ok(hotcold_lab::build_runtimes(testbeds, plan, experiment)?)
 }
 
 fn enable_profiles(testbeds: &mut Testbeds) -> Result<(), Exit> {

@@ -14,8 +14,8 @@ use hotcold_plot::labels;
 use hotcold_report::finding::finding;
 use hotcold_report::table::Table;
 use hotcold_report::warning::warnings;
-use hotcold_report::{cost_tables, explanation, pages, result_tables};
-use hotcold_store::{COST, MANIFEST, SUMMARY, TRIALS};
+use hotcold_report::{cost_tables, explanation, idle, pages, result_tables};
+use hotcold_store::{COST, IDLE, MANIFEST, SUMMARY, TRIALS};
 
 use super::progress::rough;
 use crate::report;
@@ -86,7 +86,11 @@ pub fn show(run: &Run, directory: &Path, figures: &[PathBuf]) {
             terminal::say_start_of(result_tables::row_by_row(run, more), SUMMARY)
         }
     }
-    say(&format!("\n{}", paragraph(&finding(experiment, summary), "")));
+    say(&format!("\n{}", paragraph(&finding(run), "")));
+    if let Some((title, table)) = idle::table(run) {
+        say(&format!("\n{}", paragraph(&title, "")));
+        terminal::say_start_of(table, IDLE);
+    }
     for (title, table) in cost_tables::tables(run) {
         say(&format!("\n{}", terminal::plain(&title)));
         terminal::say_start_of(table, COST);

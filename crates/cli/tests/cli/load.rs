@@ -8,7 +8,7 @@ use std::time::Duration;
 use crate::mock::{Exchange, OK, mock};
 use crate::support::{Desk, Ended, Row, eventually, signal};
 
-fn arguments<'a>(url: &'a str, flags: &'a str) -> Vec<&'a str> {
+pub fn arguments<'a>(url: &'a str, flags: &'a str) -> Vec<&'a str> {
     ["load", url, "--json"].into_iter().chain(flags.split(' ')).collect()
 }
 
@@ -32,7 +32,7 @@ pub fn books(ended: Ended) -> Row {
 }
 
 #[track_caller]
-fn load(url: &str, flags: &str) -> Row {
+pub fn load(url: &str, flags: &str) -> Row {
     books(Desk::new().hotcold(&arguments(url, flags)))
 }
 

@@ -11,6 +11,7 @@ mod guests;
 mod habits;
 #[cfg(target_os = "linux")]
 mod hosts;
+mod idle;
 mod load;
 mod method;
 mod mistakes;
@@ -32,5 +33,7 @@ mod stopping;
 mod support;
 #[cfg(target_os = "linux")]
 mod threads;
+mod tls;
 mod typed;
+mod websocket;
 mod workers;

@@ -17,16 +17,20 @@ fn beside(script: &str) -> Desk {
 #[test]
 fn a_server_with_a_busy_child_is_suspended_while_others_are_measured() {
     use crate::support::processes::{descendants, is_alive, is_stopped};
-    let desk = beside("while :; do :; done");
-    let mut runner = desk.spawn(&["run", "e.toml", "--out", "out", "--set", "duration=300ms"]);
-    let stopped = crate::support::eventually(|| {
-        let processes = descendants(runner.pid()).into_iter().map(|(pid, _)| pid);
-        Some(processes.filter(|pid| is_stopped(*pid)).collect::<Vec<_>>())
-            .filter(|it| it.len() == 2)
-    });
-    assert!(
-        flat(&runner.end().succeeds().stdout).contains("mine was suspended between its slices")
-    );
+    // Other tests can starve the server until it seems to pause, and is rightly measured alone.
+    let attempt = |_| {
+        let desk = beside("while :; do :; done");
+        let mut runner = desk.spawn(&["run", "e.toml", "--out", "out", "--set", "duration=300ms"]);
+        let stopped = crate::support::eventually(|| {
+            let processes = descendants(runner.pid()).into_iter().map(|(pid, _)| pid);
+            let stopped = Vec::from_iter(processes.filter(|pid| is_stopped(*pid)));
+            (stopped.len() == 2 || !is_alive(runner.pid())).then_some(stopped)
+        });
+        let said = flat(&runner.end().succeeds().stdout);
+        (!said.contains("mine was measured alone")).then_some((desk, stopped, said))
+    };
+    let (desk, stopped, said) = (0..5).find_map(attempt).expect("it was never suspended");
+    assert!(stopped.len() == 2 && said.contains("mine was suspended between its slices"), "{said}");
     assert_eq!(desk.manifest()["isolated"]["mine"], "suspended");
     assert!(desk.trials().iter().all(|trial| trial.number("connections_verified") == 20.0));
     assert!(stopped.into_iter().all(|pid| !is_alive(pid)));

@@ -161,7 +161,11 @@ impl Desk {
     }
 
     pub fn serve_at(&self, address: &str) -> (Running, String) {
-        let mut server = self.spawn(&["serve", "--listen", address]);
+        self.serve_with(&["--listen", address])
+    }
+
+    pub fn serve_with(&self, flags: &[&str]) -> (Running, String) {
+        let mut server = self.spawn(&[&["serve"], flags].concat());
         let mut line = String::new();
         BufReader::new(server.child().stdout.take().unwrap()).read_line(&mut line).unwrap();
         (server, format!("http://{}/", line.trim().strip_prefix("listening on ").unwrap()))

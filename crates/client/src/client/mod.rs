@@ -3,26 +3,29 @@
 mod verification;
 
 use std::collections::HashMap;
-use std::io::ErrorKind;
 use std::os::fd::BorrowedFd;
 use std::time::Duration;
 
+use hotcold_model::choice::Delivery;
 use hotcold_model::wire::counters::Traffic;
 use hotcold_model::wire::counts::{Pauses, Tally, Usage};
 use hotcold_model::wire::load::{
     Load, Measured, PauseEdge, PoolSpec, SPARE_DESCRIPTORS, Settled, Window,
 };
+use hotcold_model::wire::protocol::Negotiated;
 use hotcold_model::wire::server::Address;
 use hotcold_model::{Context, Problem};
 use hotcold_sys::clock::{now_ns, thread_cpu_ns};
 use hotcold_sys::limits::reserve_descriptors;
 use mio::Events;
 
-use crate::driver::{Driver, Job};
+use crate::driver::{Driver, Job, http, websocket};
+use crate::heartbeats::Heartbeats;
 use crate::ledger::Ledger;
 use crate::pool::{ALARM, CALLER, Pool};
-use crate::reader::Heads;
-use crate::request::Requests;
+use crate::protocol::http::Heads;
+use crate::protocol::requests::Requests;
+use crate::protocol::{READ_BYTES, Stack};
 use crate::schedule::Schedule;
 
 /// The longest interval between two checks for overdue requests.
@@ -77,11 +80,11 @@ impl Client {
         let each = spec.routes[0].to.transport().descriptors();
         reserve_descriptors(u64::from(spec.connections) * each + SPARE_DESCRIPTORS)?;
         let mut client = Self {
-            pool: Pool::new(spec.routes.clone(), spec.connections, caller)
+            pool: Pool::new(&spec, Stack::new(&spec)?, caller)
                 .cannot("make the client's poller")?,
             spec,
             events: Events::with_capacity(1024),
-            buffer: vec![0; 128 * 1024].into(),
+            buffer: vec![0; READ_BYTES].into(),
             running: None,
             current: 0,
             paused: HashMap::new(),
@@ -97,6 +100,11 @@ impl Client {
             client.check_opened(verification)?;
         }
         Ok(client)
+    }
+
+    /// What the first TLS handshake agreed on.
+    pub fn negotiated(&self) -> Option<Negotiated> {
+        self.pool.stack.negotiated.clone()
     }
 
     /// Whether the caller's descriptor has become readable. That interrupts every step.
@@ -133,18 +141,13 @@ impl Client {
             // cold.
             self.verify_each(|connection| connection.stream.is_none() && !connection.lost)?;
         }
-        if load.hot == 0 {
+        if !load.is_active() {
             return Ok(Settled::default());
         }
-        let job = self.paused.remove(&load.id).unwrap_or_else(|| {
-            let schedule = Schedule::new(load, self.spec.connections);
-            Job {
-                requests_per_connection: load.requests_per_connection,
-                ..self.job(schedule, load.pipeline)
-            }
-        });
-        let started_ns = now_ns();
-        (self.current, self.running) = (load.id, Some(Driver::start(job, self.timeout_ns())));
+        let job = self.paused.remove(&load.id).unwrap_or_else(|| self.job_for(load));
+        let (started_ns, timeout_ns) = (now_ns(), self.timeout_ns());
+        (self.current, self.running) =
+            (load.id, Some(Driver::start(job, &mut self.pool, timeout_ns)));
         self.spins = load.spins;
         let exchange = self.settle(load, started_ns)?;
         self.traffic = self.read_traffic();
@@ -156,8 +159,11 @@ impl Client {
     fn settle(&mut self, load: &Load, started_ns: u64) -> Result<Option<Duration>, Problem> {
         self.run(started_ns + load.warmup.as_nanos() as u64, true, |_| false)?;
         // Limit the wait, so that a stalled server is still measured and shows up in the counts.
+        // An open loop that replaces connections first has to use up those that were open already.
+        let reopened = if load.requests_per_connection.is_some() { load.hot.into() } else { 0 };
         self.run(now_ns() + self.timeout_ns(), true, |driver| {
-            driver.unsettled == 0 || driver.job.schedule.is_open_loop()
+            driver.unsettled == 0
+                || (driver.job.schedule.is_timed() && driver.exchanges >= reopened)
         })?;
         let answers = |driver: &&mut Driver| {
             driver.exchanges > 0 && !driver.server_unresponsive && load.rate.is_none()
@@ -180,9 +186,9 @@ impl Client {
         let (ordered_ns, length_ns) = (now_ns(), window.length.as_nanos() as u64);
         let planned_ns = window.opens_ns.unwrap_or(ordered_ns + CATCH_UP_NS);
         let earliest_ns = planned_ns.max(ordered_ns);
-        let is_open_loop = self.running.as_ref().is_some_and(|it| it.job.schedule.is_open_loop());
+        let is_timed = self.running.as_ref().is_some_and(|it| it.job.schedule.is_timed());
         let (before, on_pauses);
-        if is_open_loop {
+        if is_timed {
             self.with_job(|job| job.ledger.window.fix(earliest_ns..earliest_ns + length_ns));
             self.run(earliest_ns, true, |_| false)?;
             (before, on_pauses) = (self.usage(), false);
@@ -234,14 +240,16 @@ impl Client {
         // Keep the load on until the window's last requests end, so that they see the same load.
         self.run(u64::MAX, true, |driver| {
             let Job { ledger, schedule, .. } = &driver.job;
-            ledger.is_balanced() || ledger.fell_silent() || schedule.is_open_loop()
+            ledger.is_balanced() || ledger.fell_silent() || schedule.is_timed()
         })?;
         // Reading takes time, by which an open loop's last requests would be late.
-        if self.running.as_ref().is_some_and(|it| !it.job.schedule.is_open_loop()) {
+        if self.running.as_ref().is_some_and(|it| !it.job.schedule.is_timed()) {
             self.count_traffic();
         }
         let stopped_ns = now_ns();
-        self.with_job(|job| job.schedule.stop_at(job.ledger.window.span().end.min(stopped_ns)));
+        if let Some(driver) = &mut self.running {
+            driver.stop_at(driver.job.ledger.window.span().end.min(stopped_ns));
+        }
         self.run(stopped_ns + self.timeout_ns(), true, Driver::is_drained)?;
         self.count_traffic();
         self.spins = false;
@@ -286,20 +294,38 @@ impl Client {
         self.spec.timeout.as_nanos() as u64
     }
 
-    fn job(&self, schedule: Schedule, pipeline: u32) -> Job {
-        let (ledger, requests) = (
-            Ledger::new(schedule.slots(), self.timeout_ns()),
-            Requests::new(&self.spec.request, pipeline),
-        );
+    /// A job whose requests only prove that their connections are alive.
+    fn proving_job(&self, schedule: Schedule) -> Job {
         Job {
             used: vec![0; schedule.slots()],
             heads: Heads::new(self.spec.request.method == "HEAD"),
+            ledger: Ledger::new(schedule.slots(), self.timeout_ns()),
             schedule,
-            ledger,
-            requests,
-            pipeline,
+            requests: Requests::proof(&self.spec),
+            heartbeats: None,
+            proof: Requests::proof(&self.spec),
+            is_broadcast: false,
+            is_stamped: false,
+            pipeline: 1,
             requests_per_connection: None,
         }
+    }
+
+    fn job_for(&self, load: &Load) -> Job {
+        let PoolSpec { connections, ref messages, .. } = self.spec;
+        let broadcast = messages.as_ref().filter(|it| it.delivery == Delivery::Broadcast);
+        let mut job = Job {
+            requests: Requests::hot(&self.spec, load.pipeline),
+            heartbeats: (load.heartbeat.filter(|_| connections > 0))
+                .map(|period| Heartbeats::new(period, connections, load.phase, load.seed)),
+            is_broadcast: broadcast.is_some(),
+            is_stamped: broadcast.is_some_and(|it| it.content.is_none()),
+            pipeline: load.pipeline,
+            requests_per_connection: load.requests_per_connection,
+            ..self.proving_job(Schedule::new(load, connections))
+        };
+        job.ledger.also_count(job.heartbeats.is_some(), job.is_broadcast);
+        job
     }
 
     fn with_job(&mut self, action: impl FnOnce(&mut Job)) {
@@ -333,9 +359,7 @@ impl Client {
                 }
                 driver.retry(&mut self.pool)?;
                 driver.dispatch(&mut self.pool, now_ns())?;
-                wake_ns = wake_ns
-                    .min(self.next_tick_ns)
-                    .min(driver.job.schedule.next_due_ns().unwrap_or(u64::MAX));
+                wake_ns = wake_ns.min(self.next_tick_ns).min(driver.next_due_ns());
             }
             let moment_ns = now_ns();
             if self.interrupted || moment_ns >= deadline_ns {
@@ -373,24 +397,14 @@ impl Client {
                     continue;
                 }
                 ALARM => continue,
-                token => token.0,
+                token => token.0 as u32,
             };
-            let connection = &self.pool.connections[index];
-            match (connection.slot, &mut self.running, &connection.stream) {
-                (Some(slot), Some(driver), _) => {
-                    driver.ready(&mut self.pool, slot, event.is_read_closed(), &mut self.buffer)?
+            let (driver, hangup) = (self.running.as_mut(), event.is_read_closed());
+            match self.spec.messages {
+                None => http::ready(&mut self.pool, driver, index, hangup, &mut self.buffer)?,
+                Some(_) => {
+                    websocket::ready(&mut self.pool, driver, index, hangup, &mut self.buffer)?
                 }
-                // Input that nobody asked for leaves a connection unusable, as a close does.
-                (_, _, Some(stream)) => match stream.receive(&mut self.buffer) {
-                    Err(error) if error.kind() == ErrorKind::WouldBlock => {}
-                    received if self.spec.holds_cold => {
-                        let is_still_open = matches!(received, Ok(1..)) && !event.is_read_closed();
-                        self.pool.report.cold_written_to += u64::from(is_still_open);
-                        self.pool.lose(index as u32, now_ns())
-                    }
-                    _ => self.pool.close(index as u32),
-                },
-                _ => {}
             }
         }
         Ok(())

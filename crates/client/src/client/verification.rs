@@ -1,5 +1,7 @@
 //! Verifies a pool: every connection has to answer one request.
 
+use std::io::ErrorKind;
+
 use hotcold_model::wire::counts::{Failure, PoolReport};
 use hotcold_model::{Context, Problem, text};
 
@@ -14,6 +16,7 @@ pub(super) struct Verification {
     asked: u64,
     answered: u64,
     timed_out: u64,
+    refused: u64,
     closed_by_server: u64,
     first_loss: Option<(RequestEnd, Option<std::io::Error>)>,
 }
@@ -87,9 +90,10 @@ impl Client {
         width: usize,
         verification: &mut Verification,
     ) -> Result<Option<u64>, Problem> {
-        let mut job = self.job(Schedule::sweep(indices.to_vec(), width), 1);
+        let mut job = self.proving_job(Schedule::sweep(indices.to_vec(), width));
         job.ledger.window.fix(0..u64::MAX);
-        self.running = Some(Driver::start(job, self.timeout_ns()));
+        let timeout_ns = self.timeout_ns();
+        self.running = Some(Driver::start(job, &mut self.pool, timeout_ns));
         self.run(u64::MAX, true, |driver| driver.is_drained() || driver.server_unresponsive)?;
         let mut driver = self.running.take().expect("it was just started");
         verification.first_loss = verification.first_loss.take().or(driver.first_loss.take());
@@ -97,13 +101,26 @@ impl Client {
         let is_responsive = !driver.server_unresponsive;
         let tally = driver.finish(&mut self.pool).ledger.into_tally();
         verification.timed_out += tally.timed_out;
+        verification.refused += tally.failed[Failure::Status as usize];
         verification.answered += tally.completed + tally.failed[Failure::Status as usize];
         Ok(is_responsive.then_some(tally.latency_max_ns))
     }
 
     pub(super) fn check_opened(&self, verification: Verification) -> Result<(), Problem> {
         let (address, timeout) = (self.servers(), text::duration(self.spec.timeout));
+        let wrong_port = match self.spec.tls {
+            Some(_) => "if this is a plain port, use http:// or ws://",
+            None => "if this port speaks TLS, use https:// or wss://",
+        };
         if verification.answered == verification.asked {
+            if self.spec.holds_cold && verification.closed_by_server.min(verification.refused) > 0 {
+                let cause =
+                    format!("{address} answers with a 4xx or 5xx, and closes the connection");
+                return Err(Problem::new(
+                    cause,
+                    format!("check the path and headers; {wrong_port}"),
+                ));
+            }
             if self.spec.holds_cold && verification.closed_by_server > 0 {
                 let cause =
                     format!("{address} closes connections after a reply, so none can stay cold");
@@ -115,9 +132,13 @@ impl Client {
             return Ok(());
         }
         let too_many = "raise the server's limit on connections, or use fewer";
-        let (what, remedy) = match verification.first_loss {
+        let error = verification.first_loss.as_ref().and_then(|(_, error)| error.as_ref());
+        let known = error.and_then(|it| it.get_ref()?.downcast_ref::<Problem>()).cloned();
+        let is_explained = known.is_some();
+        let (what, remedy): (String, &str) = match verification.first_loss {
+            _ if let Some(problem) = &known => (problem.cause.clone(), &problem.remedy),
             Some((RequestEnd::Failed(Failure::Connect), Some(error)))
-                if verification.answered == 0 =>
+                if verification.answered == 0 && error.kind() != ErrorKind::ConnectionReset =>
             {
                 return Err(error).cannot_with_remedy(
                     format!("connect to {address}"),
@@ -138,10 +159,13 @@ impl Client {
         };
         let (answered, asked) =
             (text::grouped(verification.answered), text::counted(verification.asked, "connection"));
-        Err(Problem::new(
-            format!("only {answered} of {asked} to {address} answered a request: {what}"),
-            remedy,
-        ))
+        Err(match verification.answered {
+            0 if is_explained => Problem::new(format!("cannot use {address}: {what}"), remedy),
+            count => Problem::new(
+                format!("only {answered} of {asked} to {address} answered a request: {what}"),
+                if count == 0 { format!("{remedy}; {wrong_port}") } else { remedy.into() },
+            ),
+        })
     }
 
     fn servers(&self) -> String {

@@ -1,6 +1,7 @@
 //! An experiment as its author wrote it: settings, sweeps, cases and figures.
 
 mod figures;
+mod headers;
 pub(crate) mod node;
 mod settings;
 pub mod source;
@@ -8,6 +9,7 @@ pub mod source;
 use std::collections::{BTreeMap, HashMap};
 
 pub use figures::FIGURE_KEYS;
+pub use headers::without_secrets;
 use hotcold_model::{Problem, placeholder};
 use node::Node;
 pub use settings::{SETTINGS, Setting, Settings};
@@ -96,6 +98,7 @@ impl Experiment {
         }
         experiment.use_own_generators();
         overrides.iter().try_for_each(|assignment| experiment.apply(assignment))?;
+        headers::check(&experiment)?;
         experiment.check_named().map(|()| experiment)
     }
 
@@ -163,7 +166,7 @@ impl Experiment {
     /// Stores a setting or a baseline. For a parameter, returns its sweep for the caller to add.
     fn assign(&mut self, key: &SourceText, node: &Node) -> Result<Option<Sweep>, Mistake> {
         if let Some(parameter) = key.read(Param::find)? {
-            return sweep(parameter, node.values()?).map(Some);
+            return sweep(parameter, node).map(Some);
         }
         if let Some(setting) = SETTINGS.iter().find(|setting| setting.key == key.text) {
             let set = |typed: &str| {
@@ -192,7 +195,11 @@ impl Experiment {
             ))
         })?;
         let key = SourceText { text: canonical(key), origin: origin.clone() };
-        let node = Node::from_override(text, key.read(Param::find)?.is_some(), &origin)?;
+        // A header or a message may hold commas.
+        let is_list = key
+            .read(Param::find)?
+            .is_some_and(|it| ![Param::Headers, Param::Message].contains(&it));
+        let node = Node::from_override(text, is_list, &origin)?;
         if let Some(sweep) = self.assign(&key, &node)? {
             for sweeps in self.cases.iter_mut().chain([&mut self.sweeps]) {
                 sweeps.retain(|other| !sweep.parameter.replaces(other.parameter));
@@ -203,8 +210,11 @@ impl Experiment {
     }
 }
 
-fn sweep(parameter: Param, values: Vec<SourceText>) -> Result<Sweep, Mistake> {
-    let mut scratch = Point::default();
+fn sweep(parameter: Param, node: &Node) -> Result<Sweep, Mistake> {
+    if parameter == Param::Headers {
+        return headers::read(node);
+    }
+    let (values, mut scratch) = (node.values()?, Point::default());
     for value in values.iter().filter(|value| !is_up_to_cores(parameter, value)) {
         value.read(|typed| {
             parameter.set(&mut scratch, typed).map_err(|problem| problem.within(parameter.key()))
@@ -230,7 +240,7 @@ fn sweeps(table: &Node) -> Result<Vec<Sweep>, Mistake> {
         let known = Param::settable().map(|parameter| parameter.key());
         let parameter =
             key.read(Param::find)?.ok_or_else(|| node::misplaced(&key, "parameter", known))?;
-        add(&mut sweeps, sweep(parameter, node.values()?)?)?;
+        add(&mut sweeps, sweep(parameter, node)?)?;
     }
     Ok(sweeps)
 }

@@ -38,6 +38,12 @@ pub enum Requirement {
     BusyPolling,
     /// A command that has the variable's placeholder.
     UsedByCommand,
+    /// A server that does not just serve one file.
+    AnyPath,
+    /// `protocol = "websocket"`.
+    WebSocket,
+    /// `rate = "max"`.
+    Search,
 }
 
 impl Requirement {
@@ -51,15 +57,25 @@ impl Requirement {
             Self::EventLimit => server.abilities.max_events,
             Self::EventLoop => server.abilities.spins,
             Self::BusyPolling => server.abilities.busy_poll,
-            Self::OpenLoop | Self::OwnClient | Self::UsedByCommand => true,
+            Self::AnyPath => !server.serves_file,
+            Self::OpenLoop
+            | Self::OwnClient
+            | Self::UsedByCommand
+            | Self::WebSocket
+            | Self::Search => true,
         }
+    }
+
+    /// Whether it depends on the load alone, whatever the server.
+    pub fn is_of_load(self) -> bool {
+        matches!(self, Self::OpenLoop | Self::OwnClient | Self::WebSocket | Self::Search)
     }
 
     /// What a user has to add to an experiment to meet the requirement.
     pub fn phrase(self) -> &'static str {
         match self {
             Self::BuiltInServer => "a built-in backend such as \"epoll\"",
-            Self::SizedReplies => "a server whose command takes {response_bytes}",
+            Self::SizedReplies => "HTTP, and a server whose command takes {response_bytes}",
             Self::OpenLoop => "a `rate`",
             Self::OwnClient => "hotcold's own client as the `generator`",
             Self::Threads => "a server that can be told its threads",
@@ -70,6 +86,9 @@ impl Requirement {
             Self::EventLoop => "a built-in backend other than \"threads\"",
             Self::BusyPolling => "a backend on epoll or io_uring",
             Self::UsedByCommand => "a command that uses it",
+            Self::AnyPath => "a server other than nginx, lighttpd or Apache",
+            Self::WebSocket => "the `protocol` \"websocket\"",
+            Self::Search => "the `rate` \"max\"",
         }
     }
 }

@@ -5,6 +5,7 @@ mod description;
 pub mod named;
 mod param;
 mod point;
+mod values;
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -12,9 +13,15 @@ use std::time::Duration;
 use description::{Description, derived, load, rig};
 pub use description::{Requirement, Scope};
 use hotcold_model::cell::Cell;
-use hotcold_model::choice::{Arrivals, Hot, Placement, Rotation, Sharing, Transport, Wait};
+use hotcold_model::choice::{
+    Arrivals, Delivery, Hot, MessageKind, Period, Placement, Protocol, Rate, Rotation, Sharing,
+    Transport, Wait,
+};
 use hotcold_model::value::{MAX_CONNECTIONS, unless};
-use hotcold_model::{Problem, text, value};
+use hotcold_model::websocket::MAX_MESSAGE_BYTES;
+use hotcold_model::{Problem, request, value};
+pub use values::Headers;
+use values::*;
 
 /// The largest body that a server is asked for.
 pub const MAX_RESPONSE_BYTES: u32 = 64 << 20;
@@ -24,9 +31,6 @@ pub const MAX_WORKERS: u32 = 1024;
 
 /// The most events that one wait may be allowed to return.
 const MAX_EVENTS: u32 = 1 << 20;
-
-/// An idle rig polls for this long at most, which is less than the next rig's warm-up.
-const MAX_BUSY_POLL: Duration = Duration::from_millis(20);
 
 /// How a point states the size of its pool.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -159,7 +163,7 @@ parameters! {
     fields {
         /// The server: an event mechanism, a real server, or a `[server.NAME]`.
         Backend, backend: String = "native", name, rig("Backend").phrase("{}");
-        /// The connections that issue requests: a share such as `"1%"`, or a count.
+        /// The connections that issue requests: a share such as `"1%"`, or a count. With 0, all are idle.
         Hot, hot: Hot = "1%", Hot::parse,
             load("Hot connections").phrase("{} hot").of_pool().restated().in_captions(2).as_axis(1);
         /// When a random cold connection replaces a hot one: after each `"request"`, `"never"`, or after a duration.
@@ -178,10 +182,10 @@ parameters! {
         /// Files that the server holds open, which widen select's set. Built-in backends only.
         OpenFiles, open_files: Option<u32> = "0", |typed| value::count(typed, 0..=MAX_CONNECTIONS).map(Some),
             rig("Open files").phrase("{} open files").as_axis(5), where BuiltInServer;
-        /// Requests offered each second, with `hot` as the cap on those in flight; or `"closed"` for a closed loop.
-        Rate, rate: Option<f64> = "closed", |typed| unless("closed", typed, value::rate),
+        /// Requests offered each second, with `hot` as the cap on those in flight; `"closed"` for a closed loop; or `"max"` to search for the highest within `latency_limit`.
+        Rate, rate: Option<Rate> = "closed", |typed| unless("closed", typed, Rate::parse),
             load("Offered rate (requests/s)").column("rate_per_s")
-                .phrase("{} requests/s offered").when_empty("closed loop").in_captions(5).as_axis(2);
+                .phrase_by(offered).when_empty("closed loop").in_captions(5).as_axis(2);
         /// How a `rate` spaces its requests: `"poisson"` or `"uniform"`.
         Arrivals, arrivals: Option<Arrivals> = "poisson", |typed| Arrivals::parse(typed).map(Some),
             load("Arrivals").phrase("{} arrivals"), where OpenLoop;
@@ -223,6 +227,36 @@ parameters! {
         BusyPoll, busy_poll: Option<Duration> = "0", |typed| busy_poll(typed).map(Some),
             rig("Busy polling (µs)").column("busy_poll_us").phrase("{} µs of busy polling").default_if_empty(),
             where BusyPolling;
+        /// How often each cold connection sends a request, or a WebSocket ping; or `"never"`.
+        Heartbeat, heartbeat: Option<Period> = "never", |typed| unless("never", typed, span).map(|it| it.map(Period)),
+            rig("Time between heartbeats (s)").column("heartbeat_s").phrase("a heartbeat every {} s").when_empty("no heartbeat");
+        /// The Zipf exponent by which rotation picks the next connection. With 0, all are equally likely.
+        Skew, skew: f64 = "0", skew, load("Skew (Zipf exponent)");
+        /// `"http"`, or `"websocket"`, where a request is a message.
+        Protocol, protocol: Protocol = "http", Protocol::parse, rig("Protocol").phrase("{}");
+        /// The path and query of each request, or of the WebSocket upgrade. Not for real servers.
+        Path, path: Option<String> = "/", |typed| request::path(typed).map(Some), rig("Path").default_if_empty(), where AnyPath;
+        /// More headers for it, as one table or one list of `"Name: value"`. Only their names are stored.
+        Headers, headers: Option<Headers> = "", Headers::parse, rig("Headers");
+        /// The size of a WebSocket message.
+        MessageBytes, message_bytes: Option<u32> = "64", |typed| value::bytes(typed, 0..=MAX_MESSAGE_BYTES).map(Some),
+            rig("Message size (bytes)").phrase("{} B messages").formerly(""), where WebSocket;
+        /// Its type: `"binary"` or `"text"`.
+        MessageKind, message_kind: Option<MessageKind> = "binary", |typed| MessageKind::parse(typed).map(Some),
+            rig("Kind of message").phrase("{} frames").formerly(""), where WebSocket;
+        /// Its exact content, in place of `message_bytes`. Any message from the server then counts as the reply.
+        Message, message: Option<String> = "", message, rig("Message").phrase_by(quoted_message), where WebSocket;
+        /// Who gets a message back: its sender with `"echo"`, or every connection with `"broadcast"`.
+        Delivery, delivery: Option<Delivery> = "echo", |typed| Delivery::parse(typed).map(Some),
+            rig("Delivery").phrase("{}").formerly(""), where WebSocket;
+        /// Whether connections use TLS. For real servers, runtimes and your own.
+        Tls, tls: bool = "false", value::flag, rig("TLS").phrase_by(encryption);
+        /// Under `rate = "max"`, the latency that `latency_percentile` of the requests must keep within.
+        LatencyLimit, latency_limit: Option<Duration> = "none", |typed| unless("none", typed, latency_limit),
+            load("Latency limit (µs)").column("latency_limit_us").phrase_by(limit), where Search;
+        /// The percentile that `latency_limit` applies to.
+        LatencyPercentile, latency_percentile: Option<f64> = "99", |typed| percentile(typed).map(Some),
+            load("Latency percentile").phrase("p{}").formerly(""), where Search;
     }
     pool {
         /// The pool's size, hot connections included.
@@ -241,48 +275,5 @@ parameters! {
         /// The share of the pool that is hot.
         HotRatio, "hot_ratio", Point::hot_ratio,
             derived("Hot share of the pool", read_share).phrase_by(hot_share).of_pool().restated();
-    }
-}
-
-/// Accepts any name. Planning checks names against the catalogue.
-fn name(typed: &str) -> Result<String, Problem> {
-    Ok(typed.trim().to_owned())
-}
-
-fn set_connections(point: &mut Point, typed: &str) -> Result<(), Problem> {
-    value::count(typed, 1..=MAX_CONNECTIONS).map(|count| point.pool = Pool::Connections(count))
-}
-
-fn set_cold(point: &mut Point, typed: &str) -> Result<(), Problem> {
-    value::count(typed, 0..=MAX_CONNECTIONS).map(|count| point.pool = Pool::Cold(count))
-}
-
-fn read_count(typed: &str) -> Result<Cell, Problem> {
-    value::count(typed, 1..=MAX_CONNECTIONS).map(Cell::from)
-}
-
-fn read_share(typed: &str) -> Result<Cell, Problem> {
-    value::percentage(typed).map(|percent| Cell::Number(percent / 100.0))
-}
-
-fn counted(cell: &Cell, noun: &str) -> String {
-    text::counted(cell.number().unwrap_or_default() as u64, noun)
-}
-
-fn hot_share(cell: &Cell) -> String {
-    format!("{} hot", text::percent(cell.number().unwrap_or_default()))
-}
-
-fn waiting(cell: &Cell, side: &str) -> String {
-    format!("{} {side}", if *cell == Wait::Spin.into() { "spinning" } else { "sleeping" })
-}
-
-fn busy_poll(typed: &str) -> Result<Duration, Problem> {
-    match value::duration(typed, Duration::ZERO..=MAX_BUSY_POLL)? {
-        time if time.subsec_nanos() % 1000 == 0 => Ok(time),
-        _ => Err(Problem::new(
-            "the kernel takes whole microseconds",
-            "write a time such as \"50us\"",
-        )),
     }
 }

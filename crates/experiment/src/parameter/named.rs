@@ -18,7 +18,7 @@ pub const VARIABLE: &str = "variable";
 const MAX_NAME: usize = 100;
 const MAX_VALUE: usize = 4096;
 
-/// The placeholders that hotcold fills itself. The last two are kept for TLS.
+/// The placeholders that hotcold fills itself.
 const PLACEHOLDERS: [&str; 16] = [
     "address",
     "connections",

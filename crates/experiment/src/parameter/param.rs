@@ -80,7 +80,7 @@ impl Param {
 
     /// Whether the parameter applies only to some servers.
     pub fn is_of_some_servers(self) -> bool {
-        !matches!(self.requirement(), None | Some(Requirement::OpenLoop | Requirement::OwnClient))
+        self.requirement().is_some_and(|it| !it.is_of_load())
     }
 
     /// Whether the value is chosen to suit the machine, unless the experiment sets it.

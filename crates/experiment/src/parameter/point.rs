@@ -5,12 +5,14 @@ use std::time::Duration;
 
 use hotcold_model::Problem;
 use hotcold_model::catalogue::{BLOCKING, SQPOLL_BACKEND};
-use hotcold_model::choice::{Hot, Wait};
+use hotcold_model::choice::{Delivery, Hot, MessageKind, Protocol, Rate, Wait};
+use hotcold_model::request::Request;
 use hotcold_model::wire::load::Load;
+use hotcold_model::wire::protocol::Messages;
 use hotcold_model::wire::server::Behaviour;
 use hotcold_model::wire::sysctl::Sysctls;
 
-use super::{Param, Point, Pool};
+use super::{Param, Point, Pool, Requirement};
 
 impl Point {
     /// The pool's size.
@@ -42,6 +44,7 @@ impl Point {
     pub fn behaviour(&self) -> Behaviour {
         Behaviour {
             response_bytes: self.response_bytes.unwrap_or(0),
+            delivery: self.delivery(),
             work: self.work.unwrap_or_default(),
             open_files: self.open_files.unwrap_or(0),
             threads: self.threads(),
@@ -51,6 +54,54 @@ impl Point {
             busy_poll: self.busy_poll.unwrap_or_default(),
             cores: Vec::new(),
         }
+    }
+
+    /// Who gets a message back, if the connections are WebSockets.
+    pub fn delivery(&self) -> Option<Delivery> {
+        self.delivery.filter(|_| self.protocol == Protocol::WebSocket)
+    }
+
+    /// The size of a WebSocket message.
+    pub fn message_bytes(&self) -> u32 {
+        self.message.as_ref().map(|it| it.len() as u32).or(self.message_bytes).unwrap_or(0)
+    }
+
+    /// What the hot connections send, if they are WebSockets.
+    pub fn messages(&self) -> Option<Messages> {
+        Some(Messages {
+            delivery: self.delivery()?,
+            kind: self.message_kind.unwrap_or(MessageKind::Binary),
+            bytes: self.message_bytes(),
+            content: self.message.clone(),
+        })
+    }
+
+    /// The request or the upgrade. `file` is the path to ask for if the point has none.
+    pub fn request(&self, file: &str) -> Request {
+        let target = self.path.as_deref().unwrap_or(file).into();
+        let headers = self.headers.clone().map(|it| it.0).unwrap_or_default();
+        Request { headers, ..Request::get(target) }.or_header("Host", "localhost")
+    }
+
+    /// The rate of an open loop, unless a search has to find it.
+    pub fn offered_per_s(&self) -> Option<f64> {
+        if let Some(Rate::PerSecond(rate)) = self.rate { Some(rate) } else { None }
+    }
+
+    /// Whether its own parameters do their part in meeting the requirement.
+    pub fn meets(&self, requirement: Requirement) -> bool {
+        match requirement {
+            Requirement::OpenLoop => self.rate.is_some(),
+            Requirement::Search => self.rate == Some(Rate::Max),
+            Requirement::WebSocket => self.protocol == Protocol::WebSocket,
+            Requirement::SizedReplies => self.protocol == Protocol::Http,
+            _ => true,
+        }
+    }
+
+    /// Whether the cold connections are part of the load, so that it cannot rest between slices.
+    pub fn measures_cold(&self) -> bool {
+        self.hot_count() == 0 || self.heartbeat.is_some()
     }
 
     /// The threads that serve in one server process.
@@ -84,9 +135,12 @@ impl Point {
         Load {
             id,
             hot: self.hot_count(),
+            measures_cold: self.measures_cold(),
+            heartbeat: self.heartbeat.map(|period| period.0),
             rotation: self.rotation,
+            skew: self.skew,
             placement: self.placement,
-            rate: self.rate.zip(self.arrivals),
+            rate: self.offered_per_s().zip(self.arrivals),
             phase: 0.0,
             requests_per_connection: self.requests_per_connection,
             pipeline: self.pipeline,

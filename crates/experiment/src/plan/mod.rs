@@ -4,6 +4,7 @@ mod draft;
 mod planned;
 mod resolve;
 pub mod serving;
+pub mod traffic;
 pub mod workers;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};

@@ -35,7 +35,13 @@ impl Planned {
     /// The server to start.
     pub fn server_spec(&self, experiment: &Experiment) -> ProgramSpec {
         let command = experiment.servers.get(&self.server).map(|command| command.words.clone());
-        ProgramSpec { name: self.server.clone(), command, variables: self.point.variables() }
+        ProgramSpec {
+            name: self.server.clone(),
+            command,
+            variables: self.point.variables(),
+            tls: self.point.tls,
+            websocket: self.point.delivery().is_some(),
+        }
     }
 
     /// The generator to start.
@@ -45,6 +51,7 @@ impl Planned {
             command: experiment.generators.get(&name).map(|command| command.words.clone()),
             name,
             variables: self.point.variables(),
+            ..ProgramSpec::default()
         }
     }
 

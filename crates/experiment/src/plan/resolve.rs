@@ -9,7 +9,7 @@ use hotcold_model::{Problem, placeholder, text};
 
 use super::draft::Draft;
 use super::planned::Planned;
-use super::{serving, workers};
+use super::{serving, traffic, workers};
 use crate::file::Experiment;
 use crate::file::source::Mistake;
 use crate::parameter::{Param, Point, Requirement};
@@ -35,6 +35,9 @@ pub(super) fn resolve(
         .generator(&draft.point.generator)
         .map_err(|problem| draft.blame(&[Param::Generator], problem))?;
     draft.point.check_pool().map_err(|problem| draft.blame(&[Param::Hot, Param::Cold], problem))?;
+    traffic::check_server(&draft.point, server)
+        .and_then(|()| traffic::check_generator(&draft.point, generator))
+        .map_err(|(key, problem)| draft.blame(&[key], problem))?;
     check_support(draft, server, generator)?;
 
     let mut point = Point {
@@ -51,11 +54,11 @@ pub(super) fn resolve(
         matches!(param, Param::Sysctl(_))
             || commands.any(|it| placeholder::uses(&it.words, param.label()))
     });
-    let (has_rate, threads) = (point.rate.is_some(), point.threads());
+    point.message_bytes = Some(point.message_bytes());
+    let threads = point.threads();
     let is_met = |requirement: Requirement| match requirement {
-        Requirement::OpenLoop => has_rate,
         Requirement::OwnClient => !generator.external,
-        _ => requirement.is_met_by(server, threads),
+        _ => draft.point.meets(requirement) && requirement.is_met_by(server, threads),
     };
     if generator.external {
         // An external tool opens its own connections after the pool, and uses only those.
@@ -69,7 +72,9 @@ pub(super) fn resolve(
     let wait = planned.point.client_wait.unwrap_or(workers::automatic_wait(&planned, limits));
     planned.point.client_wait = Some(wait);
     planned.point.keep_applicable(is_met);
-    workers::check_testbed_limits(&planned.point, server, generator, limits)
+    traffic::check(&planned.point, experiment.settings.timeout)
+        .and_then(|()| planned.point.request("").check_size().map_err(|it| (Param::Headers, it)))
+        .and_then(|()| workers::check_testbed_limits(&planned.point, server, generator, limits))
         .and_then(|()| workers::check(&planned.point, pool, generator))
         .map_err(|(key, problem)| draft.blame(&[key, Param::Generator], problem))?;
     Ok(planned)

@@ -1,7 +1,7 @@
 //! How many processes a point needs, and what the testbed's limits rule out.
 
 use hotcold_model::catalogue::{BLOCKING, GeneratorKind, ServerKind, TestbedLimits};
-use hotcold_model::choice::Wait;
+use hotcold_model::choice::{Delivery, Wait};
 use hotcold_model::text::{counted, grouped};
 use hotcold_model::wire::load::SPARE_DESCRIPTORS;
 use hotcold_model::{Problem, share};
@@ -37,11 +37,12 @@ pub(crate) fn automatic_clients(planned: &Planned, limits: &TestbedLimits) -> u3
     let (point, pool) = (&planned.point, planned.pool_size());
     // If no count fits the limit, the later check of the plan against the machines reports it.
     let mut least = needed(point, pool, limits.client_descriptors, 0).unwrap_or(1);
-    if point.threads() > 1 && !planned.external && point.generator != BLOCKING {
+    let is_single = point.generator == BLOCKING || point.delivery() == Some(Delivery::Broadcast);
+    if point.threads() > 1 && !planned.external && !is_single {
         let free = limits.client_cores.saturating_sub(cores_for_servers(planned, limits));
         least = least.max(free.min(point.server_workers * point.threads()).min(MAX_WORKERS));
     }
-    let hosts = if point.generator == BLOCKING { 1 } else { limits.client_hosts.max(1) };
+    let hosts = if is_single { 1 } else { limits.client_hosts.max(1) };
     least.next_multiple_of(hosts).min(pool.max(1))
 }
 

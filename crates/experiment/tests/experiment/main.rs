@@ -4,6 +4,7 @@ mod planning;
 mod reference;
 mod testbeds;
 mod threads;
+mod traffic;
 
 use hotcold_experiment::file::Experiment;
 use hotcold_experiment::file::source::Mistake;
@@ -29,6 +30,10 @@ fn plan_on(limits: TestbedLimits, source: &str, overrides: &[&str]) -> Result<Pl
             max_events: name == "epoll",
             ..Abilities::default()
         },
+        serves_file: name == "nginx",
+        tls: name == "nginx",
+        websocket: name != "nginx",
+        is_runtime: false,
     };
     let generator = GeneratorKind {
         name: "hotcold".into(),

@@ -12,7 +12,7 @@ use hotcold_testbed::machine::Machine;
 
 use super::Rig;
 use super::worker_group::WorkerGroup;
-use crate::schedule::aside::MARGIN;
+use hotcold_schedule::aside::MARGIN;
 
 /// About 4 kHz, and in step with no timer. An emulated processor takes far longer over a sample.
 const PERIOD: Duration = Duration::from_micros(251);
@@ -69,13 +69,23 @@ impl Rig {
 
     /// Counts a trial's wake-ups.
     pub fn count_wakeups(&mut self, _: &mut Machine, aside: &Aside) -> Result<(), Problem> {
-        let warm = self.warmed(aside)?;
-        let before = self.set_mode(LoopMode { counts_wakeups: true, ..self.mode })?;
-        self.run_aside(&warm)?;
-        let used = self.set_mode(LoopMode { counts_wakeups: false, ..self.mode })? - before;
-        self.accounts.entry(aside.load.id).or_default().counters.wakeups =
-            per(used.wakeups, used.requests).zip(per(used.empty_wakeups, used.requests));
-        Ok(())
+        let count = |rig: &mut Self| {
+            let before = rig.set_mode(LoopMode { counts_wakeups: true, ..rig.mode })?;
+            match aside.tool {
+                Some(_) => drop(rig.run_aside(aside)?),
+                None => std::thread::sleep(aside.length),
+            }
+            let used = rig.set_mode(LoopMode { counts_wakeups: false, ..rig.mode })? - before;
+            rig.accounts.entry(aside.load.id).or_default().counters.wakeups =
+                per(used.wakeups, used.requests).zip(per(used.empty_wakeups, used.requests));
+            Ok(())
+        };
+        if aside.tool.is_some() {
+            return count(self);
+        }
+        // A load begins by reopening its closed connections in a burst, which must not count.
+        let load = Load { id: ASIDE + aside.load.id, ..aside.load.clone() };
+        self.under_load(&self.parts(&load), count).map(drop)
     }
 
     /// Counters cover a whole slice, so the rig warms up in an earlier one. A tool cannot: it makes
@@ -110,7 +120,7 @@ impl Rig {
         Ok(Outcome { requests, requests_per_s: requests / seconds, server })
     }
 
-    fn subjects(&self) -> Subjects {
+    pub(super) fn subjects(&self) -> Subjects {
         let local = |group: &WorkerGroup| -> Vec<u32> {
             // Only servers have several threads, and all of those are on one machine.
             let workers = group.workers.iter().zip(&group.assignments);

@@ -12,6 +12,7 @@ macro_rules! unpack_all {
 pub mod aside;
 mod counting;
 mod liveness;
+mod memory;
 mod opening;
 pub mod snapshot;
 mod starting;
@@ -23,12 +24,13 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use hotcold_experiment::measurement::{Counters, Measurement, Opening};
+use hotcold_experiment::measurement::{Counters, Measurement, Opening, ServerMemory};
 use hotcold_model::Problem;
 use hotcold_model::wire::counts::{PoolReport, Tally, Usage};
 use hotcold_model::wire::load::{Load, Measured, PoolSpec, Settled, Window};
 use hotcold_model::wire::message::{Answer, Order};
 use hotcold_model::wire::profile::Profile;
+use hotcold_model::wire::protocol::Negotiated;
 use hotcold_model::wire::server::{Behaviour, LoopMode};
 use hotcold_model::wire::yardstick::{Reading, YardstickCores};
 use hotcold_testbed::testbed::Testbed;
@@ -47,7 +49,7 @@ const YARDSTICK_TRIES: u32 = 5;
 /// What the runner knows of one load, summed over its slices.
 #[derive(Default)]
 struct Account {
-    /// The clients that had hot slots.
+    /// The clients that took part.
     active: Vec<usize>,
     servers: Vec<Usage>,
     skew: Duration,
@@ -88,6 +90,9 @@ pub struct Rig {
     pub configuration: Option<String>,
     accounts: HashMap<usize, Account>,
     opening: Opening,
+    memory_without_pool: Option<u64>,
+    memory_with_pool: Option<u64>,
+    pub negotiated: Option<Negotiated>,
     report: PoolReport,
     /// Whether the server has stopped answering. Each further slice would only wait out timeouts.
     is_given_up: bool,
@@ -114,10 +119,20 @@ impl Rig {
 
     /// Runs a load without measuring it. Returns how long an exchange took, if the server answered.
     pub fn warm(&mut self, parts: &[Load]) -> Result<Option<Duration>, Problem> {
+        self.under_load(parts, |_| Ok(()))
+    }
+
+    /// Like [`Self::warm`], and takes a step once the load has settled.
+    fn under_load(
+        &mut self,
+        parts: &[Load],
+        step: impl FnOnce(&mut Self) -> Result<(), Problem>,
+    ) -> Result<Option<Duration>, Problem> {
         if self.is_given_up {
             return Ok(None);
         }
         let settled = self.settle(parts)?;
+        step(self)?;
         let has_timeouts = stop(&mut self.clients, &active(parts))?;
         self.set_spinning(false)?;
         if has_timeouts {
@@ -219,13 +234,14 @@ impl Rig {
 
     pub fn verify(&mut self) -> Result<(), Problem> {
         self.report = self.final_report()?;
-        self.hides_cpu_time =
+        self.hides_cpu_time |=
             self.accounts.values().flat_map(|it| &it.servers).any(Usage::is_incomplete);
         // Fail if a server has died. Otherwise it would only seem to have lost its connections.
         self.servers.sample().map(drop)
     }
 
-    /// Collects the measurement of the load with this id. Call [`Self::verify`] first.
+    /// Collects the measurement of the load with this id, and forgets that load. What became of
+    /// the pool is known only after [`Self::verify`].
     pub fn measurement(&mut self, id: usize) -> Result<Measurement, Problem> {
         let Account {
             active,
@@ -248,7 +264,15 @@ impl Rig {
         let assignments: Vec<CoreAssignment> =
             loading.chain(self.generator.assignments.iter().copied()).collect();
         let used: Vec<Usage> = tallies.iter().map(|tally| tally.usage).collect();
+        self.hides_cpu_time |= servers.iter().any(Usage::is_incomplete);
+        let connections = self.pools.iter().map(|pool| pool.connections).sum();
+        let memory = self.memory_without_pool.zip(self.memory_with_pool);
         Ok(Measurement {
+            server_memory: memory.map(|(before, after)| ServerMemory {
+                before,
+                after,
+                connections,
+            }),
             window_skew: tally
                 .as_ref()
                 .filter(|_| active.len() > 1)
@@ -286,7 +310,7 @@ impl Rig {
 }
 
 fn active(parts: &[Load]) -> Vec<usize> {
-    (0..parts.len()).filter(|number| parts[*number].hot > 0).collect()
+    (0..parts.len()).filter(|number| parts[*number].is_active()).collect()
 }
 
 /// Ends the slice. Returns whether any request timed out in it.

@@ -5,9 +5,10 @@ use std::time::{Duration, Instant};
 
 use hotcold_experiment::measurement::Opening;
 use hotcold_model::wire::counts::Usage;
-use hotcold_model::wire::message::Order;
+use hotcold_model::wire::message::{Answer, Order};
 use hotcold_model::{Problem, share, text};
 use hotcold_testbed::testbed::Testbed;
+use hotcold_testbed::unpack;
 
 use super::Rig;
 
@@ -27,13 +28,14 @@ impl Rig {
     pub fn open(&mut self, testbed: &mut Testbed) -> Result<(), Problem> {
         let pool: u32 = self.pools.iter().map(|pool| pool.connections).sum();
         let before = if pool >= LEAST_WEIGHED { memory_at_rest(testbed)? } else { None };
+        self.memory_without_pool = self.memory_at_start(&mut testbed.machines[0])?;
         let began = Instant::now();
         let opened = self.clients.ask_all(|number| Order::Open(self.pools[number].clone()));
         let time = began.elapsed();
         // Check the servers first. If one has died, that is the cause of any error from the
         // clients.
         let counts = self.answered(if self.is_built_in && opened.is_ok() { pool } else { 0 })?;
-        opened?;
+        self.negotiated = unpack_all!(opened, Opened(it) => it)?.into_iter().flatten().next();
         let after = if before.is_some() { testbed.used_bytes()? } else { None };
         let each =
             |after: u64, before: u64| Some(after.checked_sub(before)? as f64 / f64::from(pool));
@@ -42,7 +44,7 @@ impl Rig {
             .and_then(|(after, before)| each(after.0, before.0).zip(each(after.1, before.1)));
         let spread = self.is_built_in.then(|| check_spread(&counts, pool)).transpose()?;
         self.opening = Opening { time, spread, memory };
-        Ok(())
+        self.weigh(&mut testbed.machines[0])
     }
 
     /// How many requests each server has answered. Waits briefly for the total to reach `expected`,

@@ -6,8 +6,9 @@ use hotcold_experiment::file::Experiment;
 use hotcold_experiment::measurement::Opening;
 use hotcold_experiment::plan::Planned;
 use hotcold_model::wire::counts::PoolReport;
-use hotcold_model::wire::load::{PoolSpec, Request, VERIFY_WIDTH};
+use hotcold_model::wire::load::{PoolSpec, VERIFY_WIDTH};
 use hotcold_model::wire::message::{Answer, Order, Role};
+use hotcold_model::wire::protocol::{SERVER_NAME, TlsSpec, Trust};
 use hotcold_model::wire::server::{Address, Behaviour, Listening, LoopMode, ServerSpec};
 use hotcold_model::{Problem, share};
 use hotcold_testbed::testbed::Testbed;
@@ -61,12 +62,18 @@ impl Rig {
 
         let addresses: Vec<&[Address]> =
             listening.iter().map(|server| &server.addresses[..]).collect();
+        let certificates: Option<String> =
+            listening.iter().map(|it| it.certificate.clone()).collect();
         let (size, clients) = (planned.pool_size(), layout.clients.len());
         let pool = |number: usize| PoolSpec {
             routes: layout.routes(&addresses, size, number),
             least_width: share::of(hot, clients, number),
             width: (VERIFY_WIDTH * point.server_workers / point.clients()).clamp(1, VERIFY_WIDTH),
-            request: Request::get(listening[0].target.clone()),
+            request: point.request(&listening[0].target),
+            messages: point.messages(),
+            tls: certificates
+                .clone()
+                .map(|pem| TlsSpec { name: SERVER_NAME.into(), trust: Trust::Only(pem) }),
             connections: share::of(size, clients, number),
             holds_cold: points.iter().any(|planned| planned.point.cold_count() > 0),
             timeout,
@@ -93,6 +100,9 @@ impl Rig {
             configuration: listening[0].configuration.clone(),
             accounts: HashMap::new(),
             opening: Opening::default(),
+            memory_without_pool: None,
+            memory_with_pool: None,
+            negotiated: None,
             report: PoolReport::default(),
             is_given_up: false,
             hides_cpu_time: false,

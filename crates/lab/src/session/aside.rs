@@ -9,7 +9,7 @@ use rand::seq::SliceRandom;
 use super::{Session, Spot, Task};
 use crate::rig::Rig;
 use crate::rig::aside::Aside;
-use crate::schedule::aside::{self, PROFILE_SHARE};
+use hotcold_schedule::aside::{self, PROFILE_SHARE};
 
 impl Session<'_> {
     /// Does nothing where none applies. The trials have taken `spent` in all.
@@ -87,9 +87,9 @@ impl Session<'_> {
             true => aside::filling_seconds(warming, length),
             false => length,
         };
-        let aside = Aside { load: self.load(index, warming), tool, length };
+        let aside = Aside { load: self.load(spot, warming), tool, length };
         let member = self.members.get_mut(&id).expect("every point of the session has its rig");
-        if !member.rig.takes(index) {
+        if !member.rig.takes(index) || planned.point.hot_count() == 0 {
             return Ok(());
         }
         member.awake(&mut self.testbeds[testbed], |rig, on| step(rig, &mut on.machines[0], &aside))

@@ -1,11 +1,14 @@
 //! A session starts a set of rigs, measures them in turns, and then verifies their pools again.
 
 mod aside;
+mod search;
+mod slice;
 
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use hotcold_analysis::manifest::Isolation;
+use hotcold_analysis::search::{Probe, Search};
 use hotcold_experiment::file::Experiment;
 use hotcold_experiment::measurement::Measurement;
 use hotcold_experiment::noise::Noise;
@@ -13,20 +16,18 @@ use hotcold_experiment::plan::{Plan, Planned};
 use hotcold_model::Problem;
 use hotcold_model::wire::activity::Activity;
 use hotcold_model::wire::counts::Pauses;
-use hotcold_model::wire::load::{Load, Window};
 use hotcold_store::Writer;
 use hotcold_sys::job_control::Mark;
 use hotcold_testbed::testbed::Testbed;
-use rand::RngExt;
 use rand::seq::SliceRandom;
 use rand_xoshiro::Xoshiro256PlusPlus;
 
 use crate::member::{Member, Members, RigId, learn_from_watches, watch_idle};
 use crate::rig::Rig;
 use crate::rig::snapshot::Snapshot;
-use crate::schedule::habits::Habits;
-use crate::schedule::isolation::{self, Watch};
-use crate::schedule::slices::{self, Pace, Slice};
+use hotcold_schedule::habits::Habits;
+use hotcold_schedule::isolation::Watch;
+use hotcold_schedule::slices::{self, Pace, Slice};
 
 /// A point on a testbed: the testbed's index and the point's index.
 pub type Spot = (usize, usize);
@@ -56,6 +57,9 @@ pub struct Session<'a> {
     /// The noise during each trial that has a single slice. It replaces the whole session's noise.
     own_noise: BTreeMap<Spot, Noise>,
     stray_pauses: BTreeMap<Spot, Duration>,
+    /// The latest probe of each search, and the result of each that is over.
+    probes: BTreeMap<Spot, Probe>,
+    found: BTreeMap<Spot, Measurement>,
 }
 
 impl<'a> Session<'a> {
@@ -65,7 +69,7 @@ impl<'a> Session<'a> {
         habits: &'a mut Habits,
         rng: &'a mut Xoshiro256PlusPlus,
     ) -> Self {
-        let (members, paces, own_noise, stray_pauses) = Default::default();
+        let (members, paces, own_noise, stray_pauses, probes, found) = Default::default();
         Self {
             task,
             testbeds,
@@ -77,6 +81,8 @@ impl<'a> Session<'a> {
             latest: None,
             own_noise,
             stray_pauses,
+            probes,
+            found,
         }
     }
 
@@ -132,23 +138,23 @@ impl<'a> Session<'a> {
         // CPU time that a server hides would pass for that of other processes.
         let hiding = self.members.iter().filter(|(_, member)| member.rig.hides_cpu_time);
         let hiding: Vec<RigId> = hiding.map(|(id, _)| *id).collect();
-        let measure = |spot @ (testbed, index): Spot| {
-            let (point, id) = (&self.task.plan.points[index].point, self.rig_id(spot));
-            let noise = self.own_noise.get(&spot).copied();
+        let measure = |spot @ (testbed, _): Spot| {
+            let (id, mut own) = (self.rig_id(spot), self.collect(spot)?);
+            if let Some(found) = self.found.remove(&spot) {
+                own = search::completed(found, own);
+            }
+            let noise = own.noise;
             let are_others_unknown =
                 if noise.is_some() { hiding.contains(&id) } else { !hiding.is_empty() };
             let known =
                 |it: Noise| if are_others_unknown { Noise { others: 0.0, ..it } } else { it };
             let measurement = Measurement {
-                cold: point.cold_count(),
-                offered_per_s: point.rate,
                 noise: noise.or_else(|| after[testbed].noise_since(&before[testbed])).map(known),
                 are_others_unknown,
                 throttling: after[testbed].throttling_since(&before[testbed]),
                 listen_overflows: (self.member(id).rig.own_overflows()?)
                     .or(after[testbed].overflows_since(&at_start[testbed])),
-                stray_pause: self.stray_pauses.get(&spot).copied(),
-                ..self.member(id).rig.measurement(index)?
+                ..own
             };
             Ok((spot, measurement))
         };
@@ -176,11 +182,13 @@ impl<'a> Session<'a> {
             if let Some(configuration) = &rig.configuration {
                 writer.keep_configuration(&planned.server, number, configuration)?;
             }
+            let is_alone = self.habits.is_alone(planned);
             let isolation = self.habits.isolated.get(&planned.server).copied();
+            let isolation = isolation.filter(|why| !is_alone || *why != Isolation::Suspended);
             if isolation == Some(Isolation::Suspended) {
                 rig.suspend()?;
             }
-            let takes_turns = !planned.is_built_in() && !self.habits.is_alone(planned);
+            let takes_turns = !planned.is_built_in() && !is_alone;
             let watch = takes_turns.then(Watch::default);
             self.members.insert(
                 id,
@@ -190,6 +198,9 @@ impl<'a> Session<'a> {
         for id in order {
             let member = self.members.get_mut(&id).expect("it was just started");
             member.awake(&mut self.testbeds[id.0], Rig::open)?;
+            self.habits
+                .tls
+                .extend(member.rig.negotiated.clone().map(|it| (member.server.clone(), it)));
         }
         for spot @ (_, index) in spots(self.testbeds.len(), points.iter().copied()) {
             let points_on_rig = rigs[&rig_numbers[index]].len() as u32;
@@ -218,10 +229,14 @@ impl<'a> Session<'a> {
             self.give_turn(turn[0].rig, |session| {
                 turn.iter().try_fold(Pauses::default(), |pauses, slice| {
                     let count = slice.count * slice.in_a_row;
-                    let more = (0..slice.in_a_row).try_fold(Pauses::default(), |pauses, _| {
-                        session.slice(slice.point, count).map(|more| pauses + more)
-                    })?;
-                    advance(session.task.experiment.settings.duration / slice.count);
+                    let duration = session.task.experiment.settings.duration;
+                    let more = match Search::of(session.paces[&slice.point].point, duration) {
+                        Some(search) => session.search(slice.point, search)?,
+                        None => (0..slice.in_a_row).try_fold(Pauses::default(), |pauses, _| {
+                            session.slice(slice.point, count).map(|more| pauses + more)
+                        })?,
+                    };
+                    advance(duration / slice.count);
                     Ok(pauses + more)
                 })
             })?;
@@ -245,7 +260,7 @@ impl<'a> Session<'a> {
         let (Task { experiment, plan, .. }, testbeds) = (self.task, self.testbeds.len());
         let spots = spots(testbeds, group.iter().copied());
         for spot in spots.iter().filter(|(_, index)| !slices::is_one_piece(&plan.points[*index])) {
-            let (id, load) = (self.rig_id(*spot), self.load(spot.1, experiment.settings.warmup));
+            let (id, load) = (self.rig_id(*spot), self.load(*spot, experiment.settings.warmup));
             self.give_turn(id, |session| {
                 let rig = &mut session.member(id).rig;
                 let exchange = rig.warm(&rig.parts(&load))?;
@@ -306,61 +321,6 @@ impl<'a> Session<'a> {
         Ok(())
     }
 
-    /// Measures one of a trial's `count` slices. Returns the server's pauses in that slice.
-    fn slice(&mut self, spot: Spot, count: u32) -> Result<Pauses, Problem> {
-        let Task { experiment, plan, .. } = self.task;
-        let (planned, pace, id) = (&plan.points[spot.1], self.paces[&spot], self.rig_id(spot));
-        if !self.member(id).rig.takes(spot.1) {
-            return Ok(Pauses::default());
-        }
-        let is_first = !self.member(id).rig.is_counted(spot.1);
-        // A rig cools while a supervisor reads its counters.
-        let cools = is_first && !planned.is_built_in();
-        let latest = std::mem::replace(&mut self.latest, Some(spot).filter(|_| !cools));
-        let latest = latest.filter(|latest| self.rig_id(*latest) == id && !cools);
-        let mut warmup = match latest {
-            _ if planned.external => experiment.settings.warmup,
-            _ if planned.point.rate.is_some() => pace.warming().max(experiment.settings.warmup),
-            Some(latest) if pace.is_warmed_by(&self.paces[&latest]) => Duration::ZERO,
-            _ => pace.warming(),
-        };
-        let mut length = pace.window(experiment.settings.duration, count);
-        let is_alone = self.habits.is_alone(planned);
-        if is_alone {
-            warmup = warmup.max(isolation::survey(self.rng.random()));
-            length = isolation::lone_window(length);
-        }
-
-        let (load, rig) = (self.load(spot.1, warmup), &mut self.member(id).rig);
-        if planned.external {
-            rig.warm_with(planned.generator_spec(experiment), &load)?;
-        }
-        let counts = is_first.then(|| rig.counts()).transpose()?;
-        let before = (count == 1).then(|| self.snapshot(spot.0, |_| true)).transpose()?;
-        let Member { rig, isolation, .. } = self.member(id);
-        let mut pauses = Pauses::default();
-        if planned.external {
-            rig.generate(planned.generator_spec(experiment), load, length)?;
-        } else {
-            let mut pause = isolation.and_then(Isolation::pause).filter(|_| load.rate.is_none());
-            let measured = rig.slice(&rig.parts(&load), |settled| {
-                pause = isolation::notable(settled.pauses, warmup).or(pause).filter(|_| is_alone);
-                Window { pause: pause.map(|it| isolation::edge(it, length)), ..Window::of(length) }
-            })?;
-            pauses = measured.pauses;
-            let stray = pause.max(pauses.longest).filter(|_| is_alone && !measured.on_pauses);
-            self.stray_pauses.extend(stray.map(|pause| (spot, pause)));
-        }
-        if let Some(before) = before {
-            let noise = self.snapshot(spot.0, |_| true)?.noise_since(&before);
-            self.own_noise.extend(noise.map(|noise| (spot, noise)));
-        }
-        let member = self.members.get_mut(&id).expect("every point of the session has its rig");
-        member.rig.read_yardsticks(&mut self.testbeds[spot.0], spot.1)?;
-        counts.iter().try_for_each(|before| member.rig.count_since(spot.1, before))?;
-        Ok(pauses)
-    }
-
     /// Takes a snapshot of the testbed. CPU time that the chosen rigs use does not count as noise.
     fn snapshot(
         &mut self,
@@ -381,10 +341,6 @@ impl<'a> Session<'a> {
 
     fn member(&mut self, id: RigId) -> &mut Member {
         self.members.get_mut(&id).expect("every point of the session has its rig")
-    }
-
-    fn load(&self, index: usize, warmup: Duration) -> Load {
-        self.task.plan.points[index].point.load(index, self.task.load_seed, warmup)
     }
 }
 

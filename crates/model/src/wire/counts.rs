@@ -148,10 +148,23 @@ pub enum Failure {
     Connect,
     /// The server closed or reset the connection before the reply was complete.
     Closed,
-    /// The reply was not HTTP, or its head exceeded the size limit.
+    /// The reply broke the protocol, or exceeded a size limit.
     Malformed,
     /// The reply was complete, but not 2xx or 3xx.
     Status,
+}
+
+/// The heartbeats of one load.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Heartbeats {
+    /// Those that were due in a window.
+    pub due: u64,
+    /// Those of them that got a good answer, whenever it came.
+    pub answered: u64,
+    /// The sum of the times from when each was due to its answer.
+    pub latency_sum_ns: u64,
+    /// The good answers that arrived in a window, whenever they were due.
+    pub replies: u64,
 }
 
 /// What a client counted in the windows of one load.
@@ -205,6 +218,10 @@ pub struct Tally {
     pub answered_until_ns: u64,
     /// The TCP segments around the windows. Only the tally of a single client on Linux has them.
     pub traffic: Option<Traffic>,
+    /// Present if the cold connections send heartbeats. No other count includes them.
+    pub heartbeats: Option<Heartbeats>,
+    /// Under broadcast, the copies that arrived in a window.
+    pub deliveries: Option<u64>,
 }
 
 impl Tally {
@@ -227,7 +244,18 @@ impl Tally {
             replies => (replies as f64 / rate(|part| part.replies)).round() as u64,
         };
         let over_window = |field| (rate(field) * window_ns as f64).round() as u64;
+        fn beats(part: &Tally) -> Heartbeats {
+            part.heartbeats.unwrap_or_default()
+        }
+        let heartbeats = parts.iter().any(|part| part.heartbeats.is_some()).then(|| Heartbeats {
+            due: sum(&|part| beats(part).due),
+            answered: sum(&|part| beats(part).answered),
+            latency_sum_ns: sum(&|part| beats(part).latency_sum_ns),
+            replies: over_window(|part| beats(part).replies),
+        });
         Self {
+            heartbeats,
+            deliveries: parts.iter().map(|part| part.deliveries).sum(),
             window_ns,
             settling_ns: most(|part| part.settling_ns),
             slices: most(|part| part.slices),
@@ -267,6 +295,10 @@ pub struct PoolReport {
     pub first_lost_after: Option<Duration>,
     /// The lost connections that the server wrote to, unasked, and did not close.
     pub cold_written_to: u64,
+    /// The lost connections on which the server broke the WebSocket protocol.
+    pub cold_malformed: u64,
+    /// On WebSockets, the messages that answered no request.
+    pub pushed: Option<u64>,
     /// Whether the server had stopped answering by the end.
     pub is_silent: bool,
     /// Whether it answered on some connections at the end, but let a request on another time out.
@@ -281,6 +313,8 @@ impl PoolReport {
             cold_lost: parts.iter().map(|part| part.cold_lost).sum(),
             first_lost_after: parts.iter().filter_map(|part| part.first_lost_after).min(),
             cold_written_to: parts.iter().map(|part| part.cold_written_to).sum(),
+            cold_malformed: parts.iter().map(|part| part.cold_malformed).sum(),
+            pushed: parts.iter().map(|part| part.pushed).sum(),
             is_silent: parts.iter().all(|part| part.is_silent),
             is_partly_silent: parts.iter().any(|part| part.is_partly_silent)
                 || parts.iter().any(|part| part.is_silent != parts[0].is_silent),

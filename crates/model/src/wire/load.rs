@@ -6,8 +6,10 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::counts::Pauses;
+use super::protocol::{Messages, TlsSpec};
 use super::server::{Address, ProgramSpec};
 use crate::choice::{Arrivals, Placement, Rotation};
+use crate::request::Request;
 use crate::share;
 
 /// A stretch of time to measure.
@@ -61,24 +63,6 @@ pub struct Measured {
     pub fell_silent: bool,
 }
 
-/// The request that a client repeats.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Request {
-    /// The method, such as `GET`.
-    pub method: String,
-    /// The path and query.
-    pub target: String,
-    /// The header fields, `Host` among them.
-    pub headers: Vec<(String, String)>,
-}
-
-impl Request {
-    /// A minimal request that any server accepts.
-    pub fn get(target: String) -> Self {
-        Self { method: "GET".into(), target, headers: vec![("Host".into(), "localhost".into())] }
-    }
-}
-
 /// A destination and a source address. Each route has a full range of local ports to itself.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Route {
@@ -111,8 +95,12 @@ pub struct PoolSpec {
     pub least_width: u32,
     /// The same, if it is fast.
     pub width: u32,
-    /// The request.
+    /// The request, or the one that upgrades a WebSocket.
     pub request: Request,
+    /// Present if the connections are WebSockets.
+    pub messages: Option<Messages>,
+    /// Present if the connections use TLS.
+    pub tls: Option<TlsSpec>,
     /// The pool's size.
     pub connections: u32,
     /// Whether some connections will be cold, so that the server has to keep them open.
@@ -128,8 +116,14 @@ pub struct Load {
     pub id: usize,
     /// The number of hot slots.
     pub hot: u32,
+    /// Whether a client measures even without a hot slot, because its cold connections are the load.
+    pub measures_cold: bool,
+    /// How often each cold connection sends a heartbeat.
+    pub heartbeat: Option<Duration>,
     /// When a slot moves to another connection.
     pub rotation: Rotation,
+    /// The Zipf exponent by which it picks that connection.
+    pub skew: f64,
     /// Where the hot set starts.
     pub placement: Placement,
     /// Requests per second and their spacing, in an open loop.
@@ -152,19 +146,20 @@ pub struct Load {
 }
 
 impl Load {
-    /// How many of `clients` get a hot slot. The first clients get them.
-    pub fn active(&self, clients: usize) -> usize {
-        clients.min(self.hot as usize)
+    /// Whether the client with this load takes part in a slice.
+    pub fn is_active(&self) -> bool {
+        self.hot > 0 || self.measures_cold
     }
 
     /// One client's part of this load. The rate is divided in proportion to the hot slots.
     pub fn part(&self, clients: usize, client: usize) -> Self {
-        let (hot, active) = (share::of(self.hot, clients, client), self.active(clients) as f64);
+        let hot = share::of(self.hot, clients, client);
+        let sending = if self.hot == 0 { clients } else { clients.min(self.hot as usize) };
         let of_rate = f64::from(hot) / f64::from(self.hot);
         Self {
             hot,
             rate: self.rate.filter(|_| hot > 0).map(|(rate, arrivals)| (rate * of_rate, arrivals)),
-            phase: client as f64 / active,
+            phase: client as f64 / sending as f64,
             seed: self.seed.wrapping_add(client as u64),
             ..self.clone()
         }

@@ -15,6 +15,7 @@ use super::host::Host;
 use super::load::{Generation, Load, Measured, PoolSpec, Settled, Window};
 use super::name_filter::NameFilter;
 use super::profile::{Profile, ProfileSpec, Reach, Subjects};
+use super::protocol::Negotiated;
 use super::server::{Listening, LoopMode, ProgramInfo, ProgramSpec, ServerSpec};
 use super::sysctl::{Namespace, Sysctls};
 use super::yardstick::{Reading, YardstickCores};
@@ -52,6 +53,11 @@ pub enum Order {
     Describe,
     /// To a host: could this backend or generator run here? Answered by [`Answer::Available`].
     Check(ProgramSpec),
+    /// To a host: build this runtime's server, unless that has been done. Answered by
+    /// [`Answer::Available`].
+    Build(ProgramSpec),
+    /// To a host: how much memory have these servers? Answered by [`Answer::Memory`].
+    Weigh(Subjects),
     /// To a host: report your running totals. Answered by [`Answer::Activity`].
     Activity,
     /// To a host: report your memory and limits. Answered by [`Answer::Resources`].
@@ -144,8 +150,10 @@ pub enum Answer {
     Threads(Vec<Usage>),
     /// The values that the kernel now reports, or why it refused one.
     Sysctls(Result<Sysctls, Problem>),
-    /// Every connection has answered a request.
-    Opened,
+    /// The memory of a rig's servers in bytes, if the system says.
+    Memory(Option<u64>),
+    /// Every connection has answered a request. Over TLS, this is what the first agreed on.
+    Opened(Option<Negotiated>),
     /// The load is steady.
     Settled(Settled),
     /// The window has closed.

@@ -10,6 +10,7 @@ pub mod load;
 pub mod message;
 pub mod name_filter;
 pub mod profile;
+pub mod protocol;
 pub mod relay;
 pub mod server;
 pub mod sysctl;

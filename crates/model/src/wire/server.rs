@@ -9,10 +9,10 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::choice::{Sharing, Transport};
+use crate::choice::{Delivery, Sharing, Transport};
 
 /// A backend or generator to check.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct ProgramSpec {
     /// Its name in the catalogue.
     pub name: String,
@@ -20,6 +20,10 @@ pub struct ProgramSpec {
     pub command: Option<Vec<String>>,
     /// The value of each `[variable]` that the command uses.
     pub variables: BTreeMap<String, String>,
+    /// Whether it has to serve over TLS.
+    pub tls: bool,
+    /// Whether it has to speak WebSocket.
+    pub websocket: bool,
 }
 
 /// Where a server listens.
@@ -78,6 +82,8 @@ pub struct Listening {
     pub target: String,
     /// The configuration that was written for a real server.
     pub configuration: Option<String>,
+    /// The certificate that was made for it, in PEM.
+    pub certificate: Option<String>,
 }
 
 /// What a server answers, at what cost, and how it waits.
@@ -85,6 +91,8 @@ pub struct Listening {
 pub struct Behaviour {
     /// The size of a reply's body.
     pub response_bytes: u32,
+    /// Present if it speaks WebSocket, in place of HTTP.
+    pub delivery: Option<Delivery>,
     /// CPU time that the server spins for on each request.
     pub work: Duration,
     /// Extra files held open. They take lower descriptor numbers than the connections.
@@ -107,6 +115,7 @@ impl Default for Behaviour {
     fn default() -> Self {
         Self {
             response_bytes: 0,
+            delivery: None,
             work: Duration::ZERO,
             open_files: 0,
             threads: 1,

@@ -98,7 +98,8 @@ fn workload(run: RunView<'_>, roles: &Roles, points: &Points<'_>) -> String {
             Some(Requirement::SizedReplies) => format!("{phrase} (where the server can be told)"),
             Some(Requirement::BuiltInServer) => format!("{phrase} (built-in backends only)"),
             Some(Requirement::OwnClient) => format!("{phrase} (hotcold's client only)"),
-            Some(Requirement::OpenLoop | Requirement::SeveralThreads) | None => phrase,
+            Some(Requirement::OpenLoop | Requirement::SeveralThreads | Requirement::Search)
+            | None => phrase,
             Some(_) => format!("{phrase} (where it applies)"),
         }
     };

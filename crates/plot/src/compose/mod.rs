@@ -55,7 +55,7 @@ pub fn charts(
     Ok(charts)
 }
 
-/// The default figures: throughput, CPU use and latency. A metric is left out if the run has no
+/// The default figures: any capacity and idle cost, throughput, CPU use and latency. A metric is left out if the run has no
 /// values for it, or if it is a throughput ratio that is always 1.
 fn defaults(summary: &[PointSummary]) -> Vec<Figure> {
     let says_something = |metric: &Metric| {
@@ -78,9 +78,20 @@ fn defaults(summary: &[PointSummary]) -> Vec<Figure> {
         Metric::ServerCpuUsPerRequest,
         Metric::EventsPerWait,
     ];
+    let only_if = |test: fn(&PointSummary) -> bool, metrics: &'static [Metric]| {
+        if summary.iter().any(test) { metrics } else { &[] }
+    };
     let figures = [
-        figure("throughput", &[Metric::RequestsPerS, Metric::RelativeThroughput]),
-        figure("cpu", &cpu),
+        figure("capacity", &[Metric::MaxRatePerS]),
+        figure(
+            "idle",
+            only_if(PointSummary::is_idle, &[Metric::ServerMemoryBytes, Metric::ServerCpu]),
+        ),
+        figure(
+            "throughput",
+            only_if(|it| !it.is_idle(), &[Metric::RequestsPerS, Metric::RelativeThroughput]),
+        ),
+        figure("cpu", if summary.iter().all(PointSummary::is_idle) { &[] } else { &cpu }),
         figure("latency", &[MEDIAN_LATENCY, Metric::LatencyP99Us]),
     ];
     figures.into_iter().filter(|figure| !figure.y.is_empty()).collect()

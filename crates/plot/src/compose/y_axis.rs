@@ -6,6 +6,8 @@ use hotcold_model::text;
 
 use crate::chart::{Row, Trace};
 
+const NEARLY_IDLE_PERCENT: f64 = 40.0;
+
 /// A row from panels whose marks are still in the metric's own unit.
 ///
 /// A label that ends in brackets states its own unit, so its numbers are not scaled. Any other
@@ -29,9 +31,10 @@ pub fn row(metric: Metric, label: &str, scale: Scale, panels: Vec<Vec<Trace>>) -
     let unit = unit.replace(' ', "\u{a0}");
     row.title =
         if has_unit || unit.is_empty() { label.into() } else { format!("{label} ({unit})") };
-    row.reference = (metric.is_relative()
-        || matches!(metric, Metric::ServerCpu | Metric::ClientCpu))
-    .then_some(100.0);
+    // A line at a whole core would flatten the figures of a server that is nearly idle.
+    let is_busy = row.marks().any(|mark| mark.y > NEARLY_IDLE_PERCENT);
+    let is_cpu = matches!(metric, Metric::ServerCpu | Metric::ClientCpu);
+    row.reference = (metric.is_relative() || (is_cpu && is_busy)).then_some(100.0);
     row
 }
 
@@ -42,6 +45,8 @@ fn unit(metric: Metric, size: f64) -> (f64, String) {
         ("bytes/s", 1e10..) => (1e9, "GB/s"),
         ("bytes/s", 1e7..) => (1e6, "MB/s"),
         ("bytes/s", 1e4..) => (1e3, "kB/s"),
+        ("bytes", 1e7..) => (1e6, "MB"),
+        ("bytes", 1e4..) => (1e3, "kB"),
         ("µs", 1e7..) => (1e6, "s"),
         ("µs", 1e4..) => (1e3, "ms"),
         ("", 1e7..) => (1e6, "millions"),

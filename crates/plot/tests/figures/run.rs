@@ -32,12 +32,12 @@ pub struct Run {
 
 fn catalogue() -> Catalogue {
     let server = |name: &str, built_in| ServerKind {
-        abilities: Default::default(),
         name: name.into(),
         built_in,
         takes_host: true,
         sizes_replies: true,
         transports: Transport::ALL.into(),
+        ..ServerKind::default()
     };
     let generator = |name: &str| GeneratorKind {
         name: name.into(),
@@ -126,6 +126,7 @@ impl Run {
             format: FORMAT,
             method: METHOD,
             isolated: Default::default(),
+            tls: Default::default(),
             repetitions: None,
             gate: Default::default(),
             experiment_path: None,

@@ -55,7 +55,7 @@ pub(super) fn about_isolation(manifest: &Manifest) -> impl Iterator<Item = Probl
 }
 
 /// The points whose servers took turns with the others. A server that was measured alone has its
-/// own warning.
+/// own warning, and idle pools and heartbeats always are.
 fn taking_turns<'a>(
     manifest: &'a Manifest,
     summary: &'a [PointSummary],
@@ -65,6 +65,8 @@ fn taking_turns<'a>(
             manifest.experiment.baseline.get(&Param::Backend).filter(|_| point.is_control());
         let server = copied.cloned().unwrap_or_else(|| point.at.get(Param::Backend).to_string());
         manifest.isolated.get(&server).is_none_or(|why| *why == Isolation::Suspended)
+            && !point.is_idle()
+            && *point.at.get(Param::Heartbeat) == Cell::Missing
     })
 }
 

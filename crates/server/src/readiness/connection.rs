@@ -28,8 +28,8 @@ pub struct Connection {
 }
 
 impl Connection {
-    pub fn new(stream: Stream) -> Self {
-        Self { stream, session: Session::default(), interest: Interest::Read }
+    pub fn new(stream: Stream, responder: &Responder) -> Self {
+        Self { stream, session: Session::new(responder), interest: Interest::Read }
     }
 
     pub fn descriptor(&self, interest: Interest) -> BorrowedFd<'_> {
@@ -70,14 +70,31 @@ impl Connection {
         }
     }
 
+    /// Sends these frames outside the connection's turn. Returns whether output is left that no
+    /// event will be reported for.
+    pub fn push(&mut self, responder: &mut Responder, frames: &[u8]) -> bool {
+        if !frames.is_empty() && !self.session.push(responder, frames) {
+            self.stream.hang_up();
+            return false;
+        }
+        while self.interest == Interest::Read && self.session.step() == Step::Send {
+            // A connection that has failed gets an event, and is closed in its turn.
+            if let Some(end) = self.send(responder) {
+                return !matches!(end, TurnEnd::Closed);
+            }
+        }
+        false
+    }
+
     /// Writes once. The turn ends unless the kernel takes all the bytes.
     #[inline]
     fn send(&mut self, responder: &mut Responder) -> Option<TurnEnd> {
         let output = self.session.output(responder);
         match self.stream.send(output) {
             Ok(count) => {
+                let is_short = count < output.len();
                 self.session.sent(responder, count);
-                (count < output.len()).then_some(TurnEnd::Blocked(Interest::Write))
+                is_short.then_some(TurnEnd::Blocked(Interest::Write))
             }
             Err(error) if error.kind() == WouldBlock => Some(TurnEnd::Blocked(Interest::Write)),
             Err(error) if error.kind() == Interrupted => None,

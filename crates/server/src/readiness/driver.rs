@@ -14,6 +14,7 @@ use hotcold_model::{Context, Problem};
 use hotcold_sys::net::Stream;
 use hotcold_sys::{clock, limits};
 
+use super::broadcast::Broadcaster;
 use super::connection::{Connection, TurnEnd};
 use super::poller::{Event, Interest, Poller, SharedPoller, Trigger};
 use super::slots::{SharedSlots, Slot, Slots};
@@ -35,6 +36,7 @@ struct Driver<'a, P, S> {
     /// The listeners that are not watched, because descriptors or memory have run out.
     resting: Vec<usize>,
     rests_until_ns: Option<u64>,
+    broadcaster: Broadcaster,
 }
 
 /// Serves with a poller of this thread's own.
@@ -72,7 +74,8 @@ fn start<P: Poller, S: Slots>(
     }
     job.announce(ready)?;
     let (buffer, handed, resting) = (vec![0; READ_BYTES], Vec::new(), Vec::new());
-    Driver { job, poller, slots, buffer, handed, resting, rests_until_ns: None }.run()
+    let (rests_until_ns, broadcaster) = Default::default();
+    Driver { job, poller, slots, buffer, handed, resting, rests_until_ns, broadcaster }.run()
 }
 
 impl<P: Poller, S: Slots> Driver<'_, P, S> {
@@ -88,6 +91,7 @@ impl<P: Poller, S: Slots> Driver<'_, P, S> {
                     _ => self.job.post_requests(),
                 }
             }
+            self.broadcaster.push(&mut self.job.responder, &mut self.slots);
         }
     }
 
@@ -100,15 +104,13 @@ impl<P: Poller, S: Slots> Driver<'_, P, S> {
         }
         events.clear();
         // Grows with the pool, so that no burst of load allocates.
-        events.reserve(self.slots.most_events());
+        events.reserve(self.slots.len());
         let call = |timeout| {
             self.poller.wait(events, timeout)?;
             Ok(Returned { all: events.len(), events: events.len() })
         };
-        self.job
-            .meter
-            .wait(self.rests_until_ns.map(|_| accept::REST), call)
-            .cannot("wait for events")
+        let timeout = self.broadcaster.timeout().or(self.rests_until_ns.map(|_| accept::REST));
+        self.job.meter.wait(timeout, call).cannot("wait for events")
     }
 
     fn obey(&mut self) -> Result<bool, Problem> {
@@ -179,7 +181,7 @@ impl<P: Poller, S: Slots> Driver<'_, P, S> {
         // Take the slot first, because another thread may get the first event.
         let mut slot = self.slots.at(input);
         self.poller.add(stream.input(), Interest::Read)?;
-        *slot = Slot::Connection(Connection::new(stream));
+        *slot = Slot::Connection(Connection::new(stream, &self.job.responder));
         Ok(())
     }
 

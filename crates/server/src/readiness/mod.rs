@@ -1,5 +1,6 @@
 //! Mechanisms that say which descriptors are ready, and the one loop that drives them all.
 
+mod broadcast;
 #[cfg(target_os = "linux")]
 mod busy_poll;
 mod connection;

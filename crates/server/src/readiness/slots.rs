@@ -23,8 +23,9 @@ pub trait Slots {
     /// The descriptor's slot, which no other thread can use meanwhile.
     fn at(&mut self, fd: RawFd) -> impl DerefMut<Target = Slot>;
 
-    /// The most events that one wait can return beyond the poller's `max_events`.
-    fn most_events(&self) -> usize;
+    /// How many slots are this thread's alone. One wait can return that many events beyond the
+    /// poller's `max_events`.
+    fn len(&self) -> usize;
 }
 
 impl Slots for Vec<Slot> {
@@ -33,8 +34,8 @@ impl Slots for Vec<Slot> {
         table::entry(self, fd as usize)
     }
 
-    fn most_events(&self) -> usize {
-        self.len()
+    fn len(&self) -> usize {
+        Vec::len(self)
     }
 }
 
@@ -64,7 +65,7 @@ impl Slots for SharedSlots {
         self.lock(fd as usize)
     }
 
-    fn most_events(&self) -> usize {
+    fn len(&self) -> usize {
         0
     }
 }

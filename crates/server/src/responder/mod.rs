@@ -1,17 +1,17 @@
-//! HTTP/1.0 and 1.1 according to RFC 9112, with no I/O. Every driver runs this same code, so any
-//! difference between two backends comes from their event mechanisms.
+//! HTTP and WebSocket, with no I/O. Every driver runs this same code, so any difference between two
+//! backends comes from their event mechanisms.
 
-mod reply;
-mod request;
+mod http;
 mod session;
-#[cfg(test)]
-mod tests;
+mod websocket;
 
+use hotcold_model::choice::Delivery;
 use hotcold_model::wire::server::Behaviour;
 use hotcold_sys::clock;
 
-use self::reply::Replies;
+use self::http::Replies;
 pub use self::session::{Session, Step};
+use self::websocket::Spares;
 
 /// What the connections of one thread share.
 #[derive(Clone)]
@@ -20,7 +20,12 @@ pub struct Responder {
     /// exits.
     replies: &'static Replies,
     work_ns: u64,
-    /// The requests that have been given a 200.
+    /// Present if the server speaks WebSocket.
+    pub delivery: Option<Delivery>,
+    spares: Spares,
+    /// The frames that the driver still has to push to every connection.
+    pub broadcast: Vec<u8>,
+    /// The requests that have been given a 200, or the upgrades and the messages.
     pub requests: u64,
 }
 
@@ -29,8 +34,20 @@ impl Responder {
         Self {
             replies: Box::leak(Box::new(Replies::new(behaviour.response_bytes as usize))),
             work_ns: behaviour.work.as_nanos() as u64,
+            delivery: behaviour.delivery,
+            spares: Spares::default(),
+            broadcast: Vec::new(),
             requests: 0,
         }
+    }
+
+    /// Gives [`Self::broadcast`] to `push`, and empties it.
+    pub fn with_broadcast<T>(&mut self, push: impl FnOnce(&mut Self, &[u8]) -> T) -> T {
+        let mut frames = std::mem::take(&mut self.broadcast);
+        let outcome = push(self, &frames);
+        frames.clear();
+        self.broadcast = frames;
+        outcome
     }
 
     /// Counts a request, and spins to simulate the work that a real server does to answer it.

@@ -1,13 +1,8 @@
-//! One connection's state: bytes in, bytes out.
-//!
-//! Output is never copied. The session only counts the bytes still to send from a series of
-//! identical replies. A request that needs another kind of reply therefore waits until that series
-//! has been sent, and so does all input after it.
+//! One connection's state, in either protocol: bytes in, bytes out.
 
-use hotcold_model::http::Body;
-
-use super::reply::Reply;
-use super::{Responder, request};
+use super::Responder;
+use super::http::HttpSession;
+use super::websocket::WebSocketSession;
 
 /// The most input that is thrown away after the last reply, before closing regardless.
 pub const DISCARD_BYTES: u32 = 1024 * 1024;
@@ -24,173 +19,66 @@ pub enum Step {
     Close,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-enum Phase {
-    #[default]
-    Open,
-    /// The last reply is queued.
-    Closing,
-    /// Like `Closing`, but the peer may still be sending. Closing with unread input resets the
-    /// connection, which can destroy the reply.
-    ClosingGently,
-    /// The output is shut, and input is thrown away until the peer closes.
-    Discarding,
+pub enum Session {
+    Http(HttpSession),
+    WebSocket(Box<WebSocketSession>),
 }
 
-/// Input that could not be processed when it arrived. An idle connection has none.
-struct Held {
-    bytes: Vec<u8>,
-    used: usize,
-}
-
-#[derive(Default)]
-pub struct Session {
-    held: Option<Box<Held>>,
-    /// The current request's body, and the replies that are due before and after the body.
-    body: Body,
-    owes_continue: bool,
-    owed: Option<Reply>,
-    /// The pending output: the last `unsent` bytes of a series of `sending` replies.
-    sending: Reply,
-    unsent: u64,
-    phase: Phase,
-    input_ended: bool,
-    discarded: u32,
+macro_rules! in_either {
+    ($self:ident.$($call:tt)+) => {
+        match $self {
+            Self::Http(session) => session.$($call)+,
+            Self::WebSocket(session) => session.$($call)+,
+        }
+    };
 }
 
 impl Session {
+    pub fn new(responder: &Responder) -> Self {
+        match responder.delivery {
+            None => Self::Http(HttpSession::default()),
+            Some(delivery) => Self::WebSocket(WebSocketSession::new(delivery).into()),
+        }
+    }
+
     #[inline]
     pub fn step(&self) -> Step {
-        match self.phase {
-            _ if self.unsent > 0 => Step::Send,
-            _ if self.input_ended => Step::Close,
-            Phase::Open => Step::Receive,
-            Phase::ClosingGently => Step::ShutOutput,
-            Phase::Discarding if self.discarded < DISCARD_BYTES => Step::Receive,
-            Phase::Closing | Phase::Discarding => Step::Close,
-        }
+        in_either!(self.step())
     }
 
     /// Takes the bytes of one read. An empty slice means the end of input. Replies that are due are
     /// still sent after that.
     #[inline]
     pub fn receive(&mut self, responder: &mut Responder, input: &[u8]) {
-        if input.is_empty() {
-            self.input_ended = true;
-        } else if let Some(held) = &mut self.held {
-            held.bytes.drain(..std::mem::take(&mut held.used));
-            held.bytes.extend_from_slice(input);
-            self.resume(responder);
-        } else {
-            let rest = self.advance(responder, input);
-            if !rest.is_empty() {
-                self.held = Some(Box::new(Held { bytes: rest.to_vec(), used: 0 }));
-            }
-        }
+        in_either!(self.receive(responder, input))
     }
 
-    /// The next bytes to send, which may not be all that are owed.
+    /// The next bytes to send, which may not be all that are owed. They neither move nor change
+    /// until [`Self::sent`] is called, or the session is dropped.
     #[inline]
-    pub fn output(&self, responder: &Responder) -> &'static [u8] {
-        responder.replies.run(self.sending).next(self.unsent)
+    pub fn output(&self, responder: &Responder) -> &[u8] {
+        match self {
+            Self::Http(session) => session.output(responder),
+            Self::WebSocket(session) => session.output(),
+        }
     }
 
     /// Records that this many bytes of [`Self::output`] have been sent.
     #[inline]
     pub fn sent(&mut self, responder: &mut Responder, bytes: usize) {
-        self.unsent -= bytes as u64;
-        if self.unsent == 0 && (self.owed.is_some() || self.held.is_some()) {
-            self.resume(responder);
-        }
+        in_either!(self.sent(responder, bytes))
     }
 
     pub fn output_shut(&mut self) {
-        self.phase = Phase::Discarding;
+        in_either!(self.output_shut())
     }
 
-    fn resume(&mut self, responder: &mut Responder) {
-        let Some(mut held) = self.held.take() else {
-            self.advance(responder, &[]);
-            return;
-        };
-        let left = self.advance(responder, &held.bytes[held.used..]).len();
-        held.used = held.bytes.len() - left;
-        self.held = (left > 0).then_some(held);
-    }
-
-    /// Answers as many requests as it can, and returns the unused input.
-    #[inline]
-    fn advance<'a>(&mut self, responder: &mut Responder, mut input: &'a [u8]) -> &'a [u8] {
-        while self.phase == Phase::Open {
-            let went_on = match self.owed {
-                None => self.begin(&mut input),
-                Some(reply) => self.finish(responder, reply, &mut input),
-            };
-            if !went_on {
-                return input;
-            }
+    /// Queues the frames of a broadcast. Returns false if the peer has fallen so far behind that the
+    /// connection has to be closed.
+    pub fn push(&mut self, responder: &mut Responder, frames: &[u8]) -> bool {
+        match self {
+            Self::Http(_) => true,
+            Self::WebSocket(session) => session.push(responder, frames),
         }
-        if self.phase == Phase::Closing && !input.is_empty() {
-            self.phase = Phase::ClosingGently;
-        }
-        self.discarded = self.discarded.saturating_add(input.len() as u32);
-        &[]
-    }
-
-    /// Reads a head. False if it needs more input.
-    #[inline]
-    fn begin(&mut self, input: &mut &[u8]) -> bool {
-        if input.is_empty() {
-            return false;
-        }
-        match request::parse(input) {
-            Ok(None) => return false,
-            Ok(Some(request)) => {
-                *input = &input[request.head_bytes..];
-                self.body = request.body;
-                self.owes_continue = request.expects_continue;
-                self.owed = Some(request.reply);
-            }
-            Err(refusal) => self.owed = Some(refusal),
-        }
-        true
-    }
-
-    /// Skips the body and queues the reply. False if it needs more input, or the output to drain.
-    #[inline]
-    fn finish(&mut self, responder: &mut Responder, reply: Reply, input: &mut &[u8]) -> bool {
-        if self.owes_continue && !self.queue(responder, Reply::Continue) {
-            return false;
-        }
-        self.owes_continue = false;
-        let Ok(skipped) = self.body.skip(input) else {
-            (self.body, self.owed) = (Body::default(), Some(Reply::BadRequest));
-            return true;
-        };
-        *input = &input[skipped..];
-        if !self.body.is_done() || !self.queue(responder, reply) {
-            return false;
-        }
-        self.owed = None;
-        if reply.is_refusal() {
-            self.phase = Phase::ClosingGently;
-            return true;
-        }
-        responder.work();
-        if reply.closes() {
-            self.phase = Phase::Closing;
-        }
-        true
-    }
-
-    /// Queues a reply. Returns false if replies of another kind have to be sent first.
-    #[inline]
-    fn queue(&mut self, responder: &Responder, reply: Reply) -> bool {
-        if self.unsent > 0 && self.sending != reply {
-            return false;
-        }
-        self.sending = reply;
-        self.unsent += responder.replies.run(reply).reply_bytes;
-        true
     }
 }

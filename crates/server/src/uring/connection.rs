@@ -2,6 +2,7 @@
 //!
 //! A connection closes only when neither is in flight. So no completion can arrive after the
 //! descriptor's number has been reused.
+#![allow(unsafe_code, reason = "the kernel reads a session's output after the call has returned")]
 
 use std::io;
 use std::os::fd::{AsRawFd, RawFd};
@@ -53,10 +54,10 @@ pub struct Connection {
 }
 
 impl Connection {
-    pub fn new(stream: Stream) -> Self {
+    pub fn new(stream: Stream, responder: &Responder) -> Self {
         Self {
             stream,
-            session: Session::default(),
+            session: Session::new(responder),
             receive: Receive::Off,
             sending: false,
             broken: false,
@@ -102,6 +103,14 @@ impl Connection {
         }
     }
 
+    /// Queues the frames of a broadcast.
+    pub fn push(&mut self, responder: &mut Responder, frames: &[u8]) {
+        if !self.broken && !self.session.push(responder, frames) {
+            // That also ends the send which is waiting for the peer.
+            self.stream.hang_up();
+        }
+    }
+
     /// Queues the connection's next operations. Returns false if the connection should be closed.
     #[inline]
     pub fn advance(&mut self, responder: &Responder, ring: &mut Ring) -> io::Result<bool> {
@@ -113,7 +122,10 @@ impl Connection {
         let socket = self.stream.input();
         let tag = |kind| tag(socket.as_raw_fd(), kind);
         if step == Step::Send && !self.sending {
-            ring.push(Operation::Send(socket, self.session.output(responder)), tag(kind::SEND))?;
+            let output: *const [u8] = self.session.output(responder);
+            // SAFETY: the output stays as it is until the send's completion calls `Session::sent`,
+            // and the connection is not dropped before that.
+            ring.push(Operation::Send(socket, unsafe { &*output }), tag(kind::SEND))?;
             (self.sending, self.is_unanswered) = (true, false);
         }
         if step == Step::Receive {

@@ -84,7 +84,20 @@ impl Driver<'_> {
                     _ => {}
                 }
             }
+            if !self.job.responder.broadcast.is_empty() {
+                self.broadcast().cannot("submit to io_uring")?;
+            }
         }
+    }
+
+    fn broadcast(&mut self) -> io::Result<()> {
+        self.job.responder.with_broadcast(|responder, frames| {
+            // A connection that is to close has an operation in flight, whose completion closes it.
+            self.connections.iter_mut().flatten().try_for_each(|connection| {
+                connection.push(responder, frames);
+                connection.advance(responder, &mut self.ring).map(drop)
+            })
+        })
     }
 
     fn start_accepting(&mut self) -> io::Result<()> {
@@ -130,7 +143,8 @@ impl Driver<'_> {
 
     fn admit(&mut self, stream: Stream) -> io::Result<()> {
         let slot = table::entry(&mut self.connections, stream.input().as_raw_fd() as usize);
-        slot.insert(Connection::new(stream)).advance(&self.job.responder, &mut self.ring).map(drop)
+        let connection = slot.insert(Connection::new(stream, &self.job.responder));
+        connection.advance(&self.job.responder, &mut self.ring).map(drop)
     }
 
     fn watch_for_orders(&mut self) -> Result<(), Problem> {

@@ -5,6 +5,7 @@ mod pressure;
 mod protocol;
 #[path = "../support/mod.rs"]
 mod support;
+mod websocket;
 
 macro_rules! tests {
     ($backend:literal $attributes:tt $($module:ident::$test:ident,)*) => {
@@ -45,6 +46,9 @@ macro_rules! suite {
                 pressure::stops_reading_a_peer_that_never_reads,
                 pressure::serves_others_during_a_flood,
                 pressure::serves_every_transport_that_it_declares,
+                websocket::echoes_fragments_answers_pings_and_closes,
+                websocket::closes_a_websocket_that_breaks_the_rules,
+                websocket::broadcasts_to_all_though_one_reads_late,
                 control::counts_requests_and_waits,
                 control::sleeps_while_nothing_happens,
                 control::spins_only_when_told_to,

@@ -170,8 +170,12 @@ impl Peer {
     }
 
     #[track_caller]
-    pub fn send(&self, text: &str) {
-        assert_eq!(self.offer(text.as_bytes(), TIMEOUT_MS).unwrap(), text.len(), "not read");
+    pub fn send(&self, bytes: impl AsRef<[u8]>) {
+        assert_eq!(
+            self.offer(bytes.as_ref(), TIMEOUT_MS).unwrap(),
+            bytes.as_ref().len(),
+            "not read"
+        );
     }
 
     #[track_caller]
@@ -182,7 +186,8 @@ impl Peer {
 
     /// Reads exactly this, a little at a time.
     #[track_caller]
-    pub fn expect(&self, text: &str) {
+    pub fn expect(&self, bytes: impl AsRef<[u8]>) {
+        let text = bytes.as_ref();
         let (mut buffer, mut at) = ([0; 8192], 0);
         while at < text.len() {
             let most = buffer.len().min(text.len() - at);
@@ -190,9 +195,10 @@ impl Peer {
             assert!(count > 0, "closed after {at} of {} bytes", text.len());
             let (got, wanted) = (&buffer[..count], &text[at..at + count]);
             assert!(
-                got == wanted.as_bytes(),
-                "at byte {at}: {}, not {wanted:?}",
-                got.escape_ascii()
+                got == wanted,
+                "at byte {at}: {}, not {}",
+                got.escape_ascii(),
+                wanted.escape_ascii()
             );
             at += count;
         }

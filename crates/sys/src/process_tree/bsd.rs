@@ -39,6 +39,10 @@ pub(super) fn processes() -> Vec<Process> {
         .collect()
 }
 
+pub(super) fn cpu_ns(process: &Process) -> Option<u64> {
+    Some(process.listed_cpu_ns)
+}
+
 #[derive(Default)]
 pub(super) struct Census {
     /// Always zero: these systems are not checked for it.

@@ -82,6 +82,6 @@ impl Census {
     }
 }
 
-fn cpu_ns(process: &Process) -> Option<u64> {
+pub(super) fn cpu_ns(process: &Process) -> Option<u64> {
     Some(crate::child::cpu_time(process.pid as u32).ok()?.as_nanos() as u64 + process.listed_cpu_ns)
 }

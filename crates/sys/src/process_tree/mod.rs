@@ -142,6 +142,35 @@ pub fn descendants_of(roots: &[u32]) -> Vec<u32> {
     all.iter().map(|process| process.pid as u32).collect()
 }
 
+/// The CPU time so far of a running process and its descendants, with the children that they have
+/// waited for.
+pub fn family_cpu_ns(root: u32) -> Option<u64> {
+    let mut table = system::processes();
+    let head = table.swap_remove(table.iter().position(|process| process.pid as u32 == root)?);
+    let rest = table::descendants_of(&[root], table);
+    Some(system::cpu_ns(&head)? + rest.iter().filter_map(system::cpu_ns).sum::<u64>())
+}
+
+/// The memory of these processes that no file backs. A page that several share counts once. Missing
+/// on other systems than Linux, and without the right to read it. Thousands of processes take
+/// seconds, so `pulse` is called now and then.
+pub fn memory_bytes(pids: &[u32], mut pulse: impl FnMut()) -> Option<u64> {
+    let of = |pid: &u32| match std::fs::read_to_string(format!("/proc/{pid}/smaps_rollup")) {
+        Ok(text) => {
+            let field = |name: &str| {
+                let rest = text.lines().find_map(|line| line.strip_prefix(name))?;
+                rest.trim().trim_end_matches(" kB").parse::<u64>().ok()
+            };
+            ["Pss_Anon:", "Pss_Shmem:", "SwapPss:"].into_iter().map(field).sum()
+        }
+        Err(error) if error.kind() == io::ErrorKind::PermissionDenied => None,
+        // The process has ended meanwhile.
+        Err(_) => Some(0),
+    };
+    let chunks = pids.chunks(100).inspect(|_| pulse());
+    chunks.flatten().map(of).sum::<Option<u64>>().filter(|kib| *kib > 0).map(|kib| kib * 1024)
+}
+
 /// The ids of a process's threads. Only Linux lists them.
 pub fn threads_of(pid: u32) -> impl Iterator<Item = u32> {
     let entries = std::fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten();

@@ -1,0 +1,110 @@
+//! What an idle connection costs, from the points that have no hot one.
+//!
+//! Over two or more pools, each repetition gives a line. Its slope is the cost of a connection, so
+//! neither the server's fixed background nor what it sets aside in advance can distort that.
+
+use std::collections::BTreeMap;
+
+use hotcold_experiment::coordinates::Coordinates;
+use hotcold_experiment::metric::Metric;
+use hotcold_experiment::parameter::Param;
+use hotcold_model::group;
+
+use crate::curve::{Along, keys_beside};
+use crate::statistics::{Estimate, Line};
+use crate::summary::{PointSummary, Run};
+use crate::verdict::Verdict::{ClientBound, Overloaded};
+
+/// The cost on one server, with one protocol and one heartbeat.
+#[derive(Clone, Debug)]
+pub struct IdleCost {
+    /// The parameter values that the pools share.
+    pub at: Coordinates,
+    /// The sizes of the pools, ascending. The costs say nothing about others.
+    pub pools: Vec<u64>,
+    /// The memory for each connection, in the server's own processes.
+    pub bytes: Option<Estimate>,
+    /// The share of a core for each 1,000 connections. It takes two pools.
+    pub cpu_per_thousand: Option<Estimate>,
+    /// The share of a core that is left when the connections' cost is taken off.
+    pub background_cpu: Option<Estimate>,
+    /// How much of `bytes` is due to TLS, if the same pools were measured without it.
+    pub tls_bytes: Option<Estimate>,
+}
+
+/// The slope and the intercept in each repetition that has this metric for two pools.
+fn lines(curve: &[&PointSummary], metric: Metric) -> BTreeMap<u32, (f64, f64)> {
+    let mut repetitions: BTreeMap<u32, Vec<(f64, f64)>> = BTreeMap::new();
+    for trial in curve.iter().flat_map(|point| &point.trials) {
+        let pair = trial.at.get(Param::Connections).number().zip(trial.value(metric));
+        repetitions.entry(trial.repetition).or_default().extend(pair);
+    }
+    let line = |(repetition, pairs): (u32, Vec<(f64, f64)>)| {
+        let slope = Line::through(&pairs).map_or(0.0, |line| line.slope);
+        let rests = pairs.iter().map(|(pool, value)| value - slope * pool);
+        (pairs.len() > 1).then(|| (repetition, (slope, rests.sum::<f64>() / pairs.len() as f64)))
+    };
+    repetitions.into_iter().filter_map(line).collect()
+}
+
+/// By repetition. With one pool, that is how much the server grew when the pool was opened.
+fn bytes(curve: &[&PointSummary]) -> BTreeMap<u32, f64> {
+    let [only] = curve else {
+        return lines(curve, Metric::ServerMemoryBytes)
+            .into_iter()
+            .map(|(at, it)| (at, it.0))
+            .collect();
+    };
+    let growth = Metric::ServerMemoryBytesPerConnection;
+    only.trials.iter().filter_map(|it| Some((it.repetition, it.value(growth)?))).collect()
+}
+
+fn mean(values: impl IntoIterator<Item = f64>) -> Option<Estimate> {
+    Estimate::mean(&Vec::from_iter(values))
+}
+
+/// The costs of a run, in its order. A pool that was lost, or whose heartbeats were not all
+/// answered, is left out.
+pub fn idle_costs(run: &Run) -> Vec<IdleCost> {
+    let has_missed_beats = |point: &PointSummary| {
+        point.estimate(Metric::HeartbeatsPerS).is_some()
+            && [Overloaded, ClientBound]
+                .map(|it| point.share_with(Metric::ServerCpu, it))
+                .iter()
+                .sum::<f64>()
+                > 0.5
+    };
+    let points = run.summary.iter().filter(|point| {
+        point.is_idle()
+            && !point.is_control()
+            && point.is_usable(Metric::ServerCpu)
+            && !has_missed_beats(point)
+    });
+    let keys = keys_beside(run, Along::Pool);
+    let curves = group::in_order(points, |point| point.at.select(&keys));
+    let of_pool = Vec::from_iter(Param::all().filter(|key| key.describes_pool()));
+    let but_tls = Vec::from_iter(keys.iter().copied().filter(|key| *key != Param::Tls));
+    let pools = |curve: &[&PointSummary]| {
+        let sizes = curve.iter().filter_map(|it| it.at.get(Param::Connections).number());
+        let mut sizes = Vec::from_iter(sizes.map(|size| size as u64));
+        sizes.sort_unstable();
+        sizes
+    };
+    let has_tls = |curve: &[&PointSummary]| *curve[0].at.get(Param::Tls) == true.into();
+    let cost = |curve: &Vec<&PointSummary>| {
+        let (own, cpu) = (bytes(curve), lines(curve, Metric::ServerCpu));
+        let plain = curves.iter().filter(|it| has_tls(curve) && !has_tls(it)).find(|it| {
+            it[0].at.select(&but_tls) == curve[0].at.select(&but_tls) && pools(it) == pools(curve)
+        });
+        let plain = plain.map(|it| bytes(it)).unwrap_or_default();
+        IdleCost {
+            at: curve[0].at.without(&of_pool),
+            pools: pools(curve),
+            bytes: mean(own.values().copied()),
+            cpu_per_thousand: mean(cpu.values().map(|line| line.0 * 1000.0)),
+            background_cpu: mean(cpu.values().map(|line| line.1)),
+            tls_bytes: mean(own.iter().filter_map(|(at, bytes)| Some(bytes - plain.get(at)?))),
+        }
+    };
+    curves.iter().map(cost).collect()
+}

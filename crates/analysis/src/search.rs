@@ -1,0 +1,267 @@
+//! The search for the highest rate that keeps within a latency limit. It sends nothing itself.
+//!
+//! A closed loop first shows about how high the rate can be. Open loops then halve the range. One
+//! stall of the machine can fail a probe far below the true rate, so the lowest failure is tried
+//! again before it is believed.
+
+use std::time::Duration;
+
+use hotcold_experiment::measurement::{Capacity, Ceiling, Measurement};
+use hotcold_experiment::metric::Metric;
+use hotcold_experiment::parameter::Point;
+use hotcold_model::choice::Rate;
+use hotcold_model::wire::load::Load;
+
+use crate::verdict::{self, SATURATED, Verdict};
+
+/// The search ends when a rate that failed is within this factor of one that passed.
+const RESOLUTION: f64 = 1.02;
+
+/// The first open loop offers this share of the closed loop's throughput.
+const FIRST_SHARE: f64 = 0.75;
+
+/// Until a probe has failed, each offers this many times the last. Until one has passed, each offers
+/// that many times less.
+const STEP_UP: f64 = 1.2;
+const STEP_DOWN: f64 = 3.0;
+
+/// No rate is tried at which a probe would hold fewer requests than this, except the first.
+const FEWEST_REQUESTS: f64 = 30.0;
+
+/// The number of probes that a search usually takes, and the most.
+pub const USUAL_PROBES: u32 = 9;
+const MOST_PROBES: u64 = 30;
+
+/// From this share of the closed loop's throughput on, what limited that loop limits the search too.
+const NEAR_CLOSED_LOOP: f64 = 0.8;
+
+/// Requests queue in the server if they take this many times as long as at a low rate.
+const QUEUEING: f64 = 1.5;
+
+/// A load to try.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Probe {
+    /// Counts the probes of a search, from 0.
+    pub number: u64,
+    /// Missing for the closed loop.
+    pub rate_per_s: Option<f64>,
+}
+
+impl Probe {
+    /// The point's load at this probe's rate, with arrivals of its own.
+    pub fn applied_to(self, load: Load, point: &Point) -> Load {
+        // Each client adds its own number to the seed.
+        let seed = load.seed.wrapping_add(self.number << 32);
+        Load { rate: self.rate_per_s.zip(point.arrivals), seed, ..load }
+    }
+}
+
+struct Tried {
+    rate_per_s: f64,
+    measurement: Measurement,
+    is_repeat: bool,
+}
+
+/// A search under way.
+pub struct Search {
+    limit_us: f64,
+    quantile: f64,
+    lowest_per_s: f64,
+    probes: u64,
+    closed: Option<Measurement>,
+    passed: Option<Tried>,
+    /// The failures above `passed`, the lowest last.
+    failed: Vec<Tried>,
+    quickest_us: f64,
+}
+
+impl Search {
+    /// The search of a point, if it has one. Each probe lasts `duration`.
+    pub fn of(point: &Point, duration: Duration) -> Option<Self> {
+        Some(Self {
+            limit_us: point.latency_limit.filter(|_| point.rate == Some(Rate::Max))?.as_secs_f64()
+                * 1e6,
+            quantile: point.latency_percentile? / 100.0,
+            lowest_per_s: FEWEST_REQUESTS / duration.as_secs_f64(),
+            probes: 0,
+            closed: None,
+            passed: None,
+            failed: Vec::new(),
+            quickest_us: f64::INFINITY,
+        })
+    }
+
+    /// The next load to try, or `None` if the search is over.
+    pub fn next_probe(&self) -> Option<Probe> {
+        let rate_per_s = match &self.closed {
+            Some(closed) => Some(self.next_rate(closed)?),
+            None => None,
+        };
+        (self.probes < MOST_PROBES).then_some(Probe { number: self.probes, rate_per_s })
+    }
+
+    fn next_rate(&self, closed: &Measurement) -> Option<f64> {
+        match (self.passed.as_ref().map(|it| it.rate_per_s), self.failed.last()) {
+            (None, None) => Some(throughput(closed) * FIRST_SHARE).filter(|rate| *rate > 0.0),
+            (Some(passed), None) => Some(passed * STEP_UP),
+            (None, Some(failed)) => {
+                Some(failed.rate_per_s / STEP_DOWN).filter(|rate| *rate >= self.lowest_per_s)
+            }
+            (Some(passed), Some(failed)) if failed.rate_per_s > passed * RESOLUTION => {
+                Some((passed * failed.rate_per_s).sqrt())
+            }
+            (Some(_), Some(failed)) => (!failed.is_repeat).then_some(failed.rate_per_s),
+        }
+    }
+
+    /// Takes the result of the probe that [`Self::next_probe`] gave.
+    pub fn record(&mut self, measurement: Measurement) {
+        self.probes += 1;
+        let Some(rate_per_s) = measurement.offered_per_s else {
+            self.closed = Some(measurement);
+            return;
+        };
+        let median_us = measurement.metric(Metric::LatencyP50Us);
+        self.quickest_us = median_us.into_iter().fold(self.quickest_us, f64::min);
+        let is_repeat = self.failed.pop_if(|it| it.rate_per_s == rate_per_s).is_some();
+        let tried = Tried { rate_per_s, measurement, is_repeat };
+        match self.is_within_limit(&tried.measurement) {
+            true => self.passed = Some(tried),
+            false => self.failed.push(tried),
+        }
+    }
+
+    /// A request that failed or was never sent counts as over the limit.
+    fn is_within_limit(&self, measurement: &Measurement) -> bool {
+        let Some(tally) = measurement.tally.as_ref().filter(|it| it.completed > 0) else {
+            return false;
+        };
+        let quantile =
+            self.quantile * (tally.sent + tally.unsent) as f64 / tally.latency.count() as f64;
+        quantile <= 1.0
+            && tally.latency.quantile_us(quantile).is_some_and(|us| us <= self.limit_us)
+            && verdict::missed_rate(measurement).is_none()
+    }
+
+    fn ceiling(&self) -> Ceiling {
+        let is_client_bound = |it: &Measurement| Verdict::of(it).0 == Verdict::ClientBound;
+        let was_sent_late = |it: &Measurement| {
+            let lag_us = it.tally.as_ref().and_then(|it| it.send_lag.quantile_us(self.quantile));
+            lag_us > Some(self.limit_us / 2.0)
+        };
+        let found_per_s = self.passed.as_ref().map_or(0.0, |it| it.rate_per_s);
+        let closed =
+            self.closed.as_ref().filter(|it| found_per_s >= throughput(it) * NEAR_CLOSED_LOOP);
+        let has_room = |it: &Measurement| {
+            verdict::server_busy(it).is_none_or(|busy| busy < SATURATED)
+                && it
+                    .metric(Metric::LatencyP50Us)
+                    .is_some_and(|us| us < self.quickest_us * QUEUEING)
+        };
+        let failure = self.failed.last().map(|it| &it.measurement);
+        if failure.is_some_and(|it| is_client_bound(it) || was_sent_late(it))
+            || closed.is_some_and(is_client_bound)
+        {
+            Ceiling::Client
+        } else if closed.is_some_and(has_room) {
+            Ceiling::HotSlots
+        } else {
+            Ceiling::Server
+        }
+    }
+
+    /// The probe at the rate that was found, or else the slowest. `None` if nothing was measured.
+    pub fn finish(mut self) -> Option<Measurement> {
+        let (is_met, ceiling) = (self.passed.is_some(), self.ceiling());
+        let Some(Tried { rate_per_s, measurement, .. }) = self.passed.or(self.failed.pop()) else {
+            return self.closed;
+        };
+        Some(Measurement {
+            capacity: Some(Capacity { rate_per_s, is_met, ceiling }),
+            ..measurement
+        })
+    }
+}
+
+fn throughput(measurement: &Measurement) -> f64 {
+    measurement.metric(Metric::RequestsPerS).unwrap_or(0.0)
+}
+
+#[cfg(test)]
+mod tests {
+    use hotcold_model::wire::counts::Tally;
+    use proptest::prelude::*;
+
+    use super::*;
+
+    /// A second of load on a server that can answer 1,000 requests in it.
+    fn probe(rate_per_s: Option<f64>, latency_us: u64, lag_us: u64) -> Measurement {
+        let sent = rate_per_s.unwrap_or(1000.0).ceil() as u64;
+        let mut tally = Tally {
+            window_ns: 1_000_000_000,
+            sent,
+            completed: sent,
+            replies: sent,
+            ..Tally::default()
+        };
+        (0..sent).for_each(|_| tally.latency.record(latency_us * 1000));
+        tally.latency_max_ns = latency_us * 1000;
+        tally.send_lag.record(lag_us * 1000);
+        Measurement { tally: Some(tally), offered_per_s: rate_per_s, ..Measurement::default() }
+    }
+
+    fn search(mut server: impl FnMut(Probe) -> Measurement) -> (Capacity, Verdict) {
+        let point = Point {
+            rate: Some(Rate::Max),
+            latency_limit: Some(Duration::from_millis(1)),
+            ..Point::default()
+        };
+        let mut search = Search::of(&point, Duration::from_secs(1)).unwrap();
+        while let Some(next) = search.next_probe() {
+            search.record(server(next));
+        }
+        let found = search.finish().unwrap();
+        (found.capacity.unwrap(), Verdict::of(&found).0)
+    }
+
+    fn with_knee(knee: f64, Probe { rate_per_s, .. }: Probe) -> Measurement {
+        probe(rate_per_s, if rate_per_s.is_some_and(|it| it <= knee) { 100 } else { 5000 }, 1)
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: proptest::test_runner::RngSeed::Fixed(1), ..Default::default() })]
+
+        #[test]
+        fn the_knee_is_found_though_any_one_probe_stalls(knee in 300.0..1500.0, stalled in 0..6u64) {
+            let (found, verdict) = search(|it| with_knee(if it.number == stalled { 0.0 } else { knee }, it));
+            prop_assert!(found.is_met && (knee / RESOLUTION..=knee).contains(&found.rate_per_s), "{:?}", found);
+            prop_assert_eq!(verdict, Verdict::Ok);
+        }
+    }
+
+    #[test]
+    fn a_search_says_what_stopped_it() {
+        let (found, verdict) = search(|it| with_knee(0.0, it));
+        assert_eq!((found.is_met, verdict), (false, Verdict::Overloaded));
+        let is_high = |it: Probe| it.rate_per_s > Some(500.0);
+        let late = |it: Probe| {
+            if is_high(it) { probe(it.rate_per_s, 5000, 900) } else { with_knee(500.0, it) }
+        };
+        assert_eq!(search(late).1, Verdict::ClientBound);
+        let far =
+            |it: Probe| if it.number == 0 { probe(None, 100, 0) } else { with_knee(950.0, it) };
+        assert_eq!(search(far).1, Verdict::LatencyBound);
+    }
+
+    #[test]
+    fn quick_errors_are_over_the_limit() {
+        let (found, _) = search(|it| {
+            let mut measurement = with_knee(2000.0, it);
+            let tally = measurement.tally.as_mut().unwrap();
+            let errors = if it.rate_per_s > Some(500.0) { tally.sent / 50 } else { 0 };
+            (tally.sent, tally.failed[3]) = (tally.sent + errors, errors);
+            measurement
+        });
+        assert!((490.0..=500.0).contains(&found.rate_per_s), "{found:?}");
+    }
+}

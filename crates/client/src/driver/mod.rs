@@ -1,0 +1,360 @@
+//! The loop that runs every load. It sends what the schedule says is due, reads the replies, and
+//! records each result in the ledger.
+
+mod broadcast;
+mod heartbeat;
+pub mod http;
+pub mod websocket;
+
+use std::io::{self, ErrorKind};
+use std::ops::Range;
+
+use hotcold_model::wire::counts::Failure;
+use hotcold_model::{Context, Problem};
+use hotcold_sys::clock::now_ns;
+use hotcold_sys::limits;
+
+use self::broadcast::Copies;
+use crate::heartbeats::Heartbeats;
+use crate::ledger::{Ledger, RequestEnd, Ticket};
+use crate::pool::Pool;
+use crate::protocol::http::{Heads, Reader, Reply};
+use crate::protocol::requests::Requests;
+use crate::schedule::{Schedule, Turn};
+
+/// Exchanges that each hot slot completes before a window may open.
+const SETTLING_EXCHANGES: u32 = 4;
+
+/// The most reads for one event, so that an endless reply cannot starve other connections.
+const READS_PER_EVENT: usize = 8;
+
+/// A step of the event loop that ends this much later than expected counts as a stall.
+const STALL_NS: u64 = 20_000_000;
+
+/// The state of a load that lasts from one slice to the next.
+pub struct Job {
+    pub schedule: Schedule,
+    pub ledger: Ledger,
+    pub requests: Requests,
+    pub heartbeats: Option<Heartbeats>,
+    /// What a heartbeat sends.
+    pub proof: Requests,
+    pub is_broadcast: bool,
+    /// Whether each broadcast's message says which request it is.
+    pub is_stamped: bool,
+    pub heads: Heads,
+    pub pipeline: u32,
+    pub requests_per_connection: Option<u32>,
+    /// How many requests each slot has sent since it last replaced a connection. With a count for
+    /// each connection, rotation would spread the requests over the pool and delay every
+    /// replacement.
+    pub used: Vec<u32>,
+}
+
+#[derive(Default)]
+struct Slot {
+    connection: Option<u32>,
+    /// Requests without a reply yet.
+    waiting: u32,
+    unsent: Range<usize>,
+    ticket: Ticket,
+    reader: Reader,
+    exchanges: u32,
+    /// Whether the connection is new and no byte has been written to it yet.
+    connecting: bool,
+    /// Whether the last of the requests asked the server to close.
+    closing: bool,
+}
+
+/// A job under way: one slice, or one verification of the pool.
+pub struct Driver {
+    pub job: Job,
+    /// The hot slots, and after them those for heartbeats.
+    slots: Vec<Slot>,
+    hot: u32,
+    /// The free slots for heartbeats.
+    spare: Vec<u32>,
+    /// Under broadcast, one for each hot slot.
+    copies: Vec<Copies>,
+    timeout_ns: u64,
+    /// Slots whose connect failed. They wait for the next tick, so that a dead server does not
+    /// cause a busy loop.
+    resting: Vec<u32>,
+    /// Slots that found a local listener's queue full, and try again after each wait.
+    queued: Vec<u32>,
+    pub in_flight: usize,
+    pub unsettled: usize,
+    pub exchanges: u64,
+    /// How long the latest exchange took.
+    pub latest_ns: u64,
+    /// Exchanges in which the server announced a close that the client had not asked for.
+    pub closed_by_server: u64,
+    /// Whether a connect has failed or a request has timed out.
+    pub server_unresponsive: bool,
+    pub has_timeouts: bool,
+    /// When the client last went on after a long stall of its own. Timeouts count from then, since
+    /// the server is not to blame for the stall.
+    resumed_ns: u64,
+    /// The first exchange that got no whole reply, and the system's error if there was one.
+    pub first_loss: Option<(RequestEnd, Option<io::Error>)>,
+}
+
+impl Driver {
+    pub fn start(mut job: Job, pool: &mut Pool, timeout_ns: u64) -> Self {
+        let hot = job.schedule.slots();
+        let mut slots = Vec::from_iter((0..hot).map(|_| Slot::default()));
+        if let Some(heartbeats) = &mut job.heartbeats {
+            // No heartbeat may take a hot connection, even before its first request.
+            for (number, index) in (0..).zip(job.schedule.hot_connections()) {
+                slots[number as usize].connection = Some(index);
+                pool.connections[index as usize].slot = Some(number);
+            }
+            let spare = pool.connections.len().min(heartbeat::MAX_IN_FLIGHT);
+            slots.resize_with(hot + spare, Slot::default);
+            heartbeats.resume(now_ns());
+        }
+        job.schedule.resume(now_ns());
+        job.ledger.window.skip_silence(now_ns());
+        Self {
+            copies: vec![Copies::default(); if job.is_broadcast { hot } else { 0 }],
+            job,
+            spare: (hot as u32..slots.len() as u32).rev().collect(),
+            slots,
+            hot: hot as u32,
+            timeout_ns,
+            resting: Vec::with_capacity(hot),
+            queued: Vec::new(),
+            in_flight: 0,
+            unsettled: hot,
+            exchanges: 0,
+            latest_ns: 0,
+            closed_by_server: 0,
+            server_unresponsive: false,
+            has_timeouts: false,
+            resumed_ns: 0,
+            first_loss: None,
+        }
+    }
+
+    /// Abandons the requests that are still in flight, and lets every connection go cold.
+    pub fn finish(mut self, pool: &mut Pool) -> Job {
+        for slot in 0..self.slots.len() as u32 {
+            self.abandon(pool, slot, RequestEnd::Unfinished, None);
+            if let Some(index) = self.slots[slot as usize].connection {
+                pool.connections[index as usize].slot = None;
+            }
+        }
+        let opened_ns = self.job.ledger.window.span().start;
+        let unsent = self.job.schedule.discard_backlog(opened_ns);
+        let missed = self.job.heartbeats.as_ref().map_or(0, |it| it.backlog(opened_ns));
+        self.job.ledger.note_heartbeats_due(missed);
+        self.job.ledger.settle_up(unsent);
+        self.job
+    }
+
+    pub fn is_drained(&self) -> bool {
+        self.in_flight == 0 && self.job.schedule.is_spent() && self.next_heartbeat_ns().is_none()
+    }
+
+    /// Ends the slice. Only what was due before this moment may still be sent.
+    pub fn stop_at(&mut self, until_ns: u64) {
+        self.job.schedule.stop_at(until_ns);
+        self.job.heartbeats.iter_mut().for_each(|it| it.stop_at(until_ns));
+    }
+
+    /// When the next request or heartbeat can be sent.
+    #[inline]
+    pub fn next_due_ns(&self) -> u64 {
+        let dues = [self.job.schedule.next_due_ns(), self.next_heartbeat_ns()];
+        dues.into_iter().flatten().min().unwrap_or(u64::MAX)
+    }
+
+    fn requests_of(&self, number: u32) -> &Requests {
+        if number < self.hot { &self.job.requests } else { &self.job.proof }
+    }
+
+    /// Records a stall of the client if it is now much later than expected, and moves the
+    /// expectation on.
+    #[inline]
+    pub fn expect(&mut self, expected_ns: &mut u64, now_ns: u64) {
+        let late_ns = now_ns.saturating_sub(std::mem::replace(expected_ns, now_ns));
+        if late_ns > STALL_NS {
+            self.job.ledger.note_stall(late_ns, now_ns);
+            if late_ns > self.timeout_ns / 2 {
+                self.resumed_ns = now_ns;
+            }
+        }
+    }
+
+    /// Times out what is overdue, and wakes the resting slots.
+    pub fn tick(&mut self, pool: &mut Pool, now_ns: u64) {
+        for slot in self.resting.drain(..) {
+            self.job.schedule.release(slot, now_ns, false);
+        }
+        for slot in 0..self.slots.len() as u32 {
+            let since_ns = self.slots[slot as usize].ticket.sent_ns.max(self.resumed_ns);
+            if now_ns.saturating_sub(since_ns) >= self.timeout_ns {
+                self.abandon(pool, slot, RequestEnd::TimedOut, None);
+            }
+        }
+    }
+
+    /// Tries the queued connects again.
+    pub fn retry(&mut self, pool: &mut Pool) -> Result<(), Problem> {
+        std::mem::take(&mut self.queued).into_iter().try_for_each(|slot| self.write(pool, slot))
+    }
+
+    /// Sends every request that is due. `moment_ns` is the current time, which the caller has just
+    /// read.
+    #[inline]
+    pub fn dispatch(&mut self, pool: &mut Pool, mut moment_ns: u64) -> Result<(), Problem> {
+        // The loop is bounded, because a send that fails at once frees its slot again.
+        let has_heartbeats = self.job.heartbeats.is_some();
+        for _ in 0..self.hot {
+            let is_busy = |it: u32| has_heartbeats && pool.connections[it as usize].slot.is_some();
+            let Some(turn) = self.job.schedule.next(moment_ns, is_busy) else { break };
+            self.begin(pool, &turn, moment_ns);
+            self.write(pool, turn.slot)?;
+            if !self.job.schedule.has_free_slot() {
+                break;
+            }
+            moment_ns = now_ns();
+        }
+        if has_heartbeats { self.send_heartbeats(pool) } else { Ok(()) }
+    }
+
+    fn begin(&mut self, pool: &mut Pool, turn: &Turn, now_ns: u64) {
+        let slot = &mut self.slots[turn.slot as usize];
+        if let Some(previous) = slot.connection.replace(turn.connection) {
+            pool.connections[previous as usize].slot = None;
+        }
+        let connection = &mut pool.connections[turn.connection as usize];
+        connection.slot = Some(turn.slot);
+        let used = &mut self.job.used[turn.slot as usize];
+        let allowed = self.job.requests_per_connection.map(|limit| limit - *used);
+        slot.waiting = allowed.map_or(self.job.pipeline, |allowed| allowed.min(self.job.pipeline));
+        slot.closing = allowed == Some(slot.waiting);
+        slot.unsent = self.job.requests.batch(slot.waiting, slot.closing);
+        slot.connecting = connection.stream.is_none();
+        slot.ticket = self.job.ledger.begin(turn, slot.waiting, slot.connecting, now_ns);
+        *used = if slot.closing { 0 } else { used.wrapping_add(slot.waiting) };
+        self.in_flight += 1;
+    }
+
+    /// Connects if necessary, and writes at once. The poller watches for writability only after a
+    /// write has stalled.
+    fn write(&mut self, pool: &mut Pool, number: u32) -> Result<(), Problem> {
+        let Slot { connection, waiting, ref unsent, .. } = self.slots[number as usize];
+        let unsent = unsent.clone();
+        let Some(index) = connection.filter(|_| waiting > 0 && !unsent.is_empty()) else {
+            return Ok(());
+        };
+        if (number as usize) < self.copies.len() {
+            self.begin_broadcast(pool, number);
+        }
+        let sent = match pool.send(index, self.requests_of(number), unsent) {
+            Some(sent) => sent,
+            None => match pool.connect(index) {
+                Ok(()) => return self.write(pool, number),
+                Err(error) if error.kind() == ErrorKind::WouldBlock => {
+                    self.queued.push(number);
+                    return Ok(());
+                }
+                Err(error) => Err(limits::blame_client(error)?),
+            },
+        };
+        let slot = &mut self.slots[number as usize];
+        match sent {
+            Ok(count) => (slot.unsent.start, slot.connecting) = (slot.unsent.start + count, false),
+            Err(error) if error.kind() == ErrorKind::WouldBlock => {}
+            Err(error) => {
+                self.break_off(pool, number, Some(error));
+                return Ok(());
+            }
+        }
+        pool.watch_output(index, !slot.unsent.is_empty()).cannot("watch a connection")
+    }
+
+    #[inline]
+    fn answered(&mut self, pool: &mut Pool, number: u32, reply: Reply, now_ns: u64) {
+        let slot = &mut self.slots[number as usize];
+        let waited_ns = now_ns - slot.ticket.sent_ns.max(self.resumed_ns);
+        let outcome = match reply.good {
+            _ if waited_ns > self.timeout_ns => RequestEnd::TimedOut,
+            true => RequestEnd::Completed(reply.bytes),
+            false => RequestEnd::Failed(Failure::Status),
+        };
+        if number >= self.hot {
+            return self.end_heartbeat(pool, number, outcome, !reply.last, now_ns);
+        }
+        self.job.ledger.end(number, &slot.ticket, outcome, now_ns);
+        pool.good_replies += u64::from(reply.good);
+        self.closed_by_server += u64::from(reply.last && !slot.closing);
+        slot.waiting -= 1;
+        if slot.waiting == 0 {
+            // A reply to a partly sent request leaves the connection unusable.
+            let stays_open = !reply.last && !slot.closing && slot.unsent.is_empty();
+            self.end_exchange(pool, number, stays_open, now_ns);
+            self.job.schedule.release(number, now_ns, stays_open);
+        } else if reply.last {
+            self.break_off(pool, number, None);
+        }
+    }
+
+    /// Handles the loss of a slot's connection, with or without requests in flight.
+    fn break_off(&mut self, pool: &mut Pool, number: u32, error: Option<io::Error>) {
+        let slot = &self.slots[number as usize];
+        if let (0, Some(index)) = (slot.waiting, slot.connection) {
+            pool.close(index);
+            return self.job.schedule.hold(number);
+        }
+        let cause = if slot.connecting { Failure::Connect } else { Failure::Closed };
+        self.abandon(pool, number, RequestEnd::Failed(cause), error);
+    }
+
+    /// Ends the slot's requests, if it has any, without their replies.
+    fn abandon(
+        &mut self,
+        pool: &mut Pool,
+        number: u32,
+        outcome: RequestEnd,
+        error: Option<io::Error>,
+    ) {
+        let slot = &mut self.slots[number as usize];
+        if slot.waiting == 0 {
+            return;
+        }
+        let now_ns = now_ns();
+        if number >= self.hot {
+            return self.end_heartbeat(pool, number, outcome, false, now_ns);
+        }
+        for _ in 0..std::mem::take(&mut slot.waiting) {
+            self.job.ledger.end(number, &slot.ticket, outcome, now_ns);
+        }
+        slot.reader = Reader::default();
+        self.server_unresponsive |=
+            matches!(outcome, RequestEnd::TimedOut | RequestEnd::Failed(Failure::Connect));
+        self.has_timeouts |= matches!(outcome, RequestEnd::TimedOut);
+        self.first_loss.get_or_insert((outcome, error));
+        self.queued.retain(|queued| *queued != number);
+        self.end_exchange(pool, number, false, now_ns);
+        match outcome {
+            RequestEnd::Failed(Failure::Connect) => self.resting.push(number),
+            _ => self.job.schedule.release(number, now_ns, false),
+        }
+    }
+
+    fn end_exchange(&mut self, pool: &mut Pool, number: u32, stays_open: bool, now_ns: u64) {
+        let slot = &mut self.slots[number as usize];
+        slot.exchanges = slot.exchanges.saturating_add(1);
+        self.unsettled -= usize::from(slot.exchanges == SETTLING_EXCHANGES);
+        (self.exchanges, self.latest_ns) = (self.exchanges + 1, now_ns - slot.ticket.sent_ns);
+        self.in_flight -= 1;
+        if let Some(index) = slot.connection {
+            pool.connections[index as usize].idle_since_ns = now_ns;
+            if !stays_open {
+                pool.close(index);
+            }
+        }
+    }
+}

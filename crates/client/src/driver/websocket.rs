@@ -1,0 +1,106 @@
+//! Handles an event on a WebSocket. Hot or cold, it can get pings, pushes and copies at any time.
+
+use std::io::{self, ErrorKind};
+
+use hotcold_model::websocket::Opcode;
+use hotcold_model::wire::counts::Failure;
+use hotcold_model::{Context, Problem};
+use hotcold_sys::clock::now_ns;
+
+use super::{Driver, READS_PER_EVENT};
+use crate::ledger::RequestEnd;
+use crate::pool::Pool;
+use crate::protocol::http::Reply;
+use crate::protocol::websocket::Arrival;
+
+pub fn ready(
+    pool: &mut Pool,
+    mut driver: Option<&mut Driver>,
+    index: u32,
+    hangup: bool,
+    buffer: &mut [u8],
+) -> Result<(), Problem> {
+    let mut is_drained = Ok(false);
+    for _ in 0..READS_PER_EVENT {
+        is_drained = read_once(pool, driver.as_deref_mut(), index, hangup, buffer);
+        if !matches!(is_drained, Ok(false)) {
+            break;
+        }
+    }
+    let holder = driver.zip(pool.connections[index as usize].slot);
+    match (is_drained, holder) {
+        (Ok(is_drained), holder) => {
+            // An upgrade may just have ended.
+            holder.map_or(Ok(()), |(driver, number)| driver.write(pool, number))?;
+            pool.watch_layers(index, is_drained).cannot("watch a connection")?
+        }
+        (Err(error), Some((driver, number))) => driver.fail(pool, number, error),
+        (Err(error), None) => {
+            let is_malformed = error.is_some_and(|it| it.kind() == ErrorKind::InvalidData);
+            pool.report.cold_malformed += u64::from(is_malformed && pool.holds_cold);
+            pool.drop_cold(index, now_ns())
+        }
+    }
+    Ok(())
+}
+
+/// Returns whether the connection has no more input. It fails without an error at the end of input.
+fn read_once(
+    pool: &mut Pool,
+    mut driver: Option<&mut Driver>,
+    index: u32,
+    hangup: bool,
+    buffer: &mut [u8],
+) -> Result<bool, Option<io::Error>> {
+    let received = match pool.receive(index, buffer) {
+        Err(error) if error.kind() == ErrorKind::WouldBlock => return Ok(true),
+        received => received?,
+    };
+    let (mut input, now_ns) = (&buffer[..received.count], now_ns());
+    while let Some(arrival) = pool.read_arrival(index, &mut input)? {
+        let is_taken = driver.as_mut().is_some_and(|it| it.take(pool, index, arrival, now_ns));
+        if !is_taken && !matches!(arrival, Arrival::Pong) {
+            *pool.report.pushed.get_or_insert(0) += 1;
+        }
+    }
+    // The last reply of a connection that was to be replaced has closed it.
+    match pool.connections[index as usize].stream {
+        Some(_) if received.has_ended => Err(None),
+        Some(_) => Ok(!received.is_full && !hangup),
+        None => Ok(true),
+    }
+}
+
+impl Driver {
+    /// Returns whether a request was waiting for this.
+    fn take(&mut self, pool: &mut Pool, index: u32, arrival: Arrival, now_ns: u64) -> bool {
+        let reply = |bytes| Reply { good: true, last: false, bytes };
+        let is_waiting = |number: &u32| {
+            let slot = &self.slots[*number as usize];
+            slot.waiting > 0 && slot.unsent.is_empty()
+        };
+        let number = pool.connections[index as usize].slot.filter(is_waiting);
+        let wants_pong = number.map(|it| self.requests_of(it).opcode == Some(Opcode::Ping));
+        match (arrival, number.zip(wants_pong)) {
+            (Arrival::Reply(bytes, stamp), _) if !self.copies.is_empty() => {
+                return self.take_copy(pool, index, (reply(bytes), stamp), now_ns);
+            }
+            (Arrival::Reply(bytes, _), Some((number, false))) => {
+                self.answered(pool, number, reply(bytes), now_ns)
+            }
+            (Arrival::Pong, Some((number, true))) => self.answered(pool, number, reply(0), now_ns),
+            _ => return false,
+        }
+        true
+    }
+
+    fn fail(&mut self, pool: &mut Pool, number: u32, error: Option<io::Error>) {
+        let slot = &self.slots[number as usize];
+        let is_malformed = error.as_ref().is_some_and(|it| it.kind() == ErrorKind::InvalidData);
+        if is_malformed && slot.waiting > 0 && !slot.connecting {
+            self.abandon(pool, number, RequestEnd::Failed(Failure::Malformed), error)
+        } else {
+            self.break_off(pool, number, error)
+        }
+    }
+}

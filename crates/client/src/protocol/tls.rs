@@ -1,0 +1,193 @@
+//! TLS on rustls: whom to trust, and what went wrong in a user's words.
+
+use std::io::{self, ErrorKind, Read};
+use std::sync::Arc;
+
+use hotcold_model::wire::protocol::{Negotiated, TlsSpec, Trust};
+use hotcold_model::{Context, Problem};
+use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
+use rustls::client::{Resumption, WebPkiServerVerifier, verify_server_name};
+use rustls::crypto::{self, WebPkiSupportedAlgorithms};
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
+use rustls::{
+    CertificateError, ClientConfig, ClientConnection, DigitallySignedStruct, Error, RootCertStore,
+    SignatureScheme,
+};
+
+use super::Received;
+
+pub struct TlsClient {
+    config: Arc<ClientConfig>,
+    name: ServerName<'static>,
+}
+
+impl TlsClient {
+    pub fn new(spec: &TlsSpec) -> Result<Self, Problem> {
+        #[allow(
+            deprecated,
+            reason = "aws-lc adds post-quantum key exchange, and minutes to a build"
+        )]
+        let provider = Arc::new(crypto::ring::default_provider());
+        let (roots, listed) = match &spec.trust {
+            Trust::Anyone => (None, Vec::new()),
+            Trust::System => (Some(rustls_native_certs::load_native_certs().certs), Vec::new()),
+            Trust::Only(pem) => {
+                let listed =
+                    Result::<Vec<_>, _>::from_iter(CertificateDer::pem_slice_iter(pem.as_bytes()))
+                        .cannot_with_remedy(
+                            "read the certificates to trust",
+                            "give `--ca` a PEM file",
+                        )?;
+                (Some(listed.clone()), listed)
+            }
+        };
+        let chains = |roots: Vec<CertificateDer<'static>>| {
+            let mut store = RootCertStore::empty();
+            store.add_parsable_certificates(roots);
+            let verifier =
+                WebPkiServerVerifier::builder_with_provider(store.into(), provider.clone());
+            verifier.build().map_err(|_| {
+                Problem::new(
+                    "there is no certificate to trust",
+                    "give `--ca` a PEM file that holds one",
+                )
+            })
+        };
+        let algorithms = provider.signature_verification_algorithms;
+        let verifier = Verifier { chains: roots.map(chains).transpose()?, listed, algorithms };
+        let mut config = ClientConfig::builder_with_provider(provider)
+            .with_safe_default_protocol_versions()
+            .cannot("set up TLS")?
+            .dangerous()
+            .with_custom_certificate_verifier(Arc::new(verifier))
+            .with_no_client_auth();
+        // Each connection stands for another user, so none resumes the session of an earlier one.
+        config.resumption = Resumption::disabled();
+        config.alpn_protocols = vec![b"http/1.1".into()];
+        let name = ServerName::try_from(spec.name.clone())
+            .cannot_with_remedy(format!("use `{}` as a name in TLS", spec.name), "check the URL")?;
+        Ok(Self { config: config.into(), name })
+    }
+
+    pub fn connect(&self) -> io::Result<Box<ClientConnection>> {
+        let mut session =
+            ClientConnection::new(self.config.clone(), self.name.clone()).map_err(explained)?;
+        // A connection has one batch in flight at most, and takes it whole.
+        session.set_buffer_limit(None);
+        Ok(session.into())
+    }
+}
+
+/// Takes the bytes of one read, and puts what they hold into `plain`, which has room for it.
+pub fn decrypt(
+    session: &mut ClientConnection,
+    mut input: &[u8],
+    plain: &mut [u8],
+) -> io::Result<Received> {
+    let mut received = Received { count: 0, is_full: false, has_ended: input.is_empty() };
+    while !input.is_empty() && !received.has_ended {
+        session.read_tls(&mut input)?;
+        let state = session.process_new_packets().map_err(explained)?;
+        let end = received.count + state.plaintext_bytes_to_read();
+        session.reader().read_exact(&mut plain[received.count..end])?;
+        (received.count, received.has_ended) = (end, state.peer_has_closed());
+    }
+    Ok(received)
+}
+
+pub fn negotiated(session: &ClientConnection) -> Option<Negotiated> {
+    Some(Negotiated {
+        version: session.protocol_version()?.as_str()?.replace('_', "."),
+        cipher: session.negotiated_cipher_suite()?.suite().as_str()?.into(),
+    })
+}
+
+fn explained(error: Error) -> io::Error {
+    use CertificateError::{BadSignature, Expired, ExpiredContext, UnknownIssuer};
+    let trust =
+        "name its issuer's certificate with `--ca FILE`, or skip the check with `--insecure`";
+    let untrusted = "the server's certificate is not signed by a trusted issuer";
+    let problem = match &error {
+        Error::InvalidCertificate(UnknownIssuer | BadSignature) => Problem::new(untrusted, trust),
+        _ if is_authority(&error) => Problem::new(untrusted, trust),
+        Error::InvalidCertificate(Expired | ExpiredContext { .. }) => Problem::new(
+            "the server's certificate has expired",
+            "renew it, or skip the check with `--insecure`",
+        ),
+        Error::InvalidCertificate(why) => Problem::new(
+            format!("the server's certificate is not valid: {why}"),
+            "use a name that it is for, or skip the check with `--insecure`",
+        ),
+        Error::InvalidMessage(_) => Problem::new(
+            "the server's answer is not TLS",
+            "if this is a plain port, use http:// or ws://, or `tls = false`",
+        ),
+        _ => {
+            Problem::new(format!("TLS failed: {error}"), "check that the server has TLS 1.2 or 1.3")
+        }
+    };
+    io::Error::new(ErrorKind::InvalidData, problem)
+}
+
+/// Whether a certificate was refused only because it is an authority's. Its dates have passed.
+fn is_authority(error: &Error) -> bool {
+    let Error::InvalidCertificate(CertificateError::Other(other)) = error else { return false };
+    matches!(other.0.downcast_ref(), Some(webpki::Error::CaUsedAsEndEntity))
+}
+
+#[derive(Debug)]
+struct Verifier {
+    /// Missing if any certificate will do.
+    chains: Option<Arc<WebPkiServerVerifier>>,
+    /// The certificates that the user named.
+    listed: Vec<CertificateDer<'static>>,
+    algorithms: WebPkiSupportedAlgorithms,
+}
+
+impl ServerCertVerifier for Verifier {
+    fn verify_server_cert(
+        &self,
+        certificate: &CertificateDer<'_>,
+        intermediates: &[CertificateDer<'_>],
+        name: &ServerName<'_>,
+        ocsp: &[u8],
+        now: UnixTime,
+    ) -> Result<ServerCertVerified, Error> {
+        let Some(chains) = &self.chains else { return Ok(ServerCertVerified::assertion()) };
+        match chains.verify_server_cert(certificate, intermediates, name, ocsp, now) {
+            // `openssl req -x509` marks its self-signed certificates as authorities.
+            Err(error) if is_authority(&error) && self.listed.contains(certificate) => {
+                verify_server_name(&certificate.try_into()?, name)
+                    .map(|()| ServerCertVerified::assertion())
+            }
+            verdict => verdict,
+        }
+    }
+
+    fn verify_tls12_signature(
+        &self,
+        message: &[u8],
+        certificate: &CertificateDer<'_>,
+        signature: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, Error> {
+        self.chains.as_ref().map_or(Ok(HandshakeSignatureValid::assertion()), |chains| {
+            chains.verify_tls12_signature(message, certificate, signature)
+        })
+    }
+
+    fn verify_tls13_signature(
+        &self,
+        message: &[u8],
+        certificate: &CertificateDer<'_>,
+        signature: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, Error> {
+        self.chains.as_ref().map_or(Ok(HandshakeSignatureValid::assertion()), |chains| {
+            chains.verify_tls13_signature(message, certificate, signature)
+        })
+    }
+
+    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
+        self.algorithms.supported_schemes()
+    }
+}

@@ -1,0 +1,95 @@
+//! Refuses combinations of protocol, heartbeats, skew and search that cannot work.
+
+use std::time::Duration;
+
+use hotcold_model::Problem;
+use hotcold_model::catalogue::{GeneratorKind, ServerKind};
+use hotcold_model::choice::{Delivery, Protocol, Rate, Rotation};
+use hotcold_model::websocket::MAX_BROADCAST_BYTES;
+use hotcold_model::wire::protocol::STAMP_BYTES;
+
+use super::workers::Refusal;
+use crate::parameter::{MAX_RESPONSE_BYTES, Param, Point};
+
+/// Each broadcast in flight keeps a bit for each connection.
+const MAX_BROADCASTERS: u32 = 1024;
+
+const APART: &str = "or put the two in separate [[case]] tables";
+
+/// Returns the first of these refusals whose condition holds.
+macro_rules! refuse_if {
+    ($($condition:expr => $key:ident, $cause:literal, $remedy:literal;)+) => {
+        $(if $condition {
+            return Err((Param::$key, Problem::new(format!($cause), format!($remedy))));
+        })+
+    };
+}
+
+/// Checks what a point asks of its client. `timeout` is that of a request.
+pub fn check(point: &Point, timeout: Duration) -> Result<(), Refusal> {
+    let (is_search, bytes) = (point.rate == Some(Rate::Max), point.message_bytes());
+    let batch_bytes = u64::from(point.pipeline) * u64::from(bytes);
+    refuse_if! {
+        point.connections() == 0 => Cold, "the pool has no connection", "raise `cold` or `hot`";
+        point.hot_count() == 0 && point.rate.is_some() =>
+            Rate, "with nothing hot, no connection can send at a rate", "raise `hot`, {APART}";
+        point.skew > 0.0 && point.rotation == Rotation::Never =>
+            Skew, "`skew` picks the next connection, but there is no rotation", "change `rotation`";
+        is_search && point.latency_limit.is_none() =>
+            Rate, "the search for the highest rate needs a limit", "set `latency_limit`, as in \"10ms\"";
+        is_search && point.latency_limit >= Some(timeout) =>
+            LatencyLimit, "requests would time out within this limit", "lower it, or raise `timeout`";
+        point.protocol == Protocol::WebSocket && batch_bytes > MAX_RESPONSE_BYTES.into() =>
+            Pipeline, "a pipeline of these messages is over 64 MiB, which is the limit", "lower it";
+    }
+    if point.delivery() != Some(Delivery::Broadcast) {
+        return Ok(());
+    }
+    refuse_if! {
+        point.clients() > 1 || point.server_workers > 1 =>
+            Delivery, "a broadcast needs one server worker and one client", "use one of each, with a pool that fits them";
+        point.pipeline > 1 => Pipeline, "broadcasts cannot be pipelined", "raise `hot` instead";
+        point.requests_per_connection.is_some() =>
+            RequestsPerConnection, "a broadcast needs all connections to stay open", "leave it \"unlimited\"";
+        point.hot_count() > MAX_BROADCASTERS => Hot, "at most 1,024 connections can broadcast at once", "lower `hot`";
+        point.message.is_some() && point.hot_count() > 1 =>
+            Message, "the copies of several senders' own `message` cannot be told apart", "set `hot` to 1";
+        point.message.is_none() && !(STAMP_BYTES..=MAX_BROADCAST_BYTES).contains(&bytes) =>
+            MessageBytes, "a broadcast message has from {STAMP_BYTES} bytes to 64 KiB", "change its size";
+    }
+    Ok(())
+}
+
+/// Checks what a point asks of its server.
+pub fn check_server(point: &Point, server: &ServerKind) -> Result<(), Refusal> {
+    let (name, is_websocket) = (&server.name, point.protocol == Protocol::WebSocket);
+    let is_own = !(server.built_in || server.serves_file || server.is_runtime);
+    refuse_if! {
+        point.tls && !server.tls && is_own =>
+            Tls, "{name} is not given a certificate", "put {{certificate}} and {{key}} in its command";
+        point.tls && !server.tls =>
+            Tls, "{name} has no TLS", "use a real server or a runtime, {APART}";
+        is_websocket && !server.websocket =>
+            Protocol, "{name} does not speak WebSocket", "use a built-in backend or a runtime, {APART}";
+        server.built_in && point.threads() > 1 && point.delivery() == Some(Delivery::Broadcast) =>
+            Delivery, "{name} broadcasts only with one thread", "leave `server_threads` at 1";
+    }
+    Ok(())
+}
+
+/// Refuses what only hotcold's own client can do.
+pub(super) fn check_generator(point: &Point, generator: &GeneratorKind) -> Result<(), Refusal> {
+    let own_only = [
+        (Param::Hot, point.hot_count() == 0),
+        (Param::Heartbeat, point.heartbeat.is_some()),
+        (Param::Skew, point.skew > 0.0),
+        (Param::Protocol, point.protocol == Protocol::WebSocket),
+        (Param::Headers, point.headers.is_some()),
+        (Param::Tls, point.tls),
+        (Param::Rate, point.rate == Some(Rate::Max)),
+    ];
+    own_only.into_iter().find(|it| it.1 && generator.external).map_or(Ok(()), |(key, _)| {
+        let cause = format!("{} cannot follow this `{key}`", generator.name);
+        Err((key, Problem::new(cause, format!("use hotcold's own client, {APART}"))))
+    })
+}

@@ -1,0 +1,37 @@
+//! A self-signed certificate that lasts as long as one server.
+
+use std::fs::File;
+use std::io::Write;
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::PathBuf;
+
+use hotcold_model::wire::protocol::SERVER_NAME;
+use hotcold_model::{Context, Problem};
+
+use crate::scratch::Scratch;
+
+/// The names of the two files, in the server's directory.
+pub const CERTIFICATE: &str = "certificate.pem";
+pub const KEY: &str = "key.pem";
+
+pub struct Certificate {
+    pub pem: String,
+    pub path: PathBuf,
+    pub key_path: PathBuf,
+}
+
+impl Certificate {
+    /// Makes one with a new ECDSA key, which only this user may read.
+    pub fn new(scratch: &Scratch) -> Result<Self, Problem> {
+        let made = rcgen::generate_simple_self_signed([SERVER_NAME.into()])
+            .cannot("make a certificate")?;
+        let (pem, key_path) = (made.cert.pem(), scratch.path().join(KEY));
+        let file = File::options().write(true).create_new(true).mode(0o600).open(&key_path);
+        file.and_then(|mut file| file.write_all(made.signing_key.serialize_pem().as_bytes()))
+            .cannot_with_remedy(
+                "write a private key",
+                "point TMPDIR at a directory with free space",
+            )?;
+        Ok(Self { path: scratch.write(CERTIFICATE, &pem)?, pem, key_path })
+    }
+}

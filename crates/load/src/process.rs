@@ -1,0 +1,39 @@
+//! A server that is running already, with all its descendants.
+
+use hotcold_model::Problem;
+use hotcold_model::wire::counts::Usage;
+use hotcold_sys::clock::now_ns;
+use hotcold_sys::process_tree::{descendants_of, family_cpu_ns, memory_bytes};
+
+/// The process that `--pid` names.
+pub struct ServerProcess {
+    pid: u32,
+    /// Its memory before the pool was opened. Missing if that cannot be read.
+    pub bytes_at_start: Option<u64>,
+}
+
+impl ServerProcess {
+    /// Fails if there is no such process.
+    pub fn find(pid: u32) -> Result<Self, Problem> {
+        let process = Self { pid, bytes_at_start: None };
+        process.usage()?;
+        if descendants_of(&[pid]).contains(&std::process::id()) {
+            let cause =
+                format!("the process {pid} has started hotcold too, which would count with it");
+            return Err(Problem::new(cause, "give --pid the id of the server itself"));
+        }
+        Ok(Self { bytes_at_start: process.memory_bytes(), ..process })
+    }
+
+    pub(crate) fn usage(&self) -> Result<Usage, Problem> {
+        let cpu_ns = family_cpu_ns(self.pid).ok_or_else(|| {
+            let cause = format!("no process with the id {} is running", self.pid);
+            Problem::new(cause, "give --pid the id of the server's main process, on this machine")
+        })?;
+        Ok(Usage { cpu_ns, wall_ns: now_ns(), ..Usage::default() })
+    }
+
+    pub(crate) fn memory_bytes(&self) -> Option<u64> {
+        memory_bytes(&[vec![self.pid], descendants_of(&[self.pid])].concat(), || ())
+    }
+}

@@ -1,0 +1,90 @@
+//! The HTTP request that a client repeats. Text that would break its framing is refused.
+
+use serde::{Deserialize, Serialize};
+
+use crate::Problem;
+use crate::http::MAX_HEAD_BYTES;
+
+/// A header's name and value.
+pub type Header = (String, String);
+
+/// The request that a client repeats, or with which it asks for a WebSocket.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Request {
+    /// The method, such as `GET`.
+    pub method: String,
+    /// The path and query.
+    pub target: String,
+    /// The header fields, `Host` among them.
+    pub headers: Vec<Header>,
+}
+
+impl Request {
+    /// A minimal request that any server accepts.
+    pub fn get(target: String) -> Self {
+        Self { method: "GET".into(), target, headers: Vec::new() }.or_header("Host", "localhost")
+    }
+
+    /// The request with this header too, unless it has one of that name.
+    pub fn or_header(mut self, name: &str, value: &str) -> Self {
+        if !self.headers.iter().any(|(given, _)| given.eq_ignore_ascii_case(name)) {
+            self.headers.insert(0, (name.into(), value.into()));
+        }
+        self
+    }
+
+    /// Its request line and its headers, without the empty line that ends them.
+    pub fn head(&self) -> String {
+        let fields = self.headers.iter().map(|(name, value)| format!("{name}: {value}\r\n"));
+        format!("{} {} HTTP/1.1\r\n{}", self.method, self.target, String::from_iter(fields))
+    }
+
+    /// Refuses a request that is over the limit.
+    pub fn check_size(&self) -> Result<(), Problem> {
+        if self.head().len() <= 2 * MAX_HEAD_BYTES {
+            return Ok(());
+        }
+        let cause = "the request is over 64 KiB, which is the limit";
+        Err(Problem::new(cause, "shorten its URL or headers"))
+    }
+}
+
+/// Reads `Name: value`.
+pub fn header(typed: &str) -> Result<Header, Problem> {
+    let refuse =
+        |why: &str, remedy: &str| Err(Problem::new(format!("the header {typed:?} {why}"), remedy));
+    if typed.contains(|c: char| c.is_control() && c != '\t') {
+        return refuse(
+            "contains a line break or another control character",
+            "give each header by itself",
+        );
+    }
+    let parts = typed.split_once(':').map(|(name, value)| (name.trim(), value.trim()));
+    let Some((name, value)) = parts.filter(|(name, _)| is_token(name)) else {
+        return refuse("is not a name, a colon and a value", "write it as 'Accept: text/plain'");
+    };
+    if name.eq_ignore_ascii_case("transfer-encoding")
+        || (name.eq_ignore_ascii_case("content-length") && value != "0")
+    {
+        return refuse("announces a body, but none is sent", "leave it out");
+    }
+    Ok((name.to_owned(), value.to_owned()))
+}
+
+/// Reads a path, with any query.
+pub fn path(typed: &str) -> Result<String, Problem> {
+    let path = typed.trim();
+    if path.starts_with('/') && path.len() <= 4096 && path.chars().all(|c| c.is_ascii_graphic()) {
+        return Ok(path.into());
+    }
+    Err(Problem::new(
+        format!("{:?} is not a path of up to 4,096 ASCII characters", format!("{path:.60}")),
+        "begin it with a slash, and percent-encode spaces and other characters, as in \"/a%20b?c=1\"",
+    ))
+}
+
+/// Whether this can be a method, or the name of a header.
+pub fn is_token(text: &str) -> bool {
+    !text.is_empty()
+        && text.chars().all(|c| c.is_ascii_alphanumeric() || "!#$%&'*+-.^_`|~".contains(c))
+}
