@@ -120,7 +120,7 @@ fn invalid(m: &Measurement) -> Option<Reason> {
     if let Some(missed @ Reason::HeartbeatsMissed(0, _)) = missed_heartbeats(m) {
         return Some(missed);
     }
-    let unlike = m.pool.pushed.filter(|count| *count > 0 && m.metric(Metric::TimedOut) > Some(0.0));
+    let unlike = m.pool.pushed.filter(|count| *count > 0 && m.metric(Metric::Failed) == Some(0.0));
     match nothing {
         true if let Some(count) = unlike => Some(Reason::NoEcho(count)),
         true => Some(Reason::NothingCompleted(losses(m))),

@@ -133,18 +133,18 @@ fn a_pool_that_cannot_be_opened_names_the_cause() {
 
 #[test]
 fn a_bad_reply_is_a_counted_failure() {
-    for (reply, count) in [
-        (&b"\x83\0"[..], "failed_malformed"),
-        (b"\x88\0", "failed_closed"),
-        (b"\x02\x01x\0\0\0\0", "timed_out"),
-        (b"\x82\x02no", "timed_out"),
+    for (reply, reason) in [
+        (&b"\x83\0"[..], "malformed"),
+        (b"\x88\0", "cut off"),
+        (b"\x02\x01x\0\0\0\0", "no request was completed"),
+        (b"\x82\x02no", "set `message`"),
     ] {
         let url = mock(
             UPGRADED,
             |opcode, correct| if opcode == Opcode::Binary { reply.to_vec() } else { correct },
         );
         let row = load(&url, "-c 1 -d 100ms -T 400ms");
-        assert!(row.number(count) > 0.0 && row.number("completed") == 0.0, "{row:?}");
+        assert!(row.text("reason").contains(reason) && row.number("completed") == 0.0, "{row:?}");
     }
     let own = mock(
         UPGRADED,
