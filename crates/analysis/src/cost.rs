@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use hotcold_experiment::coordinates::Coordinates;
 use hotcold_experiment::metric::Metric;
 use hotcold_experiment::parameter::Param;
-use hotcold_model::choice::Wait;
+use hotcold_model::choice::{Delivery, Wait};
 use hotcold_model::words;
 
 use crate::curve::{Along, curves};
@@ -79,10 +79,13 @@ fn checked(curve: &[&PointSummary], cost: Estimate) -> Result<Estimate, NoCost> 
     if cost.interval.is_some_and(|(low, _)| low <= 0.0) { Err(NoCost::Uncertain) } else { Ok(cost) }
 }
 
-/// Missing where the model does not hold: threads scan unknown shares, and a spin is no one scan.
+/// Missing where the model does not hold: threads scan unknown shares, a spin is no one scan, a
+/// broadcast leaves no connection cold, and a search has no one load.
 fn cold_for_each_server(at: &Coordinates) -> Option<f64> {
     if at.get(Param::ServerThreads).number() > Some(1.0)
         || *at.get(Param::ServerWait) == Wait::Spin.into()
+        || *at.get(Param::Delivery) == Delivery::Broadcast.into()
+        || at.get(Param::LatencyLimit).number().is_some()
     {
         return None;
     }

@@ -13,7 +13,8 @@ use hotcold_model::group;
 use crate::curve::{Along, keys_beside};
 use crate::statistics::{Estimate, Line};
 use crate::summary::{PointSummary, Run};
-use crate::verdict::Verdict::{ClientBound, Overloaded};
+use crate::trial::Trial;
+use crate::verdict::{RATE_ACHIEVED, Verdict};
 
 /// The cost on one server, with one protocol and one heartbeat.
 #[derive(Clone, Debug)]
@@ -32,17 +33,32 @@ pub struct IdleCost {
     pub tls_bytes: Option<Estimate>,
 }
 
-/// The slope and the intercept in each repetition that has this metric for two pools.
+/// Whether the trial held its pool, and sent and got the heartbeats that it should.
+fn is_sound(trial: &Trial) -> bool {
+    let number = |param: Param| trial.at.get(param).number();
+    let due_per_s = number(Param::Connections)
+        .zip(number(Param::Heartbeat))
+        .map(|(pool, period)| pool / period);
+    let has_beats = trial.value(Metric::HeartbeatsPerS) >= due_per_s.map(|it| it * RATE_ACHIEVED);
+    match trial.verdict {
+        Verdict::Invalid | Verdict::Throttled | Verdict::Overloaded | Verdict::Unsteady => false,
+        Verdict::ClientBound => has_beats,
+        _ => true,
+    }
+}
+
+/// The slope and the intercept in each repetition that has this metric for all of several pools.
 fn lines(curve: &[&PointSummary], metric: Metric) -> BTreeMap<u32, (f64, f64)> {
     let mut repetitions: BTreeMap<u32, Vec<(f64, f64)>> = BTreeMap::new();
-    for trial in curve.iter().flat_map(|point| &point.trials) {
+    for trial in curve.iter().flat_map(|point| &point.trials).filter(|it| is_sound(it)) {
         let pair = trial.at.get(Param::Connections).number().zip(trial.value(metric));
         repetitions.entry(trial.repetition).or_default().extend(pair);
     }
     let line = |(repetition, pairs): (u32, Vec<(f64, f64)>)| {
         let slope = Line::through(&pairs).map_or(0.0, |line| line.slope);
         let rests = pairs.iter().map(|(pool, value)| value - slope * pool);
-        (pairs.len() > 1).then(|| (repetition, (slope, rests.sum::<f64>() / pairs.len() as f64)))
+        (pairs.len() > 1 && pairs.len() == curve.len())
+            .then(|| (repetition, (slope, rests.sum::<f64>() / pairs.len() as f64)))
     };
     repetitions.into_iter().filter_map(line).collect()
 }
@@ -56,29 +72,21 @@ fn bytes(curve: &[&PointSummary]) -> BTreeMap<u32, f64> {
             .collect();
     };
     let growth = Metric::ServerMemoryBytesPerConnection;
-    only.trials.iter().filter_map(|it| Some((it.repetition, it.value(growth)?))).collect()
+    only.trials
+        .iter()
+        .filter(|it| is_sound(it))
+        .filter_map(|it| Some((it.repetition, it.value(growth)?)))
+        .collect()
 }
 
 fn mean(values: impl IntoIterator<Item = f64>) -> Option<Estimate> {
     Estimate::mean(&Vec::from_iter(values))
 }
 
-/// The costs of a run, in its order. A pool that was lost, or whose heartbeats were not all
-/// answered, is left out.
+/// The costs of a run, in its order. A trial that lost connections or heartbeats is left out.
 pub fn idle_costs(run: &Run) -> Vec<IdleCost> {
-    let has_missed_beats = |point: &PointSummary| {
-        point.estimate(Metric::HeartbeatsPerS).is_some()
-            && [Overloaded, ClientBound]
-                .map(|it| point.share_with(Metric::ServerCpu, it))
-                .iter()
-                .sum::<f64>()
-                > 0.5
-    };
     let points = run.summary.iter().filter(|point| {
-        point.is_idle()
-            && !point.is_control()
-            && point.is_usable(Metric::ServerCpu)
-            && !has_missed_beats(point)
+        point.is_idle() && !point.is_control() && point.trials.iter().any(is_sound)
     });
     let keys = keys_beside(run, Along::Pool);
     let curves = group::in_order(points, |point| point.at.select(&keys));

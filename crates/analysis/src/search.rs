@@ -104,13 +104,13 @@ impl Search {
         match (self.passed.as_ref().map(|it| it.rate_per_s), self.failed.last()) {
             (None, None) => Some(throughput(closed) * FIRST_SHARE).filter(|rate| *rate > 0.0),
             (Some(passed), None) => Some(passed * STEP_UP),
-            (None, Some(failed)) => {
-                Some(failed.rate_per_s / STEP_DOWN).filter(|rate| *rate >= self.lowest_per_s)
+            (None, Some(failed)) if failed.rate_per_s > self.lowest_per_s => {
+                Some((failed.rate_per_s / STEP_DOWN).max(self.lowest_per_s))
             }
             (Some(passed), Some(failed)) if failed.rate_per_s > passed * RESOLUTION => {
                 Some((passed * failed.rate_per_s).sqrt())
             }
-            (Some(_), Some(failed)) => (!failed.is_repeat).then_some(failed.rate_per_s),
+            (_, Some(failed)) => (!failed.is_repeat).then_some(failed.rate_per_s),
         }
     }
 
@@ -232,7 +232,7 @@ mod tests {
         #![proptest_config(ProptestConfig { rng_seed: proptest::test_runner::RngSeed::Fixed(1), ..Default::default() })]
 
         #[test]
-        fn the_knee_is_found_though_any_one_probe_stalls(knee in 300.0..1500.0, stalled in 0..6u64) {
+        fn the_knee_is_found_though_any_one_probe_stalls(knee in 35.0..1500.0, stalled in 0..5u64) {
             let (found, verdict) = search(|it| with_knee(if it.number == stalled { 0.0 } else { knee }, it));
             prop_assert!(found.is_met && (knee / RESOLUTION..=knee).contains(&found.rate_per_s), "{:?}", found);
             prop_assert_eq!(verdict, Verdict::Ok);

@@ -3,6 +3,7 @@
 use std::process::ExitCode;
 
 use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
+use hotcold_experiment::file;
 use hotcold_experiment::file::source::{Mistake, Origin, Source};
 use hotcold_model::Problem;
 
@@ -73,12 +74,14 @@ impl Exit {
         let span = match origin {
             Origin::File(span) => span,
             Origin::Override(assignment) => {
+                let assignment = file::override_without_secret(&assignment);
                 return Self::bad_input(problem.within(format!("--set {assignment}")));
             }
             Origin::Default => return Self::bad_input(problem.within(&source.path)),
         };
         let (cause, remedy) = (terminal::plain(&problem.cause), terminal::plain(&problem.remedy));
-        let snippet = Snippet::source(&source.text)
+        let text = file::masked(&source.text);
+        let snippet = Snippet::source(&text)
             .path(&source.path)
             .annotation(AnnotationKind::Primary.span(span));
         let group = Group::with_title(Level::ERROR.primary_title(cause))

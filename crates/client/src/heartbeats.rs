@@ -1,4 +1,4 @@
-//! Decides which connection's heartbeat is due, given the time and a seed. It owns no socket and
+//! Decides which connection's heartbeat is due, given the time. It owns no socket and
 //! reads no clock.
 
 use std::time::Duration;
@@ -13,8 +13,8 @@ pub struct Heartbeats {
     order: Vec<u32>,
     gap_ns: f64,
     phase: f64,
-    /// The place in `order`, which carries over from slice to slice.
-    next: usize,
+    /// The place in `order`. It carries over from slice to slice, even between loads.
+    pub next: usize,
     origin_ns: u64,
     /// The turns since `origin_ns`.
     turns: u64,
@@ -22,15 +22,15 @@ pub struct Heartbeats {
 }
 
 impl Heartbeats {
-    pub fn new(period: Duration, connections: u32, phase: f64, seed: u64) -> Self {
+    pub fn new(period: Duration, connections: u32, phase: f64) -> Self {
         let mut order = Vec::from_iter(0..connections);
-        order.shuffle(&mut Xoshiro256PlusPlus::seed_from_u64(!seed));
+        order.shuffle(&mut Xoshiro256PlusPlus::seed_from_u64(0));
         let gap_ns = period.as_nanos() as f64 / f64::from(connections);
         Self { order, gap_ns, phase, next: 0, origin_ns: 0, turns: 0, until_ns: 0 }
     }
 
-    pub fn resume(&mut self, now_ns: u64) {
-        (self.origin_ns, self.turns, self.until_ns) = (now_ns, 0, u64::MAX);
+    pub fn resume(&mut self, next: usize, now_ns: u64) {
+        (self.next, self.origin_ns, self.turns, self.until_ns) = (next, now_ns, 0, u64::MAX);
     }
 
     /// Only heartbeats that were due before this moment may still be sent.
@@ -67,8 +67,8 @@ mod tests {
 
     #[test]
     fn each_connection_beats_once_in_a_period_and_the_beats_are_evenly_spaced() {
-        let mut beats = Heartbeats::new(Duration::from_nanos(1000), 10, 0.5, 1);
-        beats.resume(100);
+        let mut beats = Heartbeats::new(Duration::from_nanos(1000), 10, 0.5);
+        beats.resume(3, 100);
         let turns = Vec::from_iter(std::iter::from_fn(|| beats.next(2100)));
         let (connections, dues): (Vec<u32>, Vec<u64>) = turns.into_iter().unzip();
         assert!(dues.into_iter().eq((150..2100).step_by(100)));

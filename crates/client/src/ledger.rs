@@ -187,6 +187,13 @@ impl Ledger {
         self.tally.deliveries = copies.then_some(0);
     }
 
+    /// Counts a bad frame on a hot connection that had no request in flight, as a request of its own.
+    pub fn note_failure_between_requests(&mut self, cause: Failure, now_ns: u64) {
+        let count = u64::from(self.window.span().contains(&now_ns));
+        self.tally.sent += count;
+        self.tally.failed[cause as usize] += count;
+    }
+
     pub fn note_copy(&mut self, now_ns: u64) {
         let is_within = self.window.holds_reply(now_ns);
         self.tally.deliveries.iter_mut().for_each(|count| *count += u64::from(is_within));

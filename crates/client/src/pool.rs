@@ -57,6 +57,8 @@ pub struct Pool {
     pub good_replies: u64,
     /// How many broadcasts have been sent.
     pub broadcasts: u32,
+    /// Where the heartbeats go on in the next slice.
+    pub next_heartbeat: usize,
     pub holds_cold: bool,
     pub stack: Stack,
     routes: Vec<Route>,
@@ -83,6 +85,7 @@ impl Pool {
             report: PoolReport { pushed: spec.messages.as_ref().map(|_| 0), ..Default::default() },
             good_replies: 0,
             broadcasts: 0,
+            next_heartbeat: 0,
             holds_cold: spec.holds_cold,
             stack,
             routes: spec.routes.clone(),

@@ -296,7 +296,7 @@ fn cpu_us_per_request(measurement: &Measurement, server: Usage) -> Option<f64> {
     let has_heartbeats = measurement.tally.as_ref().is_some_and(|it| it.heartbeats.is_some());
     match per(server.cpu_ns, server.requests).filter(|_| !has_heartbeats) {
         Some(nanoseconds) => Some(nanoseconds / 1e3),
-        None => Some(server.cpu()? * 1e6 / measurement.metric(Metric::RequestsPerS)?),
+        None => Some(server.whole_cpu()? * 1e6 / measurement.metric(Metric::RequestsPerS)?),
     }
 }
 

@@ -8,7 +8,7 @@ use hotcold_sys::package::Package;
 use hotcold_sys::process_tree::is_root;
 
 use crate::certificate::{CERTIFICATE, KEY};
-use crate::real_server::{NEVER_S, RealServer, Setup, TCP};
+use crate::real_server::{DOCUMENTS, NEVER_S, RealServer, Setup, TCP};
 
 /// Where Debian, Red Hat, Arch, SUSE, Alpine, FreeBSD, Homebrew (on Arm and on Intel) and macOS
 /// keep the modules.
@@ -137,7 +137,7 @@ fn configure(setup: &Setup<'_>, mpm: &str, pool: &str) -> Result<String, Problem
         "{loads}{user}ServerName localhost
 Listen {address}
 ListenBacklog 65535
-DocumentRoot {directory}
+DocumentRoot {directory}/{DOCUMENTS}
 DefaultRuntimeDir {directory}
 PidFile {directory}/pid
 Mutex file:{directory}

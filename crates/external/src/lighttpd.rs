@@ -9,7 +9,7 @@ use hotcold_sys::limits::reserve_descriptors;
 use hotcold_sys::package::Package;
 
 use crate::certificate::{CERTIFICATE, KEY};
-use crate::real_server::{RealServer, SOCKETS, Setup};
+use crate::real_server::{DOCUMENTS, RealServer, SOCKETS, Setup};
 
 pub const POLL: RealServer = RealServer {
     name: "lighttpd-poll",
@@ -74,7 +74,7 @@ ssl.privkey = "{directory}/{KEY}"
     // Without a MIME type, lighttpd would open the file again for each request.
     Ok(format!(
         r#"server.bind = {listen}
-server.document-root = "{directory}"
+server.document-root = "{directory}/{DOCUMENTS}"
 server.upload-dirs = ("{directory}")
 server.event-handler = "{handler}"
 server.listen-backlog = {most}

@@ -4,7 +4,7 @@ use hotcold_model::choice::Sharing;
 use hotcold_sys::package::Package;
 
 use crate::certificate::{CERTIFICATE, KEY};
-use crate::real_server::{NEVER_S, RealServer, SOCKETS, Setup};
+use crate::real_server::{DOCUMENTS, NEVER_S, RealServer, SOCKETS, Setup};
 
 pub const SERVER: RealServer = RealServer {
     name: "nginx",
@@ -83,7 +83,7 @@ http {{
     scgi_temp_path {directory}/temp;
     server {{
         listen {address} backlog=65535{reuseport}{ssl};{tls}
-        root {directory};
+        root {directory}/{DOCUMENTS};
     }}
 }}
 "

@@ -13,6 +13,9 @@ pub const SOCKETS: &[Transport] = &[Transport::Tcp, Transport::Tcp6, Transport::
 /// A timeout in seconds that means "never". It is longer than any run, but under 2^31 milliseconds.
 pub const NEVER_S: u32 = 2_000_000;
 
+/// The subdirectory that a server publishes. Its private key lies outside it.
+pub const DOCUMENTS: &str = "www";
+
 /// A server that hotcold knows how to configure.
 pub struct RealServer {
     pub name: &'static str,

@@ -34,6 +34,13 @@ impl Scratch {
         self.0.path()
     }
 
+    pub(super) fn make_directory(&self, name: &str) -> Result<(), Problem> {
+        let path = self.path().join(name);
+        let made = fs::create_dir(&path)
+            .and_then(|()| fs::set_permissions(&path, fs::Permissions::from_mode(0o755)));
+        made.cannot(format!("make {}", path.display()))
+    }
+
     pub(super) fn write(&self, name: &str, bytes: impl AsRef<[u8]>) -> Result<PathBuf, Problem> {
         let path = self.path().join(name);
         let written = fs::write(&path, bytes)

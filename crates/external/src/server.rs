@@ -1,5 +1,6 @@
 //! The worker that supervises a real server, a runtime or the user's own.
 
+use std::collections::BTreeSet;
 use std::net::TcpStream;
 use std::os::unix::fs::MetadataExt;
 use std::os::unix::net::UnixStream;
@@ -24,7 +25,7 @@ use crate::busiest::{Division, MAX_THREADS};
 use crate::certificate::Certificate;
 use crate::command::own_command;
 use crate::known::SERVERS;
-use crate::real_server::Setup;
+use crate::real_server::{DOCUMENTS, Setup};
 use crate::runtime::Runtime;
 use crate::scratch::Scratch;
 use crate::watch::watch;
@@ -52,6 +53,7 @@ pub fn supervise(spec: &ServerSpec, control: &mut Control) -> Result<(), Problem
     let Behaviour { ref cores, threads, .. } = spec.behaviour;
     let roams = cores.iter().any(|core| *core != cores[0]);
     roams.then(|| affinity::pin_to_all(cores)).transpose().cannot("pin the server")?;
+    let core_count = BTreeSet::from_iter(cores).len().max(1) as u64;
     let mut tree = scratch.start(&mut command)?;
     roams.then(|| affinity::pin(cores[0])).transpose().cannot("pin the supervisor")?;
     let name = &spec.backend.name;
@@ -108,9 +110,9 @@ pub fn supervise(spec: &ServerSpec, control: &mut Control) -> Result<(), Problem
             true => cpu_ns_by_thread(&tree.pids(), MAX_THREADS),
             false => Default::default(),
         };
-        // The server cannot run while this supervisor uses its core, so leave that time out. On
-        // macOS nothing is pinned, so the two do not share a core.
-        let own_ns = clock::cpu_ns() + ended_cpu_ns() - tree.reaped_cpu_ns();
+        // The server cannot run on the core that this supervisor is using, so leave that share of
+        // the time out. On macOS nothing is pinned, so the two do not share a core.
+        let own_ns = (clock::cpu_ns() + ended_cpu_ns() - tree.reaped_cpu_ns()) / core_count;
         let wall_ns =
             clock::now_ns().saturating_sub(if cfg!(target_os = "macos") { 0 } else { own_ns });
         let usage = Usage {
@@ -176,7 +178,8 @@ fn prepare(
         tls: spec.backend.tls,
     };
     let configuration = (server.configure)(&setup)?;
-    scratch.write(BODY, vec![b'x'; bytes as usize])?;
+    scratch.make_directory(DOCUMENTS)?;
+    scratch.write(&format!("{DOCUMENTS}/{BODY}"), vec![b'x'; bytes as usize])?;
     let mut command = Command::new(&executable);
     command.args((server.arguments)(&setup)).arg(scratch.write("server.conf", &configuration)?);
     let configuration = Some(configuration.replace(directory, "$DIR"));

@@ -51,8 +51,11 @@ impl Request {
 
 /// Reads `Name: value`.
 pub fn header(typed: &str) -> Result<Header, Problem> {
+    // Its value may be a secret, and errors end up in logs.
+    let start =
+        typed.trim().split(|c: char| c == ':' || c.is_whitespace()).next().unwrap_or_default();
     let refuse =
-        |why: &str, remedy: &str| Err(Problem::new(format!("the header {typed:?} {why}"), remedy));
+        |why: &str, remedy: &str| Err(Problem::new(format!("the header {start:?} {why}"), remedy));
     if typed.contains(|c: char| c.is_control() && c != '\t') {
         return refuse(
             "contains a line break or another control character",

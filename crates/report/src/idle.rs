@@ -42,11 +42,14 @@ fn sentence(cost: &IdleCost, keys: &[Param]) -> String {
     let memory = cost.bytes.map(|it| {
         format!("each idle connection costs {server} {}{}", kilobytes(it), tls.unwrap_or_default())
     });
-    let cpu =
-        cost.cpu_per_thousand.map(|it| match it.interval.map_or(it.value, |it| it.0) * 100.0 {
+    let cpu = cost.cpu_per_thousand.map(|it| {
+        let (low, high) = it.interval.unwrap_or((it.value, it.value));
+        let most = Estimate { value: high.max(FINEST / 100.0), interval: None, ..it };
+        match low * 100.0 {
             FINEST.. => format!("{} of a core", percent(it)),
-            _ => "no measurable CPU time".into(),
-        });
+            _ => format!("at most {} of a core", percent(most)),
+        }
+    });
     match (memory, cpu) {
         (Some(memory), Some(cpu)) => format!("{opening}: {memory}, and each 1,000 of them {cpu}."),
         (None, Some(cpu)) => format!("{opening}: each 1,000 idle connections cost {server} {cpu}."),

@@ -16,6 +16,8 @@ pub fn sampled(mut threads: Vec<Usage>, has_sqpoll: bool) -> Answer {
         threads.resize(2 * count, Usage { wall_ns: threads[0].wall_ns, ..Usage::default() });
     }
     threads.iter_mut().rev().take(count).for_each(|it| it.cpu_ns += rest_ns / count as u64);
+    // How much of an SQPOLL thread's time is work is not known, so it never counts as busy.
+    threads[count..].iter_mut().for_each(|it| it.spin_ns = it.cpu_ns);
     match threads[..] {
         [only] => Answer::Usage(only),
         _ => Answer::Threads(threads),

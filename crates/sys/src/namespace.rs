@@ -15,6 +15,13 @@ use crate::sysctl;
 /// A new namespace starts with the kernel's defaults for most of these, not the machine's values.
 const COPIED: [&str; 4] = ["core", "ipv4", "ipv6", "unix"];
 
+/// A namespace shows these as writable, but they act on the whole machine.
+const GLOBAL: [&str; 2] = ["net.netfilter.nf_hooks_lwtunnel", "net.netfilter.nf_log_all_netns"];
+
+/// These act only on the namespaces that are made later from within this one.
+const FOR_CHILDREN: [&str; 2] =
+    ["net.ipv4.tcp_child_ehash_entries", "net.ipv4.udp_child_hash_entries"];
+
 /// Moves this process, which must have one thread. Returns the values that were set, read back.
 pub fn enter(namespace: &Namespace) -> Result<Sysctls, Problem> {
     match namespace {
@@ -27,6 +34,13 @@ pub fn enter(namespace: &Namespace) -> Result<Sysctls, Problem> {
 
 fn create(values: &Sysctls) -> Result<Sysctls, Problem> {
     let own = sysctl::read_all(values.keys())?;
+    if let Some(name) = GLOBAL.into_iter().find(|name| values.contains_key(*name)) {
+        return Err(belongs_to_machine(name));
+    }
+    if let Some(name) = FOR_CHILDREN.into_iter().find(|name| values.contains_key(*name)) {
+        let cause = format!("{name} acts only on namespaces that are made after it is set");
+        return Err(Problem::new(cause, "set it yourself for each run, and use `hotcold compare`"));
+    }
     // An open file keeps referring to the machine's namespace.
     let outside = |name: &String| File::open(sysctl::path(name)).cannot(format!("read {name}"));
     let outside: Vec<File> = values.keys().map(outside).collect::<Result<_, _>>()?;
@@ -47,13 +61,13 @@ fn create(values: &Sysctls) -> Result<Sysctls, Problem> {
             sysctl::check_writable(name, &outside)?;
             return Err(belongs_to_machine(name));
         }
-        let read = sysctl::write(name, value)?;
+        let read = sysctl::write(name, value);
         // Older kernels show a few global settings in every namespace.
         if io::read_to_string(outside).is_ok_and(|it| sysctl::spelling(&it) != own[name]) {
             sysctl::write(name, &own[name])?;
             return Err(belongs_to_machine(name));
         }
-        read_back.insert(name.clone(), read);
+        read_back.insert(name.clone(), read?);
     }
     Ok(read_back)
 }

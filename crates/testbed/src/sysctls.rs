@@ -76,9 +76,11 @@ impl Testbed {
         }))
     }
 
-    /// The namespace that a rig with these sysctls needs, if it needs one.
+    /// The namespace that a rig with these sysctls needs, if it needs one. If any rig of a run does,
+    /// all get one, or only the others would pay for the machine's firewall.
     pub fn namespace_for(&self, sysctls: Sysctls) -> Option<Namespace> {
-        (self.boot_spec.is_none() && !sysctls.is_empty()).then_some(Namespace::New(sysctls))
+        let is_swept = !sysctls.is_empty() || !self.machines[0].host.swept_sysctls.is_empty();
+        (self.boot_spec.is_none() && is_swept).then_some(Namespace::New(sysctls))
     }
 
     /// In a guest, sets these sysctls, and sets the experiment's others back. Call this before a rig

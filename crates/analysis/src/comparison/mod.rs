@@ -19,6 +19,7 @@ pub use side::{Matching, Side};
 
 use crate::contrast::Contrast;
 use crate::manifest::Manifest;
+use crate::verdict::Verdict;
 
 /// The change that counts as a regression unless the user says otherwise.
 pub const DEFAULT_THRESHOLD: f64 = 0.05;
@@ -88,7 +89,9 @@ impl Comparison {
         let drifts =
             if is_interleaved { Err(Unadjusted::Interleaved) } else { drifts(sides, by_run) };
         let is_absolute = by_run || is_interleaved || drifts.is_ok();
-        let metric = metric.unwrap_or(if is_absolute {
+        let metric = metric.unwrap_or(if sides[0].is_idle() {
+            Metric::ServerMemoryBytes
+        } else if is_absolute {
             Metric::RequestsPerS
         } else {
             Metric::RelativeThroughput
@@ -174,6 +177,12 @@ impl Comparison {
                 }
                 continue;
             };
+            // An idle pool has no throughput or latency, so the other points decide.
+            let has_value = ours.values(self.metric, false).iter().any(|value| *value > 0.0);
+            let is_lost = theirs.verdict(Metric::RequestsPerS) == Verdict::Invalid;
+            if ours.is_idle() && !has_value && !is_lost && !reference.is_idle() {
+                continue;
+            }
             let contrast = |metric: Metric| {
                 let is_meaningless = metric.is_relative() && (ours.is_baseline() || !same_baseline);
                 let contrast = match self.is_interleaved {

@@ -75,6 +75,11 @@ impl<'a> Side<'a> {
         runs.iter().map(|(name, run)| Self { name: name.clone(), runs: vec![run] }).collect()
     }
 
+    /// Whether none of its points has a hot connection.
+    pub(super) fn is_idle(&self) -> bool {
+        self.runs.iter().flat_map(|run| &run.summary).all(PointSummary::is_idle)
+    }
+
     pub(super) fn points(&self, matching: &Matching) -> Vec<Pooled<'a>> {
         let points = group::in_order(self.runs.iter().flat_map(|run| &run.summary), |point| {
             matching.key(&point.at)
@@ -123,6 +128,10 @@ impl Pooled<'_> {
 
     pub fn is_baseline(&self) -> bool {
         self.in_runs.iter().all(|point| point.is_baseline())
+    }
+
+    pub fn is_idle(&self) -> bool {
+        self.in_runs[0].is_idle()
     }
 
     pub fn is_control(&self) -> bool {

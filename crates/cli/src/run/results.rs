@@ -56,7 +56,8 @@ pub fn preview(manifest: &Manifest, expected: Duration) {
             settings.max_repetitions
         ));
     }
-    let finished = Manifest { state: State::Complete, ..manifest.clone() };
+    // A finished run of no repetitions lacks no trial.
+    let finished = Manifest { state: State::Complete, repetitions: Some(0), ..manifest.clone() };
     warnings(&finished, &[]).iter().for_each(|warning| say(&terminal::warning(warning)));
 }
 

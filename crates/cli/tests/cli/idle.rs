@@ -65,6 +65,7 @@ fn a_run_with_nothing_hot_gives_the_cost_of_a_connection() {
         costs[0].text("cost") == "bytes_per_connection" && costs[0].number("estimate") > 4096.0
     );
     assert!(desk.path("out/plots/idle.svg").exists());
+    assert!(!desk.run(&["--dry-run"]).succeeds().stdout.contains("trials.csv"));
 }
 
 #[cfg(target_os = "linux")]
@@ -89,6 +90,16 @@ fn the_path_and_headers_arrive_and_no_file_holds_their_values() {
     for file in ["run.json", "trials.csv", "summary.csv", "report.html"] {
         let text = desk.read(&format!("out/{file}"));
         assert!(text.contains("Authorization") && !text.contains("hunter2"), "{file}");
+    }
+    desk.write("bad.toml", "headers = ['Key: hunter2', 'Content-Length: 5']");
+    for flags in [&["bad.toml"][..], &["e.toml", "--set", "headers=Key hunter2"]] {
+        assert!(
+            !desk
+                .hotcold(&[&["run"], flags].concat())
+                .fails(2, &["header"])
+                .stderr
+                .contains("hunter2")
+        );
     }
     desk.hotcold(&["run", "--against", "out"]).fails(2, &["does not store the values"]);
     let server = mock(None, |exchange| exchange.send(OK));

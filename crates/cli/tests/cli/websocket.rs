@@ -146,6 +146,10 @@ fn a_bad_reply_is_a_counted_failure() {
         let row = load(&url, "-c 1 -d 100ms -T 400ms");
         assert!(row.text("reason").contains(reason) && row.number("completed") == 0.0, "{row:?}");
     }
+    let trailing = mock(UPGRADED, |opcode, correct| {
+        [&correct[..], if opcode == Opcode::Binary { b"\x83\0" } else { b"" }].concat()
+    });
+    assert!(load(&trailing, "-c 1 -d 200ms -T 20s").number("failed_malformed") > 0.0);
     let own = mock(
         UPGRADED,
         |opcode, correct| if opcode == Opcode::Text { b"\x81\x02ok".to_vec() } else { correct },

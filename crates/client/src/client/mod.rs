@@ -317,7 +317,7 @@ impl Client {
         let mut job = Job {
             requests: Requests::hot(&self.spec, load.pipeline),
             heartbeats: (load.heartbeat.filter(|_| connections > 0))
-                .map(|period| Heartbeats::new(period, connections, load.phase, load.seed)),
+                .map(|period| Heartbeats::new(period, connections, load.phase)),
             is_broadcast: broadcast.is_some(),
             is_stamped: broadcast.is_some_and(|it| it.content.is_none()),
             pipeline: load.pipeline,

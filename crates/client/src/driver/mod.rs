@@ -111,7 +111,7 @@ impl Driver {
             }
             let spare = pool.connections.len().min(heartbeat::MAX_IN_FLIGHT);
             slots.resize_with(hot + spare, Slot::default);
-            heartbeats.resume(now_ns());
+            heartbeats.resume(pool.next_heartbeat, now_ns());
         }
         job.schedule.resume(now_ns());
         job.ledger.window.skip_silence(now_ns());
@@ -146,8 +146,10 @@ impl Driver {
         }
         let opened_ns = self.job.ledger.window.span().start;
         let unsent = self.job.schedule.discard_backlog(opened_ns);
-        let missed = self.job.heartbeats.as_ref().map_or(0, |it| it.backlog(opened_ns));
-        self.job.ledger.note_heartbeats_due(missed);
+        if let Some(heartbeats) = &self.job.heartbeats {
+            self.job.ledger.note_heartbeats_due(heartbeats.backlog(opened_ns));
+            pool.next_heartbeat = heartbeats.next;
+        }
         self.job.ledger.settle_up(unsent);
         self.job
     }

@@ -96,11 +96,15 @@ impl Driver {
 
     fn fail(&mut self, pool: &mut Pool, number: u32, error: Option<io::Error>) {
         let slot = &self.slots[number as usize];
-        let is_malformed = error.as_ref().is_some_and(|it| it.kind() == ErrorKind::InvalidData);
-        if is_malformed && slot.waiting > 0 && !slot.connecting {
-            self.abandon(pool, number, RequestEnd::Failed(Failure::Malformed), error)
-        } else {
-            self.break_off(pool, number, error)
+        let cause = match error.as_ref().map(io::Error::kind) {
+            Some(ErrorKind::InvalidData) if !slot.connecting => Failure::Malformed,
+            Some(ErrorKind::ConnectionAborted) if !slot.connecting => Failure::Closed,
+            _ => return self.break_off(pool, number, error),
+        };
+        if slot.waiting > 0 {
+            return self.abandon(pool, number, RequestEnd::Failed(cause), error);
         }
+        self.job.ledger.note_failure_between_requests(cause, now_ns());
+        self.break_off(pool, number, error)
     }
 }

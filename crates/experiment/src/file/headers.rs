@@ -1,5 +1,7 @@
 //! The `headers` of an experiment. Their values may be secrets, so a run stores only their names.
 
+use std::ops::Range;
+
 use hotcold_model::{Problem, request};
 
 use super::node::Node;
@@ -62,34 +64,51 @@ pub(super) fn check(experiment: &Experiment) -> Result<(), Mistake> {
 
 /// A valid experiment as a run may store it.
 pub fn without_secrets(mut source: Source) -> Source {
-    let hidden =
-        |line: &str| format!("{}: {NOT_STORED}", line.split(':').next().unwrap_or_default().trim());
-    let mut secrets = Vec::new();
-    if let Ok(root) = Node::parse(&source.text) {
-        for node in entries(&root, "headers") {
-            for SourceText { text, origin } in lines(node).unwrap_or_default() {
-                let shown = if node.is_table() { NOT_STORED.into() } else { hidden(&text) };
-                secrets.extend(if let Origin::File(span) = origin {
-                    Some((span, shown))
-                } else {
-                    None
-                });
+    for (span, shown) in secrets(&source.text) {
+        source.text.replace_range(span, &format!("\"{shown}\""));
+    }
+    source.overrides.iter_mut().for_each(|it| *it = override_without_secret(it));
+    source
+}
+
+/// The text with stars over each header, so that an error can quote any part of it.
+pub fn masked(text: &str) -> String {
+    let mut masked = text.to_owned();
+    for (span, _) in secrets(text) {
+        let stars = text[span.clone()].bytes().map(|byte| if byte == b'\n' { '\n' } else { '*' });
+        masked.replace_range(span, &String::from_iter(stars));
+    }
+    masked
+}
+
+/// A `--set` without the value of any header.
+pub fn override_without_secret(assignment: &str) -> String {
+    match assignment.split_once('=').filter(|(key, _)| canonical(key) == "headers") {
+        Some((_, line)) => {
+            format!("headers={}", hidden(line.trim().trim_start_matches(['"', '\''])))
+        }
+        None => assignment.into(),
+    }
+}
+
+fn hidden(line: &str) -> String {
+    let name = line.trim().split(|c: char| c == ':' || c.is_whitespace()).next();
+    format!("{}: {NOT_STORED}", name.unwrap_or_default())
+}
+
+/// Where each header's value is written, the last first, and what to store in its place.
+fn secrets(text: &str) -> Vec<(Range<usize>, String)> {
+    let (root, mut secrets) = (Node::parse(text), Vec::new());
+    for node in root.iter().flat_map(|root| entries(root, "headers")) {
+        for SourceText { text, origin } in lines(node).unwrap_or_default() {
+            if let Origin::File(span) = origin {
+                secrets
+                    .push((span, if node.is_table() { NOT_STORED.into() } else { hidden(&text) }));
             }
         }
     }
     secrets.sort_by_key(|(span, _)| std::cmp::Reverse(span.start));
-    for (span, shown) in secrets {
-        source.text.replace_range(span, &format!("\"{shown}\""));
-    }
-    for assignment in &mut source.overrides {
-        if let Some((_, line)) =
-            assignment.split_once('=').filter(|it| canonical(it.0) == "headers")
-        {
-            *assignment =
-                format!("headers={}", hidden(line.trim().trim_start_matches(['"', '\''])));
-        }
-    }
-    source
+    secrets
 }
 
 /// The values of this key in a table, and in its cases.

@@ -9,7 +9,7 @@ pub mod source;
 use std::collections::{BTreeMap, HashMap};
 
 pub use figures::FIGURE_KEYS;
-pub use headers::without_secrets;
+pub use headers::{masked, override_without_secret, without_secrets};
 use hotcold_model::{Problem, placeholder};
 use node::Node;
 pub use settings::{SETTINGS, Setting, Settings};

@@ -59,7 +59,10 @@ impl Planned {
     pub fn rig(&self) -> impl Eq + Hash + use<> {
         let of_rig = Param::all().filter(|param| param.scope() == Scope::Rig);
         let cells: Vec<Cell> = of_rig.map(|param| param.cell(&self.point)).collect();
-        (cells, self.point.named.clone(), self.server.clone(), self.external, self.pool_size())
+        // Replacing connections changes which thread has them, for the rig's other points too.
+        let reshuffles = self.point.threads() > 1 && self.point.requests_per_connection.is_some();
+        let (named, server) = (self.point.named.clone(), self.server.clone());
+        (cells, named, server, self.external, self.pool_size(), reshuffles)
     }
 
     /// The size of hotcold's own pool. An external load tool opens the hot connections itself.

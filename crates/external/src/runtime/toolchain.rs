@@ -1,12 +1,13 @@
 //! Finds each runtime's interpreter or compiler, and its library for WebSocket.
 
-use std::env;
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
+use std::{env, fs};
 
 use hotcold_model::wire::server::ProgramInfo;
 use hotcold_model::{Context, Problem};
+use hotcold_sys::digest::sha256;
 use hotcold_sys::package::Package;
 
 use super::TOKIO_LOCK;
@@ -107,7 +108,11 @@ pub fn go(websocket: bool) -> Result<Toolchain, Problem> {
     if websocket {
         let clone = format!("git clone https://{LIBRARY} ~/go/src/{LIBRARY}");
         let lacking = || lacks("gorilla/websocket", "golang-github-gorilla-websocket-dev", &clone);
-        go.info.features.push(go.ask(&["list", LIBRARY]).ok_or_else(lacking)?);
+        let files = go.ask(&["list", "-f", "{{range .GoFiles}}{{$.Dir}}/{{.}}\n{{end}}", LIBRARY]);
+        // A library in GOPATH has no version, so its source stands for one.
+        let source =
+            Vec::from_iter(files.ok_or_else(lacking)?.lines().flat_map(fs::read).flatten());
+        go.info.features.push(format!("gorilla/websocket with SHA-256 {:.12}", sha256(&source)));
     }
     go.arguments = vec!["build", "-o", "release/server", "main.go"];
     go.arguments.extend(websocket.then_some("websocket.go"));
@@ -116,6 +121,14 @@ pub fn go(websocket: bool) -> Result<Toolchain, Problem> {
 
 pub fn cargo(_: bool) -> Result<Toolchain, Problem> {
     let mut cargo = Toolchain::find(&["cargo"], "cargo", "--version")?;
+    // Under rustup the version depends on the directory, so ask where the build will be.
+    let version = cargo
+        .command()
+        .arg("--version")
+        .current_dir(env::temp_dir())
+        .output()
+        .cannot("run cargo")?;
+    cargo.info.version = Some(String::from_utf8_lossy(&version.stdout).trim().into());
     let locked = |name: &str| {
         let (_, rest) = TOKIO_LOCK.split_once(&format!("name = \"{name}\"\nversion = \""))?;
         Some(format!("{name} {}", rest.split('"').next()?))

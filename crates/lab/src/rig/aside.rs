@@ -72,7 +72,7 @@ impl Rig {
         let count = |rig: &mut Self| {
             let before = rig.set_mode(LoopMode { counts_wakeups: true, ..rig.mode })?;
             match aside.tool {
-                Some(_) => drop(rig.run_aside(aside)?),
+                Some(_) => _ = rig.run_aside(aside)?,
                 None => std::thread::sleep(aside.length),
             }
             let used = rig.set_mode(LoopMode { counts_wakeups: false, ..rig.mode })? - before;

@@ -222,7 +222,8 @@ impl Rig {
             [server].into_iter().chain(client).map(|on| pinned(on, self.yardstick_cpu_ns)),
         );
         all.push(pinned(server, self.counting_cpu_ns));
-        let roams = !self.is_built_in && self.behaviour.threads > 1;
+        // The time of SQPOLL threads is known only as a sum, like that of an external server's.
+        let roams = (!self.is_built_in || self.behaviour.spins) && self.behaviour.threads > 1;
         for (group, roams) in
             [(&mut self.generator, false), (&mut self.servers, roams), (&mut self.clients, false)]
         {

@@ -26,7 +26,7 @@ use crate::member::{Member, Members, RigId, learn_from_watches, watch_idle};
 use crate::rig::Rig;
 use crate::rig::snapshot::Snapshot;
 use hotcold_schedule::habits::Habits;
-use hotcold_schedule::isolation::Watch;
+use hotcold_schedule::isolation::{Watch, lone_window};
 use hotcold_schedule::slices::{self, Pace, Slice};
 
 /// A point on a testbed: the testbed's index and the point's index.
@@ -230,7 +230,10 @@ impl<'a> Session<'a> {
                 turn.iter().try_fold(Pauses::default(), |pauses, slice| {
                     let count = slice.count * slice.in_a_row;
                     let duration = session.task.experiment.settings.duration;
-                    let more = match Search::of(session.paces[&slice.point].point, duration) {
+                    let planned = &session.task.plan.points[slice.point.1];
+                    let is_alone = session.habits.is_alone(planned);
+                    let window = if is_alone { lone_window(duration) } else { duration };
+                    let more = match Search::of(&planned.point, window) {
                         Some(search) => session.search(slice.point, search)?,
                         None => (0..slice.in_a_row).try_fold(Pauses::default(), |pauses, _| {
                             session.slice(slice.point, count).map(|more| pauses + more)

@@ -40,7 +40,7 @@ pub fn holds_more_than_1024_connections(backend: &str) {
 pub fn sends_megabytes_to_a_slow_reader(backend: &str) {
     let server = Server::start(backend, LARGE);
     let (slow, other, expected) = (server.connect(), server.connect(), reply(LARGE, ""));
-    slow.send(&GET.repeat(2));
+    slow.send(GET.repeat(2));
     for index in (0..expected.len()).step_by(100_000) {
         other.exchange("HEAD / HTTP/1.1\r\nHost: test\r\n\r\n", &head(LARGE, ""));
         slow.expect(&expected[index..expected.len().min(index + 100_000)]);
@@ -73,7 +73,7 @@ pub fn stops_reading_a_peer_that_never_reads(backend: &str) {
     }
     other.exchange(GET, &reply(100, ""));
     let replies = reply(100, "") + &head(100, "");
-    deaf.expect(&replies.repeat(sent / pair.len()));
+    deaf.expect(replies.repeat(sent / pair.len()));
 }
 
 pub fn serves_others_during_a_flood(backend: &str) {

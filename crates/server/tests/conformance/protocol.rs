@@ -95,7 +95,7 @@ pub fn answers_a_half_closed_peer(backend: &str) {
         let replies = reply(bytes, "") + &head(bytes, "") + &reply(bytes, "");
         for _ in 0..peers {
             let peer = server.connect();
-            peer.send(&format!("{GET}{HEAD}{GET}GET /unfinished"));
+            peer.send(format!("{GET}{HEAD}{GET}GET /unfinished"));
             peer.0.shut_output().unwrap();
             peer.expect(&replies);
             peer.expect_end();
