@@ -7,11 +7,12 @@ use sha2::{Digest, Sha256};
 
 /// The source of everything that a worker runs. A published package contains only `src`, and its
 /// version pins the other crates.
-const DIRECTORIES: [&str; 10] = [
+const DIRECTORIES: [&str; 11] = [
     "src",
     "../client/src",
     "../experiment/src",
     "../external/src",
+    "../measurement/src",
     "../model/src",
     "../profile/src",
     "../server/src",

@@ -1,8 +1,8 @@
 //! The hot ratio at which a backend comes close to its baseline.
 
 use hotcold_experiment::coordinates::Coordinates;
-use hotcold_experiment::metric::Metric;
 use hotcold_experiment::parameter::Param;
+use hotcold_measurement::metric::Metric;
 
 use crate::curve::{Along, curves};
 use crate::summary::{PointSummary, Run};

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use hotcold_experiment::coordinates::Coordinates;
-use hotcold_experiment::metric::{Direction, Metric};
+use hotcold_measurement::metric::{Direction, Metric};
 
 use crate::drift::YARDSTICKS;
 use crate::manifest::{Manifest, State};
@@ -67,9 +67,9 @@ pub fn judged_metrics() -> Vec<Metric> {
 }
 
 /// Whether a sound trial can be without this metric, though others of its point have it. A server may
-/// shrink, and a search may find no rate.
+/// shrink, its switches may not be countable, and a search may find no rate.
 fn may_lack(point: &PointSummary, metric: Metric) -> bool {
-    metric == Metric::ServerMemoryBytesPerConnection
+    matches!(metric, Metric::ServerMemoryBytesPerConnection | Metric::ServerSwitchesPerRequest)
         || (point.is_search()
             && point.not_ok(metric) > 0
             && (metric == Metric::MaxRatePerS || metric.is_relative()))

@@ -6,8 +6,8 @@
 use std::collections::BTreeMap;
 
 use hotcold_experiment::coordinates::Coordinates;
-use hotcold_experiment::metric::Metric;
 use hotcold_experiment::parameter::Param;
+use hotcold_measurement::metric::Metric;
 use hotcold_model::choice::{Delivery, Wait};
 use hotcold_model::words;
 

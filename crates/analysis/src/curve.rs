@@ -1,7 +1,7 @@
 //! Groups a run's points into curves over the hot set or the pool.
 
-use hotcold_experiment::metric::Metric;
 use hotcold_experiment::parameter::Param;
+use hotcold_measurement::metric::Metric;
 use hotcold_model::group;
 
 use crate::summary::{PointSummary, Run};

@@ -2,8 +2,8 @@
 
 use std::array;
 
-use hotcold_experiment::metric::{Direction, Metric};
 use hotcold_experiment::parameter::Param;
+use hotcold_measurement::metric::{Direction, Metric};
 
 use crate::contrast::Contrast;
 use crate::covariance::{COVARIATES, Fit, Prior, Sample, Vector};

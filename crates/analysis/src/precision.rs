@@ -8,8 +8,8 @@ use std::collections::HashMap;
 
 use hotcold_experiment::coordinates::Coordinates;
 use hotcold_experiment::file::Settings;
-use hotcold_experiment::metric::Metric;
 use hotcold_experiment::parameter::Param;
+use hotcold_measurement::metric::Metric;
 
 use crate::drift;
 use crate::statistics::Estimate;

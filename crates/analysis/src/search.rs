@@ -6,9 +6,9 @@
 
 use std::time::Duration;
 
-use hotcold_experiment::measurement::{Capacity, Ceiling, Measurement};
-use hotcold_experiment::metric::Metric;
 use hotcold_experiment::parameter::Point;
+use hotcold_measurement::metric::Metric;
+use hotcold_measurement::{Capacity, Ceiling, Measurement};
 use hotcold_model::choice::Rate;
 use hotcold_model::wire::load::Load;
 

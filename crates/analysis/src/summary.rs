@@ -4,8 +4,8 @@ use std::collections::HashMap;
 
 use hotcold_experiment::column::Column;
 use hotcold_experiment::coordinates::Coordinates;
-use hotcold_experiment::metric::{Metric, Pooling};
 use hotcold_experiment::parameter::Param;
+use hotcold_measurement::metric::{Metric, Pooling};
 use hotcold_model::Problem;
 use hotcold_model::catalogue::CONTROL;
 use hotcold_model::cell::Cell;
@@ -213,9 +213,9 @@ pub fn summarise(manifest: &Manifest, trials: Vec<Trial>) -> Result<Vec<PointSum
 
 #[cfg(test)]
 mod tests {
-    use hotcold_experiment::measurement::Measurement;
-    use hotcold_experiment::metric::Metric;
     use hotcold_experiment::parameter::Point;
+    use hotcold_measurement::Measurement;
+    use hotcold_measurement::metric::Metric;
     use hotcold_model::wire::counts::Tally;
 
     use super::*;

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use hotcold_experiment::coordinates::Coordinates;
-use hotcold_experiment::measurement::Measurement;
-use hotcold_experiment::metric::Metric;
+use hotcold_measurement::Measurement;
+use hotcold_measurement::metric::Metric;
 use hotcold_model::wire::profile::Profile;
 
 use crate::verdict::Verdict;

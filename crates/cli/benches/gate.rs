@@ -15,7 +15,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use hotcold_analysis::summary::Run;
-use hotcold_experiment::metric::Metric;
+use hotcold_measurement::metric::Metric;
 use serde_json::Value;
 
 const HOTCOLD: &str = env!("CARGO_BIN_EXE_hotcold");

@@ -1,5 +1,6 @@
 //! `hotcold explain`: where the difference in CPU time between two points lies.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use hotcold_analysis::summary::Run;
@@ -40,16 +41,24 @@ pub fn explain(arguments: &args::ExplainArgs) -> Result<(), Exit> {
         _ => explanation::within(&runs[0]),
     };
     if stories.is_empty() {
-        return Err(Exit::bad_input(Problem::new(
-            "no point has both a reference and a valid trial with samples",
-            "name a second run, or sweep `backend` in this one; the column `reason` in trials.csv says why a trial is invalid",
-        )));
+        let has_no_pair = runs.len() == 1 && runs[0].summary.iter().all(|it| it.is_baseline());
+        return Err(Exit::bad_input(match has_no_pair {
+            true => Problem::new(
+                "each point is its own baseline, so none has a reference",
+                "name a second run; or measure again with several backends, or with a `baseline` as in `--set baseline=server_threads=1`",
+            ),
+            false => Problem::new(
+                "no point has both a reference and a valid trial with samples",
+                "the column `reason` in trials.csv says why a trial is invalid; a point with nothing hot has no profile",
+            ),
+        }));
     }
     let (last, example) = (&runs[runs.len() - 1], selecting(&stories[0], &runs[runs.len() - 1]));
     stories
         .retain(|it| labels::passes(&last.manifest, it.explanation.pair.sides[1].point, &filter));
     if stories.is_empty() {
-        let cause = "`--where` matches no point that has a reference";
+        let cause =
+            format!("`--where` matches no point that has a reference{}", why_none(last, &filter));
         return Err(Exit::bad_input(Problem::new(cause, format!("one that does is `{example}`"))));
     }
 
@@ -74,6 +83,30 @@ pub fn explain(arguments: &args::ExplainArgs) -> Result<(), Exit> {
     }
     explanation::warnings(&runs).iter().for_each(|it| say(&format!("\n{}", terminal::warning(it))));
     Ok(())
+}
+
+/// The values that the run has, for the first condition that none of them meets.
+fn why_none(run: &Run, filter: &Filter) -> String {
+    let any_passes =
+        |filter: &Filter| run.summary.iter().any(|it| labels::passes(&run.manifest, it, filter));
+    let unmet = filter
+        .iter()
+        .find(|(column, cells)| !any_passes(&Filter::from([(**column, cells.to_vec())])));
+    match unmet {
+        Some((column, _)) => {
+            let values =
+                BTreeSet::from_iter(run.summary.iter().map(|it| it.get(*column).to_string()));
+            format!(
+                ": this run's values of {} are {}",
+                column.name(),
+                text::listed(&Vec::from_iter(values))
+            )
+        }
+        None if any_passes(filter) => {
+            ": it matches only baselines, or points without samples".into()
+        }
+        None => String::new(),
+    }
 }
 
 fn read(directory: &Path) -> Result<Run, Exit> {

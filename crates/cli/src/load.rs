@@ -60,6 +60,7 @@ pub fn load(arguments: &args::LoadArgs) -> Result<(), Exit> {
     };
     let Outcome { measurement, negotiated, replies, is_interrupted } =
         task.measure()?.ok_or_else(Exit::interrupted)?;
+    process.and_then(|it| it.doubt(replies)).iter().for_each(terminal::warn);
     let outcome = LoadResult {
         url: target.url.as_str(),
         point: &point,

@@ -2,9 +2,9 @@
 
 use clap::CommandFactory;
 use hotcold_experiment::file::{FIGURE_KEYS, SETTINGS};
-use hotcold_experiment::metric::Metric;
 use hotcold_experiment::parameter::Param;
 use hotcold_experiment::parameter::named::{SYSCTL, VARIABLE};
+use hotcold_measurement::metric::Metric;
 use hotcold_model::Context;
 use hotcold_model::catalogue::{CONTROL, NATIVE};
 use serde_json::{Map, Value, json};

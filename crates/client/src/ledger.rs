@@ -1,9 +1,12 @@
 //! The ledger of one load. Throughput counts the replies that arrive during a window. Every other
 //! count covers the requests that began in the window, whenever they end.
 
+use std::io;
+
 use hotcold_model::wire::counters::Traffic;
 use hotcold_model::wire::counts::{Failure, Tally, Usage};
 
+use crate::protocol::explanation;
 use crate::schedule::Turn;
 use crate::window::Window;
 
@@ -192,6 +195,14 @@ impl Ledger {
         let count = u64::from(self.window.span().contains(&now_ns));
         self.tally.sent += count;
         self.tally.failed[cause as usize] += count;
+    }
+
+    /// Keeps the cause of the first failure that has one in words.
+    #[cold]
+    pub fn note_error(&mut self, error: &io::Error) {
+        if self.tally.first_failure.is_none() {
+            self.tally.first_failure = explanation(error).map(|problem| problem.cause.clone());
+        }
     }
 
     pub fn note_copy(&mut self, now_ns: u64) {

@@ -12,6 +12,7 @@ mod ledger;
 mod pool;
 mod protocol;
 mod schedule;
+mod skew;
 mod window;
 
 pub use client::Client;

@@ -70,6 +70,7 @@ fn measure(connections: u32) -> (isize, u64, u64) {
         request: Request::get("/".into()),
         messages: None,
         tls: None,
+        heartbeat: None,
         connections,
         holds_cold: true,
         timeout,

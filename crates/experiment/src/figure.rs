@@ -7,7 +7,7 @@ use hotcold_model::{Problem, value, words};
 use serde::{Deserialize, Serialize};
 
 use crate::column::Column;
-use crate::metric::Metric;
+use hotcold_measurement::metric::Metric;
 
 const PERCENTILE: &str = "percentile";
 

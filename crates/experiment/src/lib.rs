@@ -10,8 +10,5 @@ pub mod column;
 pub mod coordinates;
 pub mod figure;
 pub mod file;
-pub mod measurement;
-pub mod metric;
-pub mod noise;
 pub mod parameter;
 pub mod plan;

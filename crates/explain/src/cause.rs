@@ -95,8 +95,13 @@ impl<'a> Explanation<'a> {
     fn places(&self) -> Vec<Row<Place<'a>>> {
         let functions = self.functions.iter().filter(|it| it.of.space != Space::SystemCall);
         let functions = functions.filter(|it| it.stands_out()).filter(|it| self.is_real(it));
+        // A server that sends with writev in place of sendto has not got slower in writev.
+        let has_moved = |row: &Row<Call<'a>>| {
+            !self.total.stands_out()
+                && self.calls.iter().any(|it| it.change() / row.change() <= -0.5)
+        };
         let calls = self.calls.iter().filter_map(|it| match it.of {
-            Call::Named(name) => Some(it.about(Place::Call(name))),
+            Call::Named(name) if !has_moved(it) => Some(it.about(Place::Call(name))),
             _ => None,
         });
         let is_vague = |it: &Row<Place<'a>>| {

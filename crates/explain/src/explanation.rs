@@ -5,8 +5,8 @@ use std::mem::discriminant;
 
 use hotcold_analysis::contrast::Contrast;
 use hotcold_analysis::statistics::critical_t;
-use hotcold_experiment::metric::Metric;
 use hotcold_experiment::parameter::Param;
+use hotcold_measurement::metric::Metric;
 use hotcold_model::group;
 use hotcold_model::wire::call_tree::{Function, Space};
 

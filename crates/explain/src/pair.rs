@@ -5,8 +5,8 @@ use std::collections::HashMap;
 use hotcold_analysis::comparison::{Change, Comparison, Incomparable, Matching, Side};
 use hotcold_analysis::summary::{PointSummary, Run};
 use hotcold_analysis::trial::Trial;
-use hotcold_experiment::metric::Metric;
 use hotcold_experiment::parameter::Param;
+use hotcold_measurement::metric::Metric;
 
 use crate::point::{Profiled, is_usable};
 

@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, HashMap};
 use hotcold_analysis::summary::PointSummary;
 use hotcold_analysis::trial::Trial;
 use hotcold_analysis::verdict::Verdict;
-use hotcold_experiment::metric::Metric;
+use hotcold_measurement::metric::Metric;
 use hotcold_model::wire::call_tree::Function;
 use hotcold_model::wire::host::Host;
 use hotcold_model::wire::profile::Profile;

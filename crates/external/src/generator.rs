@@ -3,7 +3,7 @@
 use std::process::Command;
 use std::time::{Duration, Instant};
 
-use hotcold_experiment::metric::Metric;
+use hotcold_measurement::metric::Metric;
 use hotcold_model::wire::counts::Usage;
 use hotcold_model::wire::load::{Generation, SPARE_DESCRIPTORS};
 use hotcold_model::wire::message::{Answer, Order};

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use hotcold_experiment::metric::{Metric, Topic};
+use hotcold_measurement::metric::{Metric, Topic};
 use hotcold_model::Problem;
 use hotcold_model::wire::load::Generation;
 use hotcold_sys::package::Package;

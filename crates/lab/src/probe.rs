@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use hotcold_experiment::file::{Experiment, Settings};
-use hotcold_experiment::metric::Metric;
 use hotcold_experiment::parameter::{Point, Pool};
 use hotcold_experiment::plan::Planned;
+use hotcold_measurement::metric::Metric;
 use hotcold_model::Problem;
 use hotcold_model::choice::{Hot, Transport};
 use hotcold_model::wire::counts::per;

@@ -9,9 +9,9 @@ use hotcold_analysis::trial::{Explain, Trial};
 use hotcold_analysis::verdict::Verdict;
 use hotcold_experiment::coordinates::Coordinates;
 use hotcold_experiment::file::Experiment;
-use hotcold_experiment::measurement::Measurement;
-use hotcold_experiment::metric::Metric;
 use hotcold_experiment::plan::Plan;
+use hotcold_measurement::Measurement;
+use hotcold_measurement::metric::Metric;
 use hotcold_model::wire::host::Host;
 use hotcold_model::wire::protocol::Negotiated;
 use hotcold_model::wire::server::ProgramInfo;
@@ -279,7 +279,9 @@ impl<'a> Runner<'a> {
             for index in group.points.iter().copied().skip(usize::from(!group.stores_baseline)) {
                 let measurement = Measurement {
                     baseline_per_s: baseline.sustained_per_s(),
-                    baseline_cpu_us: baseline.metric(Metric::ServerCpuUsPerRequest),
+                    baseline_cpu_us: baseline
+                        .sustained_per_s()
+                        .and(baseline.metric(Metric::ServerCpuUsPerRequest)),
                     baseline_yardsticks: baseline.yardsticks.clone(),
                     ..measurements[&(testbed, index)].clone()
                 };

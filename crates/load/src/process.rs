@@ -5,9 +5,13 @@ use hotcold_model::wire::counts::Usage;
 use hotcold_sys::clock::now_ns;
 use hotcold_sys::process_tree::{descendants_of, family_cpu_ns, memory_bytes};
 
+/// Not even a deep pipeline is answered faster.
+const LEAST_REPLY_NS: u64 = 10;
+
 /// The process that `--pid` names.
 pub struct ServerProcess {
     pid: u32,
+    cpu_ns_at_start: u64,
     /// Its memory before the pool was opened. Missing if that cannot be read.
     pub bytes_at_start: Option<u64>,
 }
@@ -15,14 +19,22 @@ pub struct ServerProcess {
 impl ServerProcess {
     /// Fails if there is no such process.
     pub fn find(pid: u32) -> Result<Self, Problem> {
-        let process = Self { pid, bytes_at_start: None };
-        process.usage()?;
+        let mut process = Self { pid, cpu_ns_at_start: 0, bytes_at_start: None };
+        process.cpu_ns_at_start = process.usage()?.cpu_ns;
         if descendants_of(&[pid]).contains(&std::process::id()) {
             let cause =
                 format!("the process {pid} has started hotcold too, which would count with it");
             return Err(Problem::new(cause, "give --pid the id of the server itself"));
         }
         Ok(Self { bytes_at_start: process.memory_bytes(), ..process })
+    }
+
+    /// A warning, if it has used too little CPU time to have given this many replies.
+    pub fn doubt(&self, replies: u64) -> Option<Problem> {
+        let used_ns = self.usage().ok()?.cpu_ns.saturating_sub(self.cpu_ns_at_start);
+        let cause = format!("the process {} used next to no CPU time", self.pid);
+        let remedy = "Check that --pid names the server behind this URL.";
+        (used_ns < replies * LEAST_REPLY_NS).then(|| Problem::new(cause, remedy))
     }
 
     pub(crate) fn usage(&self) -> Result<Usage, Problem> {

@@ -72,6 +72,15 @@ impl Target {
             )
         };
         let pem = file.map(read).transpose()?;
+        if let Some((path, _)) =
+            file.zip(pem.as_ref()).filter(|it| !it.1.contains("BEGIN CERTIFICATE"))
+        {
+            let cause = format!("{} holds no certificate in PEM", path.display());
+            return Err(Problem::new(
+                cause,
+                "give `--ca` the certificate of the server, or of its issuer",
+            ));
+        }
         tls.trust = pem.map_or(Trust::Anyone, |it| Trust::Only(it.replace('\u{feff}', "")));
         Ok(())
     }

@@ -9,8 +9,8 @@ use std::time::Duration;
 
 use hotcold_analysis::search::Search;
 use hotcold_client::Client;
-use hotcold_experiment::measurement::{Cores, Measurement, ServerMemory};
 use hotcold_experiment::parameter::Point;
+use hotcold_measurement::{Cores, Measurement, ServerMemory};
 use hotcold_model::wire::activity::Throttling;
 use hotcold_model::wire::counts::{PoolReport, Tally, Usage};
 use hotcold_model::wire::load::{Load, PoolSpec, SPARE_DESCRIPTORS, VERIFY_WIDTH, Window};
@@ -247,6 +247,7 @@ impl Task<'_> {
                 width: (VERIFY_WIDTH / self.workers as u32).max(1),
                 request: self.target.request.clone(),
                 messages: self.point.messages(),
+                heartbeat: self.load.heartbeat,
                 tls: self.target.tls.clone(),
                 connections: share::of(self.point.connections(), self.workers, number),
                 holds_cold: self.point.cold_count() > 0,

@@ -65,6 +65,8 @@ pub struct Row {
     pub scale: Scale,
     /// Where to draw a horizontal reference line, such as at the baseline or at one full core.
     pub reference: Option<f64>,
+    /// Whether its metric is a ratio to the baseline.
+    pub is_ratio: bool,
     /// The traces of each facet.
     pub panels: Vec<Vec<Trace>>,
 }

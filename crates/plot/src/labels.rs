@@ -4,8 +4,8 @@ use hotcold_analysis::manifest::Manifest;
 use hotcold_analysis::record::ExperimentRecord;
 use hotcold_analysis::summary::PointSummary;
 use hotcold_experiment::figure::Filter;
-use hotcold_experiment::metric::Metric;
 use hotcold_experiment::parameter::Param;
+use hotcold_measurement::metric::Metric;
 use hotcold_model::value;
 
 pub use crate::compose::caption::{machines, warnings};

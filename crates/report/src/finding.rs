@@ -4,8 +4,8 @@ use hotcold_analysis::record::ExperimentRecord;
 use hotcold_analysis::statistics::Estimate;
 use hotcold_analysis::summary::{PointSummary, Run};
 use hotcold_analysis::verdict::Verdict;
-use hotcold_experiment::metric::Metric;
 use hotcold_experiment::parameter::Param;
+use hotcold_measurement::metric::Metric;
 use hotcold_model::text::{self, listed};
 
 use crate::estimate::ratio_with_interval;

@@ -33,6 +33,15 @@ fn pools(cost: &IdleCost) -> String {
     Vec::from_iter(ends.map(|size| grouped(*size))).join(" to ")
 }
 
+/// The backend, and the other parameters that tell these costs apart.
+fn keys(run: &Run, costs: &[IdleCost]) -> Vec<Param> {
+    let varies = |key: Param| costs.iter().any(|it| it.at.get(key) != costs[0].at.get(key));
+    keys_beside(run, Along::Pool)
+        .into_iter()
+        .filter(|key| *key == Param::Backend || varies(*key))
+        .collect()
+}
+
 fn sentence(cost: &IdleCost, keys: &[Param]) -> String {
     let setting = Vec::from_iter(keys.iter().map(|key| key.phrase(cost.at.get(*key))));
     let opening = format!("With {} connections, {}", pools(cost), setting.join(", "));
@@ -63,7 +72,7 @@ pub fn finding(run: &Run) -> Option<String> {
     let mut costs = idle_costs(run);
     let bytes = |cost: &IdleCost| cost.bytes.map_or(0.0, |it| it.value);
     costs.sort_by(|a, b| bytes(b).total_cmp(&bytes(a)));
-    let mut keys = keys_beside(run, Along::Pool);
+    let mut keys = keys(run, &costs);
     keys.retain(|key| ![Param::Backend, Param::Heartbeat].contains(key));
     keys.push(Param::Heartbeat);
     let ends = [costs.first()?].into_iter().chain(costs.iter().skip(1).next_back());
@@ -75,7 +84,8 @@ pub fn finding(run: &Run) -> Option<String> {
 /// The table of all costs, with its title, if the run has any.
 pub fn table(run: &Run) -> Option<(String, Table)> {
     type Shown = fn(&IdleCost) -> Option<String>;
-    let (costs, keys) = (idle_costs(run), keys_beside(run, Along::Pool));
+    let costs = idle_costs(run);
+    let keys = keys(run, &costs);
     let columns: [(&str, Shown); 5] = [
         ("connections", |it| Some(pools(it))),
         ("memory of each", |it| it.bytes.map(kilobytes)),

@@ -3,7 +3,7 @@
 use hotcold_analysis::comparison::{Comparison, DEFAULT_THRESHOLD, Side};
 use hotcold_analysis::manifest::Manifest;
 use hotcold_analysis::summary::Run;
-use hotcold_experiment::metric::Metric;
+use hotcold_measurement::metric::Metric;
 use hotcold_model::text;
 use hotcold_model::wire::host::Host;
 use hotcold_plot::{Drawn, labels};

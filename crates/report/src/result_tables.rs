@@ -2,8 +2,8 @@
 
 use hotcold_analysis::summary::{PointSummary, Run};
 use hotcold_analysis::verdict::Verdict;
-use hotcold_experiment::metric::{Metric, Pooling};
 use hotcold_experiment::parameter::Param;
+use hotcold_measurement::metric::{Metric, Pooling};
 use hotcold_model::text;
 use hotcold_plot::labels;
 
@@ -28,7 +28,9 @@ fn value(point: &PointSummary, metric: Metric) -> String {
 
 fn verdict(point: &PointSummary) -> String {
     match (point.verdict(Metric::RequestsPerS), point.verdict(Metric::RelativeThroughput)) {
-        (own, paired) if own == paired => labels::verdict_with_count(point, Metric::RequestsPerS),
+        (own, paired) if own == paired || point.is_idle() => {
+            labels::verdict_with_count(point, Metric::RequestsPerS)
+        }
         (_, paired) => {
             format!(
                 "{}, baseline {paired}",
@@ -52,7 +54,7 @@ pub fn row_by_row(run: &Run, more: &[(Metric, &str)]) -> Table {
         (Metric::DeliveriesPerS, "copies/s", has(Metric::DeliveriesPerS)),
         (Metric::RelativeThroughput, &relative, any(|it| !it.is_idle())),
         (Metric::HeartbeatsPerS, "heartbeats/s", has(Metric::HeartbeatsPerS)),
-        (Metric::ServerMemoryBytesPerConnection, "bytes each", any(PointSummary::is_idle)),
+        (Metric::ServerMemoryBytes, "server bytes", any(PointSummary::is_idle)),
         (Metric::ServerCpu, "server CPU", any(PointSummary::is_idle)),
     ];
     let mut metrics = Vec::from_iter(columns.iter().filter(|it| it.2).map(|it| (it.0, it.1)));
@@ -74,7 +76,7 @@ pub fn row_by_row(run: &Run, more: &[(Metric, &str)]) -> Table {
 /// Whether any throughput ratio was limited by the client or the offered rate rather than by the
 /// server.
 pub fn needs_efficiency(summary: &[PointSummary]) -> bool {
-    summary.iter().filter(|point| !point.is_baseline()).any(|point| {
+    summary.iter().filter(|point| !point.is_baseline() && !point.is_search()).any(|point| {
         let is_capped = match point.mark(Metric::RelativeThroughput) {
             Verdict::ClientBound => true,
             Verdict::Overloaded | Verdict::Invalid => false,

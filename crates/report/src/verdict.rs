@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use hotcold_analysis::verdict::Verdict;
 use hotcold_analysis::verdict::reason::{InFlight, Losses, Reason};
-use hotcold_experiment::metric::Metric;
+use hotcold_measurement::metric::Metric;
 use hotcold_model::text::{self, counted, duration, percent, rounded};
 
 /// What the verdict means for the figures, and what to do about it.
@@ -12,7 +12,7 @@ pub fn remedy(verdict: Verdict) -> &'static str {
     match verdict {
         Verdict::Invalid => {
             "Do not use these figures. Check the server's log, its replies and its limits on idle \
-             connections. Also check that the duration covers many round trips."
+             connections, which a `heartbeat` may satisfy. Also check that the duration covers many round trips."
         }
         Verdict::Throttled => {
             "These figures show the CPU quota, not the server. Remove the quota, or raise it above \
@@ -22,7 +22,7 @@ pub fn remedy(verdict: Verdict) -> &'static str {
             "These figures do not describe a steady state. Measure for a longer duration."
         }
         Verdict::ClientBound => {
-            "The server could have done more, so its throughput is a lower bound. Give it more `work` per request or, in an open loop, a lower `rate`."
+            "The server could have done more, so its throughput is a lower bound. Give the client cores of its own, give the server more `work` per request, or lower a fixed `rate`."
         }
         Verdict::Overloaded => {
             "The server could not keep up with this load. Unless you are studying overload, check \
@@ -89,6 +89,10 @@ fn clause(reason: &Reason) -> String {
             "no request was completed, and the server sent {} unlike the client's; set `message` if it does not echo",
             counted(count, "message")
         ),
+        Reason::NoWholeBroadcast => {
+            "no broadcast reached every connection, its sender included".into()
+        }
+        Reason::FirstFailure(ref cause) => cause.clone(),
         Reason::NoRate(lowest) => {
             format!(
                 "no rate kept within the latency limit, not even {} requests/s",

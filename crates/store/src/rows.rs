@@ -12,7 +12,7 @@ use hotcold_analysis::summary::{PointSummary, Run};
 use hotcold_analysis::trial::Trial;
 use hotcold_experiment::column::Column;
 use hotcold_experiment::coordinates::Coordinates;
-use hotcold_experiment::metric::Metric;
+use hotcold_measurement::metric::Metric;
 use hotcold_model::cell::Cell;
 use hotcold_model::wire::host::Host;
 

@@ -111,7 +111,7 @@ fn remedy(name: &str, value: &str, before: &str) -> String {
             list("allowed")
         ),
         CONGESTION_CONTROL => {
-            format!("load its module with `modprobe`, or use one of: {}", list("available"))
+            format!("load its module with `modprobe`, or use one of: {}", list("allowed"))
         }
         _ => format!("write a value in its range, in the form of the present one: `{before}`"),
     }

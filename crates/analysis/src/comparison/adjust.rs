@@ -2,7 +2,7 @@
 
 use std::array;
 
-use hotcold_experiment::metric::{Direction, Metric};
+use hotcold_measurement::metric::{Direction, Metric};
 
 use super::side::{Pooled, Side};
 use crate::contrast::Contrast;

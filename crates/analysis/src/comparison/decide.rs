@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use hotcold_experiment::coordinates::Coordinates;
-use hotcold_experiment::metric::{Direction, Metric};
 use hotcold_experiment::parameter::Param;
+use hotcold_measurement::metric::{Direction, Metric};
 use hotcold_model::cell::Cell;
 use hotcold_model::group;
 
@@ -105,14 +105,16 @@ fn why_open(change: &Change, bound: f64) -> Doubt {
 }
 
 pub(super) fn judge(comparison: &mut Comparison) {
-    let is_free_of_drift = comparison.is_relative() || comparison.allows_for_drift();
+    let is_free_of_drift =
+        comparison.is_relative() || comparison.allows_for_drift() || comparison.metric.is_memory();
     let has_ratios_beside = comparison.beside.is_relative();
     let bounds = Bounds::of(comparison);
     let doubt_of_all = doubt_of_all(comparison);
     let control_offset = control_offset(comparison);
     let beyond_control = bounds.worse * control_offset.copysign(bounds.worse - 1.0).exp();
-    // The server's CPU time for a request does not depend on which side is the limit.
-    let needs_full_server = comparison.metric != Metric::RelativeEfficiency;
+    // Neither the server's memory nor its CPU time for a request depends on which side is the limit.
+    let needs_full_server =
+        comparison.metric != Metric::RelativeEfficiency && !comparison.metric.is_memory();
     let mut judged: Vec<&mut Change> = comparison
         .changes
         .iter_mut()

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use hotcold_experiment::metric::Metric;
+use hotcold_measurement::metric::Metric;
 
 use super::result::{Comparison, Decision, Flaw, Obstacle};
 use super::side::{Matching, Side};

@@ -11,7 +11,7 @@ use std::collections::{HashMap, HashSet};
 pub use adjust::{ALLOWANCE, Adjusted, Drift};
 pub use guards::CONTROL_DRIFT;
 use hotcold_experiment::coordinates::Coordinates;
-use hotcold_experiment::metric::{Direction, Metric};
+use hotcold_measurement::metric::{Direction, Metric};
 use hotcold_model::cell::Cell;
 use hotcold_model::group;
 pub use result::{Change, Comparison, Decision, Doubt, Flaw, Obstacle, Unadjusted};
@@ -206,7 +206,7 @@ impl Comparison {
             let adjusted = drift
                 .zip(self.adjusted_metric().filter(|_| !is_paced))
                 .and_then(|(drift, metric)| drift.adjust(point, metric, self.by_run));
-            let by_load = if is_paced || self.is_interleaved {
+            let by_load = if is_paced || self.is_interleaved || absolute.is_memory() {
                 0.0
             } else {
                 adjust::by_load(point, absolute)

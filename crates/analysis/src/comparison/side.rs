@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use hotcold_experiment::coordinates::Coordinates;
-use hotcold_experiment::metric::Metric;
 use hotcold_experiment::parameter::Param;
+use hotcold_measurement::metric::Metric;
 use hotcold_model::cell::Cell;
 use hotcold_model::group;
 

@@ -6,8 +6,8 @@ mod tests;
 
 use std::time::Duration;
 
-use hotcold_experiment::measurement::{Ceiling, Measurement};
-use hotcold_experiment::metric::Metric;
+use hotcold_measurement::metric::Metric;
+use hotcold_measurement::{Ceiling, Measurement};
 use hotcold_model::words;
 use reason::{InFlight, Losses, Reason};
 
@@ -88,6 +88,9 @@ impl Verdict {
         if verdict < Self::Oversubscribed {
             reasons.extend(oversubscribed(measurement));
         }
+        let explained = measurement.tally.as_ref().and_then(|it| it.first_failure.clone());
+        let has_failures = matches!(verdict, Self::Invalid | Self::Overloaded);
+        reasons.extend(explained.filter(|_| has_failures).map(Reason::FirstFailure));
         (verdict, reasons)
     }
 }
@@ -122,6 +125,11 @@ fn invalid(m: &Measurement) -> Option<Reason> {
     }
     let unlike = m.pool.pushed.filter(|count| *count > 0 && m.metric(Metric::Failed) == Some(0.0));
     match nothing {
+        true if m.tally.as_ref().is_some_and(|it| it.deliveries.is_some())
+            && losses(m).iter().all(|it| it.0 == Metric::TimedOut) =>
+        {
+            Some(Reason::NoWholeBroadcast)
+        }
         true if let Some(count) = unlike => Some(Reason::NoEcho(count)),
         true => Some(Reason::NothingCompleted(losses(m))),
         false => m.pool.is_partly_silent.then_some(Reason::PartlySilent),
@@ -229,10 +237,12 @@ pub(crate) fn missed_rate(m: &Measurement) -> Option<Reason> {
 
 /// Heartbeats are missed if they get no good answer, or if they fall ever further behind.
 fn missed_heartbeats(m: &Measurement) -> Option<Reason> {
-    let beats = m.tally.as_ref()?.heartbeats?;
-    let due = beats.due as f64;
-    ((beats.answered as f64) < due * (1.0 - FAILURES)
-        || beats.replies as f64 + RATE_SLACK_REQUESTS < due * RATE_ACHIEVED)
+    let tally = m.tally.as_ref()?;
+    let (beats, due) = (tally.heartbeats?, tally.heartbeats?.due as f64);
+    // One stall at the window's end also leaves answers out of it, but delays only a few.
+    let is_behind = beats.replies as f64 + RATE_SLACK_REQUESTS < due * RATE_ACHIEVED
+        && beats.latency_sum_ns as f64 > due * tally.window_ns as f64 * (1.0 - RATE_ACHIEVED) / 2.0;
+    ((beats.answered as f64) < due * (1.0 - FAILURES) || is_behind)
         .then_some(Reason::HeartbeatsMissed(beats.answered.min(beats.replies), beats.due))
 }
 

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use hotcold_experiment::metric::Metric;
-use hotcold_experiment::noise::Noise;
+use hotcold_measurement::metric::Metric;
+use hotcold_measurement::noise::Noise;
 use hotcold_model::wire::activity::Throttling;
 
 /// How many requests were lost to each cause. Causes with a count of zero are left out.
@@ -22,6 +22,10 @@ pub enum Reason {
     HeartbeatsMissed(u64, u64),
     /// No request was completed, but the server sent this many messages that were no echo.
     NoEcho(u64),
+    /// No broadcast reached every connection.
+    NoWholeBroadcast,
+    /// What the client knows about the first request that failed.
+    FirstFailure(String),
     /// Not even this rate kept within the latency limit.
     NoRate(f64),
     /// The client kept a search from going higher.

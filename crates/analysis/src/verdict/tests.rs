@@ -1,6 +1,6 @@
 //! Each rule, on made-up measurements.
 
-use hotcold_experiment::noise::Noise;
+use hotcold_measurement::noise::Noise;
 use hotcold_model::wire::activity::Throttling;
 use hotcold_model::wire::counts::{Heartbeats, Tally, Usage};
 
@@ -118,7 +118,8 @@ fn a_missed_rate_is_blamed_on_the_side_that_was_full() {
 fn an_idle_pool_is_judged_by_its_heartbeats() {
     let idle = |answered, replies| {
         verdict(trial(1, 1), |m| {
-            let heartbeats = Some(Heartbeats { due: 1000, answered, replies, latency_sum_ns: 0 });
+            let heartbeats =
+                Some(Heartbeats { due: 1000, answered, replies, latency_sum_ns: 50_000_000_000 });
             m.tally = Some(Tally { window_ns: 1_000_000_000, heartbeats, ..Tally::default() });
             m.is_idle = true;
         })

@@ -6,8 +6,8 @@ use hotcold_analysis::summary::Run;
 use hotcold_analysis::trial::Trial;
 use hotcold_analysis::{drift, precision};
 use hotcold_experiment::coordinates::Coordinates;
-use hotcold_experiment::metric::Metric;
 use hotcold_experiment::parameter::Point;
+use hotcold_measurement::metric::Metric;
 use hotcold_model::wire::host::{Guest, Host};
 
 use crate::{Dice, assert_covers, compare, resolved, run_of, trial};

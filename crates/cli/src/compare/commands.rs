@@ -5,7 +5,9 @@ use std::path::Path;
 
 use hotcold_analysis::comparison::{Comparison, Side};
 use hotcold_analysis::manifest::Manifest;
-use hotcold_experiment::metric::Metric;
+use hotcold_experiment::file::source::Source;
+use hotcold_experiment::file::without_secrets;
+use hotcold_measurement::metric::Metric;
 use hotcold_report::comparison::{Remedy, remedy};
 
 use crate::gate::Gate;
@@ -76,7 +78,8 @@ pub fn to_decide(
     let edited = sides.iter().filter_map(|side| {
         let manifest = &side.runs[0].manifest;
         let path = manifest.experiment_path.as_ref()?;
-        let has_changed = fs::read_to_string(path).ok()? != manifest.experiment.source;
+        let now = Source { text: fs::read_to_string(path).ok()?, ..manifest.experiment.source() };
+        let has_changed = without_secrets(now).text != manifest.experiment.source;
         has_changed.then(|| {
             format!(
                 "# {path:?} has changed since {:?} ran; its report.html has the old text",

@@ -13,7 +13,7 @@ use hotcold_analysis::manifest::State;
 use hotcold_analysis::record::ExperimentRecord;
 use hotcold_analysis::summary::Run;
 use hotcold_experiment::file::source::Source;
-use hotcold_experiment::metric::Metric;
+use hotcold_measurement::metric::Metric;
 use hotcold_model::Problem;
 use hotcold_report::comparison;
 use hotcold_store::{COMPARISON, refuse_foreign_report};

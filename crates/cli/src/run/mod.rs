@@ -13,11 +13,13 @@ use hotcold_analysis::summary::Run;
 use hotcold_analysis::verdict::Verdict;
 use hotcold_experiment::file::Experiment;
 use hotcold_experiment::file::source::Source;
-use hotcold_experiment::metric::Metric;
+use hotcold_experiment::parameter::Param;
 use hotcold_experiment::plan::Plan;
 use hotcold_external::Scratch;
 use hotcold_lab::{Admission, Runner, admit};
+use hotcold_measurement::metric::Metric;
 use hotcold_model::catalogue::Catalogue;
+use hotcold_model::cell::Cell;
 use hotcold_model::wire::profile::Reach;
 use hotcold_model::{Problem, text};
 use hotcold_plot::Drawn;
@@ -134,9 +136,9 @@ fn carry_out(
     };
     // If measuring failed, report that error: on a full disk, `wrap_up` fails as well.
     let wrapped_up = wrap_up(&writer, &manifest);
-    let (run, files) = measured
-        .and(wrapped_up)
-        .map_err(|problem| Exit::from(problem).noting(&kept(saved, writer.directory())))?;
+    let (run, files) = measured.and(wrapped_up).map_err(|problem| {
+        Exit::from(problem).noting(&kept(saved, writer.directory(), &manifest))
+    })?;
     results::show(&run, writer.directory(), &files);
     let (gate, out) = (Gate(arguments.fail_on_regression), writer.directory().join(COMPARISON));
     let output =
@@ -275,10 +277,15 @@ fn wrap_up(writer: &Writer, manifest: &Manifest) -> Result<(Run, Vec<PathBuf>), 
 }
 
 /// Says how many trials were saved, and how to resume.
-fn kept(saved: usize, directory: &Path) -> String {
+fn kept(saved: usize, directory: &Path, manifest: &Manifest) -> String {
+    // The values of headers are not stored, so they have to come from the experiment again.
+    let has_headers =
+        manifest.experiment.points.iter().any(|at| *at.get(Param::Headers) != Cell::Missing);
+    let path = manifest.experiment_path.as_deref().filter(|_| has_headers);
+    let run = path.map_or("hotcold run".into(), |path| report::command_for(path, manifest, None));
     let directory = directory.display().to_string();
     format!(
-        "Kept {} in {directory}. To continue: hotcold run --resume --out {}",
+        "Kept {} in {directory}. To continue: {run} --resume --out {}",
         text::counted(saved as u64, "finished trial"),
         terminal::quoted(&directory)
     )

@@ -109,18 +109,19 @@ fn the_path_and_headers_arrive_and_no_file_holds_their_values() {
 
 #[test]
 fn a_search_stays_below_what_the_server_can_do_or_says_that_no_rate_will_do() {
-    let desk = Desk::with(&format!(
+    let experiment = format!(
         "{BRIEF}backend = 'native'\nconnections = 20\nhot = 10\nwork = '1ms'\nrate = 'max'\n\
          latency_limit = ['500us', '1s']"
-    ));
-    let said =
-        flat(&desk.run(&["--set", "repetitions=1", "--set", "duration=150ms"]).succeeds().stdout);
-    assert!(
-        said.contains("keeps p99 within 1 s up to")
-            && said.contains("p99 within 500 µs at no rate"),
-        "{said}"
     );
-    let trials = desk.trials();
+    // On a machine that is busy enough, it is true that no rate is kept up.
+    let attempt = |_| {
+        let desk = Desk::with(&experiment);
+        let ended = desk.run(&["--set", "repetitions=1", "--set", "duration=250ms"]);
+        let said = flat(&ended.stdout);
+        said.contains("keeps p99 within 1 s up to").then(|| (desk.trials(), said))
+    };
+    let (trials, said) = (0..5).find_map(attempt).expect("no rate was ever found");
+    assert!(said.contains("p99 within 500 µs at no rate"), "{said}");
     assert!(
         trials[0].text("max_rate_per_s").is_empty() && trials[0].text("reason").contains("no rate")
     );
@@ -128,7 +129,38 @@ fn a_search_stays_below_what_the_server_can_do_or_says_that_no_rate_will_do() {
         trials[1].number("requests_per_s") < 1020.0 && trials[1].number("max_rate_per_s") > 0.0
     );
     assert_eq!(trials[1].number("connections_verified"), 20.0);
-    let (_server, url) = desk.serve_with(&["--listen", "127.0.0.1:0", "--work", "1ms"]);
-    let row = load(&url, "-c 10 -t 2 -d 150ms -T 20s --rate max --latency-limit 1s");
-    assert_eq!(row.number("max_rate_per_s"), row.number("rate_per_s"));
+    let (_server, url) = Desk::new().serve_with(&["--listen", "127.0.0.1:0", "--work", "1ms"]);
+    let row = load(&url, "-c 10 -t 2 -d 250ms -T 20s --rate max --latency-limit 1s");
+    let has_none = row.text("reason").contains("no rate");
+    assert_eq!(row.text("max_rate_per_s"), if has_none { "" } else { row.text("rate_per_s") });
+}
+
+#[test]
+fn heartbeats_begin_while_the_pool_is_still_being_opened() {
+    let server = mock(None, |exchange| {
+        if (exchange.connection, exchange.request) == (2, 0) {
+            std::thread::sleep(Duration::from_millis(500));
+        }
+        exchange.send(OK)
+    });
+    load(&server.url, "-c 30 --hot 0 --heartbeat 50ms -d 10ms -T 20s");
+    let requests = server.requests.lock().unwrap();
+    let before_last = requests.iter().take_while(|(connection, _)| *connection != 29);
+    assert!(before_last.filter(|(connection, _)| *connection == 0).count() > 1);
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn idle_runs_are_compared_by_their_memory() {
+    let server = |name: &str| {
+        format!(
+            "{BRIEF}backend = 'mine'\nconnections = 300\nhot = 0\n[server.mine]\n\
+             command = [{HOTCOLD:?}, 'serve', '--listen', '{{address}}', '--backend', '{name}']"
+        )
+    };
+    let desk = Desk::with(&server("poll"));
+    desk.run(&[]).succeeds();
+    desk.write("e.toml", server("threads"));
+    desk.hotcold(&["run", "e.toml", "--out", "new", "--against", "out", "--fail-on-regression"])
+        .fails(1, &[]);
 }

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 
 use hotcold_experiment::column::Column;
-use hotcold_experiment::metric::Metric;
+use hotcold_measurement::metric::Metric;
 use serde_json::Value;
 
 use crate::support::{Desk, Ended, eventually, signal};

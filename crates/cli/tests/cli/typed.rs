@@ -117,7 +117,7 @@ fn a_spreadsheets_semicolons_and_decimal_commas_are_read_and_no_cell_panics() {
     assert!(desk.read("out/report.html") == report);
 
     for extreme in ["1e30", "1e29", "1.7e308", "0", "1e-30", "1e-320"] {
-        let is_metric = |name: &str| hotcold_experiment::metric::Metric::parse(name).is_ok();
+        let is_metric = |name: &str| hotcold_measurement::metric::Metric::parse(name).is_ok();
         let spared = |name: &str| extreme == "1e30" && name != "window_skew_us";
         save(&desk, &whole, b',', |name, cell| {
             if is_metric(name) && !spared(name) { extreme } else { cell }.into()

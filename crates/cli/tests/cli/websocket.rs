@@ -88,6 +88,7 @@ fn a_broadcast_that_misses_a_connection_never_completes() {
     let twice = mock(UPGRADED, |_, correct| correct.repeat(2));
     let row = load(&twice, "-c 2 --hot 1 -d 100ms -T 300ms --delivery broadcast");
     assert_eq!((row.number("completed"), row.text("verdict")), (0.0, "invalid"));
+    assert!(row.text("reason").contains("no broadcast reached every connection"));
 }
 
 #[test]
@@ -135,7 +136,7 @@ fn a_pool_that_cannot_be_opened_names_the_cause() {
 fn a_bad_reply_is_a_counted_failure() {
     for (reply, reason) in [
         (&b"\x83\0"[..], "malformed"),
-        (b"\x88\0", "cut off"),
+        (b"\x88\x02\x03\xeb", "cut off); also, the server sent a close frame (status 1003"),
         (b"\x02\x01x\0\0\0\0", "no request was completed"),
         (b"\x82\x02no", "set `message`"),
     ] {

@@ -64,6 +64,7 @@ pub struct Client {
     /// The reading at the end of settling. Earlier, the stack still sends the delayed
     /// acknowledgements of another rig.
     traffic: Option<Traffic>,
+    is_opening: bool,
     interrupted: bool,
     pulse: Box<dyn FnMut()>,
     next_tick_ns: u64,
@@ -91,11 +92,13 @@ impl Client {
             spins: false,
             waiting: Usage::default(),
             traffic: None,
+            is_opening: true,
             interrupted: false,
             pulse: Box::new(pulse),
             next_tick_ns: 0,
         };
         let verification = client.verify_each(|_| true)?;
+        client.is_opening = false;
         if !client.interrupted {
             client.check_opened(verification)?;
         }

@@ -4,11 +4,14 @@ use std::io::ErrorKind;
 
 use hotcold_model::wire::counts::{Failure, PoolReport};
 use hotcold_model::{Context, Problem, text};
+use hotcold_sys::clock::now_ns;
 
 use super::Client;
 use crate::driver::Driver;
+use crate::heartbeats::Heartbeats;
 use crate::ledger::RequestEnd;
 use crate::pool::Connection;
+use crate::protocol::explanation;
 use crate::schedule::Schedule;
 
 #[derive(Default)]
@@ -66,7 +69,9 @@ impl Client {
         // A slow server must not get more requests at once than it can answer in time. So the width
         // starts at the load's own, and doubles for as long as the replies leave room.
         let most = self.spec.width as usize;
-        let (mut width, mut left) = ((self.spec.least_width as usize).clamp(1, most), &indices[..]);
+        // A TLS handshake costs the server far more than a request of that load.
+        let least = if self.spec.tls.is_some() { 1 } else { self.spec.least_width };
+        let (mut width, mut left) = ((least as usize).clamp(1, most), &indices[..]);
         let (mut may_widen, mut earlier_ns) = (true, self.timeout_ns());
         while !left.is_empty() && !self.interrupted {
             let count = if may_widen && width < most { width.min(left.len()) } else { left.len() };
@@ -92,8 +97,14 @@ impl Client {
     ) -> Result<Option<u64>, Problem> {
         let mut job = self.proving_job(Schedule::sweep(indices.to_vec(), width));
         job.ledger.window.fix(0..u64::MAX);
+        let period = self.spec.heartbeat.filter(|_| self.is_opening);
+        job.heartbeats = period.map(|period| Heartbeats::new(period, self.spec.connections, 0.0));
         let timeout_ns = self.timeout_ns();
         self.running = Some(Driver::start(job, &mut self.pool, timeout_ns));
+        self.run(u64::MAX, true, |driver| {
+            driver.job.schedule.is_spent() || driver.server_unresponsive
+        })?;
+        self.with_job(|job| job.heartbeats.iter_mut().for_each(|it| it.stop_at(now_ns())));
         self.run(u64::MAX, true, |driver| driver.is_drained() || driver.server_unresponsive)?;
         let mut driver = self.running.take().expect("it was just started");
         verification.first_loss = verification.first_loss.take().or(driver.first_loss.take());
@@ -133,7 +144,7 @@ impl Client {
         }
         let too_many = "raise the server's limit on connections, or use fewer";
         let error = verification.first_loss.as_ref().and_then(|(_, error)| error.as_ref());
-        let known = error.and_then(|it| it.get_ref()?.downcast_ref::<Problem>()).cloned();
+        let known = error.and_then(explanation).cloned();
         let is_explained = known.is_some();
         let (what, remedy): (String, &str) = match verification.first_loss {
             _ if let Some(problem) = &known => (problem.cause.clone(), &problem.remedy),

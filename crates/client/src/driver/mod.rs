@@ -326,6 +326,7 @@ impl Driver {
         if slot.waiting == 0 {
             return;
         }
+        error.iter().for_each(|error| self.job.ledger.note_error(error));
         let now_ns = now_ns();
         if number >= self.hot {
             return self.end_heartbeat(pool, number, outcome, false, now_ns);

@@ -104,6 +104,7 @@ impl Driver {
         if slot.waiting > 0 {
             return self.abandon(pool, number, RequestEnd::Failed(cause), error);
         }
+        error.iter().for_each(|error| self.job.ledger.note_error(error));
         self.job.ledger.note_failure_between_requests(cause, now_ns());
         self.break_off(pool, number, error)
     }

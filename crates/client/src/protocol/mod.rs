@@ -200,6 +200,11 @@ impl Layers {
     }
 }
 
+/// The cause and the remedy, if one of the layers made this error.
+pub fn explanation(error: &io::Error) -> Option<&Problem> {
+    error.get_ref()?.downcast_ref()
+}
+
 fn or_nothing(sent: io::Result<usize>) -> io::Result<usize> {
     sent.or_else(|error| if error.kind() == ErrorKind::WouldBlock { Ok(0) } else { Err(error) })
 }

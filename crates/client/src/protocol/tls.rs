@@ -117,7 +117,7 @@ fn explained(error: Error) -> io::Error {
         ),
         Error::InvalidCertificate(why) => Problem::new(
             format!("the server's certificate is not valid: {why}"),
-            "use a name that it is for, or skip the check with `--insecure`",
+            "use a name from its subjectAltName (openssl req sets one with `-addext subjectAltName=DNS:localhost`), or skip the check with `--insecure`",
         ),
         Error::InvalidMessage(_) => Problem::new(
             "the server's answer is not TLS",

@@ -9,8 +9,8 @@ use super::node::{Node, misplaced};
 use super::source::Mistake;
 use crate::column::Column;
 use crate::figure::{Across, Figure, Filter, Published, Scale};
-use crate::metric::Metric;
 use crate::parameter::Param;
+use hotcold_measurement::metric::Metric;
 
 const MAX_FIGURES: usize = 100;
 const MAX_PANELS: usize = 8;

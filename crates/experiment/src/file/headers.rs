@@ -47,7 +47,7 @@ pub(super) fn check(experiment: &Experiment) -> Result<(), Mistake> {
         let problem = if value.text.lines().any(|line| line.ends_with(NOT_STORED)) {
             Problem::new(
                 "a run does not store the values of headers",
-                "name the experiment's own file again, with any `--set headers=...`",
+                "name the experiment's own file again, with every `--set` that the run had",
             )
         } else if all[..index].iter().any(|it| it.text != value.text && names(it) == names(value)) {
             Problem::new(

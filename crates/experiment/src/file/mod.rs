@@ -6,7 +6,7 @@ pub(crate) mod node;
 mod settings;
 pub mod source;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 pub use figures::FIGURE_KEYS;
 pub use headers::{masked, override_without_secret, without_secrets};
@@ -176,10 +176,25 @@ impl Experiment {
         } else if key.text == "baseline" {
             self.baseline = baseline(&Node::baseline(node.value()?))?;
         } else {
+            let named = self
+                .all_sweeps()
+                .map(|it| it.parameter)
+                .find(|it| it.is_named() && it.label() == key.text);
+            let whole = named
+                .map(|it| it.to_string())
+                .or(key.text.starts_with("net.").then(|| format!("{SYSCTL}.{}", key.text)));
+            if let Some(whole) = whole {
+                let problem = Problem::new(
+                    format!("unknown key `{}`", key.text),
+                    format!("did you mean `{whole}`?"),
+                );
+                return Err(key.origin.blame(problem));
+            }
             let settings = SETTINGS.iter().map(|setting| setting.key);
             let known =
                 Param::settable().map(|parameter| parameter.key()).chain(settings).chain(SECTIONS);
-            let known = known.filter(|known| *known != key.text);
+            let mut seen = HashSet::new();
+            let known = known.filter(|known| *known != key.text && seen.insert(*known));
             return Err(key.origin.blame(Problem::unknown("key", &key.text, known)));
         }
         Ok(None)

@@ -211,7 +211,7 @@ parameters! {
         ClientWait, client_wait: Option<Wait> = "auto", |typed| unless("auto", typed, Wait::parse),
             load("Client's wait").phrase_by(|cell| waiting(cell, "client")).formerly("sleep"), where OwnClient;
         /// Threads of one server process, or the workers of a real server. `"1..cores"` sweeps up to the cores of the server's machine.
-        ServerThreads, server_threads: Option<u32> = "1", |typed| value::count(typed, 1..=MAX_WORKERS).map(Some),
+        ServerThreads, server_threads: Option<u32> = "1", |typed| threads(typed).map(Some),
             rig("Server threads").phrase_by(|cell| counted(cell, "thread")).default_if_empty().as_axis(6), where Threads;
         /// How several threads divide the connections: `"reuseport"`, `"listener"`, `"exclusive"`, `"handoff"` or `"queue"`.
         Sharing, sharing: Option<Sharing> = "reuseport", |typed| Sharing::parse(typed).map(Some),

@@ -8,7 +8,7 @@ use hotcold_model::request::{self, Header};
 use hotcold_model::value::{MAX_CONNECTIONS, MAX_DURATION};
 use hotcold_model::{Problem, text, value};
 
-use super::{Point, Pool};
+use super::{MAX_WORKERS, Point, Pool};
 
 /// An idle rig polls for this long at most, which is less than the next rig's warm-up.
 const MAX_BUSY_POLL: Duration = Duration::from_millis(20);
@@ -74,6 +74,17 @@ pub(super) fn busy_poll(typed: &str) -> Result<Duration, Problem> {
             "write a time such as \"50us\"",
         )),
     }
+}
+
+pub(super) fn threads(typed: &str) -> Result<u32, Problem> {
+    let is_range = typed.contains("..") || value::word(typed) == "cores";
+    value::count(typed, 1..=MAX_WORKERS).map_err(|problem| match is_range {
+        true => Problem {
+            remedy: "list the numbers, as in 1,2,4, or write \"1..cores\"".into(),
+            ..problem
+        },
+        false => problem,
+    })
 }
 
 pub(super) fn span(typed: &str) -> Result<Duration, Problem> {

@@ -1,8 +1,8 @@
 //! Generates docs/reference.md from the declarations of parameters, settings and metrics.
 
 use hotcold_experiment::file::SETTINGS;
-use hotcold_experiment::metric::{Direction, Metric, Pooling};
 use hotcold_experiment::parameter::Param;
+use hotcold_measurement::metric::{Direction, Metric, Pooling};
 
 fn page() -> String {
     let typed =

@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::{IpAddr, Ipv4Addr};
 
-use hotcold_experiment::measurement::Cores;
 use hotcold_experiment::plan::Planned;
+use hotcold_measurement::Cores;
 use hotcold_model::choice::Transport;
 use hotcold_model::share;
 use hotcold_model::wire::counts::Usage;

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use hotcold_experiment::metric::Metric;
+use hotcold_measurement::metric::Metric;
 use hotcold_model::Problem;
 use hotcold_model::wire::counts::{Usage, per};
 use hotcold_model::wire::load::Load;

@@ -24,7 +24,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use hotcold_experiment::measurement::{Counters, Measurement, Opening, ServerMemory};
+use hotcold_measurement::{Counters, Measurement, Opening, ServerMemory};
 use hotcold_model::Problem;
 use hotcold_model::wire::counts::{PoolReport, Tally, Usage};
 use hotcold_model::wire::load::{Load, Measured, PoolSpec, Settled, Window};

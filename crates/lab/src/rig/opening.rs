@@ -3,7 +3,7 @@
 
 use std::time::{Duration, Instant};
 
-use hotcold_experiment::measurement::Opening;
+use hotcold_measurement::Opening;
 use hotcold_model::wire::counts::Usage;
 use hotcold_model::wire::message::{Answer, Order};
 use hotcold_model::{Problem, share, text};

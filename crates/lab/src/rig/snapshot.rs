@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use hotcold_experiment::noise::Noise;
+use hotcold_measurement::noise::Noise;
 use hotcold_model::Problem;
 use hotcold_model::wire::activity::{Activity, Throttling};
 use hotcold_testbed::testbed::Testbed;

@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 
 use hotcold_experiment::file::Experiment;
-use hotcold_experiment::measurement::Opening;
 use hotcold_experiment::plan::Planned;
+use hotcold_measurement::Opening;
 use hotcold_model::wire::counts::PoolReport;
 use hotcold_model::wire::load::{PoolSpec, VERIFY_WIDTH};
 use hotcold_model::wire::message::{Answer, Order, Role};
@@ -71,6 +71,8 @@ impl Rig {
             width: (VERIFY_WIDTH * point.server_workers / point.clients()).clamp(1, VERIFY_WIDTH),
             request: point.request(&listening[0].target),
             messages: point.messages(),
+            // A built-in server closes nothing, and its count of requests has to equal its pool.
+            heartbeat: point.heartbeat.filter(|_| !planned.is_built_in()).map(|period| period.0),
             tls: certificates
                 .clone()
                 .map(|pem| TlsSpec { name: SERVER_NAME.into(), trust: Trust::Only(pem) }),

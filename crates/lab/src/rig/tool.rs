@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use hotcold_experiment::metric::Metric;
+use hotcold_measurement::metric::Metric;
 use hotcold_model::Problem;
 use hotcold_model::wire::counts::Usage;
 use hotcold_model::wire::load::{Generation, Load};

@@ -1,7 +1,7 @@
 //! A trial that searches for the highest rate. Each probe is one slice.
 
 use hotcold_analysis::search::Search;
-use hotcold_experiment::measurement::{Counters, Measurement};
+use hotcold_measurement::{Counters, Measurement};
 use hotcold_model::Problem;
 use hotcold_model::wire::counts::Pauses;
 

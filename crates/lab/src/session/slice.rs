@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use hotcold_analysis::manifest::Isolation;
-use hotcold_experiment::measurement::Measurement;
+use hotcold_measurement::Measurement;
 use hotcold_model::Problem;
 use hotcold_model::wire::counts::Pauses;
 use hotcold_model::wire::load::{Load, Window};

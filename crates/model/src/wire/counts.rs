@@ -222,6 +222,8 @@ pub struct Tally {
     pub heartbeats: Option<Heartbeats>,
     /// Under broadcast, the copies that arrived in a window.
     pub deliveries: Option<u64>,
+    /// What TLS or a WebSocket said about the first request that failed.
+    pub first_failure: Option<String>,
 }
 
 impl Tally {
@@ -255,6 +257,7 @@ impl Tally {
         });
         Self {
             heartbeats,
+            first_failure: parts.iter().find_map(|part| part.first_failure.clone()),
             deliveries: parts.iter().map(|part| part.deliveries).sum(),
             window_ns,
             settling_ns: most(|part| part.settling_ns),

@@ -101,6 +101,8 @@ pub struct PoolSpec {
     pub messages: Option<Messages>,
     /// Present if the connections use TLS.
     pub tls: Option<TlsSpec>,
+    /// How often the connections that are open already send a heartbeat, while the rest are opened.
+    pub heartbeat: Option<Duration>,
     /// The pool's size.
     pub connections: u32,
     /// Whether some connections will be cold, so that the server has to keep them open.

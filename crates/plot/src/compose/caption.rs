@@ -5,6 +5,7 @@ use hotcold_experiment::column::Column;
 use hotcold_experiment::coordinates::Coordinates;
 use hotcold_experiment::figure::Scale;
 use hotcold_experiment::parameter::{Param, Requirement};
+use hotcold_measurement::metric::Metric;
 use hotcold_model::catalogue::CONTROL;
 use hotcold_model::cell::Cell;
 use hotcold_model::text;
@@ -104,7 +105,10 @@ fn workload(run: RunView<'_>, roles: &Roles, points: &Points<'_>) -> String {
         }
     };
     let keys = [BACKEND].into_iter().chain(keys).chain(others.map(Column::from));
-    let stated = keys.filter(|key| is_fixed(*key) && !shown.contains(key));
+    let of_hot =
+        [Param::Rate, Param::MessageBytes, Param::MessageKind, Param::Delivery].map(Column::from);
+    let is_moot = |key: &Column| of_hot.contains(key) && points.iter().all(|point| point.is_idle());
+    let stated = keys.filter(|key| is_fixed(*key) && !shown.contains(key) && !is_moot(key));
     stated.map(phrase).collect::<Vec<_>>().join(", ")
 }
 
@@ -177,7 +181,7 @@ fn method(
     roles: &Roles,
     points: &Points<'_>,
     chart: &Chart,
-) -> [Option<String>; 6] {
+) -> [Option<String>; 7] {
     let counts = || points.iter().map(|point| point.trials.len() as u64);
     let (least, most) = (counts().min().unwrap_or(0), counts().max().unwrap_or(0));
     let repetitions = format!(
@@ -194,11 +198,15 @@ fn method(
         "; no intervals"
     };
     let said = |applies: bool, sentence: &str| applies.then(|| sentence.to_owned());
+    let is_corrected =
+        chart.rows.iter().any(|row| row.is_ratio && row.marks().any(|it| it.trials.len() > 2))
+            && points.iter().any(|point| point.estimate(Metric::YardstickCodeRatio).is_some());
     let has_control = values(points, BACKEND).contains(&&CONTROL.into());
     let is_log = chart.x.scale == Scale::Log && !roles.x.is_empty();
     [
         Some(repetitions + spread),
         said(chart.marks().any(|mark| !mark.trials.is_empty()), "Faint dots are single trials"),
+        said(is_corrected, "Ratios are corrected for the machine's drift, but the dots are not"),
         said(is_log, "The x axis is logarithmic"),
         said(chart.x.dodge, "Overlapping marks stand side by side"),
         said(has_control, "The control is a second copy of the baseline"),

@@ -1,6 +1,7 @@
 //! From a run and its `[[figure]]` tables to charts.
 
 pub mod caption;
+mod defaults;
 mod picture;
 mod roles;
 pub mod run;
@@ -10,8 +11,8 @@ mod y_axis;
 
 use hotcold_analysis::manifest::Manifest;
 use hotcold_analysis::summary::PointSummary;
-use hotcold_experiment::figure::{Across, Figure, Published, Scale};
-use hotcold_experiment::metric::Metric;
+use hotcold_experiment::figure::{Across, Figure, Published};
+use hotcold_measurement::metric::Metric;
 use hotcold_model::{Problem, text};
 
 use self::picture::Picture;
@@ -38,7 +39,7 @@ pub fn charts(
         return Ok(Vec::new());
     }
     let run = RunView { manifest, summary };
-    let defaults = defaults(summary);
+    let defaults = defaults::figures(summary);
     let mut charts = Vec::new();
     for figure in if figures.is_empty() { &defaults } else { figures } {
         let name = name(figure);
@@ -53,48 +54,6 @@ pub fn charts(
         charts.extend(pictures);
     }
     Ok(charts)
-}
-
-/// The default figures: any capacity and idle cost, throughput, CPU use and latency. A metric is left out if the run has no
-/// values for it, or if it is a throughput ratio that is always 1.
-fn defaults(summary: &[PointSummary]) -> Vec<Figure> {
-    let says_something = |metric: &Metric| {
-        let mut estimates = summary.iter().filter_map(|point| point.estimate(*metric));
-        estimates.any(|estimate| *metric != Metric::RelativeThroughput || estimate.value != 1.0)
-    };
-    let figure = |name: &str, metrics: &[Metric]| {
-        let y: Vec<Metric> = metrics.iter().copied().filter(says_something).collect();
-        // These metrics grow with the hot count, over orders of magnitude.
-        let scale = |metric: &Metric| match metric {
-            Metric::LatencyP50Us | Metric::LatencyP99Us | Metric::EventsPerWait => Scale::Log,
-            _ => Scale::Linear,
-        };
-        let y_scale = y.iter().map(scale).collect();
-        Figure { name: Some(name.into()), y, y_scale, ..Figure::default() }
-    };
-    let cpu = [
-        Metric::ServerCpu,
-        Metric::ClientCpu,
-        Metric::ServerCpuUsPerRequest,
-        Metric::EventsPerWait,
-    ];
-    let only_if = |test: fn(&PointSummary) -> bool, metrics: &'static [Metric]| {
-        if summary.iter().any(test) { metrics } else { &[] }
-    };
-    let figures = [
-        figure("capacity", &[Metric::MaxRatePerS]),
-        figure(
-            "idle",
-            only_if(PointSummary::is_idle, &[Metric::ServerMemoryBytes, Metric::ServerCpu]),
-        ),
-        figure(
-            "throughput",
-            only_if(|it| !it.is_idle(), &[Metric::RequestsPerS, Metric::RelativeThroughput]),
-        ),
-        figure("cpu", if summary.iter().all(PointSummary::is_idle) { &[] } else { &cpu }),
-        figure("latency", &[MEDIAN_LATENCY, Metric::LatencyP99Us]),
-    ];
-    figures.into_iter().filter(|figure| !figure.y.is_empty()).collect()
 }
 
 fn metrics(figure: &Figure) -> Vec<Metric> {

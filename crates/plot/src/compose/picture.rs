@@ -3,7 +3,7 @@
 use hotcold_analysis::summary::PointSummary;
 use hotcold_experiment::column::Column;
 use hotcold_experiment::figure::{Figure, Published, Scale};
-use hotcold_experiment::metric::Metric;
+use hotcold_measurement::metric::Metric;
 use hotcold_model::Problem;
 use hotcold_model::cell::Cell;
 

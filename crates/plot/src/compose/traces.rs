@@ -3,7 +3,7 @@
 use hotcold_analysis::summary::PointSummary;
 use hotcold_analysis::verdict::Verdict;
 use hotcold_experiment::figure::{Published, Scale};
-use hotcold_experiment::metric::Metric;
+use hotcold_measurement::metric::Metric;
 use hotcold_model::{Problem, text};
 
 use super::run::Points;

@@ -1,7 +1,7 @@
 //! A y axis: its title, and the unit that keeps its numbers short.
 
 use hotcold_experiment::figure::Scale;
-use hotcold_experiment::metric::Metric;
+use hotcold_measurement::metric::Metric;
 use hotcold_model::text;
 
 use crate::chart::{Row, Trace};
@@ -13,7 +13,13 @@ const NEARLY_IDLE_PERCENT: f64 = 40.0;
 /// A label that ends in brackets states its own unit, so its numbers are not scaled. Any other
 /// label gets the unit that is chosen here.
 pub fn row(metric: Metric, label: &str, scale: Scale, panels: Vec<Vec<Trace>>) -> Row {
-    let mut row = Row { title: String::new(), scale, reference: None, panels };
+    let mut row = Row {
+        title: String::new(),
+        scale,
+        reference: None,
+        is_ratio: metric.is_relative(),
+        panels,
+    };
     let positive = row.marks().map(|mark| mark.y).filter(|y| *y > 0.0);
     // A log axis chooses its unit by its low end, so that no tick label is a long fraction.
     let size = match scale {

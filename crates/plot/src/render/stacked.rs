@@ -14,6 +14,16 @@ const ROW: i32 = 13 * PT;
 const SWATCH: i32 = 7 * PT;
 const LEGEND_COLUMNS: i32 = 4;
 
+/// Shortens a label from its start, because its end tells it from its neighbours.
+fn without_start(label: &str, width: i32) -> String {
+    let ends = label.char_indices().skip(1).map(|(at, _)| format!("…{}", &label[at..]));
+    [label.to_owned()]
+        .into_iter()
+        .chain(ends)
+        .find(|it| TICK.width(it) <= width)
+        .unwrap_or_default()
+}
+
 pub fn stacked(words: &Captions, Stacked { parts, groups }: &Stacked) -> Result<String, Problem> {
     let bars = || groups.iter().flatten();
     let labels = bars().map(|(label, _)| TICK.width(label)).max().unwrap_or(0).min(WIDTH * 2 / 5);
@@ -46,7 +56,7 @@ pub fn stacked(words: &Captions, Stacked { parts, groups }: &Stacked) -> Result<
             for (label, times) in group {
                 let (middle, mut us) = (y + ROW / 2, 0.0);
                 pen.svg.text(
-                    &TICK.wrap(label, labels, 1).concat(),
+                    &without_start(label, labels),
                     TICK,
                     (zero - GAP, middle),
                     Anchor::End,

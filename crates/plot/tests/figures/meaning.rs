@@ -2,7 +2,7 @@
 
 use hotcold_analysis::manifest::State;
 use hotcold_analysis::verdict::Verdict;
-use hotcold_experiment::metric::Metric;
+use hotcold_measurement::metric::Metric;
 use hotcold_model::wire::server::ProgramInfo;
 use proptest::prelude::*;
 

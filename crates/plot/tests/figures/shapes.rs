@@ -1,8 +1,8 @@
 //! Each kind of figure, at the width of a README and of a journal's column.
 
 use hotcold_analysis::verdict::Verdict;
-use hotcold_experiment::metric::Metric;
 use hotcold_experiment::parameter::Param;
+use hotcold_measurement::metric::Metric;
 use hotcold_model::wire::server::ProgramInfo;
 use hotcold_plot::Format;
 

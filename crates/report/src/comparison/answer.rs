@@ -2,8 +2,8 @@
 
 use hotcold_analysis::comparison::{Change, Comparison, Decision, Doubt, Flaw};
 use hotcold_analysis::contrast::Contrast;
-use hotcold_experiment::metric::{Direction, Metric};
 use hotcold_experiment::parameter::Param;
+use hotcold_measurement::metric::{Direction, Metric};
 use hotcold_model::text::{self, counted, listed};
 use hotcold_plot::labels;
 

@@ -2,8 +2,8 @@
 
 use hotcold_analysis::comparison::{Change, Comparison};
 use hotcold_experiment::figure::Scale;
-use hotcold_experiment::metric::Direction;
 use hotcold_experiment::parameter::Param;
+use hotcold_measurement::metric::Direction;
 use hotcold_model::{Problem, text};
 use hotcold_plot::Drawn;
 use hotcold_plot::chart::{Chart, Mark, Row, Series, Trace, XAxis};
@@ -101,6 +101,7 @@ fn chart(
             title,
             scale: Scale::Linear,
             reference: Some(0.0),
+            is_ratio: false,
             panels: vec![backends.iter().enumerate().map(trace).collect()],
         }
     };

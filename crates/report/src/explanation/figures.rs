@@ -10,8 +10,9 @@ use hotcold_model::{Problem, group};
 use hotcold_plot::profile::{Captions, Flame, Stacked};
 use hotcold_plot::{Drawn, labels};
 
-use super::{Story, phrase};
+use super::{Story, phrase, shortened};
 
+const MAX_LABEL: usize = 200;
 const MAX_BARS: usize = 40;
 const MAX_PICTURES: usize = 4;
 
@@ -62,7 +63,7 @@ pub fn draw_times(run: &Run, drawn: &mut Drawn) -> Result<(), Problem> {
         let groups = page.iter().map(|group| {
             Vec::from_iter(group.iter().map(|(at, times)| {
                 let times = parts.iter().map(|part| times.get(part).copied().unwrap_or(0.0));
-                (phrase(at, &keys), times.collect())
+                (shortened(&phrase(at, &keys), MAX_LABEL), times.collect())
             }))
         });
         let stacked = Stacked {

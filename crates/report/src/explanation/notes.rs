@@ -2,12 +2,12 @@
 
 use hotcold_analysis::summary::Run;
 use hotcold_analysis::verdict::Verdict;
-use hotcold_experiment::metric::Metric;
 use hotcold_explain::Throughput;
+use hotcold_measurement::metric::Metric;
 use hotcold_model::wire::profile::{ALLOW_PROFILES, Profile};
 use hotcold_model::{Problem, text};
 
-use super::sentence::{amount, time};
+use super::sentence::amount;
 use super::{Story, manifests};
 
 /// Beyond this share of lost samples, or of CPU time without samples, a profile may be skewed.
@@ -36,9 +36,9 @@ impl Story<'_> {
             all.drift_ns().is_some_and(|ns| ns.abs() > all.total.ns[0] * NOTABLE_DRIFT);
         let drift = all.pair.drift().filter(|_| self.has_tables() || is_notable).map(|_| match all.drift_ns() {
             Some(ns) => format!(
-                "The times of {reference} are converted to the machine's speed in {point}. That {} {}: as measured, the change was {} ns.",
-                if ns > 0.0 { "adds" } else { "takes off" },
-                time(ns),
+                "The times of {reference} are converted to the machine's speed in {point}. That {} their total by {} ns. Without it, the change would be {} ns.",
+                if ns > 0.0 { "raises" } else { "lowers" },
+                text::grouped(ns.abs().round() as u64),
                 text::signed(all.total.change() + ns)
             ),
             None => "The times are as measured, so any change in the machine's speed between the runs is in every row.".into(),

@@ -61,10 +61,12 @@ impl Story<'_> {
                 amount(&cause.row),
                 place(cause, "")
             ),
-            (Some(cause), _) => format!(
-                "{point} spends {} per request than {reference} in {}. Their totals do not differ beyond noise.",
+            (Some(cause), Some((low, high))) => format!(
+                "{point} spends {} per request than {reference} in {}. The change in the total is too uncertain to tell: {} to {} ns.",
                 amount(&cause.row),
-                place(cause, "")
+                place(cause, ""),
+                text::signed(low),
+                text::signed(high)
             ),
             (None, _) if total.stands_out() => {
                 format!("{takes}, but no function, call or subsystem stands out from the noise.")

@@ -127,7 +127,11 @@ impl Server {
         self.order(&Order::Sample);
         match self.answer() {
             Some(Answer::Usage(usage)) => usage,
-            Some(Answer::Threads(threads)) => Usage::together(&threads),
+            // The entries of SQPOLL threads, which make no wait call, count all their time as spinning.
+            Some(Answer::Threads(mut threads)) => {
+                threads.iter_mut().filter(|it| it.waits == 0).for_each(|it| it.spin_ns = 0);
+                Usage::together(&threads)
+            }
             other => panic!("{other:?} in place of a sample: {:?}", self.stop()),
         }
     }

@@ -1,4 +1,11 @@
-//! Everything that is known about one trial, before any metric is worked out.
+//! Everything that is known about one trial, and the metrics that are worked out from it.
+//!
+//! Internal to hotcold, whose interface is its command line and its files. Any release may
+//! change this crate.
+#![forbid(unsafe_code)]
+
+pub mod metric;
+pub mod noise;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;

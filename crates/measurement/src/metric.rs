@@ -11,7 +11,7 @@ use hotcold_model::wire::yardstick::Reading;
 use hotcold_model::{Problem, value};
 use serde::{Deserialize, Serialize};
 
-use crate::measurement::Measurement;
+use crate::Measurement;
 
 /// What a metric describes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -200,7 +200,7 @@ metrics! {
     ClientCores = "client_cores": Rig, "Client cores", "", Neither, Mean, |m| m.client_cores.count.map(|count| count as f64);
     /// The baseline's server CPU time per request divided by this point's, in the same repetition: 1.0 is the baseline.
     RelativeEfficiency = "relative_efficiency": Rig, "Relative efficiency", "share", Higher, Geometric,
-        |m| Some(m.baseline_cpu_us? / m.metric(Metric::ServerCpuUsPerRequest)?).filter(|ratio| *ratio > 0.0);
+        |m| m.sustained_per_s().and(Some(m.baseline_cpu_us? / m.metric(Metric::ServerCpuUsPerRequest)?)).filter(|ratio| *ratio > 0.0);
     /// Under a cgroup's CPU quota, the share of its periods in which the quota ran out.
     ThrottledShare = "throttled_share": Rig, "Throttled periods", "share", Neither, Mean,
         |m| per(m.throttling?.throttled_periods, m.throttling?.periods);
@@ -340,6 +340,11 @@ impl Metric {
     /// What it means.
     pub fn help(self) -> &'static str {
         self.description().help
+    }
+
+    /// Whether it is an amount of memory, which does not drift with the machine's speed.
+    pub fn is_memory(self) -> bool {
+        self.unit() == "bytes"
     }
 
     /// Whether it is a ratio to the baseline.
