@@ -1,5 +1,5 @@
-//! Turns an experiment file into a plan, and declares the parameters and metrics that a file can
-//! name. This crate does no I/O and reads no clock.
+//! Turns an experiment file into a plan, and declares the parameters that a file can name. This crate
+//! does no I/O and reads no clock.
 //!
 //! Internal to hotcold, whose interface is its command line and its files. Any release may
 //! change this crate.
