@@ -45,18 +45,17 @@ fn waits_at_most(load: f64, services: u32) -> f64 {
     (1.0 - load) * (0..=services).map(term).sum::<f64>()
 }
 
+/// The service time is long, so that neither the kernel's part of it nor a stall of the machine counts.
 pub fn capacity() -> Vec<Check> {
     let run = Summary::of(
-        "backend = 'native'; cold = 1000; hot = 100; work = '1ms'; rate = 'max'; latency_limit = '8ms'; \
-         repetitions = 5; duration = '2s'; warmup = '200ms'",
+        "backend = 'native'; cold = 1000; hot = 100; work = '5ms'; rate = 'max'; latency_limit = '50ms'; \
+         repetitions = 4; duration = '5s'; warmup = '300ms'",
         &[],
         "",
     );
-    // A request's own service is one of the eight milliseconds.
-    let rates = (1..1000).map(f64::from).take_while(|rate| waits_at_most(rate / 1e3, 7) >= 0.99);
-    let (truth, subject) = (
-        rates.last().unwrap_or_default(),
-        "Highest rate of an M/D/1 queue of 1 ms, with p99 within 8 ms",
-    );
+    // A request's own service is one of the ten that fit in the limit.
+    let rates = (1..200).map(f64::from).take_while(|rate| waits_at_most(rate * 5e-3, 9) >= 0.99);
+    let subject = "Highest rate of an M/D/1 queue of 5 ms, with p99 within 50 ms";
+    let truth = rates.last().unwrap_or_default();
     vec![loosely(check(subject, "/s", truth, run.get("max_rate_per_s", &[])))]
 }

@@ -1,7 +1,7 @@
 //! Measures subjects whose true figures are known: `cargo bench --bench accuracy [-- NAME...]`.
 //!
 //! It prints the truth, the measurement and the error of each, and fails if an error is too large.
-//! It needs two idle cores and about sixteen minutes.
+//! It needs two idle cores and about seventeen minutes.
 
 mod gateway;
 mod subject;

@@ -3,6 +3,7 @@
 use std::io::{ErrorKind, Read, Write};
 use std::time::{Duration, Instant};
 
+use hotcold_sys::clock::thread_cpu_ns;
 use mio::net::{TcpListener, TcpStream};
 use mio::{Events, Interest, Poll, Token};
 
@@ -36,7 +37,12 @@ pub fn serve(habit: &str, work: Duration, address: &str) -> std::io::Result<()> 
         std::thread::spawn(|| spin(Duration::MAX));
     }
     let mut streams: Vec<TcpStream> = Vec::new();
-    let mut held = Vec::new();
+    let (mut held, mut due_ns) = (Vec::new(), thread_cpu_ns());
+    // `holding` spins only for what is left of a cost after the kernel's part, which varies.
+    let mut spend = |cost: Duration| {
+        due_ns += cost.as_nanos() as u64;
+        if habit == "holding" { while thread_cpu_ns() < due_ns {} } else { spin(cost) }
+    };
     let chore = match habit {
         "ticking" => Some(CHORE),
         "holding" => Some(BACKGROUND),
@@ -64,7 +70,7 @@ pub fn serve(habit: &str, work: Duration, address: &str) -> std::io::Result<()> 
                     );
                 }
             } else if let Ok(1..) = streams[event.token().0].read(&mut [0; 512]) {
-                spin(work);
+                spend(work);
                 answered += 1;
                 if habit == "pausing" && answered % REQUESTS_BETWEEN_PAUSES == 0 {
                     spin(PAUSE);
@@ -74,7 +80,7 @@ pub fn serve(habit: &str, work: Duration, address: &str) -> std::io::Result<()> 
             }
         }
         if let Some(chore) = chore.filter(|_| Instant::now() >= next_tick) {
-            spin(chore);
+            spend(chore);
             next_tick += TICK;
         }
     }
