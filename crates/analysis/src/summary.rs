@@ -71,8 +71,15 @@ impl PointSummary {
         let whole = merged(&histograms);
         let left_out: Vec<Histogram> = histograms.iter().map(|part| whole.without(part)).collect();
         let estimate = |metric: Metric| {
-            let values: Vec<f64> = trials.iter().filter_map(|trial| trial.value(metric)).collect();
+            let mut values: Vec<f64> =
+                trials.iter().filter_map(|trial| trial.value(metric)).collect();
+            // Leaving out the searches that found no rate would flatter the server.
+            if metric == Metric::MaxRatePerS && !values.is_empty() {
+                values.resize(trials.len(), 0.0);
+            }
+            let is_search = trials[0].at.get(Param::LatencyLimit).number().is_some();
             match metric.pooling() {
+                Pooling::Geometric if is_search && values.len() < trials.len() => None,
                 // No metric can be negative, so neither can the end of an interval.
                 Pooling::Mean => {
                     Estimate::mean(&values).map(|estimate| estimate.map(|value| value.max(0.0)))
@@ -280,6 +287,19 @@ mod tests {
         };
         let verdicts = [Verdict::Throttled, Verdict::Unsteady, Verdict::Noisy];
         assert_eq!(verdicts.map(is_usable), [false, false, true]);
+    }
+
+    #[test]
+    fn a_search_that_found_no_rate_lowers_the_mean() {
+        let limit = Some(std::time::Duration::from_millis(1));
+        let at = Coordinates::new(&Point { latency_limit: limit, ..Point::default() });
+        let mut trials =
+            [1, 2].map(|it| Trial { at: at.clone(), ..trial(it, 50, 1000, Verdict::Ok) });
+        trials[0].values[Metric::MaxRatePerS as usize] = Some(50.0);
+        trials[1].values[Metric::RelativeThroughput as usize] = None;
+        let point = summary(trials.into());
+        assert_eq!(point.estimate(Metric::MaxRatePerS).unwrap().value, 25.0);
+        assert_eq!(point.estimate(Metric::RelativeThroughput), None);
     }
 
     #[test]

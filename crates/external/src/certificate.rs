@@ -7,6 +7,7 @@ use std::path::PathBuf;
 
 use hotcold_model::wire::protocol::SERVER_NAME;
 use hotcold_model::{Context, Problem};
+use rcgen::{CertificateParams, KeyPair, PKCS_ECDSA_P256_SHA256};
 
 use crate::scratch::Scratch;
 
@@ -23,11 +24,12 @@ pub struct Certificate {
 impl Certificate {
     /// Makes one with a new ECDSA key, which only this user may read.
     pub fn new(scratch: &Scratch) -> Result<Self, Problem> {
-        let made = rcgen::generate_simple_self_signed([SERVER_NAME.into()])
-            .cannot("make a certificate")?;
-        let (pem, key_path) = (made.cert.pem(), scratch.path().join(KEY));
+        // rcgen's own choice is P-384, which few servers use, and which is many times dearer.
+        let key = KeyPair::generate_for(&PKCS_ECDSA_P256_SHA256).cannot("make a private key")?;
+        let made = CertificateParams::new([SERVER_NAME.into()]).and_then(|it| it.self_signed(&key));
+        let (pem, key_path) = (made.cannot("make a certificate")?.pem(), scratch.path().join(KEY));
         let file = File::options().write(true).create_new(true).mode(0o600).open(&key_path);
-        file.and_then(|mut file| file.write_all(made.signing_key.serialize_pem().as_bytes()))
+        file.and_then(|mut file| file.write_all(key.serialize_pem().as_bytes()))
             .cannot_with_remedy(
                 "write a private key",
                 "point TMPDIR at a directory with free space",

@@ -52,8 +52,9 @@ fn capacity(experiment: &ExperimentRecord, searches: &[&PointSummary]) -> Option
     let metric = Metric::MaxRatePerS;
     let valid = searches.iter().filter(|point| point.is_usable(metric) && !point.is_control());
     // A search that found no rate ranks below all others.
-    let found =
-        |point: &PointSummary| point.estimate(metric).filter(|it| it.n == point.trials.len());
+    let failures =
+        |point: &PointSummary| point.trials.iter().filter(|it| it.value(metric).is_none()).count();
+    let found = |point: &PointSummary| point.estimate(metric).filter(|_| failures(point) == 0);
     let mut ranked = Vec::from_iter(valid.map(|point| (*point, found(point))));
     let rate = |found: &Option<Estimate>| found.map_or(0.0, |it| it.value);
     ranked.sort_by(|a, b| rate(&b.1).total_cmp(&rate(&a.1)));
@@ -70,8 +71,7 @@ fn capacity(experiment: &ExperimentRecord, searches: &[&PointSummary]) -> Option
             text::seconds(number(Param::LatencyLimit) / 1e6)
         );
         let Some(found) = found else {
-            let failed = point.trials.iter().filter(|it| it.value(metric).is_none()).count();
-            let all = point.trials.len();
+            let (failed, all) = (failures(point), point.trials.len());
             return format!(
                 "{opening}{server} kept {goal} at no rate, in {failed} of {all} searches."
             );

@@ -7,6 +7,7 @@ use hotcold_model::wire::protocol::{Negotiated, TlsSpec, Trust};
 use hotcold_model::{Context, Problem};
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::client::{Resumption, WebPkiServerVerifier, verify_server_name};
+use rustls::crypto::ring::kx_group::{SECP256R1, SECP384R1, X25519};
 use rustls::crypto::{self, WebPkiSupportedAlgorithms};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
@@ -28,7 +29,10 @@ impl TlsClient {
             deprecated,
             reason = "aws-lc adds post-quantum key exchange, and minutes to a build"
         )]
-        let provider = Arc::new(crypto::ring::default_provider());
+        let mut provider = crypto::ring::default_provider();
+        // In the order of browsers. rustls would begin with P-384, which is many times dearer.
+        provider.kx_groups = vec![X25519, SECP256R1, SECP384R1];
+        let provider = Arc::new(provider);
         let (roots, listed) = match &spec.trust {
             Trust::Anyone => (None, Vec::new()),
             Trust::System => (Some(rustls_native_certs::load_native_certs().certs), Vec::new()),
