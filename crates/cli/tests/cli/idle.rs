@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::load::{arguments, load};
+use crate::load::load;
 use crate::mock::{OK, mock};
 use crate::support::{BRIEF, Desk, HOTCOLD, flat};
 
@@ -77,7 +77,7 @@ fn load_reads_the_process_that_it_is_told() {
     assert!(
         row.number("server_cpu_us_per_request") > 1000.0 && row.number("server_memory_bytes") > 0.0
     );
-    desk.hotcold(&arguments(&url, "--pid 99999999")).fails(2, &["no process"]);
+    desk.hotcold(&["load", &url, "--pid", "99999999"]).fails(2, &["no process"]);
 }
 
 #[test]

@@ -102,7 +102,7 @@ impl Client {
         let timeout_ns = self.timeout_ns();
         self.running = Some(Driver::start(job, &mut self.pool, timeout_ns));
         self.run(u64::MAX, true, |driver| {
-            driver.job.schedule.is_spent() || driver.server_unresponsive
+            driver.has_only_heartbeats_left() || driver.server_unresponsive
         })?;
         self.with_job(|job| job.heartbeats.iter_mut().for_each(|it| it.stop_at(now_ns())));
         self.run(u64::MAX, true, |driver| driver.is_drained() || driver.server_unresponsive)?;

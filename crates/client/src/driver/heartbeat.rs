@@ -14,6 +14,12 @@ pub const MAX_IN_FLIGHT: usize = 4096;
 const PER_DISPATCH: usize = 32;
 
 impl Driver {
+    /// Whether every request has been sent, and has ended.
+    pub fn has_only_heartbeats_left(&self) -> bool {
+        let heartbeats = self.slots.len() - self.hot as usize - self.spare.len();
+        self.in_flight == heartbeats && self.job.schedule.is_spent()
+    }
+
     /// When the next heartbeat is due, if a slot is free for it.
     pub(super) fn next_heartbeat_ns(&self) -> Option<u64> {
         self.job.heartbeats.as_ref().filter(|_| !self.spare.is_empty())?.next_due_ns()
