@@ -42,7 +42,12 @@ const EPOLL: Abilities =
     Abilities { sharing: &[Reuseport, Listener, Exclusive, Handoff, Queue], ..MIO };
 /// EPOLLEXCLUSIVE does not go with EPOLLONESHOT.
 const ONE_SHOT: Abilities = Abilities { sharing: &[Reuseport, Listener, Handoff, Queue], ..MIO };
-const KQUEUE: Abilities = Abilities { busy_poll: false, ..ONE_SHOT };
+/// libkqueue fails when a second thread adds the listener to a shared queue.
+const KQUEUE: Abilities = Abilities {
+    busy_poll: false,
+    sharing: if cfg!(target_os = "linux") { LOOP.sharing } else { ONE_SHOT.sharing },
+    ..ONE_SHOT
+};
 const NO_LOOP: Abilities = Abilities { threads: false, sharing: &[], spins: false, ..LOOP };
 
 pub const BACKENDS: &[Backend] = &[
