@@ -134,7 +134,7 @@ fn explained(error: Error) -> io::Error {
     io::Error::new(ErrorKind::InvalidData, problem)
 }
 
-/// Whether a certificate was refused only because it is an authority's. Its dates have passed.
+/// Whether a certificate was refused only because it is an authority's. Its dates are valid.
 fn is_authority(error: &Error) -> bool {
     let Error::InvalidCertificate(CertificateError::Other(other)) = error else { return false };
     matches!(other.0.downcast_ref(), Some(webpki::Error::CaUsedAsEndEntity))
