@@ -7,8 +7,9 @@ use sha2::{Digest, Sha256};
 
 /// The source of everything that a worker runs. A published package contains only `src`, and its
 /// version pins the other crates.
-const DIRECTORIES: [&str; 11] = [
+const DIRECTORIES: [&str; 12] = [
     "src",
+    "../arguments/src",
     "../client/src",
     "../experiment/src",
     "../external/src",

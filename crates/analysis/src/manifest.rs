@@ -19,7 +19,7 @@ pub const FORMAT: u32 = 1;
 pub const METHOD: u32 = 2;
 
 /// The method to assume for a run that does not record one.
-fn first_method() -> u32 {
+pub fn first_method() -> u32 {
     1
 }
 
@@ -121,6 +121,11 @@ impl Manifest {
     /// Whether its guests ran different releases of the kernel.
     pub fn kernels_differ(&self) -> bool {
         self.hosts.iter().any(|host| host.guest.is_some() && host.kernel != self.hosts[0].kernel)
+    }
+
+    /// Whether an earlier method than this build's measured it.
+    pub fn has_old_method(&self) -> bool {
+        self.method < METHOD
     }
 
     /// Whether it was run with `--profile`.

@@ -56,6 +56,10 @@ pub struct PointSummary {
     pub at: Coordinates,
     /// The release of the kernel that served it.
     pub kernel: Cell,
+    /// The label of its run. Missing until the run is part of a collection.
+    pub label: Cell,
+    /// How many runs it pools. With several, each run is one sample of its estimates.
+    pub runs: usize,
     /// Its trials, by repetition. Never empty.
     pub trials: Vec<Trial>,
     estimates: Vec<Option<Estimate>>,
@@ -68,8 +72,7 @@ impl PointSummary {
     fn new(mut trials: Vec<Trial>, kernel: Cell, is_baseline: bool) -> Result<Self, Problem> {
         trials.sort_by_key(|trial| trial.repetition);
         let histograms = histograms(&trials)?;
-        let whole = merged(&histograms);
-        let left_out: Vec<Histogram> = histograms.iter().map(|part| whole.without(part)).collect();
+        let quantile = quantiles(&histograms);
         let estimate = |metric: Metric| {
             let mut values: Vec<f64> =
                 trials.iter().filter_map(|trial| trial.value(metric)).collect();
@@ -87,20 +90,57 @@ impl PointSummary {
                 Pooling::Geometric => drift::ratio(trials.iter(), metric),
                 Pooling::Maximum => Estimate::maximum(&values),
                 Pooling::Quantile(_) if histograms.is_empty() => Estimate::median(&values),
-                Pooling::Quantile(quantile) => {
-                    let others: Vec<f64> =
-                        left_out.iter().filter_map(|rest| rest.quantile_us(quantile)).collect();
-                    whole.quantile_us(quantile).map(|pooled| Estimate::jackknife(pooled, &others))
-                }
+                Pooling::Quantile(share) => quantile(share),
             }
         };
         let estimates = Metric::ALL.iter().copied().map(estimate).collect();
-        Ok(Self { at: trials[0].at.clone(), kernel, trials, estimates, speed: None, is_baseline })
+        let (at, label) = (trials[0].at.clone(), Cell::Missing);
+        Ok(Self { at, kernel, label, runs: 1, trials, estimates, speed: None, is_baseline })
+    }
+
+    /// One point from the same point of several runs. Runs differ by more than their trials do, so
+    /// each run is one sample.
+    pub fn pooled(parts: &[&Self]) -> Result<Self, Problem> {
+        let first = parts[0].clone();
+        if parts.len() == 1 {
+            return Ok(first);
+        }
+        let mut histograms = parts.iter().map(|it| it.latency()).collect::<Result<Vec<_>, _>>()?;
+        histograms.retain(|histogram| histogram.count() > 0);
+        let quantile = quantiles(&histograms);
+        let estimate = |metric: Metric| {
+            let own = Vec::from_iter(parts.iter().filter_map(|part| part.estimate(metric)));
+            let mut values = Vec::from_iter(own.iter().map(|estimate| estimate.value));
+            if metric == Metric::MaxRatePerS && !values.is_empty() {
+                values.resize(parts.len(), 0.0);
+            }
+            match metric.pooling() {
+                Pooling::Geometric if first.is_search() && values.len() < parts.len() => None,
+                Pooling::Mean => Estimate::mean(&values).map(|it| it.map(|value| value.max(0.0))),
+                Pooling::Geometric => Estimate::geometric_mean(&values),
+                Pooling::Maximum => Estimate::maximum(&values),
+                Pooling::Quantile(_) if histograms.len() < values.len() => {
+                    Estimate::median(&values)
+                }
+                Pooling::Quantile(share) => quantile(share),
+            }
+        };
+        Ok(Self {
+            estimates: Metric::ALL.iter().copied().map(estimate).collect(),
+            runs: parts.len(),
+            trials: parts.iter().flat_map(|part| part.trials.iter().cloned()).collect(),
+            speed: None,
+            ..first
+        })
     }
 
     /// The point's cell in one of the columns that identify it.
     pub fn get(&self, column: Column) -> &Cell {
-        column.param().map_or(&self.kernel, |param| self.at.get(param))
+        match column {
+            Column::Param(param) => self.at.get(param),
+            Column::Kernel => &self.kernel,
+            Column::Label => &self.label,
+        }
     }
 
     /// The estimate of a metric, unless no trial has it.
@@ -194,6 +234,16 @@ fn histograms(trials: &[Trial]) -> Result<Vec<Histogram>, Problem> {
     let answered = trials.iter().filter(|trial| trial.value(Metric::LatencyP50Us).is_some());
     let encoded: Option<Vec<&str>> = answered.map(|trial| trial.latency.as_deref()).collect();
     encoded.unwrap_or_default().into_iter().map(Histogram::decode).collect()
+}
+
+/// Estimates quantiles of all the histograms together, with each histogram as one sample.
+fn quantiles(histograms: &[Histogram]) -> impl Fn(f64) -> Option<Estimate> {
+    let whole = merged(histograms);
+    let left_out: Vec<Histogram> = histograms.iter().map(|part| whole.without(part)).collect();
+    move |share| {
+        let others: Vec<f64> = left_out.iter().filter_map(|rest| rest.quantile_us(share)).collect();
+        whole.quantile_us(share).map(|pooled| Estimate::jackknife(pooled, &others))
+    }
 }
 
 fn merged(histograms: &[Histogram]) -> Histogram {

@@ -1,14 +1,13 @@
 //! `hotcold explain`: where the difference in CPU time between two points lies.
 
-use std::collections::BTreeSet;
 use std::path::Path;
 
 use hotcold_analysis::summary::Run;
+use hotcold_collection::{Collection, filter};
 use hotcold_experiment::column::Column;
-use hotcold_experiment::figure::Filter;
 use hotcold_explain::to_tenths;
 use hotcold_model::cell::Cell;
-use hotcold_model::{Problem, text, value};
+use hotcold_model::{Problem, text};
 use hotcold_plot::labels;
 use hotcold_report::explanation::{self, Story};
 use hotcold_report::table::Table;
@@ -16,17 +15,13 @@ use serde_json::{Map, Value, json};
 
 use crate::exit::Exit;
 use crate::terminal::{self, BOLD, DIM, paragraph, quoted, say};
-use crate::{args, plot, report};
+use crate::{args, report, stored};
 
 /// How many stories get their tables. The others get their sentence.
 const IN_FULL: usize = 3;
 
 pub fn explain(arguments: &args::ExplainArgs) -> Result<(), Exit> {
-    let mut filter = Filter::new();
-    for typed in &arguments.filters {
-        let (column, cells) = condition(typed).map_err(Exit::bad_input)?;
-        filter.entry(column).or_default().extend(cells);
-    }
+    let filter = filter::parse(&arguments.filters).map_err(Exit::bad_input)?;
     let directories = Vec::from_iter([&arguments.run].into_iter().chain(&arguments.other));
     let runs: Vec<Run> = directories.iter().map(|it| read(it)).collect::<Result<_, _>>()?;
     let mut stories = match &runs[..] {
@@ -55,10 +50,16 @@ pub fn explain(arguments: &args::ExplainArgs) -> Result<(), Exit> {
     }
     let (last, example) = (&runs[runs.len() - 1], selecting(&stories[0], &runs[runs.len() - 1]));
     stories
-        .retain(|it| labels::passes(&last.manifest, it.explanation.pair.sides[1].point, &filter));
+        .retain(|it| filter::passes(&last.manifest, it.explanation.pair.sides[1].point, &filter));
     if stories.is_empty() {
-        let cause =
-            format!("`--where` matches no point that has a reference{}", why_none(last, &filter));
+        let runs = Collection::of_run(last);
+        let why = match runs.why_none(&filter) {
+            None if !runs.matching(&filter).is_empty() => {
+                ": it matches only baselines, or points without samples".into()
+            }
+            why => why.map_or_else(String::new, |why| format!(": {why}")),
+        };
+        let cause = format!("`--where` matches no point that has a reference{why}");
         return Err(Exit::bad_input(Problem::new(cause, format!("one that does is `{example}`"))));
     }
 
@@ -85,32 +86,8 @@ pub fn explain(arguments: &args::ExplainArgs) -> Result<(), Exit> {
     Ok(())
 }
 
-/// The values that the run has, for the first condition that none of them meets.
-fn why_none(run: &Run, filter: &Filter) -> String {
-    let any_passes =
-        |filter: &Filter| run.summary.iter().any(|it| labels::passes(&run.manifest, it, filter));
-    let unmet = filter
-        .iter()
-        .find(|(column, cells)| !any_passes(&Filter::from([(**column, cells.to_vec())])));
-    match unmet {
-        Some((column, _)) => {
-            let values =
-                BTreeSet::from_iter(run.summary.iter().map(|it| it.get(*column).to_string()));
-            format!(
-                ": this run's values of {} are {}",
-                column.name(),
-                text::listed(&Vec::from_iter(values))
-            )
-        }
-        None if any_passes(filter) => {
-            ": it matches only baselines, or points without samples".into()
-        }
-        None => String::new(),
-    }
-}
-
 fn read(directory: &Path) -> Result<Run, Exit> {
-    let run = plot::read(directory)?;
+    let run = stored::read(directory)?;
     if explanation::has_profiles(&run) {
         return Ok(run);
     }
@@ -124,26 +101,6 @@ fn read(directory: &Path) -> Result<Run, Exit> {
         format!("the run in {} has no profiles", directory.display()),
         format!("measure it again with `--profile`: {command}"),
     )))
-}
-
-fn condition(typed: &str) -> Result<(Column, Vec<Cell>), Problem> {
-    let read = || {
-        let lacking =
-            || Problem::new("it has no `=`", "write it as KEY=VALUE, as in backend=select");
-        let (key, values) = typed.split_once('=').ok_or_else(lacking)?;
-        let column = Column::parse(key)?;
-        // A CSV column such as `work_us` has its unit in its name.
-        let is_bare = column.name() != column.key() && column.name() == value::key(key);
-        let cell = |typed: &str| match typed.trim().parse() {
-            Ok(number) if is_bare => Ok(Cell::Number(number)),
-            _ => column.read(typed),
-        };
-        // A comma may also separate thousands.
-        let whole = cell(values).ok().filter(|it| it.number().is_some());
-        let each = values.split(',').map(cell).collect::<Result<Vec<_>, _>>();
-        Ok((column, whole.map_or(each, |it| Ok(vec![it]))?))
-    };
-    read().map_err(|problem: Problem| problem.within(format!("--where {typed:.60}")))
 }
 
 /// The flags that select a story's point.

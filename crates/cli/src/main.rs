@@ -1,6 +1,5 @@
 //! The `hotcold` command: arguments, terminal output, and the entry points of workers.
 
-mod args;
 mod compare;
 mod directory;
 mod doctor;
@@ -15,8 +14,11 @@ mod planning;
 mod plot;
 mod report;
 mod run;
+mod runs;
 mod self_description;
 mod serve;
+mod stored;
+mod table;
 mod terminal;
 mod worker;
 
@@ -24,6 +26,7 @@ use std::process::ExitCode;
 
 use args::{Arguments, Command};
 use clap::Parser;
+use hotcold_arguments as args;
 
 fn main() -> ExitCode {
     // As a guest's init, skip argument parsing: the kernel passes init every word of the kernel
@@ -44,7 +47,9 @@ fn main() -> ExitCode {
         Some(Command::Serve(arguments)) => serve::serve(&arguments),
         Some(Command::Load(arguments)) => load::load(&arguments),
         Some(Command::Plot(arguments)) => plot::plot(&arguments),
-        Some(Command::Report { run }) => report::report(&run),
+        Some(Command::Runs { folder, json }) => runs::list(&folder, json),
+        Some(Command::Table(arguments)) => table::table(&arguments),
+        Some(Command::Report { runs, out }) => report::report(&runs, out.as_deref()),
         Some(Command::Compare(arguments)) => compare::compare(&arguments),
         Some(Command::Explain(arguments)) => explain::explain(&arguments),
         Some(Command::Doctor) => doctor::doctor(),

@@ -1,15 +1,19 @@
 //! `hotcold plot`: figures from the stored data alone.
 
+use std::fs;
 use std::path::{Path, PathBuf};
 
-use hotcold_analysis::manifest::State;
 use hotcold_analysis::summary::Run;
-use hotcold_experiment::figure::Figure;
+use hotcold_chart::{Drawing, Drawn, Format};
+use hotcold_collection::Collection;
+use hotcold_experiment::figure::{Figure, length_cm};
 use hotcold_model::Problem;
-use hotcold_plot::{Drawn, Format};
 use hotcold_report::explanation::{self, Story};
+use hotcold_store::{MANIFEST, REPORT};
+use rayon::prelude::*;
 
 use crate::exit::Exit;
+use crate::stored::{self, Several};
 use crate::{args, experiments, terminal};
 
 /// Where a run keeps its figures.
@@ -18,75 +22,78 @@ pub const DIRECTORY: &str = "plots";
 /// The formats in which every run and comparison writes its figures.
 pub const USUAL_FORMATS: [Format; 2] = [Format::Svg, Format::Png];
 
-/// Writes each figure in each format, and returns the files.
+/// Writes each figure in each format, with its values beside it. Returns the figures' files.
 pub fn write(drawn: &Drawn, formats: &[Format], out: &Path) -> Result<Vec<PathBuf>, Problem> {
-    drawn
-        .notes
-        .iter()
-        .for_each(|note| terminal::note(&terminal::paragraph(&format!("note: {note}"), "")));
+    say_notes(drawn);
     hotcold_store::make_directory(out)?;
-    let mut files = Vec::new();
-    for (drawing, format) in drawn
-        .drawings
-        .iter()
-        .flat_map(|drawing| formats.iter().map(move |format| (drawing, *format)))
-    {
-        let file = out.join(format!("{}.{}", drawing.name, format.extension()));
-        hotcold_store::replace(&file, &drawing.encode(format)?)?;
-        files.push(file);
+    let write = |drawing: &Drawing| {
+        let values = hotcold_store::csv(&drawing.values.header, &drawing.values.rows);
+        hotcold_store::replace(&values_file(drawing, out), &values)?;
+        let write = |format: &Format| {
+            let file = out.join(format!("{}.{}", drawing.name, format.extension()));
+            hotcold_store::replace(&file, &drawing.encode(*format)?).map(|()| file)
+        };
+        formats.iter().map(write).collect()
+    };
+    let files: Result<Vec<Vec<PathBuf>>, Problem> = drawn.drawings.par_iter().map(write).collect();
+    Ok(files?.concat())
+}
+
+pub fn say_notes(drawn: &Drawn) {
+    for note in &drawn.notes {
+        terminal::note(&terminal::paragraph(&format!("note: {note}"), ""));
     }
-    Ok(files)
+}
+
+/// NAME.csv, unless that is or could be a file of another kind, such as a run's own latency.csv.
+fn values_file(drawing: &Drawing, out: &Path) -> PathBuf {
+    let plain = out.join(format!("{}.csv", drawing.name));
+    let start = drawing.values.header[..3].join(",");
+    let is_foreign = fs::read(&plain).is_ok_and(|bytes| !bytes.starts_with(start.as_bytes()));
+    let has_results = [MANIFEST, REPORT].iter().any(|name| out.join(name).exists());
+    if is_foreign || has_results { plain.with_extension("values.csv") } else { plain }
 }
 
 /// Draws all figures of a run. `stories` are its explanations.
-pub fn draw(run: &Run, stories: &[Story<'_>]) -> Result<Drawn, Problem> {
-    let mut drawn = draw_metrics(run)?;
+pub fn draw(run: &Run, stories: &[Story<'_>], width_cm: Option<f64>) -> Result<Drawn, Problem> {
+    let mut drawn = hotcold_plot::draw_usual(&Collection::of_run(run), width_cm)?;
     explanation::draw_times(run, &mut drawn)?;
     explanation::draw_flames(stories, &[&run.manifest], &mut drawn)?;
     Ok(drawn)
 }
 
-/// Draws the experiment's own figures, or the default ones if none of its own can be drawn.
-fn draw_metrics(run: &Run) -> Result<Drawn, Problem> {
-    let own = hotcold_plot::draw(&run.manifest, &run.summary, &run.manifest.experiment.figures)?;
-    if !own.drawings.is_empty() || run.manifest.experiment.figures.is_empty() {
-        return Ok(own);
-    }
-    let defaults = hotcold_plot::draw(&run.manifest, &run.summary, &[])?;
-    Ok(Drawn {
-        notes: [own.notes, vec!["the default figures are drawn instead".into()], defaults.notes]
-            .concat(),
-        ..defaults
-    })
-}
-
-/// Reads a run that has trials to show, and warns if it is unfinished.
-pub fn read(directory: &Path) -> Result<Run, Exit> {
-    let run = hotcold_store::read_run(directory).map_err(Exit::bad_input)?;
-    if run.summary.is_empty() {
-        return Err(Exit::bad_input(Problem {
-            cause: format!("{} holds no trial", directory.display()),
-            ..unfinished(directory)
-        }));
-    }
-    if run.manifest.state != State::Complete {
-        terminal::note(&terminal::warning(&unfinished(directory)));
-    }
-    Ok(run)
-}
-
-pub fn unfinished(directory: &Path) -> Problem {
-    let directory = directory.display().to_string();
-    let remedy =
-        format!("complete it with `hotcold run --resume --out {}`", terminal::quoted(&directory));
-    Problem::new(format!("the run in {directory} is unfinished"), remedy)
-}
-
 pub fn plot(arguments: &args::PlotArgs) -> Result<(), Exit> {
-    let run = read(&arguments.run)?;
-    let drawn = match &arguments.figures {
-        Some(path) => hotcold_plot::draw(&run.manifest, &run.summary, &figures_in(path)?)?,
-        None => draw(&run, &explanation::within(&run))?,
+    let width = arguments.width.as_deref().map(length_cm).transpose();
+    let width = width.map_err(|problem| Exit::bad_input(problem.within("--width")))?;
+    let asked = arguments.figures.as_deref().map(figures_in).transpose()?;
+    let asked =
+        asked.map(|it| hotcold_plot::at_width(it, width)).transpose().map_err(Exit::bad_input)?;
+    let single = stored::single(&arguments.runs);
+    let drawn = if let Some(directory) = single {
+        let run = stored::read(directory)?;
+        match asked {
+            Some(figures) => hotcold_plot::draw(&Collection::of_run(&run), &figures),
+            None => draw(&run, &explanation::within(&run), width),
+        }
+    } else {
+        let mut several = Several::read(&arguments.runs)?;
+        several.check_overlap(asked.is_none())?;
+        match asked {
+            Some(figures) => hotcold_plot::draw(&several.runs, &figures),
+            None => hotcold_plot::draw_usual(&several.runs, width),
+        }
+    };
+    let drawn = drawn.map_err(Exit::bad_input)?;
+    if drawn.drawings.is_empty() {
+        say_notes(&drawn);
+        return Err(Exit::bad_input(Problem::new(
+            "no figure could be drawn",
+            "see the notes above",
+        )));
+    }
+    let out = match single {
+        Some(directory) => arguments.out.clone().unwrap_or_else(|| directory.join(DIRECTORY)),
+        None => stored::output(arguments.out.as_deref(), "plot")?,
     };
     let format = |format: &args::Format| match format {
         args::Format::Svg => Format::Svg,
@@ -94,17 +101,7 @@ pub fn plot(arguments: &args::PlotArgs) -> Result<(), Exit> {
         args::Format::Pdf => Format::Pdf,
     };
     let formats: Vec<Format> = arguments.format.iter().map(format).collect();
-    let files = write(
-        &drawn,
-        &formats,
-        &arguments.out.clone().unwrap_or_else(|| arguments.run.join(DIRECTORY)),
-    )?;
-    if files.is_empty() {
-        return Err(Exit::bad_input(Problem::new(
-            "no figure could be drawn",
-            "see the notes above",
-        )));
-    }
+    let files = write(&drawn, &formats, &out)?;
     files.iter().for_each(|file| terminal::say(&file.display().to_string()));
     Ok(())
 }

@@ -1,25 +1,66 @@
-//! `hotcold report`: a run as one HTML file.
+//! `hotcold report`: one run or several as one HTML file.
 
 use std::path::{Path, PathBuf};
 
 use hotcold_analysis::manifest::Manifest;
 use hotcold_analysis::summary::Run;
+use hotcold_chart::Drawn;
+use hotcold_collection::Collection;
+use hotcold_measurement::metric::Metric;
 use hotcold_model::Problem;
-use hotcold_plot::Drawn;
 use hotcold_report::explanation::{self, Story};
 use hotcold_report::pages;
-use hotcold_store::REPORT;
+use hotcold_store::{ESTIMATES, REPORT};
+use hotcold_table::Request;
 
 use crate::exit::Exit;
+use crate::stored::{self, Several};
 use crate::terminal::{self, quoted};
 use crate::{experiments, plot};
 
-pub fn report(directory: &Path) -> Result<(), Exit> {
-    let run = plot::read(directory)?;
-    let stories = explanation::within(&run);
-    write(&run, &stories, &plot::draw(&run, &stories)?, directory)?;
-    terminal::say(&directory.join(REPORT).display().to_string());
+pub fn report(paths: &[PathBuf], out: Option<&Path>) -> Result<(), Exit> {
+    let written = match stored::single(paths) {
+        Some(directory) => of_run(directory, out)?,
+        None => of_several(paths, out)?,
+    };
+    terminal::say(&written.join(REPORT).display().to_string());
     Ok(())
+}
+
+fn of_run(directory: &Path, out: Option<&Path>) -> Result<PathBuf, Exit> {
+    let run = stored::read(directory)?;
+    let out = match out.filter(|out| out.canonicalize().ok() != directory.canonicalize().ok()) {
+        Some(out) => apart(Some(out), &Collection::of_run(&run))?,
+        None => directory.into(),
+    };
+    let stories = explanation::within(&run);
+    write(&run, &stories, &plot::draw(&run, &stories, None)?, &out)?;
+    Ok(out)
+}
+
+fn of_several(paths: &[PathBuf], out: Option<&Path>) -> Result<PathBuf, Exit> {
+    let mut several = Several::read(paths)?;
+    several.check_overlap(true)?;
+    let Several { stored, runs, warnings } = &several;
+    let (out, drawn) = (apart(out, runs)?, hotcold_plot::draw_usual(runs, None)?);
+    plot::say_notes(&drawn);
+    let manifests = stored.iter().map(|it| &it.run.manifest);
+    let commands = Vec::from_iter(manifests.map(|it| command(it, it.label.as_deref())));
+    let page = hotcold_report::several::page(stored, runs, &drawn, &commands, warnings);
+    hotcold_store::replace(&out.join(REPORT), page.as_bytes())?;
+    Ok(out)
+}
+
+/// Makes the directory of a report that stands apart from its runs, and writes their estimates there.
+fn apart(out: Option<&Path>, runs: &Collection) -> Result<PathBuf, Exit> {
+    let out = stored::output(out, "report")?;
+    hotcold_store::refuse_foreign_report(&out, ESTIMATES).map_err(Exit::bad_input)?;
+    hotcold_store::make_directory(&out)?;
+    let is_known = |metric: &Metric| runs.summary.iter().any(|it| it.estimate(*metric).is_some());
+    let metrics = Metric::ALL.iter().copied().filter(is_known).collect();
+    let (header, rows) = hotcold_table::records(runs, &Request { metrics, ..Request::default() })?;
+    hotcold_store::replace(&out.join(ESTIMATES), &hotcold_store::csv(&header, &rows))?;
+    Ok(out)
 }
 
 pub fn write(

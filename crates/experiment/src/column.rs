@@ -17,6 +17,8 @@ pub enum Column {
     Param(Param),
     /// The release of the server's kernel. This describes the host, and is not a parameter.
     Kernel,
+    /// The label of the run. A run's own CSV files have no such column.
+    Label,
 }
 
 impl Column {
@@ -29,7 +31,7 @@ impl Column {
 
     /// Finds a column by its key or its CSV name.
     pub fn parse(typed: &str) -> Result<Self, Problem> {
-        let (key, fixed) = (named::canonical(typed), Self::of([]).into_iter());
+        let (key, fixed) = (named::canonical(typed), Self::of([]).into_iter().chain([Self::Label]));
         let found = fixed.clone().find(|column| column.key() == key || column.name() == key);
         let found = found.or(Param::find(&key)?.map(Self::Param));
         found.ok_or_else(|| Problem::unknown("parameter", typed, fixed.map(Self::key)))
@@ -47,7 +49,11 @@ impl Column {
 
     /// Its name in experiment files and figures.
     pub fn key(self) -> &'static str {
-        self.param().map_or("kernel", Param::key)
+        match self {
+            Self::Param(param) => param.key(),
+            Self::Kernel => "kernel",
+            Self::Label => "label",
+        }
     }
 
     /// Its name in CSV files.
@@ -57,7 +63,11 @@ impl Column {
 
     /// The title of an axis.
     pub fn label(self) -> &'static str {
-        self.param().map_or("Kernel", Param::label)
+        match self {
+            Self::Param(param) => param.label(),
+            Self::Kernel => "Kernel",
+            Self::Label => "Run",
+        }
     }
 
     /// The cell that a typed value stands for.

@@ -73,6 +73,13 @@ impl Coordinates {
         })
     }
 
+    /// A copy that writes `hot` as `other` does. Both must have the same workload.
+    pub fn spelled_like(&self, other: &Self) -> Self {
+        Self::by(self.named.keys(), |param| {
+            if param.is_workload() { self } else { other }.get(param).clone()
+        })
+    }
+
     /// A key that is equal for points with the same workload, whether `hot` was written as a share
     /// or as a count.
     pub fn workload(&self) -> Vec<Cell> {

@@ -62,6 +62,37 @@ words! {
     }
 }
 
+words! {
+    /// Where a figure's legend stands.
+    LegendPlace "place for the legend" {
+        /// Above the panels.
+        Top = "top",
+        /// Below the panels.
+        Bottom = "bottom",
+        /// Beside the panels.
+        Right = "right",
+        /// In a corner of the first panel.
+        TopLeft = "top-left",
+        /// In a corner of the first panel.
+        TopRight = "top-right",
+        /// In a corner of the first panel.
+        BottomLeft = "bottom-left",
+        /// In a corner of the first panel.
+        BottomRight = "bottom-right",
+        /// Nowhere.
+        Nowhere = "none",
+    }
+}
+
+/// The size of the axes' titles in points, unless a figure sets it.
+pub const DEFAULT_FONT_PT: f64 = 8.0;
+
+/// The least width and height of a figure with text of the default size.
+pub const MIN_SIZE_CM: f64 = 4.0;
+
+/// The low and the high end of an axis. An end that is not set follows the values.
+pub type Limits = [Option<f64>; 2];
+
 /// For each column, the values that a row may have.
 pub type Filter = BTreeMap<Column, Vec<Cell>>;
 
@@ -98,6 +129,56 @@ pub struct Figure {
     pub height_cm: Option<f64>,
     /// Other people's results, to draw beside ours.
     pub published: Vec<Published>,
+    /// The series, facets or bars that come first, by their values as typed.
+    pub order: Vec<String>,
+    /// What to call series, facets or bars, by their values as typed.
+    pub names: BTreeMap<String, String>,
+    /// The colours of series as `0xRRGGBB`, by their values as typed.
+    pub colours: BTreeMap<String, u32>,
+    /// The ends of the x axis, as cells of its column. A missing one follows the values.
+    pub x_limits: Option<[Cell; 2]>,
+    /// The ends of the y axes in their metrics' units: one pair for all, or one for each metric.
+    pub y_limits: Vec<Limits>,
+    /// Where the legend stands.
+    pub legend: Option<LegendPlace>,
+    /// The size of the axes' titles. All other text and the marks grow with it.
+    pub font_pt: Option<f64>,
+    /// Whether there is a caption.
+    pub caption: Option<bool>,
+    /// Whether single trials are drawn.
+    pub trials: Option<bool>,
+}
+
+impl Figure {
+    /// The columns to which it gives a role.
+    pub fn columns(&self) -> Vec<Column> {
+        [self.x.and_then(Across::column), self.series, self.facet].into_iter().flatten().collect()
+    }
+
+    /// Fails if its text is too large for its width.
+    pub fn check_room(&self) -> Result<(), Problem> {
+        let needed = MIN_SIZE_CM * self.font_pt.unwrap_or(DEFAULT_FONT_PT) / DEFAULT_FONT_PT;
+        if self.width_cm.is_some_and(|width| width < needed) {
+            let cause = format!("text of this size needs a width of {needed} cm");
+            return Err(Problem::new(cause, "lower `font_size`, or widen the figure"));
+        }
+        Ok(())
+    }
+}
+
+/// Reads the printed width or height of a figure, in centimetres.
+pub fn length_cm(typed: &str) -> Result<f64, Problem> {
+    let word = value::word(typed);
+    let in_cm =
+        |(unit, cm): (&str, f64)| Some(word.strip_suffix(unit)?.trim().parse::<f64>().ok()? * cm);
+    let length =
+        [("cm", 1.0), ("mm", 0.1), ("in", 2.54), ("pt", 2.54 / 72.0)].into_iter().find_map(in_cm);
+    length.filter(|cm| (MIN_SIZE_CM..=100.0).contains(cm)).ok_or_else(|| {
+        Problem::new(
+            format!("`{typed}` is not a size from 4 cm to 100 cm"),
+            "write it with cm, mm, in or pt, as in \"8.5cm\"",
+        )
+    })
 }
 
 /// A published series.

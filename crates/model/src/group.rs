@@ -1,6 +1,6 @@
 //! Grouping that keeps the order of the experiment.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::hash::Hash;
 
 /// Groups items by key, in order of first appearance. No group is empty.
@@ -15,4 +15,10 @@ pub fn in_order<T, K: Eq + Hash>(
         groups[index].push(item);
     }
     groups
+}
+
+/// The distinct items, in order of first appearance.
+pub fn distinct<T: Clone + Eq + Hash>(items: impl IntoIterator<Item = T>) -> Vec<T> {
+    let mut seen = HashSet::new();
+    items.into_iter().filter(|item| seen.insert(item.clone())).collect()
 }

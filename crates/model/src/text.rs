@@ -96,6 +96,14 @@ pub fn listed(items: &[String]) -> String {
     }
 }
 
+/// The same, with the items beyond `most` only counted: `a, b and 7 more`.
+pub fn listed_at_most(items: &[String], most: usize) -> String {
+    match items.split_at_checked(most).filter(|(_, rest)| rest.len() > 1) {
+        Some((first, rest)) => format!("{} and {} more", first.join(", "), rest.len()),
+        None => listed(items),
+    }
+}
+
 /// The last lines of a program's output under a heading, to append to an error's cause.
 pub fn last_lines(heading: &str, output: &str) -> String {
     let mut lines: Vec<&str> =

@@ -1,15 +1,17 @@
 //! Words that figures share with tables and reports.
 
-use hotcold_analysis::manifest::Manifest;
 use hotcold_analysis::record::ExperimentRecord;
 use hotcold_analysis::summary::PointSummary;
-use hotcold_experiment::figure::Filter;
+use hotcold_collection::Group;
 use hotcold_experiment::parameter::Param;
 use hotcold_measurement::metric::Metric;
-use hotcold_model::value;
+use hotcold_model::group::distinct;
+use hotcold_model::{text, value};
 
-pub use crate::compose::caption::{machines, warnings};
-use crate::compose::run::RunView;
+pub use crate::caption::{
+    about_old_method, machines, machines_of, repetitions, samples, warnings, warnings_of, workload,
+};
+pub use crate::view::{groups, in_natural_order, qualified};
 
 /// The experiment's title, or its name if it has no title. Titles often state the pool's size, so a
 /// `--set` that changed the size is appended.
@@ -30,6 +32,15 @@ pub fn heading(experiment: &ExperimentRecord) -> String {
     }
 }
 
+/// The heading that these groups of runs share, or else the names of their experiments.
+pub fn shared_heading(groups: &[&Group]) -> String {
+    let experiments = || groups.iter().flat_map(|group| &group.manifests).map(|it| &it.experiment);
+    match &distinct(experiments().map(heading))[..] {
+        [only] => only.clone(),
+        _ => text::listed_at_most(&distinct(experiments().map(|it| it.name.clone())), 4),
+    }
+}
+
 /// The worst verdict, and how many trials are not `ok` if only some are: `noisy (1 of 20)`.
 pub fn verdict_with_count(point: &PointSummary, metric: Metric) -> String {
     match (point.verdict(metric), point.not_ok(metric), point.trials.len()) {
@@ -38,10 +49,8 @@ pub fn verdict_with_count(point: &PointSummary, metric: Metric) -> String {
     }
 }
 
-/// Whether a point matches a filter, as the `where` of a figure reads it.
-pub fn passes(manifest: &Manifest, point: &PointSummary, filter: &Filter) -> bool {
-    RunView { manifest, summary: &[] }.passes(point, filter)
-}
-
 /// The notice on every figure and finding that comes from an emulated guest.
 pub const EMULATED: &str = "These figures are emulated, and no guide to real speed.";
+
+/// What the backend `control` is.
+pub const CONTROL_IS: &str = "The control is a second copy of the baseline";

@@ -1,128 +1,69 @@
-//! Draws figures from a run's summary, with no file I/O and no system font.
-//!
-//! `compose` decides what a figure says, as a plain [`chart::Chart`]; `render` lays a chart out
-//! and draws it with plotters, as SVG; `encode` makes PNG and PDF from that same SVG.
+//! Decides what the figures of one run or of several show, and has them drawn.
 //!
 //! Internal to hotcold, whose interface is its command line and its files. Any release may
 //! change this crate.
 #![forbid(unsafe_code)]
 
-pub mod chart;
-mod compose;
-mod encode;
+mod caption;
+mod defaults;
 pub mod labels;
-pub mod profile;
-mod render;
-pub mod style;
+mod picture;
+mod roles;
+mod split;
+mod traces;
+mod values;
+mod view;
+mod x_axis;
+mod y_axis;
 
-use std::collections::HashSet;
-
-use hotcold_analysis::manifest::Manifest;
-use hotcold_analysis::summary::PointSummary;
+use hotcold_chart::Drawn;
+use hotcold_collection::Collection;
 use hotcold_experiment::figure::Figure;
 use hotcold_model::Problem;
 
-use crate::chart::Chart;
-pub use crate::encode::Format;
-use crate::profile::{Captions, Flame, Stacked};
+pub use crate::split::Shown;
 
-/// One picture, ready to be encoded.
-#[derive(Clone, Debug)]
-pub struct Drawing {
-    /// The stem of its file: letters, digits, `-` and `_`, and unique within one [`Drawn`].
-    pub name: String,
-    /// Its heading.
-    pub title: String,
-    svg: String,
-}
-
-/// The result of drawing a run's figures.
-#[derive(Clone, Debug, Default)]
-pub struct Drawn {
-    /// The pictures. One figure can give several, or none.
-    pub drawings: Vec<Drawing>,
-    /// What could not be drawn as asked, and why.
-    pub notes: Vec<String>,
-}
-
-impl Drawing {
-    /// The drawing as the bytes of a file in this format.
-    pub fn encode(&self, format: Format) -> Result<Vec<u8>, Problem> {
-        format.encode(&self.svg)
-    }
-
-    /// The SVG, with its embedded font under another name. Each drawing embeds only the glyphs
-    /// that it uses, so drawings that share a page each need a name of their own.
-    pub fn svg_with_font_name(&self, name: &str) -> String {
-        let rename = |svg: String, before: &str| {
-            svg.replace(&format!("{before}'{}'", render::FAMILY), &format!("{before}'{name}'"))
-        };
-        ["font-family:", "font-family=\""].into_iter().fold(self.svg.clone(), rename)
-    }
-}
-
-impl Drawn {
-    /// Draws a chart, under its own name or, if that is taken, with a number after it.
-    pub fn add(&mut self, chart: &Chart) -> Result<(), Problem> {
-        let name = self.unused(&chart.name);
-        let (svg, notes) = render::render(chart)?;
-        self.notes.extend(notes.iter().map(|note| format!("figure `{name}`: {note}")));
-        let title = match chart.subtitle.as_str() {
-            "" => chart.title.clone(),
-            subtitle => format!("{} ({subtitle})", chart.title),
-        };
-        self.drawings.push(Drawing { name, title: render::printable(&title), svg });
-        Ok(())
-    }
-
-    /// Draws stacked bars.
-    pub fn add_stacked(&mut self, words: &Captions, bars: &Stacked) -> Result<(), Problem> {
-        render::stacked(words, bars).map(|svg| self.push(words, svg))
-    }
-
-    /// Draws a differential flame graph. `sides` names the reference and the other side.
-    pub fn add_flame(
-        &mut self,
-        words: &Captions,
-        root: &Flame,
-        sides: &[String; 2],
-    ) -> Result<(), Problem> {
-        render::flame(words, root, sides).map(|svg| self.push(words, svg))
-    }
-
-    fn push(&mut self, words: &Captions, svg: String) {
-        let (name, title) = (self.unused(&words.name), render::printable(&words.title));
-        self.drawings.push(Drawing { name, title, svg });
-    }
-
-    fn unused(&self, wanted: &str) -> String {
-        let words = wanted.split(|c: char| !c.is_alphanumeric() && c != '_');
-        let mut stem = words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join("-");
-        stem.truncate(stem.floor_char_boundary(200));
-        if stem.is_empty() {
-            stem = "figure".into();
-        }
-        // Some file systems ignore case.
-        let taken: HashSet<String> =
-            self.drawings.iter().map(|drawing| drawing.name.to_lowercase()).collect();
-        let (mut name, mut number) = (stem.clone(), 1);
-        while taken.contains(&name.to_lowercase()) {
-            number += 1;
-            name = format!("{stem}-{number}");
-        }
-        name
-    }
-}
-
-/// Draws these figures of a run. If `figures` is empty, draws default figures that suit the sweep.
-pub fn draw(
-    manifest: &Manifest,
-    summary: &[PointSummary],
-    figures: &[Figure],
-) -> Result<Drawn, Problem> {
+/// Draws these figures. If `figures` is empty, draws default figures that suit the sweep.
+pub fn draw(runs: &Collection, figures: &[Figure]) -> Result<Drawn, Problem> {
     let mut drawn = Drawn::default();
-    for chart in compose::charts(manifest, summary, figures, &mut drawn.notes)? {
-        drawn.add(&chart)?;
+    if runs.summary.is_empty() {
+        drawn.notes.push("the run has no trials, so there is nothing to draw".into());
+        return Ok(drawn);
+    }
+    let defaults = if figures.is_empty() { defaults::figures(runs) } else { Vec::new() };
+    for figure in figures.iter().chain(&defaults) {
+        for Shown { chart, .. } in split::charts(runs, figure, &mut drawn.notes)? {
+            drawn.add(&chart)?;
+        }
     }
     Ok(drawn)
+}
+
+/// Draws the experiment's own figures, and the default ones where those are not enough.
+pub fn draw_usual(runs: &Collection, width_cm: Option<f64>) -> Result<Drawn, Problem> {
+    let usual = defaults::usual(runs);
+    let drawn = draw(runs, &at_width(usual.clone(), width_cm)?)?;
+    let defaults = defaults::figures(runs);
+    if !drawn.drawings.is_empty() || usual == defaults {
+        return Ok(drawn);
+    }
+    let instead = draw(runs, &at_width(defaults, width_cm)?)?;
+    let notes = [drawn.notes, vec!["the default figures are drawn instead".into()], instead.notes];
+    Ok(Drawn { notes: notes.concat(), ..instead })
+}
+
+/// The figures at another width, if one is given. A height that suited the old width is dropped.
+pub fn at_width(mut figures: Vec<Figure>, width_cm: Option<f64>) -> Result<Vec<Figure>, Problem> {
+    for figure in figures.iter_mut().filter(|it| width_cm.is_some() && it.width_cm != width_cm) {
+        (figure.width_cm, figure.height_cm) = (width_cm, None);
+        figure.check_room()?;
+    }
+    Ok(figures)
+}
+
+/// The first picture of [`draw_usual`].
+pub fn first_shown(runs: &Collection) -> Option<Shown<'_>> {
+    let first =
+        |figure: &Figure| split::charts(runs, figure, &mut Vec::new()).ok()?.into_iter().next();
+    [defaults::usual(runs), defaults::figures(runs)].iter().flatten().find_map(first)
 }

@@ -1,9 +1,12 @@
 //! What a run found, in one or two sentences.
 
+use std::collections::HashSet;
+
 use hotcold_analysis::record::ExperimentRecord;
 use hotcold_analysis::statistics::Estimate;
 use hotcold_analysis::summary::{PointSummary, Run};
 use hotcold_analysis::verdict::Verdict;
+use hotcold_collection::Collection;
 use hotcold_experiment::parameter::Param;
 use hotcold_measurement::metric::Metric;
 use hotcold_model::text::{self, listed};
@@ -14,7 +17,7 @@ use crate::{estimate, idle};
 /// The most backends that one sentence names.
 const NAMED: usize = 4;
 
-const NOTHING: &str = "No point was measured validly, so this run has no finding.";
+pub(crate) const NOTHING: &str = "No point was measured validly, so this run has no finding.";
 
 #[derive(Clone, Copy)]
 struct Ratio<'a> {
@@ -36,11 +39,19 @@ impl Ratio<'_> {
     }
 }
 
-/// A finding for each kind of point that the run has: idle pools, searches, and other loads.
+/// A finding for each kind of point that the run has: idle pools, searches, and other loads. It is
+/// about the cases in the run's first figure, if that shows any of the kind.
 pub fn finding(run: &Run) -> String {
-    let experiment = &run.manifest.experiment;
-    let (searches, loads): (Vec<_>, Vec<_>) =
-        run.summary.iter().filter(|point| !point.is_idle()).partition(|point| point.is_search());
+    let (experiment, runs) = (&run.manifest.experiment, Collection::of_run(run));
+    let shown = hotcold_plot::first_shown(&runs).map(|it| it.points).unwrap_or_default();
+    let shown = HashSet::<_>::from_iter(shown.iter().map(|point| &point.at));
+    let of_kind = |is_search: bool| {
+        let all = run.summary.iter().filter(|it| !it.is_idle() && it.is_search() == is_search);
+        let is_shown = |point: &&PointSummary| shown.contains(&point.at);
+        let has_any = all.clone().any(|point| is_shown(&point));
+        Vec::from_iter(all.filter(|point| !has_any || is_shown(point)))
+    };
+    let (searches, loads) = (of_kind(true), of_kind(false));
     let throughput = (!loads.is_empty()).then(|| widest_gap(experiment, &loads));
     let findings = [idle::finding(run), capacity(experiment, &searches), throughput];
     let findings = Vec::from_iter(findings.into_iter().flatten());

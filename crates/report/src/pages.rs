@@ -3,10 +3,12 @@
 use hotcold_analysis::comparison::{Comparison, DEFAULT_THRESHOLD, Side};
 use hotcold_analysis::manifest::Manifest;
 use hotcold_analysis::summary::Run;
+use hotcold_chart::Drawn;
+use hotcold_collection::Collection;
 use hotcold_measurement::metric::Metric;
 use hotcold_model::text;
 use hotcold_model::wire::host::Host;
-use hotcold_plot::{Drawn, labels};
+use hotcold_plot::labels;
 
 use crate::comparison::differences::differences;
 use crate::explanation::{self, Story};
@@ -14,7 +16,7 @@ use crate::finding::finding;
 use crate::html::Report;
 use crate::table::Table;
 use crate::warning::warnings;
-use crate::{comparison, cost_tables, idle, result_tables};
+use crate::{comparison, cost_tables, idle, method, result_tables};
 
 const METRICS: [(Metric, &str); 6] = [
     (Metric::RelativeEfficiency, "efficiency"),
@@ -68,6 +70,8 @@ pub fn of_run(run: &Run, stories: &[Story<'_>], drawn: &Drawn, command: String) 
             .chain(idle::table(run))
             .chain(cost_tables::tables(run))
             .collect(),
+        table_notes: Vec::new(),
+        method: method::paragraph(&Collection::of_run(run), std::slice::from_ref(&command)),
         stories,
         about_stories: explanation::about_samples(&[run]),
         warnings: [warnings(manifest, &run.summary), explanation::warnings(&[run])].concat(),
@@ -130,6 +134,7 @@ pub fn of_comparison(
         .chain((!to_decide.is_empty()).then(|| ("To decide it".into(), to_decide.join("\n"))))
         .chain((!to_explain.is_empty()).then(|| ("To explain it".into(), to_explain.join("\n"))))
         .collect(),
+        ..Report::default()
     };
     report.html()
 }

@@ -14,6 +14,8 @@ pub const COST: &str = "cost.csv";
 pub const IDLE: &str = "idle.csv";
 /// A row for each point of a comparison.
 pub const COMPARISON: &str = "comparison.csv";
+/// A row for each metric of each point, beside the report of several runs.
+pub const ESTIMATES: &str = "estimates.csv";
 /// The directory of a profiled run's samples.
 pub const PROFILES: &str = "profiles";
 /// A row for each function, system call and subsystem of each explained point.

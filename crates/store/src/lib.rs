@@ -7,6 +7,7 @@
 mod explanation;
 mod files;
 mod json;
+mod listing;
 mod profiles;
 mod read;
 mod rows;
@@ -14,7 +15,10 @@ mod write;
 
 pub use explanation::{write_explanation, write_folded};
 pub use files::{
-    COMPARISON, COST, EXPLANATION, IDLE, LATENCY, MANIFEST, PROFILES, REPORT, SUMMARY, TRIALS,
+    COMPARISON, COST, ESTIMATES, EXPLANATION, IDLE, LATENCY, MANIFEST, PROFILES, REPORT, SUMMARY,
+    TRIALS,
 };
+pub use listing::{Listing, find_runs};
 pub use read::{read_manifest, read_run, read_trials};
+pub use rows::csv;
 pub use write::{Writer, make_directory, refuse_foreign_report, replace, write_comparison};

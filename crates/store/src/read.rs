@@ -24,13 +24,21 @@ use crate::files::{LATENCY, MANIFEST, TRIALS};
 use crate::profiles;
 use crate::rows::{self, AddedColumns};
 
-const RESTORE: &str = "restore the file as hotcold wrote it, or save it as CSV in UTF-8, with no thousands separators";
+pub(super) const RESTORE: &str = "restore the file as hotcold wrote it, or save it as CSV in UTF-8, with no thousands separators";
 
 /// No measurement comes near these ends, and statistics on numbers far beyond them overflow.
 const NUMBERS: RangeInclusive<f64> = 1e-30..=1e30;
 
 /// Reads run.json.
 pub fn read_manifest(directory: &Path) -> Result<Manifest, Problem> {
+    decode_manifest(directory, crate::json::decode)
+}
+
+/// Gives the text of run.json to `decode`, if this build knows its format.
+pub(super) fn decode_manifest<T>(
+    directory: &Path,
+    decode: fn(&str) -> serde_json::Result<T>,
+) -> Result<T, Problem> {
     #[derive(Deserialize)]
     struct Versioned {
         format: u32,
@@ -59,7 +67,7 @@ pub fn read_manifest(directory: &Path) -> Result<Manifest, Problem> {
         );
         return Err(Problem::new(cause, "update hotcold"));
     }
-    crate::json::decode(json).cannot_with_remedy(&action, remedy)
+    decode(json).cannot_with_remedy(&action, remedy)
 }
 
 /// Reads a run, finished or not, and summarises its trials.
@@ -207,6 +215,28 @@ fn reads_loosely(points: &[Coordinates], param: Param) -> bool {
     spellings.len() == cells.len()
 }
 
+/// The bytes of a CSV file.
+pub(super) struct CsvFile(Vec<u8>);
+
+impl CsvFile {
+    /// In an `unfinished` run, a half-written last line is dropped, which may leave nothing.
+    pub fn read(path: &Path, unfinished: bool) -> Result<Option<Self>, Problem> {
+        let mut bytes = fs::read(path).cannot(format!("read {}", path.display()))?;
+        if unfinished {
+            bytes.truncate(bytes.iter().rposition(|byte| *byte == b'\n').map_or(0, |end| end + 1));
+        }
+        Ok((!unfinished || !bytes.is_empty()).then_some(Self(bytes)))
+    }
+
+    pub fn reader(&self, trim: Trim) -> csv::Reader<&[u8]> {
+        // Spreadsheets separate cells with semicolons where the comma is the decimal sign.
+        let first_line = self.0.split(|byte| *byte == b'\n').next().unwrap_or_default();
+        let count = |delimiter: &u8| first_line.iter().filter(|byte| *byte == delimiter).count();
+        let delimiter = [b';', b'\t', b','].into_iter().max_by_key(count).unwrap_or(b',');
+        ReaderBuilder::new().delimiter(delimiter).flexible(true).trim(trim).from_reader(&self.0[..])
+    }
+}
+
 /// Visits each row, with the index of its point in `points` and its repetition.
 fn each_row(
     path: &Path,
@@ -216,22 +246,8 @@ fn each_row(
     mut visit: impl FnMut(&Row<'_>, (usize, u32)) -> Result<(), Problem>,
 ) -> Result<(), Problem> {
     let action = format!("read {}", path.display());
-    let mut bytes = fs::read(path).cannot(&action)?;
-    if unfinished {
-        bytes.truncate(bytes.iter().rposition(|byte| *byte == b'\n').map_or(0, |end| end + 1));
-        if bytes.is_empty() {
-            return Ok(());
-        }
-    }
-    // Spreadsheets separate cells with semicolons where the comma is the decimal sign.
-    let first_line = bytes.split(|byte| *byte == b'\n').next().unwrap_or_default();
-    let count = |delimiter: &u8| first_line.iter().filter(|byte| *byte == delimiter).count();
-    let delimiter = [b';', b'\t', b','].into_iter().max_by_key(count).unwrap_or(b',');
-    let mut reader = ReaderBuilder::new()
-        .delimiter(delimiter)
-        .flexible(true)
-        .trim(Trim::All)
-        .from_reader(bytes.as_slice());
+    let Some(file) = CsvFile::read(path, unfinished)? else { return Ok(()) };
+    let (bytes, mut reader) = (&file.0, file.reader(Trim::All));
     let header = reader.headers().cannot_with_remedy(&action, RESTORE)?.clone();
     let indices: HashMap<String, usize> = header.iter().map(canonical).zip(0..).collect();
     if let Some(missing) =

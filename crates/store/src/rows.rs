@@ -65,8 +65,19 @@ pub(super) fn table<'a>(
             columns.iter().map(|column| column.param().map_or(&kernel, |param| at.get(param)));
         cells.map(cell).chain(rest).collect::<Vec<String>>()
     });
+    encode(header.into_iter().chain(rows))
+}
+
+/// Any cells as CSV, with numbers and text as in a run's files.
+pub fn csv(header: &[&str], rows: &[Vec<Cell>]) -> Vec<u8> {
+    let shown = |it: &Cell| if it.number().is_some() { number(it.number()) } else { cell(it) };
+    let header = header.iter().map(|name| (*name).to_owned()).collect();
+    encode([header].into_iter().chain(rows.iter().map(|row| row.iter().map(shown).collect())))
+}
+
+fn encode(rows: impl Iterator<Item = Vec<String>>) -> Vec<u8> {
     let mut writer = csv::Writer::from_writer(Vec::new());
-    for row in header.into_iter().chain(rows) {
+    for row in rows {
         writer.write_record(row).expect("rows are equally long, and a vector takes any write");
     }
     writer.into_inner().expect("a vector takes any write")

@@ -22,7 +22,7 @@ pub use output::Output;
 use crate::exit::Exit;
 use crate::gate::Gate;
 use crate::terminal::say;
-use crate::{args, plot};
+use crate::{args, stored};
 
 pub fn compare(arguments: &args::CompareArgs) -> Result<(), Exit> {
     let metric =
@@ -60,7 +60,7 @@ fn read(directory: &Path) -> Result<Run, Exit> {
             Err(lost_rows(&format!("the run in {}", directory.display())))
         }
         State::Complete => Ok(run),
-        _ => Err(Exit::bad_input(plot::unfinished(directory))),
+        _ => Err(Exit::bad_input(stored::unfinished(directory))),
     }
 }
 

@@ -4,8 +4,8 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use hotcold_analysis::comparison::{Comparison, Incomparable, Side};
+use hotcold_chart::Format;
 use hotcold_model::{Context, Problem};
-use hotcold_plot::Format;
 use hotcold_report::comparison::differences::differences;
 use hotcold_report::comparison::figure::draw_comparison;
 use hotcold_report::{comparison, explanation, pages};
@@ -79,10 +79,9 @@ fn remove_earlier_figures(directory: &Path) -> Result<(), Problem> {
         let stem = file.file_stem().unwrap_or_default().to_string_lossy();
         let is_numbered =
             stem.strip_prefix("comparison-").is_some_and(|it| it.parse::<u32>().is_ok());
-        let has_ending =
-            |format: &Format| file.extension().is_some_and(|it| it == format.extension());
+        let endings = plot::USUAL_FORMATS.map(Format::extension).into_iter().chain(["csv"]);
         (stem == "comparison" || is_numbered || stem.starts_with("flame-"))
-            && plot::USUAL_FORMATS.iter().any(has_ending)
+            && endings.into_iter().any(|ending| file.extension().is_some_and(|it| it == ending))
     };
     let files = fs::read_dir(directory).into_iter().flatten().flatten().map(|entry| entry.path());
     let mut earlier = files.filter(is_ours);

@@ -11,6 +11,7 @@ use hotcold_analysis::manifest::{FORMAT, GateFlags, METHOD, Manifest, State, Tes
 use hotcold_analysis::record::ExperimentRecord;
 use hotcold_analysis::summary::Run;
 use hotcold_analysis::verdict::Verdict;
+use hotcold_chart::Drawn;
 use hotcold_experiment::file::Experiment;
 use hotcold_experiment::file::source::Source;
 use hotcold_experiment::parameter::Param;
@@ -22,7 +23,6 @@ use hotcold_model::catalogue::Catalogue;
 use hotcold_model::cell::Cell;
 use hotcold_model::wire::profile::Reach;
 use hotcold_model::{Problem, text};
-use hotcold_plot::Drawn;
 use hotcold_report::{explanation, verdict, warning};
 use hotcold_store::Writer;
 use hotcold_testbed::launcher::Launcher;
@@ -270,7 +270,7 @@ fn wrap_up(writer: &Writer, manifest: &Manifest) -> Result<(Run, Vec<PathBuf>), 
         hotcold_store::write_folded(directory, &run)?;
     }
     // The report is written even if a figure cannot be.
-    let drawn = plot::draw(&run, &stories);
+    let drawn = plot::draw(&run, &stories, None);
     report::write(&run, &stories, drawn.as_ref().unwrap_or(&Drawn::default()), directory)?;
     let files = plot::write(&drawn?, &plot::USUAL_FORMATS, &directory.join(plot::DIRECTORY))?;
     Ok((run, files))

@@ -5,10 +5,11 @@ use std::collections::HashSet;
 use hotcold_model::cell::Cell;
 use hotcold_model::{Problem, value};
 
+use super::appearance;
 use super::node::{Node, misplaced};
 use super::source::Mistake;
 use crate::column::Column;
-use crate::figure::{Across, Figure, Filter, Published, Scale};
+use crate::figure::{Across, Figure, Filter, LegendPlace, Published, Scale, length_cm};
 use crate::parameter::Param;
 use hotcold_measurement::metric::Metric;
 
@@ -16,7 +17,7 @@ const MAX_FIGURES: usize = 100;
 const MAX_PANELS: usize = 8;
 
 /// The keys of a `[[figure]]`.
-pub const FIGURE_KEYS: [&str; 14] = [
+pub const FIGURE_KEYS: [&str; 24] = [
     "name",
     "title",
     "x",
@@ -31,6 +32,16 @@ pub const FIGURE_KEYS: [&str; 14] = [
     "width",
     "height",
     "published",
+    "order",
+    "names",
+    "colours",
+    "colors",
+    "x_limits",
+    "y_limits",
+    "legend",
+    "font_size",
+    "caption",
+    "trials",
 ];
 
 pub(super) fn read(node: &Node) -> Result<Vec<Figure>, Mistake> {
@@ -55,7 +66,7 @@ pub(super) fn read(node: &Node) -> Result<Vec<Figure>, Mistake> {
 
 fn figure(table: &Node) -> Result<Figure, Mistake> {
     let mut figure = Figure::default();
-    let mut published = Vec::new();
+    let (mut published, mut x_limits, mut y_limits) = (Vec::new(), None, None);
     for (key, node) in table.entries()? {
         match key.text.as_str() {
             "name" => figure.name = Some(node.value()?.read(file_name)?),
@@ -72,6 +83,20 @@ fn figure(table: &Node) -> Result<Figure, Mistake> {
             "width" => figure.width_cm = Some(node.value()?.read(length_cm)?),
             "height" => figure.height_cm = Some(node.value()?.read(length_cm)?),
             "published" => published = node.tables()?,
+            "order" => figure.order = node.values()?.into_iter().map(|it| it.text).collect(),
+            "names" => figure.names = appearance::by_value(node, |typed| Ok(typed.to_owned()))?,
+            "colours" | "colors" => {
+                figure.colours.extend(appearance::by_value(node, appearance::colour)?)
+            }
+            "x_limits" => x_limits = Some(node),
+            "y_limits" => y_limits = Some(node),
+            "legend" => {
+                let place = |typed: &str| LegendPlace::parse(&value::key(typed).replace('_', "-"));
+                figure.legend = Some(node.value()?.read(place)?)
+            }
+            "font_size" => figure.font_pt = Some(node.value()?.read(appearance::font_pt)?),
+            "caption" => figure.caption = Some(node.value()?.read(value::flag)?),
+            "trials" => figure.trials = Some(node.value()?.read(value::flag)?),
             _ => return Err(misplaced(&key, "key", FIGURE_KEYS)),
         }
     }
@@ -84,8 +109,11 @@ fn figure(table: &Node) -> Result<Figure, Mistake> {
             "give one value for each metric in `y`",
         ));
     }
-    let roles = [figure.x.and_then(Across::column), figure.series, figure.facet];
-    let roles: Vec<Column> = roles.into_iter().flatten().collect();
+    figure.check_room().map_err(|problem| table.mistake(&problem.cause, &problem.remedy))?;
+    figure.x_limits = x_limits.map(|node| appearance::x_limits(node, &figure)).transpose()?;
+    figure.y_limits =
+        y_limits.map_or(Ok(Vec::new()), |node| appearance::y_limits(node, &figure))?;
+    let roles = figure.columns();
     if roles.iter().collect::<HashSet<_>>().len() < roles.len() {
         return Err(table.mistake(
             "one parameter has two roles in this figure",
@@ -123,20 +151,6 @@ fn file_name(typed: &str) -> Result<String, Problem> {
         format!("`{typed}` cannot name a file"),
         "use up to 100 letters, digits, `-` and `_`",
     ))
-}
-
-fn length_cm(typed: &str) -> Result<f64, Problem> {
-    let word = value::word(typed);
-    let in_cm =
-        |(unit, cm): (&str, f64)| Some(word.strip_suffix(unit)?.trim().parse::<f64>().ok()? * cm);
-    let length =
-        [("cm", 1.0), ("mm", 0.1), ("in", 2.54), ("pt", 2.54 / 72.0)].into_iter().find_map(in_cm);
-    length.filter(|cm| (4.0..=100.0).contains(cm)).ok_or_else(|| {
-        Problem::new(
-            format!("`{typed}` is not a size from 4 cm to 100 cm"),
-            "write it with cm, mm, in or pt, as in \"8.5cm\"",
-        )
-    })
 }
 
 fn filter(table: &Node) -> Result<Filter, Mistake> {
@@ -207,7 +221,7 @@ fn read_published(table: &Node, figure: &Figure) -> Result<Published, Mistake> {
     Ok(published)
 }
 
-fn number(typed: &str) -> Result<f64, Problem> {
+pub(super) fn number(typed: &str) -> Result<f64, Problem> {
     let word = value::word(typed);
     let (digits, scale) =
         word.strip_suffix('%').map_or((word.as_str(), 1.0), |digits| (digits, 100.0));

@@ -1,5 +1,6 @@
 //! An experiment as its author wrote it: settings, sweeps, cases and figures.
 
+mod appearance;
 mod figures;
 mod headers;
 pub(crate) mod node;

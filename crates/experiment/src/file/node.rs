@@ -168,12 +168,18 @@ impl Node {
     }
 
     /// A table's entries, with their keys as typed.
-    pub fn names(&self) -> Result<&[(SourceText, Node)], Mistake> {
+    pub fn entries_as_typed(&self) -> Result<&[(SourceText, Node)], Mistake> {
         let Shape::Table(entries) = &self.shape else {
             return Err(self
                 .mistake("this takes a table", "write it as a [section], or as { key = value }"));
         };
-        check_distinct(entries.iter().map(|(key, _)| key)).map(|()| &entries[..])
+        Ok(entries)
+    }
+
+    /// The same, where two spellings of one key are a mistake.
+    pub fn names(&self) -> Result<&[(SourceText, Node)], Mistake> {
+        let entries = self.entries_as_typed()?;
+        check_distinct(entries.iter().map(|(key, _)| key)).map(|()| entries)
     }
 
     /// A table's entries, with their keys in canonical spelling. What lies in a table of sysctls or

@@ -181,6 +181,6 @@ fn a_published_source_in_two_panels_is_one_entry_of_the_legend() {
     };
     let figure = "[[figure]]\nx = \"hot\"\ny = [\"server_cpu\", \"client_cpu\"]\n";
     let drawn = quick(&[figure, &source("server_cpu"), &source("client_cpu")].concat()).draw();
-    let svg = drawn.drawings[0].encode(hotcold_plot::Format::Svg).unwrap();
+    let svg = drawn.drawings[0].encode(hotcold_chart::Format::Svg).unwrap();
     assert_eq!(String::from_utf8(svg).unwrap().matches(">Theirs</text>").count(), 1);
 }

@@ -1,6 +1,6 @@
 //! A drawing, read back from its SVG by an independent parser.
 
-use hotcold_plot::{Drawing, Format};
+use hotcold_chart::{Drawing, Format};
 use resvg::usvg::{Group, Node, Options, Rect, Tree};
 
 pub struct Page {

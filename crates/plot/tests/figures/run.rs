@@ -7,6 +7,8 @@ use hotcold_analysis::record::ExperimentRecord;
 use hotcold_analysis::summary::summarise;
 use hotcold_analysis::trial::Trial;
 use hotcold_analysis::verdict::Verdict;
+use hotcold_chart::Drawn;
+use hotcold_collection::Collection;
 use hotcold_experiment::coordinates::Coordinates;
 use hotcold_experiment::file::Experiment;
 use hotcold_experiment::parameter::Param;
@@ -16,7 +18,6 @@ use hotcold_model::catalogue::{Catalogue, GeneratorKind, ServerKind};
 use hotcold_model::choice::Transport;
 use hotcold_model::wire::host::Host;
 use hotcold_model::wire::latency::Histogram;
-use hotcold_plot::Drawn;
 
 use crate::page::Page;
 
@@ -188,7 +189,8 @@ impl Run {
     pub fn draw(&self) -> Drawn {
         let experiment = &self.manifest.experiment;
         let summary = summarise(&self.manifest, self.trials.clone()).unwrap();
-        hotcold_plot::draw(&self.manifest, &summary, &experiment.figures).unwrap()
+        let run = hotcold_analysis::summary::Run { manifest: self.manifest.clone(), summary };
+        hotcold_plot::draw(&Collection::of_run(&run), &experiment.figures).unwrap()
     }
 
     /// Every picture, each checked for text that overlaps or leaves the page.

@@ -1,10 +1,10 @@
 //! Each kind of figure, at the width of a README and of a journal's column.
 
 use hotcold_analysis::verdict::Verdict;
+use hotcold_chart::Format;
 use hotcold_experiment::parameter::Param;
 use hotcold_measurement::metric::Metric;
 use hotcold_model::wire::server::ProgramInfo;
-use hotcold_plot::Format;
 
 use crate::page::Page;
 use crate::run::{BUILT_IN, REAL, Run};

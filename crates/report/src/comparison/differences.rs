@@ -3,14 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use hotcold_analysis::comparison::Side;
-use hotcold_analysis::summary::Run;
+use hotcold_analysis::manifest::Manifest;
 use hotcold_experiment::parameter::Param;
 use hotcold_model::value::duration_text;
 use hotcold_model::wire::host::Host;
 
 /// A run's settings and versions, and the facts about its first `machines` hosts.
-fn facts(run: &Run, machines: usize) -> BTreeMap<String, String> {
-    let manifest = &run.manifest;
+pub(crate) fn facts(manifest: &Manifest, machines: usize) -> BTreeMap<String, String> {
     let of_host = |(index, host): (usize, &Host)| {
         let kind = if host.guest.is_some() { "guest" } else { "machine" };
         let whose = if machines == 1 { String::new() } else { format!("{kind} {}: ", index + 1) };
@@ -49,7 +48,7 @@ pub fn differences(sides: &[Side<'_>]) -> Vec<(String, Vec<String>)> {
     let machines = runs.map(|run| run.manifest.hosts.len()).min().unwrap_or(0);
     let all: Vec<Vec<BTreeMap<String, String>>> = sides
         .iter()
-        .map(|side| side.runs.iter().map(|run| facts(run, machines)).collect())
+        .map(|side| side.runs.iter().map(|run| facts(&run.manifest, machines)).collect())
         .collect();
     let names: BTreeSet<&String> = all.iter().flatten().flat_map(BTreeMap::keys).collect();
     let difference = |name: &String| {

@@ -1,14 +1,13 @@
 //! A comparison as figures: each point's change from the reference side.
 
 use hotcold_analysis::comparison::{Change, Comparison};
+use hotcold_chart::style::Style;
+use hotcold_chart::{Chart, Drawn, Layout, Mark, Row, Series, Trace, Values, XAxis};
 use hotcold_experiment::figure::Scale;
 use hotcold_experiment::parameter::Param;
 use hotcold_measurement::metric::Direction;
 use hotcold_model::{Problem, text};
-use hotcold_plot::Drawn;
-use hotcold_plot::chart::{Chart, Mark, Row, Series, Trace, XAxis};
 use hotcold_plot::labels::EMULATED;
-use hotcold_plot::style::Style;
 
 use crate::comparison;
 
@@ -100,6 +99,7 @@ fn chart(
         Row {
             title,
             scale: Scale::Linear,
+            limits: [None; 2],
             reference: Some(0.0),
             is_ratio: false,
             panels: vec![backends.iter().enumerate().map(trace).collect()],
@@ -116,6 +116,9 @@ fn chart(
     } else {
         " Raw values also differ by the machine's drift, which their whiskers leave out."
     };
+    let mut rows = Vec::from([true, false].map(row));
+    rows.retain(|row| row.marks().next().is_some());
+    let ticks = (0..).map(f64::from).zip(settings.iter().cloned());
     Chart {
         name: "comparison".into(),
         title: format!("{other} against {reference}"),
@@ -126,15 +129,12 @@ fn chart(
             comparison::subject(comparison),
             if comparison.is_interleaved { "Student-t" } else { "Welch" }
         )],
-        width_cm: 16.0,
-        height_cm: None,
+        layout: Layout::default(),
         x: XAxis {
-            title: String::new(),
-            scale: Scale::Linear,
-            ticks: (0..).map(f64::from).zip(settings.iter().cloned()).collect(),
             dodge: true,
             // With more than three settings, their labels need the whole width.
             margin: if settings.len() <= 3 { 0.3 } else { 0.0 },
+            ..XAxis::new(String::new(), Scale::Linear, ticks.collect())
         },
         facets: vec![String::new()],
         series: backends
@@ -143,10 +143,22 @@ fn chart(
             .zip(Style::of_backends(&backends))
             .map(|(label, style)| Series { label, style })
             .collect(),
-        rows: [true, false]
-            .map(row)
-            .into_iter()
-            .filter(|row| row.marks().next().is_some())
-            .collect(),
+        values: values(&rows, &backends, settings),
+        rows,
     }
+}
+
+fn values(rows: &[Row], backends: &[String], settings: &[String]) -> Values {
+    let mut values =
+        Values::new(["series", "x", "panel", "estimate", "ci_low", "ci_high", "verdict"]);
+    for (row, trace) in rows.iter().flat_map(|row| row.traces().map(move |trace| (row, trace))) {
+        for Mark { x, y, interval, verdict, .. } in &trace.marks {
+            let (low, high) = interval.unzip();
+            let names = [&backends[trace.series], &settings[*x as usize], &row.title];
+            let cells = names.map(|name| name.as_str().into()).into_iter();
+            let numbers = [(*y).into(), low.into(), high.into(), verdict.name().into()];
+            values.rows.push(cells.chain(numbers).collect());
+        }
+    }
+    values
 }

@@ -4,11 +4,12 @@ use std::collections::BTreeSet;
 
 use hotcold_analysis::manifest::Manifest;
 use hotcold_analysis::summary::Run;
+use hotcold_chart::Drawn;
+use hotcold_chart::profile::{Captions, Flame, Stacked};
 use hotcold_experiment::parameter::Param;
 use hotcold_explain::{Profiled, Subsystem, call_of};
 use hotcold_model::{Problem, group};
-use hotcold_plot::profile::{Captions, Flame, Stacked};
-use hotcold_plot::{Drawn, labels};
+use hotcold_plot::labels;
 
 use super::{Story, phrase, shortened};
 

@@ -1,7 +1,7 @@
 //! report.html: one file that needs no network.
 
+use hotcold_chart::Drawing;
 use hotcold_model::Problem;
-use hotcold_plot::Drawing;
 use html_escape::encode_quoted_attribute as escaped;
 
 use crate::explanation::Story;
@@ -29,12 +29,16 @@ pub struct Report<'a> {
     pub drawings: &'a [Drawing],
     /// The results, each under its heading.
     pub tables: Vec<(String, Table)>,
+    /// The paragraphs below the last of those.
+    pub table_notes: Vec<String>,
     /// The explanations, if there are profiles.
     pub stories: &'a [Story<'a>],
     /// What those rest on.
     pub about_stories: String,
     /// What a reader should know before trusting the results.
     pub warnings: Vec<Problem>,
+    /// How it was measured, in a paragraph. May be empty.
+    pub method: String,
     /// The machine, or what differs between machines.
     pub facts: Vec<(String, Table)>,
     /// Files and commands, each under its heading.
@@ -73,6 +77,11 @@ impl Report<'_> {
             .iter()
             .map(|(title, text)| section(title, &format!("<pre>{}</pre>", escaped(text))))
             .collect();
+        let notes: String = self.table_notes.iter().map(|it| paragraph(it)).collect();
+        let method = match self.method.as_str() {
+            "" => String::new(),
+            method => section("Method", &paragraph(method)),
+        };
         format!(
             include_str!("page.html"),
             policy = POLICY,
@@ -83,9 +92,9 @@ impl Report<'_> {
             byline = escaped(&self.byline),
             caution = caution,
             figures = figures,
-            tables = tables(&self.tables) + &self.explanations(),
+            tables = tables(&self.tables) + &notes + &self.explanations(),
             warnings = warnings,
-            facts = tables(&self.facts),
+            facts = method + &tables(&self.facts),
             listings = listings,
         )
     }
@@ -94,9 +103,8 @@ impl Report<'_> {
         if self.stories.is_empty() {
             return String::new();
         }
-        let paragraph = |text: &String| format!("<p>{}</p>\n", escaped(text));
         let story = |(index, story): (usize, &Story<'_>)| {
-            let notes: String = story.notes().iter().map(paragraph).collect();
+            let notes: String = story.notes().iter().map(|it| paragraph(it)).collect();
             if !story.has_tables() || index >= MAX_STORIES {
                 return paragraph(&story.sentence()) + &notes;
             }
@@ -110,6 +118,10 @@ impl Report<'_> {
         let stories: String = self.stories.iter().enumerate().take(MAX_ROWS).map(story).collect();
         section("Why", &(stories + &paragraph(&self.about_stories)))
     }
+}
+
+fn paragraph(text: &str) -> String {
+    format!("<p>{}</p>\n", escaped(text))
 }
 
 fn section(title: &str, body: &str) -> String {

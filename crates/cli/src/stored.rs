@@ -1,0 +1,177 @@
+//! Reads the runs that `plot`, `table`, `report` and `explain` are given.
+
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+
+use hotcold_analysis::comparison::Incomparable;
+use hotcold_analysis::completeness;
+use hotcold_analysis::manifest::State;
+use hotcold_analysis::summary::Run;
+use hotcold_collection::{Collection, Stored, strangers};
+use hotcold_model::{Problem, text};
+use hotcold_report::comparison::refusal;
+use hotcold_store::{MANIFEST, TRIALS};
+use rayon::prelude::*;
+
+use crate::directory::fresh_directory;
+use crate::exit::Exit;
+use crate::terminal;
+
+/// The most runs that one command reads.
+const MAX_RUNS: usize = 2000;
+
+/// Reads a run that has trials to show, and warns if it is unfinished.
+pub fn read(directory: &Path) -> Result<Run, Exit> {
+    let run = hotcold_store::read_run(directory).map_err(Exit::bad_input)?;
+    if run.summary.is_empty() {
+        return Err(Exit::bad_input(without_trials(directory)));
+    }
+    if run.manifest.state != State::Complete {
+        terminal::warn(&unfinished(directory));
+    }
+    Ok(run)
+}
+
+pub fn unfinished(directory: &Path) -> Problem {
+    let directory = directory.display().to_string();
+    let remedy =
+        format!("complete it with `hotcold run --resume --out {}`", terminal::quoted(&directory));
+    Problem::new(format!("the run in {directory} is unfinished"), remedy)
+}
+
+fn without_trials(directory: &Path) -> Problem {
+    Problem { cause: format!("{} holds no trial", directory.display()), ..unfinished(directory) }
+}
+
+pub fn lost_trials(directory: &Path) -> Problem {
+    let cause = format!("{} lacks trials that the run measured", directory.join(TRIALS).display());
+    Problem::new(cause, "restore the file as hotcold wrote it, or measure that run again")
+}
+
+pub fn no_run(folder: &Path) -> Problem {
+    Problem::new(
+        format!(
+            "{} is not a run: it has no {MANIFEST}, nor has any directory in it",
+            folder.display()
+        ),
+        "name a directory that `hotcold run` wrote, or one above it",
+    )
+}
+
+/// The directory, if the user named just one run.
+pub fn single(paths: &[PathBuf]) -> Option<&Path> {
+    let is_same = |path: &PathBuf| path.canonicalize().ok() == paths[0].canonicalize().ok();
+    (paths[0].join(MANIFEST).exists() && paths.iter().all(is_same)).then(|| &*paths[0])
+}
+
+/// Runs that were read together.
+pub struct Several {
+    pub stored: Vec<Stored>,
+    pub runs: Collection,
+    /// What was left out or is incomplete. These have been printed.
+    pub warnings: Vec<Problem>,
+}
+
+impl Several {
+    /// Reads runs in the order given, and those in a folder from the oldest to the newest.
+    pub fn read(paths: &[PathBuf]) -> Result<Self, Exit> {
+        let (mut stored, mut warnings) = (Vec::new(), Vec::new());
+        let (mut places, mut contents) = (HashSet::new(), HashSet::new());
+        for path in paths {
+            let mut directories = directories(path, &mut warnings).map_err(Exit::bad_input)?;
+            directories.retain(|directory| places.insert(directory.canonicalize().ok()));
+            if places.len() > MAX_RUNS {
+                let cause = format!("that is more than {} runs", text::grouped(MAX_RUNS as u64));
+                return Err(Exit::bad_input(Problem::new(cause, "name fewer at a time")));
+            }
+            let read = |directory: &PathBuf| hotcold_store::read_run(directory);
+            let runs: Vec<_> = directories.par_iter().map(read).collect();
+            let runs = runs.into_iter().collect::<Result<Vec<_>, _>>().map_err(Exit::bad_input)?;
+            let mut runs = Vec::from_iter(directories.iter().zip(runs));
+            runs.sort_by(|a, b| a.1.manifest.started.cmp(&b.1.manifest.started));
+            for (directory, run) in runs {
+                let name = directory.display().to_string();
+                if run.summary.is_empty() && directory == path {
+                    return Err(Exit::bad_input(without_trials(directory)));
+                } else if run.summary.is_empty() {
+                    warnings.push(without_trials(directory));
+                } else if !contents.insert(identity(&run)) {
+                    // It would pass for a second run that agrees.
+                    warnings.push(Problem::new(
+                        format!("{name} is a copy of another run, so it counts once"),
+                        "",
+                    ));
+                } else {
+                    warnings.extend(incompleteness(directory, &run));
+                    stored.push(Stored { directory: name, run });
+                }
+            }
+        }
+        warnings.iter().for_each(terminal::warn);
+        if stored.is_empty() {
+            return Err(Exit::bad_input(Problem::new("none of these runs holds a trial", "")));
+        }
+        let runs = Collection::new(&stored).map_err(Exit::bad_input)?;
+        runs.warnings.iter().for_each(terminal::warn);
+        Ok(Self { stored, runs, warnings })
+    }
+
+    /// Warns of each run that shares no point with the others. If `needs_one_experiment`, such a
+    /// run is an error unless it is of the same experiment, as it is after a `--set`.
+    pub fn check_overlap(&mut self, needs_one_experiment: bool) -> Result<(), Exit> {
+        for pair in strangers(&self.stored) {
+            let first = |it: &Stored| (it.directory.clone(), it.run.summary[0].at.clone());
+            let cause = refusal(Incomparable::NoCommonPoint(Box::new(pair.map(first)))).cause;
+            let [ours, theirs] = pair.map(|it| &it.run.manifest.experiment.name);
+            if needs_one_experiment && ours != theirs {
+                let remedy = "name runs of one experiment; `hotcold runs` shows which those are";
+                return Err(Exit::bad_input(Problem::new(cause, remedy)));
+            }
+            self.warnings.push(Problem::new(cause, "Their points are kept apart."));
+            terminal::warn(&self.warnings[self.warnings.len() - 1]);
+        }
+        Ok(())
+    }
+}
+
+fn directories(path: &Path, warnings: &mut Vec<Problem>) -> Result<Vec<PathBuf>, Problem> {
+    if path.join(MANIFEST).exists() || !path.is_dir() {
+        return Ok(vec![path.into()]);
+    }
+    let (found, unsearched) = hotcold_store::find_runs(path)?;
+    warnings.extend(unsearched);
+    if found.is_empty() { Err(no_run(path)) } else { Ok(found) }
+}
+
+/// What a copy of a run shares with it, and no other run does.
+fn identity(Run { manifest, summary }: &Run) -> String {
+    let first = &summary[0].trials[0].values;
+    format!("{:?}", (&manifest.started, &manifest.label, &summary[0].kernel, first))
+}
+
+fn incompleteness(directory: &Path, run: &Run) -> Option<Problem> {
+    if run.manifest.state != State::Complete {
+        return Some(unfinished(directory));
+    }
+    let gaps = completeness::gaps(&run.manifest, &run.summary, &[], &[]);
+    gaps.iter()
+        .any(|gap| matches!(gap, completeness::Gap::Rows { .. }))
+        .then(|| lost_trials(directory))
+}
+
+/// Refuses a directory that is a run's, or lies inside one.
+fn refuse_inside_run(out: &Path) -> Result<(), Exit> {
+    let absolute = std::path::absolute(out).unwrap_or_else(|_| out.into());
+    let existing = absolute.ancestors().find_map(|it| it.canonicalize().ok()).unwrap_or_default();
+    let Some(run) = existing.ancestors().find(|it| it.join(MANIFEST).exists()) else {
+        return Ok(());
+    };
+    let cause = format!("{} is inside the run {}", out.display(), run.display());
+    Err(Exit::bad_input(Problem::new(cause, "choose an `--out` outside the runs")))
+}
+
+/// Where the output for several runs goes: to `out`, or to a new directory named after `command`.
+pub fn output(out: Option<&Path>, command: &str) -> Result<PathBuf, Exit> {
+    refuse_inside_run(out.unwrap_or(Path::new(crate::directory::RESULTS)))?;
+    Ok(out.map_or_else(|| fresh_directory(command), |out| Ok(out.into()))?)
+}

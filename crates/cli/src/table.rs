@@ -1,0 +1,58 @@
+//! `hotcold table`: metrics with their intervals, ready for a paper.
+
+use hotcold_collection::filter;
+use hotcold_experiment::column::Column;
+use hotcold_measurement::metric::Metric;
+use hotcold_model::Problem;
+use hotcold_table::{Request, Table};
+
+use crate::args::{TableArgs, TableFormat};
+use crate::exit::Exit;
+use crate::stored::Several;
+use crate::terminal::{self, BOLD, paragraph, say};
+
+pub fn table(arguments: &TableArgs) -> Result<(), Exit> {
+    let request = request(arguments).map_err(Exit::bad_input)?;
+    let mut several = Several::read(&arguments.runs)?;
+    several.check_overlap(false)?;
+    let table = || Table::new(&several.runs, &request).map_err(Exit::bad_input);
+    match arguments.format {
+        TableFormat::Text => {
+            let (lines, notes) = hotcold_table::text(&table()?);
+            let (header, rows) = lines.split_at(2);
+            header.iter().for_each(|line| say(&format!("{BOLD}{line}{BOLD:#}")));
+            say(&(rows.join("\n") + "\n"));
+            notes.iter().for_each(|note| say(&paragraph(note, "")));
+        }
+        TableFormat::Markdown => say(hotcold_table::markdown(&table()?).trim_end()),
+        TableFormat::Latex => {
+            let source = hotcold_table::latex(&table()?);
+            say(source.trim_end());
+            let foreign = hotcold_table::unsettable(&source);
+            if !foreign.is_empty() {
+                terminal::warn(&Problem::new(
+                    format!("pdflatex may not know the characters `{foreign:.20}`"),
+                    "Use lualatex with a font that has them, or change the label in run.json.",
+                ));
+            }
+        }
+        TableFormat::Csv => {
+            let (header, rows) =
+                hotcold_table::records(&several.runs, &request).map_err(Exit::bad_input)?;
+            let csv = hotcold_store::csv(&header, &rows);
+            say(terminal::plain(&String::from_utf8_lossy(&csv)).trim_end_matches('\n'));
+        }
+    }
+    Ok(())
+}
+
+fn request(arguments: &TableArgs) -> Result<Request, Problem> {
+    if arguments.format == TableFormat::Csv && arguments.columns.is_some() {
+        return Err(Problem::new("CSV has a row for each value", "leave `--columns` out"));
+    }
+    Ok(Request {
+        metrics: arguments.metrics.iter().map(|it| Metric::parse(it)).collect::<Result<_, _>>()?,
+        filter: filter::parse(&arguments.filters)?,
+        across: arguments.columns.as_deref().map(Column::parse).transpose()?,
+    })
+}

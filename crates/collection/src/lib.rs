@@ -1,0 +1,198 @@
+//! Puts runs together as one set of points, for figures, tables and reports. It decides which runs
+//! pool, what each group of runs is called, and which points a filter means.
+//!
+//! Internal to hotcold, whose interface is its command line and its files. Any release may
+//! change this crate.
+#![forbid(unsafe_code)]
+
+pub mod filter;
+mod group;
+mod sweeps;
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+
+pub use group::{Group, OLD_METHOD, hardware};
+use hotcold_analysis::comparison::Matching;
+use hotcold_analysis::manifest::Manifest;
+use hotcold_analysis::summary::{PointSummary, Run};
+use hotcold_experiment::column::Column;
+use hotcold_experiment::coordinates::Coordinates;
+use hotcold_experiment::figure::Filter;
+use hotcold_experiment::parameter::Param;
+use hotcold_model::cell::Cell;
+use hotcold_model::group::in_order;
+use hotcold_model::{Problem, text};
+
+/// A run, and the directory that it was read from.
+#[derive(Clone, Debug)]
+pub struct Stored {
+    /// As the user typed it.
+    pub directory: String,
+    /// It has at least one trial.
+    pub run: Run,
+}
+
+/// The points of one run or of several.
+#[derive(Clone, Debug)]
+pub struct Collection {
+    /// The groups of runs that pool. There is at least one.
+    pub groups: Vec<Group>,
+    /// Each group's points. A point's label and kernel tell which group it belongs to.
+    pub summary: Vec<PointSummary>,
+    /// The parameters that tell the points of a group apart, or that differ between the groups.
+    pub swept: Vec<Param>,
+    /// What a reader should know about how the runs were put together.
+    pub warnings: Vec<Problem>,
+    by_origin: HashMap<(Cell, Cell), usize>,
+}
+
+impl Collection {
+    /// One run as it is, with its guests as values of the parameter `guest`.
+    pub fn of_run(run: &Run) -> Self {
+        let name = &run.manifest.experiment.name;
+        Self::of_one(name, run)
+    }
+
+    fn of_one(directory: &str, Run { manifest, summary }: &Run) -> Self {
+        let group = Group::of(directory, manifest);
+        let mut summary = summary.clone();
+        summary.iter_mut().for_each(|point| point.label = group.label.as_str().into());
+        Self {
+            summary,
+            groups: vec![group],
+            swept: manifest.experiment.swept.clone(),
+            warnings: Vec::new(),
+            by_origin: HashMap::new(),
+        }
+    }
+
+    /// One run or several. Among several, each guest counts as a run of its own.
+    pub fn new(stored: &[Stored]) -> Result<Self, Problem> {
+        if let [only] = stored {
+            return Ok(Self::of_one(&only.directory, &only.run));
+        }
+        let guests = Vec::from_iter(stored.iter().map(|it| it.run.by_guest()));
+        let runs = stored.iter().zip(&guests).flat_map(|(stored, guests)| {
+            let whole = guests.is_empty().then_some(&stored.run);
+            let runs = whole.into_iter().chain(guests.iter().map(|(_, guest)| guest));
+            runs.map(|run| (stored.directory.as_str(), run))
+        });
+        let (groups, warnings) = group::groups(runs.collect());
+        let matching = Matching::among(stored.iter().map(|it| &it.run.manifest.experiment));
+        let mut spellings: HashMap<Vec<Cell>, &Coordinates> = HashMap::new();
+        let (mut summary, mut by_origin) = (Vec::new(), HashMap::new());
+        for (index, (group, runs)) in groups.iter().enumerate() {
+            let label = Cell::from(group.label.as_str());
+            by_origin.insert((label.clone(), runs[0].summary[0].kernel.clone()), index);
+            let points = runs.iter().flat_map(|run| &run.summary);
+            for parts in in_order(points, |point| matching.key(&point.at)) {
+                let own = &parts[0].at;
+                let at = own.spelled_like(spellings.entry(matching.key(own)).or_insert(own));
+                let mut pooled = PointSummary::pooled(&parts)?;
+                (pooled.at, pooled.label) = (at, label.clone());
+                summary.push(pooled);
+            }
+        }
+        let groups = Vec::from_iter(groups.into_iter().map(|(group, _)| group));
+        let swept = sweeps::swept(&groups, &summary);
+        Ok(Self { groups, summary, swept, warnings, by_origin })
+    }
+
+    /// Whether it has more than one group.
+    pub fn is_several(&self) -> bool {
+        self.groups.len() > 1
+    }
+
+    /// The group that a point of this collection belongs to.
+    pub fn group_of(&self, point: &PointSummary) -> &Group {
+        let index = self.by_origin.get(&(point.label.clone(), point.kernel.clone()));
+        &self.groups[index.copied().unwrap_or(0)]
+    }
+
+    /// The groups that these points belong to, in order.
+    pub fn groups_of(&self, points: &[&PointSummary]) -> Vec<&Group> {
+        let groups = points.iter().map(|point| self.group_of(point));
+        in_order(groups, |group| std::ptr::from_ref(*group)).into_iter().map(|it| it[0]).collect()
+    }
+
+    /// The manifest of every run.
+    pub fn manifests(&self) -> impl Iterator<Item = &Manifest> + Clone {
+        self.groups.iter().flat_map(|group| &group.manifests)
+    }
+
+    /// The column that best tells the groups apart. That is the kernel if it is enough to do so,
+    /// and the user's labels are not.
+    pub fn run_column(&self) -> Column {
+        let distinct =
+            |of: fn(&Group) -> &str| HashSet::<_>::from_iter(self.groups.iter().map(of)).len();
+        let are_unnamed = self.groups.iter().all(|group| group.manifest().label.is_none());
+        let are_kernels_enough = distinct(Group::kernel) == self.groups.len();
+        let are_labels_enough = distinct(|group| &group.label) == self.groups.len();
+        match are_kernels_enough && (are_unnamed || !are_labels_enough) {
+            true => Column::Kernel,
+            false => Column::Label,
+        }
+    }
+
+    /// A name that tells a group from the others, and says if the old method measured it.
+    pub fn name(&self, group: &Group) -> String {
+        let is_shared = self.groups.iter().filter(|it| it.label == group.label).count() > 1;
+        group.marked(&match self.run_column() {
+            Column::Kernel => group.kernel().to_owned(),
+            _ if is_shared => format!("{}, {}", group.label, group.kernel()),
+            _ => group.label.clone(),
+        })
+    }
+
+    /// The baseline of these points in words. Each run keeps its own.
+    pub fn baseline_phrase(&self, points: &[&PointSummary]) -> String {
+        let groups = self.groups_of(points);
+        let phrases = groups.iter().map(|group| &group.manifest().experiment.baseline_phrase);
+        match &Vec::from_iter(HashSet::<_>::from_iter(phrases))[..] {
+            [only] => (*only).clone(),
+            _ => "each run's own baseline".into(),
+        }
+    }
+
+    /// Whether a point has the value that the user typed. See [`filter::has`].
+    pub fn has(&self, point: &PointSummary, key: Column, typed: &Cell) -> bool {
+        filter::has(self.group_of(point).manifest(), point, key, typed)
+    }
+
+    /// The points that match a `where` filter.
+    pub fn matching(&self, filter: &Filter) -> Vec<&PointSummary> {
+        self.summary.iter().filter(|point| self.passes(point, filter)).collect()
+    }
+
+    /// The values that the points have, for the first condition of a filter that none of them meets.
+    pub fn why_none(&self, filter: &Filter) -> Option<String> {
+        let (column, _) = filter.iter().find(|(column, cells)| {
+            self.matching(&Filter::from([(**column, cells.to_vec())])).is_empty()
+        })?;
+        let values = BTreeSet::from_iter(self.summary.iter().map(|it| it.get(*column).to_string()));
+        let whose = if self.is_several() { "these runs'" } else { "this run's" };
+        let values = text::listed_at_most(&Vec::from_iter(values), 40);
+        Some(format!("{whose} values of {} are {values}", column.name()))
+    }
+
+    /// Whether a point matches a `where` filter. See [`filter::passes`].
+    pub fn passes(&self, point: &PointSummary, filter: &Filter) -> bool {
+        filter::passes(self.group_of(point).manifest(), point, filter)
+    }
+}
+
+/// Each run that has no point in common with any other, paired with another run.
+pub fn strangers(stored: &[Stored]) -> Vec<[&Stored; 2]> {
+    let matching = Matching::among(stored.iter().map(|it| &it.run.manifest.experiment));
+    let key = |point: &PointSummary| matching.key(&point.at.without(&[Param::Guest]));
+    let keys = stored.iter().map(|it| HashSet::<_>::from_iter(it.run.summary.iter().map(key)));
+    let keys = Vec::from_iter(keys);
+    let mut runs_with: HashMap<&Vec<Cell>, usize> = HashMap::new();
+    keys.iter().flatten().for_each(|key| *runs_with.entry(key).or_default() += 1);
+    let is_alone = |index: &usize| keys[*index].iter().all(|key| runs_with[key] == 1);
+    let sociable = (0..stored.len()).find(|index| !is_alone(index));
+    // If all are strangers, the first is the one that the others are held against.
+    let other = sociable.unwrap_or(0);
+    let alone = (0..stored.len()).filter(|index| *index != other).filter(is_alone);
+    alone.map(|index| [&stored[other], &stored[index]]).collect()
+}

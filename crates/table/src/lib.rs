@@ -1,0 +1,18 @@
+//! Sets estimates with their intervals as a table: text, Markdown, LaTeX, or cells for CSV.
+//!
+//! Internal to hotcold, whose interface is its command line and its files. Any release may
+//! change this crate.
+#![forbid(unsafe_code)]
+
+mod arrange;
+mod digits;
+mod latex;
+mod markdown;
+mod records;
+mod text;
+
+pub use arrange::{Request, Table};
+pub use latex::{latex, unsettable};
+pub use markdown::markdown;
+pub use records::records;
+pub use text::text;
