@@ -19,6 +19,7 @@ mod mock;
 mod named;
 #[cfg(target_os = "linux")]
 mod network;
+mod paper;
 #[cfg(target_os = "linux")]
 mod processes;
 #[cfg(target_os = "linux")]
@@ -26,6 +27,7 @@ mod profiles;
 mod promises;
 mod report;
 mod run;
+mod several;
 #[cfg(target_os = "linux")]
 mod slurm;
 #[cfg(target_os = "linux")]
