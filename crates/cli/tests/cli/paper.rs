@@ -32,7 +32,8 @@ fn the_tutorial_ends_in_a_paper_that_shows_every_label_as_it_was_typed() {
     let [experiment, figure] = blocks("toml")[..] else { panic!("the tutorial has other files") };
     desk.write("replies.toml", experiment.replace("= 2000", "= 200") + BRIEF);
     desk.write("paper.toml", figure);
-    let mut script = blocks("sh").into_iter().filter(|it| it.contains("results/")).collect::<String>();
+    let mut script =
+        blocks("sh").into_iter().filter(|it| it.contains("results/")).collect::<String>();
     for (plain, special) in LABELS {
         script = script.replace(&format!("--label {plain}"), &format!("--label '{special}'"));
     }
