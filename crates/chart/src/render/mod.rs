@@ -160,9 +160,8 @@ impl Page {
         };
         let top = self.head.iter().fold(MARGIN, write) + GAP;
         let (grid, legend, bottom) = (&self.grid, &self.legend, top + self.body_height());
-        let first = (MARGIN + grid.cells[0].left, top + grid.cells[0].top);
-        let (legend_at, top) = match (self.place, self.inset()) {
-            (_, Some((x, y))) => ((first.0 + x, first.1 + y), top),
+        let (legend_at, top) = match (self.place, self.inset().zip(grid.cells.first())) {
+            (_, Some(((x, y), first))) => ((MARGIN + first.left + x, top + first.top + y), top),
             (LegendPlace::Right, _) => ((MARGIN + self.width - legend.width(), top + GAP), top),
             (LegendPlace::Bottom, _) => ((MARGIN, bottom - legend.height), top),
             _ => ((MARGIN, top), top + legend.height),

@@ -39,7 +39,6 @@ fn the_tutorial_ends_in_a_paper_that_shows_every_label_as_it_was_typed() {
     }
     sh(&desk, &script);
     desk.write("paper/paper.tex", blocks("latex")[0]);
-    // The default font draws an underscore as a rule, which pdftotext cannot read.
     let log = sh(&desk, "cd paper; pdflatex -interaction=nonstopmode -halt-on-error paper");
     assert!(!log.contains("Missing character"), "{log}");
 
@@ -48,6 +47,7 @@ fn the_tutorial_ends_in_a_paper_that_shows_every_label_as_it_was_typed() {
     let table = paper.split("Table1").nth(1).unwrap().replace('ˆ', "^").replace('˜', "~");
     for (_, label) in LABELS {
         assert!(figure.contains(label), "no {label} in {figure}");
+        // The default font draws an underscore as a rule, which pdftotext cannot read.
         assert!(table.replace('_', "").contains(&label.replace('_', "")), "no {label} in {table}");
     }
     assert!(sh(&desk, "pdfinfo paper/replies.pdf").contains(" 240.9"), "8.5 cm is 240.9 pt");

@@ -30,9 +30,11 @@ fn the_report_is_made_from_the_stored_data_alone() {
         "<table",
         "Cost of a cold",
         "Warnings",
+        "We measured",
+        "hotcold run ./e.toml --label",
         "Machine",
         "Experiment",
-        "hotcold run ./e.toml --label",
+        "To repeat it<",
     ];
     assert!(
         parts.map(|part| written.find(part).unwrap_or_else(|| panic!("no {part}"))).is_sorted()

@@ -22,7 +22,7 @@ fn series_take_the_order_names_and_colours_that_are_given() {
     let names = ["epoll", "poll", "old & slow"];
     let legend = page.lines.iter().filter(|line| names.contains(&line.as_str()));
     assert_eq!(Vec::from_iter(legend), names);
-    assert_eq!(page.curves("#008080").last(), Some(&5));
+    assert_eq!(page.curves("#008080"), [5, 2]);
     assert!(!page.has_line("select"));
 }
 

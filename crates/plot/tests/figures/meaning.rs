@@ -74,7 +74,7 @@ fn a_missing_value_breaks_the_line_and_a_huge_interval_does_not_flatten_the_rest
         trial.values[index] = Some(0.1f64.powi(trial.repetition as i32))
     });
     let page = &run.pages()[0];
-    assert_eq!(page.curves(SELECT), [2, 3]);
+    assert_eq!(page.curves(SELECT), [3, 2]);
     assert_eq!(page.tooltips.len(), 19);
     assert!(page.has_line("50") || page.has_line("40"), "{:?}", page.lines);
 }
@@ -107,7 +107,7 @@ fn unforeseen_sweeps_become_facets_and_then_files() {
     let names: Vec<_> = pages.iter().map(|page| &page.name).collect();
     assert_eq!(names, ["a-1000-connections", "a-2000-connections"]);
     pages[1].says(&["pipeline 1", "pipeline 4", "Hot share of 2,000"]);
-    assert_eq!(pages[1].curves(SELECT), [2, 5, 5]);
+    assert_eq!(pages[1].curves(SELECT), [5, 5, 2]);
 }
 
 #[test]

@@ -36,7 +36,7 @@ impl Page {
         self.lines.iter().any(|other| other == line)
     }
 
-    /// How many points each curve of this colour joins, the legend's sample first.
+    /// How many points each curve of this colour joins, the legend's sample last.
     pub fn curves(&self, colour: &str) -> Vec<usize> {
         let stroke = format!(r#"stroke="{colour}" stroke-width="12""#);
         let curves = self.svg.lines().filter(|line| line.contains(&stroke));

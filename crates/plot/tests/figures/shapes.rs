@@ -31,7 +31,7 @@ fn eleven_series_in_four_panels() {
     let emulated = ProgramInfo { emulated_over: Some("epoll".into()), ..ProgramInfo::default() };
     run.manifest.programs.insert("kqueue".into(), emulated);
     for page in at_both_widths(run) {
-        assert!(page.has_line("kqueue (emulated over epoll)") && page.has_line("uring-poll"));
+        page.says(&["kqueue (emulated over epoll)", "uring-poll"]);
         assert!(!page.lines.join(" ").contains("Faint dots"));
     }
 }
@@ -94,7 +94,7 @@ fn zero_on_log_axes() {
     run.change("select, 20 hot", |trial| trial.values[failed] = trial.at.get(Param::Cold).number());
     for page in at_both_widths(run) {
         page.says(&["relative to 0 cold", "Cold connections", "20 hot", "8,000", "logarithmic"]);
-        assert_eq!(page.curves("#d55e00"), [2, 6, 6]);
+        assert_eq!(page.curves("#d55e00"), [6, 6, 2]);
     }
 }
 
