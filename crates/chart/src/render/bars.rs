@@ -7,7 +7,8 @@ use super::svg::PT;
 use crate::chart::{Chart, Row, Trace};
 
 const MAX_BAR: i32 = 38 * PT;
-/// The greatest length of a category's label when it is rotated to read upwards.
+/// The greatest length of a category's label when it is rotated to read upwards. A label that has
+/// room for one line only may be twice as long.
 const MAX_UPRIGHT: i32 = 75 * PT;
 
 /// The layout of the bars, which is the same in every panel of a chart.
@@ -39,10 +40,12 @@ impl Bars {
         let upright = room < MAX_UPRIGHT && words.any(|word| TICK.width(word.trim()) > room);
         // If even rotated labels would touch, only every `stride`-th one is drawn.
         let stride = (TICK.size / slot.max(1) + 1) as usize;
+        let lines = (slot / TICK.leading()).clamp(1, 3);
+        let length = if lines == 1 { 2 * MAX_UPRIGHT } else { MAX_UPRIGHT };
         let label = |(index, (_, label)): (usize, &(f64, String))| match upright {
-            false => TICK.wrap(label, room, 5),
+            false => TICK.wrap_name(label, room, 5),
             true if index % stride > 0 => Vec::new(),
-            true => TICK.wrap(label, MAX_UPRIGHT, (slot / TICK.leading()).clamp(1, 3) as usize),
+            true => TICK.wrap_name(label, length, lines as usize),
         };
         Self { pitch, labels: categories.iter().enumerate().map(label).collect(), upright }
     }

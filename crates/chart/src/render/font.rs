@@ -145,6 +145,20 @@ impl Font {
         // After wrapping, no-break spaces would only get in the way of searching the text.
         lines.iter().map(|line| line.replace('\u{a0}', " ")).collect()
     }
+
+    /// Like `wrap`, but a name that is too long is cut before its closing remark in brackets. That
+    /// remark may be a reason for doubt, such as "(old method)".
+    pub fn wrap_name(self, label: &str, width: i32, most: usize) -> Vec<String> {
+        let whole = self.wrap(label, width, most);
+        let is_cut = |lines: &[String]| lines.last().is_some_and(|line| line.ends_with('…'));
+        let parts = label.rsplit_once(" (").filter(|_| label.ends_with(')') && is_cut(&whole));
+        let Some((name, remark)) = parts else { return whole };
+        let room = self.fitting(name, width * most as i32);
+        let ends = name[..room].char_indices().skip(1).map(|(end, _)| end).collect::<Vec<_>>();
+        let shortened =
+            |end: usize| self.wrap(&format!("{}… ({remark}", &name[..end]), width, most);
+        ends.into_iter().rev().map(shortened).find(|lines| !is_cut(lines)).unwrap_or(whole)
+    }
 }
 
 #[cfg(test)]
@@ -157,6 +171,13 @@ mod tests {
     fn lines_break_between_words_first() {
         let width = BODY.width("apache-worker");
         assert_eq!(BODY.wrap("an apache-prefork", width, 3), ["an", "apache-", "prefork"]);
+    }
+
+    #[test]
+    fn a_long_name_is_cut_before_its_remark() {
+        let (label, width) = ("a very long name (old method)", BODY.width("a very… (old method)"));
+        assert_eq!(BODY.wrap_name(label, width, 1), ["a very… (old method)"]);
+        assert_eq!(BODY.wrap_name(label, 2 * width, 1), [label]);
     }
 
     proptest! {

@@ -112,7 +112,7 @@ impl Grid {
                     facet,
                     left: left(column),
                     top: 0,
-                    heading: HEADING.wrap(heading, panel_width, 4),
+                    heading: HEADING.wrap_name(heading, panel_width, 4),
                     y_title: (column == 0 || !shares_y).then(|| (titles[row].clone(), title_left)),
                     labels_x: grid.bars.is_none() || below.is_none_or(|below| below.1 != facet),
                 }

@@ -62,7 +62,7 @@ impl Legend {
         let entry = |style: Style, label: &str, is_key: bool| Entry {
             style,
             is_key,
-            lines: TICK.wrap(label, width - INDENT, 4),
+            lines: TICK.wrap_name(label, width - INDENT, 4),
             at: (0, 0),
         };
         let series = |published: bool| -> Vec<Entry> {
