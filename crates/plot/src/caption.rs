@@ -109,8 +109,11 @@ fn params(points: &Points<'_>) -> Vec<Param> {
 
 fn sentences(parts: impl IntoIterator<Item = Option<String>>) -> String {
     let parts = parts.into_iter().flatten().filter(|part| !part.is_empty());
-    let text = parts.map(|part| part + ".").collect::<Vec<_>>().join(" ");
-    // A no-break space keeps a number on the same line as its unit.
+    with_units_attached(&parts.map(|part| part + ".").collect::<Vec<_>>().join(" "))
+}
+
+/// A no-break space keeps a number on the same line as its unit.
+pub fn with_units_attached(text: &str) -> String {
     let glued = |word: &str| match word.trim_end().ends_with(|c: char| c.is_ascii_digit()) {
         true => word.replace(' ', "\u{a0}"),
         false => word.into(),
@@ -292,7 +295,7 @@ fn method(
         said(chart.marks().any(|mark| !mark.trials.is_empty()), "Faint dots are single trials"),
         said(is_corrected, "Ratios are corrected for the machine's drift, but the dots are not"),
         said(is_log, "The x axis is logarithmic"),
-        said(chart.x.dodge, "Overlapping marks stand side by side"),
+        said(chart.x.dodge, "Overlapping marks stand side\u{a0}by\u{a0}side"),
         said(has_control, CONTROL_IS),
         said(
             chart.series.iter().any(|series| series.style.is_published()),

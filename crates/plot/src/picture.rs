@@ -152,7 +152,7 @@ impl<'a> Picture<'a> {
         let (figure, is_distribution) = (self.view.figure, self.roles.x.is_empty());
         let asked = figure.y_scale.get(index).or(figure.y_scale.first());
         let scale = *asked.unwrap_or(if is_distribution { &Scale::Log } else { &Scale::Linear });
-        let baseline = self.view.runs.baseline_phrase(self.points);
+        let baseline = caption::with_units_attached(&self.view.runs.baseline_phrase(self.points));
         let label = match figure.y_label.get(index) {
             Some(label) => label.clone(),
             None if is_distribution => "Latency".into(),

@@ -50,6 +50,15 @@ impl Bars {
         Self { pitch, labels: categories.iter().enumerate().map(label).collect(), upright }
     }
 
+    pub fn half_width(&self) -> i32 {
+        self.pitch * 44 / 100
+    }
+
+    /// How far to the right of a bar's middle its single trials stand.
+    pub fn dots_aside(&self) -> i32 {
+        (self.half_width() * 6 / 10).min(6 * PT)
+    }
+
     pub fn label_height(&self) -> i32 {
         let height = |lines: &Vec<String>| match self.upright {
             true => lines.iter().map(|line| TICK.width(line)).max().unwrap_or(0),

@@ -19,6 +19,8 @@ use crate::style::Style;
 
 const AXIS: RGBColor = RGBColor(0x33, 0x33, 0x33);
 const GRID: RGBColor = RGBColor(0xE6, 0xE6, 0xE6);
+/// The radius of a single trial's dot.
+const DOT: i32 = 11;
 /// Room for plotters to draw ticks in. Their labels may extend beyond it.
 const LABEL_AREA: i32 = 2 * TICK_LENGTH;
 
@@ -213,7 +215,7 @@ impl Panel<'_> {
         let at = |y: f64, aside: i32| (Spot(mark.x, nudge + aside), Spot(y, 0));
         let (mut colour, mut aside) = (rgb(style.colour), 0);
         if let Some(bars) = self.bars() {
-            let half = bars.pitch * 44 / 100;
+            let half = bars.half_width();
             let corners =
                 [at(self.end(mark), -half), at(0.0, half)].map(|at| plot.backend_coord(&at));
             let bar = || self.pen.bar(style, corners, mark.verdict != Verdict::Ok);
@@ -223,10 +225,10 @@ impl Panel<'_> {
                 let slash = [(left - PT, top + 7 * PT), (right + PT, top + 4 * PT)];
                 return self.pen.stroke(slash, WHITE.stroke_width(20));
             }
-            (colour, aside) = (AXIS, (half * 6 / 10).min(6 * PT));
+            (colour, aside) = (AXIS, bars.dots_aside());
         }
         let dot = colour.mix(0.3).filled();
-        plot.draw_series(mark.trials.iter().map(|y| Circle::new(at(*y, aside), 11, dot)))?;
+        plot.draw_series(mark.trials.iter().map(|y| Circle::new(at(*y, aside), DOT, dot)))?;
 
         let Some((low, high)) = mark.interval.filter(|(low, high)| low < high) else {
             return Ok(());
@@ -250,6 +252,10 @@ impl Panel<'_> {
         };
         let mut space = Space::new(&self.pen.svg, self.corner, self.grid.panel);
         placed.iter().for_each(|p| space.take(point(p, p.0.y), (radius, radius)));
+        if let Some(bars) = self.bars() {
+            let dots = placed.iter().flat_map(|p| p.0.trials.iter().map(move |y| point(p, *y)));
+            dots.for_each(|(x, y)| space.take((x + bars.dots_aside(), y), (DOT, DOT)));
+        }
         if let Some(bars) = self.bars().filter(|bars| bars.shows_values()) {
             let upright = bars.upright_values(self.row()).is_some();
             for placed @ Placed(mark, ..) in placed {

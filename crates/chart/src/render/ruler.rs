@@ -160,7 +160,9 @@ impl Ruler {
 
     /// The distance of a value from the start of the axis, clamped to the axis.
     pub fn offset(&self, value: f64) -> i32 {
-        self.reach(value).clamp(self.break_at().unwrap_or(0).min(self.length), self.length)
+        // Only zero itself lies before the break.
+        let floor = self.break_at().filter(|_| value != 0.0).unwrap_or(0);
+        self.reach(value).clamp(floor.min(self.length), self.length)
     }
 
     /// The same distance, which may lie beyond the axis.
@@ -212,5 +214,18 @@ impl ValueFormatter<Spot> for Ruler {
     fn format_ext(&self, spot: &Spot) -> String {
         let tick = self.ticks.iter().find(|(value, _)| *value == spot.0);
         tick.map(|(_, label)| label.clone()).unwrap_or_default()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn on_a_log_axis_marks_and_lines_meet_at_zero_before_the_break() {
+        let ruler = Ruler::spanning(Scale::Log, &[0.0, 500.0, 8000.0], 2000);
+        assert_eq!(ruler.offset(0.0), ruler.reach(0.0));
+        assert!(Some(ruler.offset(0.0)) < ruler.break_at());
+        assert_eq!(Some(ruler.offset(1e-9)), ruler.break_at());
     }
 }
