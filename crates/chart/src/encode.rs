@@ -81,6 +81,11 @@ fn png(tree: &Tree) -> Result<Vec<u8>, Problem> {
 
 fn pdf(tree: &Tree) -> Result<Vec<u8>, Problem> {
     let page = svg2pdf::PageOptions { dpi: POINTS_PER_INCH };
-    svg2pdf::to_pdf(tree, svg2pdf::ConversionOptions::default(), page)
-        .map_err(|error| Problem::new(format!("cannot encode a PDF: {error}"), "use SVG or PNG"))
+    let mut pdf = svg2pdf::to_pdf(tree, svg2pdf::ConversionOptions::default(), page)
+        .map_err(|error| Problem::new(format!("cannot encode a PDF: {error}"), "use SVG or PNG"))?;
+    // pdflatex warns of any version after 1.5, and a figure uses nothing that came after 1.4.
+    if pdf.starts_with(b"%PDF-1.7") {
+        pdf[..8].copy_from_slice(b"%PDF-1.5");
+    }
+    Ok(pdf)
 }

@@ -55,11 +55,16 @@ fn of_several(paths: &[PathBuf], out: Option<&Path>) -> Result<PathBuf, Exit> {
 fn apart(out: Option<&Path>, runs: &Collection) -> Result<PathBuf, Exit> {
     let out = stored::output(out, "report")?;
     hotcold_store::refuse_foreign_report(&out, ESTIMATES).map_err(Exit::bad_input)?;
+    let estimates = out.join(ESTIMATES);
+    if std::fs::read(&estimates).is_ok_and(|bytes| !bytes.starts_with(b"label,")) {
+        let cause = format!("{} would be overwritten", estimates.display());
+        return Err(Exit::bad_input(Problem::new(cause, "move it, or choose another `--out`")));
+    }
     hotcold_store::make_directory(&out)?;
     let is_known = |metric: &Metric| runs.summary.iter().any(|it| it.estimate(*metric).is_some());
     let metrics = Metric::ALL.iter().copied().filter(is_known).collect();
     let (header, rows) = hotcold_table::records(runs, &Request { metrics, ..Request::default() })?;
-    hotcold_store::replace(&out.join(ESTIMATES), &hotcold_store::csv(&header, &rows))?;
+    hotcold_store::replace(&estimates, &hotcold_store::csv(&header, &rows))?;
     Ok(out)
 }
 

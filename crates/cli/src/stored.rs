@@ -1,13 +1,15 @@
 //! Reads the runs that `plot`, `table`, `report` and `explain` are given.
 
+use std::cmp::Reverse;
 use std::collections::HashSet;
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 
 use hotcold_analysis::comparison::Incomparable;
 use hotcold_analysis::completeness;
 use hotcold_analysis::manifest::State;
 use hotcold_analysis::summary::Run;
 use hotcold_collection::{Collection, Stored, strangers};
+use hotcold_model::group::in_order;
 use hotcold_model::{Problem, text};
 use hotcold_report::comparison::refusal;
 use hotcold_store::{MANIFEST, TRIALS};
@@ -20,15 +22,13 @@ use crate::terminal;
 /// The most runs that one command reads.
 const MAX_RUNS: usize = 2000;
 
-/// Reads a run that has trials to show, and warns if it is unfinished.
+/// Reads a run that has trials to show, and warns if it lacks some.
 pub fn read(directory: &Path) -> Result<Run, Exit> {
     let run = hotcold_store::read_run(directory).map_err(Exit::bad_input)?;
     if run.summary.is_empty() {
         return Err(Exit::bad_input(without_trials(directory)));
     }
-    if run.manifest.state != State::Complete {
-        terminal::warn(&unfinished(directory));
-    }
+    incompleteness(directory, &run).iter().for_each(terminal::warn);
     Ok(run)
 }
 
@@ -75,8 +75,7 @@ pub struct Several {
 impl Several {
     /// Reads runs in the order given, and those in a folder from the oldest to the newest.
     pub fn read(paths: &[PathBuf]) -> Result<Self, Exit> {
-        let (mut stored, mut warnings) = (Vec::new(), Vec::new());
-        let (mut places, mut contents) = (HashSet::new(), HashSet::new());
+        let (mut stored, mut warnings, mut places) = (Vec::new(), Vec::new(), HashSet::new());
         for path in paths {
             let mut directories = directories(path, &mut warnings).map_err(Exit::bad_input)?;
             directories.retain(|directory| places.insert(directory.canonicalize().ok()));
@@ -90,23 +89,18 @@ impl Several {
             let mut runs = Vec::from_iter(directories.iter().zip(runs));
             runs.sort_by(|a, b| a.1.manifest.started.cmp(&b.1.manifest.started));
             for (directory, run) in runs {
-                let name = directory.display().to_string();
-                if run.summary.is_empty() && directory == path {
+                if !run.summary.is_empty() {
+                    stored.push(Stored { directory: directory.display().to_string(), run });
+                } else if directory == path {
                     return Err(Exit::bad_input(without_trials(directory)));
-                } else if run.summary.is_empty() {
-                    warnings.push(without_trials(directory));
-                } else if !contents.insert(identity(&run)) {
-                    // It would pass for a second run that agrees.
-                    warnings.push(Problem::new(
-                        format!("{name} is a copy of another run, so it counts once"),
-                        "",
-                    ));
                 } else {
-                    warnings.extend(incompleteness(directory, &run));
-                    stored.push(Stored { directory: name, run });
+                    warnings.push(without_trials(directory));
                 }
             }
         }
+        let stored = without_copies(stored, &mut warnings);
+        warnings
+            .extend(stored.iter().filter_map(|it| incompleteness(it.directory.as_ref(), &it.run)));
         warnings.iter().for_each(terminal::warn);
         if stored.is_empty() {
             return Err(Exit::bad_input(Problem::new("none of these runs holds a trial", "")));
@@ -123,6 +117,13 @@ impl Several {
             let first = |it: &Stored| (it.directory.clone(), it.run.summary[0].at.clone());
             let cause = refusal(Incomparable::NoCommonPoint(Box::new(pair.map(first)))).cause;
             let [ours, theirs] = pair.map(|it| &it.run.manifest.experiment.name);
+            let cause = match ours == theirs {
+                true => cause,
+                false => format!(
+                    "{} and {} have no point in common: one ran `{ours}`, the other `{theirs}`",
+                    pair[0].directory, pair[1].directory
+                ),
+            };
             if needs_one_experiment && ours != theirs {
                 let remedy = "name runs of one experiment; `hotcold runs` shows which those are";
                 return Err(Exit::bad_input(Problem::new(cause, remedy)));
@@ -139,8 +140,31 @@ fn directories(path: &Path, warnings: &mut Vec<Problem>) -> Result<Vec<PathBuf>,
         return Ok(vec![path.into()]);
     }
     let (found, unsearched) = hotcold_store::find_runs(path)?;
-    warnings.extend(unsearched);
+    let (found, remains): (Vec<_>, _) =
+        found.into_iter().partition(|it| it.join(MANIFEST).exists());
+    let skipped = |it: PathBuf| {
+        Problem::new(
+            format!("{} has {TRIALS} but no {MANIFEST}, so it is left out", it.display()),
+            "",
+        )
+    };
+    warnings.extend(unsearched.into_iter().chain(remains.into_iter().map(skipped)));
     if found.is_empty() { Err(no_run(path)) } else { Ok(found) }
+}
+
+/// A copy would pass for a second run that agrees. One that was made during the run has fewer trials.
+fn without_copies(stored: Vec<Stored>, warnings: &mut Vec<Problem>) -> Vec<Stored> {
+    let trials = |it: &Stored| it.run.summary.iter().map(|point| point.trials.len()).sum::<usize>();
+    let fullest = |mut same: Vec<Stored>| {
+        same.sort_by_key(|it| Reverse(trials(it)));
+        for copy in &same[1..] {
+            let (copy, original) = (&copy.directory, &same[0].directory);
+            let cause = format!("{copy} is a copy of {original}, so it is left out");
+            warnings.push(Problem::new(cause, ""));
+        }
+        same.swap_remove(0)
+    };
+    in_order(stored, |it| identity(&it.run)).into_iter().map(fullest).collect()
 }
 
 /// What a copy of a run shares with it, and no other run does.
@@ -162,8 +186,16 @@ fn incompleteness(directory: &Path, run: &Run) -> Option<Problem> {
 /// Refuses a directory that is a run's, or lies inside one.
 fn refuse_inside_run(out: &Path) -> Result<(), Exit> {
     let absolute = std::path::absolute(out).unwrap_or_else(|_| out.into());
-    let existing = absolute.ancestors().find_map(|it| it.canonicalize().ok()).unwrap_or_default();
-    let Some(run) = existing.ancestors().find(|it| it.join(MANIFEST).exists()) else {
+    // Step by step, because `..` may lead back out of a directory that does not exist yet.
+    let real = absolute.components().fold(PathBuf::new(), |mut path, part| {
+        if part == Component::ParentDir {
+            _ = path.pop()
+        } else {
+            path.push(part)
+        }
+        path.canonicalize().unwrap_or(path)
+    });
+    let Some(run) = real.ancestors().find(|it| it.join(MANIFEST).exists()) else {
         return Ok(());
     };
     let cause = format!("{} is inside the run {}", out.display(), run.display());
@@ -172,6 +204,14 @@ fn refuse_inside_run(out: &Path) -> Result<(), Exit> {
 
 /// Where the output for several runs goes: to `out`, or to a new directory named after `command`.
 pub fn output(out: Option<&Path>, command: &str) -> Result<PathBuf, Exit> {
+    let is_document = |it: &&Path| {
+        !it.is_dir()
+            && ["svg", "png", "pdf", "html"].map(|it| Some(it.as_ref())).contains(&it.extension())
+    };
+    if let Some(file) = out.filter(is_document) {
+        let cause = format!("`--out` takes a directory, and {} looks like a file", file.display());
+        return Err(Exit::bad_input(Problem::new(cause, "name the directory to write in")));
+    }
     refuse_inside_run(out.unwrap_or(Path::new(crate::directory::RESULTS)))?;
     Ok(out.map_or_else(|| fresh_directory(command), |out| Ok(out.into()))?)
 }

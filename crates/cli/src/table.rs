@@ -11,6 +11,9 @@ use crate::exit::Exit;
 use crate::stored::Several;
 use crate::terminal::{self, BOLD, paragraph, say};
 
+/// A table that is longer than this as text does not fit 8.5 cm, even in small type.
+const COLUMN_CHARACTERS: usize = 72;
+
 pub fn table(arguments: &TableArgs) -> Result<(), Exit> {
     let request = request(arguments).map_err(Exit::bad_input)?;
     let mut several = Several::read(&arguments.runs)?;
@@ -26,13 +29,20 @@ pub fn table(arguments: &TableArgs) -> Result<(), Exit> {
         }
         TableFormat::Markdown => say(hotcold_table::markdown(&table()?).trim_end()),
         TableFormat::Latex => {
-            let source = hotcold_table::latex(&table()?);
+            let table = table()?;
+            let source = hotcold_table::latex(&table);
             say(source.trim_end());
+            if hotcold_table::text(&table).0.iter().any(|it| it.chars().count() > COLUMN_CHARACTERS)
+            {
+                let note = "note: this table is wider than a journal's column; put it in a \
+                            `table*`, or narrow it with `--metric` and `--where`";
+                terminal::note(&paragraph(note, ""));
+            }
             let foreign = hotcold_table::unsettable(&source);
             if !foreign.is_empty() {
                 terminal::warn(&Problem::new(
                     format!("pdflatex may not know the characters `{foreign:.20}`"),
-                    "Use lualatex with a font that has them, or change the label in run.json.",
+                    "Use lualatex with a font that has them, or replace them in the output.",
                 ));
             }
         }
@@ -49,6 +59,9 @@ pub fn table(arguments: &TableArgs) -> Result<(), Exit> {
 fn request(arguments: &TableArgs) -> Result<Request, Problem> {
     if arguments.format == TableFormat::Csv && arguments.columns.is_some() {
         return Err(Problem::new("CSV has a row for each value", "leave `--columns` out"));
+    }
+    if arguments.columns.as_ref().is_some_and(|key| key.contains(',')) {
+        return Err(Problem::new("`--columns` takes one key", "the others name the rows"));
     }
     Ok(Request {
         metrics: arguments.metrics.iter().map(|it| Metric::parse(it)).collect::<Result<_, _>>()?,

@@ -160,9 +160,11 @@ fn tell_apart(mut alike: Vec<&mut Group>) {
 }
 
 fn about_split(namesakes: &[&mut Group]) -> Option<Problem> {
+    // The guests of a run are meant to differ.
+    if namesakes.iter().all(|group| group.directories == namesakes[0].directories) {
+        return None;
+    }
     let directories = distinct(namesakes.iter().flat_map(|group| group.directories.clone()));
-    // The guests of one run are meant to differ.
-    let directories = Some(directories).filter(|all| all.len() > 1)?;
     let aspects = ASPECTS.into_iter().filter(|(_, of)| differs(namesakes, *of));
     let aspects = distinct(aspects.map(|(name, _)| name.to_owned()));
     let cause = format!(

@@ -5,12 +5,15 @@
 //! change this crate.
 #![forbid(unsafe_code)]
 
+mod facts;
 pub mod filter;
 mod group;
 mod sweeps;
 
+use std::cmp::Reverse;
 use std::collections::{BTreeSet, HashMap, HashSet};
 
+pub use facts::{facts, importance};
 pub use group::{Group, OLD_METHOD, hardware};
 use hotcold_analysis::comparison::Matching;
 use hotcold_analysis::manifest::Manifest;
@@ -77,7 +80,8 @@ impl Collection {
             let runs = whole.into_iter().chain(guests.iter().map(|(_, guest)| guest));
             runs.map(|run| (stored.directory.as_str(), run))
         });
-        let (groups, warnings) = group::groups(runs.collect());
+        let (groups, mut warnings) = group::groups(runs.collect());
+        warnings.extend(groups.iter().filter_map(|(group, _)| facts::about_mixture(group)));
         let matching = Matching::among(stored.iter().map(|it| &it.run.manifest.experiment));
         let mut spellings: HashMap<Vec<Cell>, &Coordinates> = HashMap::new();
         let (mut summary, mut by_origin) = (Vec::new(), HashMap::new());
@@ -181,18 +185,24 @@ impl Collection {
     }
 }
 
-/// Each run that has no point in common with any other, paired with another run.
+/// Divides the runs into sets that have no point in common with each other. Returns a run of the
+/// largest set, paired with a run of each other set.
 pub fn strangers(stored: &[Stored]) -> Vec<[&Stored; 2]> {
     let matching = Matching::among(stored.iter().map(|it| &it.run.manifest.experiment));
     let key = |point: &PointSummary| matching.key(&point.at.without(&[Param::Guest]));
-    let keys = stored.iter().map(|it| HashSet::<_>::from_iter(it.run.summary.iter().map(key)));
-    let keys = Vec::from_iter(keys);
-    let mut runs_with: HashMap<&Vec<Cell>, usize> = HashMap::new();
-    keys.iter().flatten().for_each(|key| *runs_with.entry(key).or_default() += 1);
-    let is_alone = |index: &usize| keys[*index].iter().all(|key| runs_with[key] == 1);
-    let sociable = (0..stored.len()).find(|index| !is_alone(index));
-    // If all are strangers, the first is the one that the others are held against.
-    let other = sociable.unwrap_or(0);
-    let alone = (0..stored.len()).filter(|index| *index != other).filter(is_alone);
-    alone.map(|index| [&stored[other], &stored[index]]).collect()
+    let mut sets: Vec<(BTreeSet<usize>, HashSet<Vec<Cell>>)> = Vec::new();
+    for (index, Stored { run, .. }) in stored.iter().enumerate() {
+        let own = HashSet::from_iter(run.summary.iter().map(key));
+        let joined = sets.extract_if(.., |(_, keys)| !keys.is_disjoint(&own)).collect::<Vec<_>>();
+        let all = joined.into_iter().chain([([index].into(), own)]);
+        sets.extend(all.reduce(|mut set, (runs, keys)| {
+            set.0.extend(runs);
+            set.1.extend(keys);
+            set
+        }));
+    }
+    sets.sort_by_key(|(runs, _)| (Reverse(runs.len()), runs.first().copied()));
+    let mut firsts = sets.iter().filter_map(|(runs, _)| Some(&stored[*runs.first()?]));
+    let Some(usual) = firsts.next() else { return Vec::new() };
+    firsts.map(|other| [usual, other]).collect()
 }

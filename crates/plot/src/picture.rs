@@ -68,6 +68,9 @@ impl<'a> Picture<'a> {
             if metrics.iter().any(|(_, metric)| metric.is_relative()) {
                 chart.caption.extend(caption::unlike_baseline(view.runs, points));
             }
+        } else if let [only] = of_runs[..] {
+            // Among several runs, the name of each says this.
+            chart.warnings.extend(caption::about_old_method(&[only.manifest()]).map(|it| it + "."));
         }
         Ok(chart)
     }

@@ -93,8 +93,10 @@ impl Roles {
             return;
         }
         let is_nested = values(points, first).len() > 1 && decides(&[other], first, points);
+        // Runs in separate files could not be compared.
+        let is_full = !self.series.is_empty() && !self.facet.is_empty();
         let roles = [&mut self.x, &mut self.series, &mut self.facet, &mut self.files];
-        let shared = roles.into_iter().find(|role| is_nested && role.contains(&first));
+        let shared = roles.into_iter().find(|role| (is_nested || is_full) && role.contains(&first));
         if let Some(role) = shared {
             role.push(other);
         } else {

@@ -83,11 +83,24 @@ impl View<'_> {
 
 /// A name for a point's value, followed by what no name may hide: that the backend is emulated.
 pub fn qualified(runs: &Collection, name: String, key: Column, point: &PointSummary) -> String {
-    let programs = &runs.group_of(point).manifest().programs;
-    let program = programs.get(&point.get(key).to_string()).filter(|_| key == BACKEND);
-    match program.and_then(|program| program.emulated_over.as_ref()) {
-        Some(real) => format!("{name} (emulated over {real})"),
-        None => name,
+    if key != BACKEND {
+        return name;
+    }
+    // One name can stand for the points of several runs, of which only some are emulated.
+    let backend = point.get(key).to_string();
+    let having =
+        runs.groups.iter().filter_map(|it| Some((it, it.manifest().programs.get(&backend)?)));
+    let emulating =
+        having.clone().filter_map(|(group, it)| Some((group, it.emulated_over.as_ref()?)));
+    match &Vec::from_iter(emulating)[..] {
+        [] => name,
+        all @ [(_, real), ..] if all.len() == having.count() => {
+            format!("{name} (emulated over {real})")
+        }
+        some => {
+            let names = Vec::from_iter(some.iter().map(|(group, _)| runs.name(group)));
+            format!("{name} (emulated in {})", hotcold_model::text::listed_at_most(&names, 3))
+        }
     }
 }
 

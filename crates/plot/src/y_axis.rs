@@ -10,8 +10,8 @@ const NEARLY_IDLE_PERCENT: f64 = 40.0;
 
 /// A row from panels whose marks and limits are still in the metric's own unit.
 ///
-/// A label that ends in brackets states its own unit, so its numbers are not scaled. Any other
-/// label gets the unit that is chosen here.
+/// A label that ends in brackets states its own unit. Any other label gets the unit that is chosen
+/// here.
 pub fn row(
     metric: Metric,
     label: &str,
@@ -39,6 +39,7 @@ pub fn row(
         row.scale = Scale::Linear;
     }
     let (divisor, unit) = unit(metric, size.filter(|_| !has_unit).unwrap_or(0.0));
+    let divisor = stated_divisor(metric, label).unwrap_or(divisor);
     row.panels.iter_mut().flatten().for_each(|trace| divide(trace, divisor));
     row.limits = limits.map(|end| Some(end? / divisor));
     // No-break spaces keep the unit on one line.
@@ -52,7 +53,34 @@ pub fn row(
     row
 }
 
-fn unit(metric: Metric, size: f64) -> (f64, String) {
+/// What converts a metric to the unit of time or size in a label's closing brackets.
+fn stated_divisor(metric: Metric, label: &str) -> Option<f64> {
+    let (_, stated) = label.trim_end().strip_suffix([')', ']'])?.rsplit_once(['(', '['])?;
+    let stated = stated.trim();
+    let size = |name: &str| match &*name.to_lowercase() {
+        "kb" => Some(1e3),
+        "mb" => Some(1e6),
+        "gb" => Some(1e9),
+        "kib" => Some(1024.0),
+        "mib" => Some(1024f64.powi(2)),
+        "gib" => Some(1024f64.powi(3)),
+        _ => None,
+    };
+    // A small b stands for bits.
+    let bits_or_bytes =
+        |name: &str| Some(size(name)? / if name.ends_with('b') { 8.0 } else { 1.0 });
+    match (metric.unit(), stated) {
+        ("µs", "ns") => Some(1e-3),
+        ("µs", "ms") => Some(1e3),
+        ("µs", "s") => Some(1e6),
+        ("bytes", name) => size(name),
+        ("bytes/s", rate) => bits_or_bytes(rate.strip_suffix("/s")?.trim_end_matches("it")),
+        _ => None,
+    }
+}
+
+/// The divisor and the name of the unit that suits values of this size.
+pub fn unit(metric: Metric, size: f64) -> (f64, String) {
     let (divisor, name) = match (metric.unit(), size) {
         ("share", _) if metric.name().ends_with("_cpu") => (0.01, "% of a core"),
         ("share", _) => (0.01, "%"),
@@ -84,5 +112,19 @@ pub fn quantity(metric: Metric, value: f64) -> String {
     match metric.unit() {
         "share" => text::percent(value),
         unit => format!("{} {unit}", text::rounded(value)).trim_end().into(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_title_that_states_a_unit_gets_its_values_in_that_unit() {
+        assert_eq!(stated_divisor(Metric::LatencyP99Us, "Tail (p99) [ms]"), Some(1e3));
+        assert_eq!(stated_divisor(Metric::LatencyP99Us, "Tail (p99)"), None);
+        assert_eq!(stated_divisor(Metric::ServerMemoryBytes, "Memory (MiB)"), Some(1_048_576.0));
+        assert_eq!(stated_divisor(Metric::BytesPerS, "Bandwidth (MB/s)"), Some(1e6));
+        assert_eq!(stated_divisor(Metric::BytesPerS, "Bandwidth (Gbit/s)"), Some(1.25e8));
     }
 }

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use hotcold_analysis::statistics::Estimate;
 use hotcold_analysis::summary::PointSummary;
 use hotcold_chart::Drawn;
-use hotcold_collection::{Collection, Group, Stored, hardware};
+use hotcold_collection::{Collection, Group, Stored, facts, hardware, importance};
 use hotcold_experiment::column::Column;
 use hotcold_experiment::parameter::Param;
 use hotcold_measurement::metric::Metric;
@@ -14,7 +14,6 @@ use hotcold_model::{Problem, text};
 use hotcold_plot::{Shown, labels};
 use hotcold_table::Request;
 
-use crate::comparison::differences::facts;
 use crate::finding::NOTHING;
 use crate::html::Report;
 use crate::table::Table;
@@ -35,8 +34,10 @@ pub fn page(
     cautions: &[Problem],
 ) -> String {
     let (groups, differences) = (Vec::from_iter(&runs.groups), differences(runs));
-    let differing =
-        distinct(differences.rows.iter().map(|row| row[0].clone()).filter(|it| !it.is_empty()));
+    let differing = differences.rows.iter().map(|row| &*row[0]).filter(|it| !it.is_empty());
+    let briefly =
+        |fact: &str| if fact.contains("mitigation of") { "mitigations" } else { fact }.into();
+    let differing: Vec<String> = distinct(differing.map(briefly));
     let byline = match differing.is_empty() {
         true => "They have the same kernel, machine settings, build and experiment".into(),
         false => format!("They differ in {}", text::listed_at_most(&differing, MAX_NAMED)),
@@ -89,7 +90,9 @@ fn finding(runs: &Collection, Shown { points, metric, .. }: &Shown<'_>) -> Optio
     cases.sort_by(|a, b| spread(a).total_cmp(&spread(b)));
     let (Some(closest), Some(widest)) = (cases.first(), cases.last()) else {
         let end = |(point, estimate): &(&PointSummary, Estimate)| {
-            format!("{} ({})", quantity(*metric, *estimate), point.at.phrase(&keys))
+            let run = runs.is_several().then(|| format!(" in {}", runs.name(runs.group_of(point))));
+            let (value, case) = (quantity(*metric, *estimate), point.at.phrase(&keys));
+            format!("{value} ({case}{})", run.unwrap_or_default())
         };
         let (low, high) = (end(values.first()?), end(values.last()?));
         return Some(match values.len() {
@@ -110,7 +113,7 @@ fn finding(runs: &Collection, Shown { points, metric, .. }: &Shown<'_>) -> Optio
     };
     Some(format!(
         "With {}, {name} ranges from {} to {}.{range} Separate runs also differ by the machine's \
-         drift; `hotcold compare` tells whether a difference is real.",
+         drift; the command hotcold compare tells whether a difference is real.",
         widest[0].0.at.phrase(&keys),
         end(widest[0]),
         end(widest[widest.len() - 1])
@@ -164,7 +167,8 @@ fn differences(runs: &Collection) -> Table {
     };
     let all = Vec::from_iter(runs.groups.iter().map(|group| (runs.name(group), of_group(group))));
     let names = BTreeSet::from_iter(all.iter().flat_map(|(_, each)| each).flat_map(BTreeMap::keys));
-    let mut rows = Vec::new();
+    let (mut names, mut rows) = (Vec::from_iter(names), Vec::new());
+    names.sort_by_key(|name| importance(name));
     for name in names {
         let held =
             all.iter().flat_map(|(run, each)| each.iter().map(move |it| (it.get(name), run)));

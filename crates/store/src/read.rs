@@ -47,6 +47,8 @@ pub(super) fn decode_manifest<T>(
     if !path.is_file() {
         let lacks = if directory.is_dir() {
             format!("it has no {MANIFEST}")
+        } else if directory.exists() {
+            "it is a file".into()
         } else {
             "there is no such directory".into()
         };

@@ -113,12 +113,12 @@ fn keys(runs: &Collection, points: &Points<'_>) -> Vec<Column> {
     if keys.is_empty() { vec![Param::Backend.into()] } else { keys }
 }
 
-fn unit(metric: Metric) -> (f64, &'static str) {
-    match metric.unit() {
-        "share" if metric.name().ends_with("_cpu") => (100.0, "% of a core"),
-        "share" => (100.0, "%"),
-        unit => (1.0, unit),
-    }
+/// A metric's divisor and unit. Times and sizes get a unit that suits the least of them.
+fn unit(metric: Metric, points: &Points<'_>) -> (f64, String) {
+    let values = points.iter().filter_map(|point| Some(point.estimate(metric)?.value));
+    let least = values.filter(|value| *value > 0.0).reduce(f64::min).unwrap_or(0.0);
+    let has_multiples = matches!(metric.unit(), "µs" | "bytes" | "bytes/s");
+    labels::unit(metric, if has_multiples { 10.0 * least } else { 0.0 })
 }
 
 impl Table {
@@ -160,16 +160,20 @@ impl Table {
 
         let marks = marks(&points, &metrics);
         // All intervals of a metric are written in one way.
-        let is_symmetric = |metric: Metric| {
-            points.iter().filter_map(|point| rounded(point, metric)).all(|it| it.is_symmetric())
+        let style = |metric: Metric| {
+            let (divisor, _) = unit(metric, &points);
+            let mut all = points.iter().filter_map(|point| rounded(point, metric, divisor));
+            (metric, divisor, all.all(|it| it.is_symmetric()))
         };
-        let styles = Vec::from_iter(metrics.iter().map(|it| (*it, is_symmetric(*it))));
-        let value = |row: &Points<'_>, column: &Points<'_>, (metric, as_half_width)| {
+        let styles = Vec::from_iter(metrics.iter().copied().map(style));
+        let value = |row: &Points<'_>, column: &Points<'_>, (metric, divisor, as_half_width)| {
             let is_here =
                 |it: &PointSummary| across.iter().all(|key| it.get(*key) == column[0].get(*key));
             let point = row.iter().find(|point| is_here(point))?;
-            let (rounded, mark) =
-                (rounded(point, metric)?, marks.iter().find(|it| it.0 == point.mark(metric)));
+            let (rounded, mark) = (
+                rounded(point, metric, divisor)?,
+                marks.iter().find(|it| it.0 == point.mark(metric)),
+            );
             Some(Value {
                 estimate: rounded.value(),
                 interval: rounded.interval(as_half_width),
@@ -190,7 +194,7 @@ impl Table {
         };
         Ok(Self {
             keys: keys.iter().map(|key| key.label().to_owned()).collect(),
-            metrics: metrics.iter().map(|it| (it.label().into(), unit(*it).1.into())).collect(),
+            metrics: metrics.iter().map(|it| (it.label().into(), unit(*it, &points).1)).collect(),
             across: columns.iter().map(heading).collect(),
             rows: rows.map(cells).collect(),
             notes: notes(runs, &points, &all_keys, &metrics),
@@ -203,8 +207,8 @@ impl Table {
 }
 
 /// A point's estimate in the unit of the table. A baseline is 100 % of itself by definition.
-fn rounded(point: &PointSummary, metric: Metric) -> Option<Rounded> {
-    let estimate = point.estimate(metric)?.map(|value| value * unit(metric).0);
+fn rounded(point: &PointSummary, metric: Metric, divisor: f64) -> Option<Rounded> {
+    let estimate = point.estimate(metric)?.map(|value| value / divisor);
     let is_defined = metric.is_relative() && point.is_baseline();
     Some(Rounded::new(if is_defined { Estimate { interval: None, ..estimate } } else { estimate }))
 }

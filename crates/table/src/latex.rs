@@ -98,7 +98,7 @@ pub fn latex(table: &Table) -> String {
     let columns = "l".repeat(keys) + &r"r@{\ }l".repeat(table.metrics.len() * table.across.len());
     let mut lines = vec![
         r"% This needs \usepackage{booktabs}.".into(),
-        format!(r"\begin{{tabular}}{{@{{}}{columns}}}"),
+        format!(r"\begin{{tabular}}{{@{{}}{columns}@{{}}}}"),
         r"\toprule".into(),
         line(vec![String::new(); keys].into_iter().chain(upper)),
     ];
@@ -107,7 +107,8 @@ pub fn latex(table: &Table) -> String {
     lines.push(r"\midrule".into());
     lines.extend(rows);
     lines.extend(
-        [r"\bottomrule", r"\end{tabular}", r"\par\smallskip", r"{\footnotesize"].map(String::from),
+        [r"\bottomrule", r"\end{tabular}", r"\par\smallskip", r"{\footnotesize\raggedright"]
+            .map(String::from),
     );
     lines.extend(table.marks.iter().map(|(mark, meaning)| superscript(mark) + &escaped(meaning)));
     lines.extend(table.notes.iter().map(|note| escaped(note)));

@@ -65,7 +65,7 @@ pub fn render(chart: &Chart) -> Result<(String, Vec<String>), Problem> {
             notes.push("the legend does not fit in the panel, so it stands above it".into());
             page = Page::new(chart, LegendPlace::Top, page.width, asked);
         } else if page.is_mark_under_legend(chart, (x, y)) {
-            notes.push("the legend covers a point; move it, or make room with `y_limits`".into());
+            notes.push("the legend covers points; move it, or make room with `y_limits`".into());
         }
     }
     let pen = Pen::new((width, page.height().max(asked.unwrap_or(0))));

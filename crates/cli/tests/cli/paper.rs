@@ -40,7 +40,7 @@ fn the_tutorial_ends_in_a_paper_that_shows_every_label_as_it_was_typed() {
     sh(&desk, &script);
     desk.write("paper/paper.tex", blocks("latex")[0]);
     let log = sh(&desk, "cd paper; pdflatex -interaction=nonstopmode -halt-on-error paper");
-    assert!(!log.contains("Missing character"), "{log}");
+    assert!(!log.contains("Missing character") && !log.contains("PDF version"), "{log}");
 
     let figure = flat(&sh(&desk, "pdftotext paper/replies.pdf -"));
     let paper = sh(&desk, "pdftotext -raw paper/paper.pdf -").replace([' ', '\n'], "");

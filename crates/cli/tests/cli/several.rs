@@ -121,8 +121,46 @@ fn a_run_counts_once_under_any_name() {
     std::os::unix::fs::symlink("nowhere", desk.path("runs/dangling")).unwrap();
     assert_eq!(listed(&desk, "runs").0.len(), 2);
     let (table, warnings) = tabulated(&desk, &["runs/a", "runs/../runs/a/", "runs/link", "runs"]);
-    assert!(warnings.contains("runs/copy is a copy"), "{warnings}");
+    assert!(warnings.contains("runs/copy is a copy of runs/a"), "{warnings}");
     assert_eq!((table.len(), table[0].text("runs")), (1, "1"));
+
+    variant(&desk, "early", 1, |it| it["state"] = json!("running"));
+    let trials = desk.read("old/trials.csv");
+    desk.write("runs/early/trials.csv", trials.split_inclusive('\n').take(10).collect::<String>());
+    fs::remove_file(desk.path("runs/early/latency.csv")).unwrap();
+    let (table, warnings) = tabulated(&desk, &["runs/early", "runs/a"]);
+    assert!(warnings.contains("runs/early is a copy of runs/a"), "{warnings}");
+    assert_eq!(table[0].text("n"), "2");
+}
+
+#[test]
+fn pooled_runs_that_were_not_measured_alike_get_a_warning() {
+    let desk = with_stored("plain");
+    variant(&desk, "a", 1, |it| it["hosts"][0]["governor"] = json!("performance"));
+    variant(&desk, "b", 2, |it| it["hosts"][0]["governor"] = json!("performance"));
+    variant(&desk, "c", 3, |it| it["hosts"][0]["governor"] = json!("powersave"));
+    assert_eq!(tabulated(&desk, &["runs/a", "runs/b"]).1, "");
+    let (_, warnings) = tabulated(&desk, &["runs"]);
+    assert!(warnings.contains("although they differ in governor"), "{warnings}");
+}
+
+#[test]
+fn labels_across_kernels_share_one_figure_which_names_an_emulation() {
+    let desk = with_stored("plain");
+    variant(&desk, "a", 1, labelled("A"));
+    variant(&desk, "b", 2, labelled("B"));
+    variant(&desk, "a-old", 3, |it| {
+        labelled("A")(it);
+        it["hosts"][0]["kernel"] = json!("6.1.0");
+        it["programs"]["poll"]["emulated_over"] = json!("epoll");
+    });
+    desk.hotcold(&["plot", "runs", "--out", "figures"]).succeeds();
+    let drawn = desk.rows("figures/throughput-by-run.csv");
+    let series =
+        std::collections::HashSet::<_>::from_iter(drawn.iter().map(|it| it.text("series")));
+    assert_eq!(series.len(), 3, "{series:?}");
+    let table = desk.hotcold(&["table", "runs", "--columns", "label"]).succeeds().stdout;
+    assert!(table.contains("poll (emulated in A, 6.1.0"), "{table}");
 }
 
 #[test]
@@ -138,10 +176,13 @@ fn a_bad_run_is_named_with_its_fault_and_the_good_ones_are_listed() {
     let trials = desk.read("old/trials.csv");
     desk.write("runs/short/trials.csv", trials.split_inclusive('\n').take(10).collect::<String>());
     fs::remove_file(desk.path("runs/short/latency.csv")).unwrap();
+    desk.write("runs/trials.csv", "notes");
     let (_, warnings) = tabulated(&desk, &["runs"]);
-    for words in ["runs/halted is unfinished", "runs/short/trials.csv lacks trials"] {
+    let lacks = "runs/short/trials.csv lacks trials";
+    for words in ["runs/halted is unfinished", lacks, "runs has trials.csv but no run.json"] {
         assert!(warnings.contains(words), "{warnings}");
     }
+    assert!(flat(&desk.hotcold(&["plot", "runs/short"]).succeeds().stderr).contains(lacks));
 
     variant(&desk, "torn", 4, |_| ());
     desk.write("runs/torn/run.json", "{\"format\": 1, ");
@@ -162,7 +203,12 @@ fn runs_of_unrelated_experiments_are_refused_and_so_is_output_inside_a_run() {
         desk.hotcold(&[command, "runs/a", other]).fails(2, &["runs/a", "real-server", "common"]);
         let inside = [command, "runs/a", "old", "--out", "old/new/figures"];
         desk.hotcold(&inside).fails(2, &["inside the run"]);
+        let roundabout = [command, "runs/a", "old", "--out", "absent/../old"];
+        desk.hotcold(&roundabout).fails(2, &["inside the run"]);
+        desk.hotcold(&[command, "runs/a", "old", other]).fails(2, &["real-server", "common"]);
     }
+    desk.write("estimates.csv", "mine");
+    desk.hotcold(&["report", "runs/a", "old", "--out", "."]).fails(2, &["would be overwritten"]);
     assert!(!desk.path("old/new").exists());
 }
 

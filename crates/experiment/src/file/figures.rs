@@ -91,7 +91,11 @@ fn figure(table: &Node) -> Result<Figure, Mistake> {
             "x_limits" => x_limits = Some(node),
             "y_limits" => y_limits = Some(node),
             "legend" => {
-                let place = |typed: &str| LegendPlace::parse(&value::key(typed).replace('_', "-"));
+                // matplotlib says "upper" and "lower".
+                let name = |typed: &str| {
+                    value::key(typed).replace("upper", "top").replace("lower", "bottom")
+                };
+                let place = |typed: &str| LegendPlace::parse(&name(typed).replace('_', "-"));
                 figure.legend = Some(node.value()?.read(place)?)
             }
             "font_size" => figure.font_pt = Some(node.value()?.read(appearance::font_pt)?),
@@ -229,7 +233,7 @@ pub(super) fn number(typed: &str) -> Result<f64, Problem> {
     number.map(|number| number / scale).ok_or_else(|| {
         Problem::new(
             format!("`{typed}` is not a number from 0 up"),
-            "write the value in the metric's unit",
+            "write a plain number in the metric's unit, such as microseconds for latency_p99_us",
         )
     })
 }

@@ -13,6 +13,7 @@ use hotcold_analysis::manifest::Manifest;
 use hotcold_analysis::summary::Run;
 use hotcold_experiment::coordinates::Coordinates;
 use hotcold_experiment::parameter::Param;
+use hotcold_model::cell::Cell;
 use hotcold_model::wire::host::Host;
 use hotcold_model::{Problem, text};
 pub use table::{about_drift, heading, subject, table};
@@ -60,8 +61,13 @@ pub fn refusal(why: Incomparable) -> Problem {
         ),
         Incomparable::NoCommonPoint(sides) => {
             let [(ours, our_point), (theirs, their_point)] = *sides;
-            let differs =
-                |key: &Param| key.is_workload() && our_point.get(*key) != their_point.get(*key);
+            let differs = |key: &Param| {
+                let [ours, theirs] = [&our_point, &their_point].map(|at| at.get(*key));
+                // If the backends differ, so do the parameters that only some backends have.
+                let is_implied =
+                    key.is_of_some_servers() && [ours, theirs].contains(&&Cell::Missing);
+                key.is_workload() && ours != theirs && !is_implied
+            };
             let differing: Vec<Param> = Coordinates::params([&our_point, &their_point])
                 .into_iter()
                 .filter(differs)
