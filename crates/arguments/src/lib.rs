@@ -252,6 +252,9 @@ pub struct LoadArgs {
     /// How to wait for replies: sleep, or spin so that a local server need not wake the client [default: sleep]
     #[arg(long, value_name = "HOW")]
     pub client_wait: Option<String>,
+    /// How to read and write: poller, with a system call for each; uring, in batches; or auto, for the faster [default: auto]
+    #[arg(long, value_name = "ENGINE")]
+    pub client_engine: Option<String>,
     /// With --rate max, the latency that requests must keep within, such as 10ms
     #[arg(long, value_name = "TIME")]
     pub latency_limit: Option<String>,

@@ -7,7 +7,7 @@ use hotcold_analysis::verdict::Verdict;
 use hotcold_experiment::parameter::{Param, Point};
 use hotcold_experiment::plan::traffic;
 use hotcold_load::{Outcome, ServerProcess, Target, Task, amended_url};
-use hotcold_model::choice::{Protocol, Rate};
+use hotcold_model::choice::{Engine, Protocol, Rate};
 use hotcold_model::value::{self, MAX_DURATION};
 use hotcold_model::{Context, Problem, text};
 use hotcold_report::load::LoadResult;
@@ -108,6 +108,7 @@ fn target_and_point(arguments: &args::LoadArgs) -> Result<(Target, Point), Exit>
         (Param::Placement, arguments.placement.as_ref()),
         (Param::Pipeline, arguments.pipeline.as_ref()),
         (Param::ClientWait, arguments.client_wait.as_ref()),
+        (Param::ClientEngine, arguments.client_engine.as_ref()),
         (Param::RequestsPerConnection, arguments.requests_per_connection.as_ref()),
         (Param::LatencyLimit, arguments.latency_limit.as_ref()),
         (Param::LatencyPercentile, arguments.latency_percentile.as_ref()),
@@ -129,6 +130,13 @@ fn target_and_point(arguments: &args::LoadArgs) -> Result<(Target, Point), Exit>
         value::count(&arguments.threads, 1..=most).map_err(|problem| problem.within("--threads"));
     point.client_workers = Some(threads.map_err(Exit::bad_input)?);
     point.check_pool().map_err(Exit::bad_input)?;
+    point.client_engine = Some(match point.client_engine {
+        Some(Engine::Uring) => {
+            hotcold_client::check_uring().map(|()| Engine::Uring).map_err(Exit::bad_input)?
+        }
+        None if hotcold_sys::batch::is_faster() => Engine::Uring,
+        None | Some(Engine::Poller) => Engine::Poller,
+    });
     arguments.rate.as_deref().and_then(value::about_rate).iter().for_each(terminal::warn);
     Ok((target, point))
 }

@@ -5,6 +5,7 @@
 //! Internal to hotcold, whose interface is its command line and its files. Any release may change
 //! this crate.
 
+mod batching;
 mod client;
 mod driver;
 mod heartbeats;
@@ -15,6 +16,7 @@ mod schedule;
 mod skew;
 mod window;
 
+pub use batching::check_uring;
 pub use client::Client;
 use hotcold_model::catalogue::{BLOCKING, GeneratorKind};
 use hotcold_model::choice::Transport;

@@ -5,15 +5,18 @@ use std::ops::Range;
 use std::os::fd::{AsRawFd, BorrowedFd};
 use std::time::Duration;
 
+use hotcold_model::choice::Engine;
 use hotcold_model::wire::counts::PoolReport;
 use hotcold_model::wire::load::{PoolSpec, Route};
 use hotcold_model::{Context, Problem};
 use hotcold_sys::alarm::Alarm;
+use hotcold_sys::batch::Outcomes;
 use hotcold_sys::clock::{LONGEST_STEP_NS, now_ns};
 use hotcold_sys::net::Stream;
 use mio::unix::SourceFd;
 use mio::{Events, Interest, Poll, Token};
 
+use crate::batching::Batching;
 use crate::protocol::requests::Requests;
 use crate::protocol::websocket::Arrival;
 use crate::protocol::{Layers, Received, Stack};
@@ -64,6 +67,8 @@ pub struct Pool {
     routes: Vec<Route>,
     poll: Poll,
     alarm: Alarm,
+    /// Present under the `uring` engine.
+    batching: Option<Batching>,
 }
 
 impl Pool {
@@ -91,7 +96,42 @@ impl Pool {
             routes: spec.routes.clone(),
             poll,
             alarm,
+            batching: None,
         })
+    }
+
+    pub fn use_engine(&mut self, engine: Engine) -> Result<(), Problem> {
+        match engine {
+            Engine::Uring if self.batching.is_none() => self.batching = Some(Batching::new()?),
+            Engine::Uring => (),
+            Engine::Poller => self.batching = None,
+        }
+        Ok(())
+    }
+
+    /// Whether a connection's requests can go into a batch. Layers write by themselves.
+    #[inline]
+    pub fn can_batch(&self, index: u32) -> bool {
+        let connection = &self.connections[index as usize];
+        self.batching.is_some() && connection.stream.is_some() && !connection.has_layers()
+    }
+
+    /// One write on each of these connections, all of which [`Self::can_batch`].
+    #[inline]
+    pub fn send_batch<'a>(
+        &'a mut self,
+        writes: impl Iterator<Item = (u32, &'a [u8])>,
+    ) -> io::Result<Outcomes> {
+        let batching = self.batching.as_mut().expect("the engine batches");
+        let stream =
+            |index: u32| self.connections[index as usize].stream.as_ref().expect("it is open");
+        batching.batch.send(writes.map(|(index, bytes)| (stream(index), bytes)))
+    }
+
+    /// If the engine batches, makes the next read of each of these connections now.
+    #[inline]
+    pub fn read_ahead(&mut self, ready: impl Iterator<Item = u32>) -> io::Result<()> {
+        self.batching.as_mut().map_or(Ok(()), |it| it.read_ahead(&self.connections, ready))
     }
 
     /// Sleeps until there are events, or until `deadline_ns`.
@@ -168,12 +208,17 @@ impl Pool {
     /// One read. A closed connection has nothing to read.
     #[inline]
     pub fn receive(&mut self, index: u32, buffer: &mut [u8]) -> io::Result<Received> {
-        match &mut self.connections[index as usize] {
-            Connection { stream: None, .. } => Err(io::ErrorKind::WouldBlock.into()),
-            Connection { stream: Some(stream), layers: None, .. } => Received::from(stream, buffer),
-            Connection { stream: Some(stream), layers: Some(layers), .. } => {
-                layers.receive(&mut self.stack, stream, buffer)
-            }
+        let Connection { stream: Some(stream), layers, .. } = &mut self.connections[index as usize]
+        else {
+            return Err(io::ErrorKind::WouldBlock.into());
+        };
+        let mut read = |buffer: &mut [u8]| match &mut self.batching {
+            Some(batching) => batching.take(index, stream, buffer),
+            None => Received::from(stream, buffer),
+        };
+        match layers {
+            None => read(buffer),
+            Some(layers) => layers.receive(&mut self.stack, stream, read, buffer),
         }
     }
 
@@ -191,6 +236,7 @@ impl Pool {
     pub fn close(&mut self, index: u32) {
         let connection = &mut self.connections[index as usize];
         (connection.stream, connection.layers) = (None, None);
+        self.batching.iter_mut().for_each(|it| _ = it.forget(index));
     }
 
     /// Closes a cold connection that did not answer, and counts it.

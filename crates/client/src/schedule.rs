@@ -272,6 +272,7 @@ mod tests {
             pipeline: 1,
             blocking: false,
             spins: false,
+            engine: hotcold_model::choice::Engine::Poller,
             seed: 1,
             warmup: Duration::ZERO,
         };

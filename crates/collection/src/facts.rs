@@ -41,9 +41,11 @@ pub fn facts(manifest: &Manifest, machines: usize) -> BTreeMap<String, String> {
     let clients =
         manifest.experiment.points.iter().filter_map(|at| at.get(Param::ClientWorkers).number());
     facts.extend(clients.reduce(f64::max).map(|most| ("client workers".into(), most.to_string())));
-    let waits = manifest.experiment.points.iter().map(|at| at.get(Param::ClientWait).to_string());
-    let waits: BTreeSet<String> = waits.filter(|wait| !wait.is_empty()).collect();
-    facts.insert("client_wait".into(), Vec::from_iter(waits).join(" and "));
+    for key in [Param::ClientWait, Param::ClientEngine] {
+        let values = manifest.experiment.points.iter().map(|at| at.get(key).to_string());
+        let values: BTreeSet<String> = values.filter(|value| !value.is_empty()).collect();
+        facts.insert(key.column().into(), Vec::from_iter(values).join(" and "));
+    }
     facts.insert("method".into(), manifest.method.to_string());
     facts.insert("machines".into(), manifest.hosts.len().to_string());
     facts.insert("hotcold build".into(), manifest.build.to_string());

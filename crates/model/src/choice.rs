@@ -46,6 +46,16 @@ words! {
 }
 
 words! {
+    /// How the client makes its reads and writes.
+    Engine "client engine" {
+        /// With a system call for each.
+        Poller = "poller",
+        /// In batches, through io_uring.
+        Uring = "uring",
+    }
+}
+
+words! {
     /// How the threads of a server divide its connections.
     Sharing "kind of sharing" {
         /// Each thread has a listener of its own, and the kernel picks one by a hash.

@@ -53,6 +53,7 @@ impl LoadResult<'_> {
                 |value: f64| if value.fract() == 0.0 { json!(value as u64) } else { json!(value) };
             put(metric.name(), self.measurement.metric(metric).map_or(Value::Null, whole));
         }
+        put("client_engine", json!(point.client_engine));
         put("completed_with_unmeasured", json!(self.replies));
         put("tls_version", json!(self.negotiated.as_ref().map(|it| &it.version)));
         put("tls_cipher", json!(self.negotiated.as_ref().map(|it| &it.cipher)));
@@ -155,6 +156,7 @@ impl LoadResult<'_> {
                 format!("{} on average", text::rounded(mean))
             })),
             self.row("Client CPU", Metric::ClientCpu, of_core),
+            point.client_engine.map(|engine| ("Client engine".into(), engine.to_string())),
             self.row("Send lag, p50", Metric::SendLagP50Us, micros),
             self.row("Send lag, p99", Metric::SendLagP99Us, micros),
             self.row("Send lag, max", Metric::SendLagMaxUs, micros),

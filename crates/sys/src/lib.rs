@@ -7,6 +7,7 @@
 
 pub mod affinity;
 pub mod alarm;
+pub mod batch;
 pub mod channel;
 pub mod child;
 pub mod clock;

@@ -22,8 +22,8 @@ pub struct Side<'a> {
     pub runs: Vec<&'a Run>,
 }
 
-/// Matches the points of different runs. The number of clients and their way of waiting are chosen
-/// to suit the machines, so they are ignored unless a run sweeps them.
+/// Matches the points of different runs. The number of clients, their engine and their way of waiting
+/// are chosen to suit the machines, so they are ignored unless a run sweeps them.
 #[derive(Clone, Debug)]
 pub struct Matching {
     ignored: Vec<Param>,

@@ -34,7 +34,7 @@ const TICK: Duration = Duration::from_millis(50);
 /// How many replies are read before the next requests are sent together. If requests went out one
 /// at a time, a fast server would fall asleep after each. The cost of waking it would then make the
 /// client the bottleneck.
-const BURST: usize = 32;
+const BURST: usize = hotcold_sys::batch::MOST;
 
 /// How often a client looks whether the others are ready.
 const LOOK_NS: u64 = 1_000_000;
@@ -147,6 +147,7 @@ impl Client {
         if !load.is_active() {
             return Ok(Settled::default());
         }
+        self.pool.use_engine(load.engine)?;
         let job = self.paused.remove(&load.id).unwrap_or_else(|| self.job_for(load));
         let (started_ns, timeout_ns) = (now_ns(), self.timeout_ns());
         (self.current, self.running) =
@@ -390,9 +391,17 @@ impl Client {
     }
 
     fn handle_events(&mut self) -> Result<(), Problem> {
-        for (event, count) in self.events.iter().zip(1..) {
+        let mut events = self.events.iter();
+        for count in 1.. {
+            let upcoming = events.clone();
+            let Some(event) = events.next() else { break };
             if let Some(driver) = self.running.as_mut().filter(|_| count % BURST == 0) {
                 driver.dispatch(&mut self.pool, now_ns())?;
+            }
+            // A single read is quicker on its own.
+            if count % BURST == 1 && events.clone().next().is_some() {
+                let ready = upcoming.take(BURST).filter_map(|it| u32::try_from(it.token().0).ok());
+                self.pool.read_ahead(ready).cannot("read a batch of replies")?;
             }
             let index = match event.token() {
                 CALLER => {

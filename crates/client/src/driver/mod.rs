@@ -4,15 +4,14 @@
 mod broadcast;
 mod heartbeat;
 pub mod http;
+mod sending;
 pub mod websocket;
 
-use std::io::{self, ErrorKind};
+use std::io;
 use std::ops::Range;
 
 use hotcold_model::wire::counts::Failure;
-use hotcold_model::{Context, Problem};
 use hotcold_sys::clock::now_ns;
-use hotcold_sys::limits;
 
 use self::broadcast::Copies;
 use crate::heartbeats::Heartbeats;
@@ -82,6 +81,8 @@ pub struct Driver {
     resting: Vec<u32>,
     /// Slots that found a local listener's queue full, and try again after each wait.
     queued: Vec<u32>,
+    /// The slots whose requests go into the next batch, with their connections.
+    batch: Vec<(u32, u32)>,
     pub in_flight: usize,
     pub unsettled: usize,
     pub exchanges: u64,
@@ -124,6 +125,7 @@ impl Driver {
             timeout_ns,
             resting: Vec::with_capacity(hot),
             queued: Vec::new(),
+            batch: Vec::with_capacity(sending::BATCH),
             in_flight: 0,
             unsettled: hot,
             exchanges: 0,
@@ -201,30 +203,6 @@ impl Driver {
         }
     }
 
-    /// Tries the queued connects again.
-    pub fn retry(&mut self, pool: &mut Pool) -> Result<(), Problem> {
-        std::mem::take(&mut self.queued).into_iter().try_for_each(|slot| self.write(pool, slot))
-    }
-
-    /// Sends every request that is due. `moment_ns` is the current time, which the caller has just
-    /// read.
-    #[inline]
-    pub fn dispatch(&mut self, pool: &mut Pool, mut moment_ns: u64) -> Result<(), Problem> {
-        // The loop is bounded, because a send that fails at once frees its slot again.
-        let has_heartbeats = self.job.heartbeats.is_some();
-        for _ in 0..self.hot {
-            let is_busy = |it: u32| has_heartbeats && pool.connections[it as usize].slot.is_some();
-            let Some(turn) = self.job.schedule.next(moment_ns, is_busy) else { break };
-            self.begin(pool, &turn, moment_ns);
-            self.write(pool, turn.slot)?;
-            if !self.job.schedule.has_free_slot() {
-                break;
-            }
-            moment_ns = now_ns();
-        }
-        if has_heartbeats { self.send_heartbeats(pool) } else { Ok(()) }
-    }
-
     fn begin(&mut self, pool: &mut Pool, turn: &Turn, now_ns: u64) {
         let slot = &mut self.slots[turn.slot as usize];
         if let Some(previous) = slot.connection.replace(turn.connection) {
@@ -241,40 +219,6 @@ impl Driver {
         slot.ticket = self.job.ledger.begin(turn, slot.waiting, slot.connecting, now_ns);
         *used = if slot.closing { 0 } else { used.wrapping_add(slot.waiting) };
         self.in_flight += 1;
-    }
-
-    /// Connects if necessary, and writes at once. The poller watches for writability only after a
-    /// write has stalled.
-    fn write(&mut self, pool: &mut Pool, number: u32) -> Result<(), Problem> {
-        let Slot { connection, waiting, ref unsent, .. } = self.slots[number as usize];
-        let unsent = unsent.clone();
-        let Some(index) = connection.filter(|_| waiting > 0 && !unsent.is_empty()) else {
-            return Ok(());
-        };
-        if (number as usize) < self.copies.len() {
-            self.begin_broadcast(pool, number);
-        }
-        let sent = match pool.send(index, self.requests_of(number), unsent) {
-            Some(sent) => sent,
-            None => match pool.connect(index) {
-                Ok(()) => return self.write(pool, number),
-                Err(error) if error.kind() == ErrorKind::WouldBlock => {
-                    self.queued.push(number);
-                    return Ok(());
-                }
-                Err(error) => Err(limits::blame_client(error)?),
-            },
-        };
-        let slot = &mut self.slots[number as usize];
-        match sent {
-            Ok(count) => (slot.unsent.start, slot.connecting) = (slot.unsent.start + count, false),
-            Err(error) if error.kind() == ErrorKind::WouldBlock => {}
-            Err(error) => {
-                self.break_off(pool, number, Some(error));
-                return Ok(());
-            }
-        }
-        pool.watch_output(index, !slot.unsent.is_empty()).cannot("watch a connection")
     }
 
     #[inline]

@@ -122,16 +122,17 @@ impl Layers {
         Ok(batch.len())
     }
 
-    /// One read. Handshakes go on by themselves.
+    /// One `read` of the stream. Handshakes go on by themselves.
     pub fn receive(
         &mut self,
         stack: &mut Stack,
         stream: &Stream,
+        read: impl FnOnce(&mut [u8]) -> io::Result<Received>,
         buffer: &mut [u8],
     ) -> io::Result<Received> {
         self.flush(stream)?;
-        let Some(session) = &mut self.tls else { return Received::from(stream, buffer) };
-        let Received { count, is_full, .. } = Received::from(stream, &mut stack.encrypted)?;
+        let Some(session) = &mut self.tls else { return read(buffer) };
+        let Received { count, is_full, .. } = read(&mut stack.encrypted)?;
         let received = tls::decrypt(session, &stack.encrypted[..count], buffer)?;
         if stack.negotiated.is_none() && !session.is_handshaking() {
             stack.negotiated = tls::negotiated(session);

@@ -14,8 +14,8 @@ use description::{Description, derived, load, rig};
 pub use description::{Requirement, Scope};
 use hotcold_model::cell::Cell;
 use hotcold_model::choice::{
-    Arrivals, Delivery, Hot, MessageKind, Period, Placement, Protocol, Rate, Rotation, Sharing,
-    Transport, Wait,
+    Arrivals, Delivery, Engine, Hot, MessageKind, Period, Placement, Protocol, Rate, Rotation,
+    Sharing, Transport, Wait,
 };
 use hotcold_model::value::{MAX_CONNECTIONS, unless};
 use hotcold_model::websocket::MAX_MESSAGE_BYTES;
@@ -257,6 +257,9 @@ parameters! {
         /// The percentile that `latency_limit` applies to.
         LatencyPercentile, latency_percentile: Option<f64> = "99", |typed| percentile(typed).map(Some),
             load("Latency percentile").phrase("p{}").formerly(""), where Search;
+        /// How hotcold's client reads and writes: `"poller"` with a system call for each, or `"uring"` in batches. In an experiment, `"auto"` is the poller.
+        ClientEngine, client_engine: Option<Engine> = "auto", |typed| unless("auto", typed, Engine::parse),
+            load("Client engine").phrase("{} engine").formerly("poller"), where OwnClient;
     }
     pool {
         /// The pool's size, hot connections included.

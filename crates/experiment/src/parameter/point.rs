@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use hotcold_model::Problem;
 use hotcold_model::catalogue::{BLOCKING, SQPOLL_BACKEND};
-use hotcold_model::choice::{Delivery, Hot, MessageKind, Protocol, Rate, Wait};
+use hotcold_model::choice::{Delivery, Engine, Hot, MessageKind, Protocol, Rate, Wait};
 use hotcold_model::request::Request;
 use hotcold_model::wire::load::Load;
 use hotcold_model::wire::protocol::Messages;
@@ -146,6 +146,7 @@ impl Point {
             pipeline: self.pipeline,
             blocking: self.generator == BLOCKING,
             spins: self.client_wait == Some(Wait::Spin),
+            engine: self.client_engine.unwrap_or(Engine::Poller),
             seed,
             warmup,
         }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use hotcold_model::catalogue::{Catalogue, GeneratorKind, ServerKind};
 use hotcold_model::cell::Cell;
-use hotcold_model::choice::{Placement, Rotation, Transport};
+use hotcold_model::choice::{Engine, Placement, Rotation, Transport};
 use hotcold_model::{Problem, placeholder, text};
 
 use super::draft::Draft;
@@ -71,6 +71,8 @@ pub(super) fn resolve(
     planned.point.client_workers.get_or_insert(automatic);
     let wait = planned.point.client_wait.unwrap_or(workers::automatic_wait(&planned, limits));
     planned.point.client_wait = Some(wait);
+    // Batches reach the server in tighter bursts, which would change what is compared.
+    planned.point.client_engine.get_or_insert(Engine::Poller);
     planned.point.keep_applicable(is_met);
     traffic::check(&planned.point, experiment.settings.timeout)
         .and_then(|()| planned.point.request("").check_size().map_err(|it| (Param::Headers, it)))
@@ -96,6 +98,9 @@ fn check_support(
     }
     if !generator.transports.contains(&transport) {
         return refuse(Param::Transport, format!("{tool} cannot connect over {transport}"));
+    }
+    if transport == Transport::Pipe && point.client_engine == Some(Engine::Uring) {
+        return refuse(Param::ClientEngine, "the uring engine needs sockets, not pipes".into());
     }
     if point.rate.is_some() && !generator.rate {
         return refuse(Param::Rate, format!("{tool} cannot offer a rate"));

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::counts::Pauses;
 use super::protocol::{Messages, TlsSpec};
 use super::server::{Address, ProgramSpec};
-use crate::choice::{Arrivals, Placement, Rotation};
+use crate::choice::{Arrivals, Engine, Placement, Rotation};
 use crate::request::Request;
 use crate::share;
 
@@ -141,6 +141,8 @@ pub struct Load {
     pub blocking: bool,
     /// Whether the client polls for replies instead of sleeping.
     pub spins: bool,
+    /// How the client makes its reads and writes.
+    pub engine: Engine,
     /// Seeds the choice of connections and the arrivals.
     pub seed: u64,
     /// The minimum time to settle for.

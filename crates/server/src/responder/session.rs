@@ -69,6 +69,24 @@ impl Session {
         in_either!(self.sent(responder, bytes))
     }
 
+    /// The output, if it is constant and the session will only receive once it has been sent.
+    #[cfg(target_os = "linux")]
+    #[inline]
+    pub fn last_output(&self, responder: &Responder) -> Option<&'static [u8]> {
+        match self {
+            Self::Http(session) => session.last_output(responder),
+            Self::WebSocket(_) => None,
+        }
+    }
+
+    /// Undoes [`Self::sent`] for the end of a [`Self::last_output`].
+    #[cfg(target_os = "linux")]
+    pub fn take_back(&mut self, bytes: u32) {
+        if let Self::Http(session) = self {
+            session.take_back(bytes);
+        }
+    }
+
     pub fn output_shut(&mut self) {
         in_either!(self.output_shut())
     }

@@ -4,12 +4,17 @@
 use std::alloc::{self, Layout};
 
 use hotcold_model::{Context, Problem};
+use hotcold_sys::batch::unavailable;
 use io_uring::cqueue;
 use io_uring::types::BufRingEntry;
 
-use super::ring::{self, BUFFER_GROUP, Ring};
+use super::ring::{BUFFER_GROUP, Ring};
 
 pub const BUFFER_BYTES: usize = 2048;
+
+/// Short requests fill only the start of a buffer. The extra cache line spreads those starts over
+/// the sets of the processor's cache.
+const STRIDE_BYTES: usize = BUFFER_BYTES + 64;
 
 /// Must be a power of two. A receive that finds no free buffer ends, and is submitted again.
 const COUNT: u16 = 2048;
@@ -26,7 +31,7 @@ pub struct Buffers {
 impl Buffers {
     /// Registers a ring of buffers, which is empty until [`Self::fill`].
     pub fn register(ring: &Ring) -> Result<Self, Problem> {
-        let size = ENTRIES_BYTES + usize::from(COUNT) * BUFFER_BYTES;
+        let size = ENTRIES_BYTES + usize::from(COUNT) * STRIDE_BYTES;
         let layout = Layout::from_size_align(size, rustix::param::page_size())
             .cannot("lay out io_uring's buffers")?;
         // SAFETY: the size is not zero.
@@ -40,7 +45,7 @@ impl Buffers {
             start.write_bytes(0, ENTRIES_BYTES);
             ring.submitter().register_buf_ring_with_flags(start as u64, COUNT, BUFFER_GROUP, 0)
         }
-        .map_err(|error| ring::unavailable("a provided buffer ring", "5.19", &error))?;
+        .map_err(|error| unavailable("a provided buffer ring", "5.19", &error))?;
         Ok(Self { entries: start.cast(), bytes: start.wrapping_add(ENTRIES_BYTES), tail: 0 })
     }
 
@@ -69,7 +74,7 @@ impl Buffers {
     }
 
     fn address(&self, id: u16) -> *mut u8 {
-        self.bytes.wrapping_add(usize::from(id) * BUFFER_BYTES)
+        self.bytes.wrapping_add(usize::from(id) * STRIDE_BYTES)
     }
 
     #[inline]

@@ -16,6 +16,9 @@ use crate::responder::{Responder, Session, Step};
 /// A peer counts as flooding once it has sent this many bytes while its replies are waiting.
 const BACKLOG_BYTES: u32 = 64 * 1024;
 
+/// A longer reply seldom fits the socket's buffer at once.
+const QUIET_BYTES: usize = 64 * 1024;
+
 /// What a completion is for: the low half of its tag. The high half is a connection's descriptor.
 pub mod kind {
     pub const ACCEPT: u32 = 0;
@@ -24,6 +27,7 @@ pub mod kind {
     pub const SEND: u32 = 3;
     pub const CANCEL: u32 = 4;
     pub const MAIL: u32 = 5;
+    pub const QUIET_SEND: u32 = 6;
 }
 
 pub fn tag(fd: RawFd, kind: u32) -> u64 {
@@ -51,6 +55,8 @@ pub struct Connection {
     /// Whether input has come since the last send. A multishot receive misses a reset that arrives
     /// together with input. If no send follows to find the reset, a single receive has to.
     is_unanswered: bool,
+    /// The length of the latest quiet send.
+    quiet_bytes: u32,
 }
 
 impl Connection {
@@ -64,6 +70,7 @@ impl Connection {
             backlog_bytes: 0,
             floods: false,
             is_unanswered: false,
+            quiet_bytes: 0,
         }
     }
 
@@ -101,6 +108,33 @@ impl Connection {
             Ok(count) => self.session.sent(responder, count),
             Err(_) => self.broken = true,
         }
+    }
+
+    /// Queues a send that has no completion if it succeeds, where that is all there is to do. Its
+    /// bytes count as sent already. So the caller has to submit it, and pass any failure to
+    /// [`Self::fell_short`], before anything else happens to this connection.
+    #[inline]
+    pub fn send_quietly(&mut self, responder: &mut Responder, ring: &mut Ring) -> io::Result<bool> {
+        let is_simple =
+            self.receive == Receive::Many && !self.sending && !self.floods && !self.broken;
+        let output =
+            self.session.last_output(responder).filter(|it| is_simple && it.len() <= QUIET_BYTES);
+        let Some(output) = output else { return Ok(false) };
+        let socket = self.stream.input();
+        ring.push(
+            Operation::SendQuietly(socket, output),
+            tag(socket.as_raw_fd(), kind::QUIET_SEND),
+        )?;
+        self.session.sent(responder, output.len());
+        (self.quiet_bytes, self.is_unanswered, self.backlog_bytes) =
+            (output.len() as u32, false, 0);
+        Ok(true)
+    }
+
+    /// Takes the result of a quiet send that did not send everything.
+    pub fn fell_short(&mut self, result: i32) {
+        self.session.take_back(self.quiet_bytes - result.max(0) as u32);
+        self.broken |= result < 0 && -result != libc::EAGAIN;
     }
 
     /// Queues the frames of a broadcast.

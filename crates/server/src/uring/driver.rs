@@ -13,7 +13,7 @@ use io_uring::cqueue;
 
 use super::buffers::Buffers;
 use super::connection::{Connection, kind};
-use super::ring::{Operation, Ring, Sqpoll};
+use super::ring::{COMPLETIONS, Operation, Ring, Sqpoll};
 use crate::accept::{self, Refusal};
 use crate::job::{Job, Ready};
 use crate::meter::Returned;
@@ -38,8 +38,18 @@ pub fn serve(job: Job<'_>, ready: Ready<'_>) -> Result<(), Problem> {
     }
     let (connections, handed, stopped) =
         (Vec::new(), Vec::new(), (0..job.listeners.len()).collect());
-    let mut driver =
-        Driver { job, ring, buffers, connections, handed, stopped, accept_at_ns: Some(0) };
+    let (asking, has_sqpoll) = (Vec::with_capacity(COMPLETIONS as usize), behaviour.spins);
+    let mut driver = Driver {
+        job,
+        ring,
+        has_sqpoll,
+        buffers,
+        connections,
+        asking,
+        handed,
+        stopped,
+        accept_at_ns: Some(0),
+    };
     driver.watch_for_orders()?;
     driver.watch_mailbox().cannot("submit to io_uring")?;
     // Of several rings on one listener, none should get a head start.
@@ -54,9 +64,12 @@ pub fn serve(job: Job<'_>, ready: Ready<'_>) -> Result<(), Problem> {
 struct Driver<'a> {
     job: Job<'a>,
     ring: Ring,
+    has_sqpoll: bool,
     buffers: Buffers,
     /// Indexed by descriptor.
     connections: Vec<Option<Connection>>,
+    /// The descriptors that got input from this wait's completions, and go on receiving.
+    asking: Vec<usize>,
     /// Connections that another thread has handed over.
     handed: Vec<Stream>,
     /// The listeners that are not accepting.
@@ -70,9 +83,12 @@ impl Driver<'_> {
         let mut completions = Vec::new();
         loop {
             self.wait(&mut completions).cannot("wait for completions")?;
+            // A quiet send's failure has to complete before any further input does. It does, unless
+            // an SQPOLL thread submits it, or earlier completions have overflowed the queue.
+            let may_be_quiet = !self.has_sqpoll && completions.len() < COMPLETIONS as usize / 2;
             for completion in completions.drain(..) {
                 match completion.user_data() as u32 {
-                    kind::RECEIVE | kind::SEND => {
+                    kind::RECEIVE | kind::SEND | kind::QUIET_SEND => {
                         self.transferred(completion).cannot("submit to io_uring")?;
                         self.job.post_requests();
                     }
@@ -84,6 +100,7 @@ impl Driver<'_> {
                     _ => {}
                 }
             }
+            self.answer(may_be_quiet).cannot("submit to io_uring")?;
             if !self.job.responder.broadcast.is_empty() {
                 self.broadcast().cannot("submit to io_uring")?;
             }
@@ -115,7 +132,7 @@ impl Driver<'_> {
         // Count only what a readiness backend would see as an event, so that the counts are
         // comparable.
         let is_event = |completion: &&cqueue::Entry| {
-            !matches!(completion.user_data() as u32, kind::SEND | kind::CANCEL)
+            !matches!(completion.user_data() as u32, kind::SEND | kind::QUIET_SEND | kind::CANCEL)
         };
         self.job.meter.wait(self.accept_at_ns.map(|_| accept::REST), |timeout| {
             let queue = self.ring.wait(timeout)?;
@@ -174,17 +191,48 @@ impl Driver<'_> {
     #[inline]
     fn transferred(&mut self, completion: cqueue::Entry) -> io::Result<()> {
         let (tag, result) = (completion.user_data(), completion.result());
-        let slot = &mut self.connections[(tag >> 32) as usize];
-        let connection = slot.as_mut().expect("a connection outlives its operations");
-        let responder = &mut self.job.responder;
-        if tag as u32 == kind::SEND {
-            connection.sent(responder, result);
-        } else {
-            let goes_on = cqueue::more(completion.flags());
-            self.buffers.consume(completion, |input| connection.read(responder, input));
-            connection.received(responder, result, goes_on);
+        let (fd, responder) = ((tag >> 32) as usize, &mut self.job.responder);
+        let connection =
+            self.connections[fd].as_mut().expect("a connection outlives its operations");
+        match tag as u32 {
+            kind::SEND => connection.sent(responder, result),
+            kind::QUIET_SEND => connection.fell_short(result),
+            _ => {
+                let goes_on = cqueue::more(completion.flags());
+                self.buffers.consume(completion, |input| connection.read(responder, input));
+                connection.received(responder, result, goes_on);
+                if goes_on {
+                    self.asking.push(fd);
+                    return Ok(());
+                }
+            }
         }
-        if !connection.advance(responder, &mut self.ring)? {
+        self.advance(fd)
+    }
+
+    /// Queues the replies last, so that nothing comes between a quiet send and its submission.
+    #[inline]
+    fn answer(&mut self, may_be_quiet: bool) -> io::Result<()> {
+        for position in 0..self.asking.len() {
+            let fd = self.asking[position];
+            let Some(connection) = &mut self.connections[fd] else { continue };
+            if !(may_be_quiet
+                && connection.send_quietly(&mut self.job.responder, &mut self.ring)?)
+            {
+                self.advance(fd)?;
+            }
+        }
+        self.asking.clear();
+        self.job.post_requests();
+        Ok(())
+    }
+
+    #[inline]
+    fn advance(&mut self, fd: usize) -> io::Result<()> {
+        let slot = &mut self.connections[fd];
+        if let Some(connection) = slot
+            && !connection.advance(&self.job.responder, &mut self.ring)?
+        {
             *slot = None;
             self.accept_at_ns = self.accept_at_ns.and(Some(0));
         }

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use hotcold_model::wire::server::ProgramInfo;
 use hotcold_model::{Context, Problem};
+use hotcold_sys::batch::unavailable;
 use io_uring::types::{Fd, Napi, SubmitArgs, Timespec};
 use io_uring::{CompletionQueue, EnterFlags, IoUring, Submitter, opcode, squeue};
 
@@ -18,7 +19,7 @@ const SUBMISSIONS: u32 = 1024;
 
 /// The size of the completion queue. The kernel keeps completions that overflow it, but ends the
 /// multishot operations that they belong to.
-const COMPLETIONS: u32 = 16 * 1024;
+pub const COMPLETIONS: u32 = 16 * 1024;
 
 /// An SQPOLL thread sleeps after this long without work. That is less than the next rig's warm-up.
 const SQPOLL_IDLE_MS: u32 = 20;
@@ -38,6 +39,8 @@ pub enum Operation<'a> {
     ReceiveOnce(BorrowedFd<'a>),
     ReceiveMany(BorrowedFd<'a>),
     Send(BorrowedFd<'a>, &'static [u8]),
+    /// Sends at once, during the submission. It completes only if it could not send everything.
+    SendQuietly(BorrowedFd<'a>, &'static [u8]),
     /// Ends the operation with this tag.
     Cancel(u64),
 }
@@ -60,6 +63,12 @@ impl Operation<'_> {
             Self::Send(fd, bytes) => {
                 let length = bytes.len().min(i32::MAX as usize) as u32;
                 opcode::Send::new(raw(fd), bytes.as_ptr(), length).build()
+            }
+            Self::SendQuietly(fd, bytes) => {
+                opcode::Send::new(raw(fd), bytes.as_ptr(), bytes.len() as u32)
+                    .flags(libc::MSG_DONTWAIT | libc::MSG_WAITALL)
+                    .build()
+                    .flags(squeue::Flags::SKIP_SUCCESS)
             }
             Self::Cancel(tag) => opcode::AsyncCancel::new(tag).build(),
         }
@@ -141,25 +150,4 @@ impl Ring {
         }
         Ok(self.ring.completion())
     }
-}
-
-/// Why the kernel refused a feature that came with Linux `since`.
-pub(super) fn unavailable(feature: &str, since: &str, error: &io::Error) -> Problem {
-    let remedy = match error.raw_os_error() {
-        Some(libc::EPERM | libc::EACCES) => {
-            "it is forbidden here: see the sysctl kernel.io_uring_disabled, \
-             and a container's seccomp profile"
-        }
-        Some(libc::ENOSYS) => {
-            "use a kernel with CONFIG_IO_URING, outside any sandbox that hides it"
-        }
-        Some(libc::EINVAL) => "use Linux 6.1 or later",
-        Some(libc::ENOMEM) => "raise the limit on locked memory, `ulimit -l`",
-        _ => "",
-    };
-    let what = match error.raw_os_error() {
-        Some(libc::EINVAL) => format!(" with {feature}, which came with Linux {since}"),
-        _ => String::new(),
-    };
-    Problem::new(format!("cannot use io_uring{what}: {error}"), remedy)
 }
