@@ -18,6 +18,8 @@ use hotcold_sys::limits::reserve_descriptors;
 use hotcold_sys::net::Listener;
 use hotcold_sys::{affinity, host, process_tree, program, sysctl};
 
+use hotcold_sys::affinity::roaming;
+
 use crate::exit::Exit;
 use crate::{identity, launch};
 
@@ -152,10 +154,14 @@ fn serve(control: &mut Control) -> Result<(), Problem> {
 }
 
 fn make_load(control: &mut Control) -> Result<(), Problem> {
-    let mut client = match control.order()? {
-        Some(Order::Open(spec)) => Client::open(spec, control.as_fd(), control.pulse()?)?,
+    const ROAM: &str = "move to other cores";
+    let spec = match control.order()? {
+        Some(Order::Open(spec)) => spec,
         other => return other.map_or(Ok(()), |order| Err(unexpected(&order))),
     };
+    let (cores, pulse) = (spec.chore_cores.clone(), control.pulse()?);
+    let mut client =
+        roaming(&cores, || Client::open(spec, control.as_fd(), pulse)).cannot(ROAM)??;
     let mut answer = Answer::Opened(client.negotiated());
     // The runner never sends a second order before we answer. If stdin becomes readable meanwhile,
     // the runner has closed it, so exit.
@@ -173,7 +179,7 @@ fn make_load(control: &mut Control) -> Result<(), Problem> {
             Order::Start(load) => Answer::Settled(client.start(load)?),
             Order::Measure(window) => Answer::Measured(client.measure(*window)?),
             Order::Stop => Answer::Stopped(client.stop()?),
-            Order::Verify => Answer::Verified(client.verify()?),
+            Order::Verify => Answer::Verified(roaming(&cores, || client.verify()).cannot(ROAM)??),
             Order::Probe => Answer::Probed(client.probe()?),
             Order::Report(id) => {
                 Answer::Tally(client.report(*id).ok_or_else(|| unexpected(&order))?.into())
@@ -182,5 +188,5 @@ fn make_load(control: &mut Control) -> Result<(), Problem> {
             other => return Err(unexpected(other)),
         };
     }
-    Ok(())
+    roaming(&cores, || drop(client)).cannot(ROAM)
 }

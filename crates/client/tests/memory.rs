@@ -74,6 +74,7 @@ fn measure(connections: u32) -> (isize, u64, u64) {
         connections,
         holds_cold: true,
         timeout,
+        chore_cores: Vec::new(),
     };
     let point =
         Point { pool: Pool::Connections(connections), hot: Hot::Count(5), ..Point::default() };

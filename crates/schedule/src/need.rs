@@ -102,7 +102,8 @@ pub fn fullest_batch_bytes(plan: &Plan, settings: &Settings) -> u64 {
 pub fn budget(testbed: &Testbed, plan: &Plan) -> u64 {
     let holds = |Machine { host, .. }: &Machine| {
         let ports = if host.shares_ports() { u64::MAX } else { host.limit("ports") / 10 * 9 };
-        host.memory_bytes.map_or(u64::MAX, |bytes| bytes / 2 / (2 * END_BYTES)).min(ports)
+        let memory = host.memory_limit_bytes.or(host.memory_bytes);
+        memory.map_or(u64::MAX, |bytes| bytes / 2 / (2 * END_BYTES)).min(ports)
     };
     testbed.machines.iter().map(holds).fold(ample_budget(plan), u64::min)
 }

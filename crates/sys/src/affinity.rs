@@ -45,6 +45,18 @@ pub fn pin_to_all(cores: &[usize]) -> io::Result<()> {
     confine(CALLER, cores)
 }
 
+/// Runs `task` on any of these cores, and then returns to the present ones. Without cores, the
+/// thread stays where it is.
+pub fn roaming<T>(cores: &[usize], task: impl FnOnce() -> T) -> io::Result<T> {
+    if cores.is_empty() {
+        return Ok(task());
+    }
+    let home = allowed_cores();
+    pin_to_all(cores)?;
+    let outcome = task();
+    pin_to_all(&home).map(|()| outcome)
+}
+
 #[cfg(not(target_os = "macos"))]
 fn confine(thread: i32, cores: &[usize]) -> io::Result<()> {
     let mut set = CpuSet::new();

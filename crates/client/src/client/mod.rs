@@ -97,6 +97,7 @@ impl Client {
             pulse: Box::new(pulse),
             next_tick_ns: 0,
         };
+        client.choose_engine_for_chores()?;
         let verification = client.verify_each(|_| true)?;
         client.is_opening = false;
         if !client.interrupted {

@@ -2,8 +2,11 @@
 
 use std::io::ErrorKind;
 
+use hotcold_model::choice::Engine;
 use hotcold_model::wire::counts::{Failure, PoolReport};
+use hotcold_model::wire::server::Address;
 use hotcold_model::{Context, Problem, text};
+use hotcold_sys::batch;
 use hotcold_sys::clock::now_ns;
 
 use super::Client;
@@ -13,6 +16,9 @@ use crate::ledger::RequestEnd;
 use crate::pool::Connection;
 use crate::protocol::explanation;
 use crate::schedule::Schedule;
+
+/// The least pool that is verified in batches, whatever the engine of its loads.
+const LEAST_BATCHED: u32 = 10_000;
 
 #[derive(Default)]
 pub(super) struct Verification {
@@ -27,6 +33,7 @@ pub(super) struct Verification {
 impl Client {
     /// Verifies the pool again, and says what became of it.
     pub fn verify(&mut self) -> Result<PoolReport, Problem> {
+        self.choose_engine_for_chores()?;
         let verification = self.verify_each(|connection| !connection.lost)?;
         let report = self.pool.report;
         let silent = if self.spec.holds_cold && !self.interrupted {
@@ -42,6 +49,13 @@ impl Client {
             is_partly_silent: is_whole && has_answers && verification.timed_out > 0,
             ..report
         })
+    }
+
+    /// Verifying is not measured, so a large pool takes the faster engine for it.
+    pub(super) fn choose_engine_for_chores(&mut self) -> Result<(), Problem> {
+        let has_sockets = !matches!(self.spec.routes[0].to, Address::Pipe(_));
+        let batches = has_sockets && self.spec.connections >= LEAST_BATCHED && batch::is_faster();
+        if batches { self.pool.use_engine(Engine::Uring) } else { Ok(()) }
     }
 
     /// Whether the server responds to a request on a new connection, which is no part of the pool.

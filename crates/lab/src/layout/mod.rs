@@ -106,6 +106,21 @@ impl Layout {
         layout
     }
 
+    /// The cores that a client may use for work that is not measured. Opening a pool is mostly the
+    /// clients' work, so if they share a core, they also take the servers' spare time. They stay on
+    /// their NUMA node, where their sockets' memory would be anyway.
+    pub fn chore_cores(&self, testbed: &Testbed, client: usize) -> Vec<usize> {
+        let own = self.clients[client];
+        let is_crowded = self.clients.iter().filter(|other| **other == own).count() > 1;
+        let Some(home) = own.core.filter(|_| is_crowded) else { return Vec::new() };
+        let mut nodes = testbed.machines[own.machine].host.numa_nodes.values();
+        let node = nodes.find(|cores| cores.contains(&home));
+        let near = self.servers.iter().chain(&self.clients).filter(|it| it.machine == own.machine);
+        let near =
+            near.filter_map(|it| it.core).filter(|core| node.is_none_or(|it| it.contains(core)));
+        BTreeSet::from_iter(near).into_iter().collect()
+    }
+
     /// Adds routes until none needs more than its share of the local ports. Over Linux's loopback,
     /// clients connect from more addresses in 127/8. Elsewhere a built-in server listens on more
     /// ports.

@@ -18,6 +18,10 @@ use super::Rig;
 use super::worker_group::WorkerGroup;
 use crate::layout::{CoreAssignment, Layout};
 
+/// The least pool that is worth opening in wider steps, and the widest step.
+const LARGE_POOL: u32 = 5_000;
+const WIDEST: u32 = 1024;
+
 impl Rig {
     /// Starts the workers for points that share a rig. The pool is not open yet.
     pub fn start(
@@ -65,10 +69,12 @@ impl Rig {
         let certificates: Option<String> =
             listening.iter().map(|it| it.certificate.clone()).collect();
         let (size, clients) = (planned.pool_size(), layout.clients.len());
+        let queue = verify_width(testbed, planned);
         let pool = |number: usize| PoolSpec {
             routes: layout.routes(&addresses, size, number),
             least_width: share::of(hot, clients, number),
-            width: (VERIFY_WIDTH * point.server_workers / point.clients()).clamp(1, VERIFY_WIDTH),
+            width: (queue * point.server_workers / point.clients()).clamp(1, queue),
+            chore_cores: layout.chore_cores(testbed, number),
             request: point.request(&listening[0].target),
             messages: point.messages(),
             // A built-in server closes nothing, and its count of requests has to equal its pool.
@@ -110,4 +116,15 @@ impl Rig {
             hides_cpu_time: false,
         })
     }
+}
+
+/// The connects that may be in flight for each server. select and poll scan the whole pool in each
+/// call, so they open it sooner if each call finds more to do. Only a built-in server's accept
+/// queue is known to have room for that.
+fn verify_width(testbed: &Testbed, planned: &Planned) -> u32 {
+    let is_known = planned.is_built_in() && !planned.point.transport.has_path();
+    let is_large = planned.pool_size() >= LARGE_POOL && planned.point.sysctls().is_empty();
+    let backlog = testbed.server().sysctls.get("net.core.somaxconn").and_then(|it| it.parse().ok());
+    let room = backlog.filter(|_| is_known && is_large).map_or(0, |backlog: u32| backlog / 2);
+    room.clamp(VERIFY_WIDTH, WIDEST)
 }

@@ -36,6 +36,9 @@ pub struct Host {
     pub cpu_quota_cores: Option<f64>,
     /// Physical memory.
     pub memory_bytes: Option<u64>,
+    /// The memory that a cgroup allows all workers together, if that is less.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub memory_limit_bytes: Option<u64>,
     /// The state of the mitigation for each CPU vulnerability.
     pub mitigations: BTreeMap<String, String>,
     /// The frequency governor.

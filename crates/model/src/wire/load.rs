@@ -109,6 +109,9 @@ pub struct PoolSpec {
     pub holds_cold: bool,
     /// How long a request may take.
     pub timeout: Duration,
+    /// The cores that a pinned client may use while it opens, verifies or closes the pool. If there
+    /// are none, it stays where it is.
+    pub chore_cores: Vec<usize>,
 }
 
 /// The load of one point, for one slice.

@@ -19,6 +19,10 @@ const STRIDE_BYTES: usize = BUFFER_BYTES + 64;
 /// Must be a power of two. A receive that finds no free buffer ends, and is submitted again.
 const COUNT: u16 = 2048;
 
+/// The buffers are used in turn, so the fewer there are, the likelier each is in the cache. The
+/// kernel gets this many at first, and more whenever it runs out.
+const FIRST_COUNT: u16 = 256;
+
 const ENTRIES_BYTES: usize = COUNT as usize * size_of::<BufRingEntry>();
 
 /// The memory is never freed: a closed ring winds down in the background, and may still use it.
@@ -26,6 +30,7 @@ pub struct Buffers {
     entries: *mut BufRingEntry,
     bytes: *mut u8,
     tail: u16,
+    in_use: u16,
 }
 
 impl Buffers {
@@ -46,24 +51,38 @@ impl Buffers {
             ring.submitter().register_buf_ring_with_flags(start as u64, COUNT, BUFFER_GROUP, 0)
         }
         .map_err(|error| unavailable("a provided buffer ring", "5.19", &error))?;
-        Ok(Self { entries: start.cast(), bytes: start.wrapping_add(ENTRIES_BYTES), tail: 0 })
+        Ok(Self {
+            entries: start.cast(),
+            bytes: start.wrapping_add(ENTRIES_BYTES),
+            tail: 0,
+            in_use: 0,
+        })
     }
 
-    /// Gives the kernel every buffer. Each is written first, so that no page fault happens during a
-    /// measurement.
+    /// Gives the kernel its first buffers. All are written now, so that no page fault happens during
+    /// a measurement.
     pub fn fill(mut self) -> Self {
         for id in 0..COUNT {
             // SAFETY: the buffer is within the allocation, and the kernel does not have it yet.
             unsafe { self.address(id).write_bytes(0, BUFFER_BYTES) };
-            self.provide(id);
         }
+        self.add(FIRST_COUNT);
         self
+    }
+
+    fn add(&mut self, count: u16) {
+        let first = self.in_use;
+        self.in_use = COUNT.min(first + count);
+        (first..self.in_use).for_each(|id| self.provide(id));
     }
 
     /// If the completion used a buffer, passes the received bytes to `read`, and then returns the
     /// buffer to the kernel.
     #[inline]
     pub fn consume(&mut self, completion: cqueue::Entry, read: impl FnOnce(&[u8])) {
+        if completion.result() == -libc::ENOBUFS {
+            self.add(2);
+        }
         let Some(id) = cqueue::buffer_select(completion.flags()) else { return };
         let length = completion.result().max(0) as usize;
         assert!(id < COUNT && length <= BUFFER_BYTES);

@@ -43,16 +43,20 @@ impl Group {
         })
     }
 
+    fn memory_limit(&self) -> Option<u64> {
+        self.number(if self.is_version_2 { "memory.max" } else { "memory.limit_in_bytes" })
+    }
+
     /// The memory left under this group's limit. The page cache can be reclaimed, so it counts as
     /// free.
     fn memory_left(&self) -> Option<u64> {
-        let (limit, usage, prefix) = match self.is_version_2 {
-            true => ("memory.max", "memory.current", ""),
-            false => ("memory.limit_in_bytes", "memory.usage_in_bytes", "total_"),
+        let (usage, prefix) = match self.is_version_2 {
+            true => ("memory.current", ""),
+            false => ("memory.usage_in_bytes", "total_"),
         };
         let cached = |kind: &str| self.statistic("memory.stat", &format!("{prefix}{kind}_file"));
         let taken = self.number(usage)?.saturating_sub(cached("active")? + cached("inactive")?);
-        Some(self.number(limit)?.saturating_sub(taken))
+        Some(self.memory_limit()?.saturating_sub(taken))
     }
 }
 
@@ -90,6 +94,12 @@ fn throttling_of(groups: &[Group]) -> Option<Throttling> {
 /// This process's CPU quota, and how often it has run out. Missing where none applies.
 pub fn throttling() -> Option<Throttling> {
     throttling_of(&own_groups("cpu"))
+}
+
+/// The tightest memory limit.
+#[cfg_attr(not(target_os = "linux"), allow(dead_code))]
+pub(super) fn memory_limit() -> Option<u64> {
+    own_groups("memory").iter().filter_map(Group::memory_limit).min()
 }
 
 /// What is left under the tightest memory limit.

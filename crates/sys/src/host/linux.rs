@@ -80,6 +80,8 @@ pub(super) fn complete(host: &mut Host) {
     let core = host.core_order.first().unwrap_or(&0);
     host.cpu = processor(&cpu);
     host.memory_bytes = bytes(&memory, "MemTotal");
+    host.memory_limit_bytes =
+        super::cgroup::memory_limit().filter(|limit| Some(*limit) < host.memory_bytes);
     host.governor = read(format!("{CPUS}/cpu{core}/cpufreq/scaling_governor"));
     host.turbo = turbo_switch().map(|(_, off, state)| state != off);
     host.clocksource = read(format!("{CLOCKS}/current_clocksource"));
