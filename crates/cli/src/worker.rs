@@ -188,5 +188,7 @@ fn make_load(control: &mut Control) -> Result<(), Problem> {
             other => return Err(unexpected(other)),
         };
     }
-    roaming(&cores, || drop(client)).cannot(ROAM)
+    // The exit closes every socket, without a system call for each.
+    std::mem::forget(client);
+    if cores.is_empty() { Ok(()) } else { affinity::pin_to_all(&cores).cannot(ROAM) }
 }

@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use hotcold_client::Client;
 use hotcold_experiment::parameter::{Point, Pool};
-use hotcold_model::choice::Hot;
+use hotcold_model::choice::{Engine, Hot};
 use hotcold_model::request::Request;
 use hotcold_model::wire::load::{PoolSpec, Window};
 use hotcold_model::wire::server::Address;
@@ -60,7 +60,7 @@ fn server() -> Address {
 
 /// Returns the bytes that a client holds under load, and the numbers of allocations and of requests
 /// in one window.
-fn measure(connections: u32) -> (isize, u64, u64) {
+fn measure(connections: u32, engine: Engine) -> (isize, u64, u64) {
     let (caller, _other_end) = std::io::pipe().unwrap();
     let timeout = Duration::from_secs(20);
     let spec = PoolSpec {
@@ -76,8 +76,12 @@ fn measure(connections: u32) -> (isize, u64, u64) {
         timeout,
         chore_cores: Vec::new(),
     };
-    let point =
-        Point { pool: Pool::Connections(connections), hot: Hot::Count(5), ..Point::default() };
+    let point = Point {
+        pool: Pool::Connections(connections),
+        hot: Hot::Count(5),
+        client_engine: Some(engine),
+        ..Point::default()
+    };
     let bytes_before = LIVE_BYTES.get();
     let mut client = Client::open(spec, caller.as_fd(), || ()).unwrap();
     client.start(&point.load(0, 1, Duration::ZERO)).unwrap();
@@ -91,8 +95,12 @@ fn measure(connections: u32) -> (isize, u64, u64) {
 #[test]
 fn an_idle_connection_costs_under_64_bytes_and_a_request_no_allocation() {
     hotcold_sys::limits::reserve_descriptors(1000).unwrap();
-    let ((small, ..), (large, allocations, requests)) = (measure(10), measure(410));
-    assert!((1..64).contains(&((large - small) / 400)), "{small} to {large}");
-    assert!(requests > 0);
-    assert_eq!(allocations, 0);
+    let uring = hotcold_client::check_uring().map(|()| Engine::Uring);
+    for engine in [Engine::Poller].into_iter().chain(uring) {
+        let ((small, ..), (large, allocations, requests)) =
+            (measure(10, engine), measure(410, engine));
+        assert!((1..64).contains(&((large - small) / 400)), "{small} to {large}");
+        assert!(requests > 0);
+        assert_eq!(allocations, 0);
+    }
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use hotcold_analysis::search::USUAL_PROBES;
 use hotcold_experiment::file::Experiment;
 use hotcold_experiment::plan::{Plan, Planned};
-use hotcold_model::choice::Rate;
+use hotcold_model::choice::{Delivery, Rate};
 use hotcold_model::wire::host::Host;
 
 use crate::batch::Batch;
@@ -13,10 +13,35 @@ use crate::slices::{self, Pace};
 use crate::{aside, isolation};
 
 /// The time for a request apart from its `work`, on a real processor and on an emulated one.
-const REQUEST: Duration = Duration::from_micros(10);
+const REQUEST: Duration = Duration::from_micros(12);
 const EMULATED_REQUEST: Duration = Duration::from_micros(250);
 
 const HANDSHAKE: Duration = Duration::from_micros(500);
+
+/// Opening a connection, verifying it twice and closing it take as long as this many requests.
+const REQUESTS_TO_HOLD: u32 = 6;
+/// So does a connection that serves a single request.
+const REQUESTS_TO_RECONNECT: u32 = 4;
+
+/// What each idle connection adds to a call of select or poll, as a share of a request: first while
+/// the pool fits the processor's caches, and then from [`UNCACHED_POOL`] connections on.
+const SCAN_SHARES: (f64, f64) = (0.015, 0.05);
+const UNCACHED_POOL: f64 = 10_000.0;
+
+/// How long a hot slot takes for one exchange in a closed loop, if a plain request takes `bare`.
+fn exchange(planned: &Planned, bare: Duration) -> Duration {
+    let point = &planned.point;
+    let pool = f64::from(point.connections());
+    let copies =
+        if point.delivery() == Some(Delivery::Broadcast) { point.connections() } else { 1 };
+    let reconnecting =
+        point.requests_per_connection.map(|count| bare * REQUESTS_TO_RECONNECT / count);
+    let request = bare * copies + point.work.unwrap_or_default() + reconnecting.unwrap_or_default();
+    let (cached, uncached) = SCAN_SHARES;
+    let share = cached + (uncached - cached) * (pool / UNCACHED_POOL).min(1.0).powi(2);
+    let scans = matches!(&*planned.server, "select" | "poll" | "lighttpd-poll");
+    request * point.hot_count() + bare.mul_f64(if scans { pool * share } else { 0.0 })
+}
 
 /// The expected time for one batch, with this host as the server.
 pub fn batch(experiment: &Experiment, plan: &Plan, batch: &Batch, host: &Host) -> Duration {
@@ -26,14 +51,23 @@ pub fn batch(experiment: &Experiment, plan: &Plan, batch: &Batch, host: &Host) -
     } else {
         REQUEST
     };
-    let request = |planned: &Planned| bare + planned.point.work.unwrap_or_default();
     let (rigs, counts_wakeups) = (batch.rigs(plan), aside::counts_wakeups(plan));
-    let trial = |planned: &Planned| {
-        let exchange = request(planned) * planned.point.hot_count();
-        let points_on_rig = (batch.points().count() / rigs.len()) as u32;
-        let pace = Pace { point: &planned.point, exchange, points_on_rig };
-        let slices =
-            if slices::is_one_piece(planned) { 1 } else { slices::count(settings, [pace]) };
+    let points_on_rig = (batch.points().count() / rigs.len()) as u32;
+    let pace = |index: &usize| {
+        let planned = &plan.points[*index];
+        Pace { point: &planned.point, exchange: exchange(planned, bare), points_on_rig }
+    };
+    let trial = |index: &usize, group: &[usize]| {
+        let (planned, paces) = (&plan.points[*index], || group.iter().map(pace));
+        let (pace, is_whole) = (pace(index), slices::is_one_piece(planned));
+        let exchange = pace.exchange;
+        // The slowest point of a group decides how many slices all of them get.
+        let turns = if is_whole { 1 } else { slices::count(settings, paces()) };
+        let in_a_row = if turns > 1 && planned.is_built_in() {
+            slices::in_a_row(settings, turns, paces())
+        } else {
+            1
+        };
         let is_tool = aside::takes_whole_seconds(experiment, planned);
         let is_alone = planned.point.measures_cold();
         let duration = if is_tool || is_alone {
@@ -41,10 +75,13 @@ pub fn batch(experiment: &Experiment, plan: &Plan, batch: &Batch, host: &Host) -
         } else {
             pace.window(settings.duration, 1)
         };
-        let each = exchange * 13 / 2 + bare * 100 + pace.warming() / points_on_rig;
+        // A slice settles for about four exchanges and drains for two more.
+        let (settling, draining) = (exchange * 9 / 2, exchange * 2 + bare * 100);
+        let warmed = settling.max(pace.warming() / points_on_rig) + draining;
+        let each = warmed + (settling + draining) * (in_a_row - 1);
         let warmup = settings.warmup.max(isolation::MEAN_SURVEY * u32::from(is_alone));
         let probes = if planned.point.rate == Some(Rate::Max) { USUAL_PROBES } else { 1 };
-        let measuring = (warmup + duration + each.saturating_mul(slices + 1)) * probes;
+        let measuring = (warmup + duration + warmed + each.saturating_mul(turns)) * probes;
         let warming = pace.warming() / points_on_rig;
         let available = measuring.mul_f64(aside::PROFILE_SHARE).saturating_sub(warming);
         let lengths = [
@@ -61,9 +98,14 @@ pub fn batch(experiment: &Experiment, plan: &Plan, batch: &Batch, host: &Host) -
     };
     let rig = |planned: &Planned| {
         let handshake = if planned.point.tls { HANDSHAKE } else { Duration::ZERO };
-        bare * 1000 + (request(planned) * 6 + handshake) * planned.point.connections()
+        let holding = bare * REQUESTS_TO_HOLD + planned.point.work.unwrap_or_default() * 2;
+        bare * 1000 + (holding + handshake) * planned.point.connections()
     };
-    let trials: Duration = batch.points().map(|index| trial(&plan.points[index])).sum();
+    let trials: Duration = batch
+        .groups
+        .iter()
+        .flat_map(|it| it.points.iter().map(|index| trial(index, &it.points)))
+        .sum();
     trials + rigs.into_iter().map(rig).sum()
 }
 

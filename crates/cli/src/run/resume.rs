@@ -129,6 +129,9 @@ fn difference(
     });
     let address = |run: &Manifest| run.hosts.first()?.cluster.clone()?.address;
     let reach = |run: &Manifest| Vec::from_iter(run.hosts.iter().map(|host| host.profiling));
+    // It decides which points are measured together.
+    let memory =
+        |run: &Manifest| Vec::from_iter(run.hosts.iter().map(|host| host.memory_limit_bytes));
     let changed = changed_keys(&stored.experiment, &fresh.experiment)?;
     Ok(Some(if names(stored) != names(fresh) {
         (
@@ -148,6 +151,8 @@ fn difference(
         ("it was started by another build of hotcold".into(), "use that build")
     } else if machine(stored) != machine(fresh) {
         ("the processor, its mitigations or the usable cores have changed".into(), "restore them")
+    } else if memory(stored) != memory(fresh) {
+        ("the cgroup's limit on memory has changed".into(), "restore it")
     } else if !changed.is_empty() {
         (
             format!("the experiment has changed (it differs in {})", text::listed(&changed)),

@@ -105,6 +105,7 @@ fn a_request_costs_the_client_one_send_and_one_receive() {
         &url,
         "-c200",
         "--hot=20",
+        "--client-engine=poller",
         "-d1s",
         "--timeout=20s",
         "--json",

@@ -24,7 +24,7 @@ fn heartbeats_reach_every_cold_connection_and_are_counted_apart() {
 }
 
 #[test]
-fn rotation_and_heartbeats_never_share_a_connection() {
+pub fn rotation_and_heartbeats_never_share_a_connection() {
     let (_server, url) = Desk::new().serve();
     let row = load(&url, "-c 6 --hot 3 --heartbeat 1ms --skew 0.5 -d 300ms -T 20s");
     assert_eq!([row.number("failed"), row.number("cold_lost"), row.number("reconnects")], [0.0; 3]);
@@ -32,7 +32,7 @@ fn rotation_and_heartbeats_never_share_a_connection() {
 }
 
 #[test]
-fn an_idle_pool_is_invalid_if_it_is_closed_or_its_heartbeats_fail() {
+pub fn an_idle_pool_is_invalid_if_it_is_closed_or_its_heartbeats_fail() {
     let closing = mock(Some(Duration::from_millis(100)), |exchange| exchange.send(OK));
     assert!(
         load(&closing.url, "-c 5 --hot 0 -d 600ms").text("reason").contains("cold connections")
@@ -81,7 +81,7 @@ fn load_reads_the_process_that_it_is_told() {
 }
 
 #[test]
-fn the_path_and_headers_arrive_and_no_file_holds_their_values() {
+pub fn the_path_and_headers_arrive_and_no_file_holds_their_values() {
     let desk = Desk::with(&format!(
         "{BRIEF}backend = 'node'\nconnections = 2\npath = '/a?b=1'\nheaders = {{ Authorization = 'hunter2' }}\n\
          [server.node]\ncommand = [{HOTCOLD:?}, 'serve', '--listen', '{{address}}']"
@@ -108,7 +108,7 @@ fn the_path_and_headers_arrive_and_no_file_holds_their_values() {
 }
 
 #[test]
-fn a_search_stays_below_what_the_server_can_do_or_says_that_no_rate_will_do() {
+pub fn a_search_stays_below_what_the_server_can_do_or_says_that_no_rate_will_do() {
     let experiment = format!(
         "{BRIEF}backend = 'native'\nconnections = 20\nhot = 10\nwork = '1ms'\nrate = 'max'\n\
          latency_limit = ['500us', '1s']"
@@ -136,7 +136,7 @@ fn a_search_stays_below_what_the_server_can_do_or_says_that_no_rate_will_do() {
 }
 
 #[test]
-fn heartbeats_begin_while_the_pool_is_still_being_opened() {
+pub fn heartbeats_begin_while_the_pool_is_still_being_opened() {
     let server = mock(None, |exchange| {
         if (exchange.connection, exchange.request) == (2, 0) {
             std::thread::sleep(Duration::from_millis(500));

@@ -9,7 +9,10 @@ use crate::mock::{Exchange, OK, mock};
 use crate::support::{Desk, Ended, Row, eventually, signal};
 
 pub fn arguments<'a>(url: &'a str, flags: &'a str) -> Vec<&'a str> {
-    ["load", url, "--json"].into_iter().chain(flags.split(' ')).collect()
+    ["load", url, "--json", "--client-engine", crate::engines::ENGINE.get()]
+        .into_iter()
+        .chain(flags.split(' '))
+        .collect()
 }
 
 /// The JSON output as a row. Asserts that the request counts add up, whatever happened.
@@ -81,7 +84,7 @@ fn wrks_flags_mean_what_they_mean_to_wrk() {
 }
 
 #[test]
-fn replies_that_arrive_after_the_window_still_count_in_the_latency() {
+pub fn replies_that_arrive_after_the_window_still_count_in_the_latency() {
     let server = mock(None, |exchange| {
         sleep(ms(if exchange.request == 60 { 1500 } else { 10 }));
         exchange.send(OK)
@@ -94,7 +97,7 @@ fn replies_that_arrive_after_the_window_still_count_in_the_latency() {
 }
 
 #[test]
-fn requests_in_flight_at_an_interruption_are_unfinished_not_gone() {
+pub fn requests_in_flight_at_an_interruption_are_unfinished_not_gone() {
     let server = mock(None, |exchange| exchange.request > 0 || exchange.send(OK));
     let desk = Desk::new();
     let mut client = desk
@@ -112,7 +115,7 @@ fn requests_in_flight_at_an_interruption_are_unfinished_not_gone() {
 }
 
 #[test]
-fn an_open_loop_times_from_the_scheduled_moment() {
+pub fn an_open_loop_times_from_the_scheduled_moment() {
     // One stalled request holds up the 200 behind it, a quarter of which wait over 750 ms.
     let server = mock(None, |exchange| {
         sleep(ms(if exchange.request == 20 { 1000 } else { 0 }));
@@ -166,7 +169,7 @@ fn opening_the_pool_is_not_measured() {
 }
 
 #[test]
-fn connections_that_are_not_served_are_not_claimed() {
+pub fn connections_that_are_not_served_are_not_claimed() {
     let server = mock(None, |exchange| exchange.connection >= 10 || exchange.send(OK));
     Desk::new()
         .hotcold(&arguments(&server.url, "-c 50 -d 1s --timeout 1s"))
@@ -187,7 +190,7 @@ fn connections_that_are_not_served_are_not_claimed() {
 }
 
 #[test]
-fn exactly_the_hot_connections_send_and_idle_ones_do_not_time_out() {
+pub fn exactly_the_hot_connections_send_and_idle_ones_do_not_time_out() {
     let server = mock(None, |exchange| exchange.send(OK));
     let row = load(
         &server.url,
@@ -205,7 +208,7 @@ fn exactly_the_hot_connections_send_and_idle_ones_do_not_time_out() {
 }
 
 #[test]
-fn a_server_that_closes_after_each_reply_is_reconnected_to_but_holds_no_cold_pool() {
+pub fn a_server_that_closes_after_each_reply_is_reconnected_to_but_holds_no_cold_pool() {
     for reply in [
         "HTTP/1.1 200 OK\r\nConnection: close\r\nContent-Length: 0\r\n\r\n",
         "HTTP/1.0 200 OK\r\n\r\nto the end",
@@ -221,7 +224,7 @@ fn a_server_that_closes_after_each_reply_is_reconnected_to_but_holds_no_cold_poo
 }
 
 #[test]
-fn reaped_cold_connections_are_reported_with_their_idle_time() {
+pub fn reaped_cold_connections_are_reported_with_their_idle_time() {
     let server = mock(Some(ms(700)), |exchange| exchange.send(OK));
     let row = load(&server.url, "-c 12 --hot 2 --rotation never -d 2s --rate 200");
     assert_eq!(
@@ -244,7 +247,7 @@ fn the_clients_own_limit_is_not_the_servers_error() {
 }
 
 #[test]
-fn legal_replies_are_read_at_any_split() {
+pub fn legal_replies_are_read_at_any_split() {
     let chunked = "HTTP/1.1 100 Continue\r\n\r\nHTTP/1.1 200 OK\r\ntransfer-ENCODING: Chunked\r\n\r\n2\r\nok\r\n0\r\nA: b\r\n\r\n";
     for (reply, flags) in [
         (chunked, ""),
@@ -263,7 +266,7 @@ fn legal_replies_are_read_at_any_split() {
 }
 
 #[test]
-fn errors_are_not_throughput() {
+pub fn errors_are_not_throughput() {
     let server =
         mock(None, |exchange| exchange.send("HTTP/1.1 503 Busy\r\nContent-Length: 0\r\n\r\n"));
     let row = load(&server.url, "-c 2 -d 200ms --timeout 20s");
@@ -275,7 +278,7 @@ fn errors_are_not_throughput() {
 }
 
 #[test]
-fn stalled_truncated_and_endless_replies_show_in_the_counts() {
+pub fn stalled_truncated_and_endless_replies_show_in_the_counts() {
     type Misbehaviour = fn(&Exchange) -> bool;
     fn endless(exchange: &Exchange, start: &str, more: &str) -> bool {
         exchange.send(start)
@@ -305,7 +308,7 @@ fn stalled_truncated_and_endless_replies_show_in_the_counts() {
 }
 
 #[test]
-fn a_server_that_dies_costs_counted_connects_and_no_busy_loop() {
+pub fn a_server_that_dies_costs_counted_connects_and_no_busy_loop() {
     let desk = Desk::new();
     let (server, url) = desk.serve();
     let client = desk.spawn(&arguments(&url, "-c 4 -d 1s")).begins();
@@ -335,7 +338,7 @@ fn localhost_is_tried_on_each_of_its_addresses() {
 }
 
 #[test]
-fn no_connection_waits_for_another() {
+pub fn no_connection_waits_for_another() {
     // No reply goes out until every connection has a request in flight.
     static WAITING: AtomicUsize = AtomicUsize::new(0);
     let server = mock(None, |exchange| {

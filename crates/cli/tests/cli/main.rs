@@ -1,6 +1,7 @@
 //! The `hotcold` command as users run it, on real sockets and real processes.
 
 mod compare;
+mod engines;
 mod explain;
 mod external;
 #[cfg(target_os = "linux")]

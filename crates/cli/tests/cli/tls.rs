@@ -48,7 +48,7 @@ fn serve(desk: &Desk, change: fn(&mut CertificateParams)) -> String {
 }
 
 #[test]
-fn a_trusted_server_is_measured_and_its_version_and_cipher_are_given() {
+pub fn a_trusted_server_is_measured_and_its_version_and_cipher_are_given() {
     let desk = Desk::new();
     let as_openssl_makes_it =
         |it: &mut CertificateParams| it.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);

@@ -84,7 +84,7 @@ fn every_echo_and_every_copy_is_accounted_for() {
 }
 
 #[test]
-fn a_broadcast_that_misses_a_connection_never_completes() {
+pub fn a_broadcast_that_misses_a_connection_never_completes() {
     let twice = mock(UPGRADED, |_, correct| correct.repeat(2));
     let row = load(&twice, "-c 2 --hot 1 -d 100ms -T 300ms --delivery broadcast");
     assert_eq!((row.number("completed"), row.text("verdict")), (0.0, "invalid"));
@@ -92,7 +92,7 @@ fn a_broadcast_that_misses_a_connection_never_completes() {
 }
 
 #[test]
-fn cold_connections_answer_pings_and_count_pushes() {
+pub fn cold_connections_answer_pings_and_count_pushes() {
     let pongs = Arc::new(AtomicUsize::new(0));
     let counted = pongs.clone();
     let url = mock(UPGRADED, move |opcode, correct| match opcode {
@@ -111,7 +111,7 @@ fn cold_connections_answer_pings_and_count_pushes() {
 }
 
 #[test]
-fn a_pool_that_cannot_be_opened_names_the_cause() {
+pub fn a_pool_that_cannot_be_opened_names_the_cause() {
     for (head, frame, cause) in [
         ("HTTP/1.1 403 No\r\n\r\n", &b""[..], "refused the WebSocket upgrade, with the status 403"),
         (
@@ -133,7 +133,7 @@ fn a_pool_that_cannot_be_opened_names_the_cause() {
 }
 
 #[test]
-fn a_bad_reply_is_a_counted_failure() {
+pub fn a_bad_reply_is_a_counted_failure() {
     for (reply, reason) in [
         (&b"\x83\0"[..], "malformed"),
         (b"\x88\x02\x03\xeb", "cut off); also, the server sent a close frame (status 1003"),

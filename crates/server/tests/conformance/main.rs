@@ -42,6 +42,7 @@ macro_rules! suite {
                 protocol::refuses_an_oversized_head,
                 pressure::holds_more_than_1024_connections,
                 pressure::sends_megabytes_to_a_slow_reader,
+                pressure::keeps_every_reply_whole_while_single_requests_fill_the_socket,
                 pressure::survives_resets_in_mid_reply,
                 pressure::stops_reading_a_peer_that_never_reads,
                 pressure::serves_others_during_a_flood,

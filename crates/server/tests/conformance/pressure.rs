@@ -49,6 +49,17 @@ pub fn sends_megabytes_to_a_slow_reader(backend: &str) {
     slow.exchange(GET, &expected);
 }
 
+pub fn keeps_every_reply_whole_while_single_requests_fill_the_socket(backend: &str) {
+    let server = Server::start(backend, 50_001);
+    let (late, other, expected) = (server.connect(), server.connect(), reply(50_001, ""));
+    for _ in 0..200 {
+        late.send(GET);
+        other.exchange(GET, &expected);
+    }
+    (0..200).for_each(|_| late.expect(&expected));
+    late.exchange(GET, &expected);
+}
+
 pub fn survives_resets_in_mid_reply(backend: &str) {
     let server = Server::start(backend, LARGE);
     let (bystander, expected) = (server.connect(), reply(LARGE, ""));
