@@ -141,7 +141,12 @@ impl Table {
             .into_iter()
             .find(|key| runs.is_several() && (keys.contains(key) || across.contains(key)));
         let name = |point: &PointSummary, key: Column| {
-            let name = labels::qualified(runs, exact(point.get(key)), key, point);
+            let own = match (key.param(), &*exact(point.get(key))) {
+                (Some(Param::Tls), "true") => "yes".into(),
+                (Some(Param::Tls), "false") => "no".into(),
+                (_, text) => text.into(),
+            };
+            let name = labels::qualified(runs, own, key, point);
             if Some(key) == marked { runs.group_of(point).marked(&name) } else { name }
         };
 
