@@ -67,9 +67,11 @@ pub fn judged_metrics() -> Vec<Metric> {
 }
 
 /// Whether a sound trial can be without this metric, though others of its point have it. A server may
-/// shrink, its switches may not be countable, and a search may find no rate.
+/// shrink, its switches may not be countable, the machine's memory may not come to rest, and a search
+/// may find no rate.
 fn may_lack(point: &PointSummary, metric: Metric) -> bool {
     matches!(metric, Metric::ServerMemoryBytesPerConnection | Metric::ServerSwitchesPerRequest)
+        || matches!(metric, Metric::MemoryBytesPerConnection | Metric::KernelBytesPerConnection)
         || (point.is_search()
             && point.not_ok(metric) > 0
             && (metric == Metric::MaxRatePerS || metric.is_relative()))

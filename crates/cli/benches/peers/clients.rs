@@ -138,8 +138,15 @@ impl Client {
                 assert!(!report.contains("errors") && !report.contains("Non-2xx"), "{report}");
                 (before(report, " requests in"), after(report, "Requests/sec:"))
             }
-            Self::H2load => in_all(before(report, " succeeded")),
-            Self::Oha => in_all(number(&json()["statusCodeDistribution"]["200"])),
+            Self::H2load => {
+                assert_eq!(before(report, " failed"), 0.0, "{report}");
+                in_all(before(report, " succeeded"))
+            }
+            Self::Oha => {
+                let result = json();
+                assert_eq!(result["summary"]["successRate"], 1.0, "{report}");
+                in_all(number(&result["statusCodeDistribution"]["200"]))
+            }
             Self::K6 => in_all(after(report, "echoes:")),
         }
     }

@@ -2,7 +2,6 @@
 
 use std::cell::Cell;
 
-use crate::load::books;
 use crate::support::{BRIEF, Desk};
 
 thread_local! {
@@ -104,12 +103,12 @@ fn batches_take_fewer_calls_and_a_forbidden_io_uring_is_avoided_or_named() {
         ]);
         strace.output().unwrap().into()
     };
-    let requests = books(traced(&[], "uring")).number("completed_with_unmeasured");
+    let requests = crate::load::books(traced(&[], "uring")).number("completed_with_unmeasured");
     let calls = desk.read("calls").lines().count();
     // Opening and closing a connection takes about ten calls.
     assert!((calls as f64) < 1500.0 + requests / 2.0, "{calls} calls for {requests} requests");
 
     let forbidden = ["-e", "inject=io_uring_setup:error=EPERM"];
-    assert_eq!(books(traced(&forbidden, "auto")).text("client_engine"), "poller");
+    assert_eq!(crate::load::books(traced(&forbidden, "auto")).text("client_engine"), "poller");
     traced(&forbidden, "uring").fails(2, &["io_uring_disabled", "`poller`"]);
 }

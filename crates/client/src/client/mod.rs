@@ -97,7 +97,7 @@ impl Client {
             pulse: Box::new(pulse),
             next_tick_ns: 0,
         };
-        client.choose_engine_for_chores()?;
+        client.choose_engine_for_chores();
         let verification = client.verify_each(|_| true)?;
         client.is_opening = false;
         if !client.interrupted {
@@ -401,7 +401,9 @@ impl Client {
             }
             // A single read is quicker on its own.
             if count % BURST == 1 && events.clone().next().is_some() {
-                let ready = upcoming.take(BURST).filter_map(|it| u32::try_from(it.token().0).ok());
+                // A read would take the error of a failed connect, which the next write has to find.
+                let sound = upcoming.take(BURST).filter(|it| !it.is_error());
+                let ready = sound.filter_map(|it| u32::try_from(it.token().0).ok());
                 self.pool.read_ahead(ready).cannot("read a batch of replies")?;
             }
             let index = match event.token() {

@@ -33,7 +33,7 @@ pub(super) struct Verification {
 impl Client {
     /// Verifies the pool again, and says what became of it.
     pub fn verify(&mut self) -> Result<PoolReport, Problem> {
-        self.choose_engine_for_chores()?;
+        self.choose_engine_for_chores();
         let verification = self.verify_each(|connection| !connection.lost)?;
         let report = self.pool.report;
         let silent = if self.spec.holds_cold && !self.interrupted {
@@ -52,10 +52,13 @@ impl Client {
     }
 
     /// Verifying is not measured, so a large pool takes the faster engine for it.
-    pub(super) fn choose_engine_for_chores(&mut self) -> Result<(), Problem> {
+    pub(super) fn choose_engine_for_chores(&mut self) {
         let has_sockets = !matches!(self.spec.routes[0].to, Address::Pipe(_));
         let batches = has_sockets && self.spec.connections >= LEAST_BATCHED && batch::is_faster();
-        if batches { self.pool.use_engine(Engine::Uring) } else { Ok(()) }
+        if batches {
+            // The poller does the same work, if there is no room for a ring after all.
+            let _ = self.pool.use_engine(Engine::Uring);
+        }
     }
 
     /// Whether the server responds to a request on a new connection, which is no part of the pool.
