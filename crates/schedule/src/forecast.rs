@@ -13,10 +13,13 @@ use crate::slices::{self, Pace};
 use crate::{aside, isolation};
 
 /// The time for a request apart from its `work`, on a real processor and on an emulated one.
-const REQUEST: Duration = Duration::from_micros(12);
+const REQUEST: Duration = Duration::from_micros(13);
 const EMULATED_REQUEST: Duration = Duration::from_micros(250);
 
-const HANDSHAKE: Duration = Duration::from_micros(500);
+const HANDSHAKE: Duration = Duration::from_millis(1);
+
+/// Starting and stopping a server that is not built in.
+const EXTERNAL_START: Duration = Duration::from_millis(400);
 
 /// Opening a connection, verifying it twice and closing it take as long as this many requests.
 const REQUESTS_TO_HOLD: u32 = 6;
@@ -28,19 +31,48 @@ const REQUESTS_TO_RECONNECT: u32 = 4;
 const SCAN_SHARES: (f64, f64) = (0.015, 0.05);
 const UNCACHED_POOL: f64 = 10_000.0;
 
-/// How long a hot slot takes for one exchange in a closed loop, if a plain request takes `bare`.
+/// Opening and verifying a pool make select and poll scan it about this often.
+const SCANS_TO_HOLD: u32 = 60;
+
+/// The time that a point's server takes for a plain request, if a built-in one takes `bare`.
+fn plain_request(planned: &Planned, bare: Duration) -> Duration {
+    match &*planned.server {
+        _ if planned.is_built_in() => bare,
+        "asyncio" | "node" | "go" | "tokio" => bare * 4,
+        server if server.starts_with("apache") => bare * 6,
+        _ => bare * 3 / 2,
+    }
+}
+
+/// The time that one wait takes to scan the pool, if it does.
+fn scan(planned: &Planned, bare: Duration) -> Duration {
+    let (pool, (cached, uncached)) = (f64::from(planned.point.connections()), SCAN_SHARES);
+    let share = cached + (uncached - cached) * (pool / UNCACHED_POOL).min(1.0).powi(2);
+    let scans = matches!(&*planned.server, "select" | "poll" | "lighttpd-poll");
+    bare.mul_f64(if scans { pool * share } else { 0.0 })
+}
+
+/// How long a hot slot takes for one exchange in a closed loop.
 fn exchange(planned: &Planned, bare: Duration) -> Duration {
     let point = &planned.point;
-    let pool = f64::from(point.connections());
     let copies =
         if point.delivery() == Some(Delivery::Broadcast) { point.connections() } else { 1 };
     let reconnecting =
         point.requests_per_connection.map(|count| bare * REQUESTS_TO_RECONNECT / count);
-    let request = bare * copies + point.work.unwrap_or_default() + reconnecting.unwrap_or_default();
-    let (cached, uncached) = SCAN_SHARES;
-    let share = cached + (uncached - cached) * (pool / UNCACHED_POOL).min(1.0).powi(2);
-    let scans = matches!(&*planned.server, "select" | "poll" | "lighttpd-poll");
-    request * point.hot_count() + bare.mul_f64(if scans { pool * share } else { 0.0 })
+    let request = plain_request(planned, bare) * copies
+        + point.work.unwrap_or_default()
+        + reconnecting.unwrap_or_default();
+    request * point.hot_count() + scan(planned, bare)
+}
+
+/// The time to start a rig, to open its pool, to verify that twice, and to close it.
+fn rig(planned: &Planned, bare: Duration) -> Duration {
+    let point = &planned.point;
+    let start = bare * 1000 + EXTERNAL_START * u32::from(!planned.is_built_in());
+    let each = plain_request(planned, bare) * REQUESTS_TO_HOLD
+        + point.work.unwrap_or_default() * 2
+        + HANDSHAKE * u32::from(point.tls);
+    start + each * point.connections() + scan(planned, bare) * SCANS_TO_HOLD
 }
 
 /// The expected time for one batch, with this host as the server.
@@ -75,8 +107,10 @@ pub fn batch(experiment: &Experiment, plan: &Plan, batch: &Batch, host: &Host) -
         } else {
             pace.window(settings.duration, 1)
         };
-        // A slice settles for about four exchanges and drains for two more.
-        let (settling, draining) = (exchange * 9 / 2, exchange * 2 + bare * 100);
+        // A slice settles for about four exchanges and drains for two more. Several clients take
+        // another two to agree on a window.
+        let agreeing = exchange * if planned.point.clients() > 1 { 2 } else { 0 };
+        let (settling, draining) = (exchange * 9 / 2, exchange * 2 + agreeing + bare * 100);
         let warmed = settling.max(pace.warming() / points_on_rig) + draining;
         let each = warmed + (settling + draining) * (in_a_row - 1);
         let warmup = settings.warmup.max(isolation::MEAN_SURVEY * u32::from(is_alone));
@@ -96,17 +130,12 @@ pub fn batch(experiment: &Experiment, plan: &Plan, batch: &Batch, host: &Host) -
             + profiling * u32::from(host.profiling.is_some())
             + counting * u32::from(host.has_counters)
     };
-    let rig = |planned: &Planned| {
-        let handshake = if planned.point.tls { HANDSHAKE } else { Duration::ZERO };
-        let holding = bare * REQUESTS_TO_HOLD + planned.point.work.unwrap_or_default() * 2;
-        bare * 1000 + (holding + handshake) * planned.point.connections()
-    };
     let trials: Duration = batch
         .groups
         .iter()
         .flat_map(|it| it.points.iter().map(|index| trial(index, &it.points)))
         .sum();
-    trials + rigs.into_iter().map(rig).sum()
+    trials + rigs.into_iter().map(|planned| rig(planned, bare)).sum()
 }
 
 /// The time that a guest takes to boot, which it does for each repetition.
