@@ -20,6 +20,8 @@ const HANDSHAKE: Duration = Duration::from_millis(1);
 
 /// Starting and stopping a server that is not built in.
 const EXTERNAL_START: Duration = Duration::from_millis(400);
+/// Reading the CPU time of such a server's processes, before and after each turn.
+const EXTERNAL_TURN: Duration = Duration::from_millis(50);
 
 /// Opening a connection, verifying it twice and closing it take as long as this many requests.
 const REQUESTS_TO_HOLD: u32 = 6;
@@ -110,9 +112,11 @@ pub fn batch(experiment: &Experiment, plan: &Plan, batch: &Batch, host: &Host) -
         // A slice settles for about four exchanges and drains for two more. Several clients take
         // another two to agree on a window.
         let agreeing = exchange * if planned.point.clients() > 1 { 2 } else { 0 };
-        let (settling, draining) = (exchange * 9 / 2, exchange * 2 + agreeing + bare * 100);
+        let (settling, draining) = (exchange * 9 / 2, exchange * 2 + agreeing + bare * 200);
         let warmed = settling.max(pace.warming() / points_on_rig) + draining;
-        let each = warmed + (settling + draining) * (in_a_row - 1);
+        let each = warmed
+            + (settling + draining) * (in_a_row - 1)
+            + EXTERNAL_TURN * u32::from(!planned.is_built_in());
         let warmup = settings.warmup.max(isolation::MEAN_SURVEY * u32::from(is_alone));
         let probes = if planned.point.rate == Some(Rate::Max) { USUAL_PROBES } else { 1 };
         let measuring = (warmup + duration + warmed + each.saturating_mul(turns)) * probes;
