@@ -66,9 +66,7 @@ fn a_request_costs_the_calls_that_its_backend_names(backend: &str) {
         "uring-poll" => &["io_uring_enter"],
         "threads" => &[],
         "uring" => {
-            // The call that submits a reply may return with only that reply's completion, so the
-            // next request can take a second call.
-            assert!(calls.len() == 1 && (1.0..=2.0).contains(&calls["io_uring_enter"]));
+            assert_eq!(calls, [("io_uring_enter".to_owned(), 1.0)].into());
             return;
         }
         _ => panic!("say here which calls `{backend}` makes"),
