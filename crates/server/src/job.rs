@@ -8,12 +8,12 @@ use hotcold_model::wire::counts::Usage;
 use hotcold_model::wire::message::Order;
 use hotcold_model::wire::server::Behaviour;
 use hotcold_model::{Context, Problem};
+use hotcold_responder::Responder;
 use hotcold_sys::channel::{self, Control};
 use hotcold_sys::net::{Listener, Stream};
 use hotcold_sys::{affinity, clock};
 
 use crate::meter::Meter;
-use crate::responder::Responder;
 use crate::team::{Mailbox, Member};
 use crate::totals;
 

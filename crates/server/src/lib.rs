@@ -1,5 +1,5 @@
-//! The server under test: one responder for HTTP and WebSocket, and a driver for each way of waiting for input. Of
-//! hotcold's crates, it may depend only on `model` and `sys`.
+//! The server under test: a driver around the responder for each way of waiting for input. Of
+//! hotcold's crates, it may depend only on `model`, `sys` and `responder`.
 //!
 //! Internal to hotcold, whose interface is its command line and its files. Any release may change
 //! this crate.
@@ -9,7 +9,6 @@ mod job;
 mod meter;
 mod readiness;
 mod registry;
-mod responder;
 mod table;
 mod team;
 mod threads;
@@ -24,11 +23,11 @@ use hotcold_model::catalogue::{SQPOLL_BACKEND, ServerKind};
 use hotcold_model::choice::{Sharing, Transport};
 use hotcold_model::wire::server::{Address, Behaviour, ProgramInfo};
 use hotcold_model::{Context, Problem, text};
+use hotcold_responder::Responder;
 use hotcold_sys::channel::Control;
 use hotcold_sys::net::Listener;
 
 use crate::job::{Job, Orders};
-use crate::responder::Responder;
 
 /// The backend that is this system's own mechanism.
 pub const NATIVE: &str = if cfg!(target_os = "linux") { "epoll" } else { "kqueue" };

@@ -340,11 +340,11 @@ fn localhost_is_tried_on_each_of_its_addresses() {
 #[test]
 pub fn no_connection_waits_for_another() {
     // No reply goes out until every connection has a request in flight.
-    static WAITING: AtomicUsize = AtomicUsize::new(0);
-    let server = mock(None, |exchange| {
+    let waiting = AtomicUsize::new(0);
+    let server = mock(None, move |exchange| {
         if exchange.request == 1 {
-            WAITING.fetch_add(1, Ordering::SeqCst);
-            eventually(|| (WAITING.load(Ordering::SeqCst) == 20).then_some(()));
+            waiting.fetch_add(1, Ordering::SeqCst);
+            eventually(|| (waiting.load(Ordering::SeqCst) == 20).then_some(()));
         }
         exchange.send(OK)
     });

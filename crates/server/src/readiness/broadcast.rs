@@ -6,8 +6,9 @@
 use std::os::fd::RawFd;
 use std::time::Duration;
 
+use hotcold_responder::Responder;
+
 use super::slots::{Slot, Slots};
-use crate::responder::Responder;
 
 /// The longest wait while a push is stalled.
 const RETRY: Duration = Duration::from_millis(1);

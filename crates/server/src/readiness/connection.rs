@@ -3,10 +3,10 @@
 use std::io::ErrorKind::{Interrupted, WouldBlock};
 use std::os::fd::BorrowedFd;
 
+use hotcold_responder::{Responder, Session, Step};
 use hotcold_sys::net::Stream;
 
 use super::poller::Interest;
-use crate::responder::{Responder, Session, Step};
 
 /// The limit keeps a fast reader with a long pipeline from starving other connections.
 const SENDS_PER_TURN: usize = 16;

@@ -21,13 +21,13 @@ use hotcold_model::wire::counts::Usage;
 use hotcold_model::wire::message::Order;
 use hotcold_model::wire::server::{Behaviour, LoopMode};
 use hotcold_model::{Context, Problem};
+use hotcold_responder::Responder;
 use hotcold_sys::channel::{Control, readable, unexpected};
 use hotcold_sys::clock::{self, ThreadClock};
 use hotcold_sys::net::Listener;
 pub use mailbox::Mailbox;
 
 use crate::job::{Handoff, Job, Orders, Ready};
-use crate::responder::Responder;
 use crate::totals;
 
 /// A backend's loop, which every thread calls.

@@ -11,6 +11,7 @@ use std::{io, mem, thread};
 use hotcold_model::choice::Delivery;
 use hotcold_model::wire::server::ProgramInfo;
 use hotcold_model::{Context, Problem};
+use hotcold_responder::{Responder, Session, Step};
 use hotcold_sys::net::Stream;
 use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
@@ -18,7 +19,6 @@ use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use self::broadcast::Audience;
 use crate::accept::{self, Refusal};
 use crate::job::{Job, Ready};
-use crate::responder::{Responder, Session, Step};
 
 const STACK_BYTES: usize = 64 * 1024;
 

@@ -7,11 +7,11 @@
 use std::io;
 use std::os::fd::{AsRawFd, RawFd};
 
+use hotcold_responder::{Responder, Session, Step};
 use hotcold_sys::net::Stream;
 
 use super::buffers::BUFFER_BYTES;
 use super::ring::{Operation, Ring};
-use crate::responder::{Responder, Session, Step};
 
 /// A peer counts as flooding once it has sent this many bytes while its replies are waiting.
 const BACKLOG_BYTES: u32 = 64 * 1024;

@@ -16,11 +16,15 @@ pub enum Step {
     Send,
     /// Shut the output and call [`Session::output_shut`]; or close, if that cannot be done.
     ShutOutput,
+    /// Close the connection.
     Close,
 }
 
+/// The state of one connection.
 pub enum Session {
+    /// It speaks HTTP.
     Http(HttpSession),
+    /// It speaks WebSocket, or is about to.
     WebSocket(Box<WebSocketSession>),
 }
 
@@ -34,6 +38,7 @@ macro_rules! in_either {
 }
 
 impl Session {
+    /// The state of a connection that has just been accepted.
     pub fn new(responder: &Responder) -> Self {
         match responder.delivery {
             None => Self::Http(HttpSession::default()),
@@ -41,6 +46,7 @@ impl Session {
         }
     }
 
+    /// What the driver has to do next.
     #[inline]
     pub fn step(&self) -> Step {
         in_either!(self.step())
@@ -70,7 +76,6 @@ impl Session {
     }
 
     /// The output, if it is constant and the session will only receive once it has been sent.
-    #[cfg(target_os = "linux")]
     #[inline]
     pub fn last_output(&self, responder: &Responder) -> Option<&'static [u8]> {
         match self {
@@ -80,13 +85,13 @@ impl Session {
     }
 
     /// Undoes [`Self::sent`] for the end of a [`Self::last_output`].
-    #[cfg(target_os = "linux")]
     pub fn take_back(&mut self, bytes: u32) {
         if let Self::Http(session) = self {
             session.take_back(bytes);
         }
     }
 
+    /// Records that the driver has followed [`Step::ShutOutput`].
     pub fn output_shut(&mut self) {
         in_either!(self.output_shut())
     }

@@ -1,5 +1,9 @@
 //! HTTP and WebSocket, with no I/O. Every driver runs this same code, so any difference between two
 //! backends comes from their event mechanisms.
+//!
+//! Internal to hotcold, whose interface is its command line and its files. Any release may change
+//! this crate.
+#![forbid(unsafe_code)]
 
 mod http;
 mod session;
@@ -30,6 +34,7 @@ pub struct Responder {
 }
 
 impl Responder {
+    /// Prepares the replies that this behaviour needs.
     pub fn new(behaviour: &Behaviour) -> Self {
         Self {
             replies: Box::leak(Box::new(Replies::new(behaviour.response_bytes as usize))),

@@ -92,7 +92,6 @@ impl HttpSession {
         }
     }
 
-    #[cfg(target_os = "linux")]
     #[inline]
     pub fn last_output(&self, responder: &Responder) -> Option<&'static [u8]> {
         let is_idle = self.phase == Phase::Open && self.owed.is_none() && self.held.is_none();
@@ -101,7 +100,6 @@ impl HttpSession {
         output.filter(|output| output.len() as u64 == self.unsent)
     }
 
-    #[cfg(target_os = "linux")]
     pub fn take_back(&mut self, bytes: u32) {
         self.unsent += u64::from(bytes);
     }
