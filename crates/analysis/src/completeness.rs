@@ -70,11 +70,15 @@ pub fn judged_metrics() -> Vec<Metric> {
 /// shrink, its switches may not be countable, the machine's memory may not come to rest, and a search
 /// may find no rate.
 fn may_lack(point: &PointSummary, metric: Metric) -> bool {
-    matches!(metric, Metric::ServerMemoryBytesPerConnection | Metric::ServerSwitchesPerRequest)
-        || matches!(metric, Metric::MemoryBytesPerConnection | Metric::KernelBytesPerConnection)
-        || (point.is_search()
-            && point.not_ok(metric) > 0
-            && (metric == Metric::MaxRatePerS || metric.is_relative()))
+    matches!(
+        metric,
+        Metric::ServerMemoryBytesPerConnection
+            | Metric::ServerSwitchesPerRequest
+            | Metric::MemoryBytesPerConnection
+            | Metric::KernelBytesPerConnection
+    ) || (point.is_search()
+        && point.not_ok(metric) > 0
+        && (metric == Metric::MaxRatePerS || metric.is_relative()))
 }
 
 fn blank_cells(point: &PointSummary, metrics: &[Metric], required: &[Metric]) -> Vec<Gap> {

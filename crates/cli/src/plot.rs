@@ -1,6 +1,5 @@
 //! `hotcold plot`: figures from the stored data alone.
 
-use std::fs;
 use std::path::{Path, PathBuf};
 
 use hotcold_analysis::summary::Run;
@@ -49,7 +48,7 @@ pub fn say_notes(drawn: &Drawn) {
 fn values_file(drawing: &Drawing, out: &Path) -> PathBuf {
     let plain = out.join(format!("{}.csv", drawing.name));
     let start = drawing.values.header[..3].join(",");
-    let is_foreign = fs::read(&plain).is_ok_and(|bytes| !bytes.starts_with(start.as_bytes()));
+    let is_foreign = hotcold_store::is_foreign(&plain, &start);
     let has_results = [MANIFEST, REPORT].iter().any(|name| out.join(name).exists());
     if is_foreign || has_results { plain.with_extension("values.csv") } else { plain }
 }

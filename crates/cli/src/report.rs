@@ -56,9 +56,8 @@ fn apart(out: Option<&Path>, runs: &Collection) -> Result<PathBuf, Exit> {
     let out = stored::output(out, "report")?;
     hotcold_store::refuse_foreign_report(&out, ESTIMATES).map_err(Exit::bad_input)?;
     let estimates = out.join(ESTIMATES);
-    if std::fs::read(&estimates).is_ok_and(|bytes| !bytes.starts_with(b"label,")) {
-        let cause = format!("{} would be overwritten", estimates.display());
-        return Err(Exit::bad_input(Problem::new(cause, "move it, or choose another `--out`")));
+    if hotcold_store::is_foreign(&estimates, "label,") {
+        return Err(Exit::bad_input(hotcold_store::in_the_way(&estimates)));
     }
     hotcold_store::make_directory(&out)?;
     let is_known = |metric: &Metric| runs.summary.iter().any(|it| it.estimate(*metric).is_some());

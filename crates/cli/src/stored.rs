@@ -115,10 +115,9 @@ impl Several {
     pub fn check_overlap(&mut self, needs_one_experiment: bool) -> Result<(), Exit> {
         for pair in strangers(&self.stored) {
             let first = |it: &Stored| (it.directory.clone(), it.run.summary[0].at.clone());
-            let cause = refusal(Incomparable::NoCommonPoint(Box::new(pair.map(first)))).cause;
             let [ours, theirs] = pair.map(|it| &it.run.manifest.experiment.name);
             let cause = match ours == theirs {
-                true => cause,
+                true => refusal(Incomparable::NoCommonPoint(Box::new(pair.map(first)))).cause,
                 false => format!(
                     "{} and {} have no point in common: one ran `{ours}`, the other `{theirs}`",
                     pair[0].directory, pair[1].directory

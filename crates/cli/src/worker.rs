@@ -18,8 +18,6 @@ use hotcold_sys::limits::reserve_descriptors;
 use hotcold_sys::net::Listener;
 use hotcold_sys::{affinity, host, process_tree, program, sysctl};
 
-use hotcold_sys::affinity::roaming;
-
 use crate::exit::Exit;
 use crate::{identity, launch};
 
@@ -161,7 +159,7 @@ fn make_load(control: &mut Control) -> Result<(), Problem> {
     };
     let (cores, pulse) = (spec.chore_cores.clone(), control.pulse()?);
     let mut client =
-        roaming(&cores, || Client::open(spec, control.as_fd(), pulse)).cannot(ROAM)??;
+        affinity::roaming(&cores, || Client::open(spec, control.as_fd(), pulse)).cannot(ROAM)??;
     let mut answer = Answer::Opened(client.negotiated());
     // The runner never sends a second order before we answer. If stdin becomes readable meanwhile,
     // the runner has closed it, so exit.
@@ -179,7 +177,9 @@ fn make_load(control: &mut Control) -> Result<(), Problem> {
             Order::Start(load) => Answer::Settled(client.start(load)?),
             Order::Measure(window) => Answer::Measured(client.measure(*window)?),
             Order::Stop => Answer::Stopped(client.stop()?),
-            Order::Verify => Answer::Verified(roaming(&cores, || client.verify()).cannot(ROAM)??),
+            Order::Verify => {
+                Answer::Verified(affinity::roaming(&cores, || client.verify()).cannot(ROAM)??)
+            }
             Order::Probe => Answer::Probed(client.probe()?),
             Order::Report(id) => {
                 Answer::Tally(client.report(*id).ok_or_else(|| unexpected(&order))?.into())

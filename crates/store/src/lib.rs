@@ -21,4 +21,7 @@ pub use files::{
 pub use listing::{Listing, find_runs};
 pub use read::{read_manifest, read_run, read_trials};
 pub use rows::csv;
-pub use write::{Writer, make_directory, refuse_foreign_report, replace, write_comparison};
+pub use write::{
+    Writer, in_the_way, is_foreign, make_directory, refuse_foreign_report, replace,
+    write_comparison,
+};

@@ -136,10 +136,20 @@ impl Writer {
 pub fn refuse_foreign_report(directory: &Path, companion: &str) -> Result<(), Problem> {
     let report = directory.join(REPORT);
     if report.exists() && !directory.join(companion).exists() {
-        let cause = format!("{} would be overwritten", report.display());
-        return Err(Problem::new(cause, "move it, or choose another `--out`"));
+        return Err(in_the_way(&report));
     }
     Ok(())
+}
+
+/// Whether a file exists, but does not begin as the one that would replace it does.
+pub fn is_foreign(file: &Path, start: &str) -> bool {
+    fs::read(file).is_ok_and(|bytes| !bytes.starts_with(start.as_bytes()))
+}
+
+/// The refusal to replace a file of the user's.
+pub fn in_the_way(file: &Path) -> Problem {
+    let cause = format!("{} would be overwritten", file.display());
+    Problem::new(cause, "move it, or choose another `--out`")
 }
 
 /// Writes comparison.csv.

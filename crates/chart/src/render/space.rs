@@ -50,9 +50,17 @@ impl<'a> Space<'a> {
     pub fn beside(&mut self, label: &str, font: Font, (x, y): Pair, distance: i32) {
         let half = (font.width(label) / 2 + 2, font.size * 4 / 10);
         let (dx, dy) = (distance + half.0, distance + half.1);
-        let best = [(dx, half.1), (dx, dy), (-dx, half.1), (0, dy)];
-        let sides = best.into_iter().chain([(dx, -dy), (0, -dy), (-dx, -dy), (-dx, dy)]);
-        let mut places = sides.map(|(dx, dy)| (x + dx, y + dy));
+        let sides = [
+            (dx, half.1),
+            (dx, dy),
+            (-dx, half.1),
+            (0, dy),
+            (dx, -dy),
+            (0, -dy),
+            (-dx, -dy),
+            (-dx, dy),
+        ];
+        let mut places = sides.into_iter().map(|(dx, dy)| (x + dx, y + dy));
         if let Some(middle) = places.find(|middle| self.is_free(*middle, half)) {
             self.take(middle, half);
             self.svg.text(label, font, middle, Anchor::Middle);

@@ -4,8 +4,7 @@ use std::io::Write;
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
-use nix::sys::resource::{UsageWho, getrusage};
-use nix::sys::time::TimeValLike;
+use hotcold_sys::process_tree::ended_cpu_ns;
 use serde_json::Value;
 
 use crate::servers::Server;
@@ -42,11 +41,6 @@ pub struct Outcome {
     pub requests_per_s: f64,
     /// The CPU time of the whole process. It is wrong if another client ended meanwhile.
     pub cpu_s: f64,
-}
-
-fn children_cpu_s() -> f64 {
-    let usage = getrusage(UsageWho::RUSAGE_CHILDREN).expect("a process may read its own usage");
-    (usage.user_time() + usage.system_time()).num_microseconds() as f64 / 1e6
 }
 
 /// The number right before these words.
@@ -108,7 +102,7 @@ impl Client {
     }
 
     pub fn run(self, core: usize, server: &Server, duration: Duration) -> Outcome {
-        let (mut command, before_s) = (self.command(core, &server.url, duration), children_cpu_s());
+        let (mut command, before_ns) = (self.command(core, &server.url, duration), ended_cpu_ns());
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         let mut child = command.spawn().expect("taskset is installed");
         let input = child.stdin.take().filter(|_| matches!(self, Self::K6));
@@ -121,7 +115,7 @@ impl Client {
         );
         let (requests, requests_per_s) =
             self.read(&String::from_utf8_lossy(&output.stdout), duration);
-        Outcome { requests, requests_per_s, cpu_s: children_cpu_s() - before_s }
+        Outcome { requests, requests_per_s, cpu_s: (ended_cpu_ns() - before_ns) as f64 / 1e9 }
     }
 
     fn read(self, report: &str, duration: Duration) -> (f64, f64) {

@@ -1,6 +1,7 @@
 //! The client's two engines: both meet the same odd servers, and the choice is recorded.
 
 use std::cell::Cell;
+use std::io::{self, Write};
 
 use crate::support::{BRIEF, Desk};
 
@@ -15,7 +16,7 @@ fn has_uring() -> bool {
     checked
         .inspect_err(|problem| {
             assert!(!is_required, "{problem}");
-            println!("NOT TESTED: {problem}");
+            writeln!(io::stderr().lock(), "NOT TESTED: {problem}").unwrap();
         })
         .is_ok()
 }
@@ -88,20 +89,9 @@ fn both_engines_count_what_the_server_sends_whatever_its_size() {
 fn batches_take_fewer_calls_and_a_forbidden_io_uring_is_avoided_or_named() {
     let desk = Desk::new();
     let (_server, url) = desk.serve();
-    let traced = |fault: &[&str], engine: &str| -> crate::support::Ended {
-        let mut strace = std::process::Command::new("strace");
-        strace.args(["-f", "-o"]).arg(desk.path("calls")).args(fault).arg(crate::support::HOTCOLD);
-        strace.args([
-            "load",
-            &url,
-            "-c100",
-            "-d1s",
-            "--timeout=20s",
-            "--json",
-            "--client-engine",
-            engine,
-        ]);
-        strace.output().unwrap().into()
+    let traced = |fault: &[&str], engine: &str| {
+        let flags = format!("-c100 -d1s --timeout=20s --client-engine={engine}");
+        crate::load::traced(&desk, &[&["-f"], fault].concat(), &url, &flags)
     };
     let requests = crate::load::books(traced(&[], "uring")).number("completed_with_unmeasured");
     let calls = desk.read("calls").lines().count();

@@ -98,20 +98,9 @@ fn on_a_single_core_it_runs_and_says_what_that_does() {
 fn a_request_costs_the_client_one_send_and_one_receive() {
     let desk = Desk::new();
     let (_server, url) = desk.serve();
-    let mut strace = std::process::Command::new("strace");
-    strace.arg("-o").arg(desk.path("calls")).args([
-        crate::support::HOTCOLD,
-        "load",
-        &url,
-        "-c200",
-        "--hot=20",
-        "--client-engine=poller",
-        "-d1s",
-        "--timeout=20s",
-        "--json",
-    ]);
-    let requests = crate::load::books(strace.output().unwrap().into())
-        .number("completed_with_unmeasured") as usize;
+    let flags = "-c200 --hot=20 --client-engine=poller -d1s --timeout=20s";
+    let ended = crate::load::traced(&desk, &[], &url, flags);
+    let requests = crate::load::books(ended).number("completed_with_unmeasured") as usize;
     let calls = desk.read("calls");
     let count = |name: &str| calls.lines().filter(|line| line.starts_with(name)).count();
     assert_eq!(calls.lines().filter(|line| line.contains("GET /")).count(), requests);

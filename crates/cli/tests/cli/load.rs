@@ -39,6 +39,15 @@ pub fn load(url: &str, flags: &str) -> Row {
     books(Desk::new().hotcold(&arguments(url, flags)))
 }
 
+/// Runs `hotcold load --json` under strace, which writes the desk's file `calls`.
+#[cfg(target_os = "linux")]
+pub fn traced(desk: &Desk, options: &[&str], url: &str, flags: &str) -> Ended {
+    let mut strace = std::process::Command::new("strace");
+    strace.arg("-o").arg(desk.path("calls")).args(options);
+    strace.args([crate::support::HOTCOLD, "load", url, "--json"]).args(flags.split(' '));
+    strace.output().unwrap().into()
+}
+
 fn ms(count: u64) -> Duration {
     Duration::from_millis(count)
 }

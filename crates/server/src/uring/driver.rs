@@ -38,18 +38,9 @@ pub fn serve(job: Job<'_>, ready: Ready<'_>) -> Result<(), Problem> {
     }
     let (connections, handed, stopped) =
         (Vec::new(), Vec::new(), (0..job.listeners.len()).collect());
-    let (asking, has_sqpoll) = (Vec::with_capacity(COMPLETIONS as usize), behaviour.spins);
-    let mut driver = Driver {
-        job,
-        ring,
-        has_sqpoll,
-        buffers,
-        connections,
-        asking,
-        handed,
-        stopped,
-        accept_at_ns: Some(0),
-    };
+    let asking = Vec::with_capacity(COMPLETIONS as usize);
+    let mut driver =
+        Driver { job, ring, buffers, connections, asking, handed, stopped, accept_at_ns: Some(0) };
     driver.watch_for_orders()?;
     driver.watch_mailbox().cannot("submit to io_uring")?;
     // Of several rings on one listener, none should get a head start.
@@ -64,7 +55,6 @@ pub fn serve(job: Job<'_>, ready: Ready<'_>) -> Result<(), Problem> {
 struct Driver<'a> {
     job: Job<'a>,
     ring: Ring,
-    has_sqpoll: bool,
     buffers: Buffers,
     /// Indexed by descriptor.
     connections: Vec<Option<Connection>>,
@@ -85,7 +75,8 @@ impl Driver<'_> {
             self.wait(&mut completions).cannot("wait for completions")?;
             // A quiet send's failure has to complete before any further input does. It does, unless
             // an SQPOLL thread submits it, or earlier completions have overflowed the queue.
-            let may_be_quiet = !self.has_sqpoll && completions.len() < COMPLETIONS as usize / 2;
+            let may_be_quiet =
+                !self.job.behaviour.spins && completions.len() < COMPLETIONS as usize / 2;
             for completion in completions.drain(..) {
                 match completion.user_data() as u32 {
                     kind::RECEIVE | kind::SEND | kind::QUIET_SEND => {
@@ -223,7 +214,6 @@ impl Driver<'_> {
             }
         }
         self.asking.clear();
-        self.job.post_requests();
         Ok(())
     }
 

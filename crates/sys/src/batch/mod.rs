@@ -60,13 +60,15 @@ fn wins_race(batch: &mut Batch) -> io::Result<bool> {
 
 #[cfg(all(test, target_os = "linux"))]
 mod tests {
+    use std::io::Write;
+
     use super::*;
 
     #[test]
     fn each_operation_has_its_own_outcome_and_none_waits() {
         let mut batch = match Batch::open() {
             Err(problem) if std::env::var_os("CI").is_none() => {
-                return println!("NOT TESTED: {problem}");
+                return writeln!(io::stderr().lock(), "NOT TESTED: {problem}").unwrap();
             }
             opened => opened.unwrap(),
         };
