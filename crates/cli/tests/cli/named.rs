@@ -141,7 +141,7 @@ mod sysctls {
     }
 
     #[test]
-    #[ignore = "needs root and iproute2"]
+    #[ignore = "needs root, iproute2 and perl"]
     fn a_namespace_has_the_machines_other_values_and_counts_its_own_overflows() {
         let server = witness(HOTCOLD, "cat /proc/sys/net/ipv4/tcp_fin_timeout", "");
         let desk = Desk::with(&format!("{BRIEF}{POOL}{server}[sysctl]\nnet.core.somaxconn = 300"));
@@ -152,7 +152,20 @@ mod sysctls {
         Ended::from(run.current_dir(desk.path("")).output().unwrap()).succeeds();
         assert_eq!(seen(&desk), ["17".into()].into());
 
-        desk.write("e.toml", format!("{BRIEF}backend = 'epoll'\nconnections = 20\nhot = 20\n[sysctl]\nnet.core.somaxconn = [1, 300]"));
+        // A server may accept as fast as the client connects, so overflow a queue that nobody empties.
+        desk.write(
+            "overflow.pl",
+            "use IO::Socket::INET;
+            my $deaf = IO::Socket::INET->new(LocalAddr => '127.0.0.1', Listen => 300) or die;
+            my @peer = (PeerAddr => '127.0.0.1', PeerPort => $deaf->sockport, Blocking => 0);
+            my @held = map { IO::Socket::INET->new(@peer) } 1 .. 20;",
+        );
+        let server = witness(HOTCOLD, "perl overflow.pl", "");
+        let sweep = "[sysctl]\nnet.core.somaxconn = [1, 300]";
+        desk.write(
+            "e.toml",
+            format!("{BRIEF}connections = 1\nhot = 1\nbackend = 'mine'\n{server}{sweep}"),
+        );
         desk.hotcold(&["run", "e.toml", "--out", "tight", "--set", "repetitions=1"]).succeeds();
         let overflows = Vec::from_iter(
             desk.rows("tight/trials.csv").iter().map(|it| it.number("listen_overflows") > 0.0),
