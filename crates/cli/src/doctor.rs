@@ -139,10 +139,14 @@ fn profiles(machine: &mut Machine) -> Result<Vec<Finding>, Problem> {
     // The check of the noise needs no profiles.
     machine.host.profiling = None;
     let counters = match machine.host.has_counters {
-        true => "cycles, instructions and cache misses",
-        false => "the processor offers none, or they are not allowed; their columns stay empty",
+        true => finding("counters", "cycles, instructions and cache misses", None),
+        false => finding(
+            "counters",
+            "the processor offers none, or they are not allowed; their columns stay empty",
+            Some("if you need them, use a real machine on which `--profile` sees the kernel"),
+        ),
     };
-    Ok(vec![sampling, finding("counters", counters, None)])
+    Ok(vec![sampling, counters])
 }
 
 fn pool_in_one_process(host: &Host) -> u64 {

@@ -309,7 +309,14 @@ impl Metric {
     pub fn parse(typed: &str) -> Result<Self, Problem> {
         let (all, key) = (Self::ALL.iter().copied(), value::key(typed));
         let found = all.clone().find(|metric| metric.name() == key);
-        found.ok_or_else(|| Problem::unknown("metric", typed, all.map(Self::name)))
+        // The manual's word for `requests_per_s` is spelt more like another metric.
+        found.ok_or_else(|| match &*key {
+            "throughput" => Problem::new(
+                "unknown metric `throughput`",
+                "use `requests_per_s`, or `relative_throughput` for the ratio to the baseline",
+            ),
+            _ => Problem::unknown("metric", typed, all.map(Self::name)),
+        })
     }
 
     /// What it describes.

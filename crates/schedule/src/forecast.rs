@@ -9,6 +9,7 @@ use hotcold_model::choice::{Delivery, Rate};
 use hotcold_model::wire::host::Host;
 
 use crate::batch::Batch;
+use crate::need::RUNTIMES;
 use crate::slices::{self, Pace};
 use crate::{aside, isolation};
 
@@ -40,7 +41,7 @@ const SCANS_TO_HOLD: u32 = 60;
 fn plain_request(planned: &Planned, bare: Duration) -> Duration {
     match &*planned.server {
         _ if planned.is_built_in() => bare,
-        "asyncio" | "node" | "go" | "tokio" => bare * 4,
+        server if RUNTIMES.contains(&server) => bare * 4,
         server if server.starts_with("apache") => bare * 6,
         _ => bare * 3 / 2,
     }

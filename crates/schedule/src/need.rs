@@ -23,11 +23,14 @@ const USUAL_BUDGET: u64 = 50_000;
 
 const LARGE_POOLS: u64 = 4;
 
+/// The servers on a language's runtime, which take more memory and time than the others.
+pub(crate) const RUNTIMES: [&str; 4] = ["asyncio", "node", "go", "tokio"];
+
 /// The memory that a server uses for a connection, apart from the socket.
 fn stack_bytes(server: &str, point: &Point) -> u64 {
     match server {
         "tokio" if point.delivery().is_some() => 140 << 10,
-        "asyncio" | "node" | "go" | "tokio" => 24 << 10,
+        _ if RUNTIMES.contains(&server) => 24 << 10,
         "threads" | "apache-event" | "apache-worker" => 48 << 10,
         "apache-prefork" => 400 << 10,
         _ => 0,

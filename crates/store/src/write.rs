@@ -31,14 +31,7 @@ impl Writer {
     /// Locks a directory for a new run. Fails if it already holds one.
     pub fn claim(directory: &Path) -> Result<Self, Problem> {
         let writer = Self::lock(directory)?;
-        if [MANIFEST, TRIALS, SUMMARY, LATENCY].iter().any(|name| directory.join(name).exists()) {
-            let remedy = "choose another `--out`, or add `--resume` to complete it";
-            return Err(Problem::new(
-                format!("{} already holds a run", directory.display()),
-                remedy,
-            ));
-        }
-        refuse_foreign_report(directory, MANIFEST)?;
+        refuse_occupied(directory)?;
         Ok(writer)
     }
 
@@ -129,6 +122,15 @@ impl Writer {
         make_directory(&directory)?;
         replace(&directory.join(format!("{server}-rig{}.conf", rig + 1)), configuration.as_bytes())
     }
+}
+
+/// Fails if a new run in this directory would overwrite something.
+pub fn refuse_occupied(directory: &Path) -> Result<(), Problem> {
+    if [MANIFEST, TRIALS, SUMMARY, LATENCY].iter().any(|name| directory.join(name).exists()) {
+        let remedy = "choose another `--out`, or add `--resume` to complete it";
+        return Err(Problem::new(format!("{} already holds a run", directory.display()), remedy));
+    }
+    refuse_foreign_report(directory, MANIFEST)
 }
 
 /// Fails if the directory has a report, but not the file that would show it to be an earlier one of

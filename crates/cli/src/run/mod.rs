@@ -104,6 +104,10 @@ fn carry_out(
     let mut runner = Runner::new(&mut testbeds, &experiment, &plan, verdict::explain);
     if arguments.dry_run {
         results::preview(&fresh, runner.expected_time());
+        let out = arguments.out.as_deref().filter(|_| unfinished.is_none());
+        out.and_then(|out| hotcold_store::refuse_occupied(out).err())
+            .iter()
+            .for_each(terminal::warn);
         return Ok(());
     }
 

@@ -75,6 +75,7 @@ fn a_run_leaves_paired_trials_a_summary_and_figures() {
         assert_eq!(desk.read(file), desk.read(&file.replace("again", "out/plots")));
     }
     let before = desk.read("out/trials.csv");
+    assert!(desk.run(&["--dry-run"]).succeeds().stderr.contains("already holds a run"));
     desk.run(&[]).fails(2, &["already holds a run"]);
     assert_eq!(desk.read("out/trials.csv"), before);
 }
