@@ -24,6 +24,10 @@ const LEAST_SPREAD: f64 = 1.5;
 /// limit cannot be distinguished from that cost.
 const SHORTEST_SCAN_US: f64 = 10.0;
 
+/// No scan visits a socket in less time than this. In a large pool, the switch between servers that
+/// share a core can pass for a scan, but only for one that is impossibly cheap.
+const CHEAPEST_SCAN_NS: f64 = 5.0;
+
 /// A scan happens inside the wait call. If the fitted scan is longer than the call by this factor,
 /// the fit has picked up something else that grows with the pool, such as cache misses under
 /// rotation.
@@ -73,7 +77,8 @@ fn checked(curve: &[&PointSummary], cost: Estimate) -> Result<Estimate, NoCost> 
         Some((cold_for_each_server(&point.at)?, point.estimate(Metric::WaitUs)?.value))
     });
     let (cold, wait_us) = waits.max_by(|a, b| a.0.total_cmp(&b.0)).ok_or(NoCost::NoScan)?;
-    if !(SHORTEST_SCAN_US..=wait_us * MOST_OF_WAIT).contains(&(cost.value * cold / 1e3)) {
+    let shortest_us = SHORTEST_SCAN_US.max(CHEAPEST_SCAN_NS * cold / 1e3);
+    if !(shortest_us..=wait_us * MOST_OF_WAIT).contains(&(cost.value * cold / 1e3)) {
         return Err(NoCost::NoScan);
     }
     if cost.interval.is_some_and(|(low, _)| low <= 0.0) { Err(NoCost::Uncertain) } else { Ok(cost) }

@@ -344,6 +344,31 @@ fn the_cost_model_finds_a_planted_cost_and_where_it_stops_mattering() {
 }
 
 #[test]
+fn a_switch_between_servers_does_not_pass_for_a_scan() {
+    let experiment = resolved(
+        "backend = 'epoll'\nconnections = 200000\nserver_workers = 10\nhot = [20, 100, 1000]",
+    );
+    let fitted = |wait_us: f64| {
+        let trials = experiment.points.iter().map(|at| {
+            let events = at.get(Param::HotCount).number().unwrap() / 10.0;
+            let cpu_us = 25.0 + wait_us / events;
+            let metrics = [
+                (Metric::ServerCpu, 1.0),
+                (Metric::ServerCpuUsPerRequest, cpu_us),
+                (Metric::RequestsPerS, 1e6 / cpu_us),
+                (Metric::WaitsPerS, 1e6 / cpu_us / events),
+                (Metric::WaitUs, 5000.0),
+            ];
+            trial(at, 1, &metrics)
+        });
+        let costs = cost::costs(&run_of(&experiment, "", trials.collect()));
+        costs[0].ns_per_cold_per_wait.map(|cost| cost.value.round())
+    };
+    assert_eq!(fitted(30.0), Err(cost::NoCost::NoScan));
+    assert_eq!(fitted(400.0), Ok(20.0));
+}
+
+#[test]
 fn a_closed_loop_is_its_own_baseline_where_the_baseline_names_a_kind_of_arrivals() {
     let experiment = resolved(
         "backend = 'epoll'\nrate = ['closed', 1000]\narrivals = ['poisson', 'uniform']\nbaseline = { arrivals = 'uniform' }",
