@@ -6,7 +6,7 @@ use std::collections::HashMap;
 use std::os::fd::BorrowedFd;
 use std::time::Duration;
 
-use hotcold_model::choice::Delivery;
+use hotcold_model::choice::{Delivery, Engine};
 use hotcold_model::wire::counters::Traffic;
 use hotcold_model::wire::counts::{Pauses, Tally, Usage};
 use hotcold_model::wire::load::{
@@ -100,6 +100,8 @@ impl Client {
         client.choose_engine_for_chores();
         let verification = client.verify_each(|_| true)?;
         client.is_opening = false;
+        // The batch's buffers would be weighed as part of the pool.
+        client.pool.use_engine(Engine::Poller)?;
         if !client.interrupted {
             client.check_opened(verification)?;
         }

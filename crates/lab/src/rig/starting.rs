@@ -69,11 +69,14 @@ impl Rig {
         let certificates: Option<String> =
             listening.iter().map(|it| it.certificate.clone()).collect();
         let (size, clients) = (planned.pool_size(), layout.clients.len());
-        let queue = verify_width(testbed, planned);
+        let per_client =
+            |queue: u32| (queue * point.server_workers / point.clients()).clamp(1, queue);
         let pool = |number: usize| PoolSpec {
             routes: layout.routes(&addresses, size, number),
-            least_width: share::of(hot, clients, number),
-            width: (queue * point.server_workers / point.clients()).clamp(1, queue),
+            // An open loop may never have all its hot connections in flight, so the widest steps
+            // wait until the server has shown that it is fast.
+            least_width: share::of(hot, clients, number).min(per_client(VERIFY_WIDTH)),
+            width: per_client(verify_width(testbed, planned)),
             chore_cores: layout.chore_cores(testbed, number),
             request: point.request(&listening[0].target),
             messages: point.messages(),
