@@ -22,6 +22,9 @@ use crate::terminal;
 /// The most runs that one command reads.
 const MAX_RUNS: usize = 2000;
 
+/// More runs than this that share no point with the others get one warning together.
+const MOST_WARNINGS: usize = 3;
+
 /// Reads a run that has trials to show, and warns if it lacks some.
 pub fn read(directory: &Path) -> Result<Run, Exit> {
     let run = hotcold_store::read_run(directory).map_err(Exit::bad_input)?;
@@ -113,6 +116,7 @@ impl Several {
     /// Warns of each run that shares no point with the others. If `needs_one_experiment`, such a
     /// run is an error unless it is of the same experiment, as it is after a `--set`.
     pub fn check_overlap(&mut self, needs_one_experiment: bool) -> Result<(), Exit> {
+        let mut causes = Vec::new();
         for pair in strangers(&self.stored) {
             let first = |it: &Stored| (it.directory.clone(), it.run.summary[0].at.clone());
             let [ours, theirs] = pair.map(|it| &it.run.manifest.experiment.name);
@@ -127,6 +131,16 @@ impl Several {
                 let remedy = "name runs of one experiment; `hotcold runs` shows which those are";
                 return Err(Exit::bad_input(Problem::new(cause, remedy)));
             }
+            causes.push((cause, &pair[1].directory));
+        }
+        if causes.len() > MOST_WARNINGS {
+            let names =
+                Vec::from_iter(causes.iter().map(|(_, directory)| String::clone(directory)));
+            let names = text::listed_at_most(&names, MOST_WARNINGS);
+            causes.truncate(1);
+            causes[0].0 = format!("{names} have no point in common with the other runs");
+        }
+        for (cause, _) in causes {
             self.warnings.push(Problem::new(cause, "Their points are kept apart."));
             terminal::warn(&self.warnings[self.warnings.len() - 1]);
         }

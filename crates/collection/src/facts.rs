@@ -81,3 +81,18 @@ pub(crate) fn about_mixture(group: &Group) -> Option<Problem> {
     );
     (!differing.is_empty()).then(|| Problem::new(cause, "Different labels would keep them apart."))
 }
+
+/// Warns if runs stand side by side whose clients had different engines, unless a run swept those.
+pub(crate) fn about_engines(groups: &[Group], swept: &[Param]) -> Option<Problem> {
+    let engine = |group: &Group| {
+        let cells = group.manifest().experiment.points.iter().map(|at| at.get(Param::ClientEngine));
+        cells.map(ToString::to_string).find(|engine| !engine.is_empty())
+    };
+    let mut known = groups.iter().filter_map(|group| Some((&group.label, engine(group)?)));
+    let (first, ours) = known.next().filter(|_| !swept.contains(&Param::ClientEngine))?;
+    let (other, theirs) = known.find(|(_, theirs)| *theirs != ours)?;
+    Some(Problem::new(
+        format!("`{first}` used the client engine {ours}, but `{other}` used {theirs}"),
+        "The engine can change a fast server's results. Give every run the same `client_engine`.",
+    ))
+}

@@ -23,7 +23,7 @@ use hotcold_experiment::coordinates::Coordinates;
 use hotcold_experiment::figure::Filter;
 use hotcold_experiment::parameter::Param;
 use hotcold_model::cell::Cell;
-use hotcold_model::group::in_order;
+use hotcold_model::group::{distinct, in_order};
 use hotcold_model::{Problem, text};
 
 /// A run, and the directory that it was read from.
@@ -99,6 +99,7 @@ impl Collection {
         }
         let groups = Vec::from_iter(groups.into_iter().map(|(group, _)| group));
         let swept = sweeps::swept(&groups, &summary);
+        warnings.extend(facts::about_engines(&groups, &swept));
         Ok(Self { groups, summary, swept, warnings, by_origin })
     }
 
@@ -173,10 +174,13 @@ impl Collection {
         let (column, _) = filter.iter().find(|(column, cells)| {
             self.matching(&Filter::from([(**column, cells.to_vec())])).is_empty()
         })?;
-        let values = BTreeSet::from_iter(self.summary.iter().map(|it| it.get(*column).to_string()));
+        let values = distinct(self.summary.iter().map(|it| it.get(*column).to_string()));
         let whose = if self.is_several() { "these runs'" } else { "this run's" };
-        let values = text::listed_at_most(&Vec::from_iter(values), 40);
-        Some(format!("{whose} values of {} are {values}", column.name()))
+        let (name, listed) = (column.name(), text::listed_at_most(&values, 40));
+        Some(match values.len() {
+            1 => format!("{whose} only value of {name} is {listed}"),
+            _ => format!("{whose} values of {name} are {listed}"),
+        })
     }
 
     /// Whether a point matches a `where` filter. See [`filter::passes`].

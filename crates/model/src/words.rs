@@ -24,6 +24,12 @@ macro_rules! words {
                     _ => Err($crate::Problem::unknown($kind, typed, [$($word),+])),
                 }
             }
+
+            /// Like `parse`, but `auto` is a word too, which gives `None`.
+            pub fn parse_or_auto(typed: &str) -> Result<Option<Self>, $crate::Problem> {
+                $crate::value::unless("auto", typed, Self::parse)
+                    .map_err(|_| $crate::Problem::unknown($kind, typed, ["auto", $($word),+]))
+            }
         }
 
         impl From<$name> for $crate::cell::Cell {

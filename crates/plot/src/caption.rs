@@ -7,14 +7,13 @@ use hotcold_experiment::column::Column;
 use hotcold_experiment::coordinates::Coordinates;
 use hotcold_experiment::figure::{Figure, Scale};
 use hotcold_experiment::parameter::{Param, Requirement};
-use hotcold_measurement::metric::Metric;
 use hotcold_model::catalogue::CONTROL;
 use hotcold_model::cell::Cell;
 use hotcold_model::group::{distinct, in_order};
 use hotcold_model::text;
 use hotcold_model::wire::host::Host;
 
-use crate::labels::{CONTROL_IS, EMULATED};
+use crate::labels::{CONTROL_IS, EMULATED, is_corrected};
 use crate::roles::Roles;
 use crate::view::{
     BACKEND, CONNECTIONS, HOT, HOT_COUNT, Points, View, qualified, settings, values,
@@ -151,8 +150,13 @@ pub fn workload(runs: &Collection, shown: &[Column], points: &Points<'_>) -> Str
             Some(Requirement::SizedReplies) => format!("{phrase} (where the server can be told)"),
             Some(Requirement::BuiltInServer) => format!("{phrase} (built-in backends only)"),
             Some(Requirement::OwnClient) => format!("{phrase} (hotcold's client only)"),
+            // Within one run, the axes show where these apply.
             Some(Requirement::OpenLoop | Requirement::SeveralThreads | Requirement::Search)
-            | None => phrase,
+                if !runs.is_several() =>
+            {
+                phrase
+            }
+            None => phrase,
             Some(_) => format!("{phrase} (where it applies)"),
         }
     };
@@ -284,16 +288,16 @@ fn method(
         "; no intervals".into()
     };
     let said = |applies: bool, sentence: &str| applies.then(|| sentence.to_owned());
-    let is_corrected =
+    let has_corrections =
         chart.rows.iter().any(|row| row.is_ratio && row.marks().any(|it| it.trials.len() > 2))
-            && points.iter().any(|point| point.estimate(Metric::YardstickCodeRatio).is_some());
+            && points.iter().any(|point| is_corrected(point));
     let has_control = values(points, BACKEND).contains(&&CONTROL.into());
     let is_log = chart.x.scale == Scale::Log && !roles.x.is_empty();
     [
         Some(repetitions(manifests, points) + &spread),
         about_old_method(manifests),
         said(chart.marks().any(|mark| !mark.trials.is_empty()), "Faint dots are single trials"),
-        said(is_corrected, "Ratios are corrected for the machine's drift, but the dots are not"),
+        said(has_corrections, "Ratios are corrected for the machine's drift, but the dots are not"),
         said(is_log, "The x axis is logarithmic"),
         said(chart.x.dodge, "Overlapping marks stand side\u{a0}by\u{a0}side"),
         said(has_control, CONTROL_IS),

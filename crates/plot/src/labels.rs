@@ -53,5 +53,10 @@ pub fn verdict_with_count(point: &PointSummary, metric: Metric) -> String {
 /// The notice on every figure and finding that comes from an emulated guest.
 pub const EMULATED: &str = "These figures are emulated, and no guide to real speed.";
 
+/// Whether a point's ratios are corrected for the machine's drift.
+pub fn is_corrected(point: &PointSummary) -> bool {
+    point.estimate(Metric::YardstickCodeRatio).is_some_and(|ratio| ratio.n > 2)
+}
+
 /// What the backend `control` is.
 pub const CONTROL_IS: &str = "The control is a second copy of the baseline";

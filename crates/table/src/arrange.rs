@@ -144,6 +144,7 @@ impl Table {
             let own = match (key.param(), &*exact(point.get(key))) {
                 (Some(Param::Tls), "true") => "yes".into(),
                 (Some(Param::Tls), "false") => "no".into(),
+                (Some(Param::Rate), "") => "closed loop".into(),
                 (_, text) => text.into(),
             };
             let name = labels::qualified(runs, own, key, point);
@@ -257,11 +258,13 @@ fn notes(
         true => format!("95% intervals over {}", labels::samples(points)),
         false => "no intervals".into(),
     };
+    let has_ratios = metrics.iter().any(|metric| metric.is_relative());
     let sentences = [
         Some(labels::workload(runs, keys, points)).filter(|it| !it.is_empty()),
         Some(format!("{}; {spread}", labels::repetitions(&manifests, points))),
-        (metrics.iter().any(|metric| metric.is_relative()))
-            .then(|| format!("Ratios are to {}", runs.baseline_phrase(points))),
+        has_ratios.then(|| format!("Ratios are to {}", runs.baseline_phrase(points))),
+        (has_ratios && points.iter().any(|it| labels::is_corrected(it)))
+            .then(|| "They are corrected for the machine's drift, but other values are not".into()),
         points.iter().any(|it| it.is_control()).then(|| labels::CONTROL_IS.into()),
         labels::about_old_method(&manifests),
     ];

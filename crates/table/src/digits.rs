@@ -5,6 +5,8 @@ use hotcold_model::text;
 
 /// The significant digits of a value that has no interval.
 const WITHOUT_INTERVAL: i32 = 3;
+/// The most significant digits of a fraction that was the same in every trial.
+const WITHOUT_SPREAD: i32 = 4;
 /// The most significant digits, however narrow the interval.
 const MOST: i32 = 7;
 /// The end of an interval that is this far out says nothing.
@@ -36,7 +38,8 @@ impl Rounded {
             None if interval.is_some() => {
                 let is_exact =
                     |place: &i32| (to(value, *place) - value).abs() <= value.abs() * 1e-9;
-                (-MOST..=0).rev().find(is_exact).unwrap_or(-MOST)
+                let finest = (magnitude(value) + 1 - WITHOUT_SPREAD).min(0);
+                (finest..=0).rev().find(is_exact).unwrap_or(finest)
             }
             _ if value == 0.0 => 0,
             _ => magnitude(value) + 1 - WITHOUT_INTERVAL,
@@ -114,6 +117,7 @@ mod tests {
         assert_eq!(around(0.51234, 0.00096), "0.5123 ± 0.0010");
         assert_eq!(around(12.0, 700.0), "10 ± 700");
         assert_eq!(around(2048.0, 0.0), "2,048 ± 0");
+        assert_eq!(around(1.552384, 0.0), "1.552 ± 0.000");
         assert_eq!(around(0.0, 0.0), "0 ± 0");
         assert_eq!(shown(43.21, Some((41.04, 45.49))), "43.2 [41.0, 45.5]");
         assert_eq!(shown(43.21, Some((0.001, 1e30))), "40 [0, ∞]");

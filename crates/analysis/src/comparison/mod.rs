@@ -102,6 +102,9 @@ impl Comparison {
         let reference = &sides[0].runs[0].manifest.experiment;
         let manifests = || sides.iter().flat_map(|side| &side.runs).map(|run| &run.manifest);
         let servers = || manifests().filter_map(|manifest| manifest.hosts.first());
+        // An automatic parameter tells points apart as soon as any side sweeps it.
+        let swept = manifests().flat_map(|manifest| manifest.experiment.swept.iter().copied());
+        let keys = reference.keys().into_iter().chain(swept.filter(|key| key.is_automatic()));
         let kernels = servers().map(|host| format!("{} {}", host.system, host.kernel));
         let kernels =
             group::in_order(kernels, String::clone).into_iter().map(|mut it| it.remove(0));
@@ -129,7 +132,7 @@ impl Comparison {
             obstacles: guards::of_sides(sides, metric, threshold, drifts.is_ok()),
             drifts,
             baseline: reference.baseline_phrase.clone(),
-            keys: reference.keys(),
+            keys: group::distinct(keys),
             changes: Vec::new(),
             unmatched: Vec::new(),
             suspect_baselines: Vec::new(),

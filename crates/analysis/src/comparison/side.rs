@@ -23,7 +23,7 @@ pub struct Side<'a> {
 }
 
 /// Matches the points of different runs. The number of clients, their engine and their way of waiting
-/// are chosen to suit the machines, so they are ignored unless a run sweeps them.
+/// only say how the load is made, so they are ignored unless a run sweeps them.
 #[derive(Clone, Debug)]
 pub struct Matching {
     ignored: Vec<Param>,

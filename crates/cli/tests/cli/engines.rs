@@ -3,7 +3,7 @@
 use std::cell::Cell;
 use std::io::{self, Write};
 
-use crate::support::{BRIEF, Desk};
+use crate::support::{BRIEF, Desk, flat};
 
 thread_local! {
     /// The engine that this test's `hotcold load` uses.
@@ -81,6 +81,26 @@ fn both_engines_count_what_the_server_sends_whatever_its_size() {
     }
     let pipes = ["run", "e.toml", "--dry-run", "--set", "transport=pipe"];
     desk.hotcold(&pipes).fails(2, &["uring engine needs sockets"]);
+}
+
+#[test]
+fn runs_that_are_shown_together_name_their_engines() {
+    if !has_uring() {
+        return;
+    }
+    let desk = Desk::with(&format!("{BRIEF}backend = 'native'\nconnections = 10\nhot = 2"));
+    for (out, engines) in [("a", "auto"), ("b", "uring"), ("both", "poller,uring")] {
+        let set = format!("client_engine={engines}");
+        desk.hotcold(&["run", "e.toml", "--out", out, "--set", &set]).succeeds();
+    }
+    let warnings = flat(&desk.hotcold(&["table", "a", "b"]).succeeds().stderr);
+    assert!(warnings.contains("client engine poller, but `b` used uring"), "{warnings}");
+    assert_eq!(desk.hotcold(&["table", "a", "both"]).succeeds().stderr, "");
+    let ended = desk.hotcold(&["compare", "a", "both"]).succeeds();
+    let said = flat(&(ended.stdout + &ended.stderr));
+    assert!(said.contains("uring engine") && said.contains("could not be matched"), "{said}");
+    let unknown = ["run", "e.toml", "--set", "client_engine=none"];
+    desk.hotcold(&unknown).fails(2, &["auto, poller, uring"]);
 }
 
 #[cfg(target_os = "linux")]

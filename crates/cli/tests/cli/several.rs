@@ -213,6 +213,16 @@ fn runs_of_unrelated_experiments_are_refused_and_so_is_output_inside_a_run() {
 }
 
 #[test]
+fn the_notes_of_a_table_of_unlike_runs_hold_for_every_row() {
+    let reference = concat!(env!("CARGO_MANIFEST_DIR"), "/../../results/reference");
+    let [capacity, quick] = ["capacity", "quick"].map(|name| format!("{reference}/{name}"));
+    let table = flat(&Desk::new().hotcold(&["table", &capacity, &quick]).succeeds().stdout);
+    for words in ["closed loop", "10 ms (where it applies)", "corrected for the machine's drift"] {
+        assert!(table.contains(words), "{table}");
+    }
+}
+
+#[test]
 fn labels_stay_text_in_every_output() {
     let desk = with_stored("plain");
     variant(&desk, "a", 1, labelled("=1+1|<script>*x*"));

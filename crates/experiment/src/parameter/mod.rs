@@ -208,7 +208,7 @@ parameters! {
             |typed| unless("auto", typed, |typed| value::count(typed, 1..=MAX_WORKERS)),
             rig("Client workers").phrase_by(|cell| counted(cell, "client worker")).formerly("1");
         /// How hotcold's client waits for replies: `"sleep"`, `"spin"`, or `"auto"` to spin where it has a core to itself.
-        ClientWait, client_wait: Option<Wait> = "auto", |typed| unless("auto", typed, Wait::parse),
+        ClientWait, client_wait: Option<Wait> = "auto", Wait::parse_or_auto,
             load("Client's wait").phrase_by(|cell| waiting(cell, "client")).formerly("sleep"), where OwnClient;
         /// Threads of one server process, or the workers of a real server. `"1..cores"` sweeps up to the cores of the server's machine.
         ServerThreads, server_threads: Option<u32> = "1", |typed| threads(typed).map(Some),
@@ -258,7 +258,7 @@ parameters! {
         LatencyPercentile, latency_percentile: Option<f64> = "99", |typed| percentile(typed).map(Some),
             load("Latency percentile").phrase("p{}").formerly(""), where Search;
         /// How hotcold's client reads and writes: `"poller"` with a system call for each, or `"uring"` in batches. In an experiment, `"auto"` is the poller.
-        ClientEngine, client_engine: Option<Engine> = "auto", |typed| unless("auto", typed, Engine::parse),
+        ClientEngine, client_engine: Option<Engine> = "auto", Engine::parse_or_auto,
             load("Client engine").phrase("{} engine").formerly("poller"), where OwnClient;
     }
     pool {
