@@ -55,7 +55,7 @@ fn scan(planned: &Planned, bare: Duration) -> Duration {
     bare.mul_f64(if scans { pool * share } else { 0.0 })
 }
 
-/// How long a hot slot takes for one exchange in a closed loop.
+/// How long a hot slot takes for one exchange.
 fn exchange(planned: &Planned, bare: Duration) -> Duration {
     let point = &planned.point;
     let copies =
@@ -65,7 +65,13 @@ fn exchange(planned: &Planned, bare: Duration) -> Duration {
     let request = plain_request(planned, bare) * copies
         + point.work.unwrap_or_default()
         + reconnecting.unwrap_or_default();
-    request * point.hot_count() + scan(planned, bare)
+    let hot = f64::from(point.hot_count());
+    // At a rate that the server can meet, the queue is short however many connections are hot.
+    let in_flight = match point.rate {
+        Some(Rate::PerSecond(rate)) => hot.min(1.0 / (1.0 - rate * request.as_secs_f64()).max(0.0)),
+        _ => hot,
+    };
+    request.mul_f64(in_flight) + scan(planned, bare)
 }
 
 /// The time to start a rig, to open its pool, to verify that twice, and to close it.
