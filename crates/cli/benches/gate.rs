@@ -21,6 +21,8 @@ use serde_json::Value;
 const HOTCOLD: &str = env!("CARGO_BIN_EXE_hotcold");
 const PAIRS: usize = 20;
 const WORK_US: f64 = 5.0;
+/// The loss that the slower server is sized for. The machine's speed drifts, so its true loss is then
+/// measured, with both servers taking turns in one run.
 const SLOWDOWN: f64 = 0.15;
 
 /// Measures one server for each name and amount of work, in a run of less than 20 s for one server.
@@ -133,9 +135,9 @@ fn main() -> ExitCode {
     );
     println!("|---|---|---|---|---|---|---|---|");
     let row = |title, kinds, threshold, truth| pairs(&directory, title, kinds, threshold, truth);
-    let slower = row("15 % slower", ["same", "slower"], "5%", -SLOWDOWN);
+    let slower = row("Slower", ["same", "slower"], "5%", paired);
     let same = row("Unchanged", ["same", "same"], "10%", 0.0);
-    let masked = row("15 % slower, load on the old side", ["loaded", "slower"], "5%", -SLOWDOWN);
+    let masked = row("Slower, load on the old side", ["loaded", "slower"], "5%", paired);
     let feigned = row("Unchanged, load on the new side", ["same", "loaded"], "10%", 0.0);
     let is_right = slower[0] == 0 && same[1] <= 1 && masked[0] == 0 && feigned[1] == 0;
     let is_decisive = slower[1] >= 15 && same[0] >= 15;
