@@ -116,8 +116,8 @@ impl Several {
     /// Warns of each run that shares no point with the others. If `needs_one_experiment`, such a
     /// run is an error unless it is of the same experiment, as it is after a `--set`.
     pub fn check_overlap(&mut self, needs_one_experiment: bool) -> Result<(), Exit> {
-        let mut causes = Vec::new();
-        for pair in strangers(&self.stored) {
+        let (pairs, mut causes) = (strangers(&self.stored), Vec::new());
+        for pair in &pairs {
             let first = |it: &Stored| (it.directory.clone(), it.run.summary[0].at.clone());
             let [ours, theirs] = pair.map(|it| &it.run.manifest.experiment.name);
             let cause = match ours == theirs {
@@ -131,16 +131,14 @@ impl Several {
                 let remedy = "name runs of one experiment; `hotcold runs` shows which those are";
                 return Err(Exit::bad_input(Problem::new(cause, remedy)));
             }
-            causes.push((cause, &pair[1].directory));
+            causes.push(cause);
         }
         if causes.len() > MOST_WARNINGS {
-            let names =
-                Vec::from_iter(causes.iter().map(|(_, directory)| String::clone(directory)));
+            let names = Vec::from_iter(pairs.iter().map(|[_, other]| other.directory.clone()));
             let names = text::listed_at_most(&names, MOST_WARNINGS);
-            causes.truncate(1);
-            causes[0].0 = format!("{names} have no point in common with the other runs");
+            causes = vec![format!("{names} have no point in common with the other runs")];
         }
-        for (cause, _) in causes {
+        for cause in causes {
             self.warnings.push(Problem::new(cause, "Their points are kept apart."));
             terminal::warn(&self.warnings[self.warnings.len() - 1]);
         }

@@ -42,9 +42,7 @@ pub fn facts(manifest: &Manifest, machines: usize) -> BTreeMap<String, String> {
         manifest.experiment.points.iter().filter_map(|at| at.get(Param::ClientWorkers).number());
     facts.extend(clients.reduce(f64::max).map(|most| ("client workers".into(), most.to_string())));
     for key in [Param::ClientWait, Param::ClientEngine] {
-        let values = manifest.experiment.points.iter().map(|at| at.get(key).to_string());
-        let values: BTreeSet<String> = values.filter(|value| !value.is_empty()).collect();
-        facts.insert(key.column().into(), Vec::from_iter(values).join(" and "));
+        facts.insert(key.column().into(), values(manifest, key));
     }
     facts.insert("method".into(), manifest.method.to_string());
     facts.insert("machines".into(), manifest.hosts.len().to_string());
@@ -52,6 +50,13 @@ pub fn facts(manifest: &Manifest, machines: usize) -> BTreeMap<String, String> {
     facts.insert("duration".into(), duration_text(settings.duration));
     facts.insert("slice".into(), settings.slice.map_or_else(|| "auto".into(), duration_text));
     facts
+}
+
+/// The values that a run gave a parameter, in words. Empty if it applied to no point.
+fn values(manifest: &Manifest, key: Param) -> String {
+    let values = manifest.experiment.points.iter().map(|at| at.get(key).to_string());
+    let values: BTreeSet<String> = values.filter(|value| !value.is_empty()).collect();
+    Vec::from_iter(values).join(" and ")
 }
 
 /// Sorts the facts that matter most to the front, and the many mitigations to the back.
@@ -84,11 +89,8 @@ pub(crate) fn about_mixture(group: &Group) -> Option<Problem> {
 
 /// Warns if runs stand side by side whose clients had different engines, unless a run swept those.
 pub(crate) fn about_engines(groups: &[Group], swept: &[Param]) -> Option<Problem> {
-    let engine = |group: &Group| {
-        let cells = group.manifest().experiment.points.iter().map(|at| at.get(Param::ClientEngine));
-        cells.map(ToString::to_string).find(|engine| !engine.is_empty())
-    };
-    let mut known = groups.iter().filter_map(|group| Some((&group.label, engine(group)?)));
+    let engines = groups.iter().map(|it| (&it.label, values(it.manifest(), Param::ClientEngine)));
+    let mut known = engines.filter(|(_, engine)| !engine.is_empty());
     let (first, ours) = known.next().filter(|_| !swept.contains(&Param::ClientEngine))?;
     let (other, theirs) = known.find(|(_, theirs)| *theirs != ours)?;
     Some(Problem::new(

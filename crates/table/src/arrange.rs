@@ -144,7 +144,7 @@ impl Table {
             let own = match (key.param(), &*exact(point.get(key))) {
                 (Some(Param::Tls), "true") => "yes".into(),
                 (Some(Param::Tls), "false") => "no".into(),
-                (Some(Param::Rate), "") => "closed loop".into(),
+                (Some(Param::Rate), "") => key.phrase(point.get(key)),
                 (_, text) => text.into(),
             };
             let name = labels::qualified(runs, own, key, point);
