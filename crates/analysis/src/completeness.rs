@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use hotcold_experiment::coordinates::Coordinates;
-use hotcold_measurement::metric::{Direction, Metric};
+use hotcold_measurement::metric::{Direction, Metric, Pooling, Topic};
 
 use crate::drift::YARDSTICKS;
 use crate::manifest::{Manifest, State};
@@ -23,6 +23,13 @@ pub enum Gap {
         found: usize,
         /// The trials that it should have.
         promised: usize,
+    },
+    /// The histogram of one trial.
+    Histogram {
+        /// The point.
+        at: Coordinates,
+        /// The trial's repetition.
+        repetition: u32,
     },
     /// One value of one trial.
     Cell {
@@ -58,7 +65,16 @@ pub fn gaps(
         let found = counts.get(at).copied().unwrap_or(0);
         (found < promised).then(|| Gap::Rows { at: at.clone(), found, promised })
     });
-    rows.chain(summary.iter().flat_map(|point| blank_cells(point, metrics, required))).collect()
+    let needs_histograms = metrics.iter().any(|it| matches!(it.pooling(), Pooling::Quantile(_)));
+    let lacking = summary
+        .iter()
+        .flat_map(|it| &it.trials)
+        .filter(|it| needs_histograms && it.lacks_histogram());
+    let histograms =
+        lacking.map(|it| Gap::Histogram { at: it.at.clone(), repetition: it.repetition });
+    rows.chain(histograms)
+        .chain(summary.iter().flat_map(|point| blank_cells(point, metrics, required)))
+        .collect()
 }
 
 /// The metrics by which a run can be judged.
@@ -76,9 +92,10 @@ fn may_lack(point: &PointSummary, metric: Metric) -> bool {
             | Metric::ServerSwitchesPerRequest
             | Metric::MemoryBytesPerConnection
             | Metric::KernelBytesPerConnection
-    ) || (point.is_search()
-        && point.not_ok(metric) > 0
-        && (metric == Metric::MaxRatePerS || metric.is_relative()))
+    ) || metric.topic() == Topic::Idle
+        || (point.is_search()
+            && point.not_ok(metric) > 0
+            && (metric == Metric::MaxRatePerS || metric.is_relative()))
 }
 
 fn blank_cells(point: &PointSummary, metrics: &[Metric], required: &[Metric]) -> Vec<Gap> {

@@ -46,6 +46,20 @@ impl Contrast {
         Some(Self { log_ratio, sides, sampled, fixed: 0.0, slack: (0.0, 0.0), is_paired: false })
     }
 
+    /// The second sample's mean divided by the first's, where values may be zero or negative. A mean
+    /// below `floor` counts as that. The error of each log is taken to first order.
+    pub fn of_means(first: &[f64], second: &[f64], floor: f64) -> Option<Self> {
+        let [first, second] = [first, second].map(|values| {
+            let (mean, level) = (average(values), average(values).max(floor));
+            Vec::from_iter(
+                values
+                    .iter()
+                    .map(|value| level * ((value - mean) / level).clamp(-100.0, 100.0).exp()),
+            )
+        });
+        Self::between(&first, &second)
+    }
+
     /// A paired t-test on the ratios within the pairs. Welch's test reduces to that test when the
     /// other sample is constant.
     pub fn paired(ratios: &[f64]) -> Option<Self> {

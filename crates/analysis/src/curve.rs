@@ -4,6 +4,7 @@ use hotcold_experiment::parameter::Param;
 use hotcold_measurement::metric::Metric;
 use hotcold_model::group;
 
+use crate::record::ExperimentRecord;
 use crate::summary::{PointSummary, Run};
 
 /// What varies along one curve.
@@ -18,7 +19,7 @@ pub enum Along {
 /// Groups the usable points that differ only in what `along` names, in the order of the run.
 /// Controls are left out.
 pub(crate) fn curves(run: &Run, along: Along) -> Vec<Vec<&PointSummary>> {
-    let keys = keys_beside(run, along);
+    let keys = keys_beside(&run.manifest.experiment, along);
     let points = run
         .summary
         .iter()
@@ -27,10 +28,10 @@ pub(crate) fn curves(run: &Run, along: Along) -> Vec<Vec<&PointSummary>> {
 }
 
 /// The parameters that tell the curves of a run apart.
-pub fn keys_beside(run: &Run, along: Along) -> Vec<Param> {
+pub fn keys_beside(experiment: &ExperimentRecord, along: Along) -> Vec<Param> {
     let varies = |key: Param| match along {
         Along::Hot => key == Param::Hot,
         Along::Pool => key.describes_pool(),
     };
-    run.manifest.experiment.keys().into_iter().filter(|key| !varies(*key)).collect()
+    experiment.keys().into_iter().filter(|key| !varies(*key)).collect()
 }

@@ -11,6 +11,7 @@ use hotcold_measurement::metric::Metric;
 use hotcold_model::group;
 
 use crate::curve::{Along, keys_beside};
+use crate::record::ExperimentRecord;
 use crate::statistics::{Estimate, Line};
 use crate::summary::{PointSummary, Run};
 use crate::trial::Trial;
@@ -79,40 +80,83 @@ fn bytes(curve: &[&PointSummary]) -> BTreeMap<u32, f64> {
         .collect()
 }
 
-fn mean(values: impl IntoIterator<Item = f64>) -> Option<Estimate> {
-    Estimate::mean(&Vec::from_iter(values))
+/// A point without what says how large its pool is.
+pub(crate) fn without_pool(at: &Coordinates) -> Coordinates {
+    at.without(&Vec::from_iter(Param::all().filter(|key| key.describes_pool())))
 }
 
-/// The costs of a run, in its order. A trial that lost connections or heartbeats is left out.
-pub fn idle_costs(run: &Run) -> Vec<IdleCost> {
-    let points = run.summary.iter().filter(|point| {
-        point.is_idle() && !point.is_control() && point.trials.iter().any(is_sound)
-    });
-    let keys = keys_beside(run, Along::Pool);
-    let curves = group::in_order(points, |point| point.at.select(&keys));
-    let of_pool = Vec::from_iter(Param::all().filter(|key| key.describes_pool()));
+fn pools(curve: &[&PointSummary]) -> Vec<u64> {
+    let sizes = curve.iter().filter_map(|it| it.at.get(Param::Connections).number());
+    let mut sizes = Vec::from_iter(sizes.map(|size| size as u64));
+    sizes.sort_unstable();
+    sizes
+}
+
+/// The indices of the idle points that have a sound trial, in groups that differ only in the pool.
+fn curves(keys: &[Param], summary: &[PointSummary]) -> Vec<Vec<usize>> {
+    let has_cost =
+        |index: &usize| summary[*index].is_idle() && summary[*index].trials.iter().any(is_sound);
+    group::in_order((0..summary.len()).filter(has_cost), |index| summary[*index].at.select(keys))
+}
+
+/// Each cost of each idle point, by repetition. All pools of a curve get the same costs. A trial
+/// that lost connections or heartbeats is left out.
+pub(crate) fn by_repetition(
+    experiment: &ExperimentRecord,
+    summary: &[PointSummary],
+) -> Vec<(usize, Metric, BTreeMap<u32, f64>)> {
+    let keys = keys_beside(experiment, Along::Pool);
+    let indices = curves(&keys, summary);
+    let curves = Vec::from_iter(
+        indices.iter().map(|it| Vec::from_iter(it.iter().map(|index| &summary[*index]))),
+    );
     let but_tls = Vec::from_iter(keys.iter().copied().filter(|key| *key != Param::Tls));
-    let pools = |curve: &[&PointSummary]| {
-        let sizes = curve.iter().filter_map(|it| it.at.get(Param::Connections).number());
-        let mut sizes = Vec::from_iter(sizes.map(|size| size as u64));
-        sizes.sort_unstable();
-        sizes
-    };
     let has_tls = |curve: &[&PointSummary]| *curve[0].at.get(Param::Tls) == true.into();
-    let cost = |curve: &Vec<&PointSummary>| {
+    let mut costs = Vec::new();
+    for (curve, indices) in curves.iter().zip(&indices) {
         let (own, cpu) = (bytes(curve), lines(curve, Metric::ServerCpu));
         let plain = curves.iter().filter(|it| has_tls(curve) && !has_tls(it)).find(|it| {
             it[0].at.select(&but_tls) == curve[0].at.select(&but_tls) && pools(it) == pools(curve)
         });
         let plain = plain.map(|it| bytes(it)).unwrap_or_default();
-        IdleCost {
-            at: curve[0].at.without(&of_pool),
-            pools: pools(curve),
-            bytes: mean(own.values().copied()),
-            cpu_per_thousand: mean(cpu.values().map(|line| line.0 * 1000.0)),
-            background_cpu: mean(cpu.values().map(|line| line.1)),
-            tls_bytes: mean(own.iter().filter_map(|(at, bytes)| Some(bytes - plain.get(at)?))),
-        }
+        let all = [
+            (
+                Metric::TlsBytesPerConnection,
+                BTreeMap::from_iter(
+                    own.iter().filter_map(|(at, bytes)| Some((*at, bytes - plain.get(at)?))),
+                ),
+            ),
+            (Metric::BytesPerConnection, own),
+            (
+                Metric::CpuPerThousandConnections,
+                cpu.iter().map(|(at, line)| (*at, line.0 * 1000.0)).collect(),
+            ),
+            (Metric::BackgroundCpu, cpu.iter().map(|(at, line)| (*at, line.1)).collect()),
+        ];
+        costs.extend(
+            indices
+                .iter()
+                .flat_map(|index| all.clone().map(|(metric, values)| (*index, metric, values))),
+        );
+    }
+    costs
+}
+
+/// The costs of a run, in its order.
+pub fn idle_costs(run: &Run) -> Vec<IdleCost> {
+    let cost = |indices: Vec<usize>| {
+        let curve = Vec::from_iter(indices.iter().map(|index| &run.summary[*index]));
+        (!curve[0].is_control()).then(|| IdleCost {
+            at: without_pool(&curve[0].at),
+            pools: pools(&curve),
+            bytes: curve[0].estimate(Metric::BytesPerConnection),
+            cpu_per_thousand: curve[0].estimate(Metric::CpuPerThousandConnections),
+            background_cpu: curve[0].estimate(Metric::BackgroundCpu),
+            tls_bytes: curve[0].estimate(Metric::TlsBytesPerConnection),
+        })
     };
-    curves.iter().map(cost).collect()
+    curves(&keys_beside(&run.manifest.experiment, Along::Pool), &run.summary)
+        .into_iter()
+        .filter_map(cost)
+        .collect()
 }

@@ -15,6 +15,7 @@ pub mod curve;
 pub mod drift;
 pub mod idle;
 pub mod manifest;
+mod percentile;
 pub mod precision;
 pub mod record;
 pub mod search;

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use hotcold_measurement::metric::Metric;
 use hotcold_model::wire::host::{Guest, Host};
 use hotcold_model::wire::protocol::Negotiated;
 use hotcold_model::wire::server::ProgramInfo;
@@ -98,6 +99,9 @@ pub struct Manifest {
     /// What each server that was measured over TLS agreed on, by name.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub tls: BTreeMap<String, Negotiated>,
+    /// The names of the processes that were charged to each external server.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub processes: BTreeMap<String, Vec<String>>,
     /// How many repetitions a finished run measured. With a `precision`, the experiment does not
     /// say.
     #[serde(default)]
@@ -175,6 +179,8 @@ impl TestbedFlags {
 pub struct GateFlags {
     /// `--against`, as it was typed.
     pub against: Option<String>,
+    /// `--metric`.
+    pub metric: Option<Metric>,
     /// `--fail-on-regression`, as a fraction.
     pub fail_on_regression: Option<f64>,
 }

@@ -4,10 +4,13 @@ use std::collections::BTreeMap;
 
 use hotcold_experiment::coordinates::Coordinates;
 use hotcold_experiment::figure::Figure;
+use hotcold_experiment::file::secrets::Secrets;
 use hotcold_experiment::file::source::Source;
-use hotcold_experiment::file::{Command, Experiment, Settings, without_secrets};
+use hotcold_experiment::file::{Command, Experiment, Settings, list};
 use hotcold_experiment::parameter::Param;
 use hotcold_experiment::plan::Plan;
+use hotcold_model::cell::Cell;
+use hotcold_model::secret;
 use hotcold_model::wire::host::Host;
 use serde::{Deserialize, Serialize};
 
@@ -31,7 +34,7 @@ pub struct ExperimentRecord {
     pub generators: BTreeMap<String, Vec<String>>,
     /// The figures that it asks for.
     pub figures: Vec<Figure>,
-    /// The file's text, without the values of its headers.
+    /// The file's text, without its comments and secrets.
     pub source: String,
     /// Each `--set`.
     pub overrides: Vec<String>,
@@ -57,8 +60,7 @@ impl ExperimentRecord {
         let words = |commands: &BTreeMap<String, Command>| {
             commands.iter().map(|(name, command)| (name.clone(), command.words.clone())).collect()
         };
-        let source = without_secrets(source);
-        Self {
+        let mut record = Self {
             name: source.name,
             settings: experiment.settings.clone(),
             baseline: plan.baseline.clone(),
@@ -76,6 +78,55 @@ impl ExperimentRecord {
             overrides: source.overrides,
             points: servers.iter().flat_map(points).collect(),
             baselines: (0..servers.len()).flat_map(baselines).collect(),
+        };
+        record.hide(&experiment.secrets());
+        record
+    }
+
+    /// Takes the secrets out of a record that an earlier release stored with them. Its points then
+    /// match those of a new run.
+    pub fn migrate(&mut self) {
+        let params = Coordinates::params(&self.points).into_iter();
+        let params =
+            Vec::from_iter(params.filter(|it| it.may_be_secret() && *it != Param::Headers));
+        let cells =
+            self.points.iter().flat_map(|at| params.iter().map(|param| (*param, at.get(*param))));
+        let values = Vec::from_iter(
+            cells
+                .filter(|it| *it.1 != Cell::Missing)
+                .map(|(param, cell)| (param, cell.to_string())),
+        );
+        let commands = self.servers.values().chain(self.generators.values()).cloned().collect();
+        let secrets =
+            Secrets::new(commands, values.iter().map(|(param, typed)| (*param, typed.as_str())));
+        let alias = |param: Param, cell: &Cell| {
+            secrets.alias(param, &cell.to_string()).map(|it| it.as_str().into())
+        };
+        self.points.iter_mut().for_each(|at| *at = at.replacing(alias));
+        for (param, typed) in &mut self.baseline {
+            if let Some(alias) = secrets.alias(*param, typed) {
+                *typed = alias.clone();
+            }
+        }
+        if let Some(first) = self.baselines.iter().flatten().find_map(|it| self.points.get(*it))
+            && self.baseline.values().any(|typed| secret::is_hidden(typed))
+        {
+            self.baseline_phrase = first.phrase(&Vec::from_iter(self.baseline.keys().copied()));
+        }
+
+        self.hide(&secrets);
+    }
+
+    fn hide(&mut self, secrets: &Secrets) {
+        Source { text: self.source, overrides: self.overrides, .. } =
+            secrets.source(&self.source());
+        let commands = self.servers.values_mut().chain(self.generators.values_mut());
+        commands.for_each(|words| *words = secret::in_command(words));
+        // A figure may name a point by its secret.
+        if secret::is_hidden(&self.source)
+            && let Ok(figures) = Experiment::figures_in(&self.source)
+        {
+            self.figures = figures;
         }
     }
 
@@ -85,7 +136,7 @@ impl ExperimentRecord {
             name: self.name.clone(),
             path: format!("{}.toml", self.name),
             text: self.source.clone(),
-            overrides: self.overrides.clone(),
+            overrides: self.overrides.iter().map(|it| list::as_stored(it)).collect(),
         }
     }
 

@@ -25,7 +25,13 @@ const FIRST_SHARE: f64 = 0.75;
 const STEP_UP: f64 = 1.2;
 const STEP_DOWN: f64 = 3.0;
 
-/// No rate is tried at which a probe would hold fewer requests than this, except the first.
+/// A probe is lengthened until this many of its requests lie beyond the percentile. A shorter one
+/// would pass by luck, or end before its queue has built up.
+const BEYOND_PERCENTILE: f64 = 3.0;
+const LONGEST_LENGTHENED: Duration = Duration::from_secs(10);
+/// A search gives up at this share of the closed loop's throughput.
+const LOWEST_SHARE: f64 = 0.01;
+/// It also does where a probe would hold fewer requests than this.
 const FEWEST_REQUESTS: f64 = 30.0;
 
 /// The number of probes that a search usually takes, and the most.
@@ -45,6 +51,8 @@ pub struct Probe {
     pub number: u64,
     /// Missing for the closed loop.
     pub rate_per_s: Option<f64>,
+    /// How long to measure.
+    pub length: Duration,
 }
 
 impl Probe {
@@ -66,7 +74,9 @@ struct Tried {
 pub struct Search {
     limit_us: f64,
     quantile: f64,
-    lowest_per_s: f64,
+    duration: Duration,
+    /// The highest throughput that the server has shown.
+    fastest_per_s: f64,
     probes: u64,
     closed: Option<Measurement>,
     passed: Option<Tried>,
@@ -76,13 +86,14 @@ pub struct Search {
 }
 
 impl Search {
-    /// The search of a point, if it has one. Each probe lasts `duration`.
+    /// The search of a point, if it has one. Each probe lasts at least `duration`.
     pub fn of(point: &Point, duration: Duration) -> Option<Self> {
         Some(Self {
             limit_us: point.latency_limit.filter(|_| point.rate == Some(Rate::Max))?.as_secs_f64()
                 * 1e6,
             quantile: point.latency_percentile? / 100.0,
-            lowest_per_s: FEWEST_REQUESTS / duration.as_secs_f64(),
+            duration,
+            fastest_per_s: 0.0,
             probes: 0,
             closed: None,
             passed: None,
@@ -97,15 +108,31 @@ impl Search {
             Some(closed) => Some(self.next_rate(closed)?),
             None => None,
         };
-        (self.probes < MOST_PROBES).then_some(Probe { number: self.probes, rate_per_s })
+        let needed_s =
+            rate_per_s.map_or(0.0, |rate| BEYOND_PERCENTILE / (1.0 - self.quantile) / rate);
+        let length = Duration::from_secs_f64(needed_s.min(LONGEST_LENGTHENED.as_secs_f64()))
+            .max(self.duration);
+        (self.probes < MOST_PROBES).then_some(Probe { number: self.probes, rate_per_s, length })
     }
 
     fn next_rate(&self, closed: &Measurement) -> Option<f64> {
+        let longest_s = self.duration.max(LONGEST_LENGTHENED).as_secs_f64();
+        let usual_lowest =
+            (FEWEST_REQUESTS / self.duration.as_secs_f64()).min(throughput(closed) * LOWEST_SHARE);
+        let lowest_per_s = usual_lowest.max(FEWEST_REQUESTS / longest_s);
+        // If even the quickest request was too slow, no lower rate can help.
+        let may_go_lower = |failed: &Tried| {
+            let quickest_us =
+                failed.measurement.tally.as_ref().and_then(|it| it.latency.quantile_us(0.0));
+            let is_queueing = verdict::missed_rate(&failed.measurement).is_some();
+            failed.rate_per_s > lowest_per_s
+                && (is_queueing || quickest_us.is_none_or(|us| us <= self.limit_us))
+        };
         match (self.passed.as_ref().map(|it| it.rate_per_s), self.failed.last()) {
             (None, None) => Some(throughput(closed) * FIRST_SHARE).filter(|rate| *rate > 0.0),
             (Some(passed), None) => Some(passed * STEP_UP),
-            (None, Some(failed)) if failed.rate_per_s > self.lowest_per_s => {
-                Some((failed.rate_per_s / STEP_DOWN).max(self.lowest_per_s))
+            (None, Some(failed)) if may_go_lower(failed) => {
+                Some((failed.rate_per_s / STEP_DOWN).max(lowest_per_s))
             }
             (Some(passed), Some(failed)) if failed.rate_per_s > passed * RESOLUTION => {
                 Some((passed * failed.rate_per_s).sqrt())
@@ -117,6 +144,12 @@ impl Search {
     /// Takes the result of the probe that [`Self::next_probe`] gave.
     pub fn record(&mut self, measurement: Measurement) {
         self.probes += 1;
+        // An open loop's window does not begin on a reply, so it can hold one too many.
+        let edge_per_s = measurement
+            .offered_per_s
+            .and(measurement.metric(Metric::MeasuredS))
+            .map_or(0.0, f64::recip);
+        self.fastest_per_s = self.fastest_per_s.max(throughput(&measurement) - edge_per_s);
         let Some(rate_per_s) = measurement.offered_per_s else {
             self.closed = Some(measurement);
             return;
@@ -176,6 +209,8 @@ impl Search {
         let Some(Tried { rate_per_s, measurement, .. }) = self.passed.or(self.failed.pop()) else {
             return self.closed;
         };
+        // A probe that happened to get few arrivals shows no more than the server delivered.
+        let rate_per_s = if is_met { rate_per_s.min(self.fastest_per_s) } else { rate_per_s };
         Some(Measurement {
             capacity: Some(Capacity { rate_per_s, is_met, ceiling }),
             ..measurement
@@ -191,12 +226,14 @@ fn throughput(measurement: &Measurement) -> f64 {
 mod tests {
     use hotcold_model::wire::counts::Tally;
     use proptest::prelude::*;
+    use rand::{RngExt, SeedableRng};
+    use rand_xoshiro::Xoshiro256PlusPlus;
 
     use super::*;
 
     /// A second of load on a server that can answer 1,000 requests in it.
     fn probe(rate_per_s: Option<f64>, latency_us: u64, lag_us: u64) -> Measurement {
-        let sent = rate_per_s.unwrap_or(1000.0).ceil() as u64;
+        let sent = rate_per_s.unwrap_or(1000.0).ceil() as u64 + u64::from(rate_per_s.is_some());
         let mut tally = Tally {
             window_ns: 1_000_000_000,
             sent,
@@ -204,7 +241,9 @@ mod tests {
             replies: sent,
             ..Tally::default()
         };
-        (0..sent).for_each(|_| tally.latency.record(latency_us * 1000));
+        // Some request always finds the server free.
+        tally.latency.record(100_000);
+        (1..sent).for_each(|_| tally.latency.record(latency_us * 1000));
         tally.latency_max_ns = latency_us * 1000;
         tally.send_lag.record(lag_us * 1000);
         Measurement { tally: Some(tally), offered_per_s: rate_per_s, ..Measurement::default() }
@@ -251,6 +290,52 @@ mod tests {
         let far =
             |it: Probe| if it.number == 0 { probe(None, 100, 0) } else { with_knee(950.0, it) };
         assert_eq!(search(far).1, Verdict::LatencyBound);
+    }
+
+    /// A queue that takes 14 ms for each request, in simulated time.
+    fn queue(probe: Probe, rng: &mut Xoshiro256PlusPlus) -> Measurement {
+        let (length_s, mut tally) = (probe.length.as_secs_f64(), Tally::default());
+        let (mut due_s, mut free_s) = (0.0, 0.0);
+        loop {
+            due_s = probe
+                .rate_per_s
+                .map_or(free_s, |rate| due_s - (1.0 - rng.random::<f64>()).ln() / rate);
+            if due_s >= length_s {
+                break;
+            }
+            free_s = f64::max(free_s, due_s) + 0.014;
+            tally.latency.record(((free_s - due_s) * 1e9) as u64);
+            (tally.sent, tally.completed) = (tally.sent + 1, tally.completed + 1);
+            tally.replies += u64::from(free_s <= length_s);
+        }
+        tally.window_ns = probe.length.as_nanos() as u64;
+        Measurement {
+            tally: Some(tally),
+            offered_per_s: probe.rate_per_s,
+            ..Measurement::default()
+        }
+    }
+
+    #[test]
+    fn a_slow_server_is_given_no_more_than_it_can_do() {
+        let mut rng = Xoshiro256PlusPlus::seed_from_u64(1);
+        let mut found = |limit_ms| {
+            let point = Point {
+                rate: Some(Rate::Max),
+                latency_limit: Some(Duration::from_millis(limit_ms)),
+                ..Point::default()
+            };
+            let mut search = Search::of(&point, Duration::from_millis(400)).unwrap();
+            while let Some(next) = search.next_probe() {
+                search.record(queue(next, &mut rng));
+            }
+            search.finish().unwrap().metric(Metric::MaxRatePerS)
+        };
+        assert!((0..50).all(|_| (50.0..=1.0 / 0.014).contains(&found(1000).unwrap())));
+        // By Erlang's formula for M/D/1, p99 reaches 70 ms at a load of 0.56, or 40 requests a second.
+        let mean = (0..50).map(|_| found(70).unwrap()).sum::<f64>() / 50.0;
+        assert!((35.0..46.0).contains(&mean), "{mean}");
+        assert_eq!(found(10), None);
     }
 
     #[test]

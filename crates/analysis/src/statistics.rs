@@ -71,14 +71,6 @@ impl Estimate {
         Self::mean(&logs(values)).map(|estimate| estimate.map(f64::exp))
     }
 
-    /// The jackknife interval of a positive statistic, on a log scale. `pooled` is the value over
-    /// all repetitions, and `left_out` holds the value with each repetition left out.
-    pub fn jackknife(pooled: f64, left_out: &[f64]) -> Self {
-        let n = left_out.len();
-        let error = || (n as f64 - 1.0) * standard_error(&logs(left_out));
-        Self { value: pooled, ..Self::around(pooled.ln(), n.max(1), error).map(f64::exp) }
-    }
-
     /// The median, with no interval.
     pub fn median(values: &[f64]) -> Option<Self> {
         let mut sorted = values.to_vec();
@@ -205,13 +197,6 @@ mod tests {
             prop_assert!((low * high - 1.0).abs() < 1e-9);
         }
 
-        #[test]
-        fn the_jackknife_of_a_geometric_mean_is_its_t_interval(values in prop::collection::vec(0.1..10.0f64, 2..12)) {
-            let direct = Estimate::geometric_mean(&values).unwrap();
-            let without = |index| [&values[..index], &values[index + 1..]].concat();
-            let left_out: Vec<f64> = (0..values.len()).map(|index| Estimate::geometric_mean(&without(index)).unwrap().value).collect();
-            let jackknifed = Estimate::jackknife(direct.value, &left_out);
-            prop_assert!((jackknifed.interval.unwrap().1 / direct.interval.unwrap().1 - 1.0).abs() < 1e-6);
-        }
+
     }
 }

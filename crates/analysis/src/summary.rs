@@ -13,7 +13,9 @@ use hotcold_model::wire::host::Host;
 use hotcold_model::wire::latency::Histogram;
 
 use crate::drift::{self, MeanSpeed};
+use crate::idle;
 use crate::manifest::Manifest;
+use crate::percentile::{self, merged};
 use crate::statistics::Estimate;
 use crate::trial::Trial;
 use crate::verdict::{DISTURBED, Verdict};
@@ -89,6 +91,7 @@ impl PointSummary {
                 }
                 Pooling::Geometric => drift::ratio(trials.iter(), metric),
                 Pooling::Maximum => Estimate::maximum(&values),
+                Pooling::Quantile(_) if trials.iter().any(Trial::lacks_histogram) => None,
                 Pooling::Quantile(_) if histograms.is_empty() => Estimate::median(&values),
                 Pooling::Quantile(share) => quantile(share),
             }
@@ -119,6 +122,11 @@ impl PointSummary {
                 Pooling::Mean => Estimate::mean(&values).map(|it| it.map(|value| value.max(0.0))),
                 Pooling::Geometric => Estimate::geometric_mean(&values),
                 Pooling::Maximum => Estimate::maximum(&values),
+                Pooling::Quantile(_)
+                    if parts.iter().flat_map(|it| &it.trials).any(Trial::lacks_histogram) =>
+                {
+                    None
+                }
                 Pooling::Quantile(_) if histograms.len() < values.len() => {
                     Estimate::median(&values)
                 }
@@ -239,17 +247,7 @@ fn histograms(trials: &[Trial]) -> Result<Vec<Histogram>, Problem> {
 /// Estimates quantiles of all the histograms together, with each histogram as one sample.
 fn quantiles(histograms: &[Histogram]) -> impl Fn(f64) -> Option<Estimate> {
     let whole = merged(histograms);
-    let left_out: Vec<Histogram> = histograms.iter().map(|part| whole.without(part)).collect();
-    move |share| {
-        let others: Vec<f64> = left_out.iter().filter_map(|rest| rest.quantile_us(share)).collect();
-        whole.quantile_us(share).map(|pooled| Estimate::jackknife(pooled, &others))
-    }
-}
-
-fn merged(histograms: &[Histogram]) -> Histogram {
-    let mut whole = Histogram::default();
-    histograms.iter().for_each(|part| whole.merge(part));
-    whole
+    move |share| percentile::estimate(histograms, &whole, share)
 }
 
 /// Summarises trials point by point, in the experiment's order. Points with no trial are left out.
@@ -265,7 +263,17 @@ pub fn summarise(manifest: &Manifest, trials: Vec<Trial>) -> Result<Vec<PointSum
             PointSummary::new(by_point.remove(at)?, at.kernel(&manifest.hosts), is_baseline);
         Some(summary.map(|summary| PointSummary { speed, ..summary }))
     };
-    experiment.points.iter().enumerate().filter_map(point).collect()
+    let mut summary =
+        experiment.points.iter().enumerate().filter_map(point).collect::<Result<Vec<_>, _>>()?;
+    for (index, metric, by_repetition) in idle::by_repetition(experiment, &summary) {
+        let point = &mut summary[index];
+        for trial in &mut point.trials {
+            trial.values[metric as usize] = by_repetition.get(&trial.repetition).copied();
+        }
+        point.estimates[metric as usize] =
+            Estimate::mean(&Vec::from_iter(by_repetition.into_values()));
+    }
+    Ok(summary)
 }
 
 #[cfg(test)]

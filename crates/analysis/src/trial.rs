@@ -59,6 +59,11 @@ impl Trial {
         }
     }
 
+    /// Whether hotcold's own client measured it, but its row in latency.csv is gone.
+    pub fn lacks_histogram(&self) -> bool {
+        self.latency.is_none() && self.value(Metric::SettlingS).is_some()
+    }
+
     /// The value of a metric.
     pub fn value(&self, metric: Metric) -> Option<f64> {
         self.values[metric as usize]

@@ -116,7 +116,7 @@ pub struct RunArgs {
     /// [default: results/EXPERIMENT-TIME]
     #[arg(long, value_name = "DIR")]
     pub out: Option<PathBuf>,
-    /// Override a parameter or setting; a comma-separated list sweeps it, as in hot=1%,5%
+    /// Override a parameter or setting; a list sweeps it, as in hot=1%,5% or 'cold=[10,100]'
     #[arg(long, value_name = "KEY=VALUE")]
     pub set: Vec<String>,
     /// A name for this run, stored with it and shown in its figures
@@ -151,6 +151,9 @@ pub struct RunArgs {
     /// experiment
     #[arg(long, value_name = "DIR")]
     pub against: Option<PathBuf>,
+    /// With --against or several guests, the metric to judge by, as for `compare`
+    #[arg(long, value_name = "NAME")]
+    pub metric: Option<String>,
     /// With --against or several guests, exit with 1 if a point got worse by more than this
     /// percentage, and with 125 if the comparison is undecided or the measurement fails
     #[arg(long, value_name = "PERCENT", num_args = 0..=1, default_missing_value = "5%", value_parser = threshold)]
@@ -273,9 +276,21 @@ pub struct LoadArgs {
     /// The type of a WebSocket message: binary or text [default: binary]
     #[arg(long, value_name = "KIND")]
     pub message_kind: Option<String>,
-    /// Send exactly this WebSocket message, and take any message as its reply
+    /// Send exactly this WebSocket message
     #[arg(long, value_name = "TEXT")]
     pub message: Option<String>,
+    /// Text that the reply to --message contains; all other messages are pushes
+    #[arg(long, value_name = "TEXT")]
+    pub reply: Option<String>,
+    /// The HTTP statuses that count as success, as in '200 302' [default: 2xx 304]
+    #[arg(long, value_name = "STATUSES")]
+    pub status: Option<String>,
+    /// Open at most this many connections a second [default: unlimited]
+    #[arg(long, value_name = "R")]
+    pub connect_rate: Option<String>,
+    /// The name to send and check in TLS [default: that in the Host header, or else in the URL]
+    #[arg(long, value_name = "NAME")]
+    pub server_name: Option<String>,
     /// Who gets a WebSocket message back: echo (its sender) or broadcast (all) [default: echo]
     #[arg(long, value_name = "HOW")]
     pub delivery: Option<String>,
@@ -343,8 +358,8 @@ pub struct CompareArgs {
     /// Where to write the CSV, the figures and the report [default: results/compare-TIME]
     #[arg(long, value_name = "DIR")]
     pub out: Option<PathBuf>,
-    /// The metric to judge by [default: requests_per_s; relative_throughput between single runs
-    /// whose yardsticks cannot be compared]
+    /// The metric to judge by [default: requests_per_s; max_rate_per_s for a search; and for an idle
+    /// pool, bytes_per_connection and cpu_per_1000_connections]
     #[arg(long, value_name = "NAME")]
     pub metric: Option<String>,
     /// Exit with 1 if a point got worse by more than this percentage, and with 125 if the

@@ -34,6 +34,16 @@ impl Format {
         }
     }
 
+    /// Whether these are the bytes of a figure that hotcold has drawn, and nobody has saved anew.
+    pub fn is_own(self, file: &[u8]) -> bool {
+        let holds = |mark: &[u8]| file.windows(mark.len()).any(|it| it == mark);
+        match self {
+            Self::Svg => holds(br#"style="font-kerning:none" text-rendering="geometricPrecision""#),
+            Self::Png => holds(b"tEXtSoftware\0hotcold"),
+            Self::Pdf => file.starts_with(b"%PDF-1.5") && holds(b"(svg2pdf)"),
+        }
+    }
+
     pub(crate) fn encode(self, svg: &str) -> Result<Vec<u8>, Problem> {
         match self {
             Self::Svg => Ok(svg.into()),
@@ -69,6 +79,7 @@ fn png(tree: &Tree) -> Result<Vec<u8>, Problem> {
     let mut encoder = png::Encoder::new(&mut file, pixels.width(), pixels.height());
     encoder.set_color(png::ColorType::Rgba);
     encoder.set_compression(png::Compression::Default);
+    encoder.add_text_chunk("Software".into(), "hotcold".into()).cannot("encode a PNG")?;
     // Record the resolution, so that documents import the picture at its printed size.
     let per_metre = (scale * POINTS_PER_INCH / 0.0254).round() as u32;
     let unit = png::Unit::Meter;

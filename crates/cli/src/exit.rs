@@ -4,6 +4,7 @@ use std::process::ExitCode;
 
 use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
 use hotcold_experiment::file;
+use hotcold_experiment::file::secrets::Secrets;
 use hotcold_experiment::file::source::{Mistake, Origin, Source};
 use hotcold_model::Problem;
 
@@ -74,7 +75,7 @@ impl Exit {
         let span = match origin {
             Origin::File(span) => span,
             Origin::Override(assignment) => {
-                let assignment = file::override_without_secret(&assignment);
+                let assignment = file::masked_override(&assignment);
                 return Self::bad_input(problem.within(format!("--set {assignment}")));
             }
             Origin::Default => return Self::bad_input(problem.within(&source.path)),
@@ -88,6 +89,15 @@ impl Exit {
             .element(snippet)
             .element(Level::HELP.message(remedy));
         Self::plain(BAD_INPUT, Renderer::styled().render(&[group]))
+    }
+
+    /// The same, without the secrets that another program's output may have brought in.
+    pub fn without(self, secrets: &Secrets) -> Self {
+        if self.status == FAILED {
+            Self { message: secrets.scrub(&self.message), ..self }
+        } else {
+            self
+        }
     }
 
     /// Sets the line that is printed after the error.

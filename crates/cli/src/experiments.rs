@@ -4,6 +4,8 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
 
+use hotcold_analysis::manifest::Manifest;
+use hotcold_experiment::file::secrets::{is_incomplete, without_comments};
 use hotcold_experiment::file::source::Source;
 use hotcold_experiment::file::{Experiment, MAX_SOURCE_BYTES};
 use hotcold_experiment::parameter::Param;
@@ -66,9 +68,41 @@ pub fn show(name: &str) -> Result<(), Exit> {
 
 /// Whether this is the unchanged text of the built-in experiment of this name.
 pub fn is_built_in(name: &str, text: &str) -> bool {
-    // A release may reword the comments of an experiment that an older run has stored.
-    let settings = |text| str::lines(text).filter(|line| !line.starts_with('#'));
-    BUILT_IN.iter().any(|built_in| built_in.0 == name && settings(built_in.1).eq(settings(text)))
+    BUILT_IN.iter().any(|built_in| built_in.0 == name && is_same_text(built_in.1, text))
+}
+
+/// Whether two experiments differ at most in their comments, blank lines and line ends.
+pub fn is_same_text(one: &str, other: &str) -> bool {
+    let [one, other] = [one, other].map(|it| without_comments(it.trim_start_matches('\u{feff}')));
+    let lines = |text| str::lines(text).map(str::trim).filter(|line| !line.is_empty());
+    lines(&one).eq(lines(&other))
+}
+
+/// Whether a file still says what a run has stored of it, as far as that tells.
+pub fn is_unchanged(file: &Source, stored: &Source) -> bool {
+    let file = Source { overrides: stored.overrides.clone(), ..file.clone() };
+    let hidden = |it: &Source| Some(parse(it).ok()?.secrets().source(it).text);
+    hidden(&file).zip(hidden(stored)).is_some_and(|(now, then)| is_same_text(&now, &then))
+}
+
+/// The experiment of a stored run. If the run left out a part of its file, that is read again.
+pub fn of_run(manifest: &Manifest) -> Result<Source, Exit> {
+    let stored = manifest.experiment.source();
+    let Some(path) = manifest.experiment_path.as_ref().filter(|_| is_incomplete(&stored.text))
+    else {
+        return Ok(stored);
+    };
+    let remedy =
+        "the run did not store its secrets, so go to its working directory, or name its file";
+    let file = read_toml(Path::new(path), remedy)?;
+    if !is_unchanged(&file, &stored) {
+        let cause = format!("{path} has changed since the run, which did not store its secrets");
+        return Err(Exit::bad_input(Problem::new(
+            cause,
+            "restore the file, or name it to use it as it is now",
+        )));
+    }
+    Ok(Source { overrides: stored.overrides, ..file })
 }
 
 pub fn built_in(typed: &str) -> Result<Source, Exit> {

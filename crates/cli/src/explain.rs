@@ -49,18 +49,18 @@ pub fn explain(arguments: &args::ExplainArgs) -> Result<(), Exit> {
         }));
     }
     let (last, example) = (&runs[runs.len() - 1], selecting(&stories[0], &runs[runs.len() - 1]));
+    let runs_of_last = Collection::of_run(last);
+    let remedy = format!("one that does is `{example}`");
+    runs_of_last.check(&filter).map_err(|it| Exit::bad_input(Problem::new(it.cause, &remedy)))?;
     stories
         .retain(|it| filter::passes(&last.manifest, it.explanation.pair.sides[1].point, &filter));
     if stories.is_empty() {
-        let runs = Collection::of_run(last);
-        let why = match runs.why_none(&filter) {
-            None if !runs.matching(&filter).is_empty() => {
-                ": it matches only baselines, or points without samples".into()
-            }
-            why => why.map_or_else(String::new, |why| format!(": {why}")),
+        let why = match runs_of_last.matching(&filter).is_empty() {
+            true => "",
+            false => ": it matches only baselines, or points without samples",
         };
         let cause = format!("`--where` matches no point that has a reference{why}");
-        return Err(Exit::bad_input(Problem::new(cause, format!("one that does is `{example}`"))));
+        return Err(Exit::bad_input(Problem::new(cause, remedy)));
     }
 
     let runs = Vec::from_iter(&runs);

@@ -9,7 +9,7 @@ use hotcold_experiment::plan::traffic;
 use hotcold_load::{Outcome, ServerProcess, Target, Task, amended_url};
 use hotcold_model::choice::{Engine, Protocol, Rate};
 use hotcold_model::value::{self, MAX_DURATION};
-use hotcold_model::{Context, Problem, text};
+use hotcold_model::{Context, Problem, secret, text};
 use hotcold_report::load::LoadResult;
 use hotcold_report::verdict;
 use signal_hook::consts::{SIGINT, SIGTERM};
@@ -29,15 +29,16 @@ pub fn load(arguments: &args::LoadArgs) -> Result<(), Exit> {
     let refused =
         |(key, problem): (Param, Problem)| Exit::bad_input(problem.within(planning::flag(key)));
     traffic::check(&point, timeout).map_err(refused)?;
-    let process = arguments.pid.map(ServerProcess::find).transpose().map_err(Exit::bad_input)?;
-    if process.as_ref().is_some_and(|it| it.bytes_at_start.is_none()) {
-        let remedy = "That takes Linux, and the rights of the server's user or of root.";
-        terminal::warn(&Problem::new("the server's memory cannot be read", remedy));
-    }
+    let process = arguments
+        .pid
+        .map(|pid| ServerProcess::find(pid, &target))
+        .transpose()
+        .map_err(Exit::bad_input)?;
+    let url = secret::in_url(target.url.as_str());
+
     let announce = || {
         terminal::progress(&format!(
-            "{}: {} verified, {} hot, {} {}",
-            target.url,
+            "{url}: {} verified, {} hot, {} {}",
             text::counted(point.connections().into(), "connection"),
             text::grouped(point.hot_count().into()),
             if point.rate == Some(Rate::Max) { "searching in probes of" } else { "measuring for" },
@@ -59,10 +60,14 @@ pub fn load(arguments: &args::LoadArgs) -> Result<(), Exit> {
         signals: &signals,
     };
     let Outcome { measurement, negotiated, replies, is_interrupted } =
-        task.measure()?.ok_or_else(Exit::interrupted)?;
-    process.and_then(|it| it.doubt(replies)).iter().for_each(terminal::warn);
+        task.measure().map_err(in_flags)?.ok_or_else(Exit::interrupted)?;
+    process
+        .iter()
+        .flat_map(|it| it.doubts(&measurement, point.connections()))
+        .for_each(|it| terminal::warn(&it));
     let outcome = LoadResult {
-        url: target.url.as_str(),
+        url: &url,
+        processes: process.as_ref().map(ServerProcess::names),
         point: &point,
         measurement: &measurement,
         negotiated,
@@ -77,10 +82,14 @@ pub fn load(arguments: &args::LoadArgs) -> Result<(), Exit> {
         _ if is_interrupted => Err(Exit::interrupted()),
         (Verdict::Invalid, reasons) => {
             let reason = verdict::explain(&reasons);
-            Err(Problem::new(format!("the result is invalid: {reason}"), "").into())
+            Err(in_flags(Problem::new(format!("the result is invalid: {reason}"), "")).into())
         }
         _ => Ok(()),
     }
+}
+
+fn in_flags(Problem { cause, remedy }: Problem) -> Problem {
+    Problem::new(planning::with_flags(&cause), planning::with_flags(&remedy))
 }
 
 fn print_summary(result: &LoadResult<'_>, with_percentiles: bool) {
@@ -93,7 +102,7 @@ fn print_summary(result: &LoadResult<'_>, with_percentiles: bool) {
     say(&format!("{BOLD}Verdict{BOLD:#}: {verdict}"));
     if verdict != Verdict::Ok {
         let problem = Problem::new(verdict::explain(&reasons), verdict::remedy_for_load(verdict));
-        say(&terminal::warning(&problem));
+        say(&terminal::warning(&in_flags(problem)));
     }
 }
 
@@ -120,10 +129,15 @@ fn target_and_point(arguments: &args::LoadArgs) -> Result<(Target, Point), Exit>
         (Param::MessageKind, arguments.message_kind.as_ref()),
         (Param::Message, arguments.message.as_ref()),
         (Param::Delivery, arguments.delivery.as_ref()),
+        (Param::Reply, arguments.reply.as_ref()),
+        (Param::Status, arguments.status.as_ref()),
+        (Param::ServerName, arguments.server_name.as_ref()),
+        (Param::ConnectRate, arguments.connect_rate.as_ref()),
     ];
     let mut point = planning::point_from_flags(&flags)?;
     let target = target(arguments, &point).map_err(Exit::bad_input)?;
     point.protocol = if target.is_websocket { Protocol::WebSocket } else { Protocol::Http };
+    point.tls = target.trust.is_some();
     planning::check_applicable(&point, &flags)?;
     let most = point.connections().min(MAX_THREADS);
     let threads =
@@ -181,7 +195,7 @@ fn refuse_wrk_flags(arguments: &args::LoadArgs) -> Result<(), Problem> {
 /// A bare number is seconds here, as it is for wrk.
 fn time(flag: &str, typed: &str, least: Duration) -> Result<Duration, Exit> {
     let typed =
-        if typed.trim().parse::<f64>().is_ok() { format!("{typed}s") } else { typed.to_owned() };
+        typed.trim().parse::<f64>().map_or(typed.to_owned(), |seconds| format!("{seconds}s"));
     value::duration(&typed, least..=MAX_DURATION)
         .map_err(|problem| Exit::bad_input(problem.within(flag)))
 }

@@ -64,7 +64,9 @@ pub fn check_applicable(point: &Point, flags: &[(Param, Option<&String>)]) -> Re
             None => continue,
             Some(Requirement::Search) => "--rate max",
             Some(Requirement::OpenLoop) => "--rate",
-            Some(Requirement::SizedReplies) => "HTTP",
+            Some(Requirement::SizedReplies | Requirement::Http) => "HTTP",
+            Some(Requirement::Tls) => "an https:// or wss:// URL",
+            Some(Requirement::OwnMessage) => "--message, and a ws:// or wss:// URL",
             Some(_) => {
                 "WebSocket: a ws:// or wss:// URL for `load`, or --protocol websocket for `serve`"
             }
@@ -73,6 +75,21 @@ pub fn check_applicable(point: &Point, flags: &[(Param, Option<&String>)]) -> Re
         return Err(Exit::bad_input(Problem::new(cause, format!("it needs {need}"))));
     }
     Ok(())
+}
+
+/// A text with the flags of `load` in place of the keys that it names.
+pub fn with_flags(text: &str) -> String {
+    let keys = [
+        Param::Reply,
+        Param::Message,
+        Param::Status,
+        Param::ServerName,
+        Param::ConnectRate,
+        Param::Heartbeat,
+    ];
+    let text = text.replace("`timeout`", "`--timeout`");
+    keys.into_iter()
+        .fold(text, |text, key| text.replace(&format!("`{key}`"), &format!("`{}`", flag(key))))
 }
 
 /// The flag that stands for a parameter.

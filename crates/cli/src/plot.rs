@@ -1,5 +1,6 @@
 //! `hotcold plot`: figures from the stored data alone.
 
+use std::fs;
 use std::path::{Path, PathBuf};
 
 use hotcold_analysis::summary::Run;
@@ -29,13 +30,43 @@ pub fn write(drawn: &Drawn, formats: &[Format], out: &Path) -> Result<Vec<PathBu
         let values = hotcold_store::csv(&drawing.values.header, &drawing.values.rows);
         hotcold_store::replace(&values_file(drawing, out), &values)?;
         let write = |format: &Format| {
-            let file = out.join(format!("{}.{}", drawing.name, format.extension()));
+            let file = figure_file(drawing, *format, out);
             hotcold_store::replace(&file, &drawing.encode(*format)?).map(|()| file)
         };
         formats.iter().map(write).collect()
     };
     let files: Result<Vec<Vec<PathBuf>>, Problem> = drawn.drawings.par_iter().map(write).collect();
     Ok(files?.concat())
+}
+
+/// Refuses to replace a file that hotcold did not draw. Earlier releases did not mark their PNGs, so
+/// in a directory that hotcold has made for its figures, those are taken to be its own.
+pub fn refuse_foreign(
+    drawn: &Drawn,
+    formats: &[Format],
+    out: &Path,
+    is_own_directory: bool,
+) -> Result<(), Exit> {
+    let foreign = drawn.drawings.iter().find_map(|drawing| {
+        let values = Some(values_file(drawing, out))
+            .filter(|it| hotcold_store::is_foreign(it, &values_start(drawing)));
+        let figure = |format: &Format| {
+            let file = figure_file(drawing, *format, out);
+            let is_own = format.is_own(&fs::read(&file).ok()?)
+                || (is_own_directory && *format == Format::Png);
+            (!is_own).then_some(file)
+        };
+        formats.iter().find_map(figure).or(values)
+    });
+    foreign.map_or(Ok(()), |file| Err(Exit::bad_input(hotcold_store::in_the_way(&file))))
+}
+
+fn figure_file(drawing: &Drawing, format: Format, out: &Path) -> PathBuf {
+    out.join(format!("{}.{}", drawing.name, format.extension()))
+}
+
+fn values_start(drawing: &Drawing) -> String {
+    drawing.values.header[..3].join(",")
 }
 
 pub fn say_notes(drawn: &Drawn) {
@@ -47,8 +78,7 @@ pub fn say_notes(drawn: &Drawn) {
 /// NAME.csv, unless that is or could be a file of another kind, such as a run's own latency.csv.
 fn values_file(drawing: &Drawing, out: &Path) -> PathBuf {
     let plain = out.join(format!("{}.csv", drawing.name));
-    let start = drawing.values.header[..3].join(",");
-    let is_foreign = hotcold_store::is_foreign(&plain, &start);
+    let is_foreign = hotcold_store::is_foreign(&plain, &values_start(drawing));
     let has_results = [MANIFEST, REPORT].iter().any(|name| out.join(name).exists());
     if is_foreign || has_results { plain.with_extension("values.csv") } else { plain }
 }
@@ -100,6 +130,7 @@ pub fn plot(arguments: &args::PlotArgs) -> Result<(), Exit> {
         args::Format::Pdf => Format::Pdf,
     };
     let formats: Vec<Format> = arguments.format.iter().map(format).collect();
+    refuse_foreign(&drawn, &formats, &out, arguments.out.is_none())?;
     let files = write(&drawn, &formats, &out)?;
     files.iter().for_each(|file| terminal::say(&file.display().to_string()));
     Ok(())

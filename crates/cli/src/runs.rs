@@ -66,7 +66,7 @@ pub fn list(folder: &Path, as_json: bool) -> Result<(), Exit> {
 impl Entry {
     fn state(&self) -> &'static str {
         match self.run.state {
-            State::Complete if self.run.trials < self.run.trials_planned() => DAMAGED,
+            State::Complete if self.run.damaged_file().is_some() => DAMAGED,
             state => state.name(),
         }
     }
@@ -74,7 +74,7 @@ impl Entry {
     fn warning(&self) -> Option<Problem> {
         match self.run.state {
             State::Complete => {
-                (self.state() == DAMAGED).then(|| stored::lost_trials(&self.directory))
+                self.run.damaged_file().map(|file| stored::lost_rows(&self.directory, file))
             }
             _ => Some(stored::unfinished(&self.directory)),
         }

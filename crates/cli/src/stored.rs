@@ -5,14 +5,15 @@ use std::collections::HashSet;
 use std::path::{Component, Path, PathBuf};
 
 use hotcold_analysis::comparison::Incomparable;
-use hotcold_analysis::completeness;
+use hotcold_analysis::completeness::{self, Gap};
 use hotcold_analysis::manifest::State;
 use hotcold_analysis::summary::Run;
 use hotcold_collection::{Collection, Stored, strangers};
+use hotcold_measurement::metric::Metric;
 use hotcold_model::group::in_order;
 use hotcold_model::{Problem, text};
 use hotcold_report::comparison::refusal;
-use hotcold_store::{MANIFEST, TRIALS};
+use hotcold_store::{LATENCY, MANIFEST, TRIALS};
 use rayon::prelude::*;
 
 use crate::directory::fresh_directory;
@@ -46,8 +47,10 @@ fn without_trials(directory: &Path) -> Problem {
     Problem { cause: format!("{} holds no trial", directory.display()), ..unfinished(directory) }
 }
 
-pub fn lost_trials(directory: &Path) -> Problem {
-    let cause = format!("{} lacks trials that the run measured", directory.join(TRIALS).display());
+pub fn lost_rows(directory: &Path, file: &str) -> Problem {
+    let loss = if file == LATENCY { ", so their points have no percentiles" } else { "" };
+    let cause =
+        format!("{} lacks trials that the run measured{loss}", directory.join(file).display());
     Problem::new(cause, "restore the file as hotcold wrote it, or measure that run again")
 }
 
@@ -188,10 +191,12 @@ fn incompleteness(directory: &Path, run: &Run) -> Option<Problem> {
     if run.manifest.state != State::Complete {
         return Some(unfinished(directory));
     }
-    let gaps = completeness::gaps(&run.manifest, &run.summary, &[], &[]);
-    gaps.iter()
-        .any(|gap| matches!(gap, completeness::Gap::Rows { .. }))
-        .then(|| lost_trials(directory))
+    let gaps = completeness::gaps(&run.manifest, &run.summary, &[Metric::LatencyP50Us], &[]);
+    gaps.iter().find_map(|gap| match gap {
+        Gap::Rows { .. } => Some(lost_rows(directory, TRIALS)),
+        Gap::Histogram { .. } => Some(lost_rows(directory, LATENCY)),
+        Gap::Cell { .. } => None,
+    })
 }
 
 /// Refuses a directory that is a run's, or lies inside one.

@@ -142,6 +142,7 @@ fn serve(control: &mut Control) -> Result<(), Problem> {
         addresses: ports.iter().map(|listeners| listeners[0].address().clone()).collect(),
         target: "/".into(),
         configuration: None,
+        processes: Vec::new(),
         certificate: None,
     });
     let ready = |control: Option<&mut Control>| {
@@ -188,6 +189,7 @@ fn make_load(control: &mut Control) -> Result<(), Problem> {
             other => return Err(unexpected(other)),
         };
     }
+    client.close();
     // The exit closes every socket, without a system call for each.
     std::mem::forget(client);
     if cores.is_empty() { Ok(()) } else { affinity::pin_to_all(&cores).cannot(ROAM) }

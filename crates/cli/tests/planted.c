@@ -2,11 +2,13 @@
  *
  * KIND is "plain", "two" or "six" for a function that spins for that many microseconds, "call" for
  * an extra system call, or "markup" for a function whose name is hostile. With "child" or "thread",
- * the six microseconds are spent in a child process or in a second thread.
+ * the six microseconds are spent in a child process or in a second thread. With "unwaited", a child
+ * spends 200 microseconds for each request, and SA_NOCLDWAIT makes the kernel discard its CPU time.
  */
 #define _GNU_SOURCE
 #include <arpa/inet.h>
 #include <pthread.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/epoll.h>
@@ -36,6 +38,14 @@ static void nothing(void) {}
 static void spin_two(void) { spin(2000); }
 static void spin_six(void) { spin(6000); }
 static void ask_for_parent(void) { getppid(); }
+static void spin_in_child(void) {
+    sigaction(SIGCHLD, &(struct sigaction){.sa_handler = SIG_DFL, .sa_flags = SA_NOCLDWAIT}, NULL);
+    if (fork() == 0) {
+        spin(200000);
+        _exit(0);
+    }
+    wait(NULL);
+}
 static void markup(void) __asm__("\"=1+<script>&\"");
 static void markup(void) { spin(20000); }
 
@@ -70,6 +80,7 @@ int main(int count, char **arguments) {
             : !strcmp(kind, "two")    ? spin_two
             : !strcmp(kind, "call")   ? ask_for_parent
             : !strcmp(kind, "markup") ? markup
+            : !strcmp(kind, "unwaited") ? spin_in_child
                                       : spin_six;
     const struct sockaddr_in address = {
         .sin_family = AF_INET,

@@ -13,7 +13,7 @@ use crate::window::Window;
 /// How a request ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum RequestEnd {
-    /// A whole 2xx or 3xx reply of this size.
+    /// A successful reply of this size.
     Completed(u64),
     Failed(Failure),
     TimedOut,
@@ -197,6 +197,11 @@ impl Ledger {
         self.tally.failed[cause as usize] += count;
     }
 
+    /// Counts a reply whose status overload cannot explain, once it has been counted as failed.
+    pub fn note_rejection(&mut self, ticket: &Ticket) {
+        self.tally.rejected += u64::from(ticket.counted);
+    }
+
     /// Keeps the cause of the first failure that has one in words.
     #[cold]
     pub fn note_error(&mut self, error: &io::Error) {
@@ -224,6 +229,10 @@ impl Ledger {
         let (RequestEnd::Completed(_), Some(beats)) = (outcome, &mut self.tally.heartbeats) else {
             return;
         };
+        if self.served.is_empty() {
+            // With nothing hot, only heartbeats show until when the server answered.
+            self.last_answer_ns = now_ns;
+        }
         beats.replies += u64::from(self.window.holds_reply(now_ns));
         if ticket.counted {
             beats.answered += 1;

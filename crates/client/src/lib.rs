@@ -20,6 +20,7 @@ pub use batching::check_uring;
 pub use client::Client;
 use hotcold_model::catalogue::{BLOCKING, GeneratorKind};
 use hotcold_model::choice::Transport;
+pub use protocol::tls::certificates;
 
 /// The generators that this client implements.
 pub fn kinds() -> Vec<GeneratorKind> {

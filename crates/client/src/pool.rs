@@ -19,7 +19,7 @@ use mio::{Events, Interest, Poll, Token};
 use crate::batching::Batching;
 use crate::protocol::requests::Requests;
 use crate::protocol::websocket::Arrival;
-use crate::protocol::{Layers, Received, Stack};
+use crate::protocol::{Layers, Received, Stack, Stage};
 
 /// The token of the descriptor that interrupts the client. A connection's token is its index.
 pub const CALLER: Token = Token(usize::MAX - 1);
@@ -37,6 +37,7 @@ pub struct Connection {
     /// The slot that holds it, while it is hot or has a heartbeat in flight.
     pub slot: Option<u32>,
     pub idle_since_ns: u64,
+    opened_ns: u64,
     /// Whether the server closed it while it was cold. Only a hot slot reopens it then.
     pub lost: bool,
     watches_output: bool,
@@ -45,6 +46,10 @@ pub struct Connection {
 impl Connection {
     pub fn has_layers(&self) -> bool {
         self.layers.is_some()
+    }
+
+    pub fn stage(&self) -> Stage {
+        self.layers.as_ref().map_or(Stage::Request, |it| it.stage())
     }
 
     /// Whether it has layers, and their handshakes are done.
@@ -56,8 +61,10 @@ impl Connection {
 pub struct Pool {
     pub connections: Vec<Connection>,
     pub report: PoolReport,
-    /// Whole 2xx and 3xx replies, measured or not.
+    /// Successful replies, measured or not.
     pub good_replies: u64,
+    /// The longest that a WebSocket message has waited for its reply.
+    pub longest_reply_ns: u64,
     /// How many broadcasts have been sent.
     pub broadcasts: u32,
     /// Where the heartbeats go on in the next slice.
@@ -89,6 +96,7 @@ impl Pool {
             connections,
             report: PoolReport { pushed: spec.messages.as_ref().map(|_| 0), ..Default::default() },
             good_replies: 0,
+            longest_reply_ns: 0,
             broadcasts: 0,
             next_heartbeat: 0,
             holds_cold: spec.holds_cold,
@@ -168,7 +176,7 @@ impl Pool {
         }
     }
 
-    fn poll(&mut self, events: &mut Events, timeout: Option<Duration>) -> Result<(), Problem> {
+    pub fn poll(&mut self, events: &mut Events, timeout: Option<Duration>) -> Result<(), Problem> {
         match self.poll.poll(events, timeout) {
             Err(error) if error.kind() == io::ErrorKind::Interrupted => Ok(()),
             result => result.cannot("wait for events"),
@@ -184,7 +192,7 @@ impl Pool {
             Interest::READABLE,
         )?;
         let connection = &mut self.connections[index as usize];
-        connection.layers = self.stack.connect()?;
+        (connection.layers, connection.opened_ns) = (self.stack.connect()?, now_ns());
         (connection.stream, connection.lost, connection.watches_output) =
             (Some(stream), false, false);
         Ok(())
@@ -232,6 +240,15 @@ impl Pool {
         layers.read(&mut self.stack, stream, input)
     }
 
+    /// Sends a close frame. Returns false unless this is an open WebSocket.
+    pub fn send_close(&mut self, index: u32) -> bool {
+        let Connection { stream, layers, .. } = &mut self.connections[index as usize];
+        layers
+            .as_mut()
+            .zip(stream.as_ref())
+            .is_some_and(|(layers, stream)| layers.send_close(&mut self.stack, stream))
+    }
+
     /// Closing the descriptors also takes them out of the poller.
     pub fn close(&mut self, index: u32) {
         let connection = &mut self.connections[index as usize];
@@ -254,8 +271,10 @@ impl Pool {
     /// Closes a cold connection that the server has ended, and counts it.
     pub fn lose(&mut self, index: u32, now_ns: u64) {
         self.give_up(index);
-        let idle_ns = now_ns - self.connections[index as usize].idle_since_ns;
-        self.report.first_lost_after.get_or_insert(Duration::from_nanos(idle_ns));
+        let Connection { idle_since_ns, opened_ns, .. } = self.connections[index as usize];
+        let since = |moment_ns: u64| Duration::from_nanos(now_ns.saturating_sub(moment_ns));
+        self.report.first_lost_after.get_or_insert(since(idle_since_ns));
+        self.report.first_lost_at_age.get_or_insert(since(opened_ns));
     }
 
     /// Call this after reading a connection that may have layers, which write by themselves.

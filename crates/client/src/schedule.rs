@@ -11,6 +11,9 @@ use rand_xoshiro::Xoshiro256PlusPlus;
 
 use crate::skew::Skew;
 
+/// A paced sweep makes up for no longer a delay than this, because a burst would break the limit.
+const CATCH_UP_NS: u64 = 1_000_000;
+
 /// A slot's turn to send.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Turn {
@@ -105,10 +108,20 @@ impl Schedule {
         }
     }
 
-    /// One request on each of these connections, in order, `width` at a time.
-    pub fn sweep(mut connections: Vec<u32>, width: usize) -> Self {
+    /// One request on each of these connections, in order, `width` at a time, and at no more than
+    /// `rate` a second.
+    pub fn sweep(mut connections: Vec<u32>, width: usize, rate: Option<f64>) -> Self {
         connections.reverse();
-        Self::with_hot_slots(&vec![0; width.min(connections.len())], connections)
+        let queue = rate.map(|rate| Queue {
+            kind: Arrivals::Uniform,
+            gap_ns: 1e9 / rate,
+            // One sweep follows another.
+            phase: 1.0,
+            origin_ns: 0,
+            next_ns: 0.0,
+            rng: Xoshiro256PlusPlus::seed_from_u64(0),
+        });
+        Self { queue, ..Self::with_hot_slots(&vec![0; width.min(connections.len())], connections) }
     }
 
     fn with_hot_slots(hot: &[u32], cold: Vec<u32>) -> Self {
@@ -172,8 +185,9 @@ impl Schedule {
     /// Whether nothing more will be sent in this slice.
     pub fn is_spent(&self) -> bool {
         match &self.queue {
+            _ if self.rotation.is_none() => self.cold.is_empty(),
             Some(queue) => queue.due_ns() >= self.until_ns,
-            None => self.until_ns != u64::MAX || (self.rotation.is_none() && self.cold.is_empty()),
+            None => self.until_ns != u64::MAX,
         }
     }
 
@@ -219,9 +233,14 @@ impl Schedule {
             hot_slot.period = period;
         }
         let lag_ns = self.queue.as_mut().map(|queue| {
+            if self.rotation.is_none() {
+                queue.origin_ns += (now_ns - due_ns).saturating_sub(CATCH_UP_NS);
+            }
             queue.pop();
             now_ns.saturating_sub(due_ns.max(hot_slot.free_since_ns))
         });
+        // The wait for its turn is no part of a verification's latency.
+        let due_ns = if self.rotation.is_none() { now_ns } else { due_ns };
         Some(Turn { slot, connection: hot_slot.connection, due_ns, lag_ns })
     }
 
@@ -242,7 +261,8 @@ impl Schedule {
     /// Empties the queue, and counts the arrivals in it that were due from `since_ns` on.
     pub fn discard_backlog(&mut self, since_ns: u64) -> u64 {
         let mut count = 0;
-        while let Some(queue) = self.queue.as_mut().filter(|queue| queue.due_ns() < self.until_ns) {
+        let until_ns = if self.rotation.is_some() { self.until_ns } else { 0 };
+        while let Some(queue) = self.queue.as_mut().filter(|queue| queue.due_ns() < until_ns) {
             count += u64::from(queue.due_ns() >= since_ns);
             queue.pop();
         }

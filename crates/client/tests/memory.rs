@@ -64,6 +64,8 @@ fn measure(connections: u32, engine: Engine) -> (isize, u64, u64) {
     let (caller, _other_end) = std::io::pipe().unwrap();
     let timeout = Duration::from_secs(20);
     let spec = PoolSpec {
+        connect_rate: None,
+        statuses: Default::default(),
         routes: vec![server().into()],
         least_width: 1,
         width: 64,

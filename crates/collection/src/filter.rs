@@ -5,6 +5,8 @@ use hotcold_analysis::summary::PointSummary;
 use hotcold_experiment::column::Column;
 use hotcold_experiment::coordinates::Coordinates;
 use hotcold_experiment::figure::Filter;
+use hotcold_experiment::file::list;
+use hotcold_experiment::file::secrets::Secrets;
 use hotcold_experiment::parameter::Param;
 use hotcold_model::catalogue::NATIVE;
 use hotcold_model::cell::Cell;
@@ -37,11 +39,19 @@ fn condition(typed: &str) -> Result<(Column, Vec<Cell>), Problem> {
         // A comma may also separate thousands.
         let whole = cell(values).ok().filter(|it| it.number().is_some());
         // Or be part of a label.
-        let parts = values.split(',').chain((column == Column::Label).then_some(values));
-        let each = parts.map(cell).collect::<Result<Vec<_>, _>>();
+        let parts = list::split(values);
+        let is_text = column == Column::Label || column == Param::Message.into();
+        let each = parts
+            .iter()
+            .map(String::as_str)
+            .chain(is_text.then_some(values))
+            .map(cell)
+            .collect::<Result<Vec<_>, _>>();
         Ok((column, whole.map_or(each, |it| Ok(vec![it]))?))
     };
-    read().map_err(|problem: Problem| problem.within(format!("--where {typed:.60}")))
+    read().map_err(|problem: Problem| {
+        problem.within(format!("--where {:.60}", Secrets::default().assignment(typed)))
+    })
 }
 
 /// Whether a point of this run matches a `where` filter. A parameter that does not apply to the

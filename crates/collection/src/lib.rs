@@ -166,7 +166,33 @@ impl Collection {
 
     /// The points that match a `where` filter.
     pub fn matching(&self, filter: &Filter) -> Vec<&PointSummary> {
-        self.summary.iter().filter(|point| self.passes(point, filter)).collect()
+        // A point that lacks a parameter goes with those that have the value, if any has.
+        let is_met = |(column, cells): (&Column, &Vec<Cell>)| {
+            self.summary.iter().all(|it| *it.get(*column) == Cell::Missing)
+                || cells.iter().any(|it| self.any_has(*column, it))
+        };
+        let is_met = filter.iter().all(is_met);
+        self.summary.iter().filter(|point| is_met && self.passes(point, filter)).collect()
+    }
+
+    fn any_has(&self, column: Column, typed: &Cell) -> bool {
+        self.summary.iter().any(|point| self.has(point, column, typed))
+    }
+
+    /// Refuses a `--where` with a value that no point has.
+    pub fn check(&self, filter: &Filter) -> Result<(), Problem> {
+        for (column, cells) in filter {
+            let mut lacking = cells.iter().filter(|it| !self.any_has(*column, it));
+            // A label or a message is tried both whole and as a list.
+            let is_tried_twice = *column == Column::Label || *column == Param::Message.into();
+            let is_lacking = !is_tried_twice || lacking.clone().count() == cells.len();
+            if let Some(cell) = lacking.next().filter(|_| is_lacking) {
+                let cause =
+                    format!("`--where` matches no point with {cell}: {}", self.values_of(*column));
+                return Err(Problem::new(cause, "leave it out to see every point"));
+            }
+        }
+        Ok(())
     }
 
     /// The values that the points have, for the first condition of a filter that none of them meets.
@@ -174,13 +200,19 @@ impl Collection {
         let (column, _) = filter.iter().find(|(column, cells)| {
             self.matching(&Filter::from([(**column, cells.to_vec())])).is_empty()
         })?;
-        let values = distinct(self.summary.iter().map(|it| it.get(*column).to_string()));
+        Some(self.values_of(*column))
+    }
+
+    fn values_of(&self, column: Column) -> String {
+        let cells = self.summary.iter().map(|it| it.get(column)).filter(|it| **it != Cell::Missing);
+        let values = distinct(cells.map(Cell::to_string));
         let whose = if self.is_several() { "these runs'" } else { "this run's" };
         let (name, listed) = (column.name(), text::listed_at_most(&values, 40));
-        Some(match values.len() {
+        match values.len() {
+            0 => format!("{name} applies to none of {whose} points"),
             1 => format!("{whose} only value of {name} is {listed}"),
             _ => format!("{whose} values of {name} are {listed}"),
-        })
+        }
     }
 
     /// Whether a point matches a `where` filter. See [`filter::passes`].

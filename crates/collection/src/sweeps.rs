@@ -25,7 +25,7 @@ pub fn swept(groups: &[Group], summary: &[PointSummary]) -> Vec<Param> {
         HashSet::<_>::from_iter(cells.filter(applies)).len() > 1
     };
     for key in Coordinates::params(summary.iter().map(|point| &point.at)) {
-        let is_set = key.scope() != Scope::Derived && !key.is_automatic() && !key.sizes_pool();
+        let is_set = key.scope() != Scope::Derived && !key.is_of_method() && !key.sizes_pool();
         if is_set && !swept.contains(&key) && has_several_values(key) {
             swept.push(key);
         }

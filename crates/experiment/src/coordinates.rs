@@ -73,6 +73,13 @@ impl Coordinates {
         })
     }
 
+    /// A copy with each cell for which there is a `replacement` replaced.
+    pub fn replacing(&self, replacement: impl Fn(Param, &Cell) -> Option<Cell>) -> Self {
+        Self::by(self.named.keys(), |param| {
+            replacement(param, self.get(param)).unwrap_or_else(|| self.get(param).clone())
+        })
+    }
+
     /// A copy that writes `hot` as `other` does. Both must have the same workload.
     pub fn spelled_like(&self, other: &Self) -> Self {
         Self::by(self.named.keys(), |param| {

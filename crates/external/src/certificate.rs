@@ -5,7 +5,6 @@ use std::io::Write;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::PathBuf;
 
-use hotcold_model::wire::protocol::SERVER_NAME;
 use hotcold_model::{Context, Problem};
 use rcgen::{CertificateParams, KeyPair, PKCS_ECDSA_P256_SHA256};
 
@@ -23,10 +22,10 @@ pub struct Certificate {
 
 impl Certificate {
     /// Makes one with a new ECDSA key, which only this user may read.
-    pub fn new(scratch: &Scratch) -> Result<Self, Problem> {
+    pub fn new(scratch: &Scratch, name: &str) -> Result<Self, Problem> {
         // rcgen's own choice is P-384, which few servers use, and which is many times dearer.
         let key = KeyPair::generate_for(&PKCS_ECDSA_P256_SHA256).cannot("make a private key")?;
-        let made = CertificateParams::new([SERVER_NAME.into()]).and_then(|it| it.self_signed(&key));
+        let made = CertificateParams::new([name.into()]).and_then(|it| it.self_signed(&key));
         let (pem, key_path) = (made.cannot("make a certificate")?.pem(), scratch.path().join(KEY));
         let file = File::options().write(true).create_new(true).mode(0o600).open(&key_path);
         file.and_then(|mut file| file.write_all(key.serialize_pem().as_bytes()))

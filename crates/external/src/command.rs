@@ -88,7 +88,9 @@ pub fn own_command(
         }
         Address::Unix(path) | Address::Pipe(path) => vec![("socket", path.display().to_string())],
     };
-    let words = filled(program, &[values, &address_values].concat());
+    // Those of the other transports are empty.
+    let others = ["address", "host", "port", "socket"].map(|name| (name, String::new()));
+    let words = filled(program, &[values, &address_values, &others].concat());
     let mut command = Command::new(find_own(&words)?);
     command.args(&words[1..]);
     Ok(command)
@@ -97,8 +99,9 @@ pub fn own_command(
 /// The words of a user's command, with its variables and these values filled in.
 pub fn filled(program: &ProgramSpec, values: &[(&str, String)]) -> Vec<String> {
     let value_of = |name: &str| {
-        let own = values.iter().find(|(known, _)| *known == name).map(|(_, value)| value.clone());
-        own.or_else(|| placeholder::variable(&program.variables, name))
+        let own =
+            || values.iter().find(|(known, _)| *known == name).map(|(_, value)| value.clone());
+        placeholder::variable(&program.variables, name).or_else(own)
     };
     program.command.iter().flatten().map(|word| placeholder::fill(word, value_of)).collect()
 }

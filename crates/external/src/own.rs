@@ -4,6 +4,7 @@ use hotcold_experiment::file::source::Mistake;
 use hotcold_experiment::file::{Command, Experiment};
 use hotcold_model::catalogue::{Abilities, CONTROL, Catalogue, GeneratorKind, NATIVE, ServerKind};
 use hotcold_model::choice::Transport;
+use hotcold_model::placeholder::WORK;
 use hotcold_model::{Problem, value};
 
 /// Adds an experiment's own programs to a catalogue.
@@ -15,7 +16,7 @@ pub fn add_own(catalogue: &mut Catalogue, experiment: &Experiment) -> Result<(),
         .retain(|kind| !(kind.is_runtime && names().any(|it| value::key(it) == kind.name)));
     for (name, command) in &experiment.servers {
         check_name(name, command, catalogue)?;
-        catalogue.servers.push(own_server(name, command)?);
+        catalogue.servers.push(own_server(name, command, experiment)?);
     }
     for (name, command) in &experiment.generators {
         check_name(name, command, catalogue)?;
@@ -67,12 +68,17 @@ pub(super) fn transports(command: &Command, whole: &[&str]) -> Result<Vec<Transp
     Ok(transports)
 }
 
-fn own_server(name: &str, command: &Command) -> Result<ServerKind, Mistake> {
+fn own_server(
+    name: &str,
+    command: &Command,
+    experiment: &Experiment,
+) -> Result<ServerKind, Mistake> {
     let transports = transports(command, &["address"])?;
     Ok(ServerKind {
         name: name.to_owned(),
         tls: command.takes("certificate"),
         websocket: true,
+        takes_work: command.takes(WORK) && !experiment.has_variable(WORK),
         sizes_replies: command.takes("response_bytes"),
         takes_host: command.takes("address") || command.takes("host"),
         transports,

@@ -12,14 +12,14 @@ use hotcold_model::wire::counters::ServerCounts;
 use hotcold_model::wire::counts::Usage;
 use hotcold_model::wire::load::{SPARE_DESCRIPTORS, real_server_capacity};
 use hotcold_model::wire::message::{Answer, Order};
-use hotcold_model::wire::server::{Address, Behaviour, Listening, ProgramSpec, ServerSpec};
-use hotcold_model::{Context, Problem, text};
+use hotcold_model::wire::server::{Address, Behaviour, Listening, ServerSpec};
+use hotcold_model::{Context, Problem, placeholder, text};
 use hotcold_sys::channel::{Control, unexpected};
 use hotcold_sys::limits::reserve_descriptors;
 use hotcold_sys::net::Listener;
-use hotcold_sys::process_tree::{ProcessTree, cpu_ns_by_thread, ended_cpu_ns, is_root};
+use hotcold_sys::process_tree::{ProcessTree, cpu_ns_by_thread, ended_cpu_ns, is_root, names_of};
 use hotcold_sys::switches::SwitchCounter;
-use hotcold_sys::{affinity, clock, host};
+use hotcold_sys::{affinity, clock, host, listeners};
 
 use crate::busiest::{Division, MAX_THREADS};
 use crate::certificate::Certificate;
@@ -76,7 +76,16 @@ pub fn supervise(spec: &ServerSpec, control: &mut Control) -> Result<(), Problem
             format!("{name} was not listening on {address} after {}", text::duration(START_LIMIT));
         Err(scratch.failure(&cause, "check that it listens on the address that it is given"))
     })?;
-    control.answer(&Answer::Listening(listening))?;
+    let pids = tree.pids();
+    if let listeners::Owner::Others(strangers) = listeners::owner(&address, &pids) {
+        return Err(Problem::new(
+            format!(
+                "{name} did not start what listens on {address} ({strangers}), so that cannot be pinned or charged"
+            ),
+            "have the command run the server itself, and not ask a daemon such as docker or systemd to start it",
+        ));
+    }
+    control.answer(&Answer::Listening(Listening { processes: names_of(&pids), ..listening }))?;
 
     let (mut switches, mut division) = (SwitchCounter::default(), Division::among(threads));
     loop {
@@ -136,11 +145,13 @@ fn prepare(
     control: &mut Control,
 ) -> Result<(Command, Listening), Problem> {
     let bytes = spec.behaviour.response_bytes;
-    let certificate = spec.backend.tls.then(|| Certificate::new(scratch)).transpose()?;
+    let certificate =
+        spec.server_name.as_ref().map(|it| Certificate::new(scratch, it)).transpose()?;
     let listening = Listening {
         addresses: vec![address.clone()],
         target: "/".into(),
         configuration: None,
+        processes: Vec::new(),
         certificate: certificate.as_ref().map(|it| it.pem.clone()),
     };
     if let (Some(runtime), Address::Tcp(socket)) = (Runtime::of(&spec.backend), &address) {
@@ -152,9 +163,10 @@ fn prepare(
             ("response_bytes", bytes),
             ("connections", spec.connections),
             ("threads", spec.behaviour.threads),
+            (placeholder::WORK, spec.behaviour.work.as_nanos() as u32),
         ]
         .map(|(name, value)| (name, value.to_string()));
-        let values = [&values[..], &tls_values(&spec.backend, certificate.as_ref())].concat();
+        let values = [&values[..], &tls_values(certificate.as_ref())].concat();
         return Ok((own_command(&spec.backend, &address, &values)?, listening));
     };
     let is_plain = |path: &&str| {
@@ -186,12 +198,10 @@ fn prepare(
     Ok((command, Listening { target: format!("/{BODY}"), configuration, ..listening }))
 }
 
-/// Without TLS, both placeholders are empty. In a command that has no `{certificate}`, `{key}` is
-/// just text.
-fn tls_values(program: &ProgramSpec, made: Option<&Certificate>) -> Vec<(&'static str, String)> {
+/// Without TLS, both placeholders are empty.
+fn tls_values(made: Option<&Certificate>) -> Vec<(&'static str, String)> {
     let paths = made.map(|it| [&it.path, &it.key_path].map(|path| path.display().to_string()));
-    let is_taken = program.command.iter().flatten().any(|word| word.contains("{certificate}"));
-    ["certificate", "key"].into_iter().zip(paths.unwrap_or_default()).filter(|_| is_taken).collect()
+    ["certificate", "key"].into_iter().zip(paths.unwrap_or_default()).collect()
 }
 
 /// A real server that is started by root reads its files as another user.

@@ -303,7 +303,13 @@ mod tests {
             let point = Point { pool: Pool::Connections(pool), server_workers, ..Point::default() };
             check_threads(
                 host,
-                &Planned { point, server: server.into(), external: false, baseline: 0 },
+                &Planned {
+                    point,
+                    server: server.into(),
+                    built_in: true,
+                    external: false,
+                    baseline: 0,
+                },
             )
         };
         let refusal = check(&freebsd, "threads", 2000, 1).unwrap_err();

@@ -75,8 +75,13 @@ fn open(testbed: &mut Testbed, each: u32, response_bytes: u32) -> Result<(Rig, L
         ..Point::default()
     };
     let load = point.load(0, 0, Duration::ZERO);
-    let planned =
-        Planned { point, server: testbed.server().native().into(), external: false, baseline: 0 };
+    let planned = Planned {
+        point,
+        server: testbed.server().native().into(),
+        built_in: true,
+        external: false,
+        baseline: 0,
+    };
     let experiment = Experiment {
         settings: Settings { timeout: TIMEOUT, ..Settings::default() },
         ..Experiment::default()

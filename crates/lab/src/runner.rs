@@ -99,6 +99,11 @@ impl<'a> Runner<'a> {
         &self.habits.tls
     }
 
+    /// The names of the processes that were charged to each external server.
+    pub fn processes(&self) -> &BTreeMap<String, Vec<String>> {
+        &self.habits.processes
+    }
+
     /// About how long the whole run takes.
     pub fn expected_time(&self) -> Duration {
         let repetition: Duration = self.batches.iter().map(|batch| self.expected_for(batch)).sum();

@@ -6,9 +6,9 @@ use std::path::{Path, PathBuf};
 
 use hotcold_model::choice::Protocol;
 use hotcold_model::request::{Request, header, is_token};
-use hotcold_model::wire::protocol::{TlsSpec, Trust};
+use hotcold_model::wire::protocol::Trust;
 use hotcold_model::wire::server::Address;
-use hotcold_model::{Context, Problem};
+use hotcold_model::{Context, Problem, secret};
 use url::{Position, Url};
 
 /// How much of a file of certificates is read. A system's whole bundle is a sixteenth of this.
@@ -21,7 +21,8 @@ pub struct Target {
     /// Whether its scheme is `ws` or `wss`.
     pub is_websocket: bool,
     pub(crate) request: Request,
-    pub(crate) tls: Option<TlsSpec>,
+    /// Present if the connections use TLS.
+    pub trust: Option<Trust>,
     unix_socket: Option<PathBuf>,
 }
 
@@ -52,36 +53,26 @@ impl Target {
         }
         request = request.or_header("Host", &url[Position::BeforeHost..Position::AfterPort]);
         request.check_size()?;
-        let name = url.host_str().unwrap_or_default().trim_matches(['[', ']']).to_owned();
-        let tls = ["https", "wss"]
-            .contains(&url.scheme())
-            .then_some(TlsSpec { name, trust: Trust::System });
-        Ok(Self { url, is_websocket, request, tls, unix_socket })
+        let trust = ["https", "wss"].contains(&url.scheme()).then_some(Trust::System);
+        Ok(Self { url, is_websocket, request, trust, unix_socket })
     }
 
     /// Trusts the certificates in this file, or with none any certificate, in place of the system's
     /// roots.
     pub fn trust(&mut self, file: Option<&Path>) -> Result<(), Problem> {
         let cause = "--ca and --insecure are for TLS";
-        let tls = self.tls.as_mut().ok_or_else(|| Problem::new(cause, "use https:// or wss://"))?;
+        let trust =
+            self.trust.as_mut().ok_or_else(|| Problem::new(cause, "use https:// or wss://"))?;
         let read = |path: &Path| {
             let text = File::open(path).and_then(|it| io::read_to_string(it.take(MAX_PEM_BYTES)));
-            text.cannot_with_remedy(
+            let pem = text.cannot_with_remedy(
                 format!("read {}", path.display()),
                 "give `--ca` a PEM file in UTF-8",
-            )
+            )?;
+            let pem = pem.replace('\u{feff}', "");
+            hotcold_client::certificates(&pem).map_err(|it| it.within(path.display())).map(|_| pem)
         };
-        let pem = file.map(read).transpose()?;
-        if let Some((path, _)) =
-            file.zip(pem.as_ref()).filter(|it| !it.1.contains("BEGIN CERTIFICATE"))
-        {
-            let cause = format!("{} holds no certificate in PEM", path.display());
-            return Err(Problem::new(
-                cause,
-                "give `--ca` the certificate of the server, or of its issuer",
-            ));
-        }
-        tls.trust = pem.map_or(Trust::Anyone, |it| Trust::Only(it.replace('\u{feff}', "")));
+        *trust = file.map(read).transpose()?.map_or(Trust::Anyone, Trust::Only);
         Ok(())
     }
 
@@ -119,15 +110,16 @@ pub fn amended_url(
 
 fn url(typed: &str) -> Result<Url, Problem> {
     let remedy = "write a URL such as http://127.0.0.1:8080/";
+    let shown = secret::in_url(typed);
     // The URL parser would silently drop control characters.
     if typed.contains(char::is_control) {
         return Err(Problem::new(
-            format!("the URL {typed:?} contains a line break or another control character"),
+            format!("the URL {shown:?} contains a line break or another control character"),
             remedy,
         ));
     }
     let whole = if typed.contains("://") { typed.to_owned() } else { format!("http://{typed}") };
-    let url = Url::parse(&whole).cannot_with_remedy(format!("read the URL `{typed}`"), remedy)?;
+    let url = Url::parse(&whole).cannot_with_remedy(format!("read the URL `{shown}`"), remedy)?;
     match url.scheme() {
         other if !["http", "https", "ws", "wss"].contains(&other) => {
             Err(Problem::new(format!("the scheme `{other}` is not http, https, ws or wss"), remedy))

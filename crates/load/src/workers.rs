@@ -10,11 +10,11 @@ use std::time::Duration;
 use hotcold_analysis::search::Search;
 use hotcold_client::Client;
 use hotcold_experiment::parameter::Point;
-use hotcold_measurement::{Cores, Measurement, ServerMemory};
+use hotcold_measurement::{Cores, Growth, Measurement};
 use hotcold_model::wire::activity::Throttling;
 use hotcold_model::wire::counts::{PoolReport, Tally, Usage};
 use hotcold_model::wire::load::{Load, PoolSpec, SPARE_DESCRIPTORS, VERIFY_WIDTH, Window};
-use hotcold_model::wire::protocol::Negotiated;
+use hotcold_model::wire::protocol::{Negotiated, TlsSpec};
 use hotcold_model::{Context, Problem, share};
 use hotcold_sys::host;
 use hotcold_sys::limits::reserve_descriptors;
@@ -74,6 +74,8 @@ struct End {
     /// Empty after a search.
     part: Part,
     pool: PoolReport,
+    /// The server's memory before any load. Only the first worker reads it.
+    bytes_with_pool: Option<u64>,
     negotiated: Option<Negotiated>,
     replies: u64,
     is_interrupted: bool,
@@ -115,17 +117,32 @@ impl Worker<'_> {
     }
 
     fn work(mut self) -> Result<Option<End>, Problem> {
+        let end = self.measure();
+        self.client.close();
+        end
+    }
+
+    fn measure(&mut self) -> Result<Option<End>, Problem> {
         if !self.meet()? {
             return Ok(None);
         }
         if self.number == 0 {
             (self.task.announce)();
         }
+        let bytes_with_pool = self.read_server(|it| Ok(it.memory_bytes()))?.flatten();
+        if self.task.process.is_some() && !self.meet()? {
+            return Ok(None);
+        }
         let is_search = self.team.search().is_some();
-        let part = if is_search { self.search()? } else { self.window(&self.task.load)? };
+        let part = if is_search {
+            self.search()?
+        } else {
+            self.window(&self.task.load, self.task.duration)?
+        };
         let Some(part) = part else { return Ok(None) };
         Ok(Some(End {
             part,
+            bytes_with_pool,
             pool: self.client.verify()?,
             negotiated: self.client.negotiated(),
             replies: self.client.usage().requests,
@@ -139,7 +156,7 @@ impl Worker<'_> {
         let next_probe = || team.search().as_ref()?.0.next_probe();
         while let Some(probe) = next_probe() {
             let load = probe.applied_to(task.load.clone(), task.point);
-            let Some(part) = self.window(&load)? else { return Ok(None) };
+            let Some(part) = self.window(&load, probe.length)? else { return Ok(None) };
             if let Some((search, parts)) = &mut *team.search() {
                 parts.push(part);
                 if parts.len() == task.workers {
@@ -154,14 +171,14 @@ impl Worker<'_> {
     }
 
     /// Measures this worker's part of a load. `None` if the window never opened.
-    fn window(&mut self, whole: &Load) -> Result<Option<Part>, Problem> {
+    fn window(&mut self, whole: &Load, length: Duration) -> Result<Option<Part>, Problem> {
         let load = whole.part(self.task.workers, self.number);
         let settled = self.client.start(&load)?;
         let server_before = self.read_server(ServerProcess::usage)?;
         if !self.meet()? {
             return Ok(None);
         }
-        let (before, window) = (host::throttling(), Window::of(self.task.duration));
+        let (before, window) = (host::throttling(), Window::of(length));
         let measured = load.is_active().then(|| self.client.measure(window)).transpose()?;
         // A pause that was over before the window opened does not count.
         let longest_pause = measured
@@ -226,10 +243,23 @@ impl Task<'_> {
         };
         let parts = Vec::from_iter(ends.iter_mut().map(|end| std::mem::take(&mut end.part)));
         let found = team.search().take().and_then(|(search, _)| search.finish());
+        let measurement = found.unwrap_or_else(|| self.combine(&parts, &self.load));
+        let before = self.process.and_then(ServerProcess::bytes_when_fresh);
+        // An idle server has settled by the end of its window.
+        let after =
+            if self.load.hot == 0 { measurement.server_bytes } else { ends[0].bytes_with_pool };
+        let connections = self.point.connections();
         Ok(Some(Outcome {
             measurement: Measurement {
-                pool: PoolReport::together(&Vec::from_iter(ends.iter().map(|end| end.pool))),
-                ..found.unwrap_or_else(|| self.combine(&parts, &self.load))
+                pool: PoolReport::together(&Vec::from_iter(
+                    ends.iter().map(|end| end.pool.clone()),
+                )),
+                server_growth: before.zip(after).map(|(before, after)| Growth {
+                    before,
+                    after,
+                    connections,
+                }),
+                ..measurement
             },
             negotiated: ends[0].negotiated.clone(),
             replies: ends.iter().map(|end| end.replies).sum(),
@@ -248,7 +278,13 @@ impl Task<'_> {
                 request: self.target.request.clone(),
                 messages: self.point.messages(),
                 heartbeat: self.load.heartbeat,
-                tls: self.target.tls.clone(),
+                statuses: self.point.status.unwrap_or_default(),
+                connect_rate: self.point.connect_rate_of_client(),
+                tls: self
+                    .point
+                    .tls_name(&self.target.request)
+                    .zip(self.target.trust.clone())
+                    .map(|(name, trust)| TlsSpec { name, trust }),
                 connections: share::of(self.point.connections(), self.workers, number),
                 holds_cold: self.point.cold_count() > 0,
                 timeout: self.timeout,
@@ -272,22 +308,16 @@ impl Task<'_> {
         // Threads that outnumber the cores share them, and can fill them while each seems to wait.
         let cores = thread::available_parallelism().map_or(1, usize::from) as f64;
         let mean = tallies.iter().filter_map(|tally| tally.usage.cpu()).sum::<f64>() / cores;
-        let (server, after) = parts.iter().find_map(|part| part.server).unzip();
-        let memory = self.process.and_then(|it| it.bytes_at_start).zip(after.flatten());
-        let connections = self.point.connections();
+        let (server, bytes) = parts.iter().find_map(|part| part.server).unzip();
         Measurement {
             tally: (!tallies.is_empty()).then(|| Tally::together(&tallies)),
             client_cores: Cores {
                 count: None,
                 busiest: busiest.map(|it| (it.max(mean), it.max(mean))),
             },
-            server,
+            server: server.filter(|it| !it.is_incomplete()),
             is_server_placement_unknown: true,
-            server_memory: memory.map(|(before, after)| ServerMemory {
-                before,
-                after,
-                connections,
-            }),
+            server_bytes: bytes.flatten(),
             cold: self.point.cold_count(),
             is_idle: load.hot == 0,
             offered_per_s: load.rate.map(|(rate, _)| rate),

@@ -30,11 +30,11 @@ pub struct Opening {
 }
 
 /// The smallest pool for which the growth of a server is divided among its connections.
-const LEAST_WEIGHED: u32 = 1000;
+pub const LEAST_WEIGHED: u32 = 1000;
 
-/// The memory of a server's own processes, in bytes.
+/// The memory of a fresh server's own processes around the opening of its pool, in bytes.
 #[derive(Clone, Copy, Debug)]
-pub struct ServerMemory {
+pub struct Growth {
     /// Before the pool was opened.
     pub before: u64,
     /// With the pool.
@@ -43,7 +43,7 @@ pub struct ServerMemory {
     pub connections: u32,
 }
 
-impl ServerMemory {
+impl Growth {
     /// Missing for a small pool, and for a server that shrank.
     pub fn per_connection(self) -> Option<f64> {
         let growth = self.after.checked_sub(self.before)?;
@@ -139,8 +139,10 @@ pub struct Measurement {
     pub cold: u32,
     /// Whether the point has no hot connection.
     pub is_idle: bool,
-    /// The memory of the server's processes. Linux only.
-    pub server_memory: Option<ServerMemory>,
+    /// The memory of the server's processes under the load. Linux only.
+    pub server_bytes: Option<u64>,
+    /// How they grew with the pool.
+    pub server_growth: Option<Growth>,
     /// Present if the trial was a search.
     pub capacity: Option<Capacity>,
     /// The rate offered in an open loop.

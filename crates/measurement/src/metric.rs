@@ -22,6 +22,8 @@ pub enum Topic {
     Pool,
     /// The server and the machines. These are known only when hotcold starts the server.
     Rig,
+    /// The cost of being idle. These follow from all pools of a repetition, and are stored in idle.csv.
+    Idle,
 }
 
 /// Which way is better.
@@ -91,7 +93,7 @@ macro_rules! metrics {
 }
 
 metrics! {
-    /// Complete 2xx or 3xx replies that arrived in the windows, per second.
+    /// Successful replies that arrived in the windows, per second.
     RequestsPerS = "requests_per_s": Load, "Throughput", "requests/s", Higher, Mean, |m| each_second(m, |t| t.replies);
     /// The bytes of those replies, heads included, per second.
     BytesPerS = "bytes_per_s": Load, "Bandwidth", "bytes/s", Higher, Mean, |m| each_second(m, |t| t.reply_bytes);
@@ -141,7 +143,7 @@ metrics! {
     Unsent = "unsent": Load, "Unsent requests", "", Lower, Mean, |m| m.offered_per_s.and(count(m, |t| t.unsent));
     /// Requests begun in the windows: `completed` + `failed` + `timed_out` + `unfinished`.
     Sent = "sent": Load, "Requests sent", "", Neither, Mean, |m| count(m, |t| t.sent);
-    /// Sent requests that got a complete 2xx or 3xx reply.
+    /// Sent requests that got a complete reply, with a `status` that counts as success.
     Completed = "completed": Load, "Completed requests", "", Neither, Mean, |m| count(m, |t| t.completed);
     /// Sent requests that failed: the sum of the four `failed_` counts.
     Failed = "failed": Load, "Failed requests", "", Lower, Mean, |m| count(m, |t| t.failed.iter().sum());
@@ -155,14 +157,14 @@ metrics! {
     FailedClosed = "failed_closed": Load, "Cut-off replies", "", Lower, Mean, |m| failures(m, Failure::Closed);
     /// Requests whose reply broke the protocol, or had a head over 32 KiB or a message over 16 MiB.
     FailedMalformed = "failed_malformed": Load, "Malformed replies", "", Lower, Mean, |m| failures(m, Failure::Malformed);
-    /// Requests whose reply was neither 2xx nor 3xx.
+    /// Requests whose reply had another status.
     FailedStatus = "failed_status": Load, "Error replies", "", Lower, Mean, |m| failures(m, Failure::Status);
     /// Hot connections that were reopened in the windows.
     Reconnects = "reconnects": Load, "Reconnects", "", Neither, Mean, |m| count(m, |t| t.reconnects);
     /// In a closed loop, hot slots that got no reply at all.
     HotStarved = "hot_starved": Load, "Starved hot slots", "", Lower, Mean,
         |m| count(m, |t| t.starved).filter(|_| m.offered_per_s.is_none());
-    /// Connections of hotcold's pool that answered a request after measuring.
+    /// Connections of hotcold's pool that gave a successful reply after measuring.
     ConnectionsVerified = "connections_verified": Pool, "Verified connections", "", Neither, Mean, |m| m.pool.verified.map(f64::from);
     /// Connections that the server closed while they were cold, or that did not answer at the end.
     ColdLost = "cold_lost": Pool, "Lost cold connections", "", Lower, Mean, |m| Some(m.pool.cold_lost as f64);
@@ -230,11 +232,11 @@ metrics! {
     WakeupsPerRequest = "wakeups_per_request": Rig, "Wake-ups per request", "", Lower, Mean, |m| Some(m.counters.wakeups?.0);
     /// The part of `wakeups_per_request` that found nothing to do.
     EmptyWakeupsPerRequest = "empty_wakeups_per_request": Rig, "Empty wake-ups per request", "", Lower, Mean, |m| Some(m.counters.wakeups?.1);
-    /// The memory of the server's own processes, with the pool open. It leaves out files and the kernel's sockets. Linux only.
-    ServerMemoryBytes = "server_memory_bytes": Rig, "Server memory", "bytes", Lower, Mean, |m| Some(m.server_memory?.after as f64);
-    /// How much those processes grew for each connection, in pools of 1,000 and more.
+    /// The memory of the server's own processes, under the load. It leaves out files and the kernel's sockets. Linux only.
+    ServerMemoryBytes = "server_memory_bytes": Rig, "Server memory", "bytes", Lower, Mean, |m| Some(m.server_bytes? as f64);
+    /// How much those processes grew for each connection while the pool was opened, in a fresh server and a pool of 1,000 or more.
     ServerMemoryBytesPerConnection = "server_memory_bytes_per_connection": Rig, "Server memory per connection", "bytes", Lower, Mean,
-        |m| m.server_memory?.per_connection();
+        |m| m.server_growth?.per_connection();
     /// Heartbeats that were answered in the windows, per second. No count of requests includes them.
     HeartbeatsPerS = "heartbeats_per_s": Load, "Heartbeats", "heartbeats/s", Neither, Mean,
         |m| m.tally.as_ref()?.heartbeats.and_then(|beats| each_second(m, |_| beats.replies));
@@ -252,6 +254,14 @@ metrics! {
     /// The result of `rate = "max"`. The trial's other metrics are those at this rate.
     MaxRatePerS = "max_rate_per_s": Load, "Highest rate", "requests/s", Higher, Mean,
         |m| m.capacity.filter(|it| it.is_met).map(|it| it.rate_per_s);
+    /// With nothing hot, the server's memory for each connection. Stored in idle.csv.
+    BytesPerConnection = "bytes_per_connection": Idle, "Memory of an idle connection", "bytes", Lower, Mean, |_| None;
+    /// How much of that is due to TLS, if `tls` is swept. Stored in idle.csv.
+    TlsBytesPerConnection = "tls_bytes_per_connection": Idle, "Memory for TLS", "bytes", Lower, Mean, |_| None;
+    /// With nothing hot and several pools, the server's CPU time for each 1,000 connections: 1.0 is one core. Stored in idle.csv.
+    CpuPerThousandConnections = "cpu_per_1000_connections": Idle, "CPU for 1,000 idle connections", "share", Lower, Mean, |_| None;
+    /// The server's CPU time apart from that. Stored in idle.csv.
+    BackgroundCpu = "background_cpu": Idle, "Background CPU", "share", Lower, Mean, |_| None;
 }
 
 fn count(measurement: &Measurement, field: impl Fn(&Tally) -> u64) -> Option<f64> {
@@ -319,6 +329,16 @@ impl Metric {
         })
     }
 
+    /// The metrics that have a column in trials.csv.
+    pub fn stored() -> impl Iterator<Item = Self> {
+        Self::ALL.iter().copied().filter(|metric| metric.is_stored())
+    }
+
+    /// Whether it is one of those.
+    pub fn is_stored(self) -> bool {
+        self.topic() != Topic::Idle
+    }
+
     /// What it describes.
     pub fn topic(self) -> Topic {
         self.description().topic
@@ -352,6 +372,17 @@ impl Metric {
     /// Whether it is an amount of memory, which does not drift with the machine's speed.
     pub fn is_memory(self) -> bool {
         self.unit() == "bytes"
+    }
+
+    /// Whether it is an amount of the server's CPU time.
+    pub fn is_cpu_time(self) -> bool {
+        matches!(
+            self,
+            Self::ServerCpu
+                | Self::ServerCpuUsPerRequest
+                | Self::CpuPerThousandConnections
+                | Self::BackgroundCpu
+        )
     }
 
     /// Whether it is a ratio to the baseline.

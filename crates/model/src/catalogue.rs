@@ -21,8 +21,10 @@ pub const SQPOLL_BACKEND: &str = "uring";
 pub struct ServerKind {
     /// Its name.
     pub name: String,
-    /// Whether the server is built in. Only built-in servers have `work` and `open_files`.
+    /// Whether the server is built in.
     pub built_in: bool,
+    /// Whether it can be told how long to work on each request.
+    pub takes_work: bool,
     /// Whether it can be told the size of its replies.
     pub sizes_replies: bool,
     /// Whether it can be told which IP address to listen on.

@@ -218,7 +218,7 @@ impl Rotation {
         match word(typed).as_str() {
             "request" => Ok(Self::Request),
             "never" => Ok(Self::Never),
-            other if other.starts_with(|c: char| c.is_ascii_digit()) => {
+            other if other.starts_with(|c: char| c.is_ascii_digit() || c == '.') => {
                 duration(typed, Duration::from_micros(1)..=MAX_DURATION).map(Self::Every)
             }
             _ => Err(Problem::unknown(

@@ -4,6 +4,48 @@ use std::collections::BTreeMap;
 
 use crate::value;
 
+/// The placeholders that hotcold fills in the command of a server.
+pub const OF_SERVER: [&str; 10] = [
+    "address",
+    "host",
+    "port",
+    "socket",
+    "response_bytes",
+    "connections",
+    "threads",
+    WORK,
+    "certificate",
+    "key",
+];
+/// Those that it fills in the command of a load tool.
+pub const OF_TOOL: [&str; 11] = [
+    "url",
+    "address",
+    "host",
+    "port",
+    "socket",
+    "hot_count",
+    "seconds",
+    "seed",
+    "rate",
+    "pipeline",
+    "requests_per_connection",
+];
+/// The placeholder for the parameter `work`. A variable of the same name takes its place.
+pub const WORK: &str = "work_ns";
+
+/// Whether hotcold fills a placeholder of this name in some command.
+pub fn is_own(name: &str) -> bool {
+    OF_SERVER.contains(&name) || OF_TOOL.contains(&name)
+}
+
+/// What stands in braces, apart from a shell's `${name}`.
+pub fn names(word: &str) -> impl Iterator<Item = &str> {
+    let starts = word.match_indices('{').filter(|(at, _)| !word[..*at].ends_with('$'));
+    let names = starts.filter_map(|(at, _)| Some(word[at + 1..].split_once('}')?.0));
+    names.filter(|name| !name.contains(char::is_whitespace))
+}
+
 /// Replaces each `{name}` for which `value_of` has a value. Values are not searched again, and
 /// other text in braces stays as it is.
 pub fn fill(word: &str, mut value_of: impl FnMut(&str) -> Option<String>) -> String {

@@ -2,8 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::Problem;
 use crate::http::MAX_HEAD_BYTES;
+use crate::{Problem, secret};
 
 /// A header's name and value.
 pub type Header = (String, String);
@@ -33,6 +33,15 @@ impl Request {
         self
     }
 
+    /// The name in its `Host` header, without any port.
+    pub fn host(&self) -> Option<&str> {
+        let (_, host) = self.headers.iter().find(|(name, _)| name.eq_ignore_ascii_case("host"))?;
+        match host.strip_prefix('[') {
+            Some(address) => address.split(']').next(),
+            None => host.split(':').next(),
+        }
+    }
+
     /// Its request line and its headers, without the empty line that ends them.
     pub fn head(&self) -> String {
         let fields = self.headers.iter().map(|(name, value)| format!("{name}: {value}\r\n"));
@@ -51,19 +60,18 @@ impl Request {
 
 /// Reads `Name: value`.
 pub fn header(typed: &str) -> Result<Header, Problem> {
-    // Its value may be a secret, and errors end up in logs.
-    let start =
-        typed.trim().split(|c: char| c == ':' || c.is_whitespace()).next().unwrap_or_default();
-    let refuse =
-        |why: &str, remedy: &str| Err(Problem::new(format!("the header {start:?} {why}"), remedy));
+    // Errors end up in logs, and only what stands before a colon is surely no secret.
+    let parts = typed.split_once(':').map(|(name, value)| (name.trim(), value.trim()));
+    let parts = parts.filter(|(name, _)| is_token(name));
+    let which = parts.map_or("a header".into(), |(name, _)| format!("the header {name:?}"));
+    let refuse = |why: &str, remedy: &str| Err(Problem::new(format!("{which} {why}"), remedy));
     if typed.contains(|c: char| c.is_control() && c != '\t') {
         return refuse(
             "contains a line break or another control character",
             "give each header by itself",
         );
     }
-    let parts = typed.split_once(':').map(|(name, value)| (name.trim(), value.trim()));
-    let Some((name, value)) = parts.filter(|(name, _)| is_token(name)) else {
+    let Some((name, value)) = parts else {
         return refuse("is not a name, a colon and a value", "write it as 'Accept: text/plain'");
     };
     if name.eq_ignore_ascii_case("transfer-encoding")
@@ -81,7 +89,10 @@ pub fn path(typed: &str) -> Result<String, Problem> {
         return Ok(path.into());
     }
     Err(Problem::new(
-        format!("{:?} is not a path of up to 4,096 ASCII characters", format!("{path:.60}")),
+        format!(
+            "{:?} is not a path of up to 4,096 ASCII characters",
+            format!("{:.60}", secret::in_url(path))
+        ),
         "begin it with a slash, and percent-encode spaces and other characters, as in \"/a%20b?c=1\"",
     ))
 }

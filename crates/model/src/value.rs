@@ -132,7 +132,8 @@ pub fn about_rate(typed: &str) -> Option<Problem> {
 /// A duration with its unit: `2us`, `1.5 s`, or a bare `0`.
 pub fn duration(typed: &str, range: RangeInclusive<Duration>) -> Result<Duration, Problem> {
     let plain = squeezed(typed).replace(['µ', 'μ'], "u");
-    let span = humantime::parse_duration(&plain).map_err(|_| {
+    let zero = if plain.starts_with('.') { "0" } else { "" };
+    let span = humantime::parse_duration(&format!("{zero}{plain}")).map_err(|_| {
         let cause = match plain.parse::<f64>() {
             Ok(number) if number > 0.0 => format!("`{plain}` has no unit"),
             _ => format!("`{}` is not a duration", typed.trim()),

@@ -6,7 +6,7 @@ use hotcold_collection::{Collection, Group};
 use hotcold_experiment::column::Column;
 use hotcold_experiment::coordinates::Coordinates;
 use hotcold_experiment::figure::{Figure, Scale};
-use hotcold_experiment::parameter::{Param, Requirement};
+use hotcold_experiment::parameter::{Param, Point, Requirement};
 use hotcold_model::catalogue::CONTROL;
 use hotcold_model::cell::Cell;
 use hotcold_model::group::{distinct, in_order};
@@ -138,8 +138,11 @@ pub fn workload(runs: &Collection, shown: &[Column], points: &Points<'_>) -> Str
         column => column,
     });
     let named = params(points).into_iter().filter(|key| key.is_named());
+    let today =
+        defaults.replacing(|key, _| key.is_of_method().then(|| key.cell(&Point::default())));
     let others = Param::settable().chain(named).filter(|key| {
-        let is_default = settings(points, (*key).into()) == [defaults.get(*key)];
+        let is_default =
+            [defaults, &today].iter().any(|it| settings(points, (*key).into()) == [it.get(*key)]);
         key.caption_rank().is_none() && *key != Param::Backend && !key.sizes_pool() && !is_default
     });
     let phrase = |key: Column| {
@@ -149,6 +152,7 @@ pub fn workload(runs: &Collection, shown: &[Column], points: &Points<'_>) -> Str
         match key.param().and_then(Param::requirement).filter(|_| values(points, key).len() > 1) {
             Some(Requirement::SizedReplies) => format!("{phrase} (where the server can be told)"),
             Some(Requirement::BuiltInServer) => format!("{phrase} (built-in backends only)"),
+            Some(Requirement::Work) => format!("{phrase} (where the server can be told)"),
             Some(Requirement::OwnClient) => format!("{phrase} (hotcold's client only)"),
             // Within one run, the axes show where these apply.
             Some(Requirement::OpenLoop | Requirement::SeveralThreads | Requirement::Search)

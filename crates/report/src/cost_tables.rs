@@ -13,7 +13,7 @@ use crate::table::Table;
 /// The cost table and the catch-up table, each with its title. An empty table is left out.
 pub fn tables(run: &Run) -> Vec<(String, Table)> {
     let table = |along: Along, header: &[&str], rows: Vec<(Coordinates, Vec<String>)>| {
-        let keys = keys_beside(run, along);
+        let keys = keys_beside(&run.manifest.experiment, along);
         let header = Table::headings(&keys)
             .into_iter()
             .chain(header.iter().map(|name| (*name).to_owned()))

@@ -7,8 +7,11 @@ use hotcold_analysis::statistics::Estimate;
 use hotcold_analysis::summary::{PointSummary, Run};
 use hotcold_analysis::verdict::Verdict;
 use hotcold_collection::Collection;
-use hotcold_experiment::parameter::Param;
+use hotcold_experiment::parameter::{Param, Point};
 use hotcold_measurement::metric::Metric;
+use hotcold_model::cell::Cell;
+use hotcold_model::choice::Protocol;
+use hotcold_model::group;
 use hotcold_model::text::{self, listed};
 
 use crate::estimate::ratio_with_interval;
@@ -55,7 +58,38 @@ pub fn finding(run: &Run) -> String {
     let throughput = (!loads.is_empty()).then(|| widest_gap(experiment, &loads));
     let findings = [idle::finding(run), capacity(experiment, &searches), throughput];
     let findings = Vec::from_iter(findings.into_iter().flatten());
-    if findings.is_empty() { NOTHING.into() } else { findings.join(" ") }
+    if findings.is_empty() {
+        NOTHING.into()
+    } else {
+        [findings, unequal_tasks(run)].concat().join(" ")
+    }
+}
+
+/// Says where some servers were given a task that the others cannot be told.
+fn unequal_tasks(run: &Run) -> Vec<String> {
+    let sentence = |key: Param| {
+        let usual = key.cell(&Point::default());
+        let backends = |is_wanted: &dyn Fn(&Cell) -> bool| {
+            // Over WebSocket, no server has a size for its replies.
+            let is_http = |it: &&PointSummary| *it.at.get(Param::Protocol) == Protocol::Http.into();
+            let points = run.summary.iter().filter(|it| !it.is_control() && !it.is_idle());
+            let points = points.filter(|it| {
+                (key != Param::ResponseBytes || is_http(it)) && is_wanted(it.at.get(key))
+            });
+            group::distinct(points.map(|it| it.at.get(Param::Backend).to_string()))
+        };
+        let (told, untold) = (
+            backends(&|it| ![&Cell::Missing, &usual].contains(&it)),
+            backends(&|it| *it == Cell::Missing),
+        );
+        (!told.is_empty() && !untold.is_empty()).then(|| {
+            let [told, untold] = [told, untold].map(|it| text::listed_at_most(&it, NAMED));
+            format!(
+                "`{key}` applied to {told} but not to {untold}, so they did not do the same work."
+            )
+        })
+    };
+    [Param::Work, Param::ResponseBytes].into_iter().filter_map(sentence).collect()
 }
 
 /// States the highest and the lowest rate that searches found.

@@ -36,7 +36,7 @@ fn pools(cost: &IdleCost) -> String {
 /// The backend, and the other parameters that tell these costs apart.
 fn keys(run: &Run, costs: &[IdleCost]) -> Vec<Param> {
     let varies = |key: Param| costs.iter().any(|it| it.at.get(key) != costs[0].at.get(key));
-    keys_beside(run, Along::Pool)
+    keys_beside(&run.manifest.experiment, Along::Pool)
         .into_iter()
         .filter(|key| *key == Param::Backend || varies(*key))
         .collect()

@@ -25,6 +25,8 @@ const OF_SERVER: [Metric; 4] = [
 pub struct LoadResult<'a> {
     /// The URL, in its normal form.
     pub url: &'a str,
+    /// The names of the server's processes, under `--pid`.
+    pub processes: Option<&'a [String]>,
     /// The pool and its load.
     pub point: &'a Point,
     /// What was measured.
@@ -47,12 +49,15 @@ impl LoadResult<'_> {
         put("hot_count", json!(point.hot_count()));
         put("hot_ratio", json!(point.hot_ratio()));
         put("rate_per_s", json!(self.measurement.offered_per_s));
-        let is_known = |metric: &Metric| metric.topic() != Topic::Rig || OF_SERVER.contains(metric);
+        let is_known = |metric: &Metric| {
+            matches!(metric.topic(), Topic::Load | Topic::Pool) || OF_SERVER.contains(metric)
+        };
         for metric in Metric::ALL.iter().copied().filter(is_known) {
             let whole =
                 |value: f64| if value.fract() == 0.0 { json!(value as u64) } else { json!(value) };
             put(metric.name(), self.measurement.metric(metric).map_or(Value::Null, whole));
         }
+        put("server_processes", json!(self.processes.map(|names| names.join(" "))));
         put("client_engine", json!(point.client_engine));
         put("completed_with_unmeasured", json!(self.replies));
         put("tls_version", json!(self.negotiated.as_ref().map(|it| &it.version)));
@@ -79,6 +84,9 @@ impl LoadResult<'_> {
 
     fn server(&self) -> Vec<(String, String)> {
         let rows = [
+            self.processes.filter(|it| !it.is_empty()).map(|names| {
+                ("Processes".into(), text::listed_at_most(names, 5).replace(char::is_control, " "))
+            }),
             self.row("CPU", Metric::ServerCpu, of_core),
             self.row("CPU per request", Metric::ServerCpuUsPerRequest, micros),
             self.row("Memory", Metric::ServerMemoryBytes, |it| {
@@ -116,15 +124,25 @@ impl LoadResult<'_> {
 
     fn summary(&self) -> Vec<(String, String)> {
         let rate = |value: f64| format!("{} requests/s", text::rounded(value));
-        let (pool, point) = (self.measurement.pool, self.point);
+        let (pool, point) = (&self.measurement.pool, self.point);
         let [all, hot] =
             [point.connections(), point.hot_count()].map(|count| text::grouped(count.into()));
-        let verified = pool
-            .verified
-            .map(|count| format!("; {} verified at the end", text::grouped(count.into())));
-        let lost = pool
-            .first_lost_after
-            .map(|idle| format!(", the first after {} idle", text::duration(idle)))
+        let verified = pool.verified.map(|count| {
+            let how = if pool.pushed.is_some() && !pool.pings {
+                ", by a message, since no ping was answered"
+            } else {
+                ""
+            };
+            format!("; {} verified at the end{how}", text::grouped(count.into()))
+        });
+        let lost = (pool.first_lost_after.zip(pool.first_lost_at_age))
+            .map(|(idle, age)| {
+                format!(
+                    ", the first when {} old and {} idle",
+                    text::duration(age),
+                    text::duration(idle)
+                )
+            })
             .unwrap_or_default();
         let if_hot = |row: Option<(String, String)>| row.filter(|_| !self.measurement.is_idle);
         let lost_beats = self.measurement.metric(Metric::HeartbeatsLost).unwrap_or_default();
@@ -174,7 +192,7 @@ impl LoadResult<'_> {
             ("  no connection", Metric::FailedConnect, false),
             ("  cut off", Metric::FailedClosed, false),
             ("  malformed", Metric::FailedMalformed, false),
-            ("  4xx or 5xx", Metric::FailedStatus, false),
+            ("  wrong status", Metric::FailedStatus, false),
             ("Timed out", Metric::TimedOut, true),
             ("Unfinished", Metric::Unfinished, false),
             ("Reconnects", Metric::Reconnects, false),

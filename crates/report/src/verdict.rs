@@ -10,10 +10,7 @@ use hotcold_model::text::{self, counted, duration, percent, rounded};
 /// What the verdict means for the figures, and what to do about it.
 pub fn remedy(verdict: Verdict) -> &'static str {
     match verdict {
-        Verdict::Invalid => {
-            "Do not use these figures. Check the server's log, its replies and its limits on idle \
-             connections, which a `heartbeat` may satisfy. Also check that the duration covers many round trips."
-        }
+        Verdict::Invalid => "Do not use these figures. The server's log may say more.",
         Verdict::Throttled => {
             "These figures show the CPU quota, not the server. Remove the quota, or raise it above \
              the cores in use: `docker run --cpus`, systemd's `CPUQuota`, or the cgroup's cpu.max."
@@ -25,8 +22,8 @@ pub fn remedy(verdict: Verdict) -> &'static str {
             "The server could have done more, so its throughput is a lower bound. Give the client cores of its own, give the server more `work` per request, or lower a fixed `rate`."
         }
         Verdict::Overloaded => {
-            "The server could not keep up with this load. Unless you are studying overload, check \
-             the server's errors, reduce the load, or allow a longer timeout."
+            "Unless you are studying overload, look for errors in the server's log. If the load was \
+             too much for it, reduce that or allow a longer timeout."
         }
         Verdict::Oversubscribed => {
             "These figures include the threads' waiting for a core, and do not show how the server \
@@ -59,12 +56,28 @@ pub fn explain(reasons: &[Reason]) -> String {
 
 fn clause(reason: &Reason) -> String {
     match *reason {
-        Reason::ColdClosed(count, idle) => {
-            format!(
-                "the server closed {}, the first after {} idle",
-                counted(count, "cold connection"),
-                duration(idle)
-            )
+        Reason::ColdClosed { count, idle, age } => format!(
+            "the server closed {}, the first {} after it was opened, when it had been idle for {}",
+            counted(count, "cold connection"),
+            duration(age),
+            duration(idle)
+        ),
+        Reason::ColdTimedOut(count, pings) => format!(
+            "on {}, a heartbeat's {} got no answer within the timeout",
+            counted(count, "cold connection"),
+            if pings { "ping" } else { "request" }
+        ),
+        Reason::NoPong => "the server answered messages, but no ping at the end".into(),
+        Reason::Refused(count) => {
+            format!("{} got no successful reply when verified", counted(count, "connection"))
+        }
+        Reason::StrayReplies(count) => format!(
+            "the server sent {} unasked, and such pushes pass for replies; set `reply` to text that only the true reply to your `message` contains",
+            counted(count, "message")
+        ),
+        Reason::Uncharged => {
+            "the processes that were charged used next to no CPU time, so others must have answered"
+                .into()
         }
         Reason::ColdWrittenTo(count) => {
             format!(
@@ -86,7 +99,7 @@ fn clause(reason: &Reason) -> String {
             )
         }
         Reason::NoEcho(count) => format!(
-            "no request was completed, and the server sent {} unlike the client's; set `message` if it does not echo",
+            "no request was completed, and the server sent {} other than the reply; check `reply`, or set `message` if it does not echo",
             counted(count, "message")
         ),
         Reason::NoWholeBroadcast => {
@@ -196,7 +209,7 @@ fn clause(reason: &Reason) -> String {
 fn in_brackets(losses: &Losses) -> String {
     let phrase = |(way, count): &(Metric, f64)| {
         let fate = match way {
-            Metric::FailedStatus => "got a 4xx or 5xx",
+            Metric::FailedStatus => "had a wrong status",
             Metric::FailedClosed => "cut off",
             Metric::FailedConnect => "could not connect",
             Metric::FailedMalformed => "malformed",

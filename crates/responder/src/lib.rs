@@ -29,8 +29,10 @@ pub struct Responder {
     spares: Spares,
     /// The frames that the driver still has to push to every connection.
     pub broadcast: Vec<u8>,
-    /// The requests that have been given a 200, or the upgrades and the messages.
+    /// The requests that have been given a 200, or the messages.
     pub requests: u64,
+    /// The WebSockets that have been opened.
+    pub upgrades: u64,
 }
 
 impl Responder {
@@ -43,6 +45,7 @@ impl Responder {
             spares: Spares::default(),
             broadcast: Vec::new(),
             requests: 0,
+            upgrades: 0,
         }
     }
 

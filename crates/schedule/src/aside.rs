@@ -17,6 +17,8 @@ pub const COUNTING: Duration = Duration::from_millis(30);
 /// A load tool takes a moment to start and to connect.
 pub const TOOL_START: Duration = Duration::from_millis(100);
 
+/// The longest that a load tool runs again, for the server's memory to be read.
+pub const TOOL_WEIGHING: Duration = Duration::from_millis(900);
 /// A rig that has just had a like load needs only this long to be steady again.
 pub const REWARMING: Duration = Duration::from_millis(15);
 

@@ -128,6 +128,7 @@ mod tests {
                 ..Point::default()
             },
             server: "epoll".into(),
+            built_in: true,
             external: false,
             baseline,
         };

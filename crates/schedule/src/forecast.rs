@@ -40,7 +40,7 @@ const SCANS_TO_HOLD: u32 = 60;
 /// The time that a point's server takes for a plain request, if a built-in one takes `bare`.
 fn plain_request(planned: &Planned, bare: Duration) -> Duration {
     match &*planned.server {
-        _ if planned.is_built_in() => bare,
+        _ if planned.built_in => bare,
         server if RUNTIMES.contains(&server) => bare * 4,
         server if server.starts_with("apache") => bare * 6,
         _ => bare * 3 / 2,
@@ -77,11 +77,16 @@ fn exchange(planned: &Planned, bare: Duration) -> Duration {
 /// The time to start a rig, to open its pool, to verify that twice, and to close it.
 fn rig(planned: &Planned, bare: Duration) -> Duration {
     let point = &planned.point;
-    let start = bare * 1000 + EXTERNAL_START * u32::from(!planned.is_built_in());
+    let start = bare * 1000 + EXTERNAL_START * u32::from(!planned.built_in);
     let each = plain_request(planned, bare) * REQUESTS_TO_HOLD
         + point.work.unwrap_or_default() * 2
         + HANDSHAKE * u32::from(point.tls);
-    start + each * point.connections() + scan(planned, bare) * SCANS_TO_HOLD
+    let pacing = point.connect_rate.map(|rate| f64::from(point.connections()) / rate);
+    let verifications = if point.delivery().is_some() { 1.0 } else { 2.0 };
+    start
+        + Duration::from_secs_f64(pacing.unwrap_or(0.0) * verifications)
+        + each * point.connections()
+        + scan(planned, bare) * SCANS_TO_HOLD
 }
 
 /// The expected time for one batch, with this host as the server.
@@ -104,7 +109,7 @@ pub fn batch(experiment: &Experiment, plan: &Plan, batch: &Batch, host: &Host) -
         let exchange = pace.exchange;
         // The slowest point of a group decides how many slices all of them get.
         let turns = if is_whole { 1 } else { slices::count(settings, paces()) };
-        let in_a_row = if turns > 1 && planned.is_built_in() {
+        let in_a_row = if turns > 1 && planned.built_in {
             slices::in_a_row(settings, turns, paces())
         } else {
             1
@@ -123,7 +128,7 @@ pub fn batch(experiment: &Experiment, plan: &Plan, batch: &Batch, host: &Host) -
         let warmed = settling.max(pace.warming() / points_on_rig) + draining;
         let each = warmed
             + (settling + draining) * (in_a_row - 1)
-            + EXTERNAL_TURN * u32::from(!planned.is_built_in());
+            + EXTERNAL_TURN * u32::from(!planned.built_in);
         let warmup = settings.warmup.max(isolation::MEAN_SURVEY * u32::from(is_alone));
         let probes = if planned.point.rate == Some(Rate::Max) { USUAL_PROBES } else { 1 };
         let measuring = (warmup + duration + warmed + each.saturating_mul(turns)) * probes;
@@ -136,7 +141,10 @@ pub fn batch(experiment: &Experiment, plan: &Plan, batch: &Batch, host: &Host) -
         ];
         let [profiling, counting, waking] = lengths
             .map(|it| warming + if is_tool { aside::filling_seconds(warming, it) } else { it });
+        let weighing =
+            if planned.external { duration.min(aside::TOOL_WEIGHING) } else { settling + draining };
         measuring
+            + weighing
             + waking * u32::from(counts_wakeups && planned.point.server_wait.is_some())
             + profiling * u32::from(host.profiling.is_some())
             + counting * u32::from(host.has_counters)

@@ -15,6 +15,8 @@ pub struct Habits {
     pub watched: BTreeSet<String>,
     /// What those that were measured over TLS agreed on.
     pub tls: BTreeMap<String, Negotiated>,
+    /// The names of each server's processes.
+    pub processes: BTreeMap<String, Vec<String>>,
 }
 
 impl Habits {

@@ -98,7 +98,7 @@ impl<'a> Job<'a> {
     #[inline]
     pub fn post_requests(&self) {
         if let Some(board) = &self.meter.board {
-            board.post_requests(self.responder.requests);
+            board.post_requests(self.responder.requests, self.responder.upgrades);
         }
     }
 
@@ -123,6 +123,7 @@ impl<'a> Job<'a> {
             wall_ns: clock::now_ns(),
             cpu_ns: if has_sqpoll { clock::thread_cpu_ns() } else { 0 },
             requests: self.responder.requests,
+            upgrades: self.responder.upgrades,
             ..self.meter.totals
         };
         control.answer(&totals::sampled(vec![usage], has_sqpoll)).map(|()| true)

@@ -40,6 +40,7 @@ pub fn kinds() -> Vec<ServerKind> {
     let kind = |backend: &registry::Backend| ServerKind {
         name: backend.name.to_owned(),
         built_in: true,
+        takes_work: true,
         sizes_replies: true,
         takes_host: true,
         websocket: true,

@@ -20,5 +20,13 @@ pub const ESTIMATES: &str = "estimates.csv";
 pub const PROFILES: &str = "profiles";
 /// A row for each function, system call and subsystem of each explained point.
 pub const EXPLANATION: &str = "explanation.csv";
+/// The directories within a run, with the endings of the files that it writes there. The guests'
+/// logs are only ever appended to.
+pub const SUBDIRECTORIES: [(&str, &[&str]); 4] = [
+    ("plots", &["svg", "png", "csv"]),
+    ("servers", &["conf"]),
+    (PROFILES, &["json", "jsonl", "folded"]),
+    ("comparison", &["csv", "html"]),
+];
 /// All the results on one page.
 pub const REPORT: &str = "report.html";

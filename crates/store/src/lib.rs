@@ -22,6 +22,6 @@ pub use listing::{Listing, find_runs};
 pub use read::{read_manifest, read_run, read_trials};
 pub use rows::csv;
 pub use write::{
-    Writer, in_the_way, is_foreign, make_directory, refuse_foreign_report, refuse_occupied,
-    replace, write_comparison,
+    Writer, in_the_way, is_foreign, make_directory, refuse_foreign_comparison,
+    refuse_foreign_report, refuse_occupied, replace, write_comparison,
 };

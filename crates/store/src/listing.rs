@@ -6,13 +6,14 @@ use std::path::{Path, PathBuf};
 use hotcold_analysis::manifest::State;
 use hotcold_analysis::verdict::Verdict;
 use hotcold_experiment::parameter::named::canonical;
+use hotcold_measurement::metric::Metric;
 use hotcold_model::wire::host::Host;
 use hotcold_model::{Context, Problem, text};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use walkdir::WalkDir;
 
-use crate::files::{MANIFEST, TRIALS};
+use crate::files::{LATENCY, MANIFEST, TRIALS};
 use crate::read::{CsvFile, RESTORE, decode_manifest};
 
 /// The most files and directories that a search looks at.
@@ -85,6 +86,9 @@ pub struct Listing {
     /// How many of those are `ok`.
     #[serde(skip)]
     pub trials_ok: usize,
+    /// How many of them lack their row in latency.csv.
+    #[serde(skip)]
+    lost_histograms: usize,
 }
 
 #[derive(Debug, Deserialize)]
@@ -113,17 +117,26 @@ impl Listing {
                     RESTORE,
                 )
             })?;
+        let of_client = header.iter().position(|name| canonical(name) == Metric::SettlingS.name());
         let mut record = csv::StringRecord::new();
         while reader.read_record(&mut record).cannot_with_remedy(&action, RESTORE)? {
             if record.iter().all(|cell| cell.trim().is_empty()) {
                 continue;
             }
             listing.trials += 1;
+            let settling = of_client.and_then(|column| record.get(column));
+            listing.lost_histograms +=
+                usize::from(settling.is_some_and(|it| !it.trim().is_empty()));
             let cut_short = || Problem::new("the row is cut short", RESTORE);
             let verdict = record.get(column).ok_or_else(cut_short).and_then(Verdict::parse);
             let place = format_args!("{}, trial {}", path.display(), listing.trials);
             listing.trials_ok +=
                 usize::from(verdict.map_err(|it| it.within(place))? == Verdict::Ok);
+        }
+        if let Ok(Some(file)) = CsvFile::read(&directory.join(LATENCY), unfinished) {
+            let rows = file.reader(csv::Trim::Fields).into_byte_records().flatten();
+            let rows = rows.filter(|row| row.iter().any(|cell| cell.starts_with(b"HIST")));
+            listing.lost_histograms = listing.lost_histograms.saturating_sub(rows.count());
         }
         Ok(listing)
     }
@@ -133,11 +146,10 @@ impl Listing {
         &self.experiment.name
     }
 
-    /// How many trials it should hold once it is complete.
-    pub fn trials_planned(&self) -> usize {
-        self.experiment
-            .points
-            .len()
-            .saturating_mul(self.repetitions.unwrap_or(self.experiment.repetitions))
+    /// The file that lacks rows, if the run is complete and one does.
+    pub fn damaged_file(&self) -> Option<&'static str> {
+        let repetitions = self.repetitions.unwrap_or(self.experiment.repetitions);
+        let lacks_trials = self.trials < self.experiment.points.len().saturating_mul(repetitions);
+        lacks_trials.then_some(TRIALS).or((self.lost_histograms > 0).then_some(LATENCY))
     }
 }

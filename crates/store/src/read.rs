@@ -76,7 +76,13 @@ pub(super) fn decode_manifest<T>(
 pub fn read_run(directory: &Path) -> Result<Run, Problem> {
     let mut manifest = read_manifest(directory)?;
     profiles::read_kernels(directory, &mut manifest)?;
-    let trials = read_trials(directory, &manifest, manifest.state != State::Complete)?;
+    let mut trials = read_trials(directory, &manifest, manifest.state != State::Complete)?;
+    let stored = manifest.experiment.points.clone();
+    manifest.experiment.migrate();
+    if stored != manifest.experiment.points {
+        let now = HashMap::<_, _>::from_iter(stored.iter().zip(&manifest.experiment.points));
+        trials.iter_mut().for_each(|trial| trial.at = now[&trial.at].clone());
+    }
     let summary = summarise(&manifest, trials);
     Ok(Run {
         summary: summary.map_err(|problem| problem.within(directory.join(LATENCY).display()))?,
@@ -95,7 +101,8 @@ pub fn read_trials(
     let points = &manifest.experiment.points;
     if directory.join(LATENCY).exists() {
         each_row(&directory.join(LATENCY), points, &["histogram_ns"], unfinished, |row, key| {
-            histograms.insert(key, row.text("histogram_ns").to_owned());
+            let histogram = Some(row.text("histogram_ns")).filter(|it| !it.is_empty());
+            histograms.extend(histogram.map(|it| (key, it.to_owned())));
             Ok(())
         })?;
     }
@@ -119,7 +126,11 @@ pub fn read_trials(
                 repetition: key.1,
                 values: Metric::ALL
                     .iter()
-                    .map(|metric| row.number(metric.name()))
+                    .map(
+                        |metric| {
+                            if metric.is_stored() { row.number(metric.name()) } else { Ok(None) }
+                        },
+                    )
                     .collect::<Result<_, _>>()?,
                 verdict,
                 reason: row.text("reason").to_owned(),

@@ -93,7 +93,7 @@ pub(super) struct AddedColumns {
 
 /// The columns of trials.csv that follow the point's.
 pub(super) fn trial_columns<'a>() -> impl Iterator<Item = &'a str> {
-    let metrics = Metric::ALL.iter().copied().map(|metric| metric.name());
+    let metrics = Metric::stored().map(|metric| metric.name());
     ["repetition"].into_iter().chain(metrics).chain(["relative_verdict", "verdict", "reason"])
 }
 
@@ -106,7 +106,7 @@ pub(super) fn trials(
 ) -> Vec<u8> {
     let names = trial_columns().chain(added.names.iter().map(String::as_str));
     let cells = |trial: &Trial| {
-        let values = trial.values.iter().copied().map(number);
+        let values = Metric::stored().map(|metric| number(trial.value(metric)));
         let own = added.cells.get(&(trial.at.clone(), trial.repetition)).cloned();
         let own = own.unwrap_or_else(|| vec![String::new(); added.names.len()]);
         let verdicts =
@@ -162,7 +162,7 @@ pub(super) fn summary(run: &Run) -> Vec<u8> {
         )
     };
     let rows = run.summary.iter().flat_map(|point| {
-        Metric::ALL.iter().copied().filter_map(move |metric| {
+        Metric::stored().filter_map(move |metric| {
             Some((&point.at, point.kernel.clone(), cells(point, metric)?))
         })
     });
@@ -199,13 +199,13 @@ pub(super) fn idle_costs(run: &Run) -> Vec<u8> {
         let pools =
             [cost.pools.first(), cost.pools.last()].map(|it| number(it.map(|it| *it as f64)));
         let known = [
-            ("bytes_per_connection", cost.bytes),
-            ("tls_bytes_per_connection", cost.tls_bytes),
-            ("cpu_per_1000_connections", cost.cpu_per_thousand),
-            ("background_cpu", cost.background_cpu),
+            (Metric::BytesPerConnection, cost.bytes),
+            (Metric::TlsBytesPerConnection, cost.tls_bytes),
+            (Metric::CpuPerThousandConnections, cost.cpu_per_thousand),
+            (Metric::BackgroundCpu, cost.background_cpu),
         ];
         known.into_iter().filter(|it| it.1.is_some()).map(move |(name, estimate)| {
-            let cells = [&pools[..], &[name.into()], &with_interval(estimate)].concat();
+            let cells = [&pools[..], &[name.to_string()], &with_interval(estimate)].concat();
             (&cost.at, cost.at.kernel(&run.manifest.hosts), cells)
         })
     });
@@ -220,7 +220,7 @@ pub(super) fn comparison(comparison: &Comparison) -> Vec<u8> {
     let cells = |change: &Change| {
         let unit = comparison.unit();
         let about =
-            [&comparison.sides[0], &comparison.sides[change.side], unit, comparison.metric.name()]
+            [&comparison.sides[0], &comparison.sides[change.side], unit, change.metric.name()]
                 .map(text);
         let judged = [
             change.outcome.to_string(),

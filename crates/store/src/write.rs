@@ -13,7 +13,9 @@ use hotcold_experiment::coordinates::Coordinates;
 use hotcold_model::wire::host::Host;
 use hotcold_model::{Context, Problem};
 
-use crate::files::{COMPARISON, COST, LATENCY, MANIFEST, REPORT, SUMMARY, TRIALS};
+use crate::files::{
+    COMPARISON, COST, EXPLANATION, IDLE, LATENCY, MANIFEST, REPORT, SUBDIRECTORIES, SUMMARY, TRIALS,
+};
 use crate::read::read_added_columns;
 use crate::rows::AddedColumns;
 use crate::{json, profiles, rows};
@@ -76,7 +78,7 @@ impl Writer {
     pub fn write_summary(&self, run: &Run) -> Result<(), Problem> {
         replace(&self.directory.join(SUMMARY), &rows::summary(run))?;
         if run.summary.iter().any(|point| point.is_idle()) {
-            replace(&self.directory.join(crate::IDLE), &rows::idle_costs(run))?;
+            replace(&self.directory.join(IDLE), &rows::idle_costs(run))?;
         }
         replace(&self.directory.join(COST), &rows::costs(run))
     }
@@ -130,7 +132,23 @@ pub fn refuse_occupied(directory: &Path) -> Result<(), Problem> {
         let remedy = "choose another `--out`, or add `--resume` to complete it";
         return Err(Problem::new(format!("{} already holds a run", directory.display()), remedy));
     }
-    refuse_foreign_report(directory, MANIFEST)
+    let files = [REPORT, COST, IDLE, EXPLANATION].map(|name| directory.join(name));
+    let within = SUBDIRECTORIES.iter().flat_map(|(name, endings)| {
+        let entries = fs::read_dir(directory.join(name)).into_iter().flatten().flatten();
+        entries
+            .map(|it| it.path())
+            .filter(|path| endings.iter().any(|it| path.extension() == Some(it.as_ref())))
+    });
+    files.into_iter().chain(within).find(|it| it.exists()).map_or(Ok(()), |it| Err(in_the_way(&it)))
+}
+
+/// Fails if a comparison in this directory would overwrite anything but an earlier comparison.
+pub fn refuse_foreign_comparison(directory: &Path) -> Result<(), Problem> {
+    let file = directory.join(COMPARISON);
+    if is_foreign(&file, "backend,hot,rotation,") {
+        return Err(in_the_way(&file));
+    }
+    refuse_foreign_report(directory, COMPARISON)
 }
 
 /// Fails if the directory has a report, but not the file that would show it to be an earlier one of

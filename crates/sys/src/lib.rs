@@ -17,6 +17,7 @@ pub mod host;
 pub mod init;
 pub mod job_control;
 pub mod limits;
+pub mod listeners;
 #[cfg(target_os = "linux")]
 mod namespace;
 pub mod net;

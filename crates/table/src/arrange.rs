@@ -61,11 +61,11 @@ impl Request {
         &self,
         runs: &'a Collection,
     ) -> Result<(Vec<&'a PointSummary>, Vec<Metric>), Problem> {
+        runs.check(&self.filter)?;
         let points = runs.matching(&self.filter);
         if points.is_empty() {
-            let why = runs.why_none(&self.filter).map_or_else(String::new, |it| format!(": {it}"));
-            let cause = format!("`--where` matches no point{why}");
-            return Err(Problem::new(cause, "leave it out to see every point"));
+            let cause = "no point meets every `--where` at once";
+            return Err(Problem::new(cause, "leave one out to see more points"));
         }
         let has = |metric: &Metric| points.iter().any(|point| point.estimate(*metric).is_some());
         let usual = Vec::from_iter(usual_metrics(&points).into_iter().filter(has));

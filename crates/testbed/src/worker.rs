@@ -29,6 +29,7 @@ pub struct Worker {
     /// Keeps the link open for as long as the worker is there.
     launcher: Launcher,
     phase: &'static str,
+    silence: Duration,
     /// Its process id on its own machine, once it has been greeted.
     pub pid: u32,
     /// How long it may be silent before it counts as hung.
@@ -54,6 +55,7 @@ impl Worker {
             channel,
             launcher: launcher.clone(),
             phase: "starting",
+            silence: Duration::ZERO,
             pid: 0,
             silence_timeout: launcher.silence_timeout(),
         })
@@ -102,37 +104,43 @@ impl Worker {
 
     /// Waits for the answer to the last order.
     pub fn hear(&mut self) -> Result<Answer, Problem> {
-        // Count steps and not clock time, so that suspending the runner does not cause a timeout.
-        let mut silence = Duration::ZERO;
         loop {
-            let event = self.channel.receive(STEP);
-            self.launcher.check()?;
-            match event.map_err(|problem| problem.within(&self.name))? {
-                Some(WorkerEvent::Said(Answer::Failed(mut problem))) => {
-                    problem.cause += &self.launcher.console();
-                    return Err(
-                        problem.within(format!("{} failed while {}", self.name, self.phase))
-                    );
-                }
-                Some(WorkerEvent::Said(Answer::Working)) => silence = Duration::ZERO,
-                Some(WorkerEvent::Said(answer)) => return Ok(answer),
-                Some(WorkerEvent::Ended { status, stderr }) => {
-                    let remedy = "look for what ended it, such as a lack of memory (`dmesg`)";
-                    return Err(self.failure(&format!("ended ({status})"), &stderr, remedy));
-                }
-                None if silence < self.silence_timeout => silence += STEP,
-                None => {
-                    self.channel.kill();
-                    let stderr = self.channel.wait_for_exit(GRACE).unwrap_or_default();
-                    let what = format!(
-                        "hung, sending nothing for {},",
-                        text::duration(self.silence_timeout)
-                    );
-                    let remedy = "check whether it was stopped, or the machine is overloaded";
-                    return Err(self.failure(&what, &stderr, remedy));
-                }
+            if let Some(answer) = self.hear_within(STEP)? {
+                return Ok(answer);
             }
         }
+    }
+
+    /// The answer to the last order, if it comes within a short `step`.
+    pub fn hear_within(&mut self, step: Duration) -> Result<Option<Answer>, Problem> {
+        // Count steps and not clock time, so that suspending the runner does not cause a timeout.
+        let event = self.channel.receive(step);
+        self.launcher.check()?;
+        match event.map_err(|problem| problem.within(&self.name))? {
+            Some(WorkerEvent::Said(Answer::Failed(mut problem))) => {
+                problem.cause += &self.launcher.console();
+                return Err(problem.within(format!("{} failed while {}", self.name, self.phase)));
+            }
+            Some(WorkerEvent::Said(Answer::Working)) => self.silence = Duration::ZERO,
+            Some(WorkerEvent::Said(answer)) => {
+                self.silence = Duration::ZERO;
+                return Ok(Some(answer));
+            }
+            Some(WorkerEvent::Ended { status, stderr }) => {
+                let remedy = "look for what ended it, such as a lack of memory (`dmesg`)";
+                return Err(self.failure(&format!("ended ({status})"), &stderr, remedy));
+            }
+            None if self.silence < self.silence_timeout => self.silence += step,
+            None => {
+                self.channel.kill();
+                let stderr = self.channel.wait_for_exit(GRACE).unwrap_or_default();
+                let what =
+                    format!("hung, sending nothing for {},", text::duration(self.silence_timeout));
+                let remedy = "check whether it was stopped, or the machine is overloaded";
+                return Err(self.failure(&what, &stderr, remedy));
+            }
+        }
+        Ok(None)
     }
 
     fn failure(&self, what: &str, stderr: &str, remedy: &str) -> Problem {

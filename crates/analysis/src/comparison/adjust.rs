@@ -73,7 +73,7 @@ pub(super) fn by_load(point: [&Pooled<'_>; 2], metric: Metric) -> f64 {
     let [before, after] =
         point.map(|side| drift::slowdown(mean_of(side.trials(), Metric::OtherCpu)));
     let cost = match metric {
-        Metric::ServerCpuUsPerRequest => -LOAD_COST_IN_CPU_TIME,
+        _ if metric.is_cpu_time() => -LOAD_COST_IN_CPU_TIME,
         _ if metric.direction() == Direction::Higher => LOAD_COST,
         _ if (after - before).abs() > NOTABLE_LOAD => -LOAD_COST_IN_LATENCY,
         _ => -LOAD_COST,

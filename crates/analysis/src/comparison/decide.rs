@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use hotcold_experiment::coordinates::Coordinates;
 use hotcold_experiment::parameter::Param;
-use hotcold_measurement::metric::{Direction, Metric};
+use hotcold_measurement::metric::Metric;
 use hotcold_model::cell::Cell;
 use hotcold_model::group;
 
@@ -20,15 +20,17 @@ const ALPHA: f64 = 1.0 - CONFIDENCE;
 #[derive(Clone, Copy)]
 struct Bounds {
     worse: f64,
+    surely_worse: f64,
     better: f64,
 }
 
 impl Bounds {
-    fn of(comparison: &Comparison) -> Self {
-        let (down, up) = (1.0 - comparison.threshold, 1.0 + comparison.threshold);
-        match comparison.metric.direction() {
-            Direction::Lower => Self { worse: up, better: down },
-            _ => Self { worse: down, better: up },
+    /// `offset` is how far any point may be off, on a log scale.
+    fn of(change: &Change, threshold: f64, offset: f64) -> Self {
+        let (down, up) = (1.0 - threshold, 1.0 + threshold);
+        match change.is_less_better() {
+            true => Self { worse: up, surely_worse: up * offset.exp(), better: down },
+            false => Self { worse: down, surely_worse: down / offset.exp(), better: up },
         }
     }
 }
@@ -105,31 +107,30 @@ fn why_open(change: &Change, bound: f64) -> Doubt {
 }
 
 pub(super) fn judge(comparison: &mut Comparison) {
-    let is_free_of_drift =
-        comparison.is_relative() || comparison.allows_for_drift() || comparison.metric.is_memory();
     let has_ratios_beside = comparison.beside.is_relative();
-    let bounds = Bounds::of(comparison);
     let doubt_of_all = doubt_of_all(comparison);
-    let control_offset = control_offset(comparison);
-    let beyond_control = bounds.worse * control_offset.copysign(bounds.worse - 1.0).exp();
-    // Neither the server's memory nor its CPU time for a request depends on which side is the limit.
-    let needs_full_server =
-        comparison.metric != Metric::RelativeEfficiency && !comparison.metric.is_memory();
+    let (threshold, offset) = (comparison.threshold, control_offset(comparison));
+    let bounds = |change: &Change| Bounds::of(change, threshold, offset);
     let mut judged: Vec<&mut Change> = comparison
         .changes
         .iter_mut()
         .filter(|change| change.outcome == Decision::Undecided)
         .collect();
-    let stand_out = |of: fn(&Change) -> Option<Contrast>, bound: f64| {
+    let stand_out = |of: fn(&Change) -> Option<Contrast>, bound: fn(Bounds) -> f64| {
         holm(
-            &Vec::from_iter(judged.iter().map(|change| p_beyond(change, of(change), bound))),
+            &Vec::from_iter(judged.iter().map(|it| p_beyond(it, of(it), bound(bounds(it))))),
             ALPHA,
         )
     };
-    let [surely_worse, worse, better] = [beyond_control, bounds.worse, bounds.better]
-        .map(|bound| stand_out(Change::deciding, bound));
-    let (ratio_is_worse, count) = (stand_out(|change| change.beside, beyond_control), judged.len());
+    let surely_worse = stand_out(Change::deciding, |it| it.surely_worse);
+    let worse = stand_out(Change::deciding, |it| it.worse);
+    let better = stand_out(Change::deciding, |it| it.better);
+    let (ratio_is_worse, count) = (stand_out(|it| it.beside, |it| it.surely_worse), judged.len());
     for (index, change) in judged.iter_mut().enumerate() {
+        let bounds = bounds(change);
+        // Neither the server's memory nor its CPU time for a request depends on which side is the limit.
+        let needs_full_server =
+            change.metric != Metric::RelativeEfficiency && !change.metric.is_memory();
         // A ratio is often tighter than an adjusted change. If it surely fell, the adjusted change
         // has only to show that this point lost, and not that its baseline gained.
         let is_shown_by_ratio = |contrast: Contrast| {
@@ -147,7 +148,7 @@ pub(super) fn judge(comparison: &mut Comparison) {
             Some(contrast) if contrast.estimate().interval.is_none() => {
                 undecided(Doubt::NoInterval)
             }
-            Some(_) if !(is_free_of_drift || change.is_adjusted || change.is_paced) => {
+            Some(_) if !(change.is_free_of_drift || change.is_adjusted || change.is_paced) => {
                 undecided(Doubt::Drift)
             }
             Some(contrast) if surely_worse[index] || is_shown_by_ratio(contrast) => {
@@ -197,10 +198,10 @@ pub(super) fn watch_baseline(comparison: &mut Comparison, baseline: &BTreeMap<Pa
         .filter(|key| key.is_workload() && is_shared(*key) && is_universal(*key))
         .collect();
 
-    let others = comparison
-        .changes
-        .iter()
-        .filter(|change| !matches!(change.outcome, Decision::Baseline | Decision::Control));
+    let others = comparison.changes.iter().filter(|change| {
+        change.metric.is_relative()
+            && !matches!(change.outcome, Decision::Baseline | Decision::Control)
+    });
     let groups = group::in_order(others, |change| (change.side, change.at.select(&keys)));
     let slower_baseline = 1.0 / (1.0 - comparison.threshold);
     let (mut suspects, mut all_lost) = (Vec::new(), 0);

@@ -15,13 +15,12 @@ pub const CONTROL_DRIFT: f64 = 0.05;
 /// The flaws of each side by itself, and the differences between the sides' machines.
 pub(super) fn of_sides(
     sides: &[Side<'_>],
-    metric: Metric,
+    judged: &[Metric],
     threshold: f64,
     has_yardsticks: bool,
 ) -> Vec<Obstacle> {
-    let mut metrics =
-        vec![Metric::RequestsPerS, Metric::RelativeThroughput, Metric::YardstickCodeNs];
-    metrics.extend((!metrics.contains(&metric)).then_some(metric));
+    let always = [Metric::RequestsPerS, Metric::RelativeThroughput, Metric::YardstickCodeNs];
+    let metrics = hotcold_model::group::distinct(always.iter().chain(judged).copied());
     // What one trial has, all need: leaving a covariate out would change the adjustment.
     let points = || sides.iter().flat_map(|side| &side.runs).flat_map(|run| &run.summary);
     let is_used =

@@ -1,6 +1,7 @@
 //! Did anything get worse between two sides, by how much, and how sure is that?
 
 mod adjust;
+mod amounts;
 mod decide;
 mod guards;
 mod result;
@@ -11,13 +12,17 @@ use std::collections::{HashMap, HashSet};
 pub use adjust::{ALLOWANCE, Adjusted, Drift};
 pub use guards::CONTROL_DRIFT;
 use hotcold_experiment::coordinates::Coordinates;
-use hotcold_measurement::metric::{Direction, Metric};
+use hotcold_measurement::metric::{Direction, Metric, Pooling, Topic};
 use hotcold_model::cell::Cell;
 use hotcold_model::group;
+use hotcold_model::wire::latency::BUCKET_VARIANCE;
 pub use result::{Change, Comparison, Decision, Doubt, Flaw, Obstacle, Unadjusted};
+use side::Pooled;
 pub use side::{Matching, Side};
 
 use crate::contrast::Contrast;
+use crate::drift::{ADJUSTED, is_paced};
+use crate::idle::without_pool;
 use crate::manifest::Manifest;
 use crate::verdict::Verdict;
 
@@ -55,7 +60,8 @@ fn drifts(sides: &[Side<'_>], by_run: bool) -> Result<Vec<Drift>, Unadjusted> {
 
 impl Comparison {
     /// Compares two or more sides. Without a `metric`, this compares absolute throughput if the
-    /// runs have yardsticks or every side has several runs, and otherwise ratios to the baseline.
+    /// runs have yardsticks or every side has several runs, and otherwise ratios to the baseline. A
+    /// search is judged by its capacity, and idle pools by what a connection costs.
     pub fn new(
         sides: &[Side<'_>],
         metric: Option<Metric>,
@@ -76,7 +82,7 @@ impl Comparison {
 
     fn of(
         sides: &[Side<'_>],
-        metric: Option<Metric>,
+        chosen: Option<Metric>,
         threshold: f64,
         is_interleaved: bool,
     ) -> Result<Self, Incomparable> {
@@ -89,9 +95,7 @@ impl Comparison {
         let drifts =
             if is_interleaved { Err(Unadjusted::Interleaved) } else { drifts(sides, by_run) };
         let is_absolute = by_run || is_interleaved || drifts.is_ok();
-        let metric = metric.unwrap_or(if sides[0].is_idle() {
-            Metric::ServerMemoryBytes
-        } else if is_absolute {
+        let metric = chosen.unwrap_or(if is_absolute {
             Metric::RequestsPerS
         } else {
             Metric::RelativeThroughput
@@ -104,7 +108,7 @@ impl Comparison {
         let servers = || manifests().filter_map(|manifest| manifest.hosts.first());
         // An automatic parameter tells points apart as soon as any side sweeps it.
         let swept = manifests().flat_map(|manifest| manifest.experiment.swept.iter().copied());
-        let keys = reference.keys().into_iter().chain(swept.filter(|key| key.is_automatic()));
+        let keys = reference.keys().into_iter().chain(swept.filter(|key| key.is_of_method()));
         let kernels = servers().map(|host| format!("{} {}", host.system, host.kernel));
         let kernels =
             group::in_order(kernels, String::clone).into_iter().map(|mut it| it.remove(0));
@@ -112,6 +116,7 @@ impl Comparison {
         let mut comparison = Self {
             sides: sides.iter().map(|side| side.name.clone()).collect(),
             metric,
+            chosen,
             beside: match metric {
                 Metric::RequestsPerS => Metric::RelativeThroughput,
                 _ => Metric::RequestsPerS,
@@ -125,11 +130,10 @@ impl Comparison {
                 && manifests().any(|manifest| !manifest.build.optimised),
             mixes_sources: manifests()
                 .any(|it| it.build.source != sides[0].runs[0].manifest.build.source),
-            mixes_accounting: accounting.len() > 1
-                && matches!(metric, Metric::ServerCpuUsPerRequest | Metric::RelativeEfficiency),
+            mixes_accounting: false,
             kernels: kernels.collect(),
             processor: servers().next().and_then(|host| host.cpu.clone()),
-            obstacles: guards::of_sides(sides, metric, threshold, drifts.is_ok()),
+            obstacles: Vec::new(),
             drifts,
             baseline: reference.baseline_phrase.clone(),
             keys: group::distinct(keys),
@@ -147,6 +151,14 @@ impl Comparison {
         }
         (1..sides.len())
             .try_for_each(|side| comparison.add(&sides[0], &sides[side], side, other.is_none()))?;
+        let metrics = comparison.metrics();
+        if !metrics.contains(&metric) {
+            comparison.metric = metrics[0];
+        }
+        let is_cpu_time = |it: &Metric| it.is_cpu_time() || *it == Metric::RelativeEfficiency;
+        comparison.mixes_accounting = accounting.len() > 1 && metrics.iter().any(is_cpu_time);
+        comparison.obstacles =
+            guards::of_sides(sides, &metrics, threshold, comparison.drifts.is_ok());
         decide::judge(&mut comparison);
         if comparison.is_relative() {
             decide::watch_baseline(&mut comparison, &reference.baseline);
@@ -164,86 +176,150 @@ impl Comparison {
     ) -> Result<(), Incomparable> {
         let runs = reference.runs.iter().chain(&other.runs);
         let matching = Matching::among(runs.map(|run| &run.manifest.experiment));
-        let mut theirs: HashMap<Vec<Cell>, side::Pooled<'_>> = other
-            .points(&matching)
-            .into_iter()
-            .map(|point| (matching.key(point.at), point))
-            .collect();
+        let points = [reference, other].map(|side| side.points(&matching));
+        let mut theirs: HashMap<Vec<Cell>, &Pooled<'_>> =
+            points[1].iter().map(|point| (matching.key(point.at), point)).collect();
         let planned = other.runs.iter().flat_map(|run| &run.manifest.experiment.points);
         let planned: HashSet<Vec<Cell>> = planned.map(|at| matching.key(at)).collect();
-        let matched_before = self.changes.len();
-        for ours in reference.points(&matching) {
-            let Some(theirs) = theirs.remove(&matching.key(ours.at)) else {
+        let mut pairs = Vec::new();
+        for ours in &points[0] {
+            match theirs.remove(&matching.key(ours.at)) {
+                Some(theirs) => pairs.push([ours, theirs]),
                 // A point that was planned and is lost is an obstacle already.
-                if !planned.contains(&matching.key(ours.at)) {
-                    self.unmatched.push((reference.name.clone(), ours.at.clone()));
-                }
-                continue;
-            };
-            // An idle pool has no throughput or latency, so the other points decide.
-            let has_value = ours.values(self.metric, false).iter().any(|value| *value > 0.0);
-            let is_lost = theirs.verdict(Metric::RequestsPerS) == Verdict::Invalid;
-            if ours.is_idle() && !has_value && !is_lost && !reference.is_idle() {
-                continue;
+                None if planned.contains(&matching.key(ours.at)) => {}
+                None => self.unmatched.push((reference.name.clone(), ours.at.clone())),
             }
-            let contrast = |metric: Metric| {
-                let is_meaningless = metric.is_relative() && (ours.is_baseline() || !same_baseline);
-                let contrast = match self.is_interleaved {
-                    true => Contrast::paired(&ours.ratios_of(&theirs, metric)),
-                    false => Contrast::between(
-                        &ours.values(metric, self.by_run),
-                        &theirs.values(metric, self.by_run),
-                    ),
-                };
-                contrast.filter(|_| !is_meaningless)
-            };
-            let outcome = match () {
-                () if ours.is_control() => Decision::Control,
-                () if ours.is_baseline() && self.is_relative() => Decision::Baseline,
-                () => Decision::Undecided,
-            };
-            let drift = self.drifts.as_ref().ok().map(|drifts| &drifts[side - 1]);
-            let (point, absolute) =
-                ([&ours, &theirs], if self.is_relative() { self.beside } else { self.metric });
-            let is_paced = crate::drift::is_paced(ours.trials().chain(theirs.trials()), absolute);
-            let adjusted = drift
-                .zip(self.adjusted_metric().filter(|_| !is_paced))
-                .and_then(|(drift, metric)| drift.adjust(point, metric, self.by_run));
-            let by_load = if is_paced || self.is_interleaved || absolute.is_memory() {
-                0.0
-            } else {
-                adjust::by_load(point, absolute)
-            };
-            let stretch = if self.by_run && !self.is_relative() { by_load } else { 0.0 };
-            self.changes.push(Change {
-                side,
-                at: ours.at.clone(),
-                kernels: [ours.kernel(), theirs.kernel()],
-                raw: contrast(self.metric),
-                guarded: contrast(self.metric).map(|raw| raw.or_shifted(stretch)),
-                is_paced,
-                by_load,
-                adjusted,
-                is_adjusted: adjusted.is_some()
-                    && !self.is_relative()
-                    && drift.is_some_and(|it| it.decides),
-                beside: contrast(self.beside),
-                verdict: ours.verdict(self.metric).min(theirs.verdict(self.metric)),
-                is_unsteady: ours.is_unsteady(self.metric) || theirs.is_unsteady(self.metric),
-                outcome,
-                doubt: None,
-                needed: None,
-            });
         }
-        if self.changes.len() == matched_before {
-            let first = |side: &Side<'_>| (side.name.clone(), side.points(&matching)[0].at.clone());
-            return Err(Incomparable::NoCommonPoint([reference, other].map(first).into()));
+        if pairs.is_empty() {
+            let first =
+                |side: usize| ([reference, other][side].name.clone(), points[side][0].at.clone());
+            return Err(Incomparable::NoCommonPoint([0, 1].map(first).into()));
         }
-        let left = other
-            .points(&matching)
-            .into_iter()
-            .filter(|point| theirs.contains_key(&matching.key(point.at)));
+        let left = points[1].iter().filter(|point| theirs.contains_key(&matching.key(point.at)));
         self.unmatched.extend(left.map(|point| (other.name.clone(), point.at.clone())));
+
+        let is_of_cost = self.chosen.is_none_or(|it| it.topic() == Topic::Idle);
+        let (idle, loads): (Vec<_>, Vec<_>) =
+            pairs.iter().partition(|[ours, _]| ours.is_idle() && is_of_cost);
+        // A point without the metric leaves the decision to the others, unless it is invalid.
+        let has_value = |[ours, _]: &[&Pooled<'_>; 2]| {
+            ours.values(self.metric, false).iter().any(|it| *it > 0.0)
+        };
+        let is_judged = |point @ [ours, theirs]: &[&Pooled<'_>; 2]| {
+            let may_lack = if self.metric.topic() == Topic::Idle {
+                !idle.is_empty()
+            } else {
+                ours.is_idle() && pairs.iter().any(has_value)
+            };
+            has_value(point)
+                || !may_lack
+                || theirs.verdict(Metric::RequestsPerS) == Verdict::Invalid
+        };
+        let loads = loads
+            .into_iter()
+            .filter(is_judged)
+            .map(|it| self.change(it, self.metric_of(it), side, same_baseline));
+        let mut changes = Vec::from_iter(loads);
+        for curve in amounts::by_curve(idle.into_iter(), &matching) {
+            let pools = Vec::from_iter(curve.iter().map(|[ours, _]| *ours));
+            let verdict = |side: &&Pooled<'_>| side.verdict(Metric::ServerCpu);
+            for metric in self.chosen.map_or_else(|| amounts::usual_costs(&pools), |it| vec![it]) {
+                let change = self.change(curve[0], metric, side, same_baseline);
+                let at = if curve.len() > 1 { without_pool(&change.at) } else { change.at.clone() };
+                let verdict =
+                    curve.iter().flatten().map(verdict).fold(change.verdict, Verdict::min);
+                changes.push(Change { at, verdict, ..change });
+            }
+        }
+        self.changes.extend(changes);
         Ok(())
+    }
+
+    /// A search's throughput only restates its capacity, and misleads where it found none.
+    fn metric_of(&self, point: [&Pooled<'_>; 2]) -> Metric {
+        match self.metric {
+            Metric::RequestsPerS if point[0].is_search() => Metric::MaxRatePerS,
+            Metric::RelativeThroughput if point.iter().any(|it| it.has_failed_search()) => {
+                Metric::MaxRatePerS
+            }
+            metric => metric,
+        }
+    }
+
+    fn change(
+        &self,
+        point @ [ours, theirs]: [&Pooled<'_>; 2],
+        metric: Metric,
+        side: usize,
+        same_baseline: bool,
+    ) -> Change {
+        let has_failed = point.iter().any(|it| it.has_failed_search());
+        let is_amount = metric.topic() == Topic::Idle
+            || metric == Metric::ServerCpu
+            || (has_failed && metric == Metric::MaxRatePerS);
+        let contrast = |metric: Metric| {
+            let contrast = match self.is_interleaved {
+                true => Contrast::paired(&ours.ratios_of(theirs, metric)),
+                false => Contrast::between(
+                    &ours.values(metric, self.by_run),
+                    &theirs.values(metric, self.by_run),
+                ),
+            };
+            // Percentiles that fall into one bucket only seem to agree.
+            let is_bucketed = matches!(metric.pooling(), Pooling::Quantile(_));
+            let contrast =
+                contrast?.widened(0.0, if is_bucketed { 2.0 * BUCKET_VARIANCE } else { 0.0 });
+            let is_meaningless =
+                has_failed || (metric.is_relative() && (ours.is_baseline() || !same_baseline));
+            (!is_meaningless).then_some(contrast)
+        };
+        let raw = if is_amount {
+            amounts::contrast(point, metric, self.by_run)
+        } else {
+            contrast(metric)
+        };
+        let drift = self.drifts.as_ref().ok().map(|drifts| &drifts[side - 1]);
+        let absolute = if metric.is_relative() { self.beside } else { metric };
+        let is_paced = is_paced(ours.trials().chain(theirs.trials()), absolute);
+        let is_adjustable = ADJUSTED.contains(&absolute) || absolute == Metric::MaxRatePerS;
+        let adjusted = drift
+            .filter(|_| is_adjustable && !is_paced && !has_failed)
+            .and_then(|drift| drift.adjust(point, absolute, self.by_run));
+        let is_exempt = is_paced || self.is_interleaved || absolute.is_memory();
+        let by_load = if is_exempt { 0.0 } else { adjust::by_load(point, absolute) };
+        let is_free_of_drift =
+            metric.is_relative() || self.allows_for_drift() || metric.is_memory();
+        let allowed = drift.filter(|_| is_amount && !is_free_of_drift);
+        let stretch =
+            if (self.by_run && !metric.is_relative()) || allowed.is_some() { by_load } else { 0.0 };
+        let allow =
+            |raw: Contrast| allowed.map_or(raw, |it| amounts::allowing_for(it, raw, metric));
+        Change {
+            side,
+            at: ours.at.clone(),
+            metric,
+            // No drift takes a capacity to nothing.
+            is_free_of_drift: is_free_of_drift || allowed.is_some() || has_failed,
+            kernels: [ours.kernel(), theirs.kernel()],
+            raw,
+            guarded: raw.map(|raw| allow(raw).or_shifted(stretch)),
+            is_paced,
+            by_load,
+            adjusted,
+            is_adjusted: adjusted.is_some()
+                && !metric.is_relative()
+                && drift.is_some_and(|it| it.decides),
+            beside: contrast(self.beside),
+            verdict: ours.verdict(metric).min(theirs.verdict(metric)),
+
+            is_unsteady: ours.is_unsteady(metric) || theirs.is_unsteady(metric),
+            outcome: match () {
+                () if ours.is_control() => Decision::Control,
+                () if ours.is_baseline() && metric.is_relative() => Decision::Baseline,
+                () => Decision::Undecided,
+            },
+            doubt: None,
+            needed: None,
+        }
     }
 }

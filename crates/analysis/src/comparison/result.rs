@@ -4,14 +4,14 @@ use std::collections::BTreeSet;
 
 use hotcold_experiment::coordinates::Coordinates;
 use hotcold_experiment::parameter::Param;
-use hotcold_measurement::metric::Metric;
+use hotcold_measurement::metric::{Direction, Metric};
 use hotcold_model::cell::Cell;
-use hotcold_model::words;
+use hotcold_model::{group, words};
 
 use super::adjust::{Adjusted, Drift};
 use crate::completeness::Gap;
 use crate::contrast::Contrast;
-use crate::drift::ADJUSTED;
+
 use crate::statistics::Estimate;
 use crate::verdict::Verdict;
 
@@ -127,7 +127,7 @@ impl Flaw {
     /// Its kind, as `compare --json` names it.
     pub fn name(&self) -> &'static str {
         match self {
-            Self::Gap(Gap::Rows { .. }) => "missing rows",
+            Self::Gap(Gap::Rows { .. } | Gap::Histogram { .. }) => "missing rows",
             Self::Gap(Gap::Cell { .. }) => "blank cell",
             Self::Skipped { .. } => "skipped",
             Self::Machine => "machine",
@@ -144,11 +144,15 @@ pub struct Change {
     pub side: usize,
     /// The point, as the reference side has it.
     pub at: Coordinates,
+    /// The metric that it is judged by.
+    pub metric: Metric,
+    /// Whether its interval allows for the machine's drift, or there is none to allow for.
+    pub(super) is_free_of_drift: bool,
     /// The kernel releases of the reference side and of the other side.
     pub kernels: [Cell; 2],
-    /// The other side divided by the reference, in the comparison's metric, as measured.
+    /// The other side divided by the reference, in that metric, as measured.
     pub raw: Option<Contrast>,
-    /// The change in [`Comparison::adjusted_metric`], with the machine's drift taken out.
+    /// The change in that metric, or in throughput beside a ratio, with the machine's drift taken out.
     pub adjusted: Option<Adjusted>,
     /// Whether the adjusted change decides, and not the raw one.
     pub is_adjusted: bool,
@@ -173,6 +177,11 @@ pub struct Change {
 }
 
 impl Change {
+    /// Whether less is better. That holds for an idle server's CPU time too.
+    pub fn is_less_better(&self) -> bool {
+        self.metric.direction() != Direction::Higher
+    }
+
     /// The change that decides.
     pub fn deciding(&self) -> Option<Contrast> {
         self.adjusted.filter(|_| self.is_adjusted).map(|it| it.contrast).or(self.guarded)
@@ -184,8 +193,10 @@ impl Change {
 pub struct Comparison {
     /// The sides' names. The first is the reference.
     pub sides: Vec<String>,
-    /// The metric that decides.
+    /// The metric that decides, or that of the first point if they have different ones.
     pub metric: Metric,
+    /// The metric that the user named.
+    pub chosen: Option<Metric>,
     /// The metric shown for context. It is absolute throughput, or relative throughput when
     /// absolute throughput is the deciding metric.
     pub beside: Metric,
@@ -203,7 +214,7 @@ pub struct Comparison {
     pub mixes_builds: bool,
     /// Whether the runs were measured by builds of different source code.
     pub mixes_sources: bool,
-    /// Whether the metric is CPU time, and only some of the kernels leave interrupts out of it.
+    /// Whether a metric is CPU time, and only some of the kernels leave interrupts out of it.
     pub mixes_accounting: bool,
     /// How the machine's speed differs on each side after the first, or why that is not known.
     pub drifts: Result<Vec<Drift>, Unadjusted>,
@@ -234,6 +245,11 @@ impl Comparison {
         self.metric.is_relative()
     }
 
+    /// The metrics by which its points are judged, each once.
+    pub fn metrics(&self) -> Vec<Metric> {
+        group::distinct(self.changes.iter().map(|change| change.metric))
+    }
+
     /// Whether the sides were measured by different methods, which by itself can change a result.
     pub fn mixes_methods(&self) -> bool {
         self.methods.len() > 1
@@ -242,12 +258,6 @@ impl Comparison {
     /// Whether absolute values are free of the machine's drift, or their intervals include it.
     pub fn allows_for_drift(&self) -> bool {
         self.by_run || self.is_interleaved
-    }
-
-    /// The metric that the yardsticks adjust. Beside ratios, it is throughput.
-    pub fn adjusted_metric(&self) -> Option<Metric> {
-        let metric = if self.is_relative() { self.beside } else { self.metric };
-        (self.drifts.is_ok() && ADJUSTED.contains(&metric)).then_some(metric)
     }
 
     /// Whether an adjusted change decides at any point.

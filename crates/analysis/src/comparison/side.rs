@@ -22,8 +22,8 @@ pub struct Side<'a> {
     pub runs: Vec<&'a Run>,
 }
 
-/// Matches the points of different runs. The number of clients, their engine and their way of waiting
-/// only say how the load is made, so they are ignored unless a run sweeps them.
+/// Matches the points of different runs. Parameters that only say how the load is made or checked
+/// are ignored, unless a run sweeps them.
 #[derive(Clone, Debug)]
 pub struct Matching {
     ignored: Vec<Param>,
@@ -35,7 +35,7 @@ impl Matching {
         let swept: Vec<&Param> = experiments.into_iter().flat_map(|it| &it.swept).collect();
         Self {
             ignored: Param::all()
-                .filter(|key| key.is_automatic() && !swept.contains(&key))
+                .filter(|key| key.is_of_method() && !swept.contains(&key))
                 .collect(),
         }
     }
@@ -75,11 +75,6 @@ impl<'a> Side<'a> {
         runs.iter().map(|(name, run)| Self { name: name.clone(), runs: vec![run] }).collect()
     }
 
-    /// Whether none of its points has a hot connection.
-    pub(super) fn is_idle(&self) -> bool {
-        self.runs.iter().flat_map(|run| &run.summary).all(PointSummary::is_idle)
-    }
-
     pub(super) fn points(&self, matching: &Matching) -> Vec<Pooled<'a>> {
         let points = group::in_order(self.runs.iter().flat_map(|run| &run.summary), |point| {
             matching.key(&point.at)
@@ -102,6 +97,23 @@ impl Pooled<'_> {
                 .filter_map(|trial| trial.value(metric))
                 .collect(),
         }
+    }
+
+    /// Like [`Self::values`], with zero for a search that found no rate.
+    pub fn amounts(&self, metric: Metric, by_run: bool) -> Vec<f64> {
+        let mut values = self.values(metric, by_run);
+        if metric == Metric::MaxRatePerS {
+            values.resize(if by_run { self.in_runs.len() } else { self.trials().count() }, 0.0);
+        }
+        values
+    }
+
+    pub fn is_search(&self) -> bool {
+        self.in_runs[0].is_search()
+    }
+
+    pub fn has_failed_search(&self) -> bool {
+        self.is_search() && self.trials().any(|it| it.value(Metric::MaxRatePerS).is_none())
     }
 
     /// The value of `other` divided by this one's, in each repetition that has both.

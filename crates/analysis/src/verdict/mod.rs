@@ -27,6 +27,8 @@ const STALL_SHARE: f64 = 0.01;
 const CLOSED_STALL: Duration = Duration::from_millis(100);
 /// The share of requests that may fail, time out or stay unsent.
 const FAILURES: f64 = 0.01;
+/// Not even a deep pipeline is answered in less CPU time.
+const LEAST_REPLY_US: f64 = 0.01;
 /// The share of the offered rate that has to be achieved.
 pub(crate) const RATE_ACHIEVED: f64 = 0.97;
 /// Replies that may be lost at the edges of a window before a low rate counts as missed.
@@ -90,6 +92,7 @@ impl Verdict {
         }
         let explained = measurement.tally.as_ref().and_then(|it| it.first_failure.clone());
         let has_failures = matches!(verdict, Self::Invalid | Self::Overloaded);
+        let explained = explained.or(measurement.pool.refusal.clone());
         reasons.extend(explained.filter(|_| has_failures).map(Reason::FirstFailure));
         (verdict, reasons)
     }
@@ -102,21 +105,30 @@ fn invalid(m: &Measurement) -> Option<Reason> {
         // An external load tool does not say when the answers stopped.
         None => m.tool_duration.is_zero().then_some(Duration::ZERO),
     };
+    let has_timeouts = m.metric(Metric::TimedOut) > Some(0.0);
+    if m.pool.cold_timed_out * 2 > m.pool.cold_lost && !has_timeouts {
+        return Some(Reason::ColdTimedOut(m.pool.cold_timed_out, m.pool.pings));
+    }
     if m.pool.is_silent {
-        return Some(Reason::StoppedAnswering(until));
+        let has_only_pings_stopped = m.pool.pings && !m.is_idle && !nothing && !has_timeouts;
+        return Some(if has_only_pings_stopped {
+            Reason::NoPong
+        } else {
+            Reason::StoppedAnswering(until)
+        });
     }
     if !nothing && m.tally.as_ref().is_some_and(|it| it.fell_silent) {
         return until.map(Reason::Swamped);
     }
     if m.cold > 0 && m.pool.cold_lost > 0 {
-        return Some(match m.pool.first_lost_after {
+        return Some(match m.pool.first_lost_after.zip(m.pool.first_lost_at_age) {
             _ if m.pool.cold_written_to * 2 > m.pool.cold_lost => {
                 Reason::ColdWrittenTo(m.pool.cold_written_to)
             }
             _ if m.pool.cold_malformed * 2 > m.pool.cold_lost => {
                 Reason::ColdMalformed(m.pool.cold_malformed)
             }
-            Some(idle) => Reason::ColdClosed(m.pool.cold_lost, idle),
+            Some((idle, age)) => Reason::ColdClosed { count: m.pool.cold_lost, idle, age },
             None => Reason::ColdSilent(m.pool.cold_lost),
         });
     }
@@ -132,8 +144,42 @@ fn invalid(m: &Measurement) -> Option<Reason> {
         }
         true if let Some(count) = unlike => Some(Reason::NoEcho(count)),
         true => Some(Reason::NothingCompleted(losses(m))),
-        false => m.pool.is_partly_silent.then_some(Reason::PartlySilent),
+        false if m.pool.is_partly_silent => Some(Reason::PartlySilent),
+        false => not_served(m),
     }
+}
+
+/// Signs that what was counted is not the work that was asked for.
+fn not_served(m: &Measurement) -> Option<Reason> {
+    if m.pool.stray_replies > 0 && !m.is_idle {
+        return Some(Reason::StrayReplies(m.pool.stray_replies));
+    }
+    // Where hotcold makes no hot load, only the verification sees the server's statuses.
+    let verified = f64::from(m.pool.verified.unwrap_or(0));
+    if (m.is_idle || m.tally.is_none()) && m.pool.refused as f64 > verified * FAILURES {
+        return Some(Reason::Refused(m.pool.refused));
+    }
+    let (failed, completed) = (m.metric(Metric::Failed).unwrap_or(0.0), completed(m));
+    let wrong = m.tally.as_ref().map_or(0.0, |it| it.rejected as f64)
+        + m.metric(Metric::FailedMalformed).unwrap_or(0.0);
+    // Overload explains some errors, but neither a majority nor a wrong answer.
+    if failed > completed || wrong > (failed + completed) * FAILURES {
+        return Some(Reason::RequestsLost(lost_share(m), losses(m)));
+    }
+    let cpu_us = m.metric(Metric::ServerCpuUsPerRequest);
+    cpu_us.is_some_and(|us| us < LEAST_REPLY_US).then_some(Reason::Uncharged)
+}
+
+/// A user's load tool need not report how many requests it completed.
+fn completed(m: &Measurement) -> f64 {
+    let seconds = m.metric(Metric::MeasuredS).unwrap_or(m.tool_duration.as_secs_f64());
+    m.metric(Metric::Completed).unwrap_or(m.metric(Metric::RequestsPerS).unwrap_or(0.0) * seconds)
+}
+
+fn lost_share(m: &Measurement) -> f64 {
+    let ways = [Metric::Failed, Metric::TimedOut, Metric::Unfinished, Metric::Unsent];
+    let lost: f64 = ways.into_iter().filter_map(|way| m.metric(way)).sum();
+    lost / (lost + completed(m))
 }
 
 fn losses(m: &Measurement) -> Losses {
@@ -251,15 +297,7 @@ fn no_rate(m: &Measurement) -> Option<Reason> {
 }
 
 fn overloaded(m: &Measurement) -> Option<Reason> {
-    let count = |metric: Metric| m.metric(metric).unwrap_or(0.0);
-    let lost: f64 = [Metric::Failed, Metric::TimedOut, Metric::Unfinished, Metric::Unsent]
-        .map(count)
-        .iter()
-        .sum();
-    // A user's load tool need not report how many requests it completed.
-    let seconds = m.metric(Metric::MeasuredS).unwrap_or(m.tool_duration.as_secs_f64());
-    let completed = m.metric(Metric::Completed).unwrap_or(count(Metric::RequestsPerS) * seconds);
-    let (share, starved) = (lost / (lost + completed), count(Metric::HotStarved) as u64);
+    let (share, starved) = (lost_share(m), m.metric(Metric::HotStarved).unwrap_or(0.0) as u64);
     no_rate(m)
         .or_else(|| missed_rate(m))
         .or_else(|| missed_heartbeats(m))

@@ -12,8 +12,25 @@ pub type Losses = Vec<(Metric, f64)>;
 /// What was seen in a trial that is not `ok`.
 #[derive(Clone, Debug)]
 pub enum Reason {
-    /// The server closed this many cold connections. The first had been idle for this long.
-    ColdClosed(u64, Duration),
+    /// The server closed cold connections.
+    ColdClosed {
+        /// How many.
+        count: u64,
+        /// How long the first had been idle.
+        idle: Duration,
+        /// How long it had been open.
+        age: Duration,
+    },
+    /// The heartbeats of this many cold connections timed out. True if those were pings.
+    ColdTimedOut(u64, bool),
+    /// The server answered no ping at the end, though no request had timed out.
+    NoPong,
+    /// This many connections got no successful reply when they were verified.
+    Refused(u64),
+    /// This many messages could have passed for replies, but no request was waiting.
+    StrayReplies(u64),
+    /// The processes that were charged cannot have given so many replies.
+    Uncharged,
     /// The server wrote to this many cold connections, unasked.
     ColdWrittenTo(u64),
     /// The server broke the WebSocket protocol on this many cold connections.

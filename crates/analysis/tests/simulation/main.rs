@@ -1,6 +1,7 @@
 //! Simulates runs with known true values, to check that intervals cover those values and that false
 //! alarms stay rare.
 
+mod amounts;
 mod yardsticks;
 
 use std::collections::BTreeMap;
@@ -47,6 +48,7 @@ fn catalogue() -> Catalogue {
     let server = |name: &str| ServerKind {
         name: name.into(),
         built_in: name != "nginx",
+        takes_work: name != "nginx",
         takes_host: true,
         sizes_replies: true,
         transports: Transport::ALL.to_vec(),
@@ -98,6 +100,7 @@ fn run_of(experiment: &ExperimentRecord, label: &str, trials: Vec<Trial>) -> Run
         method: METHOD,
         isolated: BTreeMap::new(),
         tls: Default::default(),
+        processes: Default::default(),
         repetitions: None,
         gate: Default::default(),
         experiment_path: None,

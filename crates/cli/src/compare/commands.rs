@@ -1,18 +1,15 @@
 //! The shell commands that repeat a comparison, or that would decide an open one.
 
-use std::fs;
 use std::path::Path;
 
 use hotcold_analysis::comparison::{Comparison, Side};
 use hotcold_analysis::manifest::Manifest;
-use hotcold_experiment::file::source::Source;
-use hotcold_experiment::file::without_secrets;
-use hotcold_measurement::metric::Metric;
+
 use hotcold_report::comparison::{Remedy, remedy};
 
 use crate::gate::Gate;
-use crate::report;
 use crate::terminal::quoted;
+use crate::{experiments, report};
 
 /// A command for each side, or one for all guests.
 pub fn to_repeat(sides: &[Side<'_>], comparison: &Comparison) -> Vec<String> {
@@ -52,9 +49,7 @@ pub fn to_decide(
         };
         to_run(manifest, sides, label) + &more
     };
-    let is_default = comparison.metric == Metric::RequestsPerS
-        || (comparison.metric == Metric::RelativeThroughput && comparison.drifts.is_err());
-    let metric = (!is_default).then(|| format!(" --metric {}", comparison.metric));
+    let metric = comparison.chosen.map(|metric| format!(" --metric {metric}"));
     let flags = String::from_iter(metric.into_iter().chain(gate.flag()));
     if comparison.is_interleaved {
         let first = &sides[0].runs[0].manifest;
@@ -78,8 +73,8 @@ pub fn to_decide(
     let edited = sides.iter().filter_map(|side| {
         let manifest = &side.runs[0].manifest;
         let path = manifest.experiment_path.as_ref()?;
-        let now = Source { text: fs::read_to_string(path).ok()?, ..manifest.experiment.source() };
-        let has_changed = without_secrets(now).text != manifest.experiment.source;
+        let now = experiments::read(Path::new(path)).ok()?;
+        let has_changed = !experiments::is_unchanged(&now, &manifest.experiment.source());
         has_changed.then(|| {
             format!(
                 "# {path:?} has changed since {:?} ran; its report.html has the old text",

@@ -53,6 +53,7 @@ fn point(comparison: &Comparison, change: &Change) -> Value {
     json!({
         "side": comparison.sides[change.side],
         "point": change.at,
+    "metric": change.metric,
         "result": change.outcome,
         "reason": change.doubt,
         "change": fraction(change.deciding()),

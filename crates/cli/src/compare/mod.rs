@@ -9,14 +9,14 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use hotcold_analysis::comparison::{Comparison, Incomparable, Matching, Side};
-use hotcold_analysis::manifest::State;
+use hotcold_analysis::manifest::{Manifest, State};
 use hotcold_analysis::record::ExperimentRecord;
 use hotcold_analysis::summary::Run;
-use hotcold_experiment::file::source::Source;
-use hotcold_measurement::metric::Metric;
+
+use hotcold_measurement::metric::{Direction, Metric};
 use hotcold_model::Problem;
 use hotcold_report::comparison;
-use hotcold_store::{COMPARISON, refuse_foreign_report};
+
 pub use output::Output;
 
 use crate::exit::Exit;
@@ -25,8 +25,7 @@ use crate::terminal::say;
 use crate::{args, stored};
 
 pub fn compare(arguments: &args::CompareArgs) -> Result<(), Exit> {
-    let metric =
-        arguments.metric.as_deref().map(Metric::parse).transpose().map_err(Exit::bad_input)?;
+    let metric = arguments.metric.as_deref().map(metric).transpose()?;
     let runs: Vec<Run> =
         arguments.runs.iter().map(|directory| read(directory)).collect::<Result<_, _>>()?;
     let out = arguments.out.as_deref();
@@ -37,7 +36,7 @@ pub fn compare(arguments: &args::CompareArgs) -> Result<(), Exit> {
         )));
     }
     out.iter()
-        .try_for_each(|out| refuse_foreign_report(out, COMPARISON))
+        .try_for_each(|out| hotcold_store::refuse_foreign_comparison(out))
         .map_err(Exit::bad_input)?;
     let gate = Gate(arguments.fail_on_regression);
     let stored = &Vec::from_iter(arguments.runs.iter().map(PathBuf::as_path).zip(&runs));
@@ -51,6 +50,17 @@ pub fn compare(arguments: &args::CompareArgs) -> Result<(), Exit> {
         output.judge(&sides, Comparison::new(&sides, metric, gate.threshold()))
     };
     gate.translate(judged)
+}
+
+/// Reads the name of a metric that can be judged.
+pub fn metric(typed: &str) -> Result<Metric, Exit> {
+    let metric = Metric::parse(typed).map_err(Exit::bad_input)?;
+    match metric.direction() {
+        Direction::Neither => {
+            Err(Exit::bad_input(comparison::refusal(Incomparable::NoDirection(metric))))
+        }
+        _ => Ok(metric),
+    }
 }
 
 fn read(directory: &Path) -> Result<Run, Exit> {
@@ -92,15 +102,18 @@ fn check_sides(sides: &[Side<'_>], directories: &[PathBuf]) -> Result<(), Proble
 pub struct Reference {
     name: String,
     run: Run,
+    /// As it is stored. Earlier releases kept in it all that it takes to run again.
+    pub manifest: Manifest,
 }
 
 impl Reference {
     pub fn open(directory: &Path) -> Result<Self, Exit> {
-        Ok(Self { name: directory.display().to_string(), run: read(directory)? })
-    }
-
-    pub fn source(&self) -> Source {
-        self.run.manifest.experiment.source()
+        let (name, run) = (directory.display().to_string(), read(directory)?);
+        Ok(Self {
+            name,
+            run,
+            manifest: hotcold_store::read_manifest(directory).map_err(Exit::bad_input)?,
+        })
     }
 
     /// Refuses, before it is measured, an experiment that could not be compared.
@@ -124,7 +137,13 @@ impl Reference {
         Err(Exit::bad_input(problem))
     }
 
-    pub fn judge(&self, run: &Run, directory: &Path, output: Output<'_>) -> Result<(), Exit> {
+    pub fn judge(
+        &self,
+        run: &Run,
+        directory: &Path,
+        metric: Option<Metric>,
+        output: Output<'_>,
+    ) -> Result<(), Exit> {
         let labels_differ = run.manifest.label != self.run.manifest.label;
         let side = |(run, name): (&'_ Run, String)| {
             run.manifest.label.clone().filter(|_| labels_differ).unwrap_or(name)
@@ -136,7 +155,7 @@ impl Reference {
         say("");
         let output =
             Output { stored: &[(Path::new(&self.name), &self.run), (directory, run)], ..output };
-        output.judge(&sides, Comparison::new(&sides, None, output.gate.threshold()))
+        output.judge(&sides, Comparison::new(&sides, metric, output.gate.threshold()))
     }
 }
 

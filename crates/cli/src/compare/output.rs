@@ -50,7 +50,9 @@ impl Output<'_> {
 
         let mut drawn = draw_comparison(&comparison)?;
         explanation::draw_flames(&why.stories, &why.manifests, &mut drawn)?;
-        if out.join(COMPARISON).exists() {
+        let is_again = out.join(COMPARISON).exists();
+        plot::refuse_foreign(&drawn, &plot::USUAL_FORMATS, &out.join(plot::DIRECTORY), is_again)?;
+        if is_again {
             remove_earlier_figures(&out.join(plot::DIRECTORY))?;
         }
         let figures = plot::write(&drawn, &plot::USUAL_FORMATS, &out.join(plot::DIRECTORY))?;

@@ -13,14 +13,15 @@ use hotcold_analysis::summary::Run;
 use hotcold_analysis::verdict::Verdict;
 use hotcold_chart::Drawn;
 use hotcold_experiment::file::Experiment;
+use hotcold_experiment::file::secrets::is_incomplete;
 use hotcold_experiment::file::source::Source;
-use hotcold_experiment::parameter::Param;
+use hotcold_experiment::parameter::named::canonical;
 use hotcold_experiment::plan::Plan;
 use hotcold_external::Scratch;
 use hotcold_lab::{Admission, Runner, admit};
 use hotcold_measurement::metric::Metric;
 use hotcold_model::catalogue::Catalogue;
-use hotcold_model::cell::Cell;
+
 use hotcold_model::wire::profile::Reach;
 use hotcold_model::{Problem, text};
 use hotcold_report::{explanation, verdict, warning};
@@ -51,6 +52,7 @@ pub fn run(arguments: &args::RunArgs) -> Result<(), Exit> {
     let arguments = &args::RunArgs {
         against: arguments.against.clone().or(stored.against.map(PathBuf::from)),
         fail_on_regression: arguments.fail_on_regression.or(stored.fail_on_regression),
+        metric: arguments.metric.clone().or(stored.metric.map(|it| it.to_string())),
         profile: arguments.profile || unfinished.as_ref().is_some_and(Unfinished::is_profiled),
         ..arguments.clone()
     };
@@ -80,13 +82,33 @@ fn carry_out(
     let hint =
         |failure: Exit| if arguments.resume { failure.noting(SAME_DIRECTORY) } else { failure };
     let reference = arguments.against.as_deref().map(Reference::open).transpose().map_err(hint)?;
-    let mut source = match (&arguments.experiment, &unfinished, &reference) {
-        (Some(path), ..) => experiments::find(path)?,
-        (None, Some(unfinished), _) => unfinished.source(),
-        (None, None, Some(reference)) => reference.source(),
-        (None, None, None) => experiments::find(Path::new(experiments::DEFAULT))?,
+    let earlier =
+        unfinished.as_ref().map(Unfinished::manifest).or(reference.as_ref().map(|it| &it.manifest));
+    let (mut source, path) = match (&arguments.experiment, earlier) {
+        (Some(path), _) => (experiments::find(path)?, Some(path.display().to_string())),
+        (None, Some(earlier)) => {
+            // The path is known to be right only if it has just been read.
+            let is_read = is_incomplete(&earlier.experiment.source);
+            (experiments::of_run(earlier)?, earlier.experiment_path.clone().filter(|_| is_read))
+        }
+        (None, None) => (experiments::find(Path::new(experiments::DEFAULT))?, None),
     };
+    let key = |it: &String| canonical(it.split('=').next().unwrap_or_default());
+    source
+        .overrides
+        .retain(|old| !is_incomplete(old) || arguments.set.iter().all(|new| key(new) != key(old)));
     source.overrides.extend(arguments.set.iter().cloned());
+    let arguments = &args::RunArgs { experiment: path.map(PathBuf::from), ..arguments.clone() };
+    let secrets = experiments::parse(&source)?.secrets();
+    measure(arguments, launcher, source, (unfinished, reference)).map_err(|it| it.without(&secrets))
+}
+
+fn measure(
+    arguments: &args::RunArgs,
+    launcher: &Launcher,
+    source: Source,
+    (unfinished, reference): (Option<Unfinished>, Option<Reference>),
+) -> Result<(), Exit> {
     let testbed_flags =
         testbed::testbed_flags(arguments, unfinished.as_ref().map(Unfinished::testbed_flags))
             .map_err(Exit::bad_input)?;
@@ -130,6 +152,7 @@ fn carry_out(
     let saved = meter.finish();
     manifest.isolated.clone_from(runner.isolated());
     manifest.tls.extend(runner.tls().clone());
+    manifest.processes.extend(runner.processes().clone());
     drop(testbeds);
     let trials = measured.iter().flatten();
     manifest.repetitions = trials.map(|trial| trial.repetition).max();
@@ -148,10 +171,12 @@ fn carry_out(
     let output =
         Output { gate, out: Some(&out), is_json: false, stored: &[(writer.directory(), &run)] };
     match reference {
-        Some(reference) => reference.judge(&run, writer.directory(), output)?,
+        Some(reference) => {
+            reference.judge(&run, writer.directory(), manifest.gate.metric, output)?
+        }
         None if run.manifest.guests().count() > 1 => {
             terminal::say("");
-            compare::judge_guests(&run, None, output)?
+            compare::judge_guests(&run, manifest.gate.metric, output)?
         }
         None => {}
     }
@@ -174,6 +199,7 @@ fn prepare(
     resumed: Option<&Path>,
 ) -> Result<Ready, Exit> {
     let mut experiment = experiments::parse(&source)?;
+    let metric = arguments.metric.as_deref().map(compare::metric).transpose()?;
     experiments::warnings(&source, &experiment).iter().for_each(terminal::warn);
     let assumed =
         Catalogue { limits: testbed::first_limits(&testbed_flags), ..planning::known_catalogue() };
@@ -216,9 +242,11 @@ fn prepare(
         skipped,
         isolated: Default::default(),
         tls: Default::default(),
+        processes: Default::default(),
         repetitions: None,
         gate: GateFlags {
             against: arguments.against.as_ref().map(|path| path.display().to_string()),
+            metric,
             fail_on_regression: arguments.fail_on_regression,
         },
         experiment_path: arguments.experiment.as_ref().map(|path| path.display().to_string()),
@@ -282,14 +310,11 @@ fn wrap_up(writer: &Writer, manifest: &Manifest) -> Result<(Run, Vec<PathBuf>), 
 
 /// Says how many trials were saved, and how to resume.
 fn kept(saved: usize, directory: &Path, manifest: &Manifest) -> String {
-    // The values of headers are not stored, so they have to come from the experiment again.
-    let has_headers =
-        manifest.experiment.points.iter().any(|at| *at.get(Param::Headers) != Cell::Missing);
-    let path = manifest.experiment_path.as_deref().filter(|_| has_headers);
-    let run = path.map_or("hotcold run".into(), |path| report::command_for(path, manifest, None));
+    let secret = manifest.experiment.overrides.iter().filter(|it| is_incomplete(it));
+    let sets = String::from_iter(secret.map(|it| format!(" --set {}", terminal::quoted(it))));
     let directory = directory.display().to_string();
     format!(
-        "Kept {} in {directory}. To continue: {run} --resume --out {}",
+        "Kept {} in {directory}. To continue: hotcold run{sets} --resume --out {}",
         text::counted(saved as u64, "finished trial"),
         terminal::quoted(&directory)
     )

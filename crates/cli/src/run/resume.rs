@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use hotcold_analysis::manifest::{GateFlags, Manifest, State, TestbedFlags};
 use hotcold_analysis::record::ExperimentRecord;
 use hotcold_analysis::trial::Trial;
-use hotcold_experiment::file::source::Source;
+
 use hotcold_model::{Context, Problem, text};
 use hotcold_store::Writer;
 use serde_json::Value;
@@ -28,9 +28,8 @@ impl Unfinished {
         Ok(Self { writer: Writer::lock(&directory).map_err(Exit::bad_input)?, manifest })
     }
 
-    /// The experiment as the run stored it.
-    pub fn source(&self) -> Source {
-        self.manifest.experiment.source()
+    pub fn manifest(&self) -> &Manifest {
+        &self.manifest
     }
 
     pub fn testbed_flags(&self) -> &TestbedFlags {

@@ -101,7 +101,8 @@ pub fn the_path_and_headers_arrive_and_no_file_holds_their_values() {
                 .contains("hunter2")
         );
     }
-    desk.hotcold(&["run", "--against", "out"]).fails(2, &["does not store the values"]);
+    std::fs::remove_file(desk.path("e.toml")).unwrap();
+    desk.hotcold(&["run", "--against", "out"]).fails(2, &["did not store its secrets"]);
     let server = mock(None, |exchange| exchange.send(OK));
     load(&server.url, "-c 1 -d 10ms --path /a?b=1 --headers K:v");
     assert!(server.requests.lock().unwrap()[0].1.starts_with("GET /a?b=1 HTTP/1.1\r\nHost: 127"));
@@ -154,13 +155,14 @@ pub fn heartbeats_begin_while_the_pool_is_still_being_opened() {
 fn idle_runs_are_compared_by_their_memory() {
     let server = |name: &str| {
         format!(
-            "{BRIEF}backend = 'mine'\nconnections = 300\nhot = 0\n[server.mine]\n\
+            "{BRIEF}backend = 'mine'\nconnections = [100, 300]\nhot = 0\n[server.mine]\n\
              command = [{HOTCOLD:?}, 'serve', '--listen', '{{address}}', '--backend', '{name}']"
         )
     };
     let desk = Desk::with(&server("poll"));
     desk.run(&[]).succeeds();
     desk.write("e.toml", server("threads"));
-    desk.hotcold(&["run", "e.toml", "--out", "new", "--against", "out", "--fail-on-regression"])
-        .fails(1, &[]);
+    let gate = ["--against", "out", "--fail-on-regression", "--metric", "bytes_per_connection"];
+    let ended = desk.hotcold(&[&["run", "e.toml", "--out", "new"][..], &gate].concat());
+    assert!(flat(&ended.fails(1, &[]).stdout).contains("memory per idle connection of mine"));
 }

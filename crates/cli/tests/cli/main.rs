@@ -1,5 +1,7 @@
 //! The `hotcold` command as users run it, on real sockets and real processes.
 
+#[cfg(target_os = "linux")]
+mod charging;
 mod compare;
 mod engines;
 mod explain;
@@ -13,6 +15,7 @@ mod habits;
 #[cfg(target_os = "linux")]
 mod hosts;
 mod idle;
+mod keeping;
 mod load;
 mod method;
 mod mistakes;
@@ -26,6 +29,7 @@ mod processes;
 #[cfg(target_os = "linux")]
 mod profiles;
 mod promises;
+mod replies;
 mod report;
 mod run;
 mod several;

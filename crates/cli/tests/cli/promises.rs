@@ -9,10 +9,12 @@ use serde_json::Value;
 
 use crate::support::{Desk, Ended, eventually, signal};
 
-const RELEASE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/releases/9c4946d");
+const FOLDER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/releases");
+const RELEASES: [&str; 2] = ["9c4946d", "7df5272"];
 
-fn interface() -> Value {
-    serde_json::from_slice(&fs::read(Path::new(RELEASE).join("interface.json")).unwrap()).unwrap()
+fn interface(release: &str) -> Value {
+    let path = Path::new(FOLDER).join(release).join("interface.json");
+    serde_json::from_slice(&fs::read(path).unwrap()).unwrap()
 }
 
 fn names(list: &Value) -> Vec<&str> {
@@ -21,11 +23,15 @@ fn names(list: &Value) -> Vec<&str> {
     names
 }
 
-/// A desk that holds a copy of one of the release's runs, as `old`.
+/// A desk that holds a copy of one of the first release's runs, as `old`.
 pub fn with_stored(run: &str) -> Desk {
+    with_run(RELEASES[0], run)
+}
+
+fn with_run(release: &str, run: &str) -> Desk {
     let desk = Desk::with("");
     fs::create_dir(desk.path("old")).unwrap();
-    for file in fs::read_dir(Path::new(RELEASE).join(run)).unwrap().flatten() {
+    for file in fs::read_dir(Path::new(FOLDER).join(release).join(run)).unwrap().flatten() {
         fs::copy(file.path(), desk.path("old").join(file.file_name())).unwrap();
     }
     desk
@@ -40,8 +46,9 @@ fn assert_runs_against(desk: &Desk, more: &[&str], points: usize) {
 
 #[test]
 fn stored_runs_open_with_every_estimate_that_the_release_gave() {
-    for name in ["plain", "real-server", "guests", "interrupted"] {
-        let desk = with_stored(name);
+    let runs = ["plain", "real-server", "guests", "interrupted"];
+    for (release, name) in RELEASES.into_iter().flat_map(|release| runs.map(|it| (release, it))) {
+        let desk = with_run(release, name);
         let run = hotcold_store::read_run(&desk.path("old")).unwrap();
         let trials = run.summary.iter().flat_map(|point| &point.trials);
         assert_eq!(trials.clone().count(), desk.rows("old/trials.csv").len());
@@ -75,14 +82,44 @@ fn stored_runs_open_with_every_estimate_that_the_release_gave() {
 }
 
 #[test]
+fn a_run_that_was_stored_with_its_secrets_opens_whole_and_repeats_without_them() {
+    let desk = with_run("7df5272", "gateway");
+    let run = hotcold_store::read_run(&desk.path("old")).unwrap();
+    let mut stored = desk.rows("old/summary.csv").into_iter();
+    for point in &run.summary {
+        for (metric, estimate) in Metric::stored().filter_map(|it| Some((it, point.estimate(it)?)))
+        {
+            let row = stored.next().unwrap();
+            assert_eq!(metric.name(), row.text("metric"));
+            assert!((estimate.value - row.number("estimate")).abs() <= estimate.value * 1e-8);
+        }
+    }
+    assert_eq!(stored.next(), None);
+    fs::create_dir(desk.path("out")).unwrap();
+    desk.hotcold(&["plot", "old", "--out", "shown"]).succeeds();
+    desk.hotcold(&["report", "old", "--out", "shown"]).succeeds();
+    assert!(desk.read("shown/requests_per_s.svg").contains(">second<"));
+    std::os::unix::fs::symlink(crate::support::HOTCOLD, desk.path("hotcold")).unwrap();
+    // Four loads, and the costs of two curves of idle pools.
+    assert_runs_against(&desk, &[], if cfg!(target_os = "linux") { 8 } else { 8 - 2 });
+    assert_columns(&desk, "idle.csv", &interface("7df5272")["columns"]["idle.csv"]);
+    for directory in ["shown", "out"] {
+        assert_eq!(crate::keeping::files_with(&desk.path(directory), "example-"), [""; 0]);
+    }
+}
+
+#[test]
 fn finished_runs_can_be_compared() {
-    for (name, runs, points) in [
+    let cases = [
         ("plain", &["old", "twin"][..], 9),
         ("real-server", &["old", "twin"], 2),
         ("guests", &["old", "twin"], 4),
         ("guests", &["old"], 2),
-    ] {
-        let desk = with_stored(name);
+    ];
+    for (release, (name, runs, points)) in
+        RELEASES.into_iter().flat_map(|it| cases.map(|case| (it, case)))
+    {
+        let desk = with_run(release, name);
         fs::create_dir(desk.path("twin")).unwrap();
         for file in ["run.json", "trials.csv", "latency.csv"] {
             let text = desk.read(&format!("old/{file}")).replace("\"first\"", "\"second\"");
@@ -93,20 +130,26 @@ fn finished_runs_can_be_compared() {
     }
 }
 
+fn assert_columns(desk: &Desk, file: &str, columns: &Value) {
+    let text = desk.read(&format!("out/{file}"));
+    let header: Vec<&str> = text.lines().next().unwrap().split(',').collect();
+    for column in names(columns) {
+        assert!(header.contains(&column), "{file} has lost `{column}`");
+    }
+}
+
 #[test]
 fn a_new_run_has_every_column_and_key_and_compares_with_a_stored_one() {
-    let (desk, interface) = (with_stored("plain"), interface());
-    assert_runs_against(&desk, &[], 9);
-    for (file, columns) in interface["columns"].as_object().unwrap() {
-        let text = desk.read(&format!("out/{file}"));
-        let header: Vec<&str> = text.lines().next().unwrap().split(',').collect();
-        for column in names(columns) {
-            assert!(header.contains(&column), "{file} has lost `{column}`");
+    for release in RELEASES {
+        let (desk, interface) = (with_run(release, "plain"), interface(release));
+        assert_runs_against(&desk, &[], 9);
+        let files =
+            interface["columns"].as_object().unwrap().iter().filter(|it| it.0 != "idle.csv");
+        files.for_each(|(file, columns)| assert_columns(&desk, file, columns));
+        let manifest = desk.manifest();
+        for key in names(&interface["run_json"]) {
+            assert!(manifest.pointer(key).is_some(), "run.json has lost `{key}`");
         }
-    }
-    let manifest = desk.manifest();
-    for key in names(&interface["run_json"]) {
-        assert!(manifest.pointer(key).is_some(), "run.json has lost `{key}`");
     }
 }
 
@@ -114,24 +157,28 @@ fn a_new_run_has_every_column_and_key_and_compares_with_a_stored_one() {
 #[test]
 #[ignore = "needs nginx"]
 fn a_stored_run_of_a_real_server_can_be_run_against() {
-    assert_runs_against(&with_stored("real-server"), &[], 2);
+    RELEASES.iter().for_each(|it| assert_runs_against(&with_run(it, "real-server"), &[], 2));
 }
 
 #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
 #[test]
 #[ignore = "needs QEMU and Debian's cloud kernels"]
 fn a_stored_run_of_guests_can_be_run_against() {
-    let desk = with_stored("guests");
+    let desk = with_run("7df5272", "guests");
     let kernels = std::env::var("HOTCOLD_TEST_KERNELS").expect("`.ci/kernels` prints its value");
     assert_runs_against(&desk, &["--kernel", &format!("{kernels}/6.1")], 2);
-    for key in names(&interface()["run_json_of_guests"]) {
+    for key in RELEASES.map(interface).iter().flat_map(|it| names(&it["run_json_of_guests"])) {
         assert!(desk.manifest().pointer(key).is_some(), "run.json has lost `{key}`");
     }
 }
 
 #[test]
 fn every_command_flag_and_name_is_still_offered() {
-    let (desk, interface) = (Desk::new(), interface());
+    RELEASES.map(interface).iter().for_each(assert_offers);
+}
+
+fn assert_offers(interface: &Value) {
+    let desk = Desk::new();
     for (command, flags) in interface["commands"].as_object().unwrap() {
         let help = desk.hotcold(&[command, "--help"]).succeeds().stdout;
         let options = help.lines().filter(|line| line.trim_start().starts_with('-'));
@@ -165,7 +212,7 @@ fn load_prints_every_json_key() {
     let (_server, url) = desk.serve();
     let printed = desk.hotcold(&["load", &url, "-d100ms", "-t1", "--timeout=20", "--json"]);
     let object: Value = serde_json::from_str(&printed.succeeds().stdout).unwrap();
-    for key in names(&interface()["load_json"]) {
+    for key in RELEASES.map(interface).iter().flat_map(|it| names(&it["load_json"])) {
         assert!(object.get(key).is_some(), "load has lost `{key}`");
     }
 }
@@ -202,7 +249,9 @@ fn every_exit_status_keeps_its_meaning() {
         signal("INT", runner.pid());
         runner.end()
     };
-    for (meaning, status) in interface()["exit_statuses"].as_object().unwrap() {
+    let [first, last] = RELEASES.map(interface);
+    assert_eq!(first["exit_statuses"], last["exit_statuses"]);
+    for (meaning, status) in last["exit_statuses"].as_object().unwrap() {
         let ended: Ended = match meaning.as_str() {
             "done" => desk.hotcold(&["compare", "fast", "slow"]),
             "regression" => gate(&[]),

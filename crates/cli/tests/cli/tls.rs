@@ -13,14 +13,30 @@ use crate::support::{BRIEF, Desk, flat};
 
 /// Serves a megabyte over TLS. The desk gets its certificate, as `ca.pem`.
 fn serve(desk: &Desk, change: fn(&mut CertificateParams)) -> String {
+    serve_as(desk, change, |_| ())
+}
+
+fn serve_as(
+    desk: &Desk,
+    change: fn(&mut CertificateParams),
+    configure: fn(&mut ServerConfig),
+) -> String {
     let (mut params, key) =
         (CertificateParams::new(["127.0.0.1".into()]).unwrap(), KeyPair::generate().unwrap());
     change(&mut params);
-    let certificate = params.self_signed(&key).unwrap();
+    let mut authority = CertificateParams::default();
+    authority.distinguished_name.push(rcgen::DnType::CommonName, "an authority");
+    let issuer = rcgen::Issuer::new(authority, KeyPair::generate().unwrap());
+    let certificate = match params.use_authority_key_identifier_extension {
+        true => params.signed_by(&key, &issuer).unwrap(),
+        false => params.self_signed(&key).unwrap(),
+    };
     desk.write("ca.pem", format!("\u{feff}{}", certificate.pem().replace('\n', "\r\n")));
     #[allow(deprecated, reason = "it picks ring, as the client does")]
     let config = ServerConfig::builder().with_no_client_auth();
-    let config = Arc::new(config.with_single_cert(vec![certificate.into()], key.into()).unwrap());
+    let mut config = config.with_single_cert(vec![certificate.into()], key.into()).unwrap();
+    configure(&mut config);
+    let config = Arc::new(config);
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let url = format!("https://{}/", listener.local_addr().unwrap());
     std::thread::spawn(move || {
@@ -50,12 +66,18 @@ fn serve(desk: &Desk, change: fn(&mut CertificateParams)) -> String {
 #[test]
 pub fn a_trusted_server_is_measured_and_its_version_and_cipher_are_given() {
     let desk = Desk::new();
+    let named =
+        |it: &mut CertificateParams| *it = CertificateParams::new(["app.test".into()]).unwrap();
     let as_openssl_makes_it =
         |it: &mut CertificateParams| it.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
     for (change, flags) in [
         ((|_| ()) as fn(&mut CertificateParams), "--ca ca.pem"),
         (as_openssl_makes_it, "--ca ca.pem --requests-per-connection 1"),
         (|it| it.not_after = date_time_ymd(2001, 1, 1), "--insecure"),
+        // Signed by an issuer that the client does not have.
+        (|it| it.use_authority_key_identifier_extension = true, "--ca ca.pem"),
+        (named, "--ca ca.pem --server-name app.test"),
+        (named, "--ca ca.pem -H Host:app.test:8443"),
     ] {
         let url = serve(&desk, change);
         let row = books(
@@ -78,7 +100,7 @@ fn a_certificate_or_a_port_that_will_not_do_is_named() {
         assert!(flat(&ended.stderr).contains(cause), "{}", ended.stderr);
     };
     let url = serve(&desk, |_| ());
-    fails(&url.replace("https", "http"), "-d 1s", "if this port speaks TLS");
+    fails(&url.replace("https", "http"), "-d 1s", "use https://");
     fails(&url.replace("127.0.0.1", "localhost"), "--ca ca.pem", "not valid for name");
     let expired = serve(&desk, |it| {
         (it.not_after, it.is_ca) =
@@ -87,6 +109,15 @@ fn a_certificate_or_a_port_that_will_not_do_is_named() {
     fails(&expired, "--ca ca.pem", "has expired");
     fails(&url, "--ca ca.pem", "not signed by a trusted issuer");
     fails(&url, "-d 1s", "--ca");
+    fails(&serve_as(&desk, |_| (), |it| it.alpn_protocols = vec![b"h2".into()]), "-k", "HTTP/2");
+    let pem = desk.read("ca.pem");
+    for cut in [
+        pem[..300].to_owned(),
+        format!("{}\n-----END CERTIFICATE-----\n", Vec::from_iter(pem.lines().take(3)).join("\n")),
+    ] {
+        desk.write("cut.pem", cut);
+        desk.hotcold(&arguments(&url, "--ca cut.pem")).fails(2, &["cut.pem", "cut short"]);
+    }
     let (_server, plain) = desk.serve();
     fails(&plain, "--tls --insecure", "is not TLS");
     fails(
@@ -94,6 +125,33 @@ fn a_certificate_or_a_port_that_will_not_do_is_named() {
         "--tls --insecure",
         "if this is a plain port",
     );
+}
+
+#[test]
+#[ignore = "needs openssl"]
+fn a_client_certificate_or_a_cipher_that_the_client_lacks_is_named() {
+    let desk = Desk::new();
+    let openssl = |line: &str| {
+        let mut command = std::process::Command::new("openssl");
+        crate::support::Running::start(command.args(line.split(' ')).current_dir(desk.path("")))
+    };
+    openssl("req -x509 -newkey rsa:2048 -nodes -keyout server.pem -out cert.pem -subj /CN=a")
+        .end()
+        .succeeds();
+    for (flags, cause) in [
+        ("-Verify 1", "asked for a client certificate"),
+        ("-Verify 1 -tls1_2", "asked for a client certificate"),
+        ("-tls1_2 -cipher AES128-SHA", "hotcold offers AES-GCM"),
+    ] {
+        let mut server = openssl(&format!(
+            "s_server -www -accept 127.0.0.1:0 -key server.pem -cert cert.pem {flags}"
+        ));
+        let mut lines = BufReader::new(server.child().stdout.as_mut().unwrap()).lines();
+        let address =
+            lines.find_map(|it| Some(it.ok()?.strip_prefix("ACCEPT ")?.to_owned())).unwrap();
+        desk.hotcold(&arguments(&format!("https://{address}/"), "-k -c 1 -T 20s"))
+            .fails(3, &[cause]);
+    }
 }
 
 #[test]

@@ -12,7 +12,7 @@ use crate::support::{BRIEF, Desk, Running, flat};
 
 /// A server with a thread for each connection. `answer` gets each frame from the client, and the
 /// bytes that a correct server would send for it.
-fn mock(
+pub fn mock(
     head: &'static str,
     answer: impl Fn(Opcode, Vec<u8>) -> Vec<u8> + Send + Sync + 'static,
 ) -> String {
@@ -56,7 +56,8 @@ fn mock(
     url
 }
 
-const UPGRADED: &str = "HTTP/1.1 101 OK\r\nUpgrade: websocket\r\nSec-WebSocket-Accept: KEY\r\n\r\n";
+pub const UPGRADED: &str =
+    "HTTP/1.1 101 OK\r\nUpgrade: websocket\r\nSec-WebSocket-Accept: KEY\r\n\r\n";
 
 #[test]
 fn every_echo_and_every_copy_is_accounted_for() {
@@ -80,7 +81,7 @@ fn every_echo_and_every_copy_is_accounted_for() {
             .map(|it| trial.number(it) * trial.number("measured_s"));
         assert!((copies / 30.0 - requests).abs() <= 3.0 * trial.number("slices"), "{trial:?}");
     }
-    assert_eq!(trials[3].text("message"), "'=1,\"2\"");
+    assert!(trials[3].text("message").starts_with("(hidden:"));
 }
 
 #[test]
@@ -119,7 +120,7 @@ pub fn a_pool_that_cannot_be_opened_names_the_cause() {
             b"",
             "key is wrong",
         ),
-        ("\x15\x03\x03\0\x02\x02\x16", b"", "use wss://"),
+        ("\x15\x03\x03\0\x02\x02\x16", b"", "use https:// or wss://"),
         ("HTTP/1.1 101 OK\r\n", b"", "took over 1 s"),
         (UPGRADED, b"\xf2\0", "reserved bit"),
         (UPGRADED, b"\x82\x7f\x7f\0\0\0\0\0\0\0", "over 16 MiB"),
@@ -138,7 +139,7 @@ pub fn a_bad_reply_is_a_counted_failure() {
         (&b"\x83\0"[..], "malformed"),
         (b"\x88\x02\x03\xeb", "cut off); also, the server sent a close frame (status 1003"),
         (b"\x02\x01x\0\0\0\0", "no request was completed"),
-        (b"\x82\x02no", "set `message`"),
+        (b"\x82\x02no", "set `message` if"),
     ] {
         let url = mock(
             UPGRADED,

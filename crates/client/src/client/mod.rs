@@ -1,5 +1,7 @@
 //! The steps of a measurement: open and verify, settle, measure, drain, verify again.
 
+mod closing;
+mod diagnosis;
 mod verification;
 
 use std::collections::HashMap;
@@ -65,6 +67,8 @@ pub struct Client {
     /// acknowledgements of another rig.
     traffic: Option<Traffic>,
     is_opening: bool,
+    /// Whether a ping proves a connection to be alive. If not, a request does.
+    pings: bool,
     interrupted: bool,
     pulse: Box<dyn FnMut()>,
     next_tick_ns: u64,
@@ -83,6 +87,7 @@ impl Client {
         let mut client = Self {
             pool: Pool::new(&spec, Stack::new(&spec)?, caller)
                 .cannot("make the client's poller")?,
+            pings: spec.messages.is_some(),
             spec,
             events: Events::with_capacity(1024),
             buffer: vec![0; READ_BYTES].into(),
@@ -98,7 +103,7 @@ impl Client {
             next_tick_ns: 0,
         };
         client.choose_engine_for_chores();
-        let verification = client.verify_each(|_| true)?;
+        let verification = client.open_each()?;
         client.is_opening = false;
         // The batch's buffers would be weighed as part of the pool.
         client.pool.use_engine(Engine::Poller)?;
@@ -284,7 +289,7 @@ impl Client {
 
     /// Returns the totals over all slices of the load with this id, and forgets that load.
     pub fn report(&mut self, id: usize) -> Option<Tally> {
-        self.paused.remove(&id).map(|job| job.ledger.into_tally())
+        self.paused.remove(&id).map(Job::into_tally)
     }
 
     /// This client's totals so far.
@@ -303,14 +308,15 @@ impl Client {
 
     /// A job whose requests only prove that their connections are alive.
     fn proving_job(&self, schedule: Schedule) -> Job {
+        let proof = || if self.pings { Requests::ping() } else { Requests::hot(&self.spec, 1) };
         Job {
             used: vec![0; schedule.slots()],
-            heads: Heads::new(self.spec.request.method == "HEAD"),
+            heads: Heads::new(self.spec.request.method == "HEAD", self.spec.statuses),
             ledger: Ledger::new(schedule.slots(), self.timeout_ns()),
             schedule,
-            requests: Requests::proof(&self.spec),
+            requests: proof(),
             heartbeats: None,
-            proof: Requests::proof(&self.spec),
+            proof: proof(),
             is_broadcast: false,
             is_stamped: false,
             pipeline: 1,

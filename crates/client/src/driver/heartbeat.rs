@@ -65,7 +65,10 @@ impl Driver {
         pool.connections[index as usize].slot = None;
         match outcome {
             _ if stays_open => pool.connections[index as usize].idle_since_ns = now_ns,
-            RequestEnd::TimedOut => pool.give_up(index),
+            RequestEnd::TimedOut => {
+                pool.report.cold_timed_out += 1;
+                pool.give_up(index)
+            }
             RequestEnd::Unfinished => pool.close(index),
             _ => pool.lose(index, now_ns),
         }

@@ -1,6 +1,6 @@
 //! Handles an event on an HTTP connection.
 
-use std::io::ErrorKind;
+use std::io::{self, ErrorKind};
 
 use hotcold_model::wire::counts::Failure;
 use hotcold_model::{Context, Problem};
@@ -10,6 +10,7 @@ use super::{Driver, READS_PER_EVENT};
 use crate::ledger::RequestEnd;
 use crate::pool::Pool;
 use crate::protocol::Received;
+use crate::protocol::http::not_http;
 
 /// After a `hangup`, reading goes on past a short read, to reach the end of input.
 #[inline]
@@ -95,12 +96,19 @@ impl Driver {
                 Ok(Some(reply)) if slot.waiting > 1 || input.is_empty() => {
                     self.answered(pool, number, reply, now_ns)
                 }
-                _ => {
+                read => {
+                    let problem = match read {
+                        Ok(_) => {
+                            Problem::new("the server sent more bytes than its reply announced", "")
+                        }
+                        Err(_) => not_http(input),
+                    };
+                    let error = io::Error::new(ErrorKind::InvalidData, problem);
                     return self.abandon(
                         pool,
                         number,
                         RequestEnd::Failed(Failure::Malformed),
-                        None,
+                        Some(error),
                     );
                 }
             }

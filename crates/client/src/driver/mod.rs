@@ -10,13 +10,15 @@ pub mod websocket;
 use std::io;
 use std::ops::Range;
 
-use hotcold_model::wire::counts::Failure;
+use hotcold_model::websocket::Opcode;
+use hotcold_model::wire::counts::{Failure, Tally};
 use hotcold_sys::clock::now_ns;
 
 use self::broadcast::Copies;
 use crate::heartbeats::Heartbeats;
 use crate::ledger::{Ledger, RequestEnd, Ticket};
 use crate::pool::Pool;
+use crate::protocol::Stage;
 use crate::protocol::http::{Heads, Reader, Reply};
 use crate::protocol::requests::Requests;
 use crate::schedule::{Schedule, Turn};
@@ -48,6 +50,21 @@ pub struct Job {
     /// each connection, rotation would spread the requests over the pool and delay every
     /// replacement.
     pub used: Vec<u32>,
+}
+
+impl Job {
+    pub fn into_tally(self) -> Tally {
+        let tally = self.ledger.into_tally();
+        Tally { first_failure: self.heads.refusal.or(tally.first_failure), ..tally }
+    }
+}
+
+/// An exchange that got no whole reply.
+pub struct Loss {
+    pub outcome: RequestEnd,
+    /// The system's error or the protocol's, if there was one.
+    pub error: Option<io::Error>,
+    pub stage: Stage,
 }
 
 #[derive(Default)]
@@ -96,8 +113,7 @@ pub struct Driver {
     /// When the client last went on after a long stall of its own. Timeouts count from then, since
     /// the server is not to blame for the stall.
     resumed_ns: u64,
-    /// The first exchange that got no whole reply, and the system's error if there was one.
-    pub first_loss: Option<(RequestEnd, Option<io::Error>)>,
+    pub first_loss: Option<Loss>,
 }
 
 impl Driver {
@@ -235,11 +251,20 @@ impl Driver {
         }
         self.job.ledger.end(number, &slot.ticket, outcome, now_ns);
         pool.good_replies += u64::from(reply.good);
+        if reply.is_rejection && outcome != RequestEnd::TimedOut {
+            self.job.ledger.note_rejection(&slot.ticket);
+        }
+        if let Some(Opcode::Text | Opcode::Binary) = self.job.requests.opcode {
+            pool.longest_reply_ns = pool.longest_reply_ns.max(waited_ns);
+        }
         self.closed_by_server += u64::from(reply.last && !slot.closing);
         slot.waiting -= 1;
         if slot.waiting == 0 {
             // A reply to a partly sent request leaves the connection unusable.
             let stays_open = !reply.last && !slot.closing && slot.unsent.is_empty();
+            if let Some(index) = slot.connection.filter(|_| slot.closing) {
+                pool.send_close(index);
+            }
             self.end_exchange(pool, number, stays_open, now_ns);
             self.job.schedule.release(number, now_ns, stays_open);
         } else if reply.last {
@@ -282,7 +307,9 @@ impl Driver {
         self.server_unresponsive |=
             matches!(outcome, RequestEnd::TimedOut | RequestEnd::Failed(Failure::Connect));
         self.has_timeouts |= matches!(outcome, RequestEnd::TimedOut);
-        self.first_loss.get_or_insert((outcome, error));
+        let stage =
+            slot.connection.map_or(Stage::Request, |it| pool.connections[it as usize].stage());
+        self.first_loss.get_or_insert(Loss { outcome, error, stage });
         self.queued.retain(|queued| *queued != number);
         self.end_exchange(pool, number, false, now_ns);
         match outcome {

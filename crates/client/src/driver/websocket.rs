@@ -61,6 +61,8 @@ fn read_once(
         let is_taken = driver.as_mut().is_some_and(|it| it.take(pool, index, arrival, now_ns));
         if !is_taken && !matches!(arrival, Arrival::Pong) {
             *pool.report.pushed.get_or_insert(0) += 1;
+            // A stamp ties a copy to its request, so a late one passes for nothing.
+            pool.report.stray_replies += u64::from(matches!(arrival, Arrival::Reply(_, None)));
         }
     }
     // The last reply of a connection that was to be replaced has closed it.
@@ -74,7 +76,7 @@ fn read_once(
 impl Driver {
     /// Returns whether a request was waiting for this.
     fn take(&mut self, pool: &mut Pool, index: u32, arrival: Arrival, now_ns: u64) -> bool {
-        let reply = |bytes| Reply { good: true, last: false, bytes };
+        let reply = |bytes| Reply { good: true, bytes, ..Reply::default() };
         let is_waiting = |number: &u32| {
             let slot = &self.slots[*number as usize];
             slot.waiting > 0 && slot.unsent.is_empty()

@@ -4,13 +4,17 @@
 use std::mem::MaybeUninit;
 
 use hotcold_model::http::{Body, Framing, MAX_HEAD_BYTES, Malformed};
+use hotcold_model::status::{Statuses, may_be_overload};
+use hotcold_model::{Problem, secret};
 use httparse::{Header, ParserConfig, Response, Status};
 
 /// A whole reply.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Reply {
-    /// Whether its status is 2xx or 3xx.
+    /// Whether its status counts as success.
     pub good: bool,
+    /// Whether it does not, and overload cannot be why.
+    pub is_rejection: bool,
     /// Whether the connection ends with it.
     pub last: bool,
     /// Its size on the wire.
@@ -44,11 +48,15 @@ pub struct Heads {
     bodiless: bool,
     latest_bytes: Vec<u8>,
     latest: Option<Head>,
+    statuses: Statuses,
+    /// What the first reply was that was no success.
+    pub refusal: Option<String>,
 }
 
 impl Heads {
-    pub fn new(bodiless: bool) -> Self {
-        Self { bodiless, latest_bytes: Vec::with_capacity(REMEMBERED_BYTES), latest: None }
+    pub fn new(bodiless: bool, statuses: Statuses) -> Self {
+        let latest_bytes = Vec::with_capacity(REMEMBERED_BYTES);
+        Self { bodiless, latest_bytes, latest: None, statuses, refusal: None }
     }
 
     #[inline]
@@ -117,6 +125,13 @@ impl Reader {
             }
             return if self.held.len() < MAX_HEAD_BYTES { Ok(input.len()) } else { Err(Malformed) };
         };
+        self.reply.good = heads.statuses.contains(head.status);
+        self.reply.is_rejection = !self.reply.good && !may_be_overload(head.status);
+        if !self.reply.good && head.status >= 200 && heads.refusal.is_none() {
+            let bytes = if earlier > 0 { &self.held } else { input };
+            heads.refusal =
+                Some(format!("a reply had {}", described(head.status, &bytes[..head.length])));
+        }
         self.held.clear();
         self.stage = match (head.status, head.framing.chunked, head.framing.length) {
             // No upgrade was asked for.
@@ -128,11 +143,50 @@ impl Reader {
             (_, None, Some(length)) => Stage::Body(Body::sized(length)),
             _ => Stage::UntilClose,
         };
-        self.reply.good = (200..400).contains(&head.status);
+
         self.reply.last =
             !head.framing.persists(head.minor) || matches!(self.stage, Stage::UntilClose);
         Ok(head.length - earlier)
     }
+}
+
+/// A status, with the place that its head redirects to.
+#[cold]
+pub fn described(status: u16, head: &[u8]) -> String {
+    let head = String::from_utf8_lossy(head);
+    let mut fields = head.lines().filter_map(|line| line.split_once(':'));
+    let location = fields.find(|(name, _)| name.trim().eq_ignore_ascii_case("location"));
+    let location =
+        location.map(|(_, it)| format!(" and the Location {:.200}", secret::in_url(it.trim())));
+    format!("the status {status}{}", location.unwrap_or_default())
+}
+
+/// What a server sent in place of HTTP/1.x.
+#[cold]
+pub fn not_http(bytes: &[u8]) -> Problem {
+    match bytes {
+        [0x15 | 0x16, 3, ..] => {
+            Problem::new("the server answered in TLS", "use https:// or wss://")
+        }
+        // A SETTINGS or GOAWAY frame, on stream 0.
+        [0, _, _, 4 | 7, _, 0, 0, 0, 0, ..] => only_http2(),
+        _ => {
+            // A server that echoes would show the query.
+            let start = bytes[..bytes.len().min(24)].split(|byte| *byte == b'?').next();
+            let start = start.unwrap_or_default().escape_ascii();
+            Problem::new(
+                format!("the server sent \"{start}\", in a reply that is not valid HTTP/1.x"),
+                "",
+            )
+        }
+    }
+}
+
+pub fn only_http2() -> Problem {
+    Problem::new(
+        "the server does not offer HTTP/1.1 here, as when it speaks only HTTP/2",
+        "hotcold has no HTTP/2, so turn HTTP/1.1 on in the server",
+    )
 }
 
 fn parse(bytes: &[u8]) -> Result<Option<Head>, Malformed> {
@@ -201,7 +255,7 @@ mod tests {
         mut input: &[u8],
         bodiless: bool,
     ) -> Result<Vec<Reply>, Malformed> {
-        let mut heads = Heads::new(bodiless);
+        let mut heads = Heads::new(bodiless, Statuses::default());
         std::iter::from_fn(|| reader.read(&mut input, &mut heads).transpose()).collect()
     }
 
@@ -215,7 +269,10 @@ mod tests {
     fn only_a_reply_without_a_length_is_ended_by_a_close() {
         let mut reader = Reader::default();
         assert_eq!(read_all(&mut reader, b"HTTP/1.1 200 OK\r\n\r\nbody", false), Ok(vec![]));
-        assert_eq!(reader.end(), Some(Reply { good: true, last: true, bytes: 23 }));
+        assert_eq!(
+            reader.end(),
+            Some(Reply { good: true, is_rejection: false, last: true, bytes: 23 })
+        );
         assert_eq!(
             read_all(&mut reader, b"HTTP/1.1 200 OK\r\nContent-Length: 9\r\n\r\nbody", false),
             Ok(vec![])
@@ -243,7 +300,7 @@ mod tests {
             step in prop_oneof![1..90usize, 90..900usize],
         ) {
             let wire: String = chosen.iter().map(|(text, ..)| *text).collect();
-            let expected: Vec<Reply> = chosen.iter().map(|&(text, good, last)| Reply { good, last, bytes: text.len() as u64 }).collect();
+            let expected: Vec<Reply> = chosen.iter().map(|&(text, good, last)| Reply { good, is_rejection: !good && !text.starts_with("HTTP/1.1 5"), last, bytes: text.len() as u64 }).collect();
             let mut reader = Reader::default();
             let read: Vec<Reply> = wire.as_bytes().chunks(step).flat_map(|piece| read_all(&mut reader, piece, false).unwrap()).collect();
             prop_assert_eq!(read, expected);

@@ -4,14 +4,16 @@
 //! that is still connecting until the handshakes are done, and which then take each batch whole.
 
 pub mod http;
+mod needle;
 pub mod requests;
-mod tls;
+pub mod tls;
 pub mod websocket;
 
 use std::io::{self, ErrorKind, Write};
 use std::ops::Range;
 
 use hotcold_model::Problem;
+use hotcold_model::websocket::Opcode;
 use hotcold_model::wire::load::PoolSpec;
 use hotcold_model::wire::protocol::Negotiated;
 use hotcold_sys::clock::now_ns;
@@ -27,6 +29,17 @@ pub const READ_BYTES: usize = 128 * 1024;
 
 /// A read of this many encrypted bytes fits that buffer, with the record that it completes.
 const ENCRYPTED_READ_BYTES: usize = READ_BYTES / 2;
+
+/// The payload of a close frame with the status 1000.
+const NORMAL_CLOSURE: [u8; 2] = 1000u16.to_be_bytes();
+
+/// What a connection is waiting for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stage {
+    Handshake,
+    Upgrade,
+    Request,
+}
 
 /// The outcome of one read.
 pub struct Received {
@@ -64,6 +77,11 @@ impl Stack {
         })
     }
 
+    /// Whether a server has asked for a certificate in a TLS handshake.
+    pub fn was_asked_for_certificate(&self) -> bool {
+        self.tls.as_ref().is_some_and(TlsClient::was_asked_for_certificate)
+    }
+
     /// The layers of a new connection, with their first bytes queued.
     pub fn connect(&mut self) -> io::Result<Option<Box<Layers>>> {
         if self.tls.is_none() && self.websocket.is_none() {
@@ -91,9 +109,25 @@ pub struct Layers {
 }
 
 impl Layers {
+    pub fn stage(&self) -> Stage {
+        match (&self.tls, &self.websocket) {
+            (Some(session), _) if session.is_handshaking() => Stage::Handshake,
+            (_, Some(websocket)) if !websocket.is_upgraded() => Stage::Upgrade,
+            _ => Stage::Request,
+        }
+    }
+
     pub fn is_established(&self) -> bool {
-        self.tls.as_ref().is_none_or(|it| !it.is_handshaking())
-            && self.websocket.as_ref().is_none_or(WebSocket::is_upgraded)
+        self.stage() == Stage::Request
+    }
+
+    /// Returns whether this is an open WebSocket, and the frame went out.
+    pub fn send_close(&mut self, stack: &mut Stack, stream: &Stream) -> bool {
+        let Some(client) = stack.websocket.as_mut().filter(|_| self.is_established()) else {
+            return false;
+        };
+        client.write(Opcode::Close, &NORMAL_CLOSURE);
+        self.write_frames(client, stream).is_ok()
     }
 
     /// Whether output is waiting for the socket.

@@ -53,12 +53,8 @@ impl Requests {
         }
     }
 
-    /// The request that proves a connection to be alive.
-    pub fn proof(spec: &PoolSpec) -> Self {
-        match spec.messages {
-            Some(_) => Self::frame(Opcode::Ping, PING.into()),
-            None => Self::http(&spec.request, 1),
-        }
+    pub fn ping() -> Self {
+        Self::frame(Opcode::Ping, PING.into())
     }
 
     fn frame(opcode: Opcode, bytes: Vec<u8>) -> Self {

@@ -2,25 +2,65 @@
 
 use std::io::{self, ErrorKind, Read};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use hotcold_model::wire::protocol::{Negotiated, TlsSpec, Trust};
 use hotcold_model::{Context, Problem};
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
-use rustls::client::{Resumption, WebPkiServerVerifier, verify_server_name};
+use rustls::client::{ResolvesClientCert, Resumption, WebPkiServerVerifier, verify_server_name};
 use rustls::crypto::ring::kx_group::{SECP256R1, SECP384R1, X25519};
 use rustls::crypto::{self, WebPkiSupportedAlgorithms};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
+use rustls::server::ParsedCertificate;
+use rustls::sign::CertifiedKey;
 use rustls::{
-    CertificateError, ClientConfig, ClientConnection, DigitallySignedStruct, Error, RootCertStore,
-    SignatureScheme,
+    AlertDescription, CertificateError, ClientConfig, ClientConnection, DigitallySignedStruct,
+    Error, RootCertStore, SignatureScheme,
 };
 
 use super::Received;
+use super::http::only_http2;
 
 pub struct TlsClient {
     config: Arc<ClientConfig>,
     name: ServerName<'static>,
+    identity: Arc<NoIdentity>,
+}
+
+/// Presents no certificate, but notes whether a server asked for one.
+#[derive(Debug, Default)]
+struct NoIdentity(AtomicBool);
+
+impl ResolvesClientCert for NoIdentity {
+    fn resolve(&self, _: &[&[u8]], _: &[SignatureScheme]) -> Option<Arc<CertifiedKey>> {
+        self.0.store(true, Ordering::Relaxed);
+        None
+    }
+
+    fn has_certs(&self) -> bool {
+        false
+    }
+}
+
+/// The certificates in a PEM text. Fails unless there are some, and all are whole.
+pub fn certificates(pem: &str) -> Result<Vec<CertificateDer<'static>>, Problem> {
+    let all = CertificateDer::pem_slice_iter(pem.as_bytes()).map(|read| {
+        read.ok().filter(|it| {
+            ParsedCertificate::try_from(it).is_ok()
+                || RootCertStore::empty().add(it.clone()).is_ok()
+        })
+    });
+    match all.collect::<Option<Vec<_>>>() {
+        None => {
+            Err(Problem::new("a certificate in it is cut short or damaged", "copy the file again"))
+        }
+        Some(all) if all.is_empty() => Err(Problem::new(
+            "it holds no certificate in PEM",
+            "give `--ca` the certificate of the server, or of its issuer",
+        )),
+        Some(all) => Ok(all),
+    }
 }
 
 impl TlsClient {
@@ -36,15 +76,7 @@ impl TlsClient {
         let (roots, listed) = match &spec.trust {
             Trust::Anyone => (None, Vec::new()),
             Trust::System => (Some(rustls_native_certs::load_native_certs().certs), Vec::new()),
-            Trust::Only(pem) => {
-                let listed =
-                    Result::<Vec<_>, _>::from_iter(CertificateDer::pem_slice_iter(pem.as_bytes()))
-                        .cannot_with_remedy(
-                            "read the certificates to trust",
-                            "give `--ca` a PEM file",
-                        )?;
-                (Some(listed.clone()), listed)
-            }
+            Trust::Only(pem) => certificates(pem).map(|listed| (Some(listed.clone()), listed))?,
         };
         let chains = |roots: Vec<CertificateDer<'static>>| {
             let mut store = RootCertStore::empty();
@@ -60,18 +92,25 @@ impl TlsClient {
         };
         let algorithms = provider.signature_verification_algorithms;
         let verifier = Verifier { chains: roots.map(chains).transpose()?, listed, algorithms };
+        let identity = Arc::new(NoIdentity::default());
         let mut config = ClientConfig::builder_with_provider(provider)
             .with_safe_default_protocol_versions()
             .cannot("set up TLS")?
             .dangerous()
             .with_custom_certificate_verifier(Arc::new(verifier))
-            .with_no_client_auth();
+            .with_client_cert_resolver(identity.clone());
         // Each connection stands for another user, so none resumes the session of an earlier one.
         config.resumption = Resumption::disabled();
         config.alpn_protocols = vec![b"http/1.1".into()];
-        let name = ServerName::try_from(spec.name.clone())
-            .cannot_with_remedy(format!("use `{}` as a name in TLS", spec.name), "check the URL")?;
-        Ok(Self { config: config.into(), name })
+        let name = ServerName::try_from(spec.name.clone()).cannot_with_remedy(
+            format!("use `{}` as a name in TLS", spec.name),
+            "set `server_name`",
+        )?;
+        Ok(Self { config: config.into(), name, identity })
+    }
+
+    pub fn was_asked_for_certificate(&self) -> bool {
+        self.identity.0.load(Ordering::Relaxed)
     }
 
     pub fn connect(&self) -> io::Result<Box<ClientConnection>> {
@@ -108,9 +147,15 @@ pub fn negotiated(session: &ClientConnection) -> Option<Negotiated> {
 }
 
 fn explained(error: Error) -> io::Error {
-    use CertificateError::{BadSignature, Expired, ExpiredContext, UnknownIssuer};
-    let trust =
-        "name its issuer's certificate with `--ca FILE`, or skip the check with `--insecure`";
+    use AlertDescription::{
+        HandshakeFailure, InsufficientSecurity, NoApplicationProtocol, ProtocolVersion,
+        UnrecognisedName,
+    };
+    use CertificateError::{
+        BadSignature, Expired, ExpiredContext, NotValidForName, NotValidForNameContext,
+        UnknownIssuer,
+    };
+    let trust = "give `--ca` a file with its own or its issuer's certificate, or skip the check with `--insecure`";
     let untrusted = "the server's certificate is not signed by a trusted issuer";
     let problem = match &error {
         Error::InvalidCertificate(UnknownIssuer | BadSignature) => Problem::new(untrusted, trust),
@@ -121,15 +166,30 @@ fn explained(error: Error) -> io::Error {
         ),
         Error::InvalidCertificate(why) => Problem::new(
             format!("the server's certificate is not valid: {why}"),
-            "use a name from its subjectAltName (openssl req sets one with `-addext subjectAltName=DNS:localhost`), or skip the check with `--insecure`",
+            match why {
+                NotValidForName | NotValidForNameContext { .. } => {
+                    "set `server_name` to a name from its subjectAltName (openssl req sets one with `-addext subjectAltName=DNS:localhost`), or skip the check with `--insecure`"
+                }
+                _ => "skip the check with `--insecure`",
+            },
         ),
         Error::InvalidMessage(_) => Problem::new(
             "the server's answer is not TLS",
             "if this is a plain port, use http:// or ws://, or `tls = false`",
         ),
-        _ => {
-            Problem::new(format!("TLS failed: {error}"), "check that the server has TLS 1.2 or 1.3")
+        Error::AlertReceived(NoApplicationProtocol) => only_http2(),
+        Error::AlertReceived(UnrecognisedName) => Problem::new(
+            "the server does not know the name that was sent in TLS",
+            "set `server_name` to one of its names",
+        ),
+        Error::AlertReceived(ProtocolVersion) => {
+            Problem::new("the server has neither TLS 1.2 nor 1.3", "turn one of them on")
         }
+        Error::AlertReceived(HandshakeFailure | InsufficientSecurity) => Problem::new(
+            "the server refused the TLS handshake",
+            "hotcold offers AES-GCM and ChaCha20 over X25519, P-256 or P-384, for a certificate with an RSA, Ed25519, P-256 or P-384 key; check that the server has one of each, for this `server_name`",
+        ),
+        _ => Problem::new(format!("TLS failed: {error}"), ""),
     };
     io::Error::new(ErrorKind::InvalidData, problem)
 }
@@ -160,8 +220,12 @@ impl ServerCertVerifier for Verifier {
     ) -> Result<ServerCertVerified, Error> {
         let Some(chains) = &self.chains else { return Ok(ServerCertVerified::assertion()) };
         match chains.verify_server_cert(certificate, intermediates, name, ocsp, now) {
-            // `openssl req -x509` marks its self-signed certificates as authorities.
-            Err(error) if is_authority(&error) && self.listed.contains(certificate) => {
+            // The user trusts this very certificate, whoever signed it. `openssl req -x509` marks its
+            // self-signed ones as authorities. Either error comes after the check of the dates.
+            Err(error)
+                if (is_authority(&error) || error == CertificateError::UnknownIssuer.into())
+                    && self.listed.contains(certificate) =>
+            {
                 verify_server_name(&certificate.try_into()?, name)
                     .map(|()| ServerCertVerified::assertion())
             }

@@ -12,6 +12,8 @@ use httparse::{EMPTY_HEADER, Response, Status};
 use rand::{RngExt, SeedableRng};
 use rand_xoshiro::Xoshiro256PlusPlus;
 
+use super::http::{described, not_http};
+use super::needle::Needle;
 use super::requests::{self, PING, Stamp};
 
 const STAMP: usize = STAMP_BYTES as usize;
@@ -27,15 +29,17 @@ pub enum Arrival {
     Pong,
     /// A message that may answer a request, with its size and any stamp.
     Reply(u64, Option<Stamp>),
-    /// A message that is unlike those that the client sends.
+    /// A message that cannot be a reply.
     Push,
 }
 
 /// What the WebSockets of one pool share.
 pub struct WebSocketClient {
     head: String,
-    /// The payload of a reply, unless any message will do.
+    /// The payload of a reply, if that is an echo.
     expected: Option<Vec<u8>>,
+    /// What a reply contains, if the user said.
+    needle: Option<Needle>,
     /// How many bytes at the start of that payload are a stamp.
     stamped: usize,
     rng: Xoshiro256PlusPlus,
@@ -52,6 +56,7 @@ impl WebSocketClient {
         Self {
             head: request.head(),
             expected,
+            needle: messages.reply.as_ref().map(|it| Needle::new(it.as_bytes())),
             stamped: if is_stamped { STAMP } else { 0 },
             rng: Xoshiro256PlusPlus::seed_from_u64(seed),
             output: Vec::new(),
@@ -69,6 +74,7 @@ impl WebSocketClient {
             upgrade: Some(Upgrade { accept, head: Vec::new() }.into()),
             frames: Frames::from_server(),
             is_like: true,
+            matched: 0,
             stamp: [0; STAMP],
         }
     }
@@ -89,6 +95,8 @@ pub struct WebSocket {
     frames: Frames,
     /// Whether the message under way is the expected one so far.
     is_like: bool,
+    /// How much of the needle it has matched.
+    matched: u32,
     stamp: [u8; STAMP],
 }
 
@@ -128,10 +136,18 @@ impl WebSocket {
                 }
                 Some(Found::Control(..)) => {}
                 Some(Found::Piece(piece)) => {
-                    self.is_like = (self.is_like || piece.offset == 0)
-                        && client.expected.as_ref().is_none_or(|expected| {
-                            matches(&piece, expected, &mut self.stamp[..client.stamped])
-                        });
+                    self.is_like = match (&client.needle, &client.expected) {
+                        (Some(needle), _) => {
+                            let earlier = if piece.offset == 0 { 0 } else { self.matched };
+                            self.matched = needle.advance(earlier, piece.bytes);
+                            needle.is_found(self.matched)
+                        }
+                        (None, Some(expected)) => {
+                            (self.is_like || piece.offset == 0)
+                                && matches(&piece, expected, &mut self.stamp[..client.stamped])
+                        }
+                        (None, None) => true,
+                    };
                     if piece.is_last && self.is_like {
                         let stamp =
                             (client.stamped > 0).then(|| Stamp::read(&self.stamp)).flatten();
@@ -180,10 +196,7 @@ impl Upgrade {
                 *input = &[];
                 return Ok(false);
             }
-            _ => {
-                let cause = "the answer to the WebSocket upgrade is not valid HTTP/1.x";
-                return Err(Problem::new(cause, "if this port speaks TLS, use wss://"));
-            }
+            _ => return Err(not_http(&self.head)),
         };
         *input = &input[length - earlier..];
         let value = |name: &str| {
@@ -200,8 +213,14 @@ impl Upgrade {
             101 => return Ok(true),
             status => {
                 return Err(Problem::new(
-                    format!("the server refused the WebSocket upgrade, with the status {status}"),
-                    "check the path and the headers, and whether this port wants wss://",
+                    format!(
+                        "the server refused the WebSocket upgrade, with {}",
+                        described(status, &self.head[..length])
+                    ),
+                    match status {
+                        429 | 503 => "if it limits the rate of new connections, set `connect_rate`",
+                        _ => "check the path and the headers, and whether this port wants wss://",
+                    },
                 ));
             }
         };

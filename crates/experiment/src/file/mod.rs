@@ -3,21 +3,26 @@
 mod appearance;
 mod figures;
 mod headers;
+pub mod list;
+mod masking;
 pub(crate) mod node;
+pub mod secrets;
 mod settings;
 pub mod source;
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 pub use figures::FIGURE_KEYS;
-pub use headers::{masked, override_without_secret, without_secrets};
+use hotcold_model::secret::HIDDEN;
 use hotcold_model::{Problem, placeholder};
+pub use masking::{masked, masked_override};
 use node::Node;
+use secrets::Secrets;
 pub use settings::{SETTINGS, Setting, Settings};
 use source::{Mistake, Origin, SourceText};
 
 use crate::figure::Figure;
-use crate::parameter::named::{SYSCTL, VARIABLE, canonical};
+use crate::parameter::named::{self, SYSCTL, VARIABLE, canonical};
 use crate::parameter::{Param, Point};
 use crate::plan::serving::is_up_to_cores;
 
@@ -99,8 +104,55 @@ impl Experiment {
         }
         experiment.use_own_generators();
         overrides.iter().try_for_each(|assignment| experiment.apply(assignment))?;
-        headers::check(&experiment)?;
+        if let Some(sweep) = experiment.baseline.iter().find(|it| it.parameter == Param::Headers) {
+            let cause = "`headers` cannot be part of the baseline";
+            return Err(sweep.values[0]
+                .origin
+                .blame(Problem::new(cause, "choose it by another key")));
+        }
         experiment.check_named().map(|()| experiment)
+    }
+
+    /// Only the figures of an experiment file.
+    pub fn figures_in(source: &str) -> Result<Vec<Figure>, Mistake> {
+        let root = Node::parse(source)?;
+        let found = root.entries()?.into_iter().find(|(key, _)| key.text == "figure");
+        found.map_or(Ok(Vec::new()), |(_, node)| figures::read(node))
+    }
+
+    /// What its secrets are stored as.
+    pub fn secrets(&self) -> Secrets {
+        let commands = self.servers.values().chain(self.generators.values());
+        let values = self
+            .all_sweeps()
+            .flat_map(|sweep| sweep.values.iter().map(|it| (sweep.parameter, it.text.as_str())));
+        Secrets::new(commands.map(|it| it.words.clone()).collect(), values)
+    }
+
+    /// Refuses an experiment that still lacks a part which a run did not store.
+    pub fn check_whole(&self) -> Result<(), Mistake> {
+        let values = self.all_sweeps().flat_map(|it| &it.values).map(|it| (&it.text, &it.origin));
+        let commands = self.servers.values().chain(self.generators.values());
+        let words = commands.flat_map(|it| it.words.iter().map(|word| (word, &it.origin)));
+        values.chain(words).find(|(text, _)| secrets::is_incomplete(text)).map_or(
+            Ok(()),
+            |(_, origin)| {
+                let remedy = match origin {
+                    Origin::Override(_) => "give that `--set` again",
+                    _ => "name the experiment's own file",
+                };
+                Err(origin.blame(Problem::new(
+                    "the run did not store this, because it may be secret",
+                    remedy,
+                )))
+            },
+        )
+    }
+
+    /// Whether it has a variable with this name.
+    pub fn has_variable(&self, name: &str) -> bool {
+        self.all_sweeps()
+            .any(|it| matches!(it.parameter, Param::Variable(_)) && it.parameter.label() == name)
     }
 
     /// Every sweep: the shared ones, those of the cases, and the baseline's values.
@@ -137,11 +189,11 @@ impl Experiment {
             }
             let spellings = seen.entry(*parameter).or_default();
             for value in values.iter().filter(|_| is_variable) {
-                let stored = value.read(|typed| parameter.read(typed.trim()))?.to_string();
+                let stored = named::cell(value.text.trim()).to_string();
                 let first = *spellings.entry(stored).or_insert(&value.text);
                 if first != value.text {
-                    let cause =
-                        format!("the results could not tell {:?} from {first:?}", value.text);
+                    let [ours, theirs] = [&*value.text, first].map(|it| parameter.hide(it));
+                    let cause = format!("the results could not tell {ours:?} from {theirs:?}");
                     return Err(value.origin.blame(Problem::new(cause, "write both alike")));
                 }
             }
@@ -204,18 +256,15 @@ impl Experiment {
     /// Applies one `--set`, which overrides the file everywhere, including in the cases.
     fn apply(&mut self, assignment: &str) -> Result<(), Mistake> {
         let origin = Origin::Override(assignment.to_owned());
-        let (key, text) = assignment.split_once('=').ok_or_else(|| {
-            origin.blame(Problem::new(
-                "a value is missing",
-                "write KEY=VALUE, as in `--set hot=1%,5%`",
-            ))
-        })?;
+        let (key, text) =
+            assignment.split_once('=').filter(|(key, _)| !key.contains(':')).ok_or_else(|| {
+                origin.blame(Problem::new(
+                    "a value is missing",
+                    "write KEY=VALUE, as in `--set hot=1%,5%`",
+                ))
+            })?;
         let key = SourceText { text: canonical(key), origin: origin.clone() };
-        // A header or a message may hold commas.
-        let is_list = key
-            .read(Param::find)?
-            .is_some_and(|it| ![Param::Headers, Param::Message].contains(&it));
-        let node = Node::from_override(text, is_list, &origin)?;
+        let node = Node::from_override(text, key.read(Param::find)?, &origin)?;
         if let Some(sweep) = self.assign(&key, &node)? {
             for sweeps in self.cases.iter_mut().chain([&mut self.sweeps]) {
                 sweeps.retain(|other| !sweep.parameter.replaces(other.parameter));
@@ -230,10 +279,22 @@ fn sweep(parameter: Param, node: &Node) -> Result<Sweep, Mistake> {
     if parameter == Param::Headers {
         return headers::read(node);
     }
-    let (values, mut scratch) = (node.values()?, Point::default());
+    let (mut values, mut scratch) = (node.values()?, Point::default());
+    // Statuses are a set, so a list of them is no sweep.
+    if parameter == Param::Status {
+        let text = Vec::from_iter(values.iter().map(|it| it.text.as_str())).join(" ");
+        values = vec![SourceText { text, ..values.swap_remove(0) }];
+    }
     for value in values.iter().filter(|value| !is_up_to_cores(parameter, value)) {
         value.read(|typed| {
-            parameter.set(&mut scratch, typed).map_err(|problem| problem.within(parameter.key()))
+            let set = parameter.set(&mut scratch, typed).map_err(|problem| problem.within(parameter.key()));
+set.map_err(|problem| match &value.origin {
+Origin::Override(whole) if parameter == Param::Path && values.len() > 1 => Problem::new(
+problem.cause.replace(typed.trim(), if whole.contains('?') { HIDDEN } else { typed.trim() }),
+"a comma separates the values of a sweep, so put a path that holds one in quotes: --set 'path=\"/a,b\"'",
+),
+_ => problem,
+})
         })?;
     }
     Ok(Sweep { parameter, values })

@@ -7,6 +7,7 @@ use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
 use super::SETTINGS;
+use super::list::{self, unquoted};
 use super::source::{Mistake, Origin, SourceText};
 use crate::parameter::Param;
 use crate::parameter::named::{SYSCTL, VARIABLE, canonical};
@@ -83,25 +84,31 @@ impl Node {
         Self { origin: Origin::File(value.span()), shape }
     }
 
-    /// The right-hand side of a `--set`, where quotes and brackets are optional.
-    pub fn from_override(text: &str, list: bool, origin: &Origin) -> Result<Self, Mistake> {
-        let node = |shape: Shape| Self { origin: origin.clone(), shape };
-        let item = |text: &str| node(Shape::Value(unquoted(text).to_owned()));
-        if !list {
-            return Ok(item(text));
+    /// The right-hand side of a `--set` for this parameter, or else for a setting.
+    pub fn from_override(
+        text: &str,
+        parameter: Option<Param>,
+        origin: &Origin,
+    ) -> Result<Self, Mistake> {
+        let item = |text: String| Self { origin: origin.clone(), shape: Shape::Value(text) };
+        let Some(parameter) = parameter else { return Ok(item(unquoted(text).into())) };
+        list::check_plain(parameter, text).map_err(|problem| origin.blame(problem))?;
+        let items = list::values_of(parameter, text).into_iter().map(item).collect();
+        Ok(Self { origin: origin.clone(), shape: Shape::List(items) })
+    }
+
+    /// The parts of a baseline that is written as one value. A comma within a value is no border.
+    pub fn baseline_pairs(typed: &str) -> Vec<String> {
+        let mut pairs: Vec<String> = Vec::new();
+        for part in typed.trim_matches(['{', '}', ' ']).split(',') {
+            match pairs.last_mut() {
+                Some(last) if ['"', '\''].iter().any(|it| last.matches(*it).count() % 2 == 1) => {
+                    *last += &format!(",{part}")
+                }
+                _ => pairs.push(part.into()),
+            }
         }
-        let items: Vec<&str> =
-            text.trim().trim_start_matches('[').trim_end_matches(']').split(',').collect();
-        let is_thousands =
-            |item: &&str| item.len() == 3 && item.starts_with('0') && item.parse::<u16>().is_ok();
-        if items.iter().skip(1).any(is_thousands) {
-            let problem =
-                Problem::new("a comma separates the values of a sweep", "write 2000 for 2,000");
-            return Err(origin.blame(problem));
-        }
-        Ok(node(Shape::List(
-            items.into_iter().filter(|text| !text.trim().is_empty()).map(item).collect(),
-        )))
+        pairs
     }
 
     /// A baseline written as one value: a backend, or `cold=0` as `--set` gives it.
@@ -113,7 +120,8 @@ impl Node {
                 Self { origin: origin.clone(), shape: Shape::Value(unquoted(text).to_owned()) };
             (SourceText { text: key.to_owned(), origin: origin.clone() }, node)
         };
-        let entries = typed.text.trim_matches(['{', '}', ' ']).split(',').map(entry).collect();
+        let entries =
+            Self::baseline_pairs(&typed.text).iter().map(String::as_str).map(entry).collect();
         Self { origin, shape: Shape::Table(entries) }
     }
 
@@ -213,14 +221,6 @@ fn check_distinct<'a>(mut keys: impl Iterator<Item = &'a SourceText>) -> Result<
         let cause = format!("`{}` is given twice", key.text);
         Err(key.origin.blame(Problem::new(cause, "keep one of them")))
     })
-}
-
-fn unquoted(text: &str) -> &str {
-    let text = text.trim();
-    ['"', '\'']
-        .into_iter()
-        .find_map(|quote| text.strip_prefix(quote)?.strip_suffix(quote))
-        .unwrap_or(text)
 }
 
 /// The error for a key that its table does not accept. TOML puts every line after a `[section]`

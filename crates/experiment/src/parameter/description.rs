@@ -20,6 +20,14 @@ pub enum Scope {
 pub enum Requirement {
     /// One of hotcold's own servers.
     BuiltInServer,
+    /// A server that can be told how long to work on a request.
+    Work,
+    /// `protocol = "http"`.
+    Http,
+    /// `tls = true`.
+    Tls,
+    /// A `message` on a WebSocket.
+    OwnMessage,
     /// A server that can be told the size of its replies.
     SizedReplies,
     /// A `rate`.
@@ -51,6 +59,7 @@ impl Requirement {
     pub fn is_met_by(self, server: &ServerKind, threads: u32) -> bool {
         match self {
             Self::BuiltInServer => server.built_in,
+            Self::Work => server.takes_work,
             Self::SizedReplies => server.sizes_replies,
             Self::Threads => server.abilities.threads,
             Self::SeveralThreads => threads > 1 && !server.abilities.sharing.is_empty(),
@@ -61,6 +70,9 @@ impl Requirement {
             Self::OpenLoop
             | Self::OwnClient
             | Self::UsedByCommand
+            | Self::Http
+            | Self::Tls
+            | Self::OwnMessage
             | Self::WebSocket
             | Self::Search => true,
         }
@@ -68,7 +80,16 @@ impl Requirement {
 
     /// Whether it depends on the load alone, whatever the server.
     pub fn is_of_load(self) -> bool {
-        matches!(self, Self::OpenLoop | Self::OwnClient | Self::WebSocket | Self::Search)
+        matches!(
+            self,
+            Self::OpenLoop
+                | Self::OwnClient
+                | Self::WebSocket
+                | Self::Search
+                | Self::Http
+                | Self::Tls
+                | Self::OwnMessage
+        )
     }
 
     /// What a user has to add to an experiment to meet the requirement.
@@ -76,6 +97,10 @@ impl Requirement {
         match self {
             Self::BuiltInServer => "a built-in backend such as \"epoll\"",
             Self::SizedReplies => "HTTP, and a server whose command takes {response_bytes}",
+            Self::Work => "a built-in backend, or a server whose command takes {work_ns}",
+            Self::Http => "the `protocol` \"http\"",
+            Self::Tls => "`tls = true`",
+            Self::OwnMessage => "a WebSocket `message`",
             Self::OpenLoop => "a `rate`",
             Self::OwnClient => "hotcold's own client as the `generator`",
             Self::Threads => "a server that can be told its threads",
@@ -122,6 +147,7 @@ pub(super) struct Description {
     pub describes_pool: bool,
     pub sizes_pool: bool,
     pub is_restated: bool,
+    pub is_of_method: bool,
     pub is_default_if_empty: bool,
     pub caption_rank: Option<u8>,
     pub axis_rank: Option<u8>,
@@ -149,6 +175,7 @@ pub(super) const fn load(label: &'static str) -> Description {
         describes_pool: false,
         sizes_pool: false,
         is_restated: false,
+        is_of_method: false,
         is_default_if_empty: false,
         caption_rank: None,
         axis_rank: None,
@@ -199,6 +226,11 @@ impl Description {
     /// Marks the parameter as redundant with `hot_count`, so it is ignored when matching workloads.
     pub const fn restated(self) -> Self {
         Self { is_restated: true, ..self }
+    }
+
+    /// Marks the parameter as saying how the load is made or checked, and not what it is.
+    pub const fn of_method(self) -> Self {
+        Self { is_of_method: true, ..self }
     }
 
     /// When workloads are matched, an empty cell equals the default. Runs that were stored before

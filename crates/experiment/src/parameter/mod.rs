@@ -17,6 +17,7 @@ use hotcold_model::choice::{
     Arrivals, Delivery, Engine, Hot, MessageKind, Period, Placement, Protocol, Rate, Rotation,
     Sharing, Transport, Wait,
 };
+use hotcold_model::status::Statuses;
 use hotcold_model::value::{MAX_CONNECTIONS, unless};
 use hotcold_model::websocket::MAX_MESSAGE_BYTES;
 use hotcold_model::{Problem, request, value};
@@ -105,8 +106,8 @@ macro_rules! parameters {
                 }
             }
 
-            /// Its value in a point.
-            pub fn cell(self, point: &Point) -> Cell {
+            /// Its value in a point, with any secrets.
+fn open_cell(self, point: &Point) -> Cell {
                 match self {
                     $(Self::$variant => point.$field.clone().into(),)+
                     $(Self::$pool => $pool_cell(point).into(),)+
@@ -137,6 +138,8 @@ macro_rules! parameters {
             pub pool: Pool,
             /// The sysctls and variables that it sets.
             pub named: BTreeMap<Param, String>,
+/// The cells of its values that have secrets, as its experiment tells them apart.
+pub aliases: BTreeMap<Param, String>,
             $(#[doc = $help] pub $field: $type,)+
         }
 
@@ -145,6 +148,7 @@ macro_rules! parameters {
                 Self {
                     pool: Pool::Connections(2000),
                     named: BTreeMap::new(),
+aliases: BTreeMap::new(),
                     $($field: ($parse)($default).expect("a default is a valid value"),)+
                 }
             }
@@ -174,11 +178,11 @@ parameters! {
         ResponseBytes, response_bytes: Option<u32> = "1024",
             |typed| value::bytes(typed, 0..=MAX_RESPONSE_BYTES).map(Some),
             rig("Body size (bytes)").phrase("{} B bodies").in_captions(4), where SizedReplies;
-        /// CPU time spun for each request. Built-in backends only.
+        /// CPU time spun for each request. For built-in backends, and a command that takes `{work_ns}`.
         Work, work: Option<Duration> = "0",
             |typed| value::duration(typed, Duration::ZERO..=Duration::from_secs(1)).map(Some),
             rig("Work per request (µs)").column("work_us").phrase("{} µs of work").in_captions(3),
-            where BuiltInServer;
+            where Work;
         /// Files that the server holds open, which widen select's set. Built-in backends only.
         OpenFiles, open_files: Option<u32> = "0", |typed| value::count(typed, 0..=MAX_CONNECTIONS).map(Some),
             rig("Open files").phrase("{} open files").as_axis(5), where BuiltInServer;
@@ -206,10 +210,10 @@ parameters! {
         /// Client processes, or `"auto"` for enough to fit the descriptor limit and to keep the server's threads busy, with the same number on each client host.
         ClientWorkers, client_workers: Option<u32> = "auto",
             |typed| unless("auto", typed, |typed| value::count(typed, 1..=MAX_WORKERS)),
-            rig("Client workers").phrase_by(|cell| counted(cell, "client worker")).formerly("1");
+            rig("Client workers").phrase_by(|cell| counted(cell, "client worker")).formerly("1").of_method();
         /// How hotcold's client waits for replies: `"sleep"`, `"spin"`, or `"auto"` to spin where it has a core to itself.
         ClientWait, client_wait: Option<Wait> = "auto", Wait::parse_or_auto,
-            load("Client's wait").phrase_by(|cell| waiting(cell, "client")).formerly("sleep"), where OwnClient;
+            load("Client's wait").phrase_by(|cell| waiting(cell, "client")).formerly("sleep").of_method(), where OwnClient;
         /// Threads of one server process, or the workers of a real server. `"1..cores"` sweeps up to the cores of the server's machine.
         ServerThreads, server_threads: Option<u32> = "1", |typed| threads(typed).map(Some),
             rig("Server threads").phrase_by(|cell| counted(cell, "thread")).default_if_empty().as_axis(6), where Threads;
@@ -244,8 +248,8 @@ parameters! {
         /// Its type: `"binary"` or `"text"`.
         MessageKind, message_kind: Option<MessageKind> = "binary", |typed| MessageKind::parse(typed).map(Some),
             rig("Kind of message").phrase("{} frames").formerly(""), where WebSocket;
-        /// Its exact content, in place of `message_bytes`. Any message from the server then counts as the reply.
-        Message, message: Option<String> = "", message, rig("Message").phrase_by(quoted_message), where WebSocket;
+        /// Its exact content, in place of `message_bytes`. If the server also sends other messages, set `reply`.
+        Message, message: Option<String> = "", message, rig("Message"), where WebSocket;
         /// Who gets a message back: its sender with `"echo"`, or every connection with `"broadcast"`.
         Delivery, delivery: Option<Delivery> = "echo", |typed| Delivery::parse(typed).map(Some),
             rig("Delivery").phrase("{}").formerly(""), where WebSocket;
@@ -259,7 +263,18 @@ parameters! {
             load("Latency percentile").phrase("p{}").formerly(""), where Search;
         /// How hotcold's client reads and writes: `"poller"` with a system call for each, or `"uring"` in batches. In an experiment, `"auto"` is the poller.
         ClientEngine, client_engine: Option<Engine> = "auto", Engine::parse_or_auto,
-            load("Client engine").phrase("{} engine").formerly("poller"), where OwnClient;
+            load("Client engine").phrase("{} engine").formerly("poller").of_method(), where OwnClient;
+        /// The HTTP statuses that count as success, such as `"200 302"`.
+        Status, status: Option<Statuses> = "2xx 304", |typed| Statuses::parse(typed).map(Some),
+            rig("Statuses").formerly("2xx 3xx").of_method(), where Http;
+        /// Text that the reply to a WebSocket `message` contains. All other messages are pushes.
+        Reply, reply: Option<String> = "", message, rig("Reply").of_method(), where OwnMessage;
+        /// The name that the client sends and checks in TLS. By default it is that in the `Host` header.
+        ServerName, server_name: Option<String> = "", server_name, rig("Server name"), where Tls;
+        /// The most connections that are opened in a second while a pool is opened, or `"unlimited"`.
+        ConnectRate, connect_rate: Option<f64> = "unlimited", |typed| unless("unlimited", typed, value::rate),
+            rig("Connections opened per second").column("connect_rate_per_s")
+                .phrase("opened at {} a second").when_empty("opened at once").of_method();
     }
     pool {
         /// The pool's size, hot connections included.

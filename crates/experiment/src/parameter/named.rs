@@ -5,7 +5,7 @@ use std::sync::{Mutex, PoisonError};
 
 use hotcold_model::cell::Cell;
 use hotcold_model::wire::sysctl;
-use hotcold_model::{Problem, value};
+use hotcold_model::{Problem, placeholder, value};
 
 use super::Param;
 use super::description::{Description, Requirement, rig};
@@ -17,26 +17,6 @@ pub const VARIABLE: &str = "variable";
 
 const MAX_NAME: usize = 100;
 const MAX_VALUE: usize = 4096;
-
-/// The placeholders that hotcold fills itself.
-const PLACEHOLDERS: [&str; 16] = [
-    "address",
-    "connections",
-    "host",
-    "hot_count",
-    "pipeline",
-    "port",
-    "rate",
-    "requests_per_connection",
-    "response_bytes",
-    "seconds",
-    "seed",
-    "socket",
-    "threads",
-    "url",
-    "certificate",
-    "key",
-];
 
 pub(super) const OF_SYSCTL: Description = rig("");
 pub(super) const OF_VARIABLE: Description =
@@ -65,7 +45,7 @@ pub(super) fn parse(key: &str) -> Option<Result<Param, Problem>> {
             refuse("write it as `sysctl -a` lists it, as in \"net.core.somaxconn\"")
         }
         SYSCTL => Ok(Param::Sysctl(interned(key))),
-        VARIABLE if PLACEHOLDERS.contains(&name) => refuse(&format!(
+        VARIABLE if placeholder::is_own(name) && name != placeholder::WORK => refuse(&format!(
             "{{{name}}} is one of hotcold's own placeholders, so choose another name"
         )),
         VARIABLE if name.len() > MAX_NAME || !is_word(name) => {
@@ -100,7 +80,7 @@ pub(super) fn read(param: Param, typed: &str) -> Result<String, Problem> {
 }
 
 /// A plain number becomes a number, so that it can be an axis. `007` and `1.10` stay text.
-pub(super) fn cell(value: &str) -> Cell {
+pub(crate) fn cell(value: &str) -> Cell {
     let is_plain = |number: &f64| {
         number.is_finite() && [number.to_string(), format!("{number}.0")].contains(&value.into())
     };

@@ -3,7 +3,7 @@
 use std::fmt::{self, Display};
 
 use hotcold_model::cell::Cell;
-use hotcold_model::{Problem, text};
+use hotcold_model::{Problem, secret, text};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 use super::description::{Description, Wording};
@@ -83,9 +83,42 @@ impl Param {
         self.requirement().is_some_and(|it| !it.is_of_load())
     }
 
-    /// Whether the value is chosen to suit the machine, unless the experiment sets it.
-    pub fn is_automatic(self) -> bool {
-        self.default_text() == "auto"
+    /// Whether it only says how the load is made or checked. Points of different runs match whatever
+    /// its value, unless a run sweeps it.
+    pub fn is_of_method(self) -> bool {
+        self.description().is_of_method
+    }
+
+    /// Whether its values can hold secrets.
+    pub fn may_be_secret(self) -> bool {
+        matches!(self, Self::Path | Self::Headers | Self::Message | Self::Reply | Self::Variable(_))
+    }
+
+    /// A typed value without its secrets, as far as they can be told without its experiment.
+    pub fn hide(self, typed: &str) -> String {
+        match self {
+            _ if typed.is_empty() || secret::is_hidden(typed) => typed.into(),
+            Self::Path => secret::in_url(typed),
+            Self::Message | Self::Reply => secret::digest(typed),
+            Self::Variable(_)
+                if secret::is_secret_name(self.label()) && !secret::is_switch(typed) =>
+            {
+                secret::HIDDEN.into()
+            }
+            Self::Variable(_) => secret::in_word(typed, false),
+            _ => typed.into(),
+        }
+    }
+
+    /// Its value in a point, as it may be stored and shown.
+    pub fn cell(self, point: &Point) -> Cell {
+        let cell = self.open_cell(point);
+        if !self.may_be_secret() || cell == Cell::Missing {
+            return cell;
+        }
+        let open = cell.to_string();
+        let shown = point.aliases.get(&self).cloned().unwrap_or_else(|| self.hide(&open));
+        if shown == open { cell } else { shown.into() }
     }
 
     /// Whether it is one of the pool's counts or shares. Any two of those determine the rest.
@@ -128,6 +161,9 @@ impl Param {
     pub fn read(self, typed: &str) -> Result<Cell, Problem> {
         if let Some(read) = self.description().derived_reader {
             return read(typed);
+        }
+        if self.may_be_secret() && secret::is_hidden(typed) {
+            return Ok(typed.trim().into());
         }
         let mut point = Point::default();
         self.set(&mut point, typed).map(|()| self.cell(&point))
@@ -190,7 +226,10 @@ mod tests {
     fn every_parameter_is_stored_under_its_key_and_has_a_value_for_older_runs() {
         for param in Param::all() {
             assert_eq!(serde_json::to_value(param).unwrap(), param.key());
-            assert!(!param.is_automatic() || param.former_cell() != Cell::Missing, "{param}");
+            assert!(
+                param.default_text() != "auto" || param.former_cell() != Cell::Missing,
+                "{param}"
+            );
         }
     }
 }

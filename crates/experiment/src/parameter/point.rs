@@ -73,6 +73,7 @@ impl Point {
             kind: self.message_kind.unwrap_or(MessageKind::Binary),
             bytes: self.message_bytes(),
             content: self.message.clone(),
+            reply: self.reply.clone(),
         })
     }
 
@@ -81,6 +82,16 @@ impl Point {
         let target = self.path.as_deref().unwrap_or(file).into();
         let headers = self.headers.clone().map(|it| it.0).unwrap_or_default();
         Request { headers, ..Request::get(target) }.or_header("Host", "localhost")
+    }
+
+    /// The name in TLS for this request, if the connections use TLS.
+    pub fn tls_name(&self, request: &Request) -> Option<String> {
+        self.server_name.clone().or(request.host().map(str::to_lowercase)).filter(|_| self.tls)
+    }
+
+    /// The most connections that each of its clients opens in a second.
+    pub fn connect_rate_of_client(&self) -> Option<f64> {
+        self.connect_rate.map(|rate| rate / f64::from(self.clients()))
     }
 
     /// The rate of an open loop, unless a search has to find it.
@@ -94,7 +105,11 @@ impl Point {
             Requirement::OpenLoop => self.rate.is_some(),
             Requirement::Search => self.rate == Some(Rate::Max),
             Requirement::WebSocket => self.protocol == Protocol::WebSocket,
-            Requirement::SizedReplies => self.protocol == Protocol::Http,
+            Requirement::SizedReplies | Requirement::Http => self.protocol == Protocol::Http,
+            Requirement::Tls => self.tls,
+            Requirement::OwnMessage => {
+                self.protocol == Protocol::WebSocket && self.message.is_some()
+            }
             _ => true,
         }
     }

@@ -13,7 +13,6 @@ use super::{MAX_WORKERS, Point, Pool};
 /// An idle rig polls for this long at most, which is less than the next rig's warm-up.
 const MAX_BUSY_POLL: Duration = Duration::from_millis(20);
 
-/// Every row of the results repeats the message.
 const MAX_OWN_MESSAGE_BYTES: usize = 4096;
 
 /// The user's own headers. Their cell holds only their names.
@@ -110,15 +109,21 @@ pub(super) fn percentile(typed: &str) -> Result<f64, Problem> {
 
 pub(super) fn message(typed: &str) -> Result<Option<String>, Problem> {
     if typed.len() > MAX_OWN_MESSAGE_BYTES {
-        let cause = "the message is over 4,096 bytes, which is the limit";
+        let cause = "the text is over 4,096 bytes, which is the limit";
         return Err(Problem::new(cause, "shorten it, or use `message_bytes`"));
     }
     Ok((!typed.is_empty()).then(|| typed.into()))
 }
 
-pub(super) fn quoted_message(cell: &Cell) -> String {
-    let whole = cell.to_string();
-    format!("message {whole:.40}{}", if whole.chars().count() > 40 { "…" } else { "" })
+pub(super) fn server_name(typed: &str) -> Result<Option<String>, Problem> {
+    let name = value::word(typed);
+    let is_name =
+        name.len() <= 253 && name.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c));
+    if !is_name && name.parse::<std::net::IpAddr>().is_err() {
+        let cause = format!("{:?} is not a host's name", format!("{name:.60}"));
+        return Err(Problem::new(cause, "write it without a scheme or a port, as in \"app.test\""));
+    }
+    Ok((!name.is_empty()).then_some(name))
 }
 
 pub(super) fn offered(cell: &Cell) -> String {

@@ -3,6 +3,7 @@
 use hotcold_model::catalogue::CONTROL;
 use hotcold_model::{Problem, text, value};
 
+use crate::file::secrets::Secrets;
 use crate::file::source::{Mistake, Origin, SourceText};
 use crate::file::{Experiment, Sweep};
 use crate::parameter::{Param, Point};
@@ -15,12 +16,19 @@ pub const MAX_POINTS: usize = 10_000;
 pub(super) struct Draft<'a> {
     pub point: Point,
     pub given: Vec<(Param, &'a SourceText)>,
+    secrets: &'a Secrets,
 }
 
 impl<'a> Draft<'a> {
     fn with(&self, parameter: Param, value: &'a SourceText) -> Result<Self, Mistake> {
         let mut draft = self.clone();
         value.read(|typed| parameter.set(&mut draft.point, typed))?;
+        draft.point.aliases.remove(&parameter);
+        if parameter.may_be_secret() {
+            draft.point.aliases.extend(
+                self.secrets.alias(parameter, &value.text).map(|it| (parameter, it.clone())),
+            );
+        }
         draft.given.retain(|(other, _)| !parameter.replaces(*other));
         draft.given.push((parameter, value));
         Ok(draft)
@@ -54,6 +62,7 @@ impl<'a> Draft<'a> {
 pub(super) fn expand<'a>(
     experiment: &'a Experiment,
     defaults: &'a [Sweep],
+    secrets: &'a Secrets,
 ) -> Result<Vec<Draft<'a>>, Mistake> {
     let own: Vec<&[Sweep]> = if experiment.cases.is_empty() {
         vec![&[]]
@@ -81,7 +90,7 @@ pub(super) fn expand<'a>(
                 ),
             ));
         }
-        let mut product = vec![Draft { point: Point::default(), given: Vec::new() }];
+        let mut product = vec![Draft { point: Point::default(), given: Vec::new(), secrets }];
         for sweep in sweeps {
             let pairs = product
                 .iter()

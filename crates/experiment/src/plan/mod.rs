@@ -1,6 +1,7 @@
 //! From an experiment to its points, each checked and paired with its baseline.
 
 mod draft;
+mod placeholders;
 mod planned;
 mod resolve;
 pub mod serving;
@@ -17,6 +18,7 @@ pub use planned::Planned;
 use resolve::{check_something_applies, resolve, server_of};
 
 use crate::coordinates::Coordinates;
+use crate::file::secrets::Secrets;
 use crate::file::source::{Mistake, Origin, SourceText};
 use crate::file::{Experiment, Sweep};
 use crate::parameter::{Param, Point};
@@ -38,8 +40,10 @@ impl Plan {
     /// Expands and checks an experiment. The catalogue includes the experiment's own programs.
     pub fn new(experiment: &Experiment, catalogue: &Catalogue) -> Result<Self, Mistake> {
         let experiment = &serving::with_cores(experiment, catalogue.limits.server_cores);
+        experiment.check_whole().and_then(|()| placeholders::check(experiment))?;
+        let secrets = &experiment.secrets();
         let default_backends = [backends(&["select", "poll", NATIVE])];
-        let drafts = expand(experiment, &default_backends)?;
+        let drafts = expand(experiment, &default_backends, secrets)?;
         let reference = [backends(&[&reference_backend(experiment, &drafts, catalogue)?])];
         let baseline =
             if experiment.baseline.is_empty() { &reference[..] } else { &experiment.baseline };
@@ -66,7 +70,7 @@ impl Plan {
                 .ok()
                 .and_then(|base| indices.get(&workload(&base.point)));
             planned.baseline =
-                *index.ok_or_else(|| unmeasured(baseline, &planned.point, &swept))?;
+                *index.ok_or_else(|| unmeasured(baseline, &planned.point, &swept, secrets))?;
         }
         check_something_applies(&drafts, &points)?;
 
@@ -74,6 +78,9 @@ impl Plan {
         let keys: Vec<Param> = baseline.iter().map(|sweep| sweep.parameter).collect();
         let typed = |sweep: &Sweep| match sweep.parameter {
             key @ (Param::Backend | Param::Generator) => (key, first.get(key).to_string()),
+            key if let Some(alias) = secrets.alias(key, &sweep.values[0].text) => {
+                (key, alias.clone())
+            }
             key => (key, sweep.values[0].text.clone()),
         };
         Ok(Self {
@@ -164,10 +171,16 @@ fn swept(drafts: &[Draft<'_>], points: &[Planned]) -> Vec<Param> {
     Param::settable().chain(named).filter(is_swept).collect()
 }
 
-fn unmeasured(baseline: &[Sweep], point: &Point, swept: &[Param]) -> Mistake {
+fn unmeasured(baseline: &[Sweep], point: &Point, swept: &[Param], secrets: &Secrets) -> Mistake {
     let wanted: Vec<String> = baseline
         .iter()
-        .map(|sweep| format!("{} = {}", sweep.parameter.key(), sweep.values[0].text))
+        .map(|sweep| {
+            format!(
+                "{} = {}",
+                sweep.parameter.key(),
+                secrets.hide(sweep.parameter, &sweep.values[0].text)
+            )
+        })
         .collect();
     let others = swept.iter().copied().filter(|key| *key != Param::Backend);
     let keys: Vec<Param> = [Param::Backend].into_iter().chain(others).collect();

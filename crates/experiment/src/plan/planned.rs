@@ -15,6 +15,8 @@ pub struct Planned {
     pub point: Point,
     /// The backend that runs: the point's own, or the one that `control` copies.
     pub server: String,
+    /// Whether that is one of hotcold's own servers.
+    pub built_in: bool,
     /// Whether an external load tool opens the hot connections.
     pub external: bool,
     /// The index of its baseline among the plan's points.
@@ -22,11 +24,6 @@ pub struct Planned {
 }
 
 impl Planned {
-    /// Whether the server is built in. Only built-in servers have `work`.
-    pub fn is_built_in(&self) -> bool {
-        self.point.work.is_some()
-    }
-
     /// The cores that one server process wants.
     pub fn cores_wanted(&self) -> u32 {
         self.point.cores_wanted(&self.server)

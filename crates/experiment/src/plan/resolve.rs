@@ -64,8 +64,13 @@ pub(super) fn resolve(
         // An external tool opens its own connections after the pool, and uses only those.
         (point.rotation, point.placement) = (Rotation::Never, Placement::Last);
     }
-    let mut planned =
-        Planned { point, server: server.name.clone(), external: generator.external, baseline: 0 };
+    let mut planned = Planned {
+        point,
+        server: server.name.clone(),
+        built_in: server.built_in,
+        external: generator.external,
+        baseline: 0,
+    };
     let (pool, limits) = (planned.pool_size(), &catalogue.limits);
     let automatic = workers::automatic_clients(&planned, limits);
     planned.point.client_workers.get_or_insert(automatic);
@@ -173,7 +178,10 @@ pub(super) fn check_something_applies(
             let cause = format!("`{key}` applies to no point of this experiment");
             let undo = match key.is_named() {
                 true => "remove it".into(),
-                false => format!("set it back with `--set {key}={}`", key.default_text()),
+                false => format!(
+                    "set it back with `--set {key}={}`",
+                    key.default_text().replace(' ', ",")
+                ),
             };
             let remedy = format!("it needs {need}; add that, or {undo}");
             return Err(draft.blame(&[key], Problem::new(cause, remedy)));

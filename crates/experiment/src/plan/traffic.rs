@@ -5,6 +5,7 @@ use std::time::Duration;
 use hotcold_model::Problem;
 use hotcold_model::catalogue::{GeneratorKind, ServerKind};
 use hotcold_model::choice::{Delivery, Protocol, Rate, Rotation};
+use hotcold_model::status::Statuses;
 use hotcold_model::websocket::MAX_BROADCAST_BYTES;
 use hotcold_model::wire::protocol::STAMP_BYTES;
 
@@ -86,6 +87,7 @@ pub(super) fn check_generator(point: &Point, generator: &GeneratorKind) -> Resul
         (Param::Protocol, point.protocol == Protocol::WebSocket),
         (Param::Headers, point.headers.is_some()),
         (Param::Tls, point.tls),
+        (Param::Status, point.status != Some(Statuses::default())),
         (Param::Rate, point.rate == Some(Rate::Max)),
     ];
     own_only.into_iter().find(|it| it.1 && generator.external).map_or(Ok(()), |(key, _)| {

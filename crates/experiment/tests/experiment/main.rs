@@ -21,6 +21,7 @@ fn plan_on(limits: TestbedLimits, source: &str, overrides: &[&str]) -> Result<Pl
     let server = |name: &str| ServerKind {
         name: name.into(),
         built_in: name != "nginx",
+        takes_work: name != "nginx",
         takes_host: true,
         sizes_replies: true,
         transports: transports(),

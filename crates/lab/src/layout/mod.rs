@@ -142,7 +142,7 @@ impl Layout {
             Transport::Tcp if !topology.is_networked && topology.hosts[0].0.system == "Linux" => {
                 self.sources = wanted
             }
-            _ if planned.is_built_in() => self.ports = wanted,
+            _ if planned.built_in => self.ports = wanted,
             _ => {}
         }
     }

@@ -21,7 +21,7 @@ fn planned(pool: u32, servers: u32, clients: u32) -> Planned {
         client_workers: Some(clients),
         ..Point::default()
     };
-    Planned { point, server: "epoll".into(), external: false, baseline: 0 }
+    Planned { point, server: "epoll".into(), built_in: true, external: false, baseline: 0 }
 }
 
 fn assigned_cores(topology: &Topology<'_>, servers: u32, clients: u32) -> ([Vec<usize>; 2], bool) {

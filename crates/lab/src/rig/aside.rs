@@ -19,7 +19,7 @@ const PERIOD: Duration = Duration::from_micros(251);
 const EMULATED_PERIOD: Duration = Duration::from_micros(1009);
 
 /// The clients keep these slices apart from those of any trial.
-const ASIDE: usize = usize::MAX / 2;
+pub(super) const ASIDE: usize = usize::MAX / 2;
 
 /// A trial's load, once more.
 #[derive(Clone)]

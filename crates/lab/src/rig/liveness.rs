@@ -60,7 +60,9 @@ impl Rig {
         let mut report = self.verify_pools()?;
         // An external load tool that makes every connection hot leaves no pool to verify.
         if self.pools.iter().all(|pool| pool.connections == 0) {
-            report.is_silent = !self.recovers()?;
+            let is_silent = !self.recovers()?;
+            // That probe has also seen the status, and wrk takes a redirect for a success.
+            report = PoolReport { is_silent, ..self.verify_pools()? };
         }
         // Slices were left out, so a server that has woken up since does not make the trials good.
         if self.is_given_up && !report.is_silent {

@@ -1,11 +1,13 @@
-//! The memory of a rig's servers, before its pool is opened and with it.
+//! The memory of a rig's servers: before its pool is opened, with it, and under each load.
 
 use std::time::{Duration, Instant};
 
 use hotcold_model::Problem;
+use hotcold_model::wire::load::Load;
 use hotcold_testbed::machine::Machine;
 
 use super::Rig;
+use super::aside::{ASIDE, Aside};
 
 /// An external server may listen before its workers have started, so its memory is read at this
 /// interval until it stays the same.
@@ -24,9 +26,25 @@ impl Rig {
         Ok(bytes)
     }
 
-    /// Reads the memory with the pool open. A later reading replaces an earlier one.
-    pub fn weigh(&mut self, machine: &mut Machine) -> Result<(), Problem> {
+    /// Reads the memory of an idle pool, once it has settled and has had its first heartbeats.
+    pub fn weigh_idle(&mut self, machine: &mut Machine, id: usize) -> Result<(), Problem> {
         self.memory_with_pool = machine.weigh(self.subjects())?;
+        self.accounts.entry(id).or_default().server_bytes = self.memory_with_pool;
+        Ok(())
+    }
+
+    /// Reads the memory while a trial's load is on again. Reading can hold up the server, so it is
+    /// not done within the trial.
+    pub fn weigh_loaded(&mut self, machine: &mut Machine, aside: &Aside) -> Result<(), Problem> {
+        let (subjects, mut bytes) = (self.subjects(), None);
+        let mut weigh = || machine.weigh(subjects.clone()).map(|now| bytes = bytes.max(now));
+        let load = Load { id: ASIDE + aside.load.id, ..aside.load.clone() };
+        match aside.tool.clone() {
+            // Nobody knows when a tool has all its connections, so the highest reading counts.
+            Some(tool) => self.run_tool_while(tool, load, aside.length, weigh)?,
+            None => _ = self.under_load(&self.parts(&load), |_| weigh())?,
+        }
+        self.accounts.entry(aside.load.id).or_default().server_bytes = bytes;
         Ok(())
     }
 }

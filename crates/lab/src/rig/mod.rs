@@ -24,7 +24,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use hotcold_measurement::{Counters, Measurement, Opening, ServerMemory};
+use hotcold_measurement::{Counters, Growth, Measurement, Opening};
 use hotcold_model::Problem;
 use hotcold_model::wire::counts::{PoolReport, Tally, Usage};
 use hotcold_model::wire::load::{Load, Measured, PoolSpec, Settled, Window};
@@ -60,6 +60,7 @@ struct Account {
     tool_requests: Option<f64>,
     counters: Counters,
     is_counted: bool,
+    server_bytes: Option<u64>,
     profile: Option<Arc<Profile>>,
     yardsticks: Vec<Reading>,
     losses: Losses,
@@ -88,6 +89,8 @@ pub struct Rig {
     pools: Vec<PoolSpec>,
     /// The configuration that was written for a real server.
     pub configuration: Option<String>,
+    /// The names of an external server's processes.
+    pub processes: Vec<String>,
     accounts: HashMap<usize, Account>,
     opening: Opening,
     memory_without_pool: Option<u64>,
@@ -253,6 +256,7 @@ impl Rig {
             mut counters,
             profile,
             yardsticks,
+            server_bytes,
             ..
         } = self.accounts.remove(&id).unwrap_or_default();
         let tallies =
@@ -269,11 +273,8 @@ impl Rig {
         let connections = self.pools.iter().map(|pool| pool.connections).sum();
         let memory = self.memory_without_pool.zip(self.memory_with_pool);
         Ok(Measurement {
-            server_memory: memory.map(|(before, after)| ServerMemory {
-                before,
-                after,
-                connections,
-            }),
+            server_bytes,
+            server_growth: memory.map(|(before, after)| Growth { before, after, connections }),
             window_skew: tally
                 .as_ref()
                 .filter(|_| active.len() > 1)
@@ -284,7 +285,7 @@ impl Rig {
             server: Some(Usage::together(&servers)).filter(|_| !self.hides_cpu_time),
             counters,
             profile,
-            pool: self.report,
+            pool: self.report.clone(),
             opening: Some(self.opening),
             server_cores: layout::cores(
                 &self.servers.assignments,

@@ -44,7 +44,8 @@ impl Rig {
             .and_then(|(after, before)| each(after.0, before.0).zip(each(after.1, before.1)));
         let spread = self.is_built_in.then(|| check_spread(&counts, pool)).transpose()?;
         self.opening = Opening { time, spread, memory };
-        self.weigh(&mut testbed.machines[0])
+        self.memory_with_pool = testbed.machines[0].weigh(self.subjects())?;
+        Ok(())
     }
 
     /// How many requests each server has answered. Waits briefly for the total to reach `expected`,
@@ -54,7 +55,8 @@ impl Rig {
         loop {
             let threads = self.servers.sample()?;
             let workers = threads.chunks(threads.len() / self.servers.workers.len());
-            let counts = Vec::from_iter(workers.map(|it| Usage::together(it).requests));
+            let counts =
+                Vec::from_iter(workers.map(Usage::together).map(|it| it.requests + it.upgrades));
             if counts.iter().sum::<u64>() >= expected.into() || began.elapsed() > COUNTING_LIMIT {
                 return Ok(counts);
             }
@@ -64,7 +66,7 @@ impl Rig {
 }
 
 /// Checks that each server holds its share of the pool. Each connection has made exactly one
-/// request so far, so a server's request count equals its number of connections.
+/// request or upgrade so far.
 fn check_spread(counts: &[u64], pool: u32) -> Result<(u64, u64), Problem> {
     for (number, count) in counts.iter().enumerate() {
         let due = share::of(pool, counts.len(), number).into();

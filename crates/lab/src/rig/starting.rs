@@ -8,7 +8,7 @@ use hotcold_measurement::Opening;
 use hotcold_model::wire::counts::PoolReport;
 use hotcold_model::wire::load::{PoolSpec, VERIFY_WIDTH};
 use hotcold_model::wire::message::{Answer, Order, Role};
-use hotcold_model::wire::protocol::{SERVER_NAME, TlsSpec, Trust};
+use hotcold_model::wire::protocol::{TlsSpec, Trust};
 use hotcold_model::wire::server::{Address, Behaviour, Listening, LoopMode, ServerSpec};
 use hotcold_model::{Problem, share};
 use hotcold_testbed::testbed::Testbed;
@@ -46,7 +46,9 @@ impl Rig {
             .workers
             .iter_mut()
             .for_each(|server| server.silence_timeout += timeout + behaviour.work * hot);
+        let server_name = point.tls_name(&point.request(""));
         let spec = |number: usize| ServerSpec {
+            server_name: server_name.clone(),
             backend: planned.server_spec(experiment),
             behaviour: Behaviour {
                 cores: layout.servers[number * each..][..each]
@@ -81,10 +83,13 @@ impl Rig {
             request: point.request(&listening[0].target),
             messages: point.messages(),
             // A built-in server closes nothing, and its count of requests has to equal its pool.
-            heartbeat: point.heartbeat.filter(|_| !planned.is_built_in()).map(|period| period.0),
+            heartbeat: point.heartbeat.filter(|_| !planned.built_in).map(|period| period.0),
+            statuses: point.status.unwrap_or_default(),
+            connect_rate: point.connect_rate_of_client(),
             tls: certificates
                 .clone()
-                .map(|pem| TlsSpec { name: SERVER_NAME.into(), trust: Trust::Only(pem) }),
+                .zip(server_name.clone())
+                .map(|(pem, name)| TlsSpec { name, trust: Trust::Only(pem) }),
             connections: share::of(size, clients, number),
             holds_cold: points.iter().any(|planned| planned.point.cold_count() > 0),
             timeout,
@@ -94,8 +99,8 @@ impl Rig {
             generator: start(Role::Generator, beside_first_client, 1)?,
             clients: start(Role::Client, &layout.clients, 1)?,
             servers,
-            is_built_in: planned.is_built_in(),
-            samples_in_window: planned.is_built_in()
+            is_built_in: planned.built_in,
+            samples_in_window: planned.built_in
                 && layout.servers.len() == 1
                 && !testbed.machines[0].launcher.is_far(),
             shares_core: layout.shares_core,
@@ -109,6 +114,7 @@ impl Rig {
             counting_cpu_ns: 0,
             pools: (0..clients).map(pool).collect(),
             configuration: listening[0].configuration.clone(),
+            processes: listening[0].processes.clone(),
             accounts: HashMap::new(),
             opening: Opening::default(),
             memory_without_pool: None,
@@ -125,7 +131,7 @@ impl Rig {
 /// call, so they open it sooner if each call finds more to do. Only a built-in server's accept
 /// queue is known to have room for that.
 fn verify_width(testbed: &Testbed, planned: &Planned) -> u32 {
-    let is_known = planned.is_built_in() && !planned.point.transport.has_path();
+    let is_known = planned.built_in && !planned.point.transport.has_path();
     let is_large = planned.pool_size() >= LARGE_POOL && planned.point.sysctls().is_empty();
     let backlog = testbed.server().sysctls.get("net.core.somaxconn").and_then(|it| it.parse().ok());
     let room = backlog.filter(|_| is_known && is_large).map_or(0, |backlog: u32| backlog / 2);

@@ -15,6 +15,8 @@ use super::{Account, Rig};
 /// An external tool needs a separate run to warm a server up. Shorter warm-ups are skipped.
 const LEAST_WARMUP: Duration = Duration::from_millis(500);
 
+const STEPS_WHILE_RUNNING: u32 = 10;
+
 impl Rig {
     /// Runs the tool for the load's `warmup`.
     pub fn warm_with(&mut self, tool: ProgramSpec, load: &Load) -> Result<(), Problem> {
@@ -67,18 +69,44 @@ impl Rig {
         load: Load,
         duration: Duration,
     ) -> Result<Answer, Problem> {
+        self.start_tool(generator, load, duration)?;
+        let generated = self.generator.workers[0].hear()?;
+        self.set_spinning(false).map(|()| generated)
+    }
+
+    /// Runs the tool, and takes `step` again and again until the tool has ended.
+    pub(super) fn run_tool_while(
+        &mut self,
+        generator: ProgramSpec,
+        load: Load,
+        duration: Duration,
+        mut step: impl FnMut() -> Result<(), Problem>,
+    ) -> Result<(), Problem> {
+        self.start_tool(generator, load, duration)?;
+        while self.generator.workers[0].hear_within(duration / STEPS_WHILE_RUNNING)?.is_none() {
+            step()?;
+        }
+        self.set_spinning(false)
+    }
+
+    fn start_tool(
+        &mut self,
+        generator: ProgramSpec,
+        load: Load,
+        duration: Duration,
+    ) -> Result<(), Problem> {
         self.set_spinning(true)?;
         let (pool, worker) = (&self.pools[0], &mut self.generator.workers[0]);
         let (address, target) = (pool.routes[0].to.clone(), pool.request.target.clone());
         let timeout = pool.timeout;
-        let generated = worker.ask(&Order::Generate(Generation {
+        worker.tell(&Order::Generate(Generation {
             generator,
             address,
             target,
             load,
             duration,
             timeout,
-        }))?;
-        self.set_spinning(false).map(|()| generated)
+        }));
+        Ok(())
     }
 }

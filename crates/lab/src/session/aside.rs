@@ -1,4 +1,4 @@
-//! After a session's trials, the slices for their profiles, wake-ups and processor counters.
+//! After a session's trials, the slices for their memory, profiles, wake-ups and processor counters.
 
 use std::time::{Duration, Instant};
 
@@ -15,6 +15,15 @@ impl Session<'_> {
     /// Does nothing where none applies. The trials have taken `spent` in all.
     pub(super) fn slices_aside(&mut self, spent: Duration) -> Result<(), Problem> {
         let turns = self.turns_aside();
+        for (spot, _) in turns.iter().copied() {
+            if self.testbeds[spot.0].server().system == "Linux" {
+                let length = self.task.experiment.settings.duration.min(aside::TOOL_WEIGHING);
+                // A closed loop has all its requests in flight as soon as it has settled.
+                let is_open = self.task.plan.points[spot.1].point.rate.is_some();
+                let warming = self.task.experiment.settings.warmup * u32::from(is_open);
+                self.run_aside(spot, warming, length, Rig::weigh_loaded)?;
+            }
+        }
         for (spot, warming) in turns.iter().copied() {
             if self.testbeds[spot.0].server().has_counters {
                 let length = self.paces[&spot].window(aside::COUNTING, 1);

@@ -188,7 +188,7 @@ impl<'a> Session<'a> {
             if isolation == Some(Isolation::Suspended) {
                 rig.suspend()?;
             }
-            let takes_turns = !planned.is_built_in() && !is_alone;
+            let takes_turns = !planned.built_in && !is_alone;
             let watch = takes_turns.then(Watch::default);
             self.members.insert(
                 id,
@@ -198,6 +198,9 @@ impl<'a> Session<'a> {
         for id in order {
             let member = self.members.get_mut(&id).expect("it was just started");
             member.awake(&mut self.testbeds[id.0], Rig::open)?;
+            if !member.rig.processes.is_empty() {
+                self.habits.processes.insert(member.server.clone(), member.rig.processes.clone());
+            }
             self.habits
                 .tls
                 .extend(member.rig.negotiated.clone().map(|it| (member.server.clone(), it)));
@@ -288,11 +291,10 @@ impl<'a> Session<'a> {
             slices::count(&experiment.settings, paces())
         };
         // Sampling an external server takes too much of its core to be done more often.
-        let in_a_row =
-            match count > 1 && group.iter().all(|index| plan.points[*index].is_built_in()) {
-                true => slices::in_a_row(&experiment.settings, count, paces()),
-                false => 1,
-            };
+        let in_a_row = match count > 1 && group.iter().all(|index| plan.points[*index].built_in) {
+            true => slices::in_a_row(&experiment.settings, count, paces()),
+            false => 1,
+        };
         let slice =
             |point: &Spot| Slice { point: *point, rig: self.rig_id(*point), count, in_a_row };
         Ok(spots.iter().map(slice).collect())

@@ -29,6 +29,7 @@ pub(super) fn completed(found: Measurement, later: Measurement) -> Measurement {
     Measurement {
         pool: later.pool,
         profile: later.profile,
+        server_bytes: later.server_bytes,
         counters: Counters { processor, wakeups, ..found.counters },
         ..found
     }

@@ -23,7 +23,7 @@ impl Session<'_> {
         }
         let is_first = !self.member(id).rig.is_counted(spot.1);
         // A rig cools while a supervisor reads its counters.
-        let cools = is_first && !planned.is_built_in();
+        let cools = is_first && !planned.built_in;
         let latest = std::mem::replace(&mut self.latest, Some(spot).filter(|_| !cools));
         let latest = latest.filter(|latest| self.rig_id(*latest) == id && !cools);
         let mut warmup = match latest {
@@ -33,6 +33,7 @@ impl Session<'_> {
             _ => pace.warming(),
         };
         let mut length = pace.window(experiment.settings.duration, count);
+        length = self.probes.get(&spot).map_or(length, |probe| probe.length);
         let is_alone = self.habits.is_alone(planned);
         if is_alone {
             warmup = warmup.max(isolation::survey(self.rng.random()));
@@ -66,8 +67,7 @@ impl Session<'_> {
         let member = self.members.get_mut(&id).expect("every point of the session has its rig");
         member.rig.read_yardsticks(&mut self.testbeds[spot.0], spot.1)?;
         if planned.point.hot_count() == 0 {
-            // By now the server has settled, and has had its first heartbeats.
-            member.rig.weigh(&mut self.testbeds[spot.0].machines[0])?;
+            member.rig.weigh_idle(&mut self.testbeds[spot.0].machines[0], spot.1)?;
         }
         counts.iter().try_for_each(|before| member.rig.count_since(spot.1, before))?;
         Ok(pauses)

@@ -18,6 +18,8 @@ pub struct Usage {
     pub cpu_ns: u64,
     /// Requests answered. Zero for a server that does not count them.
     pub requests: u64,
+    /// WebSockets that a built-in server has opened.
+    pub upgrades: u64,
     /// Calls that waited for events. Zero for a server that makes none, or does not count them.
     pub waits: u64,
     /// Events that those calls returned.
@@ -43,6 +45,7 @@ impl Usage {
             wall_ns: operation(self.wall_ns, other.wall_ns),
             cpu_ns: operation(self.cpu_ns, other.cpu_ns),
             requests: operation(self.requests, other.requests),
+            upgrades: operation(self.upgrades, other.upgrades),
             waits: operation(self.waits, other.waits),
             events: operation(self.events, other.events),
             wait_ns: operation(self.wait_ns, other.wait_ns),
@@ -150,7 +153,7 @@ pub enum Failure {
     Closed,
     /// The reply broke the protocol, or exceeded a size limit.
     Malformed,
-    /// The reply was complete, but not 2xx or 3xx.
+    /// The reply was complete, but its status was no success.
     Status,
 }
 
@@ -186,10 +189,12 @@ pub struct Tally {
     pub in_flight_ns: u64,
     /// Requests that began in a window. The counts below follow these to their end.
     pub sent: u64,
-    /// Requests that got a complete 2xx or 3xx reply.
+    /// Requests that got a complete and successful reply.
     pub completed: u64,
     /// Requests that failed, indexed by [`Failure`].
     pub failed: [u64; 4],
+    /// The replies among those whose status an overload cannot explain.
+    pub rejected: u64,
     /// Requests that got no complete reply within the timeout.
     pub timed_out: u64,
     /// Requests still in flight when the client gave up draining.
@@ -222,7 +227,7 @@ pub struct Tally {
     pub heartbeats: Option<Heartbeats>,
     /// Under broadcast, the copies that arrived in a window.
     pub deliveries: Option<u64>,
-    /// What TLS or a WebSocket said about the first request that failed.
+    /// What is known of the first request that failed.
     pub first_failure: Option<String>,
 }
 
@@ -269,6 +274,7 @@ impl Tally {
             sent: sum(&|part| part.sent),
             completed: sum(&|part| part.completed),
             failed: std::array::from_fn(|cause| sum(&|part| part.failed[cause])),
+            rejected: sum(&|part| part.rejected),
             timed_out: sum(&|part| part.timed_out),
             unfinished: sum(&|part| part.unfinished),
             unsent: sum(&|part| part.unsent),
@@ -288,20 +294,32 @@ impl Tally {
 }
 
 /// How many of a pool's connections survived.
-#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct PoolReport {
-    /// Connections that answered at the end. Missing if the run was interrupted before that.
+    /// Connections that gave a successful reply at the end. Missing if the run was interrupted before that.
     pub verified: Option<u32>,
     /// Connections that the server closed while they were cold, or that did not answer at the end.
     pub cold_lost: u64,
     /// How long the first lost connection had been idle when the server closed it.
     pub first_lost_after: Option<Duration>,
+    /// How long it had been open by then.
+    pub first_lost_at_age: Option<Duration>,
+    /// The lost connections whose heartbeat timed out.
+    pub cold_timed_out: u64,
+    /// The most connections in one verification whose reply was no success.
+    pub refused: u64,
+    /// What the first such reply was.
+    pub refusal: Option<String>,
     /// The lost connections that the server wrote to, unasked, and did not close.
     pub cold_written_to: u64,
     /// The lost connections on which the server broke the WebSocket protocol.
     pub cold_malformed: u64,
     /// On WebSockets, the messages that answered no request.
     pub pushed: Option<u64>,
+    /// Those of them that a waiting request would have taken for its reply.
+    pub stray_replies: u64,
+    /// Whether the connections are verified by WebSocket pings.
+    pub pings: bool,
     /// Whether the server had stopped answering by the end.
     pub is_silent: bool,
     /// Whether it answered on some connections at the end, but let a request on another time out.
@@ -315,6 +333,12 @@ impl PoolReport {
             verified: parts.iter().map(|part| part.verified).sum(),
             cold_lost: parts.iter().map(|part| part.cold_lost).sum(),
             first_lost_after: parts.iter().filter_map(|part| part.first_lost_after).min(),
+            first_lost_at_age: parts.iter().filter_map(|part| part.first_lost_at_age).min(),
+            cold_timed_out: parts.iter().map(|part| part.cold_timed_out).sum(),
+            refused: parts.iter().map(|part| part.refused).sum(),
+            refusal: parts.iter().find_map(|part| part.refusal.clone()),
+            stray_replies: parts.iter().map(|part| part.stray_replies).sum(),
+            pings: parts.iter().any(|part| part.pings),
             cold_written_to: parts.iter().map(|part| part.cold_written_to).sum(),
             cold_malformed: parts.iter().map(|part| part.cold_malformed).sum(),
             pushed: parts.iter().map(|part| part.pushed).sum(),

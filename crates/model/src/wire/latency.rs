@@ -10,6 +10,8 @@ use crate::{Context, Problem};
 /// Buckets under 1 % wide: far finer than the noise, and small enough to stay in the cache.
 const SIGNIFICANT_DIGITS: u8 = 2;
 
+/// The variance, on a log scale, that such a bucket adds to a quantile.
+pub const BUCKET_VARIANCE: f64 = 1.0 / (128.0 * 128.0 * 12.0);
 /// 26 days, which is beyond any duration that hotcold accepts, so that nothing is clamped.
 const HIGHEST_NS: u64 = 1 << 51;
 
@@ -39,11 +41,19 @@ impl Histogram {
         self.0.add(&other.0).expect("all histograms have the same bounds");
     }
 
-    /// This histogram minus `part`, which must have been merged into it.
-    pub fn without(&self, part: &Self) -> Self {
-        let mut rest = self.clone();
-        rest.0.subtract(&part.0).expect("the part was merged into the whole");
-        rest
+    /// How many durations lie below one in microseconds. Those in its own bucket count half.
+    pub fn count_below(&self, microseconds: f64) -> f64 {
+        let nanoseconds = (microseconds * 1e3).round() as u64;
+        self.0.count_between(0, nanoseconds) as f64 - self.0.count_at(nanoseconds) as f64 / 2.0
+    }
+
+    /// The ends of the bucket that holds a quantile, in microseconds.
+    pub fn bucket_us(&self, quantile: f64) -> (f64, f64) {
+        let value = self.0.value_at_quantile(quantile.clamp(0.0, 1.0));
+        (
+            self.0.lowest_equivalent(value) as f64 / 1e3,
+            self.0.next_non_equivalent(value) as f64 / 1e3,
+        )
     }
 
     /// How many durations it holds.

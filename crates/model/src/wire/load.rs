@@ -11,6 +11,7 @@ use super::server::{Address, ProgramSpec};
 use crate::choice::{Arrivals, Engine, Placement, Rotation};
 use crate::request::Request;
 use crate::share;
+use crate::status::Statuses;
 
 /// A stretch of time to measure.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -97,6 +98,10 @@ pub struct PoolSpec {
     pub width: u32,
     /// The request, or the one that upgrades a WebSocket.
     pub request: Request,
+    /// The HTTP statuses that count as success.
+    pub statuses: Statuses,
+    /// The most connections that this client opens in a second.
+    pub connect_rate: Option<f64>,
     /// Present if the connections are WebSockets.
     pub messages: Option<Messages>,
     /// Present if the connections use TLS.

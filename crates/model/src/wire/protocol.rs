@@ -7,9 +7,6 @@ use crate::choice::{Delivery, MessageKind};
 /// A broadcast message begins with this many bytes that name its request.
 pub const STAMP_BYTES: u32 = 12;
 
-/// The name on the certificate that a run makes for its server.
-pub const SERVER_NAME: &str = "localhost";
-
 /// The messages of a pool of WebSockets.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Messages {
@@ -17,8 +14,10 @@ pub struct Messages {
     pub kind: MessageKind,
     /// The size of each.
     pub bytes: u32,
-    /// Their exact content, if the user gave it. Any message then counts as the reply.
+    /// Their exact content, if the user gave it.
     pub content: Option<String>,
+    /// Text that the reply to that content holds. Without it, the next message is the reply.
+    pub reply: Option<String>,
     /// Who gets the reply.
     pub delivery: Delivery,
 }

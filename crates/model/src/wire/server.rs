@@ -82,6 +82,8 @@ pub struct Listening {
     pub target: String,
     /// The configuration that was written for a real server.
     pub configuration: Option<String>,
+    /// The names of an external server's processes, each once.
+    pub processes: Vec<String>,
     /// The certificate that was made for it, in PEM.
     pub certificate: Option<String>,
 }
@@ -158,6 +160,8 @@ pub struct ServerSpec {
     pub ip: Option<IpAddr>,
     /// How many ports to listen on. Only a built-in backend has more than one.
     pub ports: u32,
+    /// Present if it serves over TLS: the name on its certificate.
+    pub server_name: Option<String>,
     /// The connections that it must hold.
     pub connections: u32,
     /// The most connections that are hot at once.

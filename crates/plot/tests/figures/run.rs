@@ -128,6 +128,7 @@ impl Run {
             method: METHOD,
             isolated: Default::default(),
             tls: Default::default(),
+            processes: Default::default(),
             repetitions: None,
             gate: Default::default(),
             experiment_path: None,

@@ -3,7 +3,7 @@
 use hotcold_analysis::comparison::{Change, Comparison, Decision, Doubt, Flaw};
 use hotcold_analysis::contrast::Contrast;
 use hotcold_experiment::parameter::Param;
-use hotcold_measurement::metric::{Direction, Metric};
+use hotcold_measurement::metric::Metric;
 use hotcold_model::text::{self, counted, listed};
 use hotcold_plot::labels;
 
@@ -34,8 +34,8 @@ fn answer(comparison: &Comparison) -> String {
         (count, all) => format!(" at {count} of {}", counted(all, "point")),
     };
     let loss = format!("a loss of {}", text::percent(comparison.threshold));
-    let sign = if comparison.metric.direction() == Direction::Lower { -1.0 } else { 1.0 };
-    let gain = |change: &Change| change.deciding().map(|it| sign * it.ratio().ln());
+    let sign = |change: &Change| if change.is_less_better() { -1.0 } else { 1.0 };
+    let gain = |change: &Change| change.deciding().map(|it| sign(change) * it.ratio().ln());
     let by_gain = |a: &&Change, b: &&Change| {
         gain(a).unwrap_or(f64::MAX).total_cmp(&gain(b).unwrap_or(f64::MAX))
     };
@@ -90,7 +90,11 @@ fn hindrance(comparison: &Comparison) -> Option<String> {
 
 /// What changed, by how much, how surely, and on what.
 fn describe(comparison: &Comparison, change: &Change, contrast: Contrast) -> String {
-    let what = match comparison.metric {
+    let what = match change.metric {
+        Metric::MaxRatePerS => "highest rate".into(),
+        Metric::BytesPerConnection => "memory per idle connection".into(),
+        Metric::CpuPerThousandConnections => "CPU time per idle connection".into(),
+        Metric::ServerCpu => "CPU time".into(),
         Metric::RequestsPerS => "throughput".into(),
         Metric::ServerCpuUsPerRequest => "CPU time per request".into(),
         metric => match metric.name().strip_prefix("relative_") {
@@ -122,7 +126,13 @@ fn workload(comparison: &Comparison, change: &Change) -> String {
     let mut keys = comparison.keys[1..].to_vec();
     keys.extend((!keys.iter().any(|key| key.describes_pool())).then_some(Param::Connections));
     keys.extend((!keys.contains(&Param::Hot)).then_some(Param::Hot));
-    format!("{} ({})", change.at.get(Param::Backend), change.at.phrase(&keys))
+    // The cost of a connection belongs to no one pool.
+    keys.retain(|key| {
+        !key.describes_pool() || change.at.get(Param::Connections).number().is_some()
+    });
+    let place =
+        if keys.is_empty() { String::new() } else { format!(" ({})", change.at.phrase(&keys)) };
+    format!("{}{place}", change.at.get(Param::Backend))
 }
 
 /// The measurements that would decide an open comparison.

@@ -5,7 +5,7 @@ use hotcold_chart::style::Style;
 use hotcold_chart::{Chart, Drawn, Layout, Mark, Row, Series, Trace, Values, XAxis};
 use hotcold_experiment::figure::Scale;
 use hotcold_experiment::parameter::Param;
-use hotcold_measurement::metric::Direction;
+
 use hotcold_model::{Problem, text};
 use hotcold_plot::labels::EMULATED;
 
@@ -17,9 +17,8 @@ const MAX_FIGURES: usize = 12;
 /// Draws each side against the reference.
 pub fn draw_comparison(comparison: &Comparison) -> Result<Drawn, Problem> {
     let mut drawn = Drawn::default();
-    for side in 1..comparison.sides.len() {
-        let changes: Vec<&Change> =
-            comparison.changes.iter().filter(|change| change.side == side).collect();
+    for changes in hotcold_model::group::in_order(&comparison.changes, |it| (it.side, it.metric)) {
+        let side = changes[0].side;
         let setting = |change: &&Change| change.at.phrase(&comparison.keys[1..]);
         let settings = distinct(changes.iter().map(setting), SETTINGS_PER_FIGURE * MAX_FIGURES + 1);
         if settings.len() > SETTINGS_PER_FIGURE * MAX_FIGURES {
@@ -90,7 +89,7 @@ fn chart(
                 .collect();
             Trace { series, marks, lines: Vec::new() }
         };
-        let metric = if deciding { comparison.metric } else { comparison.beside };
+        let metric = if deciding { changes[0].1.metric } else { comparison.beside };
         let title = match (is_adjusted, deciding) {
             (true, true) => "Adjusted change (%)".into(),
             (true, false) => "Raw change (%)".into(),
@@ -105,7 +104,7 @@ fn chart(
             panels: vec![backends.iter().enumerate().map(trace).collect()],
         }
     };
-    let bound = if comparison.metric.direction() == Direction::Lower {
+    let bound = if changes[0].1.is_less_better() {
         ("above +", comparison.threshold)
     } else {
         ("below -", comparison.threshold)
@@ -126,7 +125,8 @@ fn chart(
         warnings: Vec::from_iter(comparison.is_emulated.then(|| EMULATED.into())),
         caption: vec![format!(
             "{}. Whiskers are 95% {} intervals; a regression lies wholly {bound}.{drift}",
-            comparison::subject(comparison),
+            comparison::subject(comparison)
+                .replace("each row's metric", changes[0].1.metric.name()),
             if comparison.is_interleaved { "Student-t" } else { "Welch" }
         )],
         layout: Layout::default(),

@@ -21,6 +21,7 @@ pub fn table(comparison: &Comparison, side: usize) -> Table {
     let has_values = |(_, of): &Column| changes().any(|change| of(change).is_some());
     let columns: Vec<Column> = columns.into_iter().filter(has_values).collect();
 
+    let has_several = comparison.metrics().len() > 1;
     let row = |change: &Change| {
         let result = match (change.needed, change.doubt) {
             (Some(needed), _) => format!("{}, n={needed}", change.outcome),
@@ -34,14 +35,23 @@ pub fn table(comparison: &Comparison, side: usize) -> Table {
         let figures = figures.map(|figure| figure.unwrap_or_else(|| "-".into()));
         Table::cells(&change.at, &comparison.keys)
             .into_iter()
+            .chain(has_several.then(|| change.metric.to_string()))
             .chain(figures)
             .chain([result])
             .collect()
     };
-    let names =
-        ["change (95% CI)"].into_iter().chain(columns.iter().map(|it| it.0)).chain(["result"]);
+    let names = has_several
+        .then_some("metric")
+        .into_iter()
+        .chain(["change (95% CI)"])
+        .chain(columns.iter().map(|it| it.0))
+        .chain(["result"]);
     let header = [Table::headings(&comparison.keys), names.map(String::from).collect()].concat();
-    Table { words: vec![0, header.len() - 1], header, rows: changes().map(row).collect() }
+    let words = [0, header.len() - 1]
+        .into_iter()
+        .chain(has_several.then_some(comparison.keys.len()))
+        .collect();
+    Table { words, header, rows: changes().map(row).collect() }
 }
 
 /// The heading of one side's table.
@@ -57,6 +67,7 @@ pub fn heading(sides: &[Side<'_>], side: usize) -> String {
 pub fn subject(comparison: &Comparison) -> String {
     let name = comparison.metric.name();
     let metric = match name.strip_prefix("relative_") {
+        _ if comparison.metrics().len() > 1 => "each row's metric".into(),
         Some(name) => format!("{name} relative to {}", comparison.baseline),
         None if comparison.is_adjusted() => format!("{name}, adjusted for drift"),
         None => name.into(),

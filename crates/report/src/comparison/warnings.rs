@@ -135,8 +135,18 @@ fn about_doubts(comparison: &Comparison) -> impl Iterator<Item = Problem> {
         ),
     ];
     let applies = |doubt: Doubt| comparison.changes.iter().any(|it| it.doubt == Some(doubt));
+    let lacks_cost = comparison
+        .changes
+        .iter()
+        .any(|it| !it.metric.is_stored() && it.doubt == Some(Doubt::NoValue));
+    let about_cost = (
+        Doubt::NoValue,
+        "a run does not show what an idle connection costs".into(),
+        "Measure two or more pools with `hot = 0`, as in `--set connections=2000,8000`.",
+    );
     explained
         .into_iter()
+        .chain(lacks_cost.then_some(about_cost))
         .filter(move |it| applies(it.0))
         .map(|(_, cause, remedy)| Problem::new(cause, remedy))
 }
@@ -191,7 +201,7 @@ fn about_points(comparison: &Comparison) -> Vec<Problem> {
         let like = &comparison.changes[0].at;
         // `cold` would only repeat what `hot` and `connections` say.
         let is_telling = |key: &Param| {
-            !key.is_automatic() && *key != Param::Cold && !comparison.keys.contains(key)
+            !key.is_of_method() && *key != Param::Cold && !comparison.keys.contains(key)
         };
         let free = Coordinates::params([first, like]).into_iter().filter(|key| key.is_named());
         let differing =

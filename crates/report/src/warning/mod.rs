@@ -84,6 +84,10 @@ pub fn about_gap(gap: &Gap, keys: &[Param]) -> Problem {
             counted(*promised as u64, "row"),
             at.phrase(keys)
         ),
+        Gap::Histogram { at, repetition } => format!(
+            "latency.csv has no row for {} in repetition {repetition}, so that point has no percentiles",
+            at.phrase(keys)
+        ),
         Gap::Cell { at, repetition, line, metric } => format!(
             "trials.csv has no {metric}{} ({}, repetition {repetition})",
             String::from_iter(line.map(|line| format!(" in line {line}"))),
@@ -198,10 +202,10 @@ fn about_hidden_cpu_time(summary: &[PointSummary]) -> Option<Problem> {
     let point = summary.iter().find(|point| point.trials.iter().any(lacks))?;
     Some(Problem::new(
         format!(
-            "the CPU time of {} could not be counted: it ignores SIGCHLD, so the kernel discards the time of its children",
+            "the CPU time of {} could not be counted: it does not wait for its children, so the kernel discards their time",
             point.at.get(Param::Backend)
         ),
-        "Its throughput and latency are not affected. To get its CPU time, have it wait for its children.",
+        "Its throughput and latency are not affected. To get its CPU time, have it wait for them, without ignoring SIGCHLD or setting SA_NOCLDWAIT.",
     ))
 }
 

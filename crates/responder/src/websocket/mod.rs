@@ -148,7 +148,7 @@ impl WebSocketSession {
         responder.spares.lend(&mut self.queued).extend_from_slice(reply.as_bytes());
         self.phase = if answer.is_ok() { Phase::Open } else { Phase::Closing };
         if let Ok((head_bytes, _)) = answer {
-            responder.requests += 1;
+            responder.upgrades += 1;
             self.read(responder, &input[head_bytes..]);
         }
         responder.spares.take_back(&mut input);

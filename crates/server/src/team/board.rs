@@ -13,6 +13,7 @@ use hotcold_sys::clock::ThreadClock;
 pub struct Board {
     pub clock: OnceLock<ThreadClock>,
     requests: AtomicU64,
+    upgrades: AtomicU64,
     waits: AtomicU64,
     events: AtomicU64,
     wakeups: AtomicU64,
@@ -23,7 +24,8 @@ pub struct Board {
 
 impl Board {
     #[inline]
-    pub fn post_requests(&self, requests: u64) {
+    pub fn post_requests(&self, requests: u64, upgrades: u64) {
+        self.upgrades.store(upgrades, Relaxed);
         self.requests.store(requests, Relaxed);
     }
 
@@ -49,6 +51,7 @@ impl Board {
         Usage {
             wall_ns: now_ns,
             requests: self.requests.load(Relaxed),
+            upgrades: self.upgrades.load(Relaxed),
             waits: self.waits.load(Relaxed),
             events: self.events.load(Relaxed),
             wakeups: self.wakeups.load(Relaxed),

@@ -29,15 +29,22 @@ const READ_BYTES: usize = 4096;
 /// then seldom share a counter, and a sample need not visit every thread.
 const COUNTERS: usize = 256;
 
-/// Requests answered, on a cache line of its own.
+/// Requests answered and WebSockets opened, on a cache line of their own.
 #[derive(Default)]
 #[repr(align(128))]
-struct Counter(AtomicU64);
+struct Counter {
+    requests: AtomicU64,
+    upgrades: AtomicU64,
+}
 
 impl Counter {
     fn take_from(&self, responder: &mut Responder) {
-        if responder.requests > 0 {
-            self.0.fetch_add(mem::take(&mut responder.requests), Relaxed);
+        for (total, own) in
+            [(&self.requests, &mut responder.requests), (&self.upgrades, &mut responder.upgrades)]
+        {
+            if *own > 0 {
+                total.fetch_add(mem::take(own), Relaxed);
+            }
         }
     }
 }
@@ -54,7 +61,8 @@ pub fn serve(mut job: Job<'_>, ready: Ready<'_>) -> Result<(), Problem> {
     job.announce(ready)?;
     loop {
         if wait(&job, rests).cannot("wait for connections")? {
-            job.responder.requests = counters.iter().map(|counter| counter.0.load(Relaxed)).sum();
+            job.responder.requests = counters.iter().map(|it| it.requests.load(Relaxed)).sum();
+            job.responder.upgrades = counters.iter().map(|it| it.upgrades.load(Relaxed)).sum();
             if !job.obey()? {
                 return Ok(());
             }
@@ -65,7 +73,7 @@ pub fn serve(mut job: Job<'_>, ready: Ready<'_>) -> Result<(), Problem> {
                 match listener.accept().map_err(Refusal::of) {
                     Ok(stream) => {
                         let (mut responder, counter) = (job.responder.clone(), Arc::clone(counter));
-                        responder.requests = 0;
+                        (responder.requests, responder.upgrades) = (0, 0);
                         let audience = audience.clone();
                         // An error is the peer's doing, and ends only its connection.
                         spawn(move || {

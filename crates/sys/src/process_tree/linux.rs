@@ -1,6 +1,5 @@
 //! The process table from /proc.
 
-use std::collections::{HashMap, HashSet};
 use std::process::Command;
 use std::{fs, io};
 
@@ -8,7 +7,8 @@ use nix::sys::prctl;
 use nix::sys::signal::Signal;
 
 use super::Discarded;
-use super::table::{Process, descendants};
+use super::audit::Audit;
+use super::table::{Process, members};
 
 /// Keeps orphaned descendants in the process tree, and ends the program even if its supervisor is
 /// killed.
@@ -33,6 +33,8 @@ pub(super) fn processes() -> Vec<Process> {
             listed_cpu_ns: ended_children_ticks * tick_ns,
             ignores_children: number(30)? >> (Signal::SIGCHLD as u64 - 1) & 1 == 1,
             faults: number(7)?,
+            child_faults: number(8)?,
+            rough_cpu_ns: (number(11)? + number(12)?) * tick_ns,
         })
     };
     fs::read_dir("/proc").into_iter().flatten().flatten().filter_map(process).collect()
@@ -45,38 +47,39 @@ pub(super) fn processes() -> Vec<Process> {
 pub(super) struct Census {
     members: Vec<Process>,
     newest_pid: Option<u64>,
-    pub discarded: Discarded,
+    root: Option<u32>,
+    audit: Audit,
 }
 
 impl Census {
+    /// For a process and its descendants. The default is for the descendants of this one.
+    pub(super) fn of(root: u32) -> Self {
+        Self { root: Some(root), ..Self::default() }
+    }
+
+    pub(super) fn discarded(&self) -> Discarded {
+        self.audit.discarded
+    }
+
     pub(super) fn members(&mut self) -> &[Process] {
         let newest_pid = super::newest_pid();
         if newest_pid.is_none() || newest_pid != self.newest_pid {
-            let earlier_pid = std::mem::replace(&mut self.newest_pid, newest_pid);
-            self.scan(newest_pid.zip(earlier_pid).map_or(0, |(new, old)| new.abs_diff(old)));
+            self.newest_pid = newest_pid;
+            self.scan();
         }
         &self.members
     }
 
-    /// Reads the table again, after the whole machine has `started` this many processes.
-    fn scan(&mut self, started: u64) {
-        let earlier = std::mem::replace(&mut self.members, descendants(processes()));
-        let ignoring = |table: &[Process]| -> HashMap<i32, u64> {
-            table.iter().filter(|it| it.ignores_children).map(|it| (it.pid, it.faults)).collect()
-        };
-        let (before, now) = (ignoring(&earlier), ignoring(&self.members));
-        let alive: HashSet<i32> = self.members.iter().map(|process| process.pid).collect();
-        let has_ended = |it: &&Process| now.contains_key(&it.parent) && !alive.contains(&it.pid);
-        self.discarded.ended += earlier.iter().filter(has_ended).count() as u64;
-        // A fork write-protects the parent's pages, so it causes at least one fault there. That
-        // tells the server's forks from those of other programs.
-        let faults = now.iter().map(|(pid, it)| it.saturating_sub(*before.get(pid).unwrap_or(&0)));
-        self.discarded.started_at_most += started.min(faults.sum());
+    fn scan(&mut self) {
+        let table = processes();
+        let booked_ns = table.iter().map(|it| it.rough_cpu_ns + it.listed_cpu_ns).sum();
+        self.members = members(self.root, table);
+        self.audit.review(&self.members, booked_ns);
     }
 
     pub(super) fn cpu_ns(&mut self) -> u64 {
         self.members().iter().map(cpu_ns).sum::<Option<u64>>().unwrap_or_else(|| {
-            self.scan(0);
+            self.scan();
             self.members.iter().filter_map(cpu_ns).sum()
         })
     }

@@ -1,5 +1,7 @@
 //! A program that a worker supervises, with every process that it starts.
 
+#[cfg(target_os = "linux")]
+mod audit;
 #[cfg_attr(target_os = "linux", path = "linux.rs")]
 #[cfg_attr(not(target_os = "linux"), path = "bsd.rs")]
 mod system;
@@ -20,7 +22,7 @@ use rustix::process::{WaitOptions, wait};
 /// How long a program gets to exit by itself before it is killed.
 const GRACE: Duration = Duration::from_secs(1);
 
-/// Children of processes that ignore SIGCHLD. The kernel discards their CPU time when they exit.
+/// Children that nobody waits for. The kernel discards their CPU time when they exit.
 #[derive(Clone, Copy, Default)]
 pub struct Discarded {
     /// Children that were seen, and later were gone.
@@ -84,7 +86,7 @@ impl ProcessTree {
 
     /// The signs so far that the kernel has discarded some of the tree's CPU time.
     pub fn discarded(&self) -> Discarded {
-        self.census.discarded
+        self.census.discarded()
     }
 
     /// The ids of its running processes.
@@ -142,13 +144,65 @@ pub fn descendants_of(roots: &[u32]) -> Vec<u32> {
     all.iter().map(|process| process.pid as u32).collect()
 }
 
-/// The CPU time so far of a running process and its descendants, with the children that they have
-/// waited for.
-pub fn family_cpu_ns(root: u32) -> Option<u64> {
-    let mut table = system::processes();
-    let head = table.swap_remove(table.iter().position(|process| process.pid as u32 == root)?);
-    let rest = table::descendants_of(&[root], table);
-    Some(system::cpu_ns(&head)? + rest.iter().filter_map(system::cpu_ns).sum::<u64>())
+/// A running process that this one did not start, with its descendants.
+pub struct Family {
+    root: u32,
+    census: system::Census,
+}
+
+impl Family {
+    /// The family of this process.
+    pub fn of(root: u32) -> Self {
+        Self { root, census: system::Census::of(root) }
+    }
+
+    /// Its CPU time so far, with the children that it has waited for. Missing if the root is gone.
+    pub fn cpu_ns(&mut self) -> Option<u64> {
+        let cpu_ns = self.census.cpu_ns();
+        self.pids().contains(&self.root).then_some(cpu_ns)
+    }
+
+    /// The ids of its running processes, the root's first.
+    pub fn pids(&mut self) -> Vec<u32> {
+        self.census.members().iter().map(|process| process.pid as u32).collect()
+    }
+
+    /// The signs so far that the kernel has discarded some of its CPU time.
+    pub fn discarded(&self) -> Discarded {
+        self.census.discarded()
+    }
+}
+
+/// The names of these processes, each once. Only Linux has them here.
+pub fn names_of(pids: &[u32]) -> Vec<String> {
+    let name = |pid: &u32| {
+        Some(
+            String::from_utf8_lossy(&std::fs::read(format!("/proc/{pid}/comm")).ok()?)
+                .trim()
+                .to_owned(),
+        )
+    };
+    hotcold_model::group::distinct(pids.iter().filter_map(name))
+}
+
+/// Whether one of these processes has had far more descriptors open than it has now. Linux doubles
+/// a process's table of them as needed, and never shrinks it.
+pub fn has_held_more(pids: &[u32]) -> bool {
+    /// A shell hands down a table of this size.
+    const USUAL_TABLE: usize = 256;
+    let has_shrunk = |pid: &u32| {
+        let status = std::fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
+        let table: usize =
+            status.lines().find_map(|it| it.strip_prefix("FDSize:"))?.trim().parse().ok()?;
+        let open = std::fs::read_dir(format!("/proc/{pid}/fd")).ok()?.count();
+        Some(table > USUAL_TABLE.max(open.next_power_of_two()))
+    };
+    pids.iter().any(|pid| has_shrunk(pid) == Some(true))
+}
+
+#[cfg(target_os = "linux")]
+fn exists(pid: i32) -> bool {
+    kill(Pid::from_raw(pid), None) != Err(nix::errno::Errno::ESRCH)
 }
 
 /// The memory of these processes that no file backs. A page that several share counts once. Missing

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 /// A row of the process table.
+#[derive(Clone)]
 pub struct Process {
     pub pid: i32,
     pub parent: i32,
@@ -15,11 +16,24 @@ pub struct Process {
     /// Its minor page faults so far.
     #[cfg(target_os = "linux")]
     pub faults: u64,
+    /// Those of the children that it has waited for.
+    #[cfg(target_os = "linux")]
+    pub child_faults: u64,
+    /// Its own CPU time, in whole ticks.
+    #[cfg(target_os = "linux")]
+    pub rough_cpu_ns: u64,
 }
 
 /// The rows that descend from this process.
 pub fn descendants(table: Vec<Process>) -> Vec<Process> {
     descendants_of(&[std::process::id()], table)
+}
+
+/// The rows of a process and its descendants, or without one those that descend from this process.
+pub fn members(root: Option<u32>, mut table: Vec<Process>) -> Vec<Process> {
+    let Some(root) = root else { return descendants(table) };
+    let head = Vec::from_iter(table.extract_if(.., |it| it.pid as u32 == root));
+    [head, descendants_of(&[root], table)].concat()
 }
 
 /// The rows that descend from any of these processes.

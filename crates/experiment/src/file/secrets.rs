@@ -1,0 +1,218 @@
+//! An experiment as a run may store it: without its comments, and without what may be secret.
+
+use std::collections::HashMap;
+use std::ops::Range;
+
+use hotcold_model::secret::{self, HIDDEN};
+use hotcold_model::{placeholder, request};
+use toml_parser::lexer::TokenKind;
+
+use super::list;
+use super::node::Node;
+use super::source::{Origin, Source, SourceText};
+use crate::parameter::Param;
+use crate::parameter::named::canonical;
+
+/// What the release 7df5272 stored in place of a header's value.
+const NOT_STORED: &str = "(not stored)";
+/// A shorter piece of a secret could be any word of a message.
+const SHORTEST_SCRUBBED: usize = 6;
+
+/// What an experiment's secrets are stored as.
+#[derive(Clone, Debug, Default)]
+pub struct Secrets {
+    commands: Vec<Vec<String>>,
+    /// The cell of each value that has a secret. Values that would look alike are numbered.
+    aliases: HashMap<(Param, String), String>,
+}
+
+impl Secrets {
+    /// The secrets in these commands, and in these values as they were typed.
+    pub fn new<'a>(
+        commands: Vec<Vec<String>>,
+        values: impl IntoIterator<Item = (Param, &'a str)>,
+    ) -> Self {
+        let (mut secrets, mut counts) = (Self { commands, ..Self::default() }, HashMap::new());
+        for (param, typed) in values {
+            let (key, hidden) = ((param, typed.trim().to_owned()), secrets.hide(param, typed));
+            if hidden == typed || secrets.aliases.contains_key(&key) {
+                continue;
+            }
+            let cell = match param {
+                Param::Headers => param.read(typed).map_or(hidden, |names| names.to_string()),
+                _ => hidden.trim().into(),
+            };
+            let count = counts.entry((param, cell.clone())).and_modify(|it| *it += 1).or_insert(1);
+            secrets
+                .aliases
+                .insert(key, if *count == 1 { cell } else { format!("{cell} #{count}") });
+        }
+        secrets
+    }
+
+    /// The cell of a value, if it has a secret.
+    pub fn alias(&self, param: Param, typed: &str) -> Option<&String> {
+        self.aliases.get(&(param, typed.trim().to_owned()))
+    }
+
+    /// A value without its secrets.
+    pub fn hide(&self, param: Param, typed: &str) -> String {
+        match param {
+            Param::Variable(_) if !secret::is_switch(typed) && self.is_given_as_secret(param) => {
+                if secret::is_hidden(typed) {
+                    typed.into()
+                } else {
+                    HIDDEN.into()
+                }
+            }
+            Param::Headers => Vec::from_iter(typed.lines().map(header)).join("\n"),
+            _ => param.hide(typed),
+        }
+    }
+
+    /// Whether a command puts this variable where its secrets go.
+    fn is_given_as_secret(&self, variable: Param) -> bool {
+        const PROBE: &str = "\u{e000}";
+        let value_of = |name: &str| (canonical(name) == variable.label()).then(|| PROBE.into());
+        let count = |words: &[String]| words.concat().matches(PROBE).count();
+        self.commands.iter().any(|words| {
+            let filled = Vec::from_iter(words.iter().map(|it| placeholder::fill(it, value_of)));
+            count(&secret::in_command(&filled)) < count(&filled)
+        })
+    }
+
+    /// An experiment's text and overrides without their secrets.
+    pub fn source(&self, source: &Source) -> Source {
+        let (mut text, mut edits) = (without_comments(&source.text), Vec::new());
+        Node::parse(&text).iter().for_each(|root| self.find("", root, &mut edits));
+        edits.sort_by_key(|(span, _)| std::cmp::Reverse(span.start));
+        edits.into_iter().for_each(|(span, shown)| text.replace_range(span, &list::quoted(&shown)));
+        let overrides = source.overrides.iter().map(|it| self.assignment(it)).collect();
+        Source { text, overrides, ..source.clone() }
+    }
+
+    /// A `KEY=VALUE` without its secrets.
+    pub fn assignment(&self, assignment: &str) -> String {
+        let Some((key, typed)) = assignment.split_once('=') else { return assignment.into() };
+        let hidden = match Param::find(&canonical(key)) {
+            _ if canonical(key) == "baseline" => self.baseline(typed),
+            Ok(Some(param)) => {
+                let values = list::values_of(param, typed);
+                let hidden = Vec::from_iter(values.iter().map(|it| self.hide(param, it)));
+                let item =
+                    |it: &String| if it.contains(',') { list::quoted(it) } else { it.clone() };
+                if hidden == values {
+                    typed.into()
+                } else {
+                    Vec::from_iter(hidden.iter().map(item)).join(",")
+                }
+            }
+            _ => typed.into(),
+        };
+        format!("{key}={hidden}")
+    }
+
+    fn baseline(&self, typed: &str) -> String {
+        let pairs = Node::baseline_pairs(typed);
+        let hidden = Vec::from_iter(pairs.iter().map(|pair| self.assignment(pair)));
+        if hidden == pairs { typed.into() } else { hidden.join(",") }
+    }
+
+    /// Another program's output, or an error that quotes it, without the secrets that it repeats.
+    pub fn scrub(&self, text: &str) -> String {
+        let values = self.aliases.keys().flat_map(|(param, typed)| {
+            typed.lines().map(|line| (line.to_owned(), self.hide(*param, line)))
+        });
+        let words =
+            self.commands.iter().flat_map(|it| it.iter().cloned().zip(secret::in_command(it)));
+        values.chain(words).fold(text.to_owned(), |text, (typed, hidden)| {
+            let common = |(ours, theirs): &(char, char)| ours == theirs;
+            let length = |(ours, _): (char, char)| ours.len_utf8();
+            let rest =
+                &typed[typed.chars().zip(hidden.chars()).take_while(common).map(length).sum()..];
+            let end: usize =
+                rest.chars().rev().zip(hidden.chars().rev()).take_while(common).map(length).sum();
+            let piece = &rest[..rest.len() - end];
+            if piece.len() < SHORTEST_SCRUBBED { text } else { text.replace(piece, HIDDEN) }
+        })
+    }
+
+    /// Adds where each secret is written under this dotted key, and what to write there instead.
+    fn find(&self, key: &str, node: &Node, edits: &mut Vec<(Range<usize>, String)>) {
+        let mut edit = |typed: &SourceText, shown: String| {
+            if let (Origin::File(span), true) = (&typed.origin, shown != typed.text) {
+                edits.push((span.clone(), shown));
+            }
+        };
+        if let Ok(typed) = node.value() {
+            edit(&typed, self.under(key, &typed.text));
+        } else if let (true, Ok(words)) = (key.ends_with(".command"), node.values()) {
+            let hidden =
+                secret::in_command(&Vec::from_iter(words.iter().map(|it| it.text.clone())));
+            words.iter().zip(hidden).for_each(|(word, shown)| edit(word, shown));
+        } else if let Ok(entries) = node.entries_as_typed() {
+            if ["figure.names", "figure.colours", "figure.colors"].contains(&key) {
+                return entries.iter().for_each(|(name, _)| edit(name, self.in_figure(&name.text)));
+            }
+            for (name, node) in entries {
+                let whole = format!("{key}.{}", canonical(&name.text));
+                self.find(whole.trim_start_matches('.'), node, edits);
+            }
+        } else {
+            node.items().into_iter().flatten().for_each(|item| self.find(key, item, edits));
+        }
+    }
+
+    fn under(&self, key: &str, typed: &str) -> String {
+        let sections = ["case.", "baseline.", "figure.where.", "figure.published.where."];
+        let name = sections.iter().find_map(|it| key.strip_prefix(it)).unwrap_or(key);
+        match Param::find(name) {
+            Ok(Some(param)) => match self.alias(param, typed) {
+                Some(alias) if key.starts_with("figure.") => alias.clone(),
+                _ => self.hide(param, typed),
+            },
+            _ if name.starts_with("headers.") => HIDDEN.into(),
+            _ if key == "baseline" => self.baseline(typed),
+            _ if ["figure.order", "figure.published.series", "figure.published.points"]
+                .contains(&key) =>
+            {
+                self.in_figure(typed)
+            }
+            _ => typed.into(),
+        }
+    }
+
+    /// A figure names a value without its parameter.
+    fn in_figure(&self, typed: &str) -> String {
+        let known = self.aliases.iter().filter(|((_, value), _)| value == typed.trim());
+        known.map(|(_, alias)| alias.clone()).min().unwrap_or_else(|| secret::in_word(typed, false))
+    }
+}
+
+fn header(line: &str) -> String {
+    request::header(line).map_or(HIDDEN.into(), |(name, _)| format!("{name}: {HIDDEN}"))
+}
+
+/// Whether a stored value or text has lost a part, so that it cannot be run.
+pub fn is_incomplete(stored: &str) -> bool {
+    secret::is_hidden(stored) || stored.contains(NOT_STORED)
+}
+
+/// Where the comments are, even in a text that is not valid TOML.
+pub(super) fn comments(text: &str) -> Vec<Range<usize>> {
+    let tokens = toml_parser::Source::new(text).lex().filter(|it| it.kind() == TokenKind::Comment);
+    tokens.map(|it| it.span().start()..it.span().end()).collect()
+}
+
+/// A text without its comments, and without the lines that held nothing else.
+pub fn without_comments(text: &str) -> String {
+    let (mut kept, mut from) = (String::new(), 0);
+    for comment in comments(text) {
+        kept += text[from..comment.start].trim_end_matches([' ', '\t']);
+        from = comment.end;
+        if kept.trim_start_matches('\u{feff}').is_empty() || kept.ends_with('\n') {
+            from += text[from..].find('\n').map_or(0, |at| at + 1);
+        }
+    }
+    kept + &text[from..]
+}
