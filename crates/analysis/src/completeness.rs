@@ -72,8 +72,8 @@ pub fn gaps(
         .filter(|it| needs_histograms && it.lacks_histogram());
     let histograms =
         lacking.map(|it| Gap::Histogram { at: it.at.clone(), repetition: it.repetition });
-    rows.chain(histograms)
-        .chain(summary.iter().flat_map(|point| blank_cells(point, metrics, required)))
+    rows.chain(summary.iter().flat_map(|point| blank_cells(point, metrics, required)))
+        .chain(histograms)
         .collect()
 }
 

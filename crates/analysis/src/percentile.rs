@@ -60,11 +60,7 @@ mod tests {
             let parts = Vec::from_iter((0..repetitions).map(trial));
             let (low, high) =
                 estimate(&parts, &merged(&parts), quantile).unwrap().interval.unwrap();
-            assert!(
-                low < high
-                    && (repetitions < 20 || high / low < 1.0 + 2.0 * (between + within / 4.0)),
-                "{low} to {high}"
-            );
+            assert!(low < high && (repetitions < 20 || high / low < 1.1), "{low} to {high}");
             (low..=high).contains(&truth)
         };
         (0..100).filter(covers).count() as f64 / 100.0

@@ -30,7 +30,7 @@ pub struct ExperimentRecord {
     pub swept: Vec<Param>,
     /// The command line of each `[server.NAME]`.
     pub servers: BTreeMap<String, Vec<String>>,
-    /// The command line of each `[generator.NAME]`.
+    /// The command line of each `[tool.NAME]`.
     pub generators: BTreeMap<String, Vec<String>>,
     /// The figures that it asks for.
     pub figures: Vec<Figure>,

@@ -195,14 +195,6 @@ impl Collection {
         Ok(())
     }
 
-    /// The values that the points have, for the first condition of a filter that none of them meets.
-    pub fn why_none(&self, filter: &Filter) -> Option<String> {
-        let (column, _) = filter.iter().find(|(column, cells)| {
-            self.matching(&Filter::from([(**column, cells.to_vec())])).is_empty()
-        })?;
-        Some(self.values_of(*column))
-    }
-
     fn values_of(&self, column: Column) -> String {
         let cells = self.summary.iter().map(|it| it.get(column)).filter(|it| **it != Cell::Missing);
         let values = distinct(cells.map(Cell::to_string));

@@ -8,7 +8,7 @@ use crate::cell::Cell;
 use crate::{Problem, value};
 
 /// The default, as a user would type it.
-pub const USUAL: &str = "2xx 304";
+const USUAL: &str = "2xx 304";
 
 /// A set of statuses from 200 to 599, with a word of bits for each hundred.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -287,7 +287,7 @@ fn method(
     let spread = if roles.x.is_empty() {
         ", their histograms merged; a curve ends where ten requests lie beyond it".into()
     } else if chart.marks().any(|mark| mark.interval.is_some()) {
-        format!("; whiskers are 95% Student-t intervals over {}", samples(points))
+        format!("; whiskers are 95% confidence intervals over {}", samples(points))
     } else {
         "; no intervals".into()
     };

@@ -54,7 +54,7 @@ pub fn paragraph(runs: &Collection, commands: &[String]) -> String {
             format!("{} could not simply take turns with other servers", text::listed(&alone))
         }),
         has_intervals.then(|| {
-            format!("Intervals are 95% Student-t intervals over {}", labels::samples(&all))
+            format!("Intervals are 95% confidence intervals over {}", labels::samples(&all))
         }),
         labels::about_old_method(&manifests),
         Some(format!("We ran on: {}", labels::machines_of(runs, &runs.groups_of(&all)))),

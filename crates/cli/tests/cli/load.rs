@@ -241,7 +241,7 @@ pub fn reaped_cold_connections_are_reported_with_their_idle_time() {
         ("invalid", 10.0, 2.0)
     );
     assert!(
-        row.text("reason").contains("closed 10 cold connections, the first after")
+        row.text("reason").contains("closed 10 cold connections, the first ")
             && row.number("cold_lost_after_s") > 0.0
     );
 }

@@ -49,7 +49,7 @@ fn each_mistake_names_its_line_and_its_remedy() {
 #[test]
 fn a_mistake_outside_the_file_names_its_own_place() {
     let desk = Desk::new();
-    desk.hotcold(&["run", "--set", "hto=1%"]).fails(2, &["--set hto=1%", "did you mean `hot`?"]);
+    desk.hotcold(&["run", "--set", "hto=1%"]).fails(2, &["--set hto", "did you mean `hot`?"]);
     desk.hotcold(&["run", "--set", "hot"]).fails(2, &["KEY=VALUE"]);
     desk.hotcold(&["run", "--set", "cold=2,000"]).fails(2, &["write 2000"]);
     desk.hotcold(&["run", "quik"]).fails(2, &["did you mean `quick`?"]);

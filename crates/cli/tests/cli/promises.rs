@@ -98,7 +98,7 @@ fn a_run_that_was_stored_with_its_secrets_opens_whole_and_repeats_without_them()
     fs::create_dir(desk.path("out")).unwrap();
     desk.hotcold(&["plot", "old", "--out", "shown"]).succeeds();
     desk.hotcold(&["report", "old", "--out", "shown"]).succeeds();
-    assert!(desk.read("shown/requests_per_s.svg").contains(">second<"));
+    assert!(desk.read("shown/requests_per_s.svg").contains(">second, "));
     std::os::unix::fs::symlink(crate::support::HOTCOLD, desk.path("hotcold")).unwrap();
     // Four loads, and the costs of two curves of idle pools.
     assert_runs_against(&desk, &[], if cfg!(target_os = "linux") { 8 } else { 8 - 2 });

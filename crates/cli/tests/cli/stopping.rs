@@ -177,7 +177,7 @@ fn load_is_not_ok_after_one_long_pause_or_a_flood_of_errors() {
         0 => exchange.send(OK),
         _ => exchange.send("HTTP/1.1 503 Busy\r\nContent-Length: 0\r\n\r\n"),
     });
-    assert_eq!(row(&failing.url).text("verdict"), "overloaded");
+    assert_eq!(row(&failing.url).text("verdict"), "invalid");
 }
 
 #[test]

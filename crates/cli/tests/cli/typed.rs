@@ -29,11 +29,12 @@ fn a_rate_may_be_a_count_over_any_time_and_5m_warns() {
         ("1k / 10s", 100.0),
         ("5/s", 5.0),
         ("100/0.5s", 200.0),
+        ("100/.5s", 200.0),
         ("5m", 5e6),
     ] {
         assert_eq!(hotcold_model::value::rate(typed), Ok(per_s));
     }
-    assert!(hotcold_model::value::rate("100/.5s").is_err());
+
     let stderr = |rate| Desk::with(SMALL).run(&["--dry-run", "--set", rate]).succeeds().stderr;
     assert!(stderr("rate=5m").contains("5 million") && !stderr("rate=50/m").contains("million"));
 }

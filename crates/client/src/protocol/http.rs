@@ -235,7 +235,7 @@ mod tests {
         ("HTTP/1.1 204 No Content\nContent-Length: 7\n\n", true, false),
         ("HTTP/1.1 304 Not Modified\r\nTransfer-Encoding: chunked\r\n\r\n", true, false),
         (
-            "HTTP/1.1 100 Continue\r\n\r\nHTTP/1.1 103 Hints\r\nLink: a\r\n\r\nHTTP/1.1 302 F\r\nContent-Length: 1\r\n\r\nx",
+            "HTTP/1.1 100 Continue\r\n\r\nHTTP/1.1 103 Hints\r\nLink: a\r\n\r\nHTTP/1.1 201 F\r\nContent-Length: 1\r\n\r\nx",
             true,
             false,
         ),

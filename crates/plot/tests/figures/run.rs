@@ -35,6 +35,7 @@ fn catalogue() -> Catalogue {
     let server = |name: &str, built_in| ServerKind {
         name: name.into(),
         built_in,
+        takes_work: built_in,
         takes_host: true,
         sizes_replies: true,
         transports: Transport::ALL.into(),
