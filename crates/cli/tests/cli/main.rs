@@ -32,6 +32,8 @@ mod promises;
 mod replies;
 mod report;
 mod run;
+#[cfg(target_os = "linux")]
+mod runtimes;
 mod several;
 #[cfg(target_os = "linux")]
 mod slurm;

@@ -3,25 +3,44 @@
 from __future__ import annotations
 
 import asyncio
+import re
 import ssl
 import sys
 from typing import Any
 
 BACKLOG = 65535
 MAX_MESSAGE_BYTES = 16 << 20
+CONNECTION = re.compile(rb"\r\nconnection:([^\r]*)")
+
+
+def persistence(head: bytes) -> bytes:
+    """The reply's `Connection` option, by RFC 9112, 9.3. Empty where it needs none."""
+    head = head.lower()
+    options = [it.strip() for line in CONNECTION.findall(head) for it in line.split(b",")]
+    if b"close" in options:
+        return b"close"
+    if head.endswith(b" http/1.0", 0, head.find(b"\r\n")):
+        return b"keep-alive" if b"keep-alive" in options else b"close"
+    return b""
 
 
 async def serve_http(host: str, port: int, size: int, tls: ssl.SSLContext | None) -> None:
-    reply = b"HTTP/1.1 200 OK\r\nContent-Length: %d\r\n\r\n" % size + b"x" * size
+    def reply(option: bytes) -> bytes:
+        field = b"Connection: %s\r\n" % option if option else b""
+        return b"HTTP/1.1 200 OK\r\nContent-Length: %d\r\n%s\r\n" % (size, field) + b"x" * size
+
+    replies = {option: reply(option) for option in (b"", b"keep-alive", b"close")}
 
     async def converse(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         try:
-            while True:
-                await reader.readuntil(b"\r\n\r\n")
-                writer.write(reply)
+            option = b""
+            while option != b"close":
+                option = persistence(await reader.readuntil(b"\r\n\r\n"))
+                writer.write(replies[option])
                 await writer.drain()
         except (asyncio.IncompleteReadError, asyncio.LimitOverrunError, OSError):
-            writer.close()
+            pass
+        writer.close()
 
     server = await asyncio.start_server(converse, host, port, ssl=tls, backlog=BACKLOG)
     await server.serve_forever()

@@ -1,6 +1,7 @@
 //! hotcold's `tokio` backend: server HOST PORT BYTES MODE THREADS [CERTIFICATE KEY].
 
 use std::convert::Infallible;
+use std::net::SocketAddr;
 use std::sync::Arc;
 
 use futures_util::{SinkExt, StreamExt};
@@ -11,7 +12,7 @@ use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
 use tokio::io::{AsyncRead, AsyncWrite};
-use tokio::net::TcpListener;
+use tokio::net::{TcpListener, TcpSocket};
 use tokio::sync::broadcast;
 use tokio_rustls::TlsAcceptor;
 use tokio_rustls::rustls::ServerConfig;
@@ -22,7 +23,10 @@ use tokio_tungstenite::tungstenite::Message;
 type Outcome<T = ()> = Result<T, Box<dyn std::error::Error + Send + Sync>>;
 
 /// How many broadcasts may wait for one connection.
-const BACKLOG: usize = 4096;
+const BROADCASTS: usize = 4096;
+
+/// The kernel cuts this down to its own `somaxconn`.
+const BACKLOG: u32 = 65_535;
 
 #[derive(Clone)]
 enum Mode {
@@ -70,8 +74,16 @@ fn acceptor(certificate: &str, key: &str) -> Outcome<TlsAcceptor> {
     Ok(Arc::new(ServerConfig::builder().with_no_client_auth().with_single_cert(chain, key)?).into())
 }
 
+/// `TcpListener::bind` would leave room for only 128 connections.
+fn listen(address: SocketAddr) -> std::io::Result<TcpListener> {
+    let socket = if address.is_ipv4() { TcpSocket::new_v4()? } else { TcpSocket::new_v6()? };
+    socket.set_reuseaddr(true)?;
+    socket.bind(address)?;
+    socket.listen(BACKLOG)
+}
+
 async fn serve(host: String, port: u16, mode: Mode, tls: Option<TlsAcceptor>) -> Outcome {
-    let listener = TcpListener::bind((host, port)).await?;
+    let listener = listen(SocketAddr::new(host.parse()?, port))?;
     loop {
         let Ok((stream, _)) = listener.accept().await else { continue };
         let (mode, _) = (mode.clone(), stream.set_nodelay(true));
@@ -92,7 +104,7 @@ fn main() -> Outcome {
     };
     let mode = match mode.as_str() {
         "echo" => Mode::Echo,
-        "broadcast" => Mode::Broadcast(broadcast::Sender::new(BACKLOG)),
+        "broadcast" => Mode::Broadcast(broadcast::Sender::new(BROADCASTS)),
         _ => Mode::Http(vec![b'x'; size.parse()?].into()),
     };
     let tls = if let [certificate, key] = files { Some(acceptor(certificate, key)?) } else { None };
