@@ -96,21 +96,42 @@ fn ab_arguments(generation: &Generation, scratch: &Scratch) -> Result<Vec<String
     Ok(arguments)
 }
 
-fn ab_report(report: &str, percentiles: &str) -> Option<Metrics> {
-    let after = |text: &str, start: &str| -> Option<f64> {
-        text.lines()
-            .find_map(|line| line.strip_prefix(start))?
-            .split_whitespace()
-            .next()?
-            .parse()
-            .ok()
+/// The number that follows `start` on the first line that begins with it.
+fn after(text: &str, start: &str) -> Option<f64> {
+    text.lines().find_map(|line| line.strip_prefix(start))?.split_whitespace().next()?.parse().ok()
+}
+
+/// How many of the requests that ab calls complete got no good reply, and how many connects failed.
+///
+/// ab's own total is of no use. It counts a reset up to three times, and every reply whose length
+/// differs from the first. `-l` would end the latter, but the length is also ab's only sign of a
+/// connection that closed before its reply was whole.
+fn ab_failures(report: &str) -> (f64, f64) {
+    let count = |start: &str| after(report, start).unwrap_or(0.0);
+    let causes = report.lines().find_map(|line| line.trim().strip_prefix("(Connect:"));
+    let causes = format!("Connect:{}", causes.unwrap_or_default().replace(", ", "\n"));
+    let [connects, resets, unlike] =
+        ["Connect:", "Receive:", "Length:"].map(|cause| after(&causes, cause).unwrap_or(0.0));
+    let (ended, kept_alive, errors) =
+        (count("Complete requests:"), count("Keep-Alive requests:"), count("Non-2xx responses:"));
+    let are_unlike_broken = if kept_alive > 0.0 {
+        // A reply that left its connection open was whole.
+        unlike - errors <= ended - kept_alive
+    } else {
+        // They had no body, if the other replies and those in flight account for every byte.
+        let others = ended - unlike + count("Concurrency Level:");
+        count("HTML transferred:") <= others * count("Document Length:")
     };
+    let broken = if are_unlike_broken { unlike } else { 0.0 };
+    let is_silent = after(report, "Total transferred:") == Some(0.0);
+    (if is_silent { ended } else { broken.max(resets + errors).min(ended) }, connects)
+}
+
+fn ab_report(report: &str, percentiles: &str) -> Option<Metrics> {
     let (seconds, ended) =
         (after(report, "Time taken for tests:")?, after(report, "Complete requests:")?);
-    // ab counts error replies and broken ones as complete.
-    let failed =
-        after(report, "Failed requests:")? + after(report, "Non-2xx responses:").unwrap_or(0.0);
-    let completed = (ended - failed).max(0.0);
+    let (bad, unconnected) = ab_failures(report);
+    let (completed, failed) = (ended - bad, bad + unconnected);
     let latency =
         |percent: &str| after(percentiles, percent).filter(|_| completed > 0.0).map(|ms| ms * 1e3);
     let metrics = [
@@ -186,9 +207,71 @@ mod tests {
         server.join().unwrap();
     }
 
+    /// What the server does with every fourth request.
+    #[derive(Clone, Copy, Debug, PartialEq)]
+    enum Oddity {
+        OtherLength,
+        LastReply,
+        ErrorPage,
+        Close,
+        Reset,
+        HalfReply,
+    }
+
+    fn serve_oddly(listener: &TcpListener, oddity: Oddity, keeps_alive: bool, requests: u32) {
+        let mut open = None;
+        for number in 1..=requests {
+            let mut stream = open.take().unwrap_or_else(|| listener.accept().unwrap().0);
+            let odd = (number % 4 == 2).then_some(oddity);
+            // Closing with input unread sends a reset.
+            let wanted = if odd == Some(Oddity::Reset) { 1 } else { 1024 };
+            assert!(stream.read(&mut [0; 1024][..wanted]).unwrap() > 0);
+            let (status, length, body) = match odd {
+                Some(Oddity::Close | Oddity::Reset) => continue,
+                Some(Oddity::OtherLength) => (200, 2, "ab"),
+                Some(Oddity::ErrorPage) => (500, 2, "no"),
+                Some(Oddity::HalfReply) => (200, 4, "ab"),
+                Some(Oddity::LastReply) | None => (200, 4, "abcd"),
+            };
+            let stays = keeps_alive && odd != Some(Oddity::LastReply);
+            let option = if stays { "keep-alive" } else { "close" };
+            let reply = format!(
+                "HTTP/1.1 {status} X\r\nConnection: {option}\r\nContent-Length: {length}\r\n\r\n{body}"
+            );
+            stream.write_all(reply.as_bytes()).unwrap();
+            open = (stays && body.len() == length).then_some(stream);
+        }
+    }
+
+    #[test]
+    #[ignore = "needs ab"]
+    fn ab_counts_each_failure_once_and_no_whole_reply_as_one() {
+        use Oddity::*;
+        let both = [(OtherLength, 0), (LastReply, 0), (ErrorPage, 25), (Close, 25), (Reset, 25)];
+        let cases = both.into_iter().flat_map(|case| [(case, true), (case, false)]);
+        for ((oddity, failed), keeps_alive) in cases.chain([((HalfReply, 25), true)]) {
+            let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+            let mut ab = std::process::Command::new(AB.package.find().unwrap());
+            ab.args(["-qr", "-n100"]).args(keeps_alive.then_some("-k"));
+            ab.arg(format!("http://{}/", listener.local_addr().unwrap()));
+            let output = std::thread::scope(|scope| {
+                scope.spawn(|| serve_oddly(&listener, oddity, keeps_alive, 100));
+                ab.output().unwrap().stdout
+            });
+            let report = String::from_utf8(output).unwrap();
+            let metrics = ab_report(&report, "").unwrap();
+            assert_eq!(
+                [metrics["completed"], metrics["failed"]],
+                [100 - failed, failed].map(f64::from),
+                "{oddity:?}: {report}"
+            );
+        }
+    }
+
     #[test]
     fn error_replies_are_taken_out_of_abs_throughput() {
-        let report = "Time taken for tests:   2.000 seconds\nComplete requests:      1000\nFailed requests:        10\n\
+        let report = "Time taken for tests:   2.000 seconds\nComplete requests:      1000\nFailed requests:        30\n\
+                      (Connect: 0, Receive: 10, Length: 10, Exceptions: 10)\n\
                       Non-2xx responses:      190\nTotal transferred:      5000 bytes\n";
         let metrics =
             ab_report(report, "Percentage served,Time in ms\n5,0.1\n50,0.250\n100,9.000\n")
