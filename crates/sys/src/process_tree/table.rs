@@ -8,7 +8,8 @@ pub struct Process {
     pub pid: i32,
     pub parent: i32,
     /// CPU time that is known only from the table. On Linux that is the time of the children that
-    /// the process has waited for. Elsewhere it includes the process's own time.
+    /// the process has waited for. On FreeBSD it includes the process's own time.
+    #[cfg(not(target_os = "macos"))]
     pub listed_cpu_ns: u64,
     /// Whether it ignores SIGCHLD. Known only on Linux.
     #[cfg(target_os = "linux")]
