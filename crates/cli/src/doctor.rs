@@ -30,6 +30,8 @@ use crate::{experiments, launch, planning};
 const ENOUGH_DESCRIPTORS: u64 = 17_000;
 const ENOUGH_BACKLOG: u64 = 6_000;
 
+const PACKET_QUEUE: &str = "net.inet.ip.intr_queue_maxlen";
+
 struct Finding {
     name: String,
     state: String,
@@ -172,7 +174,8 @@ fn limits(host: &Host, by_memory: Option<u64>) -> Vec<Finding> {
             finding(name, text::grouped(value), Some(remedy.as_str()).filter(|_| value < enough))
         })
     };
-    let backlog = host.sysctls.get(backlog_key).and_then(|value| value.parse().ok());
+    // Only FreeBSD's loopback packets pass through this queue.
+    let packets = host.sysctl(PACKET_QUEUE).filter(|_| host.system == "FreeBSD");
     let findings = [
         short(
             "descriptors",
@@ -188,10 +191,11 @@ fn limits(host: &Host, by_memory: Option<u64>) -> Vec<Finding> {
         ),
         short(
             "accept queue",
-            backlog,
+            host.sysctl(backlog_key),
             ENOUGH_BACKLOG,
             format!("sudo sysctl -w {backlog_key}=32767"),
         ),
+        short("packet queue", packets, ENOUGH_BACKLOG, format!("sudo sysctl {PACKET_QUEUE}=10240")),
         Some(finding(
             "largest pool",
             format!(

@@ -66,6 +66,7 @@ pub fn admit(
     });
     for testbed in &mut testbeds.each {
         each.iter().try_for_each(|planned| capacity::check_rig(testbed, planned))?;
+        plan.points.iter().try_for_each(|it| capacity::check_accept_queue(testbed.server(), it))?;
         capacity::check_batches(testbed, &rigs)?;
         record_pinning(testbed, &each);
     }

@@ -145,6 +145,26 @@ fn check_threads(host: &Host, planned: &Planned) -> Result<(), Problem> {
     Err(Problem::new(cause, format!("use fewer connections or another backend{raise}")))
 }
 
+/// Checks the connects that a load has in flight against the accept queue. When that is full, FreeBSD
+/// resets them, and macOS drops them and tells only root. Either would pass for the server's fault.
+pub fn check_accept_queue(host: &Host, planned: &Planned) -> Result<(), Problem> {
+    const SETTING: &str = "kern.ipc.somaxconn";
+    let point = &planned.point;
+    let reconnects = point.requests_per_connection.is_some() && point.generator != BLOCKING;
+    let connects = planned.external || reconnects;
+    let needed = u64::from(point.hot_count().div_ceil(point.server_workers));
+    let Some(most) = host.sysctl(SETTING).filter(|most| connects && needed > *most) else {
+        return Ok(());
+    };
+    let cause = format!(
+        "{} hot connections may connect to one server at once, but its accept queue{} holds {}",
+        grouped(needed),
+        host.name().map_or_else(String::new, |name| format!(" on {name}")),
+        grouped(most)
+    );
+    Err(Problem::new(cause, format!("run `sudo sysctl {SETTING}={needed}`, or lower `hot`")))
+}
+
 fn check_ports(testbed: &Testbed, planned: &Planned, layout: &Layout) -> Result<(), Problem> {
     let point = &planned.point;
     for (index, connections) in layout.connections_by_machine(point.connections()) {
@@ -292,8 +312,25 @@ fn needs(testbed: &Testbed, rigs: &[&Planned]) -> BTreeMap<usize, Need> {
 #[cfg(test)]
 mod tests {
     use hotcold_experiment::parameter::{Point, Pool};
+    use hotcold_model::choice::Hot;
 
     use super::*;
+
+    #[test]
+    fn hot_connections_that_reconnect_have_to_fit_a_bsds_accept_queue() {
+        let sysctls = [("kern.ipc.somaxconn".to_owned(), "128".to_owned())].into();
+        let macos = Host { system: "Darwin".into(), sysctls, ..Host::default() };
+        let check = |host: &Host, hot: u32, requests_per_connection| {
+            let (pool, hot) = (Pool::Connections(2000), Hot::Count(hot));
+            let point = Point { pool, hot, requests_per_connection, ..Point::default() };
+            let planned = Planned { point, server: "kqueue".into(), external: false, baseline: 0 };
+            check_accept_queue(host, &planned)
+        };
+        let refusal = check(&macos, 300, Some(1)).unwrap_err();
+        assert!(refusal.remedy.contains("kern.ipc.somaxconn=300"), "{refusal}");
+        assert!(check(&macos, 128, Some(1)).is_ok() && check(&macos, 300, None).is_ok());
+        assert!(check(&Host::default(), 300, Some(1)).is_ok());
+    }
 
     #[test]
     fn a_thread_for_each_connection_has_to_fit_the_limit_of_a_process() {

@@ -153,6 +153,8 @@ pub struct Measurement {
     pub are_others_unknown: bool,
     /// Connections that the host dropped from full accept queues while the rigs were up.
     pub listen_overflows: Option<u64>,
+    /// Packets that the server's host dropped from its IP input queue while the batch was measured.
+    pub packet_drops: Option<u64>,
     /// Whether a server and a client had to share a core.
     pub shared_core: bool,
     /// The yardsticks' readings after each slice.

@@ -198,6 +198,10 @@ fn clause(reason: &Reason) -> String {
             percent(server),
             percent(client)
         ),
+        Reason::PacketsDropped(count) => format!(
+            "the kernel dropped {} during the batch; raise net.inet.ip.intr_queue_maxlen",
+            counted(count, "packet")
+        ),
         Reason::Disturbed(noise) => format!(
             "steal took {} of a core and other processes {}",
             percent(noise.steal),

@@ -90,6 +90,11 @@ impl Verdict {
         if verdict < Self::Oversubscribed {
             reasons.extend(oversubscribed(measurement));
         }
+        // A connection that waits to retransmit can pass for a slow or an idle server.
+        if let Some(count) = measurement.packet_drops.filter(|count| *count > 0) {
+            reasons.push(Reason::PacketsDropped(count));
+        }
+        let verdict = if reasons.is_empty() { verdict } else { verdict.min(Self::Noisy) };
         let explained = measurement.tally.as_ref().and_then(|it| it.first_failure.clone());
         let has_failures = matches!(verdict, Self::Invalid | Self::Overloaded);
         let explained = explained.or(measurement.pool.refusal.clone());

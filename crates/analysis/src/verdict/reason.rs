@@ -96,6 +96,8 @@ pub enum Reason {
     NeitherBusy(f64, f64),
     /// Steal or other processes took a notable share of a core.
     Disturbed(Noise),
+    /// The kernel dropped this many packets from its full IP input queue.
+    PacketsDropped(u64),
 }
 
 /// The mean number of requests in flight, found in two ways.

@@ -51,6 +51,18 @@ fn clients_on_one_core_are_the_limit_though_interrupts_are_booked_apart() {
 }
 
 #[test]
+fn dropped_packets_spoil_a_trial_and_are_named_under_any_verdict() {
+    let of = |server, drops| {
+        let (verdict, reasons) =
+            Verdict::of(&Measurement { packet_drops: Some(drops), ..trial(50, server) });
+        (verdict, matches!(reasons.last(), Some(Reason::PacketsDropped(7))))
+    };
+    assert_eq!(of(99, 0), (Verdict::Ok, false));
+    assert_eq!(of(99, 7), (Verdict::Noisy, true));
+    assert_eq!(of(50, 7), (Verdict::LatencyBound, true));
+}
+
+#[test]
 fn the_first_verdict_that_applies_wins() {
     let noise = Some(Noise { steal: 0.3, ..Noise::default() });
     assert_eq!(verdict(trial(50, 70), |m| m.noise = noise), Verdict::Noisy);

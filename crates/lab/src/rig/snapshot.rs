@@ -72,6 +72,11 @@ impl Snapshot {
         }
     }
 
+    /// How many packets the server's host has dropped from its IP input queue since `before`.
+    pub fn packet_drops_since(&self, before: &Self) -> Option<u64> {
+        Some(self.machines[&0].packet_drops?.saturating_sub(before.machines[&0].packet_drops?))
+    }
+
     /// How many connections the server's host has dropped from full accept queues since `before`.
     pub fn overflows_since(&self, before: &Activity) -> Option<u64> {
         Some(self.machines[&0].listen_overflows?.saturating_sub(before.listen_overflows?))

@@ -152,6 +152,7 @@ impl<'a> Session<'a> {
                 noise: noise.or_else(|| after[testbed].noise_since(&before[testbed])).map(known),
                 are_others_unknown,
                 throttling: after[testbed].throttling_since(&before[testbed]),
+                packet_drops: after[testbed].packet_drops_since(&before[testbed]),
                 listen_overflows: (self.member(id).rig.own_overflows()?)
                     .or(after[testbed].overflows_since(&at_start[testbed])),
                 ..own

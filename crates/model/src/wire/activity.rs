@@ -40,6 +40,8 @@ pub struct Activity {
     pub cores: Vec<(usize, CoreTimes)>,
     /// Connections dropped from full accept queues.
     pub listen_overflows: Option<u64>,
+    /// Packets dropped from the full IP input queue. FreeBSD only.
+    pub packet_drops: Option<u64>,
     /// Missing where no CPU quota applies.
     pub throttling: Option<Throttling>,
 }

@@ -26,7 +26,7 @@ pub struct Host {
     pub cpu: Option<String>,
     /// The cores that hotcold may use.
     pub cores: usize,
-    /// The physical cores that those belong to. Missing where the system cannot pin.
+    /// The physical cores that those belong to. On macOS, only the performance cores.
     pub physical_cores: Option<usize>,
     /// The cores to pin workers to, the best first. Empty where the system cannot pin.
     pub core_order: Vec<usize>,
@@ -139,12 +139,27 @@ impl Host {
         self.limits.get(name).copied().unwrap_or(u64::MAX)
     }
 
-    /// How many cores workers can be pinned to and keep busy without being throttled. Under a CPU
-    /// quota the count is strictly less than the quota, to leave some headroom.
+    /// How many cores workers can keep busy without being throttled. Under a CPU quota the count is
+    /// strictly less than the quota, to leave some headroom.
     pub fn full_cores(&self) -> usize {
-        let pinnable = self.core_order.len();
-        let binding = self.cpu_quota_cores.filter(|quota| *quota < pinnable as f64);
-        binding.map_or(pinnable, |quota| (quota.ceil() as usize).saturating_sub(1))
+        let cores = match self.core_order.len() {
+            0 => self.physical_cores.unwrap_or(self.cores),
+            pinnable => pinnable,
+        };
+        // These kernels receive packets on a thread of their own, which needs a core too.
+        let free = cores.saturating_sub(self.is_bsd().into());
+        let binding = self.cpu_quota_cores.filter(|quota| *quota < free as f64);
+        binding.map_or(free, |quota| (quota.ceil() as usize).saturating_sub(1))
+    }
+
+    /// Whether the system is FreeBSD or macOS.
+    pub fn is_bsd(&self) -> bool {
+        ["FreeBSD", "Darwin"].contains(&self.system.as_str())
+    }
+
+    /// A recorded sysctl that is one number.
+    pub fn sysctl(&self, name: &str) -> Option<u64> {
+        self.sysctls.get(name)?.parse().ok()
     }
 
     /// The CPU quota, if it is less than the number of cores that the run's workers are pinned to.
@@ -247,5 +262,21 @@ impl Guest {
     /// QEMU's version, and how it ran the processor.
     pub fn machinery(&self) -> String {
         format!("{}, {}", self.qemu_version, if self.emulated { "emulating" } else { "with KVM" })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn cores_count_without_pinning_and_the_bsds_keep_one_for_their_packets() {
+        let full = |system: &str, physical_cores, core_order| {
+            Host { system: system.into(), cores: 8, physical_cores, core_order, ..Host::default() }
+                .full_cores()
+        };
+        assert_eq!(full("Darwin", Some(4), vec![]), 3);
+        assert_eq!(full("FreeBSD", Some(4), vec![7, 5, 3, 1]), 3);
+        assert_eq!(full("Linux", Some(4), vec![7, 5, 3, 1]), 4);
     }
 }

@@ -40,6 +40,9 @@ pub(super) fn complete(host: &mut Host) {
     // On macOS hw.model names the computer, and hw.physmem stops at 4 GiB.
     host.cpu = sysctl("machdep.cpu.brand_string").or_else(|| sysctl("hw.model"));
     host.memory_bytes = number("hw.memsize").or_else(|| number("hw.physmem"));
+    // macOS cannot pin, but it runs a busy thread on a performance core while one is free.
+    let unpinned = || number("hw.perflevel0.physicalcpu").or_else(|| number("hw.physicalcpu"));
+    host.physical_cores = host.physical_cores.or_else(|| Some(unpinned()? as usize));
     let on_macos = |present: u64| if present == 0 { "none" } else { "virtual machine" }.to_owned();
     host.virtualisation =
         sysctl("kern.vm_guest").or_else(|| number("kern.hv_vmm_present").map(on_macos));
@@ -97,6 +100,11 @@ pub(super) fn core_times() -> BTreeMap<usize, CoreTimes> {
 /// This count is read only on Linux.
 pub fn listen_overflows() -> Option<u64> {
     None
+}
+
+/// Loopback packets wait in netisr's queue on FreeBSD. macOS has no such count for them.
+pub(super) fn packet_drops() -> Option<u64> {
+    cfg!(target_os = "freebsd").then(|| number("net.inet.ip.intr_queue_drops"))?
 }
 
 /// Only Linux reports its TCP segments to hotcold.

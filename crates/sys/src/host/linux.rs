@@ -197,6 +197,11 @@ pub fn listen_overflows() -> Option<u64> {
     net_counter(&read("/proc/net/netstat")?, "TcpExt:", "ListenOverflows")
 }
 
+/// Linux delivers a loopback packet inside the sender's call, so none waits for another thread.
+pub(super) fn packet_drops() -> Option<u64> {
+    None
+}
+
 /// The TCP segments of this network namespace so far.
 pub fn tcp_segments() -> Option<Segments> {
     let table = read("/proc/net/snmp")?;

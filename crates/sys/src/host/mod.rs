@@ -69,11 +69,12 @@ pub fn can_virtualise() -> bool {
     processor.split_whitespace().any(|flag| ["vmx", "svm"].contains(&flag))
 }
 
-/// The machine's cumulative counters: core times, accept queue overflows and throttling.
+/// The machine's cumulative counters: core times, what full queues dropped, and throttling.
 pub fn activity() -> Activity {
+    let packet_drops = system::packet_drops();
     let cores = system::core_times().into_iter().collect();
     let (wall_ns, listen_overflows) = (clock::now_ns(), listen_overflows());
-    Activity { wall_ns, cores, listen_overflows, throttling: throttling() }
+    Activity { wall_ns, cores, listen_overflows, packet_drops, throttling: throttling() }
 }
 
 /// Resolves a name on this machine, preferring an IPv4 address.
