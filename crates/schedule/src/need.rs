@@ -3,7 +3,7 @@
 use hotcold_experiment::file::Settings;
 use hotcold_experiment::parameter::Point;
 use hotcold_experiment::plan::{Plan, Planned};
-use hotcold_testbed::machine::Machine;
+use hotcold_model::wire::host::Host;
 use hotcold_testbed::testbed::Testbed;
 
 use crate::batch;
@@ -30,6 +30,8 @@ pub(crate) const RUNTIMES: [&str; 4] = ["asyncio", "node", "go", "tokio"];
 fn stack_bytes(server: &str, point: &Point) -> u64 {
     match server {
         "tokio" if point.delivery().is_some() => 140 << 10,
+        // Python's sslproto fills a read buffer of 256 KiB for each connection.
+        "asyncio" if point.tls => (24 + 256) << 10,
         _ if RUNTIMES.contains(&server) => 24 << 10,
         "threads" | "apache-event" | "apache-worker" => 48 << 10,
         "apache-prefork" => 400 << 10,
@@ -58,19 +60,20 @@ impl Need {
         // Each process of apache-event has threads for the whole pool.
         let stacks = u64::from(pool)
             * if planned.server == "apache-event" { point.threads().into() } else { 1 };
-        let tls = if point.tls { TLS_END_BYTES * u64::from(pool) } else { 0 };
-        let bytes = stack_bytes(&planned.server, point) * stacks + replies + tls;
+        let bytes = stack_bytes(&planned.server, point) * stacks + replies;
         let files = u64::from(point.server_workers) * u64::from(point.open_files.unwrap_or(0));
         [
             side(point.server_workers * point.threads()).and(Self { bytes, files, connections: 0 }),
-            side(point.clients()).and(Self { bytes: tls, ..Self::default() }),
+            side(point.clients()),
         ]
     }
 
     /// The needs of so many workers that hold one end of so many connections.
     pub fn holding(planned: &Planned, connections: u32, workers: u32) -> Self {
         let files = u64::from(connections) * planned.point.transport.descriptors();
-        Self { bytes: files * END_BYTES + u64::from(workers) * WORKER_BYTES, files, connections: 0 }
+        let tls = if planned.point.tls { TLS_END_BYTES * u64::from(connections) } else { 0 };
+        let bytes = files * END_BYTES + tls + u64::from(workers) * WORKER_BYTES;
+        Self { bytes, files, connections: 0 }
     }
 
     /// The sum of both.
@@ -103,10 +106,60 @@ pub fn fullest_batch_bytes(plan: &Plan, settings: &Settings) -> u64 {
 /// How many connections a batch may hold on this testbed. This depends only on facts that do not
 /// change, such as total memory, so that a resumed run gets the same batches.
 pub fn budget(testbed: &Testbed, plan: &Plan) -> u64 {
-    let holds = |Machine { host, .. }: &Machine| {
-        let ports = if host.shares_ports() { u64::MAX } else { host.limit("ports") / 10 * 9 };
-        let memory = host.memory_limit_bytes.or(host.memory_bytes);
-        memory.map_or(u64::MAX, |bytes| bytes / 2 / (2 * END_BYTES)).min(ports)
-    };
-    testbed.machines.iter().map(holds).fold(ample_budget(plan), u64::min)
+    testbed.machines.iter().map(|machine| holds(&machine.host)).fold(ample_budget(plan), u64::min)
+}
+
+/// Half of the memory and of the system's open files is left to other programs.
+fn holds(host: &Host) -> u64 {
+    let ports = if host.shares_ports() { u64::MAX } else { host.limit("ports") / 10 * 9 };
+    let ends = [
+        host.memory_limit_bytes.or(host.memory_bytes).map(|bytes| bytes / END_BYTES),
+        host.sysctl("kern.maxfiles"),
+        host.sysctl("kern.ipc.maxsockets"),
+    ];
+    ends.into_iter().flatten().map(|ends| ends / 2 / 2).fold(ports, u64::min)
+}
+
+#[cfg(test)]
+mod tests {
+    use hotcold_experiment::parameter::Pool;
+    use hotcold_model::choice::Protocol;
+
+    use super::*;
+
+    fn planned(server: &str, protocol: Protocol, tls: bool) -> Planned {
+        let point = Point { pool: Pool::Connections(100_000), protocol, tls, ..Point::default() };
+        Planned { point, server: server.into(), external: false, baseline: 0 }
+    }
+
+    #[test]
+    fn each_runtime_is_allowed_the_memory_that_it_was_measured_to_take() {
+        use Protocol::{Http, WebSocket};
+        let kinds = [(Http, false), (Http, true), (WebSocket, false), (WebSocket, true)];
+        for (server, measured_kb) in [
+            ("asyncio", [6, 289, 18, 301]),
+            ("node", [14, 59, 13, 40]),
+            ("go", [18, 35, 19, 37]),
+            ("tokio", [12, 33, 138, 159]),
+        ] {
+            for ((protocol, tls), kb) in kinds.into_iter().zip(measured_kb) {
+                let each = Need::of(&planned(server, protocol, tls))[0].bytes / 100_000;
+                assert!(each >= kb * 1000 + END_BYTES, "{server}, {protocol}, {tls}: {each}");
+            }
+        }
+    }
+
+    #[test]
+    fn a_client_needs_memory_for_tls_too() {
+        let bytes = |tls| Need::holding(&planned("nginx", Protocol::Http, tls), 10, 1).bytes;
+        assert_eq!(bytes(true) - bytes(false), 10 * TLS_END_BYTES);
+    }
+
+    #[test]
+    fn a_batch_leaves_half_of_the_systems_files_to_other_programs() {
+        let sysctls = [("kern.maxfiles".to_owned(), "30720".to_owned())].into();
+        let limits = [("ports".to_owned(), 16_384)].into();
+        let macos = Host { system: "Darwin".into(), sysctls, limits, ..Host::default() };
+        assert_eq!(holds(&macos), 7680);
+    }
 }
