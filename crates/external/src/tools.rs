@@ -114,15 +114,20 @@ fn ab_failures(report: &str) -> (f64, f64) {
         ["Connect:", "Receive:", "Length:"].map(|cause| after(&causes, cause).unwrap_or(0.0));
     let (ended, kept_alive, errors) =
         (count("Complete requests:"), count("Keep-Alive requests:"), count("Non-2xx responses:"));
-    let are_unlike_broken = if kept_alive > 0.0 {
+    let (first_bytes, closed) = (count("Document Length:"), ended - kept_alive);
+    let others = ended - unlike + count("Concurrency Level:");
+    let broken = match kept_alive > 0.0 {
+        // ab took its length from a request without a reply, so it is the good ones that differ. A
+        // reset has that effect after one good reply too.
+        _ if first_bytes == 0.0 && unlike > errors => {
+            (ended - unlike - resets.min(1.0)).min(closed) + errors
+        }
         // A reply that left its connection open was whole.
-        unlike - errors <= ended - kept_alive
-    } else {
+        true if unlike - errors <= closed => unlike,
         // They had no body, if the other replies and those in flight account for every byte.
-        let others = ended - unlike + count("Concurrency Level:");
-        count("HTML transferred:") <= others * count("Document Length:")
+        false if count("HTML transferred:") <= others * first_bytes => unlike,
+        _ => 0.0,
     };
-    let broken = if are_unlike_broken { unlike } else { 0.0 };
     let is_silent = after(report, "Total transferred:") == Some(0.0);
     (if is_silent { ended } else { broken.max(resets + errors).min(ended) }, connects)
 }
@@ -214,6 +219,7 @@ mod tests {
         LastReply,
         ErrorPage,
         Close,
+        CloseFromFirst,
         Reset,
         HalfReply,
     }
@@ -222,12 +228,13 @@ mod tests {
         let mut open = None;
         for number in 1..=requests {
             let mut stream = open.take().unwrap_or_else(|| listener.accept().unwrap().0);
-            let odd = (number % 4 == 2).then_some(oddity);
+            let odd =
+                ((number + u32::from(oddity == Oddity::CloseFromFirst)) % 4 == 2).then_some(oddity);
             // Closing with input unread sends a reset.
             let wanted = if odd == Some(Oddity::Reset) { 1 } else { 1024 };
             assert!(stream.read(&mut [0; 1024][..wanted]).unwrap() > 0);
             let (status, length, body) = match odd {
-                Some(Oddity::Close | Oddity::Reset) => continue,
+                Some(Oddity::Close | Oddity::CloseFromFirst | Oddity::Reset) => continue,
                 Some(Oddity::OtherLength) => (200, 2, "ab"),
                 Some(Oddity::ErrorPage) => (500, 2, "no"),
                 Some(Oddity::HalfReply) => (200, 4, "ab"),
@@ -247,7 +254,14 @@ mod tests {
     #[ignore = "needs ab"]
     fn ab_counts_each_failure_once_and_no_whole_reply_as_one() {
         use Oddity::*;
-        let both = [(OtherLength, 0), (LastReply, 0), (ErrorPage, 25), (Close, 25), (Reset, 25)];
+        let both = [
+            (OtherLength, 0),
+            (LastReply, 0),
+            (ErrorPage, 25),
+            (Close, 25),
+            (CloseFromFirst, 25),
+            (Reset, 25),
+        ];
         let cases = both.into_iter().flat_map(|case| [(case, true), (case, false)]);
         for ((oddity, failed), keeps_alive) in cases.chain([((HalfReply, 25), true)]) {
             let listener = TcpListener::bind("127.0.0.1:0").unwrap();
