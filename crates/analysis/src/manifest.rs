@@ -17,7 +17,7 @@ pub const FORMAT: u32 = 1;
 
 /// The version of this build's measuring method. A change of method alone can change results;
 /// docs/method.md says how.
-pub const METHOD: u32 = 2;
+pub const METHOD: u32 = 3;
 
 /// The method to assume for a run that does not record one.
 pub fn first_method() -> u32 {

@@ -323,7 +323,13 @@ mod tests {
         let check = |host: &Host, hot: u32, requests_per_connection| {
             let (pool, hot) = (Pool::Connections(2000), Hot::Count(hot));
             let point = Point { pool, hot, requests_per_connection, ..Point::default() };
-            let planned = Planned { point, server: "kqueue".into(), external: false, baseline: 0 };
+            let planned = Planned {
+                point,
+                server: "kqueue".into(),
+                built_in: true,
+                external: false,
+                baseline: 0,
+            };
             check_accept_queue(host, &planned)
         };
         let refusal = check(&macos, 300, Some(1)).unwrap_err();

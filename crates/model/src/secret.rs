@@ -15,32 +15,25 @@ const DIGEST: &str = "(hidden:";
 /// A name that holds one of these anywhere is that of a secret.
 const TELLING: [&str; 4] = ["password", "passwd", "passphrase", "secret"];
 /// So is one that ends in one of these,
-const ENDINGS: [&str; 8] = [
+const ENDINGS: [&str; 10] = [
     "token",
-    "apikey",
-    "accesskey",
-    "privatekey",
-    "requirepass",
+    "key",
+    "apikeys",
+    "pass",
+    "pwd",
     "auth",
     "authorization",
     "cookie",
-];
-/// and one whose last word is one of these.
-const LAST_WORDS: [&str; 13] = [
-    "pass",
-    "pwd",
-    "pw",
-    "key",
-    "credential",
-    "credentials",
+    "sessionid",
     "signature",
-    "sig",
-    "bearer",
-    "jwt",
-    "dsn",
-    "session",
-    "sid",
 ];
+/// and one whose last word is one of these,
+const LAST_WORDS: [&str; 8] =
+    ["pw", "credential", "credentials", "sig", "bearer", "jwt", "dsn", "session"];
+/// unless it is one of these.
+const HARMLESS: [&str; 4] = ["bypass", "compass", "hotkey", "monkey"];
+/// In a URL's query, these names are those of secrets too.
+const IN_QUERY: [&str; 4] = ["code", "otp", "pin", "sid"];
 
 /// Whether part of this text has been taken out.
 pub fn is_hidden(text: &str) -> bool {
@@ -50,11 +43,13 @@ pub fn is_hidden(text: &str) -> bool {
 /// Whether the name of an argument, a variable or a field says that its value is secret.
 pub fn is_secret_name(name: &str) -> bool {
     let name = name.to_lowercase();
-    let words = Vec::from_iter(name.split(|c: char| !c.is_alphanumeric()));
-    let joined = words.concat();
+    let words = name.split(|c: char| !c.is_alphabetic());
+    let words = Vec::from_iter(words.filter(|it| !["", "value"].contains(it)));
+    let (joined, last) = (words.concat(), words.last().unwrap_or(&""));
     TELLING.iter().any(|it| joined.contains(it))
-        || ENDINGS.iter().any(|it| joined.ends_with(it))
-        || words.last().is_some_and(|last| LAST_WORDS.contains(last))
+        || (ENDINGS.iter().any(|it| joined.ends_with(it)) && !HARMLESS.contains(last))
+        || LAST_WORDS.contains(last)
+        || joined == "tokens"
 }
 
 /// Whether a value under a secret name only turns something on or off.
@@ -69,6 +64,12 @@ pub fn digest(text: &str) -> String {
     }
     let hash = Sha1::digest(in_word(text, false));
     format!("{DIGEST}{:02x}{:02x}{:02x})", hash[0], hash[1], hash[2])
+}
+
+/// A number that tells a value from the others that are hidden alike, in every run.
+pub fn tag(text: &str) -> u16 {
+    let hash = Sha1::digest(text);
+    u16::from_be_bytes([hash[0], hash[1]])
 }
 
 /// A URL or a path, without its user, its password, and the values of its query and fragment.
@@ -86,15 +87,29 @@ pub fn in_url(url: &str) -> String {
     let (path, query) = rest.split_at(rest.find(['?', '#']).map_or(rest.len(), |at| at + 1));
     let pair = |pair: &str| match pair.split_once('=') {
         // Base64 ends in equals signs.
-        Some((name, value)) if !value.trim_matches('=').is_empty() => match is_secret_name(name) {
-            _ if is_placeholder(value) => pair.into(),
-            true => format!("{name}={HIDDEN}"),
-            false => format!("{name}={}", digest(value)),
-        },
+        Some((name, value)) if !value.trim_matches('=').is_empty() => {
+            match is_secret_name(name) || IN_QUERY.contains(&&*name.to_lowercase()) {
+                _ if is_placeholder(value) => pair.into(),
+                true => format!("{name}={HIDDEN}"),
+                false => format!("{name}={}", digest(value)),
+            }
+        }
         _ if pair.is_empty() => String::new(),
         _ => digest(pair),
     };
-    shown + path + &Vec::from_iter(query.split('&').map(pair)).join("&")
+    // Some servers keep their session in the path, as in `/a;jsessionid=1`.
+    let parameter = |part: &str| match part.split_once('=') {
+        Some((name, value)) if is_secret_name(name) => {
+            format!(
+                "{name}={HIDDEN}{}",
+                value.find(['/', ';', '?', '#']).map_or("", |at| &value[at..])
+            )
+        }
+        _ => part.into(),
+    };
+    shown
+        + &String::from_iter(path.split_inclusive(';').map(parameter))
+        + &Vec::from_iter(query.split('&').map(pair)).join("&")
 }
 
 /// A command without its secret arguments, and without the secrets in its URLs.
@@ -104,6 +119,7 @@ pub fn in_command(words: &[String]) -> Vec<String> {
         let is_flag = before.starts_with('-') && before.chars().all(is_of_name);
         match is_flag && is_secret_name(before) && is_value(word) {
             true => HIDDEN.into(),
+            false if ["-u", "--user"].contains(&before) && word.contains(':') => HIDDEN.into(),
             false => in_word(word, is_flag && !before.starts_with("--") && before.ends_with('c')),
         }
     };
@@ -112,6 +128,14 @@ pub fn in_command(words: &[String]) -> Vec<String> {
 
 /// One argument without its secrets. It may be a `script` for a shell, with several of its own.
 pub fn in_word(word: &str, is_script: bool) -> String {
+    let without_comment = |line: &str| {
+        let is_start = |at: &usize| line[..*at].chars().next_back().is_none_or(char::is_whitespace);
+        match line.match_indices('#').map(|(at, _)| at).find(is_start).filter(|_| is_script) {
+            Some(at) => format!("{}# {HIDDEN}", &line[..at]),
+            None => line.into(),
+        }
+    };
+    let word = &*Vec::from_iter(word.split('\n').map(without_comment)).join("\n");
     let (mut shown, mut rest) = (String::new(), word);
     while let Some(value) = next_secret(rest, !is_script && rest.len() == word.len()) {
         shown = shown + &rest[..value.start] + HIDDEN;
@@ -119,10 +143,15 @@ pub fn in_word(word: &str, is_script: bool) -> String {
     }
     let url = |piece: &str| {
         let (text, end) = piece.split_at(piece.trim_end_matches(ends_word).len());
-        if text.contains("://") || text.starts_with('/') {
-            in_url(text) + end
-        } else {
-            piece.into()
+        let value = text.find('=').filter(|at| text[..*at].chars().all(is_of_name));
+        let (flag, text) = text.split_at(value.map_or(0, |at| at + 1));
+        let has_login = text.split_once('@').is_some_and(|(user, _)| user.contains(':'));
+        let has_query = text
+            .split_once('?')
+            .is_some_and(|(path, query)| path.contains('/') && query.contains('='));
+        match text.contains("://") || text.starts_with('/') || has_login || has_query {
+            true => format!("{flag}{}{end}", in_url(text)),
+            false => piece.into(),
         }
     };
     (shown + rest).split_inclusive(ends_word).map(url).collect()
@@ -160,7 +189,9 @@ fn next_secret(text: &str, is_one_argument: bool) -> Option<Range<usize>> {
             // The user or the host of a URL.
             ':' if text[..start].ends_with(['/', '@']) => continue,
             '=' | ':' => after.trim_start()[1..].trim_start(),
-            _ if name.starts_with('-') && after.starts_with(' ') => after.trim_start(),
+            _ if name.starts_with('-') && after.starts_with(char::is_whitespace) => {
+                after.trim_start().trim_start_matches("\\\n").trim_start()
+            }
             _ => continue,
         };
         let quote = value.chars().next().filter(|c| "\"'".contains(*c));
@@ -171,7 +202,10 @@ fn next_secret(text: &str, is_one_argument: bool) -> Option<Range<usize>> {
             // A header's value has several words.
             None if sign == ':' => value.find(['"', '\'', '\n']),
             None if text[..start].ends_with(['?', '&']) => value.find(|c| ends_word(c) || c == '&'),
-            None => value.find(ends_word),
+            None => value
+                .match_indices(ends_word)
+                .map(|(at, _)| at)
+                .find(|at| !value[..*at].ends_with('\\')),
         };
         let (from, length) = (text.len() - value.len(), length.unwrap_or(value.len()));
         if is_value(&value[..length]) {
@@ -227,11 +261,19 @@ mod tests {
         );
     }
 
+    #[test]
+    fn a_script_loses_its_secrets_and_its_comments() {
+        let script = "srv --password \\\n  ZA --token\tZB # ZC\n# ZD\nDB_PASSWORD=a\\ ZE srv $#";
+        let shown = command(&["sh", "-c", script, "--user", "admin:ZF", "--dbpass", "ZG"]);
+        assert!(!shown.contains('Z') && shown.contains("srv $#"), "{shown}");
+    }
+
     proptest! {
         #[test]
         fn no_spelling_keeps_the_secret(secret in "Z[A-Za-z0-9+_.-]{8,20}={0,2}") {
             for word in [
-                "--password=S", "-Ddb.password=S", "http://S@h/", "amqp://u:S@h", "http://h/?S",
+                "PGPASS=S", "MASTERKEY=S", "--api-key-2=S", "--token-value=S", "root:S@tcp(db)/x",
+                "--url=localhost/x?t=S", "/a;jsessionid=S?b=1", "--password=S", "-Ddb.password=S", "http://S@h/", "amqp://u:S@h", "http://h/?S",
                 "ws://h/?a=1&t=S#x", "/p#access_token=S", "Authorization: Bearer S", r#"{"apiKey": "S"}"#,
             ] {
                 let shown = in_word(&word.replace('S', &secret), false);

@@ -129,7 +129,7 @@ mod tests {
 
     fn planned(server: &str, protocol: Protocol, tls: bool) -> Planned {
         let point = Point { pool: Pool::Connections(100_000), protocol, tls, ..Point::default() };
-        Planned { point, server: server.into(), external: false, baseline: 0 }
+        Planned { point, server: server.into(), built_in: false, external: false, baseline: 0 }
     }
 
     #[test]

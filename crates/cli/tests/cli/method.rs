@@ -125,7 +125,7 @@ fn runs_of_different_methods_show_their_changes_but_cannot_pass_a_gate() {
     let desk = with_stored("plain");
     let gated = ["run", "--against", "old", "--out", "out", "--fail-on-regression", "99%"];
     let shown = flat(&desk.hotcold(&gated).fails(125, &[]).stdout);
-    assert!(shown.contains("method: 1 -> 2") && shown.contains("the method differs"), "{shown}");
+    assert!(shown.contains("method: 1 -> 3") && shown.contains("the method differs"), "{shown}");
     let rows = desk.rows("out/comparison/comparison.csv");
     for row in rows.iter().filter(|row| row.text("backend") == "select") {
         assert!(row.text("result") == "undecided" && row.number("change").is_finite());

@@ -55,6 +55,10 @@ pub(super) fn quoted(text: &str) -> String {
 
 /// Refuses a bare list in which a comma could also separate thousands or decimals.
 pub(super) fn check_plain(parameter: Param, typed: &str) -> Result<(), Problem> {
+    typed.split(", ").try_for_each(|piece| check_piece(parameter, piece))
+}
+
+fn check_piece(parameter: Param, typed: &str) -> Result<(), Problem> {
     let items = Vec::from_iter(typed.trim().split(','));
     let digits = |item: &str| item.bytes().take_while(u8::is_ascii_digit).count();
     // Who writes 1000 in one place does not write 1,500 in another.
@@ -108,7 +112,7 @@ mod tests {
     #[test]
     fn a_comma_that_could_be_part_of_a_number_is_refused() {
         let refused = |parameter, typed| check_plain(parameter, typed).is_err();
-        for typed in ["1,500", "2,000", "500,1,500", "1,000,000", "1,5k"] {
+        for typed in ["1,500", "2,000", "500,1,500", "1,000,000", "1,5k", "1,500, 2,500"] {
             assert!(refused(Param::Connections, typed), "{typed}");
         }
         for typed in ["[1,500]", "1, 500", "500,5000", "10,100,1000", "1,2,4", "1k,500"] {

@@ -35,6 +35,9 @@ const SECTIONS: [&str; 8] =
 /// The most sysctls and variables in one experiment.
 const MAX_NAMED: usize = 100;
 
+const QUOTE_THE_PATH: &str = "a comma separates the values of a sweep, so put a path that holds one \
+                              in quotes: --set 'path=\"/a,b\"'";
+
 /// One parameter with the values to try.
 #[derive(Clone, Debug)]
 pub struct Sweep {
@@ -286,15 +289,16 @@ fn sweep(parameter: Param, node: &Node) -> Result<Sweep, Mistake> {
         values = vec![SourceText { text, ..values.swap_remove(0) }];
     }
     for value in values.iter().filter(|value| !is_up_to_cores(parameter, value)) {
-        value.read(|typed| {
-            let set = parameter.set(&mut scratch, typed).map_err(|problem| problem.within(parameter.key()));
-set.map_err(|problem| match &value.origin {
-Origin::Override(whole) if parameter == Param::Path && values.len() > 1 => Problem::new(
-problem.cause.replace(typed.trim(), if whole.contains('?') { HIDDEN } else { typed.trim() }),
-"a comma separates the values of a sweep, so put a path that holds one in quotes: --set 'path=\"/a,b\"'",
-),
-_ => problem,
-})
+        let mut set =
+            |typed: &str| parameter.set(&mut scratch, typed).map_err(|it| it.within(parameter));
+        value.read(|typed| match (set(typed), &value.origin) {
+            (Err(problem), Origin::Override(whole))
+                if parameter == Param::Path && values.len() > 1 =>
+            {
+                let shown = if whole.contains('?') { HIDDEN } else { typed.trim() };
+                Err(Problem::new(problem.cause.replace(typed.trim(), shown), QUOTE_THE_PATH))
+            }
+            (set, _) => set,
         })?;
     }
     Ok(Sweep { parameter, values })

@@ -1,6 +1,6 @@
 //! An experiment as a run may store it: without its comments, and without what may be secret.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::ops::Range;
 
 use hotcold_model::secret::{self, HIDDEN};
@@ -22,7 +22,7 @@ const SHORTEST_SCRUBBED: usize = 6;
 #[derive(Clone, Debug, Default)]
 pub struct Secrets {
     commands: Vec<Vec<String>>,
-    /// The cell of each value that has a secret. Values that would look alike are numbered.
+    /// The cell of each value that has a secret. Values that would look alike get a tag.
     aliases: HashMap<(Param, String), String>,
 }
 
@@ -32,20 +32,29 @@ impl Secrets {
         commands: Vec<Vec<String>>,
         values: impl IntoIterator<Item = (Param, &'a str)>,
     ) -> Self {
-        let (mut secrets, mut counts) = (Self { commands, ..Self::default() }, HashMap::new());
+        let mut secrets = Self { commands, ..Self::default() };
+        let mut alike: HashMap<(Param, String), BTreeSet<&str>> = HashMap::new();
         for (param, typed) in values {
-            let (key, hidden) = ((param, typed.trim().to_owned()), secrets.hide(param, typed));
-            if hidden == typed || secrets.aliases.contains_key(&key) {
+            let hidden = secrets.hide(param, typed);
+            if hidden == typed {
                 continue;
             }
             let cell = match param {
                 Param::Headers => param.read(typed).map_or(hidden, |names| names.to_string()),
                 _ => hidden.trim().into(),
             };
-            let count = counts.entry((param, cell.clone())).and_modify(|it| *it += 1).or_insert(1);
-            secrets
-                .aliases
-                .insert(key, if *count == 1 { cell } else { format!("{cell} #{count}") });
+            alike.entry((param, cell)).or_default().insert(typed.trim());
+        }
+        for ((param, cell), values) in alike {
+            let mut taken = BTreeSet::new();
+            for typed in &values {
+                let tag = (u32::from(secret::tag(typed))..)
+                    .find(|it| taken.insert(*it))
+                    .unwrap_or_default();
+                let alias =
+                    if values.len() == 1 { cell.clone() } else { format!("{cell} #{tag:04x}") };
+                secrets.aliases.insert((param, (*typed).into()), alias);
+            }
         }
         secrets
     }

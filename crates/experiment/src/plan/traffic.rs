@@ -40,6 +40,8 @@ pub fn check(point: &Point, timeout: Duration) -> Result<(), Refusal> {
             Rate, "the search for the highest rate needs a limit", "set `latency_limit`, as in \"10ms\"";
         is_search && point.latency_limit >= Some(timeout) =>
             LatencyLimit, "requests would time out within this limit", "lower it, or raise `timeout`";
+                point.message.is_some() && point.reply.is_none() && point.requests_per_connection.is_some() =>
+            Message, "a connection that is closed on its first message cannot show that to be the reply", "set `reply`";
         point.protocol == Protocol::WebSocket && batch_bytes > MAX_RESPONSE_BYTES.into() =>
             Pipeline, "a pipeline of these messages is over 64 MiB, which is the limit", "lower it";
     }

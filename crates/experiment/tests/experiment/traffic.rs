@@ -113,13 +113,16 @@ fn points_that_differ_only_in_a_secret_stay_apart() {
         let plan = plan(&format!("backend = 'epoll'\n{text}"), &[]).unwrap();
         Vec::from_iter(plan.points.iter().map(|it| key.cell(&it.point).to_string()))
     };
-    assert_eq!(
-        cells("path = ['/?key=a', '/?key=b']", Param::Path),
-        ["/?key=(hidden)", "/?key=(hidden) #2"]
-    );
+    let [a, b] = ["/?key=(hidden) #a9ed", "/?key=(hidden) #9eba"];
+    assert_eq!(cells("path = ['/?key=a', '/?key=b']", Param::Path), [a, b]);
+    assert_eq!(cells("path = ['/?key=b', '/?key=a']", Param::Path), [b, a]);
+    assert_eq!(cells("path = '/?key=b'", Param::Path), ["/?key=(hidden)"]);
+    let closing =
+        "backend = 'epoll'\nprotocol = 'websocket'\nmessage = 'a'\nrequests_per_connection = 1";
+    assert!(plan(closing, &[]).is_err() && plan(closing, &["reply=a"]).is_ok());
     assert_eq!(
         cells("[[case]]\nheaders = 'A: 1'\n[[case]]\nheaders = 'A: 2'", Param::Headers),
-        ["A", "A #2"]
+        ["A #9b3d", "A #d0e3"]
     );
 }
 

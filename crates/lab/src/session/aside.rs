@@ -17,7 +17,14 @@ impl Session<'_> {
         let turns = self.turns_aside();
         for (spot, _) in turns.iter().copied() {
             if self.testbeds[spot.0].server().system == "Linux" {
-                let length = self.task.experiment.settings.duration.min(aside::TOOL_WEIGHING);
+                // A user's own tool may open its connections gradually.
+                let (experiment, planned) = (self.task.experiment, &self.task.plan.points[spot.1]);
+                let is_known = aside::takes_whole_seconds(experiment, planned);
+                let length = experiment.settings.duration.min(if is_known {
+                    aside::TOOL_WEIGHING
+                } else {
+                    Duration::MAX
+                });
                 // A closed loop has all its requests in flight as soon as it has settled.
                 let is_open = self.task.plan.points[spot.1].point.rate.is_some();
                 let warming = self.task.experiment.settings.warmup * u32::from(is_open);

@@ -1,6 +1,6 @@
 //! Warnings about how a run was measured, where that differs from what was asked for.
 
-use hotcold_analysis::manifest::{Isolation, METHOD, Manifest};
+use hotcold_analysis::manifest::{Isolation, Manifest, first_method};
 use hotcold_analysis::summary::PointSummary;
 use hotcold_analysis::verdict::against_littles_law;
 use hotcold_analysis::verdict::reason::InFlight;
@@ -80,7 +80,7 @@ pub(super) fn about_duration(manifest: &Manifest, summary: &[PointSummary]) -> O
         .filter(|(_, measured_s)| *measured_s > asked.as_secs_f64() * OVERRUN)?;
     let lengths = format!("{}, not {}", seconds(measured_s), text::duration(asked));
     let is_own_client =
-        *point.at.get(Param::ClientWait) != Cell::Missing && manifest.method >= METHOD;
+        *point.at.get(Param::ClientWait) != Cell::Missing && manifest.method > first_method();
     Some(if is_own_client {
         let place = point.at.phrase(&manifest.experiment.keys());
         Problem::new(
@@ -135,7 +135,7 @@ pub(super) fn about_client_wait(manifest: &Manifest) -> Option<Problem> {
 /// Warns about a run that was measured by method 1. That method had no verdict for a trial that
 /// fails Little's law, so the law is checked here.
 pub(super) fn about_first_method(manifest: &Manifest, summary: &[PointSummary]) -> Vec<Problem> {
-    if manifest.method >= METHOD {
+    if manifest.method > first_method() {
         return Vec::new();
     }
     let remedy = "Run it again with this release.";

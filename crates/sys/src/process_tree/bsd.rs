@@ -5,7 +5,7 @@ use std::io;
 use std::process::Command;
 
 pub(super) use self::kernel::{cpu_ns, processes};
-use super::table::{Process, descendants};
+use super::table::{Process, members};
 
 /// Room for the processes that start between asking for the table's size and reading it.
 const SPARE_ROWS: usize = 256;
@@ -18,13 +18,21 @@ pub(super) fn bind_to_caller(_command: &mut Command) -> io::Result<()> {
 
 #[derive(Default)]
 pub(super) struct Census {
-    /// Always zero: these systems are not checked for it.
-    pub discarded: super::Discarded,
+    root: Option<u32>,
 }
 
 impl Census {
+    pub(super) fn of(root: u32) -> Self {
+        Self { root: Some(root) }
+    }
+
+    /// These systems are not checked for it.
+    pub(super) fn discarded(&self) -> super::Discarded {
+        super::Discarded::default()
+    }
+
     pub(super) fn members(&mut self) -> Vec<Process> {
-        descendants(processes())
+        members(self.root, processes())
     }
 
     pub(super) fn cpu_ns(&mut self) -> u64 {

@@ -185,19 +185,20 @@ pub fn names_of(pids: &[u32]) -> Vec<String> {
     hotcold_model::group::distinct(pids.iter().filter_map(name))
 }
 
-/// Whether one of these processes has had far more descriptors open than it has now. Linux doubles
+/// Whether these processes have had far more descriptors open than they have now. Linux doubles
 /// a process's table of them as needed, and never shrinks it.
 pub fn has_held_more(pids: &[u32]) -> bool {
+    const LEAST_TABLE: usize = 64;
     /// A shell hands down a table of this size.
-    const USUAL_TABLE: usize = 256;
-    let has_shrunk = |pid: &u32| {
+    const SHELLS_TABLE: usize = 256;
+    let spare = |pid: &u32| {
         let status = std::fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
         let table: usize =
             status.lines().find_map(|it| it.strip_prefix("FDSize:"))?.trim().parse().ok()?;
         let open = std::fs::read_dir(format!("/proc/{pid}/fd")).ok()?.count();
-        Some(table > USUAL_TABLE.max(open.next_power_of_two()))
+        table.checked_sub(LEAST_TABLE.max(open.next_power_of_two()))
     };
-    pids.iter().any(|pid| has_shrunk(pid) == Some(true))
+    pids.iter().filter_map(spare).sum::<usize>() > SHELLS_TABLE - LEAST_TABLE
 }
 
 #[cfg(target_os = "linux")]
