@@ -9,7 +9,7 @@ use sha2::{Digest, Sha256};
 /// version pins the other crates.
 const DIRECTORIES: [&str; 12] = [
     "src",
-    "../arguments/src",
+    "../protocol/src",
     "../client/src",
     "../experiment/src",
     "../external/src",

@@ -10,7 +10,7 @@ use crate::manifest::{Manifest, State};
 use crate::precision;
 use crate::summary::PointSummary;
 use crate::trial::Trial;
-use crate::verdict::Verdict;
+use hotcold_measurement::verdict::Verdict;
 
 /// Something that is missing from a finished run's trials.csv.
 #[derive(Clone, Debug, PartialEq)]

@@ -9,7 +9,7 @@ use crate::contrast::Contrast;
 use crate::covariance::{COVARIATES, Fit, Prior, Sample, Vector};
 use crate::statistics::Estimate;
 use crate::trial::Trial;
-use crate::verdict::RATE_ACHIEVED;
+use hotcold_measurement::verdict::RATE_ACHIEVED;
 
 /// The absolute metrics that get an adjusted estimate.
 pub const ADJUSTED: [Metric; 2] = [Metric::RequestsPerS, Metric::ServerCpuUsPerRequest];

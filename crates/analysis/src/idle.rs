@@ -15,7 +15,7 @@ use crate::record::ExperimentRecord;
 use crate::statistics::{Estimate, Line};
 use crate::summary::{PointSummary, Run};
 use crate::trial::Trial;
-use crate::verdict::{RATE_ACHIEVED, Verdict};
+use hotcold_measurement::verdict::{RATE_ACHIEVED, Verdict};
 
 /// The cost on one server, with one protocol and one heartbeat.
 #[derive(Clone, Debug)]

@@ -6,6 +6,7 @@
 #![forbid(unsafe_code)]
 
 pub mod catch_up;
+pub mod collection;
 pub mod comparison;
 pub mod completeness;
 pub mod contrast;
@@ -13,6 +14,7 @@ pub mod cost;
 mod covariance;
 pub mod curve;
 pub mod drift;
+pub mod explain;
 pub mod idle;
 pub mod manifest;
 mod percentile;
@@ -20,6 +22,8 @@ pub mod precision;
 pub mod record;
 pub mod search;
 pub mod statistics;
+mod summarise;
 pub mod summary;
 pub mod trial;
-pub mod verdict;
+
+pub use summarise::summarise;

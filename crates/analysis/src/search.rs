@@ -12,7 +12,7 @@ use hotcold_measurement::{Capacity, Ceiling, Measurement};
 use hotcold_model::choice::Rate;
 use hotcold_model::wire::load::Load;
 
-use crate::verdict::{self, SATURATED, Verdict};
+use hotcold_measurement::verdict::{self, SATURATED, Verdict};
 
 /// The search ends when a rate that failed is within this factor of one that passed.
 const RESOLUTION: f64 = 1.02;

@@ -1,6 +1,6 @@
 //! The trials of each point, reduced to estimates.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 use hotcold_experiment::column::Column;
 use hotcold_experiment::coordinates::Coordinates;
@@ -13,12 +13,12 @@ use hotcold_model::wire::host::Host;
 use hotcold_model::wire::latency::Histogram;
 
 use crate::drift::{self, MeanSpeed};
-use crate::idle;
+
 use crate::manifest::Manifest;
 use crate::percentile::{self, merged};
 use crate::statistics::Estimate;
 use crate::trial::Trial;
-use crate::verdict::{DISTURBED, Verdict};
+use hotcold_measurement::verdict::{DISTURBED, Verdict};
 
 /// A stored run, summarised.
 #[derive(Clone, Debug)]
@@ -142,6 +142,15 @@ impl PointSummary {
         })
     }
 
+    /// Gives it a metric that is fitted over several points.
+    pub(crate) fn set(&mut self, metric: Metric, by_repetition: BTreeMap<u32, f64>) {
+        for trial in &mut self.trials {
+            trial.values[metric as usize] = by_repetition.get(&trial.repetition).copied();
+        }
+        self.estimates[metric as usize] =
+            Estimate::mean(&Vec::from_iter(by_repetition.into_values()));
+    }
+
     /// The point's cell in one of the columns that identify it.
     pub fn get(&self, column: Column) -> &Cell {
         match column {
@@ -250,8 +259,11 @@ fn quantiles(histograms: &[Histogram]) -> impl Fn(f64) -> Option<Estimate> {
     move |share| percentile::estimate(histograms, &whole, share)
 }
 
-/// Summarises trials point by point, in the experiment's order. Points with no trial are left out.
-pub fn summarise(manifest: &Manifest, trials: Vec<Trial>) -> Result<Vec<PointSummary>, Problem> {
+/// The estimates that each point's own trials give.
+pub(crate) fn by_point(
+    manifest: &Manifest,
+    trials: Vec<Trial>,
+) -> Result<Vec<PointSummary>, Problem> {
     let (experiment, speed) = (&manifest.experiment, MeanSpeed::of(&trials));
     let mut by_point: HashMap<Coordinates, Vec<Trial>> = HashMap::new();
     for trial in trials {
@@ -263,17 +275,7 @@ pub fn summarise(manifest: &Manifest, trials: Vec<Trial>) -> Result<Vec<PointSum
             PointSummary::new(by_point.remove(at)?, at.kernel(&manifest.hosts), is_baseline);
         Some(summary.map(|summary| PointSummary { speed, ..summary }))
     };
-    let mut summary =
-        experiment.points.iter().enumerate().filter_map(point).collect::<Result<Vec<_>, _>>()?;
-    for (index, metric, by_repetition) in idle::by_repetition(experiment, &summary) {
-        let point = &mut summary[index];
-        for trial in &mut point.trials {
-            trial.values[metric as usize] = by_repetition.get(&trial.repetition).copied();
-        }
-        point.estimates[metric as usize] =
-            Estimate::mean(&Vec::from_iter(by_repetition.into_values()));
-    }
-    Ok(summary)
+    experiment.points.iter().enumerate().filter_map(point).collect()
 }
 
 #[cfg(test)]

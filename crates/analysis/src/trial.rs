@@ -7,8 +7,8 @@ use hotcold_measurement::Measurement;
 use hotcold_measurement::metric::Metric;
 use hotcold_model::wire::profile::Profile;
 
-use crate::verdict::Verdict;
-use crate::verdict::reason::Reason;
+use hotcold_measurement::verdict::Verdict;
+use hotcold_measurement::verdict::reason::Reason;
 
 /// Puts the reasons for a verdict into words.
 pub type Explain = fn(&[Reason]) -> String;

@@ -1,7 +1,6 @@
 //! The contents of a figure, as plain data that is independent of runs and of layout.
 
-use hotcold_analysis::verdict::Verdict;
-use hotcold_experiment::figure::{DEFAULT_FONT_PT, LegendPlace, Limits, Scale};
+use hotcold_model::appearance::{DEFAULT_FONT_PT, LegendPlace, Limits, Scale};
 use hotcold_model::cell::Cell;
 
 use crate::style::Style;
@@ -153,8 +152,8 @@ pub struct Mark {
     pub interval: Option<(f64, f64)>,
     /// The values of individual trials, drawn behind the mark.
     pub trials: Vec<f64>,
-    /// A mark whose verdict is not `ok` is drawn hollow.
-    pub verdict: Verdict,
+    /// Why it is doubtful, in a word. Such a mark is drawn hollow.
+    pub doubt: Option<&'static str>,
     /// What it shows on hover.
     pub tooltip: String,
 }
@@ -180,10 +179,9 @@ impl Chart {
         before - self.marks().count()
     }
 
-    /// The verdicts other than `ok` that its marks carry, worst first.
-    pub(crate) fn verdicts(&self) -> Vec<Verdict> {
-        let present = |verdict: &Verdict| self.marks().any(|mark| mark.verdict == *verdict);
-        Verdict::ALL.iter().copied().filter(|v| *v != Verdict::Ok).filter(present).collect()
+    /// The doubts that its marks carry, each once.
+    pub(crate) fn doubts(&self) -> Vec<&'static str> {
+        hotcold_model::group::distinct(self.marks().filter_map(|mark| mark.doubt))
     }
 }
 
@@ -200,8 +198,8 @@ impl Row {
 }
 
 impl Mark {
-    /// A mark with no interval, no trials and the verdict `ok`.
+    /// A mark with no interval, no trials and no doubt.
     pub fn bare(x: f64, y: f64, tooltip: String) -> Self {
-        Self { x, y, interval: None, trials: Vec::new(), verdict: Verdict::Ok, tooltip }
+        Self { x, y, interval: None, trials: Vec::new(), doubt: None, tooltip }
     }
 }

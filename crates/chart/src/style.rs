@@ -3,8 +3,6 @@
 //! The colours are Okabe and Ito's and Paul Tol's, made for colour-blind readers. No palette can
 //! keep ten series apart, least of all in greyscale, so series also differ in marker and dash.
 
-use hotcold_model::catalogue::CONTROL;
-
 /// The shape at a point.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Marker {
@@ -33,44 +31,38 @@ pub struct Style {
     pub quiet: bool,
 }
 
-const SQUARE: Marker = Marker::Polygon(4, 45);
-const DIAMOND: Marker = Marker::Polygon(4, 0);
-const UP: Marker = Marker::Polygon(3, 0);
-const RIGHT: Marker = Marker::Polygon(3, 90);
-const DOWN: Marker = Marker::Polygon(3, 180);
-const LEFT: Marker = Marker::Polygon(3, 270);
-const PENTAGON: Marker = Marker::Polygon(5, 0);
+/// A square.
+pub const SQUARE: Marker = Marker::Polygon(4, 45);
+/// A square on its corner.
+pub const DIAMOND: Marker = Marker::Polygon(4, 0);
+/// A triangle that points up.
+pub const UP: Marker = Marker::Polygon(3, 0);
+/// A triangle that points right.
+pub const RIGHT: Marker = Marker::Polygon(3, 90);
+/// A triangle that points down.
+pub const DOWN: Marker = Marker::Polygon(3, 180);
+/// A triangle that points left.
+pub const LEFT: Marker = Marker::Polygon(3, 270);
+/// A pentagon.
+pub const PENTAGON: Marker = Marker::Polygon(5, 0);
 
-const SOLID: &[u8] = &[];
-const LONG: &[u8] = &[65, 20];
-const SHORT: &[u8] = &[30, 18];
-const DASH_DOT: &[u8] = &[55, 16, 13, 16];
-const DASH_DOTS: &[u8] = &[55, 15, 12, 15, 12, 15];
-const DOTS: &[u8] = &[12, 14];
+/// An unbroken line.
+pub const SOLID: &[u8] = &[];
+/// Long dashes.
+pub const LONG: &[u8] = &[65, 20];
+/// Short dashes.
+pub const SHORT: &[u8] = &[30, 18];
+/// A dash and a dot.
+pub const DASH_DOT: &[u8] = &[55, 16, 13, 16];
+/// A dash and two dots.
+pub const DASH_DOTS: &[u8] = &[55, 15, 12, 15, 12, 15];
+/// Dots.
+pub const DOTS: &[u8] = &[12, 14];
 
-const fn style(colour: u32, marker: Marker, dash: &'static [u8]) -> Style {
+/// The look of an ordinary series.
+pub const fn style(colour: u32, marker: Marker, dash: &'static [u8]) -> Style {
     Style { colour, marker, dash, quiet: false }
 }
-
-const BACKENDS: [(&str, Style); 17] = [
-    ("select", style(0xD55E00, SQUARE, LONG)),
-    ("poll", style(0xE69F00, UP, DASH_DOT)),
-    ("epoll", style(0x0072B2, Marker::Circle, SOLID)),
-    ("epoll-et", style(0x56B4E9, DIAMOND, SHORT)),
-    ("epoll-oneshot", style(0x332288, DOWN, DASH_DOTS)),
-    ("mio", style(0x44AA99, PENTAGON, LONG)),
-    ("kqueue", style(0xAA4499, Marker::Hourglass(0), DASH_DOT)),
-    ("uring", style(0x117733, Marker::Cross(0), SOLID)),
-    ("uring-poll", style(0x999933, Marker::Cross(45), SHORT)),
-    ("threads", style(0x222222, LEFT, DOTS)),
-    (CONTROL, Style { quiet: true, ..style(0x999999, Marker::Circle, DOTS) }),
-    ("nginx", style(0x009E73, RIGHT, DASH_DOT)),
-    ("lighttpd-poll", style(0x997700, Marker::Hourglass(90), DASH_DOTS)),
-    ("lighttpd-epoll", style(0x6699CC, DOWN, LONG)),
-    ("apache-event", style(0x882255, DIAMOND, SOLID)),
-    ("apache-worker", style(0xCC6677, PENTAGON, SHORT)),
-    ("apache-prefork", style(0x663333, Marker::Cross(45), DOTS)),
-];
 
 // The lengths of these three arrays are coprime, so every combination is used before one repeats.
 const COLOURS: [u32; 7] = [0x004488, 0xBB5566, 0xDDAA33, 0x228833, 0x33BBEE, 0x7744AA, 0x444444];
@@ -98,10 +90,10 @@ impl Style {
         style(COLOURS[index % COLOURS.len()], MARKERS[index % MARKERS.len()], dash)
     }
 
-    /// A style for each backend. An unknown backend's style comes from a hash of its name, unless
-    /// that style would look too much like another.
-    pub fn of_backends(names: &[String]) -> Vec<Self> {
-        let known = |name: &String| BACKENDS.iter().find(|row| row.0 == name).map(|row| row.1);
+    /// A style for each name. That of a name which is not `known` comes from its hash, unless it
+    /// would look too much like another.
+    pub fn of_names(names: &[String], known: &[(&str, Self)]) -> Vec<Self> {
+        let known = |name: &String| known.iter().find(|row| row.0 == name).map(|row| row.1);
         let mut taken: Vec<Self> = names.iter().filter_map(known).collect();
         let mut invented = |name: &String| {
             let start = name.bytes().fold(0, |sum, b| (sum * 31 + usize::from(b)) % COMBINATIONS);
@@ -133,34 +125,6 @@ impl Style {
             (true, true) => 100,
             (false, false) => 0,
             _ => 1,
-        }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn no_two_backends_look_alike_in_colour_or_in_greyscale() {
-        for (index, (name, one)) in BACKENDS.iter().enumerate() {
-            for (other_name, other) in &BACKENDS[..index] {
-                assert_ne!(one.colour, other.colour, "{name} and {other_name}");
-                assert_ne!((one.marker, one.dash), (other.marker, other.dash), "{name}");
-            }
-        }
-    }
-
-    #[test]
-    fn unknown_names_are_stable_and_do_not_clash() {
-        let styles = |names: &[&str]| {
-            Style::of_backends(&names.iter().map(|name| name.to_string()).collect::<Vec<_>>())
-        };
-        assert_eq!(styles(&["mine"])[0], styles(&["threads", "mine"])[1]);
-        let many = styles(&["a", "b", "epoll", "Aa", "BB", "select", "c", "d", "e", "f"]);
-        assert_eq!(many[2], styles(&["epoll"])[0]);
-        for (index, one) in many.iter().enumerate() {
-            assert!(many[..index].iter().all(|other| one.likeness(other) < 100));
         }
     }
 }

@@ -10,9 +10,9 @@ use std::process::{Command, ExitCode, Stdio};
 use std::time::Instant;
 
 use hotcold_analysis::contrast::Contrast;
+use hotcold_analysis::explain::Place;
 use hotcold_analysis::summary::Run;
 use hotcold_experiment::parameter::Param;
-use hotcold_explain::Place;
 use hotcold_measurement::metric::Metric;
 use hotcold_report::comparison::change_with_interval;
 use hotcold_report::explanation::{Story, between, within};

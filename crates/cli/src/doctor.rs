@@ -2,11 +2,11 @@
 
 use hotcold_analysis::comparison::CONTROL_DRIFT;
 use hotcold_analysis::statistics::Estimate;
-use hotcold_analysis::verdict::NOISE;
 use hotcold_experiment::parameter::Param;
 use hotcold_external::Scratch;
 use hotcold_lab::Runner;
 use hotcold_measurement::metric::Metric;
+use hotcold_measurement::verdict::NOISE;
 use hotcold_model::catalogue::CONTROL;
 use hotcold_model::catalogue::ServerKind;
 use hotcold_model::choice::Accelerator;

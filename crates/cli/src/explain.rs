@@ -2,10 +2,10 @@
 
 use std::path::Path;
 
+use hotcold_analysis::collection::{Collection, filter};
+use hotcold_analysis::explain::to_tenths;
 use hotcold_analysis::summary::Run;
-use hotcold_collection::{Collection, filter};
 use hotcold_experiment::column::Column;
-use hotcold_explain::to_tenths;
 use hotcold_model::cell::Cell;
 use hotcold_model::{Problem, text};
 use hotcold_plot::labels;

@@ -3,10 +3,10 @@
 use std::os::unix::net::UnixStream;
 use std::time::Duration;
 
-use hotcold_analysis::verdict::Verdict;
 use hotcold_experiment::parameter::{Param, Point};
 use hotcold_experiment::plan::traffic;
 use hotcold_load::{Outcome, ServerProcess, Target, Task, amended_url};
+use hotcold_measurement::verdict::Verdict;
 use hotcold_model::choice::{Engine, Protocol, Rate};
 use hotcold_model::value::{self, MAX_DURATION};
 use hotcold_model::{Context, Problem, secret, text};

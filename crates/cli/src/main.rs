@@ -1,5 +1,6 @@
 //! The `hotcold` command: arguments, terminal output, and the entry points of workers.
 
+mod args;
 mod compare;
 mod directory;
 mod doctor;
@@ -26,7 +27,6 @@ use std::process::ExitCode;
 
 use args::{Arguments, Command};
 use clap::Parser;
-use hotcold_arguments as args;
 
 fn main() -> ExitCode {
     // As a guest's init, skip argument parsing: the kernel passes init every word of the kernel

@@ -41,7 +41,7 @@ pub fn plan(
     experiment: &Experiment,
     mut catalogue: Catalogue,
 ) -> Result<Plan, Exit> {
-    let plan = hotcold_external::add_own(&mut catalogue, experiment)
+    let plan = hotcold_experiment::plan::add_own(&mut catalogue, experiment)
         .and_then(|()| Plan::new(experiment, &catalogue));
     plan.map_err(|mistake| Exit::mistake(source, mistake))
 }

@@ -3,9 +3,9 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use hotcold_analysis::collection::Collection;
 use hotcold_analysis::summary::Run;
 use hotcold_chart::{Drawing, Drawn, Format};
-use hotcold_collection::Collection;
 use hotcold_experiment::figure::{Figure, length_cm};
 use hotcold_model::Problem;
 use hotcold_report::explanation::{self, Story};

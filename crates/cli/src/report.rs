@@ -2,16 +2,16 @@
 
 use std::path::{Path, PathBuf};
 
+use hotcold_analysis::collection::Collection;
 use hotcold_analysis::manifest::Manifest;
 use hotcold_analysis::summary::Run;
 use hotcold_chart::Drawn;
-use hotcold_collection::Collection;
 use hotcold_measurement::metric::Metric;
 use hotcold_model::Problem;
 use hotcold_report::explanation::{self, Story};
 use hotcold_report::pages;
+use hotcold_report::typeset::Request;
 use hotcold_store::{ESTIMATES, REPORT};
-use hotcold_table::Request;
 
 use crate::exit::Exit;
 use crate::stored::{self, Several};
@@ -62,7 +62,8 @@ fn apart(out: Option<&Path>, runs: &Collection) -> Result<PathBuf, Exit> {
     hotcold_store::make_directory(&out)?;
     let is_known = |metric: &Metric| runs.summary.iter().any(|it| it.estimate(*metric).is_some());
     let metrics = Metric::ALL.iter().copied().filter(is_known).collect();
-    let (header, rows) = hotcold_table::records(runs, &Request { metrics, ..Request::default() })?;
+    let (header, rows) =
+        hotcold_report::typeset::records(runs, &Request { metrics, ..Request::default() })?;
     hotcold_store::replace(&estimates, &hotcold_store::csv(&header, &rows))?;
     Ok(out)
 }

@@ -2,8 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
+use hotcold_analysis::collection::{OLD_METHOD, hardware};
 use hotcold_analysis::manifest::{METHOD, State};
-use hotcold_collection::{OLD_METHOD, hardware};
 use hotcold_model::group::distinct;
 use hotcold_model::{Problem, text};
 use hotcold_report::table::Table;

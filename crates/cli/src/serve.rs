@@ -9,7 +9,7 @@ use hotcold_model::catalogue::{CONTROL, NATIVE, ServerKind, TestbedLimits};
 use hotcold_model::wire::load::SPARE_DESCRIPTORS;
 use hotcold_model::wire::server::{Address, Behaviour};
 use hotcold_model::{Context, Problem, value};
-use hotcold_sys::host::SYSTEM;
+use hotcold_sys::SYSTEM;
 use hotcold_sys::limits::reserve_descriptors;
 
 use crate::exit::Exit;

@@ -4,11 +4,11 @@ use std::cmp::Reverse;
 use std::collections::HashSet;
 use std::path::{Component, Path, PathBuf};
 
+use hotcold_analysis::collection::{Collection, Stored, strangers};
 use hotcold_analysis::comparison::Incomparable;
 use hotcold_analysis::completeness::{self, Gap};
 use hotcold_analysis::manifest::State;
 use hotcold_analysis::summary::Run;
-use hotcold_collection::{Collection, Stored, strangers};
 use hotcold_measurement::metric::Metric;
 use hotcold_model::group::in_order;
 use hotcold_model::{Problem, text};

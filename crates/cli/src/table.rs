@@ -1,10 +1,10 @@
 //! `hotcold table`: metrics with their intervals, ready for a paper.
 
-use hotcold_collection::filter;
+use hotcold_analysis::collection::filter;
 use hotcold_experiment::column::Column;
 use hotcold_measurement::metric::Metric;
 use hotcold_model::Problem;
-use hotcold_table::{Request, Table};
+use hotcold_report::typeset::{Request, Table};
 
 use crate::args::{TableArgs, TableFormat};
 use crate::exit::Exit;
@@ -21,24 +21,27 @@ pub fn table(arguments: &TableArgs) -> Result<(), Exit> {
     let table = || Table::new(&several.runs, &request).map_err(Exit::bad_input);
     match arguments.format {
         TableFormat::Text => {
-            let (lines, notes) = hotcold_table::text(&table()?);
+            let (lines, notes) = hotcold_report::typeset::text(&table()?);
             let (header, rows) = lines.split_at(2);
             header.iter().for_each(|line| say(&format!("{BOLD}{line}{BOLD:#}")));
             say(&(rows.join("\n") + "\n"));
             notes.iter().for_each(|note| say(&paragraph(note, "")));
         }
-        TableFormat::Markdown => say(hotcold_table::markdown(&table()?).trim_end()),
+        TableFormat::Markdown => say(hotcold_report::typeset::markdown(&table()?).trim_end()),
         TableFormat::Latex => {
             let table = table()?;
-            let source = hotcold_table::latex(&table);
+            let source = hotcold_report::typeset::latex(&table);
             say(source.trim_end());
-            if hotcold_table::text(&table).0.iter().any(|it| it.chars().count() > COLUMN_CHARACTERS)
+            if hotcold_report::typeset::text(&table)
+                .0
+                .iter()
+                .any(|it| it.chars().count() > COLUMN_CHARACTERS)
             {
                 let note = "note: this table is wider than a journal's column; put it in a \
                             `table*`, or narrow it with `--metric` and `--where`";
                 terminal::note(&paragraph(note, ""));
             }
-            let foreign = hotcold_table::unsettable(&source);
+            let foreign = hotcold_report::typeset::unsettable(&source);
             if !foreign.is_empty() {
                 terminal::warn(&Problem::new(
                     format!("pdflatex may not know the characters `{foreign:.20}`"),
@@ -47,8 +50,8 @@ pub fn table(arguments: &TableArgs) -> Result<(), Exit> {
             }
         }
         TableFormat::Csv => {
-            let (header, rows) =
-                hotcold_table::records(&several.runs, &request).map_err(Exit::bad_input)?;
+            let (header, rows) = hotcold_report::typeset::records(&several.runs, &request)
+                .map_err(Exit::bad_input)?;
             let csv = hotcold_store::csv(&header, &rows);
             say(terminal::plain(&String::from_utf8_lossy(&csv)).trim_end_matches('\n'));
         }

@@ -50,8 +50,9 @@ pub fn work(role: Role, core: Option<usize>) -> Result<(), Exit> {
 /// Follows the first order if it names a network namespace, and otherwise leaves it for later.
 fn enter_namespace(control: &mut Control) -> Result<(), Problem> {
     match control.order()? {
+        #[cfg(target_os = "linux")]
         Some(Order::Enter(namespace)) => {
-            control.answer(&Answer::Sysctls(sysctl::enter(&namespace)))?
+            control.answer(&Answer::Sysctls(hotcold_sys::namespace::enter(&namespace)))?
         }
         other => control.unread = other,
     }
@@ -158,7 +159,7 @@ fn make_load(control: &mut Control) -> Result<(), Problem> {
         Some(Order::Open(spec)) => spec,
         other => return other.map_or(Ok(()), |order| Err(unexpected(&order))),
     };
-    let (cores, pulse) = (spec.chore_cores.clone(), control.pulse()?);
+    let (cores, pulse) = (spec.spare_cores.clone(), control.pulse()?);
     let mut client =
         affinity::roaming(&cores, || Client::open(spec, control.as_fd(), pulse)).cannot(ROAM)??;
     let mut answer = Answer::Opened(client.negotiated());

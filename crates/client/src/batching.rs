@@ -7,8 +7,7 @@ use hotcold_model::Problem;
 use hotcold_sys::batch::{Batch, MOST, Outcomes};
 use hotcold_sys::net::Stream;
 
-use crate::pool::Connection;
-use crate::protocol::Received;
+use crate::layers::Received;
 
 /// The room for each read of a batch. A longer reply goes on with ordinary reads. The odd size
 /// spreads the buffers over the sets of the processor's cache.
@@ -44,14 +43,12 @@ impl Batching {
     /// Reads once from each of these connections. The caller has to [`Self::take`] each result, or
     /// close its connection, before it reads ahead again.
     #[inline]
-    pub fn read_ahead(
+    pub fn read_ahead<'a>(
         &mut self,
-        connections: &[Connection],
-        ready: impl Iterator<Item = u32>,
+        open: impl Iterator<Item = (u32, &'a Stream)>,
     ) -> io::Result<()> {
         debug_assert_eq!(self.readers, [NOBODY; MOST], "input would be lost");
-        let open = ready
-            .filter_map(|index| Some((index, connections.get(index as usize)?.stream.as_ref()?)));
+
         let streams = open.zip(&mut self.readers).map(|((index, stream), reader)| {
             *reader = index;
             stream

@@ -6,7 +6,7 @@ use std::io;
 use hotcold_model::wire::counters::Traffic;
 use hotcold_model::wire::counts::{Failure, Tally, Usage};
 
-use crate::protocol::explanation;
+use crate::layers::explanation;
 use crate::schedule::Turn;
 use crate::window::Window;
 

@@ -9,9 +9,9 @@ mod batching;
 mod client;
 mod driver;
 mod heartbeats;
+mod layers;
 mod ledger;
 mod pool;
-mod protocol;
 mod schedule;
 mod skew;
 mod window;
@@ -20,7 +20,7 @@ pub use batching::check_uring;
 pub use client::Client;
 use hotcold_model::catalogue::{BLOCKING, GeneratorKind};
 use hotcold_model::choice::Transport;
-pub use protocol::tls::certificates;
+pub use layers::tls::certificates;
 
 /// The generators that this client implements.
 pub fn kinds() -> Vec<GeneratorKind> {

@@ -17,9 +17,9 @@ use mio::unix::SourceFd;
 use mio::{Events, Interest, Poll, Token};
 
 use crate::batching::Batching;
-use crate::protocol::requests::Requests;
-use crate::protocol::websocket::Arrival;
-use crate::protocol::{Layers, Received, Stack, Stage};
+use crate::layers::{Layers, Received, Stack, Stage};
+use hotcold_protocol::requests::Requests;
+use hotcold_protocol::websocket::Arrival;
 
 /// The token of the descriptor that interrupts the client. A connection's token is its index.
 pub const CALLER: Token = Token(usize::MAX - 1);
@@ -139,7 +139,9 @@ impl Pool {
     /// If the engine batches, makes the next read of each of these connections now.
     #[inline]
     pub fn read_ahead(&mut self, ready: impl Iterator<Item = u32>) -> io::Result<()> {
-        self.batching.as_mut().map_or(Ok(()), |it| it.read_ahead(&self.connections, ready))
+        let open =
+            |index: u32| Some((index, self.connections.get(index as usize)?.stream.as_ref()?));
+        self.batching.as_mut().map_or(Ok(()), |it| it.read_ahead(ready.filter_map(open)))
     }
 
     /// Sleeps until there are events, or until `deadline_ns`.

@@ -11,8 +11,8 @@ use std::time::Duration;
 use hotcold_client::Client;
 use hotcold_experiment::parameter::{Point, Pool};
 use hotcold_model::choice::{Engine, Hot};
-use hotcold_model::request::Request;
 use hotcold_model::wire::load::{PoolSpec, Window};
+use hotcold_model::wire::protocol::Request;
 use hotcold_model::wire::server::Address;
 
 thread_local! {
@@ -76,7 +76,7 @@ fn measure(connections: u32, engine: Engine) -> (isize, u64, u64) {
         connections,
         holds_cold: true,
         timeout,
-        chore_cores: Vec::new(),
+        spare_cores: Vec::new(),
     };
     let point = Point {
         pool: Pool::Connections(connections),

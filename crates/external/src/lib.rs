@@ -13,7 +13,6 @@ mod generator;
 mod known;
 mod lighttpd;
 mod nginx;
-mod own;
 mod real_server;
 mod runtime;
 mod scratch;
@@ -23,7 +22,6 @@ mod watch;
 
 pub use generator::generate;
 pub use known::{add_known, check, includes};
-pub use own::add_own;
 pub use runtime::build;
 pub use scratch::Scratch;
 pub use server::supervise;

@@ -5,10 +5,11 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use hotcold_model::choice::Protocol;
-use hotcold_model::request::{Request, header, is_token};
+use hotcold_model::wire::protocol::Request;
 use hotcold_model::wire::protocol::Trust;
 use hotcold_model::wire::server::Address;
 use hotcold_model::{Context, Problem, secret};
+use hotcold_protocol::request::{self, header, is_token};
 use url::{Position, Url};
 
 /// How much of a file of certificates is read. A system's whole bundle is a sixteenth of this.
@@ -52,7 +53,7 @@ impl Target {
             request = request.or_header("Content-Length", "0");
         }
         request = request.or_header("Host", &url[Position::BeforeHost..Position::AfterPort]);
-        request.check_size()?;
+        request::check_size(&request)?;
         let trust = ["https", "wss"].contains(&url.scheme()).then_some(Trust::System);
         Ok(Self { url, is_websocket, request, trust, unix_socket })
     }

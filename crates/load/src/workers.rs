@@ -288,7 +288,7 @@ impl Task<'_> {
                 connections: share::of(self.point.connections(), self.workers, number),
                 holds_cold: self.point.cold_count() > 0,
                 timeout: self.timeout,
-                chore_cores: Vec::new(),
+                spare_cores: Vec::new(),
             };
             match Client::open(spec, self.signals.as_fd(), || ()) {
                 Ok(client) => return Ok(client),

@@ -6,6 +6,7 @@
 
 pub mod metric;
 pub mod noise;
+pub mod verdict;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;

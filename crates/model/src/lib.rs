@@ -5,20 +5,18 @@
 //! change this crate.
 #![forbid(unsafe_code)]
 
+pub mod appearance;
 pub mod catalogue;
 pub mod cell;
 pub mod choice;
 pub mod group;
-pub mod http;
 pub mod placeholder;
 mod problem;
-pub mod request;
 pub mod secret;
 pub mod share;
 pub mod status;
 pub mod text;
 pub mod value;
-pub mod websocket;
 pub mod wire;
 mod words;
 

@@ -1,8 +1,8 @@
 //! The words under a figure: the workload, the machine, and how to read the marks.
 
+use hotcold_analysis::collection::{Collection, Group};
 use hotcold_analysis::manifest::{Manifest, State};
 use hotcold_analysis::summary::PointSummary;
-use hotcold_collection::{Collection, Group};
 use hotcold_experiment::column::Column;
 use hotcold_experiment::coordinates::Coordinates;
 use hotcold_experiment::figure::{Figure, Scale};
@@ -13,12 +13,23 @@ use hotcold_model::group::{distinct, in_order};
 use hotcold_model::text;
 use hotcold_model::wire::host::Host;
 
-use crate::labels::{CONTROL_IS, EMULATED, is_corrected};
 use crate::roles::Roles;
 use crate::view::{
     BACKEND, CONNECTIONS, HOT, HOT_COUNT, Points, View, qualified, settings, values,
 };
 use hotcold_chart::Chart;
+use hotcold_measurement::metric::Metric;
+
+/// The notice on every figure and finding that comes from an emulated guest.
+pub const EMULATED: &str = "These figures are emulated, and no guide to real speed.";
+
+/// Whether a point's ratios are corrected for the machine's drift.
+pub fn is_corrected(point: &PointSummary) -> bool {
+    point.estimate(Metric::YardstickCodeRatio).is_some_and(|ratio| ratio.n > 2)
+}
+
+/// What the backend `control` is.
+pub const CONTROL_IS: &str = "The control is a second copy of the baseline";
 
 /// The most runs, and the most machines, that a caption names.
 const MAX_NAMED: usize = 4;
@@ -68,7 +79,7 @@ pub fn machines_of(runs: &Collection, groups: &[&Group]) -> String {
     }
     let servers = || groups.iter().filter_map(|group| group.manifest().hosts.first());
     let kernels = distinct(servers().map(|host| &host.kernel)).len();
-    let hardware = distinct(servers().map(hotcold_collection::hardware));
+    let hardware = distinct(servers().map(hotcold_analysis::collection::hardware));
     let hardware = match &hardware[..] {
         [only] => shortened(only, 100),
         all => format!("{} kinds of machine", all.len()),

@@ -1,7 +1,7 @@
 //! The figures that are drawn when the user names none.
 
+use hotcold_analysis::collection::Collection;
 use hotcold_analysis::summary::PointSummary;
-use hotcold_collection::Collection;
 use hotcold_experiment::figure::{Across, Figure, Scale};
 use hotcold_experiment::parameter::Param;
 use hotcold_measurement::metric::Metric;

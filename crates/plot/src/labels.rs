@@ -1,15 +1,17 @@
 //! Words that figures share with tables and reports.
 
+use hotcold_analysis::collection::Group;
 use hotcold_analysis::record::ExperimentRecord;
 use hotcold_analysis::summary::PointSummary;
-use hotcold_collection::Group;
 use hotcold_experiment::parameter::Param;
 use hotcold_measurement::metric::Metric;
+use hotcold_measurement::verdict::Verdict;
 use hotcold_model::group::distinct;
 use hotcold_model::{text, value};
 
 pub use crate::caption::{
-    about_old_method, machines, machines_of, repetitions, samples, warnings, warnings_of, workload,
+    CONTROL_IS, EMULATED, about_old_method, is_corrected, machines, machines_of, repetitions,
+    samples, warnings, warnings_of, workload,
 };
 pub use crate::view::{groups, in_natural_order, qualified};
 pub use crate::y_axis::unit;
@@ -50,13 +52,7 @@ pub fn verdict_with_count(point: &PointSummary, metric: Metric) -> String {
     }
 }
 
-/// The notice on every figure and finding that comes from an emulated guest.
-pub const EMULATED: &str = "These figures are emulated, and no guide to real speed.";
-
-/// Whether a point's ratios are corrected for the machine's drift.
-pub fn is_corrected(point: &PointSummary) -> bool {
-    point.estimate(Metric::YardstickCodeRatio).is_some_and(|ratio| ratio.n > 2)
+/// What a chart says of a mark with this verdict.
+pub fn doubt(verdict: Verdict) -> Option<&'static str> {
+    (verdict != Verdict::Ok).then(|| verdict.name())
 }
-
-/// What the backend `control` is.
-pub const CONTROL_IS: &str = "The control is a second copy of the baseline";

@@ -4,6 +4,7 @@
 //! change this crate.
 #![forbid(unsafe_code)]
 
+pub mod backends;
 mod caption;
 mod defaults;
 pub mod labels;
@@ -16,8 +17,8 @@ mod view;
 mod x_axis;
 mod y_axis;
 
+use hotcold_analysis::collection::Collection;
 use hotcold_chart::Drawn;
-use hotcold_collection::Collection;
 use hotcold_experiment::figure::Figure;
 use hotcold_model::Problem;
 

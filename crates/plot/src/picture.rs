@@ -81,7 +81,7 @@ impl<'a> Picture<'a> {
         let styling = &keys[..1 + usize::from(keys.get(1).is_some_and(|it| OF_RUNS.contains(it)))];
         let all = groups(&Vec::from_iter(&view.runs.summary), styling);
         let styles = match styling {
-            [BACKEND] => Style::of_backends(&Vec::from_iter(
+            [BACKEND] => crate::backends::of(&Vec::from_iter(
                 all.iter().map(|it| it[0].get(BACKEND).to_string()),
             )),
             _ => (0..all.len()).map(Style::nth).collect(),

@@ -1,9 +1,9 @@
 //! From one `[[figure]]` to its charts. If more parameters vary than one chart can show, each
 //! combination of the extra ones gets its own chart.
 
+use hotcold_analysis::collection::Collection;
 use hotcold_analysis::summary::PointSummary;
 use hotcold_chart::Chart;
-use hotcold_collection::Collection;
 use hotcold_experiment::figure::{Across, Figure, Published, Scale};
 use hotcold_measurement::metric::Metric;
 use hotcold_model::{Problem, text};

@@ -1,9 +1,9 @@
 //! The marks and lines of one series in one panel.
 
 use hotcold_analysis::summary::PointSummary;
-use hotcold_analysis::verdict::Verdict;
 use hotcold_experiment::figure::{Published, Scale};
 use hotcold_measurement::metric::Metric;
+use hotcold_measurement::verdict::Verdict;
 use hotcold_model::{Problem, text};
 
 use crate::labels;
@@ -35,7 +35,9 @@ pub fn curve(
     let marks: Vec<Option<Mark>> =
         placed(points, x).iter().map(|(x, point)| mark(*x, point, metric, &name(point))).collect();
     let lines = marks
-        .split(|mark| mark.as_ref().is_none_or(|mark| mark.verdict == Verdict::Invalid))
+        .split(|mark| {
+            mark.as_ref().is_none_or(|mark| mark.doubt == labels::doubt(Verdict::Invalid))
+        })
         .map(|stretch| stretch.iter().flatten().map(|mark| (mark.x, mark.y)).collect())
         .collect();
     Trace { lines, marks: marks.into_iter().flatten().collect(), ..Trace::default() }
@@ -58,7 +60,14 @@ fn mark(x: f64, point: &PointSummary, metric: Metric, name: &str) -> Option<Mark
     );
     let trials = point.trials.iter().filter_map(|trial| trial.value(metric));
     let trials = if estimate.n > 1 { trials.collect() } else { Vec::new() };
-    Some(Mark { x, y: estimate.value, interval: estimate.interval, trials, verdict, tooltip })
+    Some(Mark {
+        x,
+        y: estimate.value,
+        interval: estimate.interval,
+        trials,
+        doubt: labels::doubt(verdict),
+        tooltip,
+    })
 }
 
 /// Published values. No line joins them, because the values in between are unknown.
@@ -96,7 +105,7 @@ pub fn distribution(point: &PointSummary, metric: Metric, name: &str) -> Result<
         let y = latency(x)?;
         let value = quantity(metric, y);
         let tooltip = format!("{name}\np{percentile} latency: {value}\nVerdict: {counted}");
-        Some(Mark { verdict, ..Mark::bare(x, y, tooltip) })
+        Some(Mark { doubt: labels::doubt(verdict), ..Mark::bare(x, y, tooltip) })
     });
     Ok(Trace { marks: marks.collect(), lines: vec![line], ..Trace::default() })
 }

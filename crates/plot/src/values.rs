@@ -1,8 +1,8 @@
 //! The values that a chart shows, as a table in the metrics' own units.
 
+use hotcold_analysis::collection::Collection;
 use hotcold_analysis::summary::PointSummary;
 use hotcold_chart::{Trace, Values};
-use hotcold_collection::Collection;
 use hotcold_experiment::column::Column;
 use hotcold_measurement::metric::Metric;
 use hotcold_model::cell::Cell;

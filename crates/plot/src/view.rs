@@ -2,8 +2,8 @@
 
 use std::collections::HashSet;
 
+use hotcold_analysis::collection::Collection;
 use hotcold_analysis::summary::PointSummary;
-use hotcold_collection::Collection;
 use hotcold_experiment::column::Column;
 use hotcold_experiment::figure::Figure;
 use hotcold_experiment::parameter::Param;

@@ -1,7 +1,7 @@
 //! The x axis: its title, scale and ticks, and each point's position on it.
 
+use hotcold_analysis::collection::filter::{hot_count, spelled};
 use hotcold_analysis::summary::PointSummary;
-use hotcold_collection::filter::{hot_count, spelled};
 use hotcold_experiment::column::Column;
 use hotcold_experiment::figure::Scale;
 use hotcold_experiment::parameter::Param;

@@ -2,13 +2,13 @@
 
 use std::collections::HashSet;
 
+use hotcold_analysis::collection::Collection;
 use hotcold_analysis::record::ExperimentRecord;
 use hotcold_analysis::statistics::Estimate;
 use hotcold_analysis::summary::{PointSummary, Run};
-use hotcold_analysis::verdict::Verdict;
-use hotcold_collection::Collection;
 use hotcold_experiment::parameter::{Param, Point};
 use hotcold_measurement::metric::Metric;
+use hotcold_measurement::verdict::Verdict;
 use hotcold_model::cell::Cell;
 use hotcold_model::choice::Protocol;
 use hotcold_model::group;

@@ -18,5 +18,6 @@ pub mod pages;
 pub mod result_tables;
 pub mod several;
 pub mod table;
+pub mod typeset;
 pub mod verdict;
 pub mod warning;

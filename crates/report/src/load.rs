@@ -1,9 +1,9 @@
 //! What `load` prints: a summary for people, or one JSON object for programs.
 
-use hotcold_analysis::verdict::Verdict;
 use hotcold_experiment::parameter::Point;
 use hotcold_measurement::Measurement;
 use hotcold_measurement::metric::{Metric, Topic};
+use hotcold_measurement::verdict::Verdict;
 use hotcold_model::text;
 use hotcold_model::wire::counts::Tally;
 use hotcold_model::wire::protocol::Negotiated;

@@ -1,6 +1,6 @@
 //! A paragraph on how runs were measured, for an author to adapt.
 
-use hotcold_collection::Collection;
+use hotcold_analysis::collection::Collection;
 use hotcold_experiment::column::Column;
 use hotcold_experiment::parameter::Param;
 use hotcold_model::cell::Cell;

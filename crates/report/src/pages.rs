@@ -1,10 +1,10 @@
 //! What goes into report.html, for a run and for a comparison.
 
+use hotcold_analysis::collection::Collection;
 use hotcold_analysis::comparison::{Comparison, DEFAULT_THRESHOLD, Side};
 use hotcold_analysis::manifest::Manifest;
 use hotcold_analysis::summary::Run;
 use hotcold_chart::Drawn;
-use hotcold_collection::Collection;
 use hotcold_measurement::metric::Metric;
 use hotcold_model::text;
 use hotcold_model::wire::host::Host;

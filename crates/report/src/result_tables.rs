@@ -1,9 +1,9 @@
 //! A run's results as tables.
 
 use hotcold_analysis::summary::{PointSummary, Run};
-use hotcold_analysis::verdict::Verdict;
 use hotcold_experiment::parameter::Param;
 use hotcold_measurement::metric::{Metric, Pooling};
+use hotcold_measurement::verdict::Verdict;
 use hotcold_model::text;
 use hotcold_plot::labels;
 

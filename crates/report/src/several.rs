@@ -2,17 +2,17 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use crate::typeset::Request;
+use hotcold_analysis::collection::{Collection, Group, Stored, facts, hardware, importance};
 use hotcold_analysis::statistics::Estimate;
 use hotcold_analysis::summary::PointSummary;
 use hotcold_chart::Drawn;
-use hotcold_collection::{Collection, Group, Stored, facts, hardware, importance};
 use hotcold_experiment::column::Column;
 use hotcold_experiment::parameter::Param;
 use hotcold_measurement::metric::Metric;
 use hotcold_model::group::{distinct, in_order};
 use hotcold_model::{Problem, text};
 use hotcold_plot::{Shown, labels};
-use hotcold_table::Request;
 
 use crate::finding::NOTHING;
 use crate::html::Report;
@@ -43,7 +43,7 @@ pub fn page(
         false => format!("They differ in {}", text::listed_at_most(&differing, MAX_NAMED)),
     };
     let across = (2..=MAX_SIDE_BY_SIDE).contains(&groups.len()).then(|| runs.run_column());
-    let results = hotcold_table::Table::new(runs, &Request { across, ..Request::default() });
+    let results = crate::typeset::Table::new(runs, &Request { across, ..Request::default() });
     let notes = results.iter().flat_map(|table| table.foot()).collect();
     let results = results.ok().map(|table| {
         let (header, rows) = table.cells();

@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use hotcold_analysis::verdict::Verdict;
-use hotcold_analysis::verdict::reason::{InFlight, Losses, Reason};
 use hotcold_measurement::metric::Metric;
+use hotcold_measurement::verdict::Verdict;
+use hotcold_measurement::verdict::reason::{InFlight, Losses, Reason};
 use hotcold_model::text::{self, counted, duration, percent, rounded};
 
 /// What the verdict means for the figures, and what to do about it.

@@ -8,13 +8,14 @@ use hotcold_model::wire::counts::Usage;
 use hotcold_model::wire::message::Order;
 use hotcold_model::wire::server::Behaviour;
 use hotcold_model::{Context, Problem};
-use hotcold_responder::Responder;
+use hotcold_protocol::responder::Responder;
 use hotcold_sys::channel::{self, Control};
 use hotcold_sys::net::{Listener, Stream};
 use hotcold_sys::{affinity, clock};
 
+use crate::mailbox::Mailbox;
+use crate::member::Member;
 use crate::meter::Meter;
-use crate::team::{Mailbox, Member};
 use crate::totals;
 
 /// A callback that announces that the server is ready.

@@ -5,7 +5,10 @@
 //! this crate.
 
 mod accept;
+mod board;
 mod job;
+mod mailbox;
+mod member;
 mod meter;
 mod readiness;
 mod registry;
@@ -23,7 +26,7 @@ use hotcold_model::catalogue::{SQPOLL_BACKEND, ServerKind};
 use hotcold_model::choice::{Sharing, Transport};
 use hotcold_model::wire::server::{Address, Behaviour, ProgramInfo};
 use hotcold_model::{Context, Problem, text};
-use hotcold_responder::Responder;
+use hotcold_protocol::responder::Responder;
 use hotcold_sys::channel::Control;
 use hotcold_sys::net::Listener;
 
@@ -97,7 +100,13 @@ pub fn serve(
     }
     let orders = control.map_or(Orders::Nobody, |control| Orders::Runner { control, has_sqpoll });
     let listeners = listeners.into_iter().map(Arc::new).collect();
-    let job = Job::new(behaviour, 0, Responder::new(behaviour), listeners, orders)?;
+    let job = Job::new(
+        behaviour,
+        0,
+        Responder::new(behaviour, hotcold_sys::clock::spin),
+        listeners,
+        orders,
+    )?;
     (driver.serve)(job, Box::new(ready))
 }
 

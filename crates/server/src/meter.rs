@@ -9,7 +9,7 @@ use hotcold_model::wire::server::LoopMode;
 use hotcold_sys::clock;
 use hotcold_sys::switches::sleeps_of_this_thread;
 
-use crate::team::Board;
+use crate::board::Board;
 
 /// What one wait call returned.
 #[derive(Clone, Copy, Default)]

@@ -71,19 +71,19 @@ pub struct Backend {
     pub name: &'static str,
     pub transports: &'static [Transport],
     pub abilities: Abilities,
-    driver: Option<Driver>,
+    driver: Option<EntryPoints>,
 }
 
 /// A backend's entry points. This is the only dynamic dispatch: each loop is compiled for its own
 /// mechanism.
-pub struct Driver {
+pub struct EntryPoints {
     pub check: Check,
     pub serve: Serve,
     pub on_one_queue: Option<OnOneQueue>,
 }
 
 impl Backend {
-    pub fn driver(&self) -> Result<&Driver, Problem> {
+    pub fn driver(&self) -> Result<&EntryPoints, Problem> {
         self.driver.as_ref().ok_or_else(|| {
             Problem::new(
                 format!("the backend `{}` exists only on Linux", self.name),
@@ -103,20 +103,20 @@ const fn backend(
     name: &'static str,
     transports: &'static [Transport],
     abilities: Abilities,
-    driver: Option<Driver>,
+    driver: Option<EntryPoints>,
 ) -> Backend {
     Backend { name, transports, abilities, driver }
 }
 
 /// The readiness loop over a poller.
-const fn over<P: Poller>() -> Option<Driver> {
+const fn over<P: Poller>() -> Option<EntryPoints> {
     own(check::<P>, readiness::serve::<P>)
 }
 
 /// The same, with the poller `Q` for threads that share one queue.
-const fn shareable<P: Poller, Q: SharedPoller>() -> Option<Driver> {
+const fn shareable<P: Poller, Q: SharedPoller>() -> Option<EntryPoints> {
     let on_one_queue: Option<OnOneQueue> = Some(readiness::on_one_queue::<Q>);
-    Some(Driver { check: check::<P>, serve: readiness::serve::<P>, on_one_queue })
+    Some(EntryPoints { check: check::<P>, serve: readiness::serve::<P>, on_one_queue })
 }
 
 fn check<P: Poller>() -> Result<ProgramInfo, Problem> {
@@ -124,6 +124,6 @@ fn check<P: Poller>() -> Result<ProgramInfo, Problem> {
 }
 
 /// A backend with a loop of its own.
-const fn own(check: Check, serve: Serve) -> Option<Driver> {
-    Some(Driver { check, serve, on_one_queue: None })
+const fn own(check: Check, serve: Serve) -> Option<EntryPoints> {
+    Some(EntryPoints { check, serve, on_one_queue: None })
 }

@@ -3,15 +3,15 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
+use hotcold_analysis::explain::{Explanation, Row};
 use hotcold_analysis::manifest::Manifest;
 use hotcold_analysis::summary::Run;
-use hotcold_explain::{Explanation, Row};
 use hotcold_model::Problem;
 use hotcold_model::wire::call_tree::{CallTree, Function, Space};
 
+use crate::disk::replace;
 use crate::files::{EXPLANATION, PROFILES};
 use crate::rows::{columns, number, table, text};
-use crate::write::replace;
 
 const COLUMNS: [&str; 10] = [
     "against",
@@ -48,7 +48,7 @@ fn rows(all: &Explanation<'_>) -> Vec<Vec<String>> {
         let numbers = [Some(row.ns[0]), Some(row.ns[1]), Some(row.change()), low, high];
         words
             .into_iter()
-            .chain(numbers.map(|ns| number(ns.map(hotcold_explain::to_tenths))))
+            .chain(numbers.map(|ns| number(ns.map(hotcold_analysis::explain::to_tenths))))
             .collect()
     };
     let functions = |section: &str, rows: &[Row<&Function>]| {

@@ -4,6 +4,7 @@
 //! change this crate.
 #![forbid(unsafe_code)]
 
+mod disk;
 mod explanation;
 mod files;
 mod json;
@@ -13,6 +14,7 @@ mod read;
 mod rows;
 mod write;
 
+pub use disk::{make_directory, replace};
 pub use explanation::{write_explanation, write_folded};
 pub use files::{
     COMPARISON, COST, ESTIMATES, EXPLANATION, IDLE, LATENCY, MANIFEST, PROFILES, REPORT, SUMMARY,
@@ -22,6 +24,6 @@ pub use listing::{Listing, find_runs};
 pub use read::{read_manifest, read_run, read_trials};
 pub use rows::csv;
 pub use write::{
-    Writer, in_the_way, is_foreign, make_directory, refuse_foreign_comparison,
-    refuse_foreign_report, refuse_occupied, replace, write_comparison,
+    Writer, in_the_way, is_foreign, refuse_foreign_comparison, refuse_foreign_report,
+    refuse_occupied, write_comparison,
 };

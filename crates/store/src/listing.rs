@@ -4,9 +4,9 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use hotcold_analysis::manifest::State;
-use hotcold_analysis::verdict::Verdict;
 use hotcold_experiment::parameter::named::canonical;
 use hotcold_measurement::metric::Metric;
+use hotcold_measurement::verdict::Verdict;
 use hotcold_model::wire::host::Host;
 use hotcold_model::{Context, Problem, text};
 use serde::Deserialize;

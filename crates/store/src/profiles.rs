@@ -13,8 +13,8 @@ use hotcold_model::wire::profile::Profile;
 use hotcold_model::{Context, Problem};
 use serde::{Deserialize, Serialize};
 
+use crate::disk::{append, make_directory, replace};
 use crate::files::PROFILES;
-use crate::write::{append, make_directory, replace};
 
 const RESTORE: &str = "restore the file as hotcold wrote it, or delete it to do without";
 

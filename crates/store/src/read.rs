@@ -8,14 +8,15 @@ use std::{fs, iter};
 
 use csv::{ReaderBuilder, StringRecord, Trim};
 use hotcold_analysis::manifest::{FORMAT, Manifest, State};
-use hotcold_analysis::summary::{Run, summarise};
+use hotcold_analysis::summarise;
+use hotcold_analysis::summary::Run;
 use hotcold_analysis::trial::Trial;
-use hotcold_analysis::verdict::Verdict;
 use hotcold_experiment::column::Column;
 use hotcold_experiment::coordinates::Coordinates;
 use hotcold_experiment::parameter::Param;
 use hotcold_experiment::parameter::named::canonical;
 use hotcold_measurement::metric::Metric;
+use hotcold_measurement::verdict::Verdict;
 use hotcold_model::cell::Cell;
 use hotcold_model::{Context, Problem, value};
 use serde::Deserialize;

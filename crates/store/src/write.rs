@@ -1,7 +1,6 @@
 //! Writes a run's files so that an interruption loses no finished trial.
 
-use std::fs::{self, File, OpenOptions, TryLockError};
-use std::io::{self, Write};
+use std::fs::{self, File, TryLockError};
 use std::path::{Path, PathBuf};
 
 use hotcold_analysis::comparison::Comparison;
@@ -13,6 +12,7 @@ use hotcold_experiment::coordinates::Coordinates;
 use hotcold_model::wire::host::Host;
 use hotcold_model::{Context, Problem};
 
+use crate::disk::{append, make_directory, replace};
 use crate::files::{
     COMPARISON, COST, EXPLANATION, IDLE, LATENCY, MANIFEST, REPORT, SUBDIRECTORIES, SUMMARY, TRIALS,
 };
@@ -175,39 +175,4 @@ pub fn in_the_way(file: &Path) -> Problem {
 /// Writes comparison.csv.
 pub fn write_comparison(directory: &Path, comparison: &Comparison) -> Result<(), Problem> {
     replace(&directory.join(COMPARISON), &rows::comparison(comparison))
-}
-
-/// Makes a directory and its parents.
-pub fn make_directory(directory: &Path) -> Result<(), Problem> {
-    written(fs::create_dir_all(directory), directory)
-}
-
-/// Writes a file so that a crash or a full disk leaves either the old one or the new one.
-pub fn replace(path: &Path, bytes: &[u8]) -> Result<(), Problem> {
-    let draft = path.with_added_extension("new");
-    let write = |mut file: File| file.write_all(bytes).and_then(|()| file.sync_data());
-    let result = File::create(&draft).and_then(write).and_then(|()| fs::rename(&draft, path));
-    written(result.inspect_err(|_| _ = fs::remove_file(&draft)), path)
-}
-
-/// Appends and syncs, because a kernel under test may crash. A failed write is rolled back.
-pub(super) fn append(path: &Path, bytes: &[u8]) -> Result<(), Problem> {
-    let write = |mut file: File| {
-        let length = file.metadata()?.len();
-        file.write_all(bytes)
-            .and_then(|()| file.sync_data())
-            .inspect_err(|_| _ = file.set_len(length))
-    };
-    written(OpenOptions::new().append(true).open(path).and_then(write), path)
-}
-
-fn written(result: io::Result<()>, path: &Path) -> Result<(), Problem> {
-    let remedy = match result.as_ref().map_err(io::Error::kind) {
-        Err(io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded) => {
-            "free some space on that disk"
-        }
-        Err(io::ErrorKind::FileTooLarge) => "raise `ulimit -f`",
-        _ => "make the directory writable, or use another one",
-    };
-    result.cannot_with_remedy(format!("write {}", path.display()), remedy)
 }

@@ -55,3 +55,16 @@ impl ThreadClock {
         Ok(Duration::from(self.0.now()?).as_nanos() as u64)
     }
 }
+
+/// Uses this much CPU time.
+pub fn spin(length_ns: u64) {
+    let (mut spun_ns, mut last_ns) = (0, now_ns());
+    // No pause instruction here: a hypervisor may deschedule a CPU that executes many.
+    while spun_ns < length_ns {
+        let moment_ns = now_ns();
+        // Cap each step, so that time off the core does not count as work. Otherwise threads that
+        // share a core would all seem to work at once.
+        spun_ns += (moment_ns - last_ns).min(LONGEST_STEP_NS);
+        last_ns = moment_ns;
+    }
+}

@@ -19,10 +19,17 @@ pub mod job_control;
 pub mod limits;
 pub mod listeners;
 #[cfg(target_os = "linux")]
-mod namespace;
+pub mod namespace;
 pub mod net;
 pub mod package;
 pub mod process_tree;
 pub mod program;
 pub mod switches;
 pub mod sysctl;
+
+/// This system, as its kernel calls itself.
+pub const SYSTEM: &str = match () {
+    () if cfg!(target_os = "linux") => "Linux",
+    () if cfg!(target_os = "freebsd") => "FreeBSD",
+    () => "Darwin",
+};

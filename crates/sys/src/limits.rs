@@ -3,7 +3,7 @@
 use hotcold_model::{Context, Problem, text};
 use nix::sys::resource::{Resource, getrlimit, rlim_t, setrlimit};
 
-use crate::host::SYSTEM;
+use crate::SYSTEM;
 
 /// Linux's default `fs.nr_open`. It replaces a hard limit of "unlimited", which is never true.
 const UNLIMITED: u64 = 1 << 20;

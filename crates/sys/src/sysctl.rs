@@ -4,8 +4,8 @@ use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+use hotcold_model::wire::sysctl::Sysctls;
 pub(crate) use hotcold_model::wire::sysctl::spelling;
-use hotcold_model::wire::sysctl::{Namespace, Sysctls};
 use hotcold_model::{Context, Problem};
 
 const CONGESTION_CONTROL: &str = "net.ipv4.tcp_congestion_control";
@@ -56,15 +56,6 @@ fn read(name: &str) -> Result<String, Problem> {
     let is_apt = hint.starts_with("did you") && !path(name).is_dir();
     let remedy = if is_apt { hint } else { "give a whole name, as `sysctl -a` lists them".into() };
     Err(Problem::new(format!("this kernel has no sysctl `{name}`"), remedy))
-}
-
-/// Moves this process into a network namespace, and returns the values that were set in it.
-#[cfg_attr(not(target_os = "linux"), allow(unused_variables))]
-pub fn enter(namespace: &Namespace) -> Result<Sysctls, Problem> {
-    #[cfg(target_os = "linux")]
-    return crate::namespace::enter(namespace);
-    #[cfg(not(target_os = "linux"))]
-    Err(Problem::new("only Linux has network namespaces", ""))
 }
 
 /// Refuses a setting that not even root may write.

@@ -12,7 +12,7 @@ use super::adjust::ALLOWANCE;
 use super::result::{Change, Comparison, Decision, Doubt, Flaw};
 use crate::contrast::Contrast;
 use crate::statistics::{CONFIDENCE, holm};
-use crate::verdict::Verdict;
+use hotcold_measurement::verdict::Verdict;
 
 const ALPHA: f64 = 1.0 - CONFIDENCE;
 

@@ -24,7 +24,7 @@ use crate::contrast::Contrast;
 use crate::drift::{ADJUSTED, is_paced};
 use crate::idle::without_pool;
 use crate::manifest::Manifest;
-use crate::verdict::Verdict;
+use hotcold_measurement::verdict::Verdict;
 
 /// The change that counts as a regression unless the user says otherwise.
 pub const DEFAULT_THRESHOLD: f64 = 0.05;

@@ -13,7 +13,7 @@ use crate::completeness::Gap;
 use crate::contrast::Contrast;
 
 use crate::statistics::Estimate;
-use crate::verdict::Verdict;
+use hotcold_measurement::verdict::Verdict;
 
 words! {
     /// The decision about one change.

@@ -11,7 +11,7 @@ use hotcold_model::group;
 use crate::record::ExperimentRecord;
 use crate::summary::{PointSummary, Run};
 use crate::trial::Trial;
-use crate::verdict::{DISTURBED, Verdict};
+use hotcold_measurement::verdict::{DISTURBED, Verdict};
 
 /// The runs that share a label.
 #[derive(Clone, Debug)]

@@ -1,6 +1,6 @@
 //! Lays out the panels, leaving room for their labels.
 
-use hotcold_experiment::figure::Scale;
+use hotcold_model::appearance::Scale;
 
 use super::bars::Bars;
 use super::font::{BODY, HEADING, TICK};

@@ -1,7 +1,6 @@
-//! The legend, and the key to marks that are not `ok`.
+//! The legend, and the key to doubtful marks.
 
-use hotcold_analysis::verdict::Verdict;
-use hotcold_experiment::figure::{LegendPlace, Scale};
+use hotcold_model::appearance::{LegendPlace, Scale};
 
 use super::font::TICK;
 use super::pen::{DrawResult, MARKER_RADIUS, Pen, line_style};
@@ -28,25 +27,6 @@ pub struct Legend {
     pub height: i32,
 }
 
-/// The letter beside a hollow marker, where a figure has several verdicts to tell apart.
-pub fn letter(verdict: Verdict) -> String {
-    match verdict {
-        // The letter I would look like a whisker, and O stands for `overloaded`.
-        Verdict::Invalid => "X".into(),
-        Verdict::Oversubscribed => "S".into(),
-        _ => verdict.name()[..1].to_uppercase(),
-    }
-}
-
-fn key(verdicts: &[Verdict]) -> Option<String> {
-    let named = |verdict: &Verdict| match verdicts.len() {
-        1 => verdict.to_string(),
-        _ => format!("{}\u{a0}=\u{a0}{verdict}", letter(*verdict)),
-    };
-    let names: Vec<String> = verdicts.iter().map(named).collect();
-    (!names.is_empty()).then(|| format!("Hollow: {}", names.join(", ")))
-}
-
 impl Entry {
     fn width(&self) -> i32 {
         INDENT + self.lines.iter().map(|line| TICK.width(line)).max().unwrap_or(0) + SPACING
@@ -71,7 +51,8 @@ impl Legend {
             entries.filter(|it| !it.lines.is_empty() && place != LegendPlace::Nowhere).collect()
         };
         let grey = Style { colour: 0x4D4D4D, ..Style::nth(0) };
-        let key = key(&chart.verdicts()).map(|key| entry(grey, &key, true));
+        let doubts = Some(chart.doubts().join(", ")).filter(|it| !it.is_empty());
+        let key = doubts.map(|it| entry(grey, &format!("Hollow: {it}"), true));
         let groups = [series(false), series(true), key.into_iter().collect()];
         if !matches!(place, LegendPlace::Top | LegendPlace::Bottom | LegendPlace::Nowhere) {
             legend.add(groups.into_iter().flatten().collect(), 0);

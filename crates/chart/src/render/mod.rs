@@ -15,7 +15,7 @@ mod stacked;
 mod svg;
 mod ticks;
 
-use hotcold_experiment::figure::{DEFAULT_FONT_PT, LegendPlace};
+use hotcold_model::appearance::{DEFAULT_FONT_PT, LegendPlace};
 use hotcold_model::{Context, Problem, text};
 use plotters::prelude::{Color, Rectangle, WHITE};
 

@@ -1,6 +1,5 @@
 //! One panel: its axes, then lines or bars, then the marks on top.
 
-use hotcold_analysis::verdict::Verdict;
 use hotcold_model::text;
 use plotters::coord::cartesian::Cartesian2d;
 use plotters::prelude::*;
@@ -9,7 +8,6 @@ use super::bars::Bars;
 use super::dodge::{self, Extent};
 use super::font::{BODY, Font, HEADING, SMALL, TICK};
 use super::grid::{Cell, Grid, TICK_LENGTH};
-use super::legend::letter;
 use super::pen::{DrawResult, MARKER_RADIUS, Pen, line_style, rgb};
 use super::ruler::{Ruler, Spot};
 use super::space::Space;
@@ -62,7 +60,7 @@ impl Panel<'_> {
         placed.iter().try_for_each(|mark| self.background(&mut plot, mark, radius))?;
         for Placed(mark, style, nudge) in placed.iter().filter(|it| !self.is_cut(it.0)) {
             let at = plot.backend_coord(&(Spot(mark.x, *nudge), Spot(mark.y, 0)));
-            let marker = || self.pen.marker(style, at, radius, mark.verdict != Verdict::Ok);
+            let marker = || self.pen.marker(style, at, radius, mark.doubt.is_some());
             self.pen.svg.with_tooltip(&mark.tooltip, marker)?;
         }
         self.annotate(&plot, &placed, radius);
@@ -218,7 +216,7 @@ impl Panel<'_> {
             let half = bars.half_width();
             let corners =
                 [at(self.end(mark), -half), at(0.0, half)].map(|at| plot.backend_coord(&at));
-            let bar = || self.pen.bar(style, corners, mark.verdict != Verdict::Ok);
+            let bar = || self.pen.bar(style, corners, mark.doubt.is_some());
             self.pen.svg.with_tooltip(&mark.tooltip, bar)?;
             if self.is_cut(mark) {
                 let [(left, top), (right, _)] = corners;
@@ -268,13 +266,10 @@ impl Panel<'_> {
                 space.above(&text::rounded(mark.y), (x, y), upright);
             }
         }
-        let lettered = self.chart.verdicts().len() > 1;
+
         for placed @ Placed(mark, style, _) in placed {
             if style.is_published() && self.bars().is_none() {
                 space.beside(&text::rounded(mark.y), SMALL, point(placed, mark.y), 2 * radius);
-            } else if lettered && mark.verdict != Verdict::Ok {
-                let font = Font { size: 52, bold: true, colour: style.colour };
-                space.beside(&letter(mark.verdict), font, point(placed, mark.y), radius + 6);
             }
         }
     }

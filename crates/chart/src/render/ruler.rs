@@ -4,7 +4,7 @@
 
 use std::ops::Range;
 
-use hotcold_experiment::figure::{Limits, Scale};
+use hotcold_model::appearance::{Limits, Scale};
 use plotters::coord::ranged1d::{KeyPointHint, NoDefaultFormatting, Ranged, ValueFormatter};
 
 use super::font::TICK;

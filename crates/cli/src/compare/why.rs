@@ -3,10 +3,10 @@
 use std::path::Path;
 
 use hotcold_analysis::comparison::{Comparison, Decision, Side};
+use hotcold_analysis::explain::Relation;
 use hotcold_analysis::manifest::Manifest;
 use hotcold_analysis::summary::Run;
 use hotcold_experiment::parameter::Param;
-use hotcold_explain::Relation;
 use hotcold_model::Problem;
 use hotcold_report::explanation::{self, Story, has_profiles};
 

@@ -10,7 +10,6 @@ use std::path::{Path, PathBuf};
 use hotcold_analysis::manifest::{FORMAT, GateFlags, METHOD, Manifest, State, TestbedFlags};
 use hotcold_analysis::record::ExperimentRecord;
 use hotcold_analysis::summary::Run;
-use hotcold_analysis::verdict::Verdict;
 use hotcold_chart::Drawn;
 use hotcold_experiment::file::Experiment;
 use hotcold_experiment::file::secrets::is_incomplete;
@@ -20,6 +19,7 @@ use hotcold_experiment::plan::Plan;
 use hotcold_external::Scratch;
 use hotcold_lab::{Admission, Runner, admit};
 use hotcold_measurement::metric::Metric;
+use hotcold_measurement::verdict::Verdict;
 use hotcold_model::catalogue::Catalogue;
 
 use hotcold_model::wire::profile::Reach;

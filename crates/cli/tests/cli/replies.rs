@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use hotcold_model::websocket::{self, Opcode};
+use hotcold_protocol::websocket::{self, Opcode};
 
 use crate::load::{arguments, load};
 use crate::mock::{OK, mock};

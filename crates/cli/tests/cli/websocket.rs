@@ -5,7 +5,7 @@ use std::net::{TcpListener, TcpStream};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use hotcold_model::websocket::{self, Found, Frames, Opcode};
+use hotcold_protocol::websocket::{self, Found, Frames, Opcode};
 
 use crate::load::{arguments, load};
 use crate::support::{BRIEF, Desk, Running, flat};

@@ -8,8 +8,8 @@ use hotcold_model::{Problem, text};
 use super::Client;
 use super::verification::Verification;
 use crate::driver::Loss;
+use crate::layers::{Stage, explanation};
 use crate::ledger::RequestEnd;
-use crate::protocol::{Stage, explanation};
 
 /// The remedy if some connections were served, and others were not.
 const LIMITS: &str = "if the server limits the rate of new connections, set `connect_rate`; \

@@ -23,12 +23,12 @@ use mio::Events;
 
 use crate::driver::{Driver, Job, http, websocket};
 use crate::heartbeats::Heartbeats;
+use crate::layers::{READ_BYTES, Stack};
 use crate::ledger::Ledger;
 use crate::pool::{ALARM, CALLER, Pool};
-use crate::protocol::http::Heads;
-use crate::protocol::requests::Requests;
-use crate::protocol::{READ_BYTES, Stack};
 use crate::schedule::Schedule;
+use hotcold_protocol::http::Heads;
+use hotcold_protocol::requests::Requests;
 
 /// The longest interval between two checks for overdue requests.
 const TICK: Duration = Duration::from_millis(50);
@@ -102,7 +102,7 @@ impl Client {
             pulse: Box::new(pulse),
             next_tick_ns: 0,
         };
-        client.choose_engine_for_chores();
+        client.take_faster_engine();
         let verification = client.open_each()?;
         client.is_opening = false;
         // The batch's buffers would be weighed as part of the pool.

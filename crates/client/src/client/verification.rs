@@ -10,9 +10,9 @@ use hotcold_sys::clock::now_ns;
 use super::Client;
 use crate::driver::{Driver, Loss};
 use crate::heartbeats::Heartbeats;
+use crate::layers::Stage;
 use crate::ledger::RequestEnd;
 use crate::pool::Connection;
-use crate::protocol::Stage;
 use crate::schedule::Schedule;
 
 /// The least pool that is verified in batches, whatever the engine of its loads.
@@ -50,7 +50,7 @@ impl Client {
 
     /// Verifies the pool again, and says what became of it.
     pub fn verify(&mut self) -> Result<PoolReport, Problem> {
-        self.choose_engine_for_chores();
+        self.take_faster_engine();
         let verification = self.verify_each(|connection| !connection.lost)?;
         // If a push has passed for a reply, the true reply is still on its way.
         self.run(now_ns() + (2 * self.pool.longest_reply_ns).min(self.timeout_ns()), true, |_| {
@@ -74,7 +74,7 @@ impl Client {
     }
 
     /// Verifying is not measured, so a large pool takes the faster engine for it.
-    pub(super) fn choose_engine_for_chores(&mut self) {
+    pub(super) fn take_faster_engine(&mut self) {
         let has_sockets = !matches!(self.spec.routes[0].to, Address::Pipe(_));
         let batches = has_sockets && self.spec.connections >= LEAST_BATCHED && batch::is_faster();
         if batches {

@@ -2,8 +2,8 @@
 
 use super::Driver;
 use crate::pool::Pool;
-use crate::protocol::http::Reply;
-use crate::protocol::requests::Stamp;
+use hotcold_protocol::http::Reply;
+use hotcold_protocol::websocket::Stamp;
 
 /// The broadcast of one hot slot.
 #[derive(Clone, Default)]

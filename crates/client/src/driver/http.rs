@@ -7,10 +7,10 @@ use hotcold_model::{Context, Problem};
 use hotcold_sys::clock::now_ns;
 
 use super::{Driver, READS_PER_EVENT};
+use crate::layers::Received;
 use crate::ledger::RequestEnd;
 use crate::pool::Pool;
-use crate::protocol::Received;
-use crate::protocol::http::not_http;
+use hotcold_protocol::http::not_http;
 
 /// After a `hangup`, reading goes on past a short read, to reach the end of input.
 #[inline]

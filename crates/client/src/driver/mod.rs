@@ -10,18 +10,18 @@ pub mod websocket;
 use std::io;
 use std::ops::Range;
 
-use hotcold_model::websocket::Opcode;
 use hotcold_model::wire::counts::{Failure, Tally};
+use hotcold_protocol::websocket::Opcode;
 use hotcold_sys::clock::now_ns;
 
 use self::broadcast::Copies;
 use crate::heartbeats::Heartbeats;
+use crate::layers::Stage;
 use crate::ledger::{Ledger, RequestEnd, Ticket};
 use crate::pool::Pool;
-use crate::protocol::Stage;
-use crate::protocol::http::{Heads, Reader, Reply};
-use crate::protocol::requests::Requests;
 use crate::schedule::{Schedule, Turn};
+use hotcold_protocol::http::{Heads, Reader, Reply};
+use hotcold_protocol::requests::Requests;
 
 /// Exchanges that each hot slot completes before a window may open.
 const SETTLING_EXCHANGES: u32 = 4;

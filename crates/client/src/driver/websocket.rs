@@ -2,16 +2,16 @@
 
 use std::io::{self, ErrorKind};
 
-use hotcold_model::websocket::Opcode;
 use hotcold_model::wire::counts::Failure;
 use hotcold_model::{Context, Problem};
+use hotcold_protocol::websocket::Opcode;
 use hotcold_sys::clock::now_ns;
 
 use super::{Driver, READS_PER_EVENT};
 use crate::ledger::RequestEnd;
 use crate::pool::Pool;
-use crate::protocol::http::Reply;
-use crate::protocol::websocket::Arrival;
+use hotcold_protocol::http::Reply;
+use hotcold_protocol::websocket::Arrival;
 
 pub fn ready(
     pool: &mut Pool,

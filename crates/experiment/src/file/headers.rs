@@ -1,6 +1,6 @@
 //! The `headers` of an experiment.
 
-use hotcold_model::request;
+use hotcold_protocol::request;
 
 use super::Sweep;
 use super::node::Node;

@@ -24,7 +24,6 @@ use source::{Mistake, Origin, SourceText};
 use crate::figure::Figure;
 use crate::parameter::named::{self, SYSCTL, VARIABLE, canonical};
 use crate::parameter::{Param, Point};
-use crate::plan::serving::is_up_to_cores;
 
 /// The largest experiment file.
 pub const MAX_SOURCE_BYTES: usize = 1 << 20;
@@ -276,6 +275,14 @@ impl Experiment {
         }
         Ok(())
     }
+}
+
+/// The value of `server_threads` that stands for a sweep up to the cores of the server's host.
+const UP_TO_CORES: &str = "1..cores";
+
+pub(crate) fn is_up_to_cores(parameter: Param, value: &SourceText) -> bool {
+    parameter == Param::ServerThreads
+        && value.text.replace(' ', "").eq_ignore_ascii_case(UP_TO_CORES)
 }
 
 fn sweep(parameter: Param, node: &Node) -> Result<Sweep, Mistake> {

@@ -3,8 +3,9 @@
 use std::collections::{BTreeSet, HashMap};
 use std::ops::Range;
 
+use hotcold_model::placeholder;
 use hotcold_model::secret::{self, HIDDEN};
-use hotcold_model::{placeholder, request};
+use hotcold_protocol::request;
 use toml_parser::lexer::TokenKind;
 
 use super::list;

@@ -19,8 +19,9 @@ use hotcold_model::choice::{
 };
 use hotcold_model::status::Statuses;
 use hotcold_model::value::{MAX_CONNECTIONS, unless};
-use hotcold_model::websocket::MAX_MESSAGE_BYTES;
-use hotcold_model::{Problem, request, value};
+use hotcold_model::{Problem, value};
+use hotcold_protocol::request;
+use hotcold_protocol::websocket::MAX_MESSAGE_BYTES;
 pub use values::Headers;
 use values::*;
 

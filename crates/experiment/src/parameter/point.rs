@@ -6,9 +6,9 @@ use std::time::Duration;
 use hotcold_model::Problem;
 use hotcold_model::catalogue::{BLOCKING, SQPOLL_BACKEND};
 use hotcold_model::choice::{Delivery, Engine, Hot, MessageKind, Protocol, Rate, Wait};
-use hotcold_model::request::Request;
 use hotcold_model::wire::load::Load;
 use hotcold_model::wire::protocol::Messages;
+use hotcold_model::wire::protocol::Request;
 use hotcold_model::wire::server::Behaviour;
 use hotcold_model::wire::sysctl::Sysctls;
 

@@ -4,9 +4,10 @@ use std::time::Duration;
 
 use hotcold_model::cell::Cell;
 use hotcold_model::choice::Wait;
-use hotcold_model::request::{self, Header};
 use hotcold_model::value::{MAX_CONNECTIONS, MAX_DURATION};
+use hotcold_model::wire::protocol::Header;
 use hotcold_model::{Problem, text, value};
+use hotcold_protocol::request;
 
 use super::{MAX_WORKERS, Point, Pool};
 

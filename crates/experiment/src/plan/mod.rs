@@ -1,6 +1,7 @@
 //! From an experiment to its points, each checked and paired with its baseline.
 
 mod draft;
+mod own;
 mod placeholders;
 mod planned;
 mod resolve;
@@ -14,6 +15,7 @@ use draft::{Draft, expand};
 use hotcold_model::catalogue::{CONTROL, Catalogue, NATIVE, ServerKind};
 use hotcold_model::cell::Cell;
 use hotcold_model::{Problem, value};
+pub use own::add_own;
 pub use planned::Planned;
 use resolve::{check_something_applies, resolve, server_of};
 

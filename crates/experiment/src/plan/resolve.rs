@@ -80,7 +80,10 @@ pub(super) fn resolve(
     planned.point.client_engine.get_or_insert(Engine::Poller);
     planned.point.keep_applicable(is_met);
     traffic::check(&planned.point, experiment.settings.timeout)
-        .and_then(|()| planned.point.request("").check_size().map_err(|it| (Param::Headers, it)))
+        .and_then(|()| {
+            hotcold_protocol::request::check_size(&planned.point.request(""))
+                .map_err(|it| (Param::Headers, it))
+        })
         .and_then(|()| workers::check_testbed_limits(&planned.point, server, generator, limits))
         .and_then(|()| workers::check(&planned.point, pool, generator))
         .map_err(|(key, problem)| draft.blame(&[key, Param::Generator], problem))?;

@@ -8,13 +8,10 @@ use hotcold_model::choice::Sharing;
 
 use super::workers::Refusal;
 use crate::file::source::SourceText;
-use crate::file::{Experiment, Sweep};
+use crate::file::{Experiment, Sweep, is_up_to_cores};
 use crate::parameter::{Param, Point};
 
-/// The value of `server_threads` that stands for a sweep up to the cores of the server's host.
-pub(crate) const UP_TO_CORES: &str = "1..cores";
-
-/// The experiment with that value spelled out: the powers of two below `cores`, and `cores`.
+/// The experiment with `"1..cores"` spelled out: the powers of two below `cores`, and `cores`.
 pub(super) fn with_cores(experiment: &Experiment, cores: u32) -> Experiment {
     let mut experiment = experiment.clone();
     let counts = (0..u32::BITS).map(|power| 1 << power).take_while(|it| *it < cores).chain([cores]);
@@ -29,11 +26,6 @@ pub(super) fn with_cores(experiment: &Experiment, cores: u32) -> Experiment {
         *values = values.iter().flat_map(spell).collect();
     }
     experiment
-}
-
-pub(crate) fn is_up_to_cores(parameter: Param, value: &SourceText) -> bool {
-    parameter == Param::ServerThreads
-        && value.text.replace(' ', "").eq_ignore_ascii_case(UP_TO_CORES)
 }
 
 /// Checks a point against its server and its testbed. Unless `has_sharing` from the user, a real

@@ -6,8 +6,8 @@ use hotcold_model::Problem;
 use hotcold_model::catalogue::{GeneratorKind, ServerKind};
 use hotcold_model::choice::{Delivery, Protocol, Rate, Rotation};
 use hotcold_model::status::Statuses;
-use hotcold_model::websocket::MAX_BROADCAST_BYTES;
 use hotcold_model::wire::protocol::STAMP_BYTES;
+use hotcold_protocol::websocket::MAX_BROADCAST_BYTES;
 
 use super::workers::Refusal;
 use crate::parameter::{MAX_RESPONSE_BYTES, Param, Point};

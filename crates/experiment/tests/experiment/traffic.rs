@@ -62,7 +62,10 @@ fn no_way_of_writing_headers_stores_their_values() {
         ("headers = 'Old: secret'", vec!["HEADERS='Token: secret, too'"]),
     ] {
         let point = plan(text, &overrides).unwrap().points.remove(0).point;
-        assert!(point.request("/").head().contains("Token: secret"), "{text}");
+        assert!(
+            hotcold_protocol::request::head(&point.request("/")).contains("Token: secret"),
+            "{text}"
+        );
         assert!(!Param::Headers.cell(&point).to_string().contains("secret"));
         let stored = stored(text, &overrides);
         let all = format!("{stored:?}");

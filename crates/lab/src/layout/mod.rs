@@ -109,7 +109,7 @@ impl Layout {
     /// The cores that a client may use for work that is not measured. Opening a pool is mostly the
     /// clients' work, so if they share a core, they also take the servers' spare time. They stay on
     /// their NUMA node, where their sockets' memory would be anyway.
-    pub fn chore_cores(&self, testbed: &Testbed, client: usize) -> Vec<usize> {
+    pub fn spare_cores(&self, testbed: &Testbed, client: usize) -> Vec<usize> {
         let own = self.clients[client];
         let is_crowded = self.clients.iter().filter(|other| **other == own).count() > 1;
         let Some(home) = own.core.filter(|_| is_crowded) else { return Vec::new() };

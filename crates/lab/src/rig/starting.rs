@@ -79,7 +79,7 @@ impl Rig {
             // wait until the server has shown that it is fast.
             least_width: share::of(hot, clients, number).min(per_client(VERIFY_WIDTH)),
             width: per_client(verify_width(testbed, planned)),
-            chore_cores: layout.chore_cores(testbed, number),
+            spare_cores: layout.spare_cores(testbed, number),
             request: point.request(&listening[0].target),
             messages: point.messages(),
             // A built-in server closes nothing, and its count of requests has to equal its pool.

@@ -6,10 +6,9 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::counts::Pauses;
-use super::protocol::{Messages, TlsSpec};
+use super::protocol::{Messages, Request, TlsSpec};
 use super::server::{Address, ProgramSpec};
 use crate::choice::{Arrivals, Engine, Placement, Rotation};
-use crate::request::Request;
 use crate::share;
 use crate::status::Statuses;
 
@@ -116,7 +115,7 @@ pub struct PoolSpec {
     pub timeout: Duration,
     /// The cores that a pinned client may use while it opens, verifies or closes the pool. If there
     /// are none, it stays where it is.
-    pub chore_cores: Vec<usize>,
+    pub spare_cores: Vec<usize>,
 }
 
 /// The load of one point, for one slice.

@@ -1,8 +1,46 @@
-//! What a pool speaks beyond plain HTTP: TLS, and WebSocket.
+//! What a pool speaks: its request, its messages, and TLS.
 
 use serde::{Deserialize, Serialize};
 
 use crate::choice::{Delivery, MessageKind};
+
+/// A header's name and value.
+pub type Header = (String, String);
+
+/// The request that a client repeats, or with which it asks for a WebSocket.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Request {
+    /// The method, such as `GET`.
+    pub method: String,
+    /// The path and query.
+    pub target: String,
+    /// The header fields, `Host` among them.
+    pub headers: Vec<Header>,
+}
+
+impl Request {
+    /// A minimal request that any server accepts.
+    pub fn get(target: String) -> Self {
+        Self { method: "GET".into(), target, headers: Vec::new() }.or_header("Host", "localhost")
+    }
+
+    /// The request with this header too, unless it has one of that name.
+    pub fn or_header(mut self, name: &str, value: &str) -> Self {
+        if !self.headers.iter().any(|(given, _)| given.eq_ignore_ascii_case(name)) {
+            self.headers.insert(0, (name.into(), value.into()));
+        }
+        self
+    }
+
+    /// The name in its `Host` header, without any port.
+    pub fn host(&self) -> Option<&str> {
+        let (_, host) = self.headers.iter().find(|(name, _)| name.eq_ignore_ascii_case("host"))?;
+        match host.strip_prefix('[') {
+            Some(address) => address.split(']').next(),
+            None => host.split(':').next(),
+        }
+    }
+}
 
 /// A broadcast message begins with this many bytes that name its request.
 pub const STAMP_BYTES: u32 = 12;

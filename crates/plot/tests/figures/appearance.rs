@@ -1,6 +1,6 @@
 //! The keys that fit a figure to a paper.
 
-use hotcold_analysis::verdict::Verdict;
+use hotcold_measurement::verdict::Verdict;
 
 use crate::page::Page;
 use crate::run::{BUILT_IN, Run};

@@ -1,8 +1,8 @@
 //! What figures say, and that they never mix or lose points.
 
 use hotcold_analysis::manifest::State;
-use hotcold_analysis::verdict::Verdict;
 use hotcold_measurement::metric::Metric;
+use hotcold_measurement::verdict::Verdict;
 use hotcold_model::wire::server::ProgramInfo;
 use proptest::prelude::*;
 

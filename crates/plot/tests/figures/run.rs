@@ -2,18 +2,18 @@
 
 use std::collections::BTreeMap;
 
+use hotcold_analysis::collection::Collection;
 use hotcold_analysis::manifest::{Build, FORMAT, METHOD, Manifest, State};
 use hotcold_analysis::record::ExperimentRecord;
-use hotcold_analysis::summary::summarise;
+use hotcold_analysis::summarise;
 use hotcold_analysis::trial::Trial;
-use hotcold_analysis::verdict::Verdict;
 use hotcold_chart::Drawn;
-use hotcold_collection::Collection;
 use hotcold_experiment::coordinates::Coordinates;
 use hotcold_experiment::file::Experiment;
 use hotcold_experiment::parameter::Param;
 use hotcold_experiment::plan::Plan;
 use hotcold_measurement::metric::Metric;
+use hotcold_measurement::verdict::Verdict;
 use hotcold_model::catalogue::{Catalogue, GeneratorKind, ServerKind};
 use hotcold_model::choice::Transport;
 use hotcold_model::wire::host::Host;

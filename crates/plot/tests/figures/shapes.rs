@@ -1,9 +1,9 @@
 //! Each kind of figure, at the width of a README and of a journal's column.
 
-use hotcold_analysis::verdict::Verdict;
 use hotcold_chart::Format;
 use hotcold_experiment::parameter::Param;
 use hotcold_measurement::metric::Metric;
+use hotcold_measurement::verdict::Verdict;
 use hotcold_model::wire::server::ProgramInfo;
 
 use crate::page::Page;

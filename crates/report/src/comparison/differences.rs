@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use hotcold_analysis::collection::facts;
 use hotcold_analysis::comparison::Side;
-use hotcold_collection::facts;
 
 /// Each fact that differs between the runs, with its value on every side.
 pub fn differences(sides: &[Side<'_>]) -> Vec<(String, Vec<String>)> {

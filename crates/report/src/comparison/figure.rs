@@ -1,7 +1,6 @@
 //! A comparison as figures: each point's change from the reference side.
 
 use hotcold_analysis::comparison::{Change, Comparison};
-use hotcold_chart::style::Style;
 use hotcold_chart::{Chart, Drawn, Layout, Mark, Row, Series, Trace, Values, XAxis};
 use hotcold_experiment::figure::Scale;
 use hotcold_experiment::parameter::Param;
@@ -77,7 +76,7 @@ fn chart(
             let estimate = contrast.estimate().map(|ratio| (ratio - 1.0) * 100.0);
             Some(Mark {
                 interval: estimate.interval,
-                verdict: change.verdict,
+                doubt: hotcold_plot::labels::doubt(change.verdict),
                 ..Mark::bare(*x, estimate.value, tooltip)
             })
         };
@@ -140,7 +139,7 @@ fn chart(
         series: backends
             .iter()
             .cloned()
-            .zip(Style::of_backends(&backends))
+            .zip(hotcold_plot::backends::of(&backends))
             .map(|(label, style)| Series { label, style })
             .collect(),
         values: values(&rows, &backends, settings),
@@ -152,11 +151,11 @@ fn values(rows: &[Row], backends: &[String], settings: &[String]) -> Values {
     let mut values =
         Values::new(["series", "x", "panel", "estimate", "ci_low", "ci_high", "verdict"]);
     for (row, trace) in rows.iter().flat_map(|row| row.traces().map(move |trace| (row, trace))) {
-        for Mark { x, y, interval, verdict, .. } in &trace.marks {
+        for Mark { x, y, interval, doubt, .. } in &trace.marks {
             let (low, high) = interval.unzip();
             let names = [&backends[trace.series], &settings[*x as usize], &row.title];
             let cells = names.map(|name| name.as_str().into()).into_iter();
-            let numbers = [(*y).into(), low.into(), high.into(), verdict.name().into()];
+            let numbers = [(*y).into(), low.into(), high.into(), doubt.unwrap_or("ok").into()];
             values.rows.push(cells.chain(numbers).collect());
         }
     }

@@ -1,9 +1,9 @@
 //! What a comparison could not match or trust, each with its remedy.
 
 use hotcold_analysis::comparison::{Comparison, Decision, Doubt, Flaw, Obstacle};
-use hotcold_analysis::verdict::Verdict;
 use hotcold_experiment::coordinates::Coordinates;
 use hotcold_experiment::parameter::Param;
+use hotcold_measurement::verdict::Verdict;
 use hotcold_model::Problem;
 use hotcold_model::text::{counted, listed};
 

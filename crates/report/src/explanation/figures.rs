@@ -2,12 +2,12 @@
 
 use std::collections::BTreeSet;
 
+use hotcold_analysis::explain::{Profiled, Subsystem, call_of};
 use hotcold_analysis::manifest::Manifest;
 use hotcold_analysis::summary::Run;
 use hotcold_chart::Drawn;
 use hotcold_chart::profile::{Captions, Flame, Stacked};
 use hotcold_experiment::parameter::Param;
-use hotcold_explain::{Profiled, Subsystem, call_of};
 use hotcold_model::{Problem, group};
 use hotcold_plot::labels;
 

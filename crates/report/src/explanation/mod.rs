@@ -6,11 +6,11 @@ mod sentence;
 mod tables;
 
 pub use figures::{draw_flames, draw_times};
+use hotcold_analysis::explain::{Explanation, Pair, Relation, explain};
 use hotcold_analysis::manifest::Manifest;
 use hotcold_analysis::summary::Run;
 use hotcold_experiment::coordinates::Coordinates;
 use hotcold_experiment::parameter::Param;
-use hotcold_explain::{Explanation, Pair, Relation, explain};
 use hotcold_model::Problem;
 use hotcold_model::cell::Cell;
 use hotcold_model::wire::call_tree::{Function, Space};

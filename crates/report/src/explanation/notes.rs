@@ -1,9 +1,9 @@
 //! What a reader has to know beside the tables.
 
+use hotcold_analysis::explain::Throughput;
 use hotcold_analysis::summary::Run;
-use hotcold_analysis::verdict::Verdict;
-use hotcold_explain::Throughput;
 use hotcold_measurement::metric::Metric;
+use hotcold_measurement::verdict::Verdict;
 use hotcold_model::wire::profile::{ALLOW_PROFILES, Profile};
 use hotcold_model::{Problem, text};
 

@@ -1,6 +1,6 @@
 //! The sentence that an explanation opens with.
 
-use hotcold_explain::{Cause, Place, Row, Subsystem};
+use hotcold_analysis::explain::{Cause, Place, Row, Subsystem};
 use hotcold_model::text;
 
 use super::{MAX_NAME, Story, name_of, shortened};

@@ -1,6 +1,6 @@
 //! The tables of an explanation. All have the same columns, and each adds up to its last row.
 
-use hotcold_explain::Row;
+use hotcold_analysis::explain::Row;
 use hotcold_model::text;
 use hotcold_model::wire::call_tree::{Function, Space};
 

@@ -2,10 +2,10 @@
 
 use hotcold_analysis::manifest::{Isolation, Manifest, first_method};
 use hotcold_analysis::summary::PointSummary;
-use hotcold_analysis::verdict::against_littles_law;
-use hotcold_analysis::verdict::reason::InFlight;
 use hotcold_experiment::parameter::Param;
 use hotcold_measurement::metric::Metric;
+use hotcold_measurement::verdict::against_littles_law;
+use hotcold_measurement::verdict::reason::InFlight;
 use hotcold_model::cell::Cell;
 use hotcold_model::choice::Wait;
 use hotcold_model::{Problem, text};

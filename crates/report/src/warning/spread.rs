@@ -2,9 +2,9 @@
 
 use hotcold_analysis::manifest::Manifest;
 use hotcold_analysis::summary::PointSummary;
-use hotcold_analysis::verdict::{SATURATED, Verdict};
 use hotcold_experiment::parameter::Param;
 use hotcold_measurement::metric::Metric;
+use hotcold_measurement::verdict::{SATURATED, Verdict};
 use hotcold_model::Problem;
 use hotcold_model::text::{self, bit_rate, counted};
 

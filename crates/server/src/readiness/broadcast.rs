@@ -6,7 +6,7 @@
 use std::os::fd::RawFd;
 use std::time::Duration;
 
-use hotcold_responder::Responder;
+use hotcold_protocol::responder::Responder;
 
 use super::slots::{Slot, Slots};
 

@@ -3,7 +3,7 @@
 use std::io::ErrorKind::{Interrupted, WouldBlock};
 use std::os::fd::BorrowedFd;
 
-use hotcold_responder::{Responder, Session, Step};
+use hotcold_protocol::responder::{Responder, Session, Step};
 use hotcold_sys::net::Stream;
 
 use super::poller::Interest;

@@ -26,7 +26,7 @@ use crate::team::Loop;
 /// The size of the shared read buffer, which is also the most that a connection reads in one turn.
 const READ_BYTES: usize = 16 * 1024;
 
-struct Driver<'a, P, S> {
+struct ReadinessLoop<'a, P, S> {
     job: Job<'a>,
     poller: P,
     slots: S,
@@ -75,10 +75,10 @@ fn start<P: Poller, S: Slots>(
     job.announce(ready)?;
     let (buffer, handed, resting) = (vec![0; READ_BYTES], Vec::new(), Vec::new());
     let (rests_until_ns, broadcaster) = Default::default();
-    Driver { job, poller, slots, buffer, handed, resting, rests_until_ns, broadcaster }.run()
+    ReadinessLoop { job, poller, slots, buffer, handed, resting, rests_until_ns, broadcaster }.run()
 }
 
-impl<P: Poller, S: Slots> Driver<'_, P, S> {
+impl<P: Poller, S: Slots> ReadinessLoop<'_, P, S> {
     fn run(&mut self) -> Result<(), Problem> {
         let mut events = Vec::with_capacity(self.job.behaviour.max_events as usize);
         loop {

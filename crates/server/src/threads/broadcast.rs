@@ -5,7 +5,7 @@ use std::io;
 use std::os::fd::{AsRawFd, RawFd};
 use std::sync::{Arc, Mutex, PoisonError, RwLock};
 
-use hotcold_responder::{Responder, Session, Step};
+use hotcold_protocol::responder::{Responder, Session, Step};
 use hotcold_sys::net::Stream;
 
 use super::{Counter, READ_BYTES, take_step};

@@ -11,7 +11,7 @@ use std::{io, mem, thread};
 use hotcold_model::choice::Delivery;
 use hotcold_model::wire::server::ProgramInfo;
 use hotcold_model::{Context, Problem};
-use hotcold_responder::{Responder, Session, Step};
+use hotcold_protocol::responder::{Responder, Session, Step};
 use hotcold_sys::net::Stream;
 use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};

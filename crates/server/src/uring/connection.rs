@@ -7,7 +7,7 @@
 use std::io;
 use std::os::fd::{AsRawFd, RawFd};
 
-use hotcold_responder::{Responder, Session, Step};
+use hotcold_protocol::responder::{Responder, Session, Step};
 use hotcold_sys::net::Stream;
 
 use super::buffers::BUFFER_BYTES;

@@ -39,8 +39,16 @@ pub fn serve(job: Job<'_>, ready: Ready<'_>) -> Result<(), Problem> {
     let (connections, handed, stopped) =
         (Vec::new(), Vec::new(), (0..job.listeners.len()).collect());
     let asking = Vec::with_capacity(COMPLETIONS as usize);
-    let mut driver =
-        Driver { job, ring, buffers, connections, asking, handed, stopped, accept_at_ns: Some(0) };
+    let mut driver = RingLoop {
+        job,
+        ring,
+        buffers,
+        connections,
+        asking,
+        handed,
+        stopped,
+        accept_at_ns: Some(0),
+    };
     driver.watch_for_orders()?;
     driver.watch_mailbox().cannot("submit to io_uring")?;
     // Of several rings on one listener, none should get a head start.
@@ -52,7 +60,7 @@ pub fn serve(job: Job<'_>, ready: Ready<'_>) -> Result<(), Problem> {
     driver.run()
 }
 
-struct Driver<'a> {
+struct RingLoop<'a> {
     job: Job<'a>,
     ring: Ring,
     buffers: Buffers,
@@ -68,7 +76,7 @@ struct Driver<'a> {
     accept_at_ns: Option<u64>,
 }
 
-impl Driver<'_> {
+impl RingLoop<'_> {
     fn run(&mut self) -> Result<(), Problem> {
         let mut completions = Vec::new();
         loop {

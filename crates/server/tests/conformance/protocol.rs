@@ -2,7 +2,7 @@
 
 use std::thread;
 
-use hotcold_model::http::MAX_HEAD_BYTES;
+use hotcold_protocol::http::MAX_HEAD_BYTES;
 
 use crate::support::{GET, Server, head, reply};
 

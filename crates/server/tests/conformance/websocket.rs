@@ -1,8 +1,8 @@
 //! WebSocket, byte by byte as RFC 6455 has it.
 
 use hotcold_model::choice::{Delivery, Transport};
-use hotcold_model::websocket::{self, Opcode};
 use hotcold_model::wire::server::Behaviour;
+use hotcold_protocol::websocket::{self, Opcode};
 
 use crate::support::{GET, Peer, Server, parts};
 

@@ -36,7 +36,7 @@ pub fn available(backend: &str) -> bool {
 /// The backend with one thread, and then with each of its kinds of sharing.
 pub fn with_each_sharing(backend: &str) -> Vec<String> {
     let kind = hotcold_server::kinds().into_iter().find(|kind| kind.name == backend).unwrap();
-    let kinds = kind.sharing_on(Transport::Tcp, hotcold_sys::host::SYSTEM).into_iter();
+    let kinds = kind.sharing_on(Transport::Tcp, hotcold_sys::SYSTEM).into_iter();
     [backend.into()].into_iter().chain(kinds.map(|it| format!("{backend}/{it}"))).collect()
 }
 

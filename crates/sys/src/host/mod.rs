@@ -18,13 +18,6 @@ pub use system::{listen_overflows, resources, tcp_segments};
 
 use crate::{affinity, clock, limits};
 
-/// This system, as its kernel calls itself.
-pub const SYSTEM: &str = match () {
-    () if cfg!(target_os = "linux") => "Linux",
-    () if cfg!(target_os = "freebsd") => "FreeBSD",
-    () => "Darwin",
-};
-
 /// Everything about this machine that run.json records.
 pub fn describe() -> Result<Host, Problem> {
     let name = nix::sys::utsname::uname().cannot("read the kernel's name")?;
