@@ -114,7 +114,11 @@ pub(crate) fn by_repetition(
     let has_tls = |curve: &[&PointSummary]| *curve[0].at.get(Param::Tls) == true.into();
     let mut costs = Vec::new();
     for (curve, indices) in curves.iter().zip(&indices) {
-        let (own, cpu) = (bytes(curve), lines(curve, Metric::ServerCpu));
+        // A server that goes on running reuses the memory of one pool for the next.
+        let is_reused =
+            curve.len() > 1 && experiment.running.contains_key(&experiment.server_of(&curve[0].at));
+        let own = if is_reused { BTreeMap::new() } else { bytes(curve) };
+        let cpu = lines(curve, Metric::ServerCpu);
         let plain = curves.iter().filter(|it| has_tls(curve) && !has_tls(it)).find(|it| {
             it[0].at.select(&but_tls) == curve[0].at.select(&but_tls) && pools(it) == pools(curve)
         });

@@ -1,8 +1,6 @@
-//! Turns trials into estimates and decisions. Everything here returns data, and `hotcold-report`
-//! puts it into words. This crate does no I/O and reads no clock.
+//! Turns trials into estimates and decisions, for one run or for several. It returns data.
 //!
-//! Internal to hotcold, whose interface is its command line and its files. Any release may
-//! change this crate.
+//! It must not know processes, clocks or sentences.
 #![forbid(unsafe_code)]
 
 pub mod catch_up;
@@ -20,7 +18,6 @@ pub mod manifest;
 mod percentile;
 pub mod precision;
 pub mod record;
-pub mod search;
 pub mod statistics;
 mod summarise;
 pub mod summary;

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use hotcold_measurement::metric::Metric;
+use hotcold_model::choice::ScheduleKind;
 use hotcold_model::wire::host::{Guest, Host};
 use hotcold_model::wire::protocol::Negotiated;
 use hotcold_model::wire::server::ProgramInfo;
@@ -24,7 +25,8 @@ pub fn first_method() -> u32 {
     1
 }
 
-/// Why an external server could not simply take turns with others.
+/// Why an external server could not take turns with others. Method 3 gives only
+/// [`Self::BackgroundWork`] and [`Self::Pauses`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Isolation {
@@ -39,13 +41,6 @@ pub enum Isolation {
     Pauses(#[serde(with = "humantime_serde")] Duration),
     /// It is busy all the time, and exited after being suspended, so it was measured alone.
     EndsWhenSuspended,
-}
-
-impl Isolation {
-    /// The length of the pauses to expect under load, if it is known.
-    pub fn pause(self) -> Option<Duration> {
-        if let Self::Pauses(length) | Self::RareWork(length) = self { Some(length) } else { None }
-    }
 }
 
 words! {
@@ -93,7 +88,10 @@ pub struct Manifest {
     pub programs: BTreeMap<String, ProgramInfo>,
     /// The backends and generators that `skip_unavailable` left out, each with the reason.
     pub skipped: BTreeMap<String, String>,
-    /// The servers that could not simply take turns with others, by name.
+    /// The schedule of each server, by name. Empty until they have been chosen.
+    #[serde(default)]
+    pub schedules: BTreeMap<String, ScheduleKind>,
+    /// What made a server's schedule `alone`, by name.
     #[serde(default)]
     pub isolated: BTreeMap<String, Isolation>,
     /// What each server that was measured over TLS agreed on, by name.
@@ -102,6 +100,10 @@ pub struct Manifest {
     /// The names of the processes that were charged to each external server.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub processes: BTreeMap<String, Vec<String>>,
+    /// For each of the user's own servers, the SHA-256 of the code that it ran, by path. The files
+    /// that its command names are in `programs`.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub files: BTreeMap<String, BTreeMap<String, String>>,
     /// How many repetitions a finished run measured. With a `precision`, the experiment does not
     /// say.
     #[serde(default)]
@@ -130,6 +132,12 @@ impl Manifest {
     /// Whether an earlier method than this build's measured it.
     pub fn has_old_method(&self) -> bool {
         self.method < METHOD
+    }
+
+    /// Whether this server was measured with no other.
+    pub fn is_alone(&self, server: &str) -> bool {
+        self.schedules.get(server) == Some(&ScheduleKind::Alone)
+            || self.isolated.get(server).is_some_and(|why| *why != Isolation::Suspended)
     }
 
     /// Whether it was run with `--profile`.

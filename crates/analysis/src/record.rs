@@ -9,6 +9,7 @@ use hotcold_experiment::file::source::Source;
 use hotcold_experiment::file::{Command, Experiment, Settings, list};
 use hotcold_experiment::parameter::Param;
 use hotcold_experiment::plan::Plan;
+use hotcold_model::catalogue::CONTROL;
 use hotcold_model::cell::Cell;
 use hotcold_model::secret;
 use hotcold_model::wire::host::Host;
@@ -30,6 +31,9 @@ pub struct ExperimentRecord {
     pub swept: Vec<Param>,
     /// The command line of each `[server.NAME]`.
     pub servers: BTreeMap<String, Vec<String>>,
+    /// The address of each `[server.NAME]` that was running already.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub running: BTreeMap<String, String>,
     /// The command line of each `[tool.NAME]`.
     pub generators: BTreeMap<String, Vec<String>>,
     /// The figures that it asks for.
@@ -72,6 +76,11 @@ impl ExperimentRecord {
                 .chain((servers.len() > 1).then_some(Param::Guest))
                 .collect(),
             servers: words(&experiment.servers),
+            running: experiment
+                .running
+                .iter()
+                .map(|(name, it)| (name.clone(), it.spec.address.clone()))
+                .collect(),
             generators: words(&experiment.generators),
             figures: experiment.figures.clone(),
             source: source.text,
@@ -135,9 +144,18 @@ impl ExperimentRecord {
         Source {
             name: self.name.clone(),
             path: format!("{}.toml", self.name),
-            text: self.source.clone(),
+            // Earlier releases had this name for the table too.
+            text: self.source.replace("[generator.", "[tool."),
             overrides: self.overrides.iter().map(|it| list::as_stored(it)).collect(),
         }
+    }
+
+    /// The name of a point's server: its backend, or the one that a control copies.
+    pub fn server_of(&self, at: &Coordinates) -> String {
+        let backend = at.get(Param::Backend).to_string();
+        let index = self.points.iter().position(|it| it == at).filter(|_| backend == CONTROL);
+        let baseline = index.and_then(|index| self.points.get((*self.baselines.get(index)?)?));
+        baseline.map_or(backend, |it| it.get(Param::Backend).to_string())
     }
 
     /// The parameters that tell its points apart, `backend` first.

@@ -1,10 +1,6 @@
-//! Draws charts, with no file I/O and no system font.
+//! Lays out any chart, and draws it as SVG. PNG and PDF are made from that SVG.
 //!
-//! `render` lays a plain [`Chart`] out and draws it with plotters, as SVG; `encode` makes PNG and
-//! PDF from that same SVG.
-//!
-//! Internal to hotcold, whose interface is its command line and its files. Any release may
-//! change this crate.
+//! It must not know what hotcold measures. It opens no file and needs no system font.
 #![forbid(unsafe_code)]
 
 mod chart;

@@ -3,8 +3,9 @@
 use hotcold_analysis::comparison::CONTROL_DRIFT;
 use hotcold_analysis::statistics::Estimate;
 use hotcold_experiment::parameter::Param;
-use hotcold_external::Scratch;
-use hotcold_lab::Runner;
+
+use hotcold_lab::live::{Facts, LiveRigs};
+use hotcold_lab::{Choice, Runner};
 use hotcold_measurement::metric::Metric;
 use hotcold_measurement::verdict::NOISE;
 use hotcold_model::catalogue::CONTROL;
@@ -17,7 +18,7 @@ use hotcold_model::wire::server::{ProgramInfo, ProgramSpec};
 use hotcold_model::{Problem, text};
 use hotcold_report::warning::{self, SET_GOVERNOR};
 use hotcold_report::{estimate, verdict};
-use hotcold_store::Writer;
+
 use hotcold_testbed::guest::Qemu;
 use hotcold_testbed::machine::Machine;
 use hotcold_testbed::testbeds::Testbeds;
@@ -282,12 +283,15 @@ fn against_itself(testbeds: &mut Testbeds) -> Result<Vec<Finding>, Exit> {
     source.overrides = overrides.split(' ').map(str::to_owned).collect();
     let experiment = experiments::parse(&source)?;
     let plan = planning::plan(&source, &experiment, planning::catalogue_at(testbeds))?;
-    let scratch = Scratch::new()?;
-    let trials = Runner::new(testbeds, &experiment, &plan, verdict::explain).measure(
-        &mut Writer::claim(scratch.path())?,
+    let mut runner = Runner::new(
+        (&experiment.settings, &plan),
+        (testbeds.servers(), u64::MAX),
         Vec::new(),
-        &mut |_| (),
-    )?;
+        verdict::explain,
+    );
+    let mut rigs = LiveRigs::new(testbeds, &experiment, &plan, Facts::default());
+    while runner.next_batch(&mut rigs, &Choice::default(), &mut |_| ())?.is_some() {}
+    let trials = runner.trials();
 
     let of_control = |metric: Metric| -> Vec<f64> {
         trials

@@ -6,9 +6,10 @@ use std::path::Path;
 
 use hotcold_analysis::manifest::Manifest;
 use hotcold_experiment::file::secrets::{is_incomplete, without_comments};
-use hotcold_experiment::file::source::Source;
+use hotcold_experiment::file::source::{Mistake, Source};
 use hotcold_experiment::file::{Experiment, MAX_SOURCE_BYTES};
 use hotcold_experiment::parameter::Param;
+use hotcold_model::wire::protocol::Trust;
 use hotcold_model::{Context, Problem, value};
 use hotcold_report::table::Table;
 
@@ -157,8 +158,27 @@ pub fn read_toml(path: &Path, remedy: &str) -> Result<Source, Exit> {
 }
 
 pub fn parse(source: &Source) -> Result<Experiment, Exit> {
-    Experiment::parse(&source.text, &source.overrides)
-        .map_err(|mistake| Exit::mistake(source, mistake))
+    parse_with_certificates(source).map_err(|mistake| Exit::mistake(source, mistake))
+}
+
+/// Parses an experiment, and reads the files of certificates that it names.
+pub fn parse_with_certificates(source: &Source) -> Result<Experiment, Mistake> {
+    /// A system's whole bundle is a sixteenth of this.
+    const MAX_PEM_BYTES: u64 = 4 << 20;
+    let read = |path: &str| {
+        let text = File::open(path).and_then(|it| io::read_to_string(it.take(MAX_PEM_BYTES)));
+        let pem =
+            text.cannot_with_remedy(format!("read {path}"), "give `ca` a PEM file in UTF-8")?;
+        let pem = pem.replace('\u{feff}', "");
+        hotcold_client::certificates(&pem).map_err(|it| it.within(path)).map(|_| Trust::Only(pem))
+    };
+    let mut experiment = Experiment::parse(&source.text, &source.overrides)?;
+    for server in experiment.running.values_mut() {
+        if let Some(file) = &server.ca {
+            server.spec.trust = file.read(read)?;
+        }
+    }
+    Ok(experiment)
 }
 
 /// What an experiment says that its author may not have meant.

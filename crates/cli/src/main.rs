@@ -13,6 +13,7 @@ mod launch;
 mod load;
 mod planning;
 mod plot;
+mod recording;
 mod report;
 mod run;
 mod runs;

@@ -87,7 +87,10 @@ pub fn with_flags(text: &str) -> String {
         Param::ConnectRate,
         Param::Heartbeat,
     ];
-    let text = text.replace("`timeout`", "`--timeout`");
+    let others = ["timeout", "pid", "cgroup", "ca", "insecure", "method"];
+    let text = others.iter().fold(text.to_owned(), |text, key| {
+        text.replace(&format!("`{key}`"), &format!("`--{key}`"))
+    });
     keys.into_iter()
         .fold(text, |text, key| text.replace(&format!("`{key}`"), &format!("`{}`", flag(key))))
 }

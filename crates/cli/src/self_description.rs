@@ -1,7 +1,7 @@
 //! Files for other programs: shell completions, the man page, and the schema of experiments.
 
 use clap::CommandFactory;
-use hotcold_experiment::file::{FIGURE_KEYS, SETTINGS};
+use hotcold_experiment::file::{FIGURE_KEYS, SERVER_KEYS, SETTINGS};
 use hotcold_experiment::parameter::Param;
 use hotcold_experiment::parameter::named::{SYSCTL, VARIABLE};
 use hotcold_measurement::metric::Metric;
@@ -100,14 +100,16 @@ pub fn schema() -> Result<(), Exit> {
         "command".to_owned(),
         json!({"type": "array", "minItems": 1, "items": scalar()}),
     )]);
-    let programs = json!({"type": "object", "additionalProperties": table(command)});
+    let mut server = Map::from_iter(SERVER_KEYS.map(|key| (key.to_owned(), one_or_many(scalar()))));
+    server.extend(command.clone());
+    let [tools, servers] = [command, server]
+        .map(|keys| json!({"type": "object", "additionalProperties": table(keys)}));
 
     let mut keys = parameters.clone();
     keys.extend(SETTINGS.iter().map(|setting| {
         (setting.key.to_owned(), described(scalar(), setting.help, setting.default))
     }));
-    keys.insert("tool".into(), programs.clone());
-    keys["generator"] = json!({"anyOf": [keys["generator"], programs]});
+    keys.insert("tool".into(), tools);
     let baseline = json!({"anyOf": [{"type": "string"}, table(parameters.clone())]});
     keys.insert(
         "baseline".into(),
@@ -115,7 +117,7 @@ pub fn schema() -> Result<(), Exit> {
     );
     keys.insert("case".into(), one_or_many(table(parameters)));
     keys.insert("figure".into(), one_or_many(table(figure)));
-    keys.insert("server".into(), programs);
+    keys.insert("server".into(), servers);
     let mut schema = table(keys);
     schema["$schema"] = "http://json-schema.org/draft-07/schema#".into();
     schema["title"] = "hotcold experiment".into();

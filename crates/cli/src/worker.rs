@@ -104,9 +104,10 @@ fn tell_about_host(control: &mut Control) -> Result<(), Problem> {
             Order::ReadSysctls(names) => Answer::Sysctls(sysctl::read_all(names.iter())),
             Order::WriteSysctls(values) => Answer::Sysctls(sysctl::write_all(&values)),
             Order::Build(subject) => Answer::Available(hotcold_external::build(&subject, control)),
-            Order::Weigh(Subjects { servers, is_supervised, .. }) => {
-                let pids =
+            Order::Weigh(Subjects { servers, is_supervised, running, .. }) => {
+                let mut pids =
                     if is_supervised { process_tree::descendants_of(&servers) } else { servers };
+                pids.extend(process_tree::with_descendants(&running));
                 Answer::Memory(process_tree::memory_bytes(&pids, control.pulse()?))
             }
             Order::Resolve(name) => Answer::Address(host::resolve(&name)?),
@@ -125,7 +126,10 @@ fn tell_about_host(control: &mut Control) -> Result<(), Problem> {
 fn serve(control: &mut Control) -> Result<(), Problem> {
     let spec = match control.order()? {
         Some(Order::Serve(spec)) if hotcold_external::includes(&spec.backend) => {
-            return hotcold_external::supervise(&spec, control);
+            return match &spec.backend.running {
+                Some(running) => hotcold_external::attach(running, control),
+                None => hotcold_external::supervise(&spec, control),
+            };
         }
         Some(Order::Serve(spec)) => spec,
         other => return other.map_or(Ok(()), |order| Err(unexpected(&order))),
@@ -142,9 +146,7 @@ fn serve(control: &mut Control) -> Result<(), Problem> {
     let listening = Answer::Listening(Listening {
         addresses: ports.iter().map(|listeners| listeners[0].address().clone()).collect(),
         target: "/".into(),
-        configuration: None,
-        processes: Vec::new(),
-        certificate: None,
+        ..Listening::default()
     });
     let ready = |control: Option<&mut Control>| {
         control.map_or(Ok(()), |control| control.answer(&listening))
@@ -163,11 +165,13 @@ fn make_load(control: &mut Control) -> Result<(), Problem> {
     let mut client =
         affinity::roaming(&cores, || Client::open(spec, control.as_fd(), pulse)).cannot(ROAM)??;
     let mut answer = Answer::Opened(client.negotiated());
-    // The runner never sends a second order before we answer. If stdin becomes readable meanwhile,
-    // the runner has closed it, so exit.
-    while !client.is_interrupted() {
+    let mut is_cut = false;
+    // Any input ends the step that is under way: that is either a cut, or the end of the input.
+    loop {
         control.answer(&answer)?;
-        client.idle()?;
+        if !is_cut {
+            client.idle()?;
+        }
         // Check for the end of input here: if it arrived together with the order, it would not wake
         // the client again.
         let Some(order) =
@@ -178,6 +182,11 @@ fn make_load(control: &mut Control) -> Result<(), Problem> {
         answer = match &order {
             Order::Start(load) => Answer::Settled(client.start(load)?),
             Order::Measure(window) => Answer::Measured(client.measure(*window)?),
+            Order::Cut => {
+                is_cut = true;
+                client.interrupt();
+                Answer::Started
+            }
             Order::Stop => Answer::Stopped(client.stop()?),
             Order::Verify => {
                 Answer::Verified(affinity::roaming(&cores, || client.verify()).cannot(ROAM)??)

@@ -1,9 +1,7 @@
 //! The hot/cold client: a proven pool of connections, a schedule of which connection sends when,
-//! and a ledger that counts every request once. Of hotcold's crates, it may depend only on `model`
-//! and `sys`.
+//! and a ledger that counts every request once.
 //!
-//! Internal to hotcold, whose interface is its command line and its files. Any release may change
-//! this crate.
+//! It must not know experiments or statistics.
 
 mod batching;
 mod client;

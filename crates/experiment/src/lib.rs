@@ -1,8 +1,6 @@
-//! Turns an experiment file into a plan, and declares the parameters that a file can name. This crate
-//! does no I/O and reads no clock.
+//! Turns an experiment file into a plan, and declares the parameters that a file can name.
 //!
-//! Internal to hotcold, whose interface is its command line and its files. Any release may
-//! change this crate.
+//! It must not know results. It does no I/O and reads no clock.
 #![forbid(unsafe_code)]
 
 pub mod cluster;

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use hotcold_model::Problem;
+use hotcold_model::catalogue::{Needs, Threads};
 use hotcold_model::choice::Sharing;
 use hotcold_sys::package::Package;
 use hotcold_sys::process_tree::is_root;
@@ -37,6 +38,7 @@ pub const EVENT: RealServer = RealServer {
     // Apache can have a listener for each so many cores of the machine, but not one for each process.
     sharing: &[Sharing::Listener],
     check: |executable| modules(executable, "event").map(drop),
+    needs: Needs { bytes: 48 << 10, threads: Threads::ForAll, request_cost: 6.0, ..Needs::LEAN },
     configure: event,
     arguments: |setup| ["-DFOREGROUND", "-d", setup.directory, "-f"].map(String::from).into(),
 };
@@ -44,6 +46,7 @@ pub const EVENT: RealServer = RealServer {
 pub const WORKER: RealServer = RealServer {
     name: "apache-worker",
     check: |executable| modules(executable, "worker").map(drop),
+    needs: Needs { threads: Threads::Few, ..EVENT.needs },
     configure: worker,
     ..EVENT
 };
@@ -51,6 +54,7 @@ pub const WORKER: RealServer = RealServer {
 pub const PREFORK: RealServer = RealServer {
     name: "apache-prefork",
     check: |executable| modules(executable, "prefork").map(drop),
+    needs: Needs { bytes: 400 << 10, ..WORKER.needs },
     configure: prefork,
     ..EVENT
 };

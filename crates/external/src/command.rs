@@ -1,6 +1,6 @@
 //! The command line of a user's own program.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, Metadata};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -9,6 +9,8 @@ use std::process::Command;
 use hotcold_model::wire::server::{Address, ProgramSpec};
 use hotcold_model::{Context, Problem, placeholder};
 use hotcold_sys::digest::sha256;
+use hotcold_sys::listeners;
+use hotcold_sys::process_tree::running_files;
 
 /// The endings of files that an interpreter runs.
 const SCRIPTS: [&str; 15] = [
@@ -29,46 +31,39 @@ pub fn find_own(command: &[String]) -> Result<PathBuf, Problem> {
     })
 }
 
-/// The SHA-256 of a user's executable, and of each script or executable that its arguments or its
-/// shell scripts name. Other files are left out, because the program may write to them.
+/// Whether a file that an argument names is code. The program may write to any other.
+fn is_code(path: &Path) -> bool {
+    let ending = path.extension().and_then(|it| it.to_str()).unwrap_or_default();
+    let is_executable = |it: &Metadata| it.mode() & 0o111 != 0;
+    let is_library = path.to_string_lossy().contains(".so");
+    path.metadata().is_ok_and(|it| {
+        it.is_file() && (is_executable(&it) || is_library || SCRIPTS.contains(&ending))
+    })
+}
+
+/// A user's executable, and each script or executable that its arguments name.
+fn given_files(command: &[String]) -> Result<Vec<PathBuf>, Problem> {
+    let scripts = command.iter().skip(1).map(PathBuf::from).filter(|it| is_code(it));
+    Ok([find_own(command)?].into_iter().chain(BTreeSet::from_iter(scripts)).collect())
+}
+
+fn digest(path: &Path) -> Result<String, Problem> {
+    Ok(sha256(&fs::read(path).cannot(format!("read {}", path.display()))?))
+}
+
+/// The SHA-256 of each file that a user's command names.
 pub fn digests(command: &[String]) -> Result<Vec<String>, Problem> {
-    let is_script = |path: &PathBuf| {
-        let ending = path.extension().and_then(|it| it.to_str()).unwrap_or_default();
-        let is_executable = |it: &Metadata| it.mode() & 0o111 != 0;
-        path.metadata()
-            .is_ok_and(|it| it.is_file() && (is_executable(&it) || SCRIPTS.contains(&ending)))
-    };
-    // A command for `sh -c` names its programs within one word.
-    let words = command
-        .iter()
-        .skip(1)
-        .flat_map(|it| [it.as_str()].into_iter().chain(it.split_whitespace()));
-    let mut scripts: BTreeSet<PathBuf> = words.map(PathBuf::from).filter(is_script).collect();
-    let program = find_own(command)?;
-    let wrappers: String =
-        scripts.iter().chain([&program]).filter_map(|it| shell_text(it)).collect();
-    scripts.extend(words_not_written_to(&wrappers).map(PathBuf::from).filter(is_script));
-    let digest =
-        |path: PathBuf| Ok(sha256(&fs::read(&path).cannot(format!("read {}", path.display()))?));
-    [program].into_iter().chain(scripts).map(digest).collect()
+    given_files(command)?.iter().map(|path| digest(path)).collect()
 }
 
-/// The words of a shell script, without the files that it writes with `>` or `-o`.
-fn words_not_written_to(script: &str) -> impl Iterator<Item = &str> {
-    let is_separator = |c: char| c.is_whitespace() || "\"';&|()=".contains(c);
-    let words: Vec<&str> = script.split(is_separator).filter(|it| !it.is_empty()).collect();
-    let after = words.windows(2).filter(|it| it[0].ends_with('>') || it[0] == "-o").map(|it| it[1]);
-    let joined = words.iter().filter_map(|it| Some(it.rsplit_once('>')?.1));
-    let written: BTreeSet<&str> = after.chain(joined).collect();
-    words.into_iter().filter(move |word| !written.contains(word))
-}
-
-/// The text of the file, if it is a shell script.
-fn shell_text(path: &Path) -> Option<String> {
-    let text = fs::read_to_string(path).ok()?;
-    let has_shebang =
-        text.lines().next().is_some_and(|it| it.starts_with("#!") && it.contains("sh"));
-    (has_shebang || path.extension().is_some_and(|it| it == "sh")).then(|| text + "\n")
+/// The SHA-256 of the other code that a user's server runs, by its path. A wrapper may have started it.
+pub fn running_digests(program: &ProgramSpec, address: &Address) -> BTreeMap<String, String> {
+    let Ok(given) = given_files(&filled(program, &[])) else { return BTreeMap::new() };
+    let given = Vec::from_iter(given.iter().flat_map(|it| it.canonicalize()));
+    let files =
+        running_files(&listeners::owners(address)).into_iter().flat_map(|it| it.canonicalize());
+    let files = files.filter(|it| is_code(it) && !given.contains(it));
+    files.filter_map(|path| Some((path.display().to_string(), digest(&path).ok()?))).collect()
 }
 
 /// A user's command with its placeholders filled in. Other text in braces is left as it is, and no

@@ -24,6 +24,7 @@ pub static TOOLS: [Tool; 2] = [tools::AB, tools::WRK];
 /// Whether this program is external, and so is run by this crate and not built into hotcold.
 pub fn includes(subject: &ProgramSpec) -> bool {
     subject.command.is_some()
+        || subject.running.is_some()
         || package_of(&subject.name).is_some()
         || Runtime::of(subject).is_some()
 }
@@ -35,6 +36,9 @@ fn package_of(name: &str) -> Option<&'static Package> {
 
 /// Finds the program and reads its version.
 pub fn check(subject: &ProgramSpec) -> Result<ProgramInfo, Problem> {
+    if let Some(running) = &subject.running {
+        return crate::running::check(running).map(|()| ProgramInfo::default());
+    }
     if subject.command.is_some() {
         let sha256 = command::digests(&command::filled(subject, &[]))?;
         return Ok(ProgramInfo { sha256, ..ProgramInfo::default() });
@@ -57,6 +61,7 @@ pub fn add_known(catalogue: &mut Catalogue) {
     catalogue.servers.extend(SERVERS.iter().map(|server| ServerKind {
         name: server.name.to_owned(),
         serves_file: true,
+        needs: server.needs,
         tls: true,
         sizes_replies: true,
         takes_host: true,

@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use hotcold_model::Problem;
+use hotcold_model::catalogue::Needs;
 use hotcold_model::choice::Sharing;
 use hotcold_model::wire::server::Address;
 use hotcold_sys::limits::reserve_descriptors;
@@ -16,6 +17,12 @@ pub const POLL: RealServer = RealServer {
     package: &Package { executables: &["lighttpd"], debian: "lighttpd", version_flag: "-v" },
     transports: SOCKETS,
     sharing: &[Sharing::Listener],
+    needs: Needs {
+        descriptors: Some((2, u16::MAX as u64)),
+        request_cost: 1.5,
+        scans: true,
+        ..Needs::LEAN
+    },
     check: |_| Ok(()),
     configure: |setup| configure(setup, "poll"),
     arguments: |_| ["-D", "-f"].map(String::from).into(),
@@ -23,6 +30,7 @@ pub const POLL: RealServer = RealServer {
 
 pub const EPOLL: RealServer = RealServer {
     name: "lighttpd-epoll",
+    needs: Needs { scans: false, ..POLL.needs },
     check: has_epoll,
     configure: |setup| configure(setup, "linux-sysepoll"),
     ..POLL

@@ -1,5 +1,6 @@
 //! nginx.
 
+use hotcold_model::catalogue::Needs;
 use hotcold_model::choice::Sharing;
 use hotcold_sys::package::Package;
 
@@ -12,6 +13,7 @@ pub const SERVER: RealServer = RealServer {
     transports: SOCKETS,
     // Without `reuseport`, nginx on Linux watches its listener with EPOLLEXCLUSIVE.
     sharing: &[Sharing::Reuseport, Sharing::Exclusive],
+    needs: Needs { request_cost: 1.5, ..Needs::LEAN },
     check: |_| Ok(()),
     configure: |setup| Ok(configure(setup, installed(setup))),
     arguments: |setup| arguments(setup, installed(setup)),

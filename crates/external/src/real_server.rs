@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use hotcold_model::Problem;
+use hotcold_model::catalogue::Needs;
 use hotcold_model::choice::{Sharing, Transport};
 use hotcold_model::wire::server::Address;
 use hotcold_sys::package::Package;
@@ -23,6 +24,7 @@ pub struct RealServer {
     pub transports: &'static [Transport],
     /// How its workers can divide the connections, the best way first.
     pub sharing: &'static [Sharing],
+    pub needs: Needs,
     /// Checks for anything that the server needs apart from its executable.
     pub check: fn(&Path) -> Result<(), Problem>,
     pub configure: fn(&Setup<'_>) -> Result<String, Problem>,

@@ -176,7 +176,9 @@ pub fn last_line(scratch: &Scratch) -> Option<Metrics> {
         .fold(line.to_owned(), |line, word| line.replace(word, "null"));
     let object: serde_json::Map<String, serde_json::Value> = serde_json::from_str(line).ok()?;
     let metric = |(key, value): (&String, &serde_json::Value)| {
-        let metric = Metric::parse(key).ok().filter(|metric| metric.topic() == Topic::Load)?;
+        // The time to settle marks a trial of hotcold's own client, which has a histogram.
+        let is_of_tool = |it: &Metric| it.topic() == Topic::Load && *it != Metric::SettlingS;
+        let metric = Metric::parse(key).ok().filter(is_of_tool)?;
         Some((metric.name().to_owned(), value.as_f64().filter(|value| *value >= 0.0)?))
     };
     Some(object.iter().filter_map(metric).collect())

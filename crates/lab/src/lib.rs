@@ -1,21 +1,22 @@
-//! Carries out a plan: groups its points into rigs and batches, and measures them in slices.
-//! It reaches servers and clients only through their workers.
+//! Carries out a plan: puts its points into batches, chooses their schedules, and measures them.
 //!
-//! Internal to hotcold, whose interface is its command line and its files. Any release may
-//! change this crate.
+//! It must not know any server's name. Only [`live`] reaches a process or reads the clock.
+
 #![forbid(unsafe_code)]
 
 mod admission;
-mod capacity;
+mod batch;
+mod forecast;
+mod inspection;
 mod layout;
-mod member;
-mod probe;
-mod rig;
+pub mod live;
+mod pace;
+pub mod rigs;
 mod runner;
+mod schedule;
+mod search;
 mod session;
 
-pub use admission::{Admission, admit, build_runtimes};
-pub use capacity::largest_pool;
-pub use hotcold_schedule::need::fullest_batch_bytes;
-pub use probe::probe_network;
+pub use admission::{Admission, admit, budget, build_runtimes, fullest_batch_bytes, largest_pool};
 pub use runner::{Progress, Runner};
+pub use schedule::Choice;

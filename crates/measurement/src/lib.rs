@@ -1,7 +1,6 @@
-//! Everything that is known about one trial, and the metrics that are worked out from it.
+//! Everything that is known about one trial: its counts, its metrics and its verdict.
 //!
-//! Internal to hotcold, whose interface is its command line and its files. Any release may
-//! change this crate.
+//! It must not know plans, other trials or processes.
 #![forbid(unsafe_code)]
 
 pub mod metric;
@@ -74,6 +73,15 @@ pub struct Capacity {
     pub ceiling: Ceiling,
 }
 
+/// How a server broke the assumption under which it took turns.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Unrest {
+    /// It used this share of a core between its turns.
+    Busy(f64),
+    /// It paused for this share of its turns.
+    Pauses(f64),
+}
+
 /// The cores of one side of a rig.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Cores {
@@ -118,13 +126,13 @@ pub struct Measurement {
     pub server: Option<Usage>,
     /// Whether hotcold did not place that server, so that its CPU time does not say how busy it was.
     pub is_server_placement_unknown: bool,
-    /// The counters. All are missing for a server that hotcold did not start.
+    /// The counters.
     pub counters: Counters,
     /// The call chains, in a run under `--profile`.
     pub profile: Option<Arc<Profile>>,
     /// How many of the pool's connections survived.
     pub pool: PoolReport,
-    /// What it took to open the pool. Missing for a server that hotcold did not start.
+    /// What it took to open the pool.
     pub opening: Option<Opening>,
     /// The server's cores.
     pub server_cores: Cores,
@@ -164,6 +172,10 @@ pub struct Measurement {
     pub throttling: Option<Throttling>,
     /// The length of the server's pauses, if the window could not be aligned with them.
     pub stray_pause: Option<Duration>,
+    /// Present if this server, or one that took turns with it, should have been measured alone.
+    pub unrest: Option<Unrest>,
+    /// All successful replies on the rig so far, measured or not.
+    pub all_replies: u64,
     /// The throughput of the baseline in the same slices.
     pub baseline_per_s: Option<f64>,
     /// The baseline's server CPU time for a request in the same slices, in microseconds.

@@ -41,6 +41,65 @@ pub struct ServerKind {
     pub transports: Vec<Transport>,
     /// How it can be told to serve and to wait.
     pub abilities: Abilities,
+    /// What it takes of the machine.
+    pub needs: Needs,
+    /// Whether it is known to rest between its turns, and to run evenly in them.
+    pub rests: bool,
+    /// Where it listens, if it is running already.
+    pub address: Option<String>,
+}
+
+/// What a server takes of the machine, to size batches and to forecast a run.
+#[derive(Clone, Copy, Debug)]
+pub struct Needs {
+    /// The memory for a connection, apart from its socket.
+    pub bytes: u64,
+    /// What a WebSocket adds to that.
+    pub websocket_bytes: u64,
+    /// What TLS adds to that, beyond what it usually takes.
+    pub tls_bytes: u64,
+    /// The threads of one process.
+    pub threads: Threads,
+    /// If it takes several descriptors for a connection: how many, and the most that it can count.
+    pub descriptors: Option<(u64, u64)>,
+    /// The most descriptors that its wait call takes on macOS.
+    pub most_on_macos: u64,
+    /// About how many times as long as a built-in server it takes for a request.
+    pub request_cost: f64,
+    /// Whether each wait scans the whole pool.
+    pub scans: bool,
+}
+
+impl Needs {
+    /// Those of a small event loop.
+    pub const LEAN: Self = Self {
+        bytes: 0,
+        websocket_bytes: 0,
+        tls_bytes: 0,
+        threads: Threads::Few,
+        descriptors: None,
+        most_on_macos: u64::MAX,
+        request_cost: 1.0,
+        scans: false,
+    };
+}
+
+/// Those of a server that hotcold knows nothing about.
+impl Default for Needs {
+    fn default() -> Self {
+        Self { request_cost: 1.5, ..Self::LEAN }
+    }
+}
+
+/// How many threads a server's process has.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Threads {
+    /// Too few to meet a limit.
+    Few,
+    /// One for each connection.
+    ForEach,
+    /// In each of its workers, enough for the whole pool and for connections that are being replaced.
+    ForAll,
 }
 
 /// Which of the parameters on threads and waiting a server follows.
@@ -95,6 +154,10 @@ impl ServerKind {
             true => Problem::new(
                 format!("the backend `{}` has a thread for each connection", self.name),
                 "leave the number of threads at 1, or use another backend",
+            ),
+            false if self.address.is_some() => Problem::new(
+                format!("{} is running already, with the threads that it has", self.name),
+                "give it a [[case]] with one thread",
             ),
             false if self.is_runtime => Problem::new(
                 format!("{} serves from one thread", self.name),

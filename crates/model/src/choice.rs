@@ -14,6 +14,16 @@ use crate::value::{
 use crate::{Problem, text, words};
 
 words! {
+    /// How the rigs of a batch share the machine.
+    ScheduleKind "schedule" {
+        /// They take short turns, so that drift cancels.
+        Turns = "turns",
+        /// Each gets unbroken load while no other exists.
+        Alone = "alone",
+    }
+}
+
+words! {
     /// Which connections are hot at first, by the order in which they were opened.
     Placement "placement" {
         /// Anywhere, at random.

@@ -1,8 +1,7 @@
-//! The types that every hotcold process shares: errors, typed values, HTTP and WebSocket framing, and the messages
-//! between the runner and its workers. This crate does no I/O and reads no clock.
+//! The types that every hotcold process shares: errors, typed values, and the messages between the
+//! runner and its workers.
 //!
-//! Internal to hotcold, whose interface is its command line and its files. Any release may
-//! change this crate.
+//! It must not know any protocol's bytes. It does no I/O and reads no clock.
 #![forbid(unsafe_code)]
 
 pub mod appearance;

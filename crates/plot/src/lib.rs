@@ -1,7 +1,6 @@
 //! Decides what the figures of one run or of several show, and has them drawn.
 //!
-//! Internal to hotcold, whose interface is its command line and its files. Any release may
-//! change this crate.
+//! It must not know the runner.
 #![forbid(unsafe_code)]
 
 pub mod backends;

@@ -1,9 +1,7 @@
 //! Samples the call chains of other processes, names them, and reads the processor's counters, all
-//! through `perf_event_open`. It runs in a machine's host worker. Of hotcold's crates, it may
-//! depend only on `model` and `sys`.
+//! through `perf_event_open`. It runs in a machine's host worker.
 //!
-//! Internal to hotcold, whose interface is its command line and its files. Any release may change
-//! this crate.
+//! It must not know experiments or statistics.
 
 // Not `cfg_select!`, because rustfmt does not look at the modules inside it.
 #[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]

@@ -47,20 +47,34 @@ pub fn header(typed: &str) -> Result<Header, Problem> {
 /// Reads a path, with any query.
 pub fn path(typed: &str) -> Result<String, Problem> {
     let path = typed.trim();
-    if path.starts_with('/') && path.len() <= 4096 && path.chars().all(|c| c.is_ascii_graphic()) {
-        return Ok(path.into());
-    }
-    Err(Problem::new(
-        format!(
-            "{:?} is not a path of up to 4,096 ASCII characters",
-            format!("{:.60}", secret::in_url(path))
+    let (why, remedy) = match path {
+        _ if !path.starts_with('/') => {
+            ("does not begin with a slash", "write it as \"/a?b=1\", without a scheme or a host")
+        }
+        _ if !path.chars().all(|c| c.is_ascii_graphic()) => (
+            "has a space, or a character that is not plain ASCII",
+            "percent-encode it, as in \"/a%20b\"",
         ),
-        "begin it with a slash, and percent-encode spaces and other characters, as in \"/a%20b?c=1\"",
+        _ => return Ok(path.into()),
+    };
+    Err(Problem::new(
+        format!("the path {:?} {why}", format!("{:.60}", secret::in_url(path))),
+        remedy,
     ))
 }
 
+/// Reads a request's method.
+pub fn method(typed: &str) -> Result<String, Problem> {
+    let method = typed.trim().to_uppercase();
+    if !is_token(&method) || method == "CONNECT" {
+        let cause = format!("{typed:?} is not a method that hotcold can measure");
+        return Err(Problem::new(cause, "use a method such as GET or HEAD"));
+    }
+    Ok(method)
+}
+
 /// Whether this can be a method, or the name of a header.
-pub fn is_token(text: &str) -> bool {
+fn is_token(text: &str) -> bool {
     !text.is_empty()
         && text.chars().all(|c| c.is_ascii_alphanumeric() || "!#$%&'*+-.^_`|~".contains(c))
 }

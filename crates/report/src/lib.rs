@@ -1,8 +1,6 @@
 //! Writes everything that people read about a run: findings, warnings, tables and report.html.
-//! It returns text, and opens no file.
 //!
-//! Internal to hotcold, whose interface is its command line and its files. Any release may
-//! change this crate.
+//! It must not know the runner. It returns text, and opens no file.
 #![forbid(unsafe_code)]
 
 pub mod comparison;

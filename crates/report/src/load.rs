@@ -33,9 +33,6 @@ pub struct LoadResult<'a> {
     pub measurement: &'a Measurement,
     /// What TLS agreed on.
     pub negotiated: Option<Negotiated>,
-    /// All successful replies, including those during warm-up and the verification of the pool. The
-    /// server's log should show the same number.
-    pub replies: u64,
 }
 
 impl LoadResult<'_> {
@@ -59,7 +56,7 @@ impl LoadResult<'_> {
         }
         put("server_processes", json!(self.processes.map(|names| names.join(" "))));
         put("client_engine", json!(point.client_engine));
-        put("completed_with_unmeasured", json!(self.replies));
+        put("completed_with_unmeasured", json!(self.measurement.all_replies));
         put("tls_version", json!(self.negotiated.as_ref().map(|it| &it.version)));
         put("tls_cipher", json!(self.negotiated.as_ref().map(|it| &it.cipher)));
         put("verdict", json!(verdict));

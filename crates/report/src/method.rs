@@ -26,7 +26,12 @@ pub fn paragraph(runs: &Collection, commands: &[String]) -> String {
     let swept = Vec::from_iter(swept.map(|key| values((*key).into())));
     let fixed = labels::workload(runs, &[backend], &points);
     let versions = distinct(manifests.iter().map(|it| it.build.version.clone()));
-    let alone = distinct(manifests.iter().flat_map(|it| it.isolated.keys().cloned()));
+    let alone = distinct(
+        manifests
+            .iter()
+            .flat_map(|it| it.programs.keys().filter(|name| it.is_alone(name)).cloned()),
+    );
+    let running = distinct(manifests.iter().flat_map(|it| it.experiment.running.keys().cloned()));
     let commands = distinct(commands.iter().map(|command| format!("`{command}`")));
     let has_ratios = points.iter().any(|point| !point.is_baseline() && !point.is_idle());
     let has_intervals = points.iter().any(|point| point.trials.len() > 1);
@@ -44,14 +49,17 @@ pub fn paragraph(runs: &Collection, commands: &[String]) -> String {
             "Each point had {}, and each repetition started new processes",
             labels::repetitions(&manifests, &all)
         )),
+        (!running.is_empty()).then(|| {
+            format!("The exception was {}, which kept running throughout", text::listed(&running))
+        }),
+        (!alone.is_empty()).then(|| {
+            format!("We measured {} with no other server under load", text::listed(&alone))
+        }),
         has_ratios.then(|| {
             format!(
                 "Ratios are to {} in the same repetition of the same run",
                 runs.baseline_phrase(&all)
             )
-        }),
-        (!alone.is_empty()).then(|| {
-            format!("{} could not simply take turns with other servers", text::listed(&alone))
         }),
         has_intervals.then(|| {
             format!("Intervals are 95% confidence intervals over {}", labels::samples(&all))

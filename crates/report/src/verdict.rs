@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use hotcold_measurement::Unrest;
 use hotcold_measurement::metric::Metric;
 use hotcold_measurement::verdict::Verdict;
 use hotcold_measurement::verdict::reason::{InFlight, Losses, Reason};
@@ -16,7 +17,7 @@ pub fn remedy(verdict: Verdict) -> &'static str {
              the cores in use: `docker run --cpus`, systemd's `CPUQuota`, or the cgroup's cpu.max."
         }
         Verdict::Unsteady => {
-            "These figures do not describe a steady state. Measure for a longer duration."
+            "These figures do not describe a steady state. Unless the reason names a remedy, measure for longer."
         }
         Verdict::ClientBound => {
             "The server could have done more, so its throughput is a lower bound. Give the client cores of its own, give the server more `work` per request, or lower a fixed `rate`."
@@ -99,7 +100,7 @@ fn clause(reason: &Reason) -> String {
             )
         }
         Reason::NoEcho(count) => format!(
-            "no request was completed, and the server sent {} other than the reply; check `reply`, or set `message` if it does not echo",
+            "no request was completed, and the server sent {} other than the reply; the reply has to contain `reply`, or without a `message` be an echo",
             counted(count, "message")
         ),
         Reason::NoWholeBroadcast => {
@@ -176,6 +177,14 @@ fn clause(reason: &Reason) -> String {
             "the server pauses for {}, too rarely for a window of {}",
             duration(pause),
             duration(window)
+        ),
+        Reason::Unrest(Unrest::Busy(share)) => format!(
+            "a server used {} of a core between its turns; set `schedule = \"alone\"`",
+            percent(share)
+        ),
+        Reason::Unrest(Unrest::Pauses(share)) => format!(
+            "the server paused for {} of its turns; set `schedule = \"alone\"`",
+            percent(share)
         ),
         Reason::FewArrivals(count, window) => format!(
             "a window of {} holds only {} requests at this rate",

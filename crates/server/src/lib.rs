@@ -1,8 +1,6 @@
-//! The server under test: a driver around the responder for each way of waiting for input. Of
-//! hotcold's crates, it may depend only on `model`, `sys` and `responder`.
+//! The server under test: a loop around the responder for each way of waiting for input.
 //!
-//! Internal to hotcold, whose interface is its command line and its files. Any release may change
-//! this crate.
+//! It must not know experiments or statistics.
 
 mod accept;
 mod board;
@@ -49,6 +47,8 @@ pub fn kinds() -> Vec<ServerKind> {
         websocket: true,
         transports: backend.transports.to_vec(),
         abilities: backend.abilities,
+        needs: backend.needs,
+        rests: true,
         ..ServerKind::default()
     };
     registry::BACKENDS.iter().map(kind).collect()

@@ -1,7 +1,7 @@
 //! The built-in backends, one line each.
 
 use hotcold_model::Problem;
-use hotcold_model::catalogue::Abilities;
+use hotcold_model::catalogue::{Abilities, Needs, Threads};
 use hotcold_model::choice::Sharing::{Exclusive, Handoff, Listener, Queue, Reuseport};
 use hotcold_model::choice::Transport;
 use hotcold_model::choice::Transport::{Pipe, Tcp, Tcp6, Unix};
@@ -50,9 +50,13 @@ const KQUEUE: Abilities = Abilities {
 };
 const NO_LOOP: Abilities = Abilities { threads: false, sharing: &[], spins: false, ..LOOP };
 
+const SCAN: Needs = Needs { scans: true, ..Needs::LEAN };
+const POLL: Needs = Needs { most_on_macos: 10_240, ..SCAN };
+const STACKS: Needs = Needs { bytes: 48 << 10, threads: Threads::ForEach, ..Needs::LEAN };
+
 pub const BACKENDS: &[Backend] = &[
-    backend("select", ANY, LOOP, over::<readiness::select::Select>()),
-    backend("poll", ANY, LOOP, over::<readiness::poll::Poll>()),
+    backend("select", ANY, LOOP, over::<readiness::select::Select>()).with(SCAN),
+    backend("poll", ANY, LOOP, over::<readiness::poll::Poll>()).with(POLL),
     backend("epoll", ANY, EPOLL, linux!(shareable::<epoll::Level, epoll::OneShot>())),
     backend("epoll-et", ANY, EPOLL, linux!(shareable::<epoll::Edge, epoll::Edge>())),
     backend("epoll-oneshot", ANY, ONE_SHOT, linux!(shareable::<epoll::OneShot, epoll::OneShot>())),
@@ -60,7 +64,7 @@ pub const BACKENDS: &[Backend] = &[
     backend("kqueue", ANY, KQUEUE, shareable::<kqueue::Level, kqueue::OneShot>()),
     backend("uring", SOCKETS, RING, linux!(own(crate::uring::check, crate::uring::serve))),
     backend("uring-poll", ANY, RING, linux!(over::<uring_poll::UringPoll>())),
-    backend("threads", ANY, NO_LOOP, own(threads::check, threads::serve)),
+    backend("threads", ANY, NO_LOOP, own(threads::check, threads::serve)).with(STACKS),
 ];
 
 type Check = fn() -> Result<ProgramInfo, Problem>;
@@ -71,6 +75,7 @@ pub struct Backend {
     pub name: &'static str,
     pub transports: &'static [Transport],
     pub abilities: Abilities,
+    pub needs: Needs,
     driver: Option<EntryPoints>,
 }
 
@@ -83,6 +88,10 @@ pub struct EntryPoints {
 }
 
 impl Backend {
+    const fn with(self, needs: Needs) -> Self {
+        Self { needs, ..self }
+    }
+
     pub fn driver(&self) -> Result<&EntryPoints, Problem> {
         self.driver.as_ref().ok_or_else(|| {
             Problem::new(
@@ -105,7 +114,7 @@ const fn backend(
     abilities: Abilities,
     driver: Option<EntryPoints>,
 ) -> Backend {
-    Backend { name, transports, abilities, driver }
+    Backend { name, transports, abilities, needs: Needs::LEAN, driver }
 }
 
 /// The readiness loop over a poller.

@@ -1,7 +1,6 @@
-//! Where run.json differs from the [`Manifest`] in memory.
+//! Reads the run.json of any release.
 //!
-//! The file also names each point's kernel, for scripts that read it. Files from the first release
-//! do not say which points are baselines, so decoding works that out.
+//! Earlier ones list `kernel` as swept. The first does not say which points are baselines.
 
 use hotcold_analysis::manifest::Manifest;
 use hotcold_analysis::record::ExperimentRecord;
@@ -11,21 +10,9 @@ use hotcold_experiment::parameter::Param;
 use hotcold_model::catalogue::CONTROL;
 use hotcold_model::cell::Cell;
 use hotcold_model::choice::Hot;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 const SWEPT: &str = "/experiment/swept";
-
-pub fn encode(manifest: &Manifest) -> serde_json::Result<String> {
-    let mut json = serde_json::to_value(manifest)?;
-    for (index, at) in manifest.experiment.points.iter().enumerate() {
-        json["experiment"]["points"][index][Column::Kernel.name()] =
-            json!(at.kernel(&manifest.hosts));
-    }
-    if let Some(Value::Array(swept)) = json.pointer_mut(SWEPT) {
-        swept.extend(manifest.kernels_differ().then(|| Column::Kernel.key().into()));
-    }
-    serde_json::to_string_pretty(&json)
-}
 
 pub fn decode(text: &str) -> serde_json::Result<Manifest> {
     let mut json: Value = serde_json::from_str(text)?;

@@ -1,9 +1,9 @@
 //! Writes a run's directory as trials are measured, and reads it back.
 //!
-//! Internal to hotcold, whose interface is its command line and its files. Any release may
-//! change this crate.
+//! It must not know the runner.
 #![forbid(unsafe_code)]
 
+mod csv_file;
 mod disk;
 mod explanation;
 mod files;

@@ -13,8 +13,9 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use walkdir::WalkDir;
 
+use crate::csv_file::{CsvFile, RESTORE};
 use crate::files::{LATENCY, MANIFEST, TRIALS};
-use crate::read::{CsvFile, RESTORE, decode_manifest};
+use crate::read::decode_manifest;
 
 /// The most files and directories that a search looks at.
 const MAX_ENTRIES: usize = 500_000;

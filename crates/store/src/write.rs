@@ -18,7 +18,7 @@ use crate::files::{
 };
 use crate::read::read_added_columns;
 use crate::rows::AddedColumns;
-use crate::{json, profiles, rows};
+use crate::{profiles, rows};
 
 /// Exclusive write access to a run's directory. The lock is released when the process exits, even
 /// by a crash.
@@ -70,7 +70,7 @@ impl Writer {
     /// Replaces run.json.
     pub fn write_manifest(&self, manifest: &Manifest) -> Result<(), Problem> {
         profiles::write_kernels(&self.directory, manifest)?;
-        let json = json::encode(manifest).cannot("encode the run")?;
+        let json = serde_json::to_string_pretty(manifest).cannot("encode the run")?;
         replace(&self.directory.join(MANIFEST), format!("{json}\n").as_bytes())
     }
 

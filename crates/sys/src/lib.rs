@@ -1,9 +1,7 @@
 //! Safe wrappers for the operating system: sockets and pipes, limits, affinity, clocks, host facts,
-//! and the channel between a worker and its runner. Of hotcold's crates, it may depend only on
-//! `model`.
+//! and the channel between a worker and its runner.
 //!
-//! Internal to hotcold, whose interface is its command line and its files. Any release may change
-//! this crate.
+//! It must not know any protocol's bytes.
 
 pub mod affinity;
 pub mod alarm;

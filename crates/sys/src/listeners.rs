@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader, ErrorKind};
-use std::net::{IpAddr, SocketAddr};
+use std::net::{IpAddr, SocketAddr, UdpSocket};
 
 use hotcold_model::text;
 use hotcold_model::wire::server::Address;
@@ -34,15 +34,26 @@ pub fn owner(address: &Address, pids: &[u32]) -> Owner {
             return Owner::They;
         }
     }
-    let all = fs::read_dir("/proc").into_iter().flatten().flatten();
-    let all = all.filter_map(|entry| entry.file_name().to_str()?.parse::<u32>().ok());
-    let owners = all.filter(|pid| sockets_of(*pid).is_some_and(|it| !it.is_disjoint(&wanted)));
-    let named =
-        Vec::from_iter(owners.map(|pid| format!("{}, process {pid}", names_of(&[pid]).concat())));
+    let named = Vec::from_iter(
+        holders(&wanted)
+            .into_iter()
+            .map(|pid| format!("{}, process {pid}", names_of(&[pid]).concat())),
+    );
     Owner::Others(match named[..] {
         [] => "a process of another user".into(),
         _ => text::listed_at_most(&named, 3),
     })
+}
+
+/// The processes that listen on this address, as far as this user may see them.
+pub fn owners(address: &Address) -> Vec<u32> {
+    listening(address).filter(|it| !it.is_empty()).map_or(Vec::new(), |wanted| holders(&wanted))
+}
+
+fn holders(sockets: &HashSet<u64>) -> Vec<u32> {
+    let all = fs::read_dir("/proc").into_iter().flatten().flatten();
+    let all = all.filter_map(|entry| entry.file_name().to_str()?.parse::<u32>().ok());
+    all.filter(|pid| sockets_of(*pid).is_some_and(|it| !it.is_disjoint(sockets))).collect()
 }
 
 /// Whether a process listens on TCP in another network namespace, as in a container whose port is
@@ -69,6 +80,10 @@ fn listening(address: &Address) -> Option<HashSet<u64>> {
             return Some(rows("/proc/thread-self/net/unix")?.filter_map(socket).collect());
         }
     };
+    // A socket on every address of this machine does not listen on another machine's.
+    if UdpSocket::bind((target.ip(), 0)).is_err_and(|it| it.kind() == ErrorKind::AddrNotAvailable) {
+        return Some(HashSet::new());
+    }
     let all = tcp_listeners("thread-self")?;
     let on = |ip: IpAddr| {
         let own =

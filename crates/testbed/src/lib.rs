@@ -1,7 +1,6 @@
 //! Starts workers and talks to them: on this machine, over ssh, through Slurm, or in a guest.
 //!
-//! Internal to hotcold, whose interface is its command line and its files. Any release may
-//! change this crate.
+//! It must not know results.
 #![forbid(unsafe_code)]
 
 pub mod guest;

@@ -32,6 +32,8 @@ pub struct Worker {
     silence: Duration,
     /// Its process id on its own machine, once it has been greeted.
     pub pid: u32,
+    /// Whether its own errors are put under its name.
+    pub is_named: bool,
     /// How long it may be silent before it counts as hung.
     pub silence_timeout: Duration,
 }
@@ -57,6 +59,7 @@ impl Worker {
             phase: "starting",
             silence: Duration::ZERO,
             pid: 0,
+            is_named: true,
             silence_timeout: launcher.silence_timeout(),
         })
     }
@@ -88,9 +91,9 @@ impl Worker {
             Order::Weigh(_) => "reading a server's memory",
             Order::Serve(_) => "starting",
             Order::Open(_) => "opening the pool",
-            Order::Start(_) | Order::Resume | Order::Mode(_) => "settling",
+            Order::Start(_) | Order::Mode(_) => "settling",
             Order::Sample
-            | Order::Suspend
+            | Order::Cut
             | Order::Yardstick(_)
             | Order::Measure(_)
             | Order::Generate(_) => "measuring",
@@ -114,9 +117,16 @@ impl Worker {
     /// The answer to the last order, if it comes within a short `step`.
     pub fn hear_within(&mut self, step: Duration) -> Result<Option<Answer>, Problem> {
         // Count steps and not clock time, so that suspending the runner does not cause a timeout.
-        let event = self.channel.receive(step);
         self.launcher.check()?;
+        let event = self.channel.receive(step);
+        // A worker's failure may only be due to an interruption, but an answer must not get lost.
+        if !matches!(&event, Ok(Some(WorkerEvent::Said(it))) if !matches!(it, Answer::Failed(_))) {
+            self.launcher.check()?;
+        }
         match event.map_err(|problem| problem.within(&self.name))? {
+            Some(WorkerEvent::Said(Answer::Failed(problem))) if !self.is_named => {
+                return Err(problem);
+            }
             Some(WorkerEvent::Said(Answer::Failed(mut problem))) => {
                 problem.cause += &self.launcher.console();
                 return Err(problem.within(format!("{} failed while {}", self.name, self.phase)));
@@ -146,6 +156,11 @@ impl Worker {
     fn failure(&self, what: &str, stderr: &str, remedy: &str) -> Problem {
         let output = last_lines("its last lines", stderr) + &self.launcher.console();
         Problem::new(format!("{} {what} while {}{output}", self.name, self.phase), remedy)
+    }
+
+    /// Whether the user has asked to stop. That is then forgotten, so that waits go on.
+    pub fn take_interruption(&self) -> bool {
+        self.launcher.take_interruption()
     }
 
     /// Closes the worker's input, which tells it to exit. Dropping the `Worker` waits for the exit.

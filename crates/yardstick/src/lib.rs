@@ -1,10 +1,9 @@
 //! Times fixed work that never enters the kernel, to tell how fast the machine is just now.
 //!
+//! It must not know experiments or statistics.
+//!
 //! Each yardstick is the median of several short steps, so it ignores a step that was preempted.
 //! Stored runs are compared by these times: any change to the work needs a new [`VERSION`].
-//!
-//! Internal to hotcold, whose interface is its command line and its files. Any release may
-//! change this crate.
 #![forbid(unsafe_code)]
 
 mod bounce;

@@ -36,6 +36,15 @@ pub fn facts(manifest: &Manifest, machines: usize) -> BTreeMap<String, String> {
         let digests = Vec::from_iter(program.sha256.iter().map(|digest| format!("{digest:.12}")));
         (format!("build of {name}"), digests.join("+"))
     }));
+    for (name, files) in &manifest.files {
+        let file = |path: &str| path.rsplit('/').next().unwrap_or(path).to_owned();
+        facts.extend(
+            files.iter().map(|(path, digest)| {
+                (format!("{} of {name}", file(path)), format!("{digest:.12}"))
+            }),
+        );
+    }
+    facts.extend(manifest.experiment.running.clone());
     let commands = manifest.experiment.servers.iter().chain(&manifest.experiment.generators);
     facts.extend(commands.map(|(name, words)| (name.clone(), words.join(" "))));
     let clients =

@@ -100,6 +100,8 @@ fn run_of(experiment: &ExperimentRecord, label: &str, trials: Vec<Trial>) -> Run
         format: FORMAT,
         method: METHOD,
         isolated: BTreeMap::new(),
+        schedules: BTreeMap::new(),
+        files: BTreeMap::new(),
         tls: Default::default(),
         processes: Default::default(),
         repetitions: None,

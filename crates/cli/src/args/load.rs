@@ -98,9 +98,15 @@ pub struct LoadArgs {
     /// Accept any certificate
     #[arg(short = 'k', long)]
     pub insecure: bool,
-    /// Also report the CPU time and memory of this process and its descendants
-    #[arg(long, value_name = "PID")]
-    pub pid: Option<u32>,
+    /// Also report the CPU time and memory of this process and its descendants; repeat the flag for several
+    #[arg(long, value_name = "PID", value_parser = clap::value_parser!(u32).range(1..=i32::MAX.into()))]
+    pub pid: Vec<u32>,
+    /// Also report the CPU time and memory of this cgroup, such as a container's or a service's
+    #[arg(long, value_name = "DIR", conflicts_with = "pid")]
+    pub cgroup: Option<PathBuf>,
+    /// Also store the result as a run in this directory, for `compare`, `table` and `report`
+    #[arg(long, value_name = "DIR")]
+    pub out: Option<PathBuf>,
     /// Replace the URL's path and query
     #[arg(long, value_name = "PATH")]
     pub path: Option<String>,
@@ -125,7 +131,7 @@ pub struct LoadArgs {
     /// Print one flat JSON object instead of the summary
     #[arg(long)]
     pub json: bool,
-    /// How many client workers share the connections, each in a thread of its own
+    /// How many client workers share the connections, each in a process of its own
     #[arg(short, long, value_name = "N", default_value = "1")]
     pub threads: String,
     /// Also print the latency at many percentiles

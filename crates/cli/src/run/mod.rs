@@ -7,10 +7,11 @@ mod testbed;
 
 use std::path::{Path, PathBuf};
 
-use hotcold_analysis::manifest::{FORMAT, GateFlags, METHOD, Manifest, State, TestbedFlags};
-use hotcold_analysis::record::ExperimentRecord;
+use hotcold_analysis::manifest::{GateFlags, Manifest, State};
 use hotcold_analysis::summary::Run;
-use hotcold_chart::Drawn;
+use hotcold_analysis::trial::Trial;
+use hotcold_lab::live::LiveRigs;
+
 use hotcold_experiment::file::Experiment;
 use hotcold_experiment::file::secrets::is_incomplete;
 use hotcold_experiment::file::source::Source;
@@ -37,7 +38,8 @@ use crate::compare::{self, Output, Reference};
 use crate::directory::fresh_directory;
 use crate::exit::Exit;
 use crate::gate::Gate;
-use crate::{args, experiments, identity, launch, planning, plot, report, terminal};
+use crate::recording::{self, Recording};
+use crate::{args, experiments, launch, planning, terminal};
 
 /// The subdirectory for a run's comparison with `--against`, or between its guests.
 const COMPARISON: &str = "comparison";
@@ -84,12 +86,38 @@ fn carry_out(
     let reference = arguments.against.as_deref().map(Reference::open).transpose().map_err(hint)?;
     let earlier =
         unfinished.as_ref().map(Unfinished::manifest).or(reference.as_ref().map(|it| &it.manifest));
+    let (source, path) = source(arguments, earlier)?;
+    let arguments = &args::RunArgs { experiment: path, ..arguments.clone() };
+    let secrets = Experiment::parse(&source.text, &source.overrides)
+        .map_err(|it| Exit::mistake(&source, it))?
+        .secrets();
+    let steps = || {
+        let ready = prepare(arguments, launcher, source, unfinished.as_ref())?;
+        reference.iter().try_for_each(|reference| reference.admits(&ready.manifest.experiment))?;
+        if arguments.dry_run {
+            preview(arguments, &ready);
+            return Ok(());
+        }
+        let (run, directory) = record(arguments, launcher, ready, unfinished)?;
+        judge(arguments, &run, &directory, reference)
+    };
+    steps().map_err(|it| it.without(&secrets))
+}
+
+/// The experiment that is named, or else that of the `earlier` run. Its path is returned only if it
+/// has just been read, and so is known to be right.
+fn source(
+    arguments: &args::RunArgs,
+    earlier: Option<&Manifest>,
+) -> Result<(Source, Option<PathBuf>), Exit> {
     let (mut source, path) = match (&arguments.experiment, earlier) {
-        (Some(path), _) => (experiments::find(path)?, Some(path.display().to_string())),
+        (Some(path), _) => (experiments::find(path)?, Some(path.clone())),
         (None, Some(earlier)) => {
-            // The path is known to be right only if it has just been read.
-            let is_read = is_incomplete(&earlier.experiment.source);
-            (experiments::of_run(earlier)?, earlier.experiment_path.clone().filter(|_| is_read))
+            let path = earlier
+                .experiment_path
+                .as_ref()
+                .filter(|_| is_incomplete(&earlier.experiment.source));
+            (experiments::of_run(earlier)?, path.map(PathBuf::from))
         }
         (None, None) => (experiments::find(Path::new(experiments::DEFAULT))?, None),
     };
@@ -98,43 +126,37 @@ fn carry_out(
         .overrides
         .retain(|old| !is_incomplete(old) || arguments.set.iter().all(|new| key(new) != key(old)));
     source.overrides.extend(arguments.set.iter().cloned());
-    let arguments = &args::RunArgs { experiment: path.map(PathBuf::from), ..arguments.clone() };
-    let secrets = experiments::parse(&source)?.secrets();
-    measure(arguments, launcher, source, (unfinished, reference)).map_err(|it| it.without(&secrets))
+    Ok((source, path))
 }
 
-fn measure(
+fn runner<'a>(
+    testbeds: &Testbeds,
+    experiment: &Experiment,
+    plan: &'a Plan,
+    stored: Vec<Trial>,
+) -> Runner<'a> {
+    let room = (testbeds.servers(), hotcold_lab::budget(testbeds, plan));
+    Runner::new((&experiment.settings, plan), room, stored, verdict::explain)
+}
+
+fn preview(arguments: &args::RunArgs, Ready { testbeds, experiment, plan, manifest, .. }: &Ready) {
+    results::preview(manifest, runner(testbeds, experiment, plan, Vec::new()).expected_time());
+    arguments
+        .out
+        .iter()
+        .filter_map(|out| hotcold_store::refuse_occupied(out).err())
+        .for_each(|it| terminal::warn(&it));
+}
+
+/// Measures what is missing, and shows the results. Returns the run with its directory.
+fn record(
     arguments: &args::RunArgs,
     launcher: &Launcher,
-    source: Source,
-    (unfinished, reference): (Option<Unfinished>, Option<Reference>),
-) -> Result<(), Exit> {
-    let testbed_flags =
-        testbed::testbed_flags(arguments, unfinished.as_ref().map(Unfinished::testbed_flags))
-            .map_err(Exit::bad_input)?;
-    let Ready { mut testbeds, experiment, plan, manifest: fresh, writer, _scratch } = prepare(
-        arguments,
-        launcher,
-        source,
-        testbed_flags,
-        unfinished.as_ref().map(Unfinished::directory),
-    )?;
-    reference.iter().try_for_each(|reference| reference.admits(&fresh.experiment))?;
-    if !arguments.dry_run {
-        build_runtimes(&mut testbeds, &plan, &experiment)?;
-    }
-    let mut runner = Runner::new(&mut testbeds, &experiment, &plan, verdict::explain);
-    if arguments.dry_run {
-        results::preview(&fresh, runner.expected_time());
-        let out = arguments.out.as_deref().filter(|_| unfinished.is_none());
-        out.and_then(|out| hotcold_store::refuse_occupied(out).err())
-            .iter()
-            .for_each(terminal::warn);
-        return Ok(());
-    }
-
-    runner.expect_builds(&fresh.programs);
-    let (mut writer, mut manifest, stored) = match unfinished {
+    Ready { mut testbeds, experiment, plan, manifest: fresh, writer, .. }: Ready,
+    unfinished: Option<Unfinished>,
+) -> Result<(Run, PathBuf), Exit> {
+    build_runtimes(&mut testbeds, &plan, &experiment)?;
+    let (writer, manifest, stored) = match unfinished {
         Some(unfinished) => unfinished.continue_as(&fresh).map_err(Exit::bad_input)?,
         None => (
             writer.map_or_else(|| claim(arguments, &fresh.experiment.name), Ok)?,
@@ -142,50 +164,74 @@ fn measure(
             Vec::new(),
         ),
     };
-    writer.write_manifest(&manifest)?;
     for host in manifest.hosts.iter().chain(&manifest.hypervisor) {
         warning::about_quota(host).iter().for_each(|it| terminal::progress(&terminal::warning(it)));
     }
-    let mut meter = Meter::new(&manifest.experiment);
-    runner.isolated().clone_from(&manifest.isolated);
-    let measured = runner.measure(&mut writer, stored, &mut |progress| meter.show(progress));
-    let saved = meter.finish();
-    manifest.isolated.clone_from(runner.isolated());
-    manifest.tls.extend(runner.tls().clone());
-    manifest.processes.extend(runner.processes().clone());
+    let mut runner = runner(&testbeds, &experiment, &plan, stored);
+    let mut recording = Recording::begin(writer, manifest, runner.trials())?;
+    let mut rigs = LiveRigs::new(&mut testbeds, &experiment, &plan, recording.facts());
+    let measured = measure(&mut runner, &mut rigs, &mut recording);
+    // A server's configuration may show why it failed.
+    let measured = measured.and(recording.keep_facts(&rigs.facts));
+    drop(rigs);
     drop(testbeds);
-    let trials = measured.iter().flatten();
-    manifest.repetitions = trials.map(|trial| trial.repetition).max();
-    manifest.state = match measured {
-        Ok(_) => State::Complete,
+    let finished = recording.finish(match measured {
+        Ok(()) => State::Complete,
         Err(_) if launcher.is_interrupted() => State::Interrupted,
         Err(_) => State::Failed,
-    };
-    // If measuring failed, report that error: on a full disk, `wrap_up` fails as well.
-    let wrapped_up = wrap_up(&writer, &manifest);
-    let (run, files) = measured.and(wrapped_up).map_err(|problem| {
-        Exit::from(problem).noting(&kept(saved, writer.directory(), &manifest))
-    })?;
-    results::show(&run, writer.directory(), &files);
-    let (gate, out) = (Gate(arguments.fail_on_regression), writer.directory().join(COMPARISON));
-    let output =
-        Output { gate, out: Some(&out), is_json: false, stored: &[(writer.directory(), &run)] };
-    match reference {
-        Some(reference) => {
-            reference.judge(&run, writer.directory(), manifest.gate.metric, output)?
+    });
+    // If measuring failed, report that error: on a full disk, finishing fails as well.
+    let (run, files) =
+        measured.and(finished).map_err(|problem| Exit::from(problem).noting(&kept(&recording)))?;
+    results::show(&run, recording.directory(), &files);
+    Ok((run, recording.directory().into()))
+}
+
+fn measure(
+    runner: &mut Runner<'_>,
+    rigs: &mut LiveRigs<'_>,
+    recording: &mut Recording,
+) -> Result<(), Problem> {
+    let choice = match recording.choice() {
+        Some(stored) => stored,
+        None => {
+            if !runner.choosing_time().is_zero() {
+                terminal::progress("watching the external servers, to choose their schedules");
+            }
+            runner.choose(rigs)?
         }
+    };
+    recording.keep_choice(&choice)?;
+    let mut meter = Meter::new(&recording.manifest.experiment);
+    while let Some(batch) =
+        runner.next_batch(rigs, &choice, &mut |progress| meter.show(progress))?
+    {
+        recording.add(batch, &rigs.facts)?;
+    }
+    Ok(())
+}
+
+/// Compares the run with its reference or its guests with each other, and fails on an invalid trial.
+fn judge(
+    arguments: &args::RunArgs,
+    run: &Run,
+    directory: &Path,
+    reference: Option<Reference>,
+) -> Result<(), Exit> {
+    let (gate, out, metric) =
+        (Gate(arguments.fail_on_regression), directory.join(COMPARISON), run.manifest.gate.metric);
+    let output = Output { gate, out: Some(&out), is_json: false, stored: &[(directory, run)] };
+    match reference {
+        Some(reference) => reference.judge(run, directory, metric, output)?,
         None if run.manifest.guests().count() > 1 => {
             terminal::say("");
-            compare::judge_guests(&run, manifest.gate.metric, output)?
+            compare::judge_guests(run, metric, output)?
         }
         None => {}
     }
     if run.summary.iter().any(|point| point.verdict(Metric::RequestsPerS) == Verdict::Invalid) {
-        return Err(Problem::new(
-            "some trials are invalid",
-            format!("the column `reason` in {} says why", hotcold_store::TRIALS),
-        )
-        .into());
+        let remedy = format!("the column `reason` in {} says why", hotcold_store::TRIALS);
+        return Err(Problem::new("some trials are invalid", remedy).into());
     }
     Ok(())
 }
@@ -195,9 +241,12 @@ fn prepare(
     arguments: &args::RunArgs,
     launcher: &Launcher,
     source: Source,
-    testbed_flags: TestbedFlags,
-    resumed: Option<&Path>,
+    unfinished: Option<&Unfinished>,
 ) -> Result<Ready, Exit> {
+    let testbed_flags =
+        testbed::testbed_flags(arguments, unfinished.map(Unfinished::testbed_flags))
+            .map_err(Exit::bad_input)?;
+    let resumed = unfinished.map(Unfinished::directory);
     let mut experiment = experiments::parse(&source)?;
     let metric = arguments.metric.as_deref().map(compare::metric).transpose()?;
     experiments::warnings(&source, &experiment).iter().for_each(terminal::warn);
@@ -226,31 +275,18 @@ fn prepare(
     if arguments.profile {
         enable_profiles(&mut testbeds)?;
     }
-    hotcold_lab::probe_network(&mut testbeds)?;
+    hotcold_lab::live::probe_network(&mut testbeds)?;
     let manifest = Manifest {
-        format: FORMAT,
-        method: METHOD,
-        state: State::Running,
         label: arguments.label.clone(),
-        seed: experiment.settings.seed,
-        started: format!("{:.0}", jiff::Timestamp::now()),
-        build: identity::build(launcher)?,
-        testbed_flags,
-        hosts: testbeds.hosts(),
-        hypervisor: testbeds.hypervisor.clone(),
         programs,
         skipped,
-        isolated: Default::default(),
-        tls: Default::default(),
-        processes: Default::default(),
-        repetitions: None,
         gate: GateFlags {
             against: arguments.against.as_ref().map(|path| path.display().to_string()),
             metric,
             fail_on_regression: arguments.fail_on_regression,
         },
         experiment_path: arguments.experiment.as_ref().map(|path| path.display().to_string()),
-        experiment: ExperimentRecord::new(source, &experiment, &plan, &testbeds.servers()),
+        ..recording::manifest(launcher, &testbeds, testbed_flags, (source, &experiment, &plan))?
     };
     Ok(Ready { testbeds, experiment, plan, manifest, writer, _scratch: scratch })
 }
@@ -260,8 +296,8 @@ fn build_runtimes(
     plan: &Plan,
     experiment: &Experiment,
 ) -> Result<(), Exit> {
-    let is_slow = |name: &String| name == "tokio" && !experiment.servers.contains_key(name);
-    if plan.points.iter().any(|planned| is_slow(&planned.server)) {
+    if plan.points.iter().any(|planned| planned.server.is_runtime && planned.server.name == "tokio")
+    {
         terminal::progress("Preparing the server for tokio. Its first build takes a few minutes.");
     }
     Ok(hotcold_lab::build_runtimes(testbeds, plan, experiment)?)
@@ -279,43 +315,17 @@ fn enable_profiles(testbeds: &mut Testbeds) -> Result<(), Exit> {
 }
 
 fn claim(arguments: &args::RunArgs, name: &str) -> Result<Writer, Exit> {
-    let directory = arguments.out.clone().map_or_else(|| fresh_directory(name), Ok)?;
-    hotcold_store::make_directory(&directory)?;
-    Writer::claim(&directory).map_err(Exit::bad_input)
-}
-
-/// Derives the summary, the figures and the report from what is on disk, so that they match it.
-fn wrap_up(writer: &Writer, manifest: &Manifest) -> Result<(Run, Vec<PathBuf>), Problem> {
-    writer.write_manifest(manifest)?;
-    let (directory, run) = (writer.directory(), hotcold_store::read_run(writer.directory())?);
-    writer.write_summary(&run)?;
-    if manifest.state != State::Complete {
-        return Ok((run, Vec::new()));
-    }
-    let stories = explanation::within(&run);
-    if manifest.is_profiled() {
-        hotcold_store::write_explanation(
-            directory,
-            manifest,
-            stories.iter().map(|it| &it.explanation),
-        )?;
-        hotcold_store::write_folded(directory, &run)?;
-    }
-    // The report is written even if a figure cannot be.
-    let drawn = plot::draw(&run, &stories, None);
-    report::write(&run, &stories, drawn.as_ref().unwrap_or(&Drawn::default()), directory)?;
-    let files = plot::write(&drawn?, &plot::USUAL_FORMATS, &directory.join(plot::DIRECTORY))?;
-    Ok((run, files))
+    recording::claim(&arguments.out.clone().map_or_else(|| fresh_directory(name), Ok)?)
 }
 
 /// Says how many trials were saved, and how to resume.
-fn kept(saved: usize, directory: &Path, manifest: &Manifest) -> String {
-    let secret = manifest.experiment.overrides.iter().filter(|it| is_incomplete(it));
+fn kept(recording: &Recording) -> String {
+    let secret = recording.manifest.experiment.overrides.iter().filter(|it| is_incomplete(it));
     let sets = String::from_iter(secret.map(|it| format!(" --set {}", terminal::quoted(it))));
-    let directory = directory.display().to_string();
+    let directory = recording.directory().display().to_string();
     format!(
         "Kept {} in {directory}. To continue: hotcold run{sets} --resume --out {}",
-        text::counted(saved as u64, "finished trial"),
+        text::counted(recording.saved as u64, "finished trial"),
         terminal::quoted(&directory)
     )
 }

@@ -90,11 +90,11 @@ impl Meter {
         let pace = (self.began.elapsed() + prior).div_duration_f64(progress.done + prior);
         progress.total.saturating_sub(progress.done).mul_f64(pace)
     }
+}
 
-    /// Clears the bar, and returns how many trials are on disk.
-    pub fn finish(self) -> usize {
+impl Drop for Meter {
+    fn drop(&mut self) {
         self.bar.finish_and_clear();
-        self.last.map_or(0, |progress| progress.saved)
     }
 }
 

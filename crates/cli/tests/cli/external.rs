@@ -75,7 +75,7 @@ fn what_is_unavailable_is_skipped_only_on_request_and_never_in_silence() {
 fn an_own_generator_makes_the_hot_load_while_hotcold_holds_the_cold_pool() {
     let experiment = |command: &str| {
         Desk::with(&format!(
-            "{BRIEF}backend = \"poll\"\ncold = 25\nhot = 3\n[generator.theirs]\ncommand = {command}"
+            "{BRIEF}backend = \"poll\"\ncold = 25\nhot = 3\n[tool.theirs]\ncommand = {command}"
         ))
     };
     let desk = experiment(&format!(

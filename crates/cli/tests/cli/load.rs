@@ -110,7 +110,7 @@ pub fn requests_in_flight_at_an_interruption_are_unfinished_not_gone() {
     let server = mock(None, |exchange| exchange.request > 0 || exchange.send(OK));
     let desk = Desk::new();
     let mut client = desk
-        .spawn(&arguments(&server.url, "-c 3 -d 60s --timeout 60s --rate 100 --arrivals uniform"))
+        .spawn(&arguments(&server.url, "-c 3 -d 60s --timeout 60s --rate 5 --arrivals uniform"))
         .begins();
     eventually(|| (server.requests.lock().unwrap().len() == 6).then_some(()));
     signal("INT", client.pid());
@@ -148,6 +148,7 @@ fn a_missed_rate_is_reported_beside_the_offered_one() {
     assert_ne!(row.text("verdict"), "ok");
 }
 
+#[cfg(target_os = "linux")]
 #[test]
 fn the_clients_own_delay_shows_as_send_lag() {
     let desk = Desk::new();
@@ -156,9 +157,10 @@ fn the_clients_own_delay_shows_as_send_lag() {
         .spawn(&arguments(&url, "-c 5 -d 3s --rate 200 --arrivals uniform --timeout 20s"))
         .begins();
     sleep(ms(200));
-    signal("STOP", client.pid());
+    let worker = client.client_worker();
+    signal("STOP", worker);
     sleep(ms(700));
-    signal("CONT", client.pid());
+    signal("CONT", worker);
     let row = books(client.end());
     assert!(row.number("send_lag_max_us") > 6e5, "{row:?}");
     assert_eq!(row.text("verdict"), "client-bound");

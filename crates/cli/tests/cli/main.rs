@@ -1,8 +1,10 @@
 //! The `hotcold` command as users run it, on real sockets and real processes.
 
+mod architecture;
 #[cfg(target_os = "linux")]
 mod charging;
 mod compare;
+mod conventions;
 mod engines;
 mod explain;
 mod external;
@@ -11,7 +13,6 @@ mod failures;
 mod gate;
 #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
 mod guests;
-mod habits;
 #[cfg(target_os = "linux")]
 mod hosts;
 mod idle;
@@ -32,6 +33,8 @@ mod promises;
 mod replies;
 mod report;
 mod run;
+#[cfg(target_os = "linux")]
+mod running;
 #[cfg(target_os = "linux")]
 mod runtimes;
 mod several;

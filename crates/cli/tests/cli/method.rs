@@ -2,7 +2,7 @@
 //! why it cannot.
 
 use crate::promises::with_stored;
-use crate::support::{BRIEF, Desk, HOTCOLD, flat};
+use crate::support::{BRIEF, Desk, HOTCOLD, eventually, flat};
 
 /// An experiment that compares the native backend with a `hotcold serve` that `script` controls.
 fn beside(script: &str) -> Desk {
@@ -13,42 +13,13 @@ fn beside(script: &str) -> Desk {
     ))
 }
 
-#[cfg(target_os = "linux")]
-#[test]
-fn a_server_with_a_busy_child_is_suspended_while_others_are_measured() {
-    use crate::support::processes::{descendants, is_alive, is_stopped};
-    // Other tests can starve the server until it seems to pause, and is rightly measured alone.
-    let attempt = |_| {
-        let desk = beside("while :; do :; done");
-        let mut runner = desk.spawn(&["run", "e.toml", "--out", "out", "--set", "duration=300ms"]);
-        let stopped = crate::support::eventually(|| {
-            let processes = descendants(runner.pid()).into_iter().map(|(pid, _)| pid);
-            let stopped = Vec::from_iter(processes.filter(|pid| is_stopped(*pid)));
-            (stopped.len() == 2 || !is_alive(runner.pid())).then_some(stopped)
-        });
-        let said = flat(&runner.end().succeeds().stdout);
-        (!said.contains("mine was measured alone")).then_some((desk, stopped, said))
-    };
-    let (desk, stopped, said) = (0..5).find_map(attempt).expect("it was never suspended");
-    assert!(stopped.len() == 2 && said.contains("mine was suspended between its slices"), "{said}");
-    assert_eq!(desk.manifest()["isolated"]["mine"], "suspended");
-    assert!(desk.trials().iter().all(|trial| trial.number("connections_verified") == 20.0));
-    assert!(stopped.into_iter().all(|pid| !is_alive(pid)));
-}
-
-#[cfg(target_os = "linux")]
-#[test]
-fn a_busy_server_that_does_not_survive_being_suspended_is_measured_alone() {
-    let desk = beside("trap 'exit 1' CONT; while :; do :; done");
-    assert!(flat(&desk.run(&[]).succeeds().stdout).contains("mine was measured alone"));
-    assert_eq!(desk.manifest()["isolated"]["mine"], "ends_when_suspended");
-    assert_eq!(desk.trials().len(), 4);
-}
-
 #[test]
 fn a_server_with_work_on_a_timer_gets_one_window_of_whole_seconds() {
     let desk = beside("while sleep 0.3; do i=0; while [ $i -lt 50000 ]; do i=$((i+1)); done; done");
-    assert!(flat(&desk.run(&[]).succeeds().stdout).contains("mine was measured alone"));
+    assert!(
+        flat(&desk.run(&["--set", "schedule=auto"]).succeeds().stdout)
+            .contains("mine was measured alone")
+    );
     for trial in desk.trials().iter().filter(|trial| trial.text("backend") == "mine") {
         assert!(trial.number("slices") == 1.0 && trial.number("measured_s") >= 1.0, "{trial:?}");
         assert!(trial.number("relative_throughput") > 0.0);
@@ -56,18 +27,31 @@ fn a_server_with_work_on_a_timer_gets_one_window_of_whole_seconds() {
 }
 
 #[test]
-fn a_habit_that_shows_only_in_a_later_repetition_has_the_earlier_ones_measured_again() {
-    let desk = beside(
-        "if mkdir started; then wait; fi; \
-         while :; do i=0; while [ $i -lt 5000 ]; do i=$((i+1)); done; sleep 0.01; done",
-    );
-    let shown = flat(&desk.run(&["--set", "duration=200ms"]).succeeds().stdout);
-    assert!(shown.contains("mine was measured alone"), "{shown}");
-    let trials = desk.trials();
-    assert_eq!(trials.len(), 4);
-    for trial in trials.iter().filter(|trial| trial.text("backend") == "mine") {
-        assert!(trial.number("measured_s") >= 1.0, "{trial:?}");
+fn a_server_that_is_busy_between_the_turns_that_it_was_given_is_unsteady() {
+    let desk = beside("while :; do :; done");
+    desk.run(&["--set", "duration=300ms"]).succeeds();
+    for trial in desk.trials() {
+        assert!(trial.text("verdict") == "client-bound" || trial.text("verdict") == "unsteady");
+        assert!(trial.text("reason").contains("set `schedule = \"alone\"`"), "{trial:?}");
     }
+}
+
+#[test]
+fn a_killed_run_resumes_with_its_trials_and_its_schedule() {
+    // Only the server that is watched has the habit, so a second watch would choose otherwise.
+    let desk = beside("if mkdir watched; then while :; do :; done; fi; wait");
+    let runner = desk.spawn(&["run", "e.toml", "--out", "out", "--set", "schedule=auto"]);
+    eventually(|| (desk.read("out/trials.csv").lines().count() > 2).then_some(()));
+    drop(runner);
+    let saved = desk.trials();
+    assert_eq!((saved.len(), &desk.manifest()["schedules"]["mine"]), (2, &"alone".into()));
+    desk.hotcold(&["run", "--resume", "--out", "out"]).succeeds();
+    assert_eq!(desk.trials()[..2], saved);
+    assert_eq!(
+        (desk.trials()[3].text("backend"), desk.trials()[3].number("slices")),
+        ("mine", 1.0)
+    );
+    assert!(desk.trials()[3].number("measured_s") >= 1.0);
 }
 
 #[test]

@@ -14,7 +14,7 @@ fn with_script(settings: &str, before: &str) -> Desk {
     desk
 }
 
-const ENDLESS: &str = "repetitions = 1\nduration = '1h'\nrate = 100";
+const ENDLESS: &str = "schedule = 'turns'\nrepetitions = 1\nduration = '1h'\nrate = 100";
 
 #[test]
 fn a_changed_script_cannot_resume_a_run_but_can_be_compared_with_it() {
@@ -29,14 +29,16 @@ fn a_changed_script_cannot_resume_a_run_but_can_be_compared_with_it() {
 }
 
 #[test]
-fn a_program_that_a_wrapper_names_may_not_change_during_a_run() {
-    // The second start of the server replaces the program.
-    let before = "sh inner.sh\n[ -e started ] && echo : | tee -a inner.sh\ntouch started";
-    let desk = with_script("repetitions = 3\nduration = '50ms'", before);
-    desk.write("inner.sh", ":\n");
-    desk.run(&[]).fails(3, &["script of mine changed during the run"]);
-    assert!(desk.trials().len() <= 1);
-    desk.run(&["--resume"]).fails(2, &["script of mine has changed"]);
+fn a_program_that_a_wrapper_starts_may_not_change_during_a_run() {
+    // The second start of the server gets another build.
+    let before =
+        "[ -e started ] && echo >> built\ntouch started\nexec ./built serve --listen \"$1\"";
+    let desk = with_script(BRIEF, before);
+    std::fs::copy(HOTCOLD, desk.path("built")).unwrap();
+    for flags in [&[][..], &["--resume"]] {
+        desk.run(flags).fails(3, &["script of mine changed during the run", "built"]);
+        assert_eq!(desk.trials().len(), 1);
+    }
 }
 
 #[test]

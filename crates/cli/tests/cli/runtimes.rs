@@ -41,7 +41,7 @@ print('{"requests_per_s": 1}')
 #[test]
 #[ignore = "needs python3, node, Go, crates.io and ss"]
 fn every_runtime_closes_when_asked_and_has_a_long_accept_queue() {
-    let inspector = "[generator.inspector]\ncommand = ['python3', 'inspector.py', '{url}']";
+    let inspector = "[tool.inspector]\ncommand = ['python3', 'inspector.py', '{url}']";
     let desk = Desk::with(&format!("{BRIEF}{RUNTIMES}{inspector}"));
     desk.write("inspector.py", INSPECTOR);
     desk.run(&["--set", "repetitions=1"]).succeeds();

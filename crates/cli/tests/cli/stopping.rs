@@ -65,7 +65,7 @@ fn load_calls_a_server_that_stops_answering_invalid() {
 fn run_gives_up_a_server_that_stops_answering() {
     for (stop, hot, rate, delay) in cases() {
         let desk = Desk::with(&format!(
-            "backend = 'mine'\nconnections = 40\nhot = {hot}\nrate = '{rate}'\nrepetitions = 1\nduration = '1h'\n\
+            "backend = 'mine'\nschedule = 'turns'\nconnections = 40\nhot = {hot}\nrate = '{rate}'\nrepetitions = 1\nduration = '1h'\n\
              timeout = '500ms'\n[server.mine]\ncommand = [{HOTCOLD:?}, 'serve', '--listen', '{{address}}']"
         ));
         let mut runner = desk.spawn(&["run", "e.toml", "--out", "out"]);
@@ -86,7 +86,7 @@ fn run_gives_up_a_server_that_stops_answering() {
 #[test]
 fn one_frozen_server_of_two_is_given_up() {
     let desk = Desk::with(&format!(
-        "backend = 'mine'\nconnections = 40\nhot = 40\nserver_workers = 2\nrepetitions = 1\nduration = '1h'\n\
+        "backend = 'mine'\nschedule = 'turns'\nconnections = 40\nhot = 40\nserver_workers = 2\nrepetitions = 1\nduration = '1h'\n\
          timeout = '500ms'\n[server.mine]\ncommand = [{HOTCOLD:?}, 'serve', '--listen', '{{address}}']"
     ));
     let mut runner = desk.spawn(&["run", "e.toml", "--out", "out"]);
@@ -100,7 +100,7 @@ fn one_frozen_server_of_two_is_given_up() {
 #[ignore = "needs wrk"]
 fn a_server_that_freezes_under_an_external_tool_is_invalid() {
     let desk = Desk::with(&format!(
-        "backend = 'mine'\ngenerator = 'wrk'\nconnections = 10\nhot = 10\nrepetitions = 1\nduration = '2s'\n\
+        "backend = 'mine'\nschedule = 'turns'\ngenerator = 'wrk'\nconnections = 10\nhot = 10\nrepetitions = 1\nduration = '2s'\n\
          timeout = '1s'\n[server.mine]\ncommand = [{HOTCOLD:?}, 'serve', '--listen', '{{address}}']"
     ));
     let mut runner = desk.spawn(&["run", "e.toml", "--out", "out"]);
@@ -136,9 +136,10 @@ fn a_suspended_load_is_not_ok() {
     let mut client =
         desk.spawn(&["load", &server.url, "--json", "-c2", "-d3s", "--timeout=20s"]).begins();
     eventually(|| (server.requests.lock().unwrap().len() > 100).then_some(()));
-    signal("STOP", client.pid());
+    let worker = client.client_worker();
+    signal("STOP", worker);
     sleep(Duration::from_secs(1));
-    signal("CONT", client.pid());
+    signal("CONT", worker);
     let row = books(client.end());
     assert!(
         row.text("verdict") == "client-bound" && row.text("reason").contains("stalled"),
@@ -156,9 +157,10 @@ fn a_load_that_is_suspended_while_it_verifies_does_not_blame_the_server() {
     let desk = Desk::new();
     let mut client = desk.spawn(&flags);
     eventually(|| server.requests.lock().unwrap().first().map(drop));
-    signal("STOP", client.pid());
+    let worker = client.client_worker();
+    signal("STOP", worker);
     sleep(Duration::from_millis(1500));
-    signal("CONT", client.pid());
+    signal("CONT", worker);
     assert_eq!(books(client.end()).number("connections_verified"), 8.0);
 }
 

@@ -11,7 +11,7 @@ pub const HOTCOLD: &str = env!("CARGO_BIN_EXE_hotcold");
 
 /// Settings that keep a run short. The timeout is long because tests share the cores.
 pub const BRIEF: &str =
-    "repetitions = 2\nduration = \"60ms\"\nwarmup = \"1ms\"\ntimeout = \"20s\"\n";
+    "repetitions = 2\nduration = '60ms'\nwarmup = '1ms'\ntimeout = '20s'\nschedule = 'turns'\n";
 
 pub struct Desk(tempfile::TempDir);
 
@@ -186,6 +186,13 @@ impl Running {
 
     pub fn pid(&mut self) -> u32 {
         self.child().id()
+    }
+
+    /// The process that makes its load.
+    #[cfg(target_os = "linux")]
+    pub fn client_worker(&mut self) -> u32 {
+        let is_client = |(_, command): &(u32, String)| command.contains("worker client");
+        eventually(|| processes::descendants(self.pid()).into_iter().find(is_client)).0
     }
 
     /// Waits for the first line of progress.

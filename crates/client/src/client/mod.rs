@@ -38,9 +38,6 @@ const TICK: Duration = Duration::from_millis(50);
 /// client the bottleneck.
 const BURST: usize = hotcold_sys::batch::MOST;
 
-/// How often a client looks whether the others are ready.
-const LOOK_NS: u64 = 1_000_000;
-
 const PULSE_NS: u64 = 500_000_000;
 
 /// Replies pile up while the client reads an order. The client gets this long to process them, so
@@ -137,12 +134,9 @@ impl Client {
         Ok(())
     }
 
-    /// Watches the pool and keeps any load running, until another thread makes `is_over` true.
-    pub fn wait_until(&mut self, is_over: impl Fn() -> bool) -> Result<(), Problem> {
-        while !is_over() && !self.interrupted {
-            self.run(now_ns() + LOOK_NS, true, |_| false)?;
-        }
-        Ok(())
+    /// Makes the following steps end at once.
+    pub fn interrupt(&mut self) {
+        self.interrupted = true;
     }
 
     /// Begins a slice and lets it settle.

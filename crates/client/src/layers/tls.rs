@@ -57,7 +57,7 @@ pub fn certificates(pem: &str) -> Result<Vec<CertificateDer<'static>>, Problem> 
         }
         Some(all) if all.is_empty() => Err(Problem::new(
             "it holds no certificate in PEM",
-            "give `--ca` the certificate of the server, or of its issuer",
+            "give `ca` the certificate of the server, or of its issuer",
         )),
         Some(all) => Ok(all),
     }
@@ -86,7 +86,7 @@ impl TlsClient {
             verifier.build().map_err(|_| {
                 Problem::new(
                     "there is no certificate to trust",
-                    "give `--ca` a PEM file that holds one",
+                    "give `ca` a PEM file that holds one",
                 )
             })
         };
@@ -155,22 +155,24 @@ fn explained(error: Error) -> io::Error {
         BadSignature, Expired, ExpiredContext, NotValidForName, NotValidForNameContext,
         UnknownIssuer,
     };
-    let trust = "give `--ca` a file with its own or its issuer's certificate, or skip the check with `--insecure`";
+    let trust = "give `ca` a file with its own or its issuer's certificate, or skip the check with `insecure`";
     let untrusted = "the server's certificate is not signed by a trusted issuer";
     let problem = match &error {
         Error::InvalidCertificate(UnknownIssuer | BadSignature) => Problem::new(untrusted, trust),
         _ if is_authority(&error) => Problem::new(untrusted, trust),
         Error::InvalidCertificate(Expired | ExpiredContext { .. }) => Problem::new(
             "the server's certificate has expired",
-            "renew it, or skip the check with `--insecure`",
+            "renew it, or skip the check with `insecure`",
         ),
         Error::InvalidCertificate(why) => Problem::new(
-            format!("the server's certificate is not valid: {why}"),
+            format!("the server's certificate is not valid: {why}")
+                .replace("DnsName(\"", "\"")
+                .replace("\")", "\""),
             match why {
                 NotValidForName | NotValidForNameContext { .. } => {
-                    "set `server_name` to a name from its subjectAltName (openssl req sets one with `-addext subjectAltName=DNS:localhost`), or skip the check with `--insecure`"
+                    "set `server_name` to a name from its subjectAltName (openssl req sets one with `-addext subjectAltName=DNS:localhost`), or skip the check with `insecure`"
                 }
-                _ => "skip the check with `--insecure`",
+                _ => "skip the check with `insecure`",
             },
         ),
         Error::InvalidMessage(_) => Problem::new(

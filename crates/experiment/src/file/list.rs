@@ -6,6 +6,9 @@ use toml::de::DeValue;
 use crate::parameter::Param;
 use crate::parameter::named::canonical;
 
+pub(super) const QUOTE_THE_PATH: &str = "a comma separates the values of a sweep, so put a path that \
+                                         holds one in quotes: --set 'path=\"/a,b\"'";
+
 /// The values of a list: TOML's, or the same without brackets or quotes. A comma within quotes is
 /// part of its value.
 pub fn split(typed: &str) -> Vec<String> {
@@ -49,12 +52,22 @@ pub(super) fn unquoted(text: &str) -> &str {
 }
 
 /// A string as TOML writes it.
-pub(super) fn quoted(text: &str) -> String {
+pub fn quoted(text: &str) -> String {
     toml::Value::from(text).to_string()
 }
 
 /// Refuses a bare list in which a comma could also separate thousands or decimals.
 pub(super) fn check_plain(parameter: Param, typed: &str) -> Result<(), Problem> {
+    let is_bare = parameter == Param::Path && !typed.trim().starts_with(['"', '\'', '[']);
+    let mut after_query = typed.split(',').skip_while(|it| !it.contains('?'));
+    if is_bare
+        && after_query.any(|it| it.split('?').next().is_some_and(|it| it.contains(['&', '='])))
+    {
+        return Err(Problem::new(
+            "a comma in this query could also separate two paths",
+            QUOTE_THE_PATH,
+        ));
+    }
     typed.split(", ").try_for_each(|piece| check_piece(parameter, piece))
 }
 
@@ -118,6 +131,9 @@ mod tests {
         for typed in ["[1,500]", "1, 500", "500,5000", "10,100,1000", "1,2,4", "1k,500"] {
             assert!(!refused(Param::Connections, typed), "{typed}");
         }
+        assert!(
+            refused(Param::Path, "/a?ids=1,/b&token=c") && !refused(Param::Path, "/a?b=1,/a?b=2")
+        );
         assert!(refused(Param::Hot, "1,5%") && !refused(Param::Hot, "1%,100%"));
         assert!(!refused(Param::Cold, "0,100") && !refused(Param::ServerThreads, "1,128"));
     }

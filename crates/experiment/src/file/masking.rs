@@ -68,7 +68,11 @@ pub fn masked(text: &str) -> String {
 /// A `--set` as an error may quote it.
 pub fn masked_override(assignment: &str) -> String {
     match assignment.split_once('=') {
-        Some((key, _)) if is_known(&canonical(key)) && !key.contains(VARIABLE) => {
+        Some((key, _))
+            if is_known(&canonical(key))
+                && !key.contains(VARIABLE)
+                && !assignment.contains('?') =>
+        {
             Secrets::default().assignment(assignment)
         }
         _ => assignment.trim_start().chars().take_while(|c| is_of_key(*c)).collect(),

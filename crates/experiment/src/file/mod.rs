@@ -6,6 +6,7 @@ mod headers;
 pub mod list;
 mod masking;
 pub(crate) mod node;
+mod programs;
 pub mod secrets;
 mod settings;
 pub mod source;
@@ -17,6 +18,7 @@ use hotcold_model::secret::HIDDEN;
 use hotcold_model::{Problem, placeholder};
 pub use masking::{masked, masked_override};
 use node::Node;
+pub use programs::{Command, RunningServer, SERVER_KEYS};
 use secrets::Secrets;
 pub use settings::{SETTINGS, Setting, Settings};
 use source::{Mistake, Origin, SourceText};
@@ -28,14 +30,10 @@ use crate::parameter::{Param, Point};
 /// The largest experiment file.
 pub const MAX_SOURCE_BYTES: usize = 1 << 20;
 
-const SECTIONS: [&str; 8] =
-    ["baseline", "figure", "case", "server", "generator", "tool", SYSCTL, VARIABLE];
+const SECTIONS: [&str; 7] = ["baseline", "figure", "case", "server", "tool", SYSCTL, VARIABLE];
 
 /// The most sysctls and variables in one experiment.
 const MAX_NAMED: usize = 100;
-
-const QUOTE_THE_PATH: &str = "a comma separates the values of a sweep, so put a path that holds one \
-                              in quotes: --set 'path=\"/a,b\"'";
 
 /// One parameter with the values to try.
 #[derive(Clone, Debug)]
@@ -62,24 +60,10 @@ pub struct Experiment {
     pub figures: Vec<Figure>,
     /// The user's own servers, each with its command line.
     pub servers: BTreeMap<String, Command>,
+    /// The servers that are running already.
+    pub running: BTreeMap<String, RunningServer>,
     /// The user's own load tools.
     pub generators: BTreeMap<String, Command>,
-}
-
-/// The command line of a user's own program.
-#[derive(Clone, Debug)]
-pub struct Command {
-    /// The program and its arguments, with their placeholders. Never empty.
-    pub words: Vec<String>,
-    /// Where the command was written.
-    pub origin: Origin,
-}
-
-impl Command {
-    /// Whether it takes the placeholder with this name.
-    pub fn takes(&self, placeholder: &str) -> bool {
-        self.words.iter().any(|word| word.contains(&format!("{{{placeholder}}}")))
-    }
 }
 
 impl Experiment {
@@ -93,9 +77,13 @@ impl Experiment {
                         node.tables()?.into_iter().map(sweeps).collect::<Result<_, _>>()?
                 }
                 "figure" => experiment.figures = figures::read(node)?,
-                "server" => experiment.servers = commands(node)?,
-                "tool" => experiment.generators.extend(commands(node)?),
-                "generator" if node.is_table() => experiment.generators.extend(commands(node)?),
+                "server" => (experiment.servers, experiment.running) = programs::servers(node)?,
+                "tool" => experiment.generators = programs::tools(node)?,
+                "generator" if node.is_table() => {
+                    return Err(
+                        node.mistake("`generator` names a load tool", "define one as [tool.NAME]")
+                    );
+                }
                 "baseline" if node.is_table() => experiment.baseline = baseline(node)?,
                 _ => {
                     if let Some(sweep) = experiment.assign(&key, node)? {
@@ -303,7 +291,7 @@ fn sweep(parameter: Param, node: &Node) -> Result<Sweep, Mistake> {
                 if parameter == Param::Path && values.len() > 1 =>
             {
                 let shown = if whole.contains('?') { HIDDEN } else { typed.trim() };
-                Err(Problem::new(problem.cause.replace(typed.trim(), shown), QUOTE_THE_PATH))
+                Err(Problem::new(problem.cause.replace(typed.trim(), shown), list::QUOTE_THE_PATH))
             }
             (set, _) => set,
         })?;
@@ -336,26 +324,4 @@ fn sweeps(table: &Node) -> Result<Vec<Sweep>, Mistake> {
 fn baseline(table: &Node) -> Result<Vec<Sweep>, Mistake> {
     table.entries()?.iter().try_for_each(|(_, node)| node.value().map(drop))?;
     sweeps(table)
-}
-
-fn commands(table: &Node) -> Result<BTreeMap<String, Command>, Mistake> {
-    let mut commands = BTreeMap::new();
-    for (name, program) in table.names()? {
-        let mut words = None;
-        for (key, node) in program.entries()? {
-            match key.text.as_str() {
-                "command" => words = Some(node.command()?),
-                _ => return Err(node::misplaced(&key, "key", ["command"])),
-            }
-        }
-        let missing = || {
-            Problem::new(
-                format!("`{}` has no command", name.text),
-                "add `command = [\"./program\", ...]`",
-            )
-        };
-        let words = words.ok_or_else(|| name.origin.blame(missing()))?;
-        commands.insert(name.text.clone(), Command { words, origin: name.origin.clone() });
-    }
-    Ok(commands)
 }

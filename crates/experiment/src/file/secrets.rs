@@ -143,7 +143,11 @@ impl Secrets {
             let end: usize =
                 rest.chars().rev().zip(hidden.chars().rev()).take_while(common).map(length).sum();
             let piece = &rest[..rest.len() - end];
-            if piece.len() < SHORTEST_SCRUBBED { text } else { text.replace(piece, HIDDEN) }
+            match (piece.len(), typed.len()) {
+                (SHORTEST_SCRUBBED.., _) => text.replace(piece, HIDDEN),
+                (_, SHORTEST_SCRUBBED..) => text.replace(&typed, &hidden),
+                _ => text,
+            }
         })
     }
 

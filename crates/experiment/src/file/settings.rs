@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use hotcold_model::choice::Accelerator;
+use hotcold_model::choice::{Accelerator, ScheduleKind};
 use hotcold_model::value::MAX_DURATION;
 use hotcold_model::{Problem, value};
 use serde::{Deserialize, Serialize};
@@ -60,6 +60,8 @@ settings! {
     /// How long a request may take.
     #[serde(with = "humantime_serde")]
     timeout: Duration = "2s", span;
+    /// `"turns"`, `"alone"`, or `"auto"` to watch each external server first and measure it alone if it pauses or is busy without load.
+    schedule: Option<ScheduleKind> = "auto", |typed| unless_auto(typed, ScheduleKind::parse);
     /// The measured length of a slice, or `"auto"` to derive it from the pool, the hot count and the round trip.
     #[serde(with = "humantime_serde")]
     slice: Option<Duration> = "auto", |typed| unless_auto(typed, span);

@@ -276,6 +276,8 @@ parameters! {
         ConnectRate, connect_rate: Option<f64> = "unlimited", |typed| unless("unlimited", typed, value::rate),
             rig("Connections opened per second").column("connect_rate_per_s")
                 .phrase("opened at {} a second").when_empty("opened at once").of_method();
+        /// The method of each HTTP request. No body is sent.
+        Method, method: String = "GET", request::method, rig("Request method").column("request_method").phrase("{} requests");
     }
     pool {
         /// The pool's size, hot connections included.

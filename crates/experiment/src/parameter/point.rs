@@ -77,11 +77,17 @@ impl Point {
         })
     }
 
-    /// The request or the upgrade. `file` is the path to ask for if the point has none.
-    pub fn request(&self, file: &str) -> Request {
-        let target = self.path.as_deref().unwrap_or(file).into();
-        let headers = self.headers.clone().map(|it| it.0).unwrap_or_default();
-        Request { headers, ..Request::get(target) }.or_header("Host", "localhost")
+    /// The request or the upgrade. `file` and `host` are for a point that names no path, or no host.
+    pub fn request(&self, file: &str, host: &str) -> Request {
+        let mut request = Request {
+            method: self.method.clone(),
+            target: self.path.as_deref().unwrap_or(file).into(),
+            headers: self.headers.clone().map(|it| it.0).unwrap_or_default(),
+        };
+        if ["POST", "PUT", "PATCH"].contains(&&*self.method) {
+            request = request.or_header("Content-Length", "0");
+        }
+        request.or_header("Host", host)
     }
 
     /// The name in TLS for this request, if the connections use TLS.

@@ -96,7 +96,7 @@ impl Plan {
     /// Leaves out the points that need one of these backends or generators.
     pub fn skip(&mut self, lacking: impl Fn(&str) -> bool) -> Result<(), Problem> {
         let lacks =
-            |planned: &Planned| lacking(&planned.server) || lacking(&planned.point.generator);
+            |planned: &Planned| lacking(&planned.server.name) || lacking(&planned.point.generator);
         let kept: Vec<usize> =
             (0..self.points.len()).filter(|index| !lacks(&self.points[*index])).collect();
         let renumbered = |index: &usize| {

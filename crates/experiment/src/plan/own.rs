@@ -1,6 +1,6 @@
 //! Adds an experiment's own servers and load tools to the catalogue.
 
-use crate::file::source::Mistake;
+use crate::file::source::{Mistake, Origin};
 use crate::file::{Command, Experiment};
 use hotcold_model::catalogue::{Abilities, CONTROL, Catalogue, GeneratorKind, NATIVE, ServerKind};
 use hotcold_model::choice::Transport;
@@ -9,23 +9,33 @@ use hotcold_model::{Problem, value};
 
 /// Adds an experiment's own programs to a catalogue.
 pub fn add_own(catalogue: &mut Catalogue, experiment: &Experiment) -> Result<(), Mistake> {
-    // Experiments had these names before hotcold had runtimes, so the user's own program wins.
-    let names = || experiment.servers.keys().chain(experiment.generators.keys());
+    // A user's own server on a runtime is likely to have that runtime's name.
+    let names = || {
+        experiment
+            .servers
+            .keys()
+            .chain(experiment.running.keys())
+            .chain(experiment.generators.keys())
+    };
     catalogue
         .servers
         .retain(|kind| !(kind.is_runtime && names().any(|it| value::key(it) == kind.name)));
     for (name, command) in &experiment.servers {
-        check_name(name, command, catalogue)?;
+        check_name(name, &command.origin, catalogue)?;
         catalogue.servers.push(own_server(name, command, experiment)?);
     }
+    for (name, server) in &experiment.running {
+        check_name(name, &server.origin, catalogue)?;
+        catalogue.servers.push(running_server(name, &server.spec.address));
+    }
     for (name, command) in &experiment.generators {
-        check_name(name, command, catalogue)?;
+        check_name(name, &command.origin, catalogue)?;
         catalogue.generators.push(own_generator(name, command)?);
     }
     Ok(())
 }
 
-fn check_name(name: &str, command: &Command, catalogue: &Catalogue) -> Result<(), Mistake> {
+fn check_name(name: &str, origin: &Origin, catalogue: &Catalogue) -> Result<(), Mistake> {
     let word = value::word(name);
     let cause = if word == NATIVE
         || word == CONTROL
@@ -42,7 +52,7 @@ fn check_name(name: &str, command: &Command, catalogue: &Catalogue) -> Result<()
     } else {
         return Ok(());
     };
-    Err(command.origin.blame(Problem::new(cause, "choose another")))
+    Err(origin.blame(Problem::new(cause, "choose another")))
 }
 
 /// The transports that a command supports, judged by the placeholders in it. `whole` lists the
@@ -85,6 +95,23 @@ fn own_server(
         abilities: Abilities { threads: command.takes("threads"), ..Abilities::default() },
         ..ServerKind::default()
     })
+}
+
+fn running_server(name: &str, address: &str) -> ServerKind {
+    let transport = match address {
+        _ if address.starts_with("unix:") => Transport::Unix,
+        _ if address.starts_with('[') => Transport::Tcp6,
+        _ => Transport::Tcp,
+    };
+    ServerKind {
+        name: name.to_owned(),
+        address: Some(address.to_owned()),
+        tls: true,
+        websocket: true,
+        takes_host: true,
+        transports: vec![transport],
+        ..ServerKind::default()
+    }
 }
 
 fn own_generator(name: &str, command: &Command) -> Result<GeneratorKind, Mistake> {

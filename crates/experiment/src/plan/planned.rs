@@ -1,8 +1,11 @@
 //! One point of a plan.
 
 use std::hash::Hash;
+use std::sync::Arc;
 
+use hotcold_model::catalogue::ServerKind;
 use hotcold_model::cell::Cell;
+use hotcold_model::wire::protocol::Request;
 use hotcold_model::wire::server::ProgramSpec;
 
 use crate::file::Experiment;
@@ -14,9 +17,7 @@ pub struct Planned {
     /// Its parameters, with those that do not apply left empty.
     pub point: Point,
     /// The backend that runs: the point's own, or the one that `control` copies.
-    pub server: String,
-    /// Whether that is one of hotcold's own servers.
-    pub built_in: bool,
+    pub server: Arc<ServerKind>,
     /// Whether an external load tool opens the hot connections.
     pub external: bool,
     /// The index of its baseline among the plan's points.
@@ -24,17 +25,31 @@ pub struct Planned {
 }
 
 impl Planned {
+    /// A point that hotcold's own client loads, and whose baseline is the plan's first point.
+    pub fn new(point: Point, server: ServerKind) -> Self {
+        Self { point, server: server.into(), external: false, baseline: 0 }
+    }
+
+    /// The request or the upgrade. `file` is the path to ask for if the point has none.
+    pub fn request(&self, file: &str) -> Request {
+        let address = self.server.address.as_deref().filter(|it| !it.starts_with("unix:"));
+        let usual_port = if self.point.tls { ":443" } else { ":80" };
+        let host = address.map_or("localhost", |it| it.strip_suffix(usual_port).unwrap_or(it));
+        self.point.request(file, host)
+    }
+
     /// The cores that one server process wants.
     pub fn cores_wanted(&self) -> u32 {
-        self.point.cores_wanted(&self.server)
+        self.point.cores_wanted(&self.server.name)
     }
 
     /// The server to start.
     pub fn server_spec(&self, experiment: &Experiment) -> ProgramSpec {
-        let command = experiment.servers.get(&self.server).map(|command| command.words.clone());
+        let name = &self.server.name;
         ProgramSpec {
-            name: self.server.clone(),
-            command,
+            name: name.clone(),
+            command: experiment.servers.get(name).map(|command| command.words.clone()),
+            running: experiment.running.get(name).map(|it| it.spec.clone()),
             variables: self.point.variables(),
             tls: self.point.tls,
             websocket: self.point.delivery().is_some(),
@@ -58,7 +73,7 @@ impl Planned {
         let cells: Vec<Cell> = of_rig.map(|param| param.cell(&self.point)).collect();
         // Replacing connections changes which thread has them, for the rig's other points too.
         let reshuffles = self.point.threads() > 1 && self.point.requests_per_connection.is_some();
-        let (named, server) = (self.point.named.clone(), self.server.clone());
+        let (named, server) = (self.point.named.clone(), self.server.name.clone());
         (cells, named, server, self.external, self.pool_size(), reshuffles)
     }
 

@@ -31,6 +31,11 @@ pub(super) fn resolve(
     catalogue: &Catalogue,
 ) -> Result<Planned, Mistake> {
     let server = server_of(draft, catalogue)?;
+    let mut draft = draft.clone();
+    if server.address.is_some() && !draft.has(Param::Transport) {
+        draft.point.transport = server.transports[0];
+    }
+    let draft = &draft;
     let generator = catalogue
         .generator(&draft.point.generator)
         .map_err(|problem| draft.blame(&[Param::Generator], problem))?;
@@ -64,13 +69,8 @@ pub(super) fn resolve(
         // An external tool opens its own connections after the pool, and uses only those.
         (point.rotation, point.placement) = (Rotation::Never, Placement::Last);
     }
-    let mut planned = Planned {
-        point,
-        server: server.name.clone(),
-        built_in: server.built_in,
-        external: generator.external,
-        baseline: 0,
-    };
+    let mut planned =
+        Planned { point, server: server.clone().into(), external: generator.external, baseline: 0 };
     let (pool, limits) = (planned.pool_size(), &catalogue.limits);
     let automatic = workers::automatic_clients(&planned, limits);
     planned.point.client_workers.get_or_insert(automatic);
@@ -81,7 +81,7 @@ pub(super) fn resolve(
     planned.point.keep_applicable(is_met);
     traffic::check(&planned.point, experiment.settings.timeout)
         .and_then(|()| {
-            hotcold_protocol::request::check_size(&planned.point.request(""))
+            hotcold_protocol::request::check_size(&planned.request(""))
                 .map_err(|it| (Param::Headers, it))
         })
         .and_then(|()| workers::check_testbed_limits(&planned.point, server, generator, limits))

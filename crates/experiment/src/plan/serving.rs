@@ -65,6 +65,9 @@ pub fn settle(
         return Ok(());
     };
     let cause = match limits.network {
+        _ if server.address.is_some() => {
+            "a sysctl is set in a network namespace, which a running server is not in"
+        }
         Some(_) => "a sysctl is set in a network namespace, which the other hosts cannot reach",
         None if system != "Linux" && !limits.is_guest => "sysctls can be set only on Linux",
         None => return Ok(()),

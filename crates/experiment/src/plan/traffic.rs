@@ -34,6 +34,8 @@ pub fn check(point: &Point, timeout: Duration) -> Result<(), Refusal> {
         point.connections() == 0 => Cold, "the pool has no connection", "raise `cold` or `hot`";
         point.hot_count() == 0 && point.rate.is_some() =>
             Rate, "with nothing hot, no connection can send at a rate", "raise `hot`, {APART}";
+                point.protocol == Protocol::WebSocket && point.method != "GET" =>
+            Method, "a WebSocket is opened with GET", "leave out `method`";
         point.skew > 0.0 && point.rotation == Rotation::Never =>
             Skew, "`skew` picks the next connection, but there is no rotation", "change `rotation`";
         is_search && point.latency_limit.is_none() =>
@@ -68,6 +70,8 @@ pub fn check_server(point: &Point, server: &ServerKind) -> Result<(), Refusal> {
     let (name, is_websocket) = (&server.name, point.protocol == Protocol::WebSocket);
     let is_own = !(server.built_in || server.serves_file || server.is_runtime);
     refuse_if! {
+                server.address.is_some() && point.server_workers > 1 =>
+            ServerWorkers, "{name} is running already, at one address", "leave `server_workers` at 1";
         point.tls && !server.tls && is_own =>
             Tls, "{name} is not given a certificate", "put {{certificate}} and {{key}} in its command";
         point.tls && !server.tls =>
@@ -89,6 +93,7 @@ pub(super) fn check_generator(point: &Point, generator: &GeneratorKind) -> Resul
         (Param::Protocol, point.protocol == Protocol::WebSocket),
         (Param::Headers, point.headers.is_some()),
         (Param::Tls, point.tls),
+        (Param::Method, point.method != "GET"),
         (Param::Status, point.status != Some(Statuses::default())),
         (Param::Rate, point.rate == Some(Rate::Max)),
     ];

@@ -34,7 +34,7 @@ fn plan_on(limits: TestbedLimits, source: &str, overrides: &[&str]) -> Result<Pl
         serves_file: name == "nginx",
         tls: name == "nginx",
         websocket: name != "nginx",
-        is_runtime: false,
+        ..ServerKind::default()
     };
     let generator = GeneratorKind {
         name: "hotcold".into(),

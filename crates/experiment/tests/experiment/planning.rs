@@ -33,7 +33,7 @@ fn control_copies_the_baseline_point_whatever_parameter_defines_it() {
         "control, 0 cold / poll, 0 cold",
     ];
     assert_eq!(pairs(source, &[]), expected);
-    assert_eq!(plan(source, &[]).unwrap().points[2].server, "poll");
+    assert_eq!(plan(source, &[]).unwrap().points[2].server.name, "poll");
 }
 
 #[test]

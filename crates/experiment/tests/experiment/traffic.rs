@@ -63,7 +63,7 @@ fn no_way_of_writing_headers_stores_their_values() {
     ] {
         let point = plan(text, &overrides).unwrap().points.remove(0).point;
         assert!(
-            hotcold_protocol::request::head(&point.request("/")).contains("Token: secret"),
+            hotcold_protocol::request::head(&point.request("/", "a")).contains("Token: secret"),
             "{text}"
         );
         assert!(!Param::Headers.cell(&point).to_string().contains("secret"));

@@ -8,7 +8,7 @@ use std::net::SocketAddr;
 use std::process::Command;
 
 use hotcold_model::Problem;
-use hotcold_model::catalogue::{Abilities, ServerKind};
+use hotcold_model::catalogue::{Abilities, Needs, ServerKind};
 use hotcold_model::choice::Delivery;
 use hotcold_model::wire::server::{ProgramInfo, ProgramSpec, ServerSpec};
 use hotcold_sys::channel::Control;
@@ -24,6 +24,7 @@ type SourceFile = (&'static str, &'static str);
 pub struct Runtime {
     name: &'static str,
     has_threads: bool,
+    needs: Needs,
     /// The main file comes first.
     files: &'static [SourceFile],
     /// Finds the toolchain, with its library for WebSocket if that is wanted.
@@ -32,21 +33,27 @@ pub struct Runtime {
 
 const TOKIO_LOCK: &str = include_str!("../../runtimes/tokio/manifest.lock");
 
+const NEEDS: Needs = Needs { bytes: 24 << 10, request_cost: 4.0, ..Needs::LEAN };
+
 static RUNTIMES: [Runtime; 4] = [
     Runtime {
         name: "asyncio",
+        // Python's sslproto fills a read buffer for each connection.
+        needs: Needs { tls_bytes: 256 << 10, ..NEEDS },
         has_threads: false,
         files: &[("server.py", include_str!("../../runtimes/asyncio/server.py"))],
         find: toolchain::python,
     },
     Runtime {
         name: "node",
+        needs: NEEDS,
         has_threads: false,
         files: &[("server.cjs", include_str!("../../runtimes/node/server.cjs"))],
         find: toolchain::node,
     },
     Runtime {
         name: "go",
+        needs: NEEDS,
         has_threads: true,
         files: &[
             ("main.go", include_str!("../../runtimes/go/main.go")),
@@ -56,6 +63,8 @@ static RUNTIMES: [Runtime; 4] = [
     },
     Runtime {
         name: "tokio",
+        // tungstenite has a read buffer for each connection.
+        needs: Needs { websocket_bytes: 128 << 10, ..NEEDS },
         has_threads: true,
         files: &[
             ("main.rs", include_str!("../../runtimes/tokio/main.rs")),
@@ -70,6 +79,7 @@ pub fn kinds() -> impl Iterator<Item = ServerKind> {
     RUNTIMES.iter().map(|runtime| ServerKind {
         name: runtime.name.into(),
         is_runtime: true,
+        needs: runtime.needs,
         sizes_replies: true,
         takes_host: true,
         tls: true,
@@ -93,7 +103,9 @@ pub fn build(subject: &ProgramSpec, control: &mut Control) -> Result<ProgramInfo
 impl Runtime {
     /// The runtime that this names. A user's own server of the same name wins.
     pub fn of(subject: &ProgramSpec) -> Option<&'static Self> {
-        RUNTIMES.iter().find(|it| it.name == subject.name && subject.command.is_none())
+        RUNTIMES.iter().find(|it| {
+            it.name == subject.name && subject.command.is_none() && subject.running.is_none()
+        })
     }
 
     pub fn check(&self, subject: &ProgramSpec) -> Result<ProgramInfo, Problem> {

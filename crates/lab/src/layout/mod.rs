@@ -50,6 +50,10 @@ pub struct Layout {
     pub shares_core: bool,
     /// The server's threads and the cores that they have, if there are fewer cores.
     pub oversubscribed: Option<(usize, usize)>,
+    /// Whether the servers are on another host or in a guest.
+    pub is_far: bool,
+    /// The cores of the clients' machines.
+    client_machine_cores: usize,
 }
 
 impl Layout {
@@ -57,15 +61,16 @@ impl Layout {
     pub fn on(testbed: &Testbed, planned: &Planned) -> Self {
         let hosts =
             testbed.machines.iter().map(|machine| (&machine.host, machine.kernel_id)).collect();
-        Self::new(
-            &Topology { hosts, clients: &testbed.clients, is_networked: testbed.address.is_some() },
-            planned,
-        )
+        let topology =
+            Topology { hosts, clients: &testbed.clients, is_networked: testbed.address.is_some() };
+        Self { is_far: testbed.machines[0].launcher.is_far(), ..Self::new(&topology, planned) }
     }
 
     /// Assigns cores to server threads and clients alternately. Each gets the core with the fewest
-    /// workers of the other side, and among those the core with the fewest of its own side.
+    /// workers of the other side, and among those the core with the fewest of its own side. Nobody
+    /// knows which cores a running server uses, so beside one nothing is pinned.
     fn new(topology: &Topology<'_>, planned: &Planned) -> Self {
+        let pins = planned.server.address.is_none();
         let counts =
             [planned.point.server_workers * planned.cores_wanted(), planned.point.clients()]
                 .map(|count| count as usize);
@@ -81,7 +86,7 @@ impl Layout {
                         .get(&(kernel_id, *core))
                         .map_or((0, 0), |workers| (workers[1 - side], workers[side]))
                 };
-                let core = host.core_order.iter().copied().min_by_key(crowd);
+                let core = host.core_order.iter().copied().min_by_key(crowd).filter(|_| pins);
                 core.iter()
                     .for_each(|core| taken.entry((kernel_id, *core)).or_default()[side] += 1);
                 assignments[side].push(CoreAssignment { machine, kernel_id, core });
@@ -93,15 +98,24 @@ impl Layout {
             .filter(|assignment| assignment.core.is_none() && assignment.kernel_id == 0)
             .count();
         let shares_core = taken.values().any(|workers| workers[0] > 0 && workers[1] > 0)
-            || (unpinned > 0 && unpinned + servers.len() > topology.hosts[0].0.cores);
+            || (pins && unpinned > 0 && unpinned + servers.len() > topology.hosts[0].0.cores);
         let cores = match taken.values().filter(|workers| workers[0] > 0).count() {
             0 => topology.hosts[0].0.cores,
             pinned => pinned,
         };
         let oversubscribed =
             (planned.cores_wanted() > 1 && servers.len() > cores).then_some((servers.len(), cores));
-        let mut layout =
-            Self { servers, clients, ports: 1, sources: 1, shares_core, oversubscribed };
+        let kernels = BTreeSet::from_iter(clients.iter().map(|it| it.kernel_id));
+        let mut layout = Self {
+            client_machine_cores: kernels.into_iter().map(|it| topology.hosts[it].0.cores).sum(),
+            servers,
+            clients,
+            ports: 1,
+            sources: 1,
+            shares_core,
+            oversubscribed,
+            is_far: false,
+        };
         layout.multiply_routes(topology, planned);
         layout
     }
@@ -138,13 +152,24 @@ impl Layout {
             .unwrap_or(1)
             .max(1);
         match point.transport {
+            // A running server may take connections only from the usual address.
+            _ if planned.server.address.is_some() => {}
             Transport::Unix | Transport::Pipe => {}
             Transport::Tcp if !topology.is_networked && topology.hosts[0].0.system == "Linux" => {
                 self.sources = wanted
             }
-            _ if planned.built_in => self.ports = wanted,
+            _ if planned.server.built_in => self.ports = wanted,
             _ => {}
         }
+    }
+
+    /// How busy these clients kept their cores. Unpinned ones that outnumber the cores share them, and
+    /// can fill them while each seems to wait.
+    pub fn client_cores(&self, assignments: &[CoreAssignment], used: &[Usage]) -> Cores {
+        let mean =
+            used.iter().filter_map(Usage::cpu).sum::<f64>() / self.client_machine_cores as f64;
+        let Cores { count, busiest } = cores(assignments, used);
+        Cores { count, busiest: busiest.map(|(least, most)| (least.max(mean), most.max(mean))) }
     }
 
     /// The cores on which the yardsticks run.

@@ -1,4 +1,5 @@
 use hotcold_experiment::parameter::{Point, Pool};
+use hotcold_model::catalogue::ServerKind;
 use proptest::prelude::*;
 
 use super::*;
@@ -21,7 +22,7 @@ fn planned(pool: u32, servers: u32, clients: u32) -> Planned {
         client_workers: Some(clients),
         ..Point::default()
     };
-    Planned { point, server: "epoll".into(), built_in: true, external: false, baseline: 0 }
+    Planned::new(point, ServerKind { built_in: true, ..ServerKind::default() })
 }
 
 fn assigned_cores(topology: &Topology<'_>, servers: u32, clients: u32) -> ([Vec<usize>; 2], bool) {

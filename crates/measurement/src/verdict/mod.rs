@@ -214,6 +214,9 @@ pub fn against_littles_law(metric: impl Fn(Metric) -> Option<f64>) -> Option<InF
 }
 
 fn unsteady(m: &Measurement) -> Option<Reason> {
+    if let Some(unrest) = m.unrest {
+        return Some(Reason::Unrest(unrest));
+    }
     let window = Duration::try_from_secs_f64(m.metric(Metric::MeasuredS)?).ok()?;
     if let Some(pause) = m.stray_pause.filter(|pause| *pause > window.mul_f64(WINDOW_ERROR)) {
         return Some(Reason::RarePause(pause, window));

@@ -81,6 +81,8 @@ pub enum Reason {
     /// The server's pauses are too rare for the window. Holds the pause's length, then the
     /// window's.
     RarePause(Duration, Duration),
+    /// A server could not take turns after all.
+    Unrest(crate::Unrest),
     /// Only this many requests arrive in a window of this length.
     FewArrivals(f64, Duration),
     /// Little's law fails in a window of this length.

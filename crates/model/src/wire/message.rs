@@ -86,16 +86,16 @@ pub enum Order {
     /// To an idle server: the totals that take too long for a sample. Answered by
     /// [`Answer::Counted`].
     Count,
-    /// To the supervisor of a server: stop all its processes. Answered by [`Answer::Usage`].
-    Suspend,
-    /// To the supervisor of a server: resume its processes. Answered by [`Answer::Usage`].
-    Resume,
+
     /// To a client, first: open a pool and verify each connection. Answered by [`Answer::Opened`].
     Open(PoolSpec),
     /// To a client: begin a slice. Answered by [`Answer::Settled`], with the load still on.
     Start(Load),
     /// To a client: open a window. Answered by [`Answer::Measured`], with the load still on.
     Measure(Window),
+    /// To a client, even within a window: close that, and wait for the server no more. Answered by
+    /// [`Answer::Started`], after the window's own answer.
+    Cut,
     /// To a client: end the slice and drain. Answered by [`Answer::Stopped`].
     Stop,
     /// To a client: verify each connection again. Answered by [`Answer::Verified`].
@@ -134,7 +134,7 @@ pub enum Answer {
     Yardstick(Reading),
     /// What can be sampled and which functions the kernel has, or why nothing can be sampled.
     Profiling(Result<(Reach, Option<NameFilter>), Problem>),
-    /// The sampler or the counters are attached.
+    /// The order has taken effect.
     Started,
     /// The named samples.
     Profile(Box<Profile>),

@@ -29,6 +29,8 @@ pub struct Subjects {
     pub servers: Vec<u32>,
     /// Whether those workers only supervise the server, so that they do not count themselves.
     pub is_supervised: bool,
+    /// The processes of a server that was running already.
+    pub running: Vec<u32>,
     /// The client workers, and the supervisor of a load tool.
     pub clients: Vec<u32>,
     /// Whether a load tool runs.

@@ -70,7 +70,7 @@ pub struct TlsSpec {
 }
 
 /// Whose certificates a client accepts.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Trust {
     /// Those that the system's roots have signed.
     System,

@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::protocol::Trust;
 use crate::choice::{Delivery, Sharing, Transport};
 
 /// A backend or generator to check.
@@ -18,12 +19,47 @@ pub struct ProgramSpec {
     pub name: String,
     /// The command line, if it is the user's own program.
     pub command: Option<Vec<String>>,
+    /// Present if it is a server that is running already.
+    pub running: Option<Running>,
     /// The value of each `[variable]` that the command uses.
     pub variables: BTreeMap<String, String>,
     /// Whether it has to serve over TLS.
     pub tls: bool,
     /// Whether it has to speak WebSocket.
     pub websocket: bool,
+}
+
+/// A server that hotcold never starts, stops, signals or pins.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Running {
+    /// `HOST:PORT`, or `unix:PATH`.
+    pub address: String,
+    /// Whose CPU time and memory are the server's.
+    pub charge: Charge,
+    /// Who may have signed its certificate.
+    pub trust: Trust,
+}
+
+/// What is charged for a running server.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Charge {
+    /// The processes that own the listening socket, with their descendants.
+    Owners,
+    /// These processes, with their descendants.
+    Processes(Vec<u32>),
+    /// The cgroup in this directory.
+    Cgroup(PathBuf),
+    /// Nothing.
+    Nothing,
+}
+
+impl Charge {
+    /// The cgroup with this directory, or with this path as /proc/PID/cgroup gives it.
+    pub fn cgroup(path: &Path) -> Self {
+        const ROOT: &str = "/sys/fs/cgroup";
+        let below = path.strip_prefix(ROOT).or(path.strip_prefix("/")).unwrap_or(path);
+        Self::Cgroup(Path::new(ROOT).join(below))
+    }
 }
 
 /// Where a server listens.
@@ -74,7 +110,7 @@ impl Display for Address {
 }
 
 /// A server that has started.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Listening {
     /// Where it listens. Never empty.
     pub addresses: Vec<Address>,
@@ -86,6 +122,12 @@ pub struct Listening {
     pub processes: Vec<String>,
     /// The certificate that was made for it, in PEM.
     pub certificate: Option<String>,
+    /// For a user's own server, the SHA-256 of each file that it runs, by its path.
+    pub files: BTreeMap<String, String>,
+    /// For a running server, the processes that are charged with their descendants.
+    pub charged: Vec<u32>,
+    /// Whether it has held a pool before, whose memory it may use again.
+    pub is_used: bool,
 }
 
 /// What a server answers, at what cost, and how it waits.

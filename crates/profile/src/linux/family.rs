@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use hotcold_model::wire::profile::Subjects;
-use hotcold_sys::process_tree::{descendants_of, threads_of};
+use hotcold_sys::process_tree::{descendants_of, threads_of, with_descendants};
 
 /// Process ids can be reused, so a chain of parents could loop.
 const MAX_GENERATIONS: usize = 100;
@@ -34,7 +34,8 @@ impl Family {
 
     /// Adds the descendants that run now. The kernel reports forks only while it samples.
     pub fn add_newcomers(&mut self) {
-        let Subjects { servers, is_supervised, clients, has_tool } = &self.subjects;
+        let Subjects { servers, is_supervised, running, clients, has_tool } = &self.subjects;
+        self.known.extend(with_descendants(running).into_iter().map(|pid| (pid, Side::Server)));
         let sides = [(*is_supervised, servers, Side::Server), (*has_tool, clients, Side::Client)];
         for (_, roots, side) in sides.into_iter().filter(|(has_children, ..)| *has_children) {
             self.known.extend(descendants_of(roots).into_iter().map(|pid| (pid, side)));

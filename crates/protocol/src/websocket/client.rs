@@ -222,7 +222,8 @@ impl Upgrade {
                     ),
                     match status {
                         429 | 503 => "if it limits the rate of new connections, set `connect_rate`",
-                        _ => "check the path and the headers, and whether this port wants wss://",
+                        400 => "check the path and the headers, and whether this port wants wss://",
+                        _ => "check the path and the headers",
                     },
                 ));
             }

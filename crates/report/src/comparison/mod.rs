@@ -37,7 +37,14 @@ pub fn change_with_interval(contrast: Contrast) -> String {
 }
 
 fn named<'a>(points: impl Iterator<Item = &'a Coordinates>, keys: &[Param]) -> String {
-    let mut names: Vec<String> = points.map(|at| at.phrase(keys)).collect();
+    // The costs of an idle pool are for all its sizes.
+    let name = |at: &Coordinates| {
+        let applies = |key: &Param| {
+            !key.describes_pool() || at.get(*key).number().is_some() || *key == Param::Hot
+        };
+        at.phrase(&Vec::from_iter(keys.iter().copied().filter(applies)))
+    };
+    let mut names: Vec<String> = points.map(name).collect();
     names.dedup();
     let more = names.split_off(names.len().min(NAMED)).len();
     names.extend((more > 0).then(|| format!("{} more", text::grouped(more as u64))));

@@ -61,10 +61,7 @@ fn taking_turns<'a>(
     summary: &'a [PointSummary],
 ) -> impl Iterator<Item = &'a PointSummary> {
     summary.iter().filter(|point| {
-        let copied =
-            manifest.experiment.baseline.get(&Param::Backend).filter(|_| point.is_control());
-        let server = copied.cloned().unwrap_or_else(|| point.at.get(Param::Backend).to_string());
-        manifest.isolated.get(&server).is_none_or(|why| *why == Isolation::Suspended)
+        !manifest.is_alone(&manifest.experiment.server_of(&point.at))
             && !point.is_idle()
             && *point.at.get(Param::Heartbeat) == Cell::Missing
     })

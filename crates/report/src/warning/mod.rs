@@ -70,7 +70,7 @@ pub fn warnings(manifest: &Manifest, summary: &[PointSummary]) -> Vec<Problem> {
         .chain(about_precision(manifest, summary))
         .chain(method::about_first_method(manifest, summary))
         .chain(about_pairing(manifest, summary))
-        .chain(about_hidden_cpu_time(summary))
+        .chain(about_hidden_cpu_time(manifest, summary))
         .chain(about_overflows(summary))
         .chain(about_setup(manifest))
         .collect()
@@ -194,12 +194,23 @@ fn about_pairing(manifest: &Manifest, summary: &[PointSummary]) -> Option<Proble
     )
 }
 
-fn about_hidden_cpu_time(summary: &[PointSummary]) -> Option<Problem> {
+fn about_hidden_cpu_time(manifest: &Manifest, summary: &[PointSummary]) -> Option<Problem> {
     let lacks = |trial: &Trial| {
         let cpu_metrics = [Metric::ServerCpu, Metric::ServerCpuUsPerRequest];
         trial.verdict != Verdict::Invalid && cpu_metrics.iter().all(|it| trial.value(*it).is_none())
     };
     let point = summary.iter().find(|point| point.trials.iter().any(lacks))?;
+    let server = manifest.experiment.server_of(&point.at);
+    if manifest.experiment.running.contains_key(&server)
+        && !manifest.processes.contains_key(&server)
+    {
+        return Some(Problem::new(
+            format!(
+                "no process was charged for {server}, so its CPU time and its memory are missing"
+            ),
+            "If it runs on this machine, give it a `pid` or a `cgroup`.",
+        ));
+    }
     Some(Problem::new(
         format!(
             "the CPU time of {} could not be counted: it does not wait for its children, so the kernel discards their time",

@@ -1,4 +1,4 @@
-//! The limits that a container or a batch job sets through cgroups, of version 1 or 2.
+//! The limits and the books of cgroups, of version 1 or 2.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -58,6 +58,24 @@ impl Group {
         let taken = self.number(usage)?.saturating_sub(cached("active")? + cached("inactive")?);
         Some(self.memory_limit()?.saturating_sub(taken))
     }
+}
+
+/// The CPU time of the cgroup in this directory so far, if it counts that.
+pub fn cgroup_cpu_ns(directory: &Path) -> Option<u64> {
+    let group = Group { directory: directory.into(), is_version_2: true };
+    group
+        .statistic("cpu.stat", "usage_usec")
+        .map(|us| us * 1000)
+        .or_else(|| group.number("cpuacct.usage"))
+}
+
+/// The processes in that cgroup and in those below it.
+pub fn cgroup_pids(directory: &Path) -> Vec<u32> {
+    let own = fs::read_to_string(directory.join("cgroup.procs")).unwrap_or_default();
+    let entries = fs::read_dir(directory).into_iter().flatten().flatten();
+    let below = entries.filter(|it| it.file_type().is_ok_and(|it| it.is_dir()));
+    let own = own.lines().filter_map(|line| line.parse().ok()).filter(|pid| *pid > 0);
+    own.chain(below.flat_map(|it| cgroup_pids(&it.path()))).collect()
 }
 
 /// The groups of one controller, each followed by its parents, whose limits apply too.

@@ -8,6 +8,8 @@ use hotcold_model::wire::activity::{CoreTimes, Resources};
 use hotcold_model::wire::counters::Segments;
 use hotcold_model::wire::host::Host;
 
+use procfs::{Current, Meminfo};
+
 use super::cgroup;
 use super::cores::CoreLocation;
 use crate::sysctl::sysctl;
@@ -42,25 +44,24 @@ fn field<'a>(text: &'a str, name: &str) -> Option<&'a str> {
     fields.find(|(key, _)| key.trim() == name).map(|(_, value)| value.trim())
 }
 
-fn bytes(meminfo: &str, name: &str) -> Option<u64> {
-    field(meminfo, name)?.trim_end_matches(" kB").parse::<u64>().ok().map(|kib| kib * 1024)
-}
-
 /// The machine's memory and system-wide limits now.
 pub fn resources() -> Resources {
-    let memory = read("/proc/meminfo").unwrap_or_default();
-    let sum = |names: &[&str]| names.iter().map(|name| bytes(&memory, name)).sum::<Option<u64>>();
+    let memory = Meminfo::current().ok();
     // Add up what is in use. Free memory is unreliable, because each core keeps up to hundreds of
     // megabytes of free pages on its own lists.
-    let kernel = sum(&["Slab", "PageTables", "KernelStack"]).map(|bytes| bytes + socket_buffers());
+    let used = |it: &Meminfo| {
+        Some((it.slab + it.page_tables? + it.kernel_stack? + socket_buffers(), it.anon_pages?))
+    };
     let limit = |name: &str| Some((name.to_owned(), sysctl(name)?.parse().ok()?));
     Resources {
         boot_id: sysctl("kernel.random.boot_id"),
-        available_bytes: bytes(&memory, "MemAvailable")
+        available_bytes: memory
+            .as_ref()
+            .and_then(|it| it.mem_available)
             .into_iter()
             .chain(cgroup::memory_left())
             .min(),
-        used_bytes: kernel.zip(bytes(&memory, "AnonPages")),
+        used_bytes: memory.as_ref().and_then(used),
         file_limits: ["fs.file-max", "fs.epoll.max_user_watches"]
             .into_iter()
             .filter_map(limit)
@@ -76,10 +77,10 @@ fn socket_buffers() -> u64 {
 
 pub(super) fn complete(host: &mut Host) {
     let cpu = read("/proc/cpuinfo").unwrap_or_default();
-    let memory = read("/proc/meminfo").unwrap_or_default();
+
     let core = host.core_order.first().unwrap_or(&0);
     host.cpu = processor(&cpu);
-    host.memory_bytes = bytes(&memory, "MemTotal");
+    host.memory_bytes = Meminfo::current().ok().map(|it| it.mem_total);
     host.memory_limit_bytes =
         super::cgroup::memory_limit().filter(|limit| Some(*limit) < host.memory_bytes);
     host.governor = read(format!("{CPUS}/cpu{core}/cpufreq/scaling_governor"));

@@ -10,7 +10,7 @@ use std::collections::BTreeMap;
 use std::net::{IpAddr, ToSocketAddrs};
 use std::path::Path;
 
-pub use cgroup::throttling;
+pub use cgroup::{cgroup_cpu_ns, cgroup_pids, throttling};
 use hotcold_model::wire::activity::Activity;
 use hotcold_model::wire::host::Host;
 use hotcold_model::{Context, Problem};

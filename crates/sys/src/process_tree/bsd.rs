@@ -18,12 +18,12 @@ pub(super) fn bind_to_caller(_command: &mut Command) -> io::Result<()> {
 
 #[derive(Default)]
 pub(super) struct Census {
-    root: Option<u32>,
+    roots: Vec<u32>,
 }
 
 impl Census {
-    pub(super) fn of(root: u32) -> Self {
-        Self { root: Some(root) }
+    pub(super) fn of(roots: &[u32]) -> Self {
+        Self { roots: roots.into() }
     }
 
     /// These systems are not checked for it.
@@ -32,7 +32,7 @@ impl Census {
     }
 
     pub(super) fn members(&mut self) -> Vec<Process> {
-        members(self.root, processes())
+        members(&self.roots, processes())
     }
 
     pub(super) fn cpu_ns(&mut self) -> u64 {

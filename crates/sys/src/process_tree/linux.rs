@@ -47,14 +47,14 @@ pub(super) fn processes() -> Vec<Process> {
 pub(super) struct Census {
     members: Vec<Process>,
     newest_pid: Option<u64>,
-    root: Option<u32>,
+    roots: Vec<u32>,
     audit: Audit,
 }
 
 impl Census {
-    /// For a process and its descendants. The default is for the descendants of this one.
-    pub(super) fn of(root: u32) -> Self {
-        Self { root: Some(root), ..Self::default() }
+    /// For these processes and their descendants. The default is for the descendants of this one.
+    pub(super) fn of(roots: &[u32]) -> Self {
+        Self { roots: roots.into(), ..Self::default() }
     }
 
     pub(super) fn discarded(&self) -> Discarded {
@@ -73,7 +73,7 @@ impl Census {
     fn scan(&mut self) {
         let table = processes();
         let booked_ns = table.iter().map(|it| it.rough_cpu_ns + it.listed_cpu_ns).sum();
-        self.members = members(self.root, table);
+        self.members = members(&self.roots, table);
         self.audit.review(&self.members, booked_ns);
     }
 

@@ -2,10 +2,17 @@
 
 #[cfg(target_os = "linux")]
 mod audit;
+#[cfg(target_os = "linux")]
+mod details;
+#[cfg(not(target_os = "linux"))]
+#[path = "no_details.rs"]
+mod details;
 #[cfg_attr(target_os = "linux", path = "linux.rs")]
 #[cfg_attr(not(target_os = "linux"), path = "bsd.rs")]
 mod system;
 mod table;
+
+pub use details::{has_held_more, memory_bytes, names_of, running_files};
 
 use std::collections::HashMap;
 use std::io;
@@ -94,16 +101,6 @@ impl ProcessTree {
         self.census.members().iter().map(|process| process.pid as u32).collect()
     }
 
-    /// Stops every process until [`Self::resume`].
-    pub fn suspend(&mut self) {
-        self.signal(Signal::SIGSTOP);
-    }
-
-    /// Continues the suspended processes.
-    pub fn resume(&mut self) {
-        self.signal(Signal::SIGCONT);
-    }
-
     fn signal(&mut self, signal: Signal) {
         // Ignore errors: some of the processes may have exited already.
         let _ = self.group.map(|group| killpg(group, signal));
@@ -144,25 +141,33 @@ pub fn descendants_of(roots: &[u32]) -> Vec<u32> {
     all.iter().map(|process| process.pid as u32).collect()
 }
 
-/// A running process that this one did not start, with its descendants.
+/// These processes as far as they run, and their descendants.
+pub fn with_descendants(roots: &[u32]) -> Vec<u32> {
+    if roots.is_empty() { Vec::new() } else { Family::of(roots).pids() }
+}
+
+/// Running processes that this one did not start, with their descendants.
 pub struct Family {
-    root: u32,
+    /// Those of the processes that descend from none of the others.
+    pub heads: Vec<u32>,
     census: system::Census,
 }
 
 impl Family {
-    /// The family of this process.
-    pub fn of(root: u32) -> Self {
-        Self { root, census: system::Census::of(root) }
+    /// The family of one or more processes.
+    pub fn of(pids: &[u32]) -> Self {
+        let below = descendants_of(pids);
+        let heads = Vec::from_iter(pids.iter().copied().filter(|pid| !below.contains(pid)));
+        Self { census: system::Census::of(&heads), heads }
     }
 
-    /// Its CPU time so far, with the children that it has waited for. Missing if the root is gone.
-    pub fn cpu_ns(&mut self) -> Option<u64> {
-        let cpu_ns = self.census.cpu_ns();
-        self.pids().contains(&self.root).then_some(cpu_ns)
+    /// Its CPU time so far, with the children that it has waited for. The error is a head that is gone.
+    pub fn cpu_ns(&mut self) -> Result<u64, u32> {
+        let (cpu_ns, pids) = (self.census.cpu_ns(), self.pids());
+        self.heads.iter().find(|head| !pids.contains(head)).map_or(Ok(cpu_ns), |head| Err(*head))
     }
 
-    /// The ids of its running processes, the root's first.
+    /// The ids of its running processes, the heads first.
     pub fn pids(&mut self) -> Vec<u32> {
         self.census.members().iter().map(|process| process.pid as u32).collect()
     }
@@ -173,57 +178,9 @@ impl Family {
     }
 }
 
-/// The names of these processes, each once. Only Linux has them here.
-pub fn names_of(pids: &[u32]) -> Vec<String> {
-    let name = |pid: &u32| {
-        Some(
-            String::from_utf8_lossy(&std::fs::read(format!("/proc/{pid}/comm")).ok()?)
-                .trim()
-                .to_owned(),
-        )
-    };
-    hotcold_model::group::distinct(pids.iter().filter_map(name))
-}
-
-/// Whether these processes have had far more descriptors open than they have now. Linux doubles
-/// a process's table of them as needed, and never shrinks it.
-pub fn has_held_more(pids: &[u32]) -> bool {
-    const LEAST_TABLE: usize = 64;
-    /// A shell hands down a table of this size.
-    const SHELLS_TABLE: usize = 256;
-    let spare = |pid: &u32| {
-        let status = std::fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
-        let table: usize =
-            status.lines().find_map(|it| it.strip_prefix("FDSize:"))?.trim().parse().ok()?;
-        let open = std::fs::read_dir(format!("/proc/{pid}/fd")).ok()?.count();
-        table.checked_sub(LEAST_TABLE.max(open.next_power_of_two()))
-    };
-    pids.iter().filter_map(spare).sum::<usize>() > SHELLS_TABLE - LEAST_TABLE
-}
-
 #[cfg(target_os = "linux")]
 fn exists(pid: i32) -> bool {
     kill(Pid::from_raw(pid), None) != Err(nix::errno::Errno::ESRCH)
-}
-
-/// The memory of these processes that no file backs. A page that several share counts once. Missing
-/// on other systems than Linux, and without the right to read it. Thousands of processes take
-/// seconds, so `pulse` is called now and then.
-pub fn memory_bytes(pids: &[u32], mut pulse: impl FnMut()) -> Option<u64> {
-    let of = |pid: &u32| match std::fs::read_to_string(format!("/proc/{pid}/smaps_rollup")) {
-        Ok(text) => {
-            let field = |name: &str| {
-                let rest = text.lines().find_map(|line| line.strip_prefix(name))?;
-                rest.trim().trim_end_matches(" kB").parse::<u64>().ok()
-            };
-            ["Pss_Anon:", "Pss_Shmem:", "SwapPss:"].into_iter().map(field).sum()
-        }
-        Err(error) if error.kind() == io::ErrorKind::PermissionDenied => None,
-        // The process has ended meanwhile.
-        Err(_) => Some(0),
-    };
-    let chunks = pids.chunks(100).inspect(|_| pulse());
-    chunks.flatten().map(of).sum::<Option<u64>>().filter(|kib| *kib > 0).map(|kib| kib * 1024)
 }
 
 /// The ids of a process's threads. Only Linux lists them.

@@ -30,11 +30,15 @@ pub fn descendants(table: Vec<Process>) -> Vec<Process> {
     descendants_of(&[std::process::id()], table)
 }
 
-/// The rows of a process and its descendants, or without one those that descend from this process.
-pub fn members(root: Option<u32>, mut table: Vec<Process>) -> Vec<Process> {
-    let Some(root) = root else { return descendants(table) };
-    let head = Vec::from_iter(table.extract_if(.., |it| it.pid as u32 == root));
-    [head, descendants_of(&[root], table)].concat()
+/// The rows of these processes and their descendants, or without any those that descend from this one.
+pub fn members(roots: &[u32], mut table: Vec<Process>) -> Vec<Process> {
+    if roots.is_empty() {
+        return descendants(table);
+    }
+    // One of them may have started the runner, which is this worker's parent.
+    table.retain(|it| it.pid as u32 != std::os::unix::process::parent_id());
+    let heads = Vec::from_iter(table.extract_if(.., |it| roots.contains(&(it.pid as u32))));
+    [heads, descendants_of(roots, table)].concat()
 }
 
 /// The rows that descend from any of these processes.

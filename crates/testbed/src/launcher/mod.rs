@@ -54,6 +54,10 @@ impl Launcher {
         self.interrupted.load(Ordering::Relaxed)
     }
 
+    pub(crate) fn take_interruption(&self) -> bool {
+        self.interrupted.swap(false, Ordering::Relaxed)
+    }
+
     /// The bytes of the running executable.
     pub fn read_executable(&self) -> Result<Vec<u8>, Problem> {
         std::fs::read(self.image()).cannot("read hotcold's executable")

@@ -1,0 +1,271 @@
+//! Real rigs: workers on the testbeds, and the wall clock.
+
+/// Applies `unpack!` to each answer from a worker group.
+macro_rules! unpack_all {
+    ($heard:expr, $($pattern:tt)+) => {
+        $heard.and_then(|answers: Vec<Answer>| {
+            answers.into_iter().map(|answer| unpack!(Ok(answer), $($pattern)+)).collect::<Result<Vec<_>, _>>()
+        })
+    };
+}
+
+mod facts;
+mod probe;
+mod rig;
+mod snapshot;
+mod worker_group;
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use hotcold_experiment::file::Experiment;
+use hotcold_experiment::plan::Plan;
+use hotcold_measurement::Measurement;
+use hotcold_measurement::noise::Noise;
+use hotcold_model::Problem;
+use hotcold_model::wire::activity::Activity;
+use hotcold_model::wire::host::Host;
+use hotcold_model::wire::load::{Load, Measured, Settled};
+use hotcold_sys::job_control::Mark;
+use hotcold_testbed::testbed::Testbed;
+use hotcold_testbed::testbeds::Testbeds;
+
+pub use self::facts::Facts;
+pub use self::probe::probe_network;
+use self::rig::{Condition, Rig};
+use self::snapshot::Snapshot;
+use crate::admission;
+use crate::rigs::{Inspection, RigId, Rigs, Seen, Slice, TrialId};
+
+/// The rigs of a plan, on testbeds that can hold them.
+pub struct LiveRigs<'a> {
+    testbeds: &'a mut Testbeds,
+    experiment: &'a Experiment,
+    plan: &'a Plan,
+    /// What the rigs have told of their servers.
+    pub facts: Facts,
+    /// Whether Ctrl-C within a window only closes it early.
+    pub cuts_windows: bool,
+    began: Instant,
+    /// The repetition that the guests were last booted for.
+    booted_for: Option<u32>,
+    up: Up,
+}
+
+/// The rigs that exist just now.
+struct Up {
+    since: Mark,
+    rigs: BTreeMap<RigId, Rig>,
+    /// For each testbed: before the rigs started, before their first load, and after their last slice.
+    at_start: Vec<Activity>,
+    before: Vec<Snapshot>,
+    after: Vec<Snapshot>,
+    /// The noise during each trial that has a single slice. It replaces that of the whole time.
+    noise: BTreeMap<TrialId, Noise>,
+}
+
+impl Up {
+    fn new() -> Self {
+        let (rigs, at_start, before, after, noise) = Default::default();
+        Self { since: Mark::now(), rigs, at_start, before, after, noise }
+    }
+}
+
+impl<'a> LiveRigs<'a> {
+    /// No rig is started yet. The user's programs have to stay as the `facts` know them.
+    pub fn new(
+        testbeds: &'a mut Testbeds,
+        experiment: &'a Experiment,
+        plan: &'a Plan,
+        facts: Facts,
+    ) -> Self {
+        let (began, up) = (Instant::now(), Up::new());
+        Self { testbeds, experiment, plan, facts, cuts_windows: false, began, booted_for: None, up }
+    }
+
+    /// A rig that is ready to be used, under its own sysctls.
+    fn rig(&mut self, id: RigId) -> Result<(&mut Rig, &mut Testbed), Problem> {
+        let rig = self.up.rigs.get_mut(&id).expect("the rig has been started");
+        let testbed = &mut self.testbeds.each[id.testbed];
+        testbed.switch_sysctls(&rig.planned.point.sysctls())?;
+        Ok((rig, testbed))
+    }
+
+    /// The CPU time of the chosen rigs does not count as noise in it.
+    fn snapshot(
+        &mut self,
+        testbed: usize,
+        chosen: impl Fn(RigId) -> bool,
+    ) -> Result<Snapshot, Problem> {
+        let rigs = self.up.rigs.iter_mut().filter(|(id, _)| id.testbed == testbed && chosen(**id));
+        let workers = rigs.map(|(_, rig)| rig.cpu_ns()).collect::<Result<Vec<_>, _>>()?;
+        Snapshot::take(&mut self.testbeds.each[testbed], workers.concat())
+    }
+
+    fn snapshots(&mut self) -> Result<Vec<Snapshot>, Problem> {
+        (0..self.testbeds.each.len()).map(|testbed| self.snapshot(testbed, |_| true)).collect()
+    }
+
+    /// Notes that the last slice is over, unless that has been done.
+    fn end_slices(&mut self) -> Result<(), Problem> {
+        if self.up.after.is_empty() {
+            self.up.after = self.snapshots()?;
+        }
+        Ok(())
+    }
+}
+
+impl Rigs for LiveRigs<'_> {
+    fn servers(&self) -> Vec<&Host> {
+        self.testbeds.servers()
+    }
+
+    fn now(&self) -> Duration {
+        self.began.elapsed()
+    }
+
+    fn sleep(&mut self, length: Duration) {
+        std::thread::sleep(length);
+    }
+
+    /// Starts all rigs before it opens any pool, because open pools may leave no port to listen on.
+    fn start(&mut self, repetition: u32, rigs: &[Vec<TrialId>]) -> Result<(), Problem> {
+        self.up = Up::new();
+        if self.booted_for.replace(repetition).is_some_and(|earlier| earlier != repetition) {
+            self.testbeds.each.iter_mut().try_for_each(Testbed::renew)?;
+        }
+        let activities =
+            self.testbeds.each.iter_mut().map(|testbed| testbed.machines[0].activity());
+        self.up.at_start = activities.collect::<Result<_, _>>()?;
+        for trials in rigs {
+            let (id, testbed) = (trials[0].rig, &mut self.testbeds.each[trials[0].rig.testbed]);
+            let points = Vec::from_iter(trials.iter().map(|trial| &self.plan.points[trial.point]));
+            testbed.switch_sysctls(&points[0].point.sysctls())?;
+            let rig = Rig::start(testbed, self.experiment, &points)?;
+            self.facts.add(&points[0].server.name, id.number, &rig.listening)?;
+            self.up.rigs.insert(id, rig);
+        }
+        for trials in rigs {
+            let (rig, testbed) = self.rig(trials[0].rig)?;
+            let agreed = rig.open(testbed)?.map(|it| (rig.planned.server.name.clone(), it));
+            self.facts.tls.extend(agreed);
+        }
+        self.up.before = self.snapshots()?;
+        Ok(())
+    }
+
+    fn server_cpu(&mut self, rig: RigId) -> Result<Duration, Problem> {
+        self.rig(rig)?.0.server_cpu()
+    }
+
+    fn warm(&mut self, trial: TrialId, load: &Load) -> Result<Option<Duration>, Problem> {
+        let (rig, _) = self.rig(trial.rig)?;
+        rig.warm(&rig.parts(load))
+    }
+
+    fn slice(
+        &mut self,
+        trial: TrialId,
+        Slice { load, is_only, window }: Slice<'_>,
+    ) -> Result<Seen, Problem> {
+        let (planned, may_cut) = (&self.plan.points[trial.point], self.cuts_windows);
+        let tool = planned.external.then(|| planned.generator_spec(self.experiment));
+        let (rig, _) = self.rig(trial.rig)?;
+        if !rig.takes(load.id) {
+            return Ok(Seen::default());
+        }
+        tool.iter().try_for_each(|tool| rig.warm_with(tool.clone(), &load))?;
+        let counts = (!rig.is_counted(load.id)).then(|| rig.counts()).transpose()?;
+        let snapshot = |rigs: &mut Self| rigs.snapshot(trial.rig.testbed, |id| id == trial.rig);
+        let before = (is_only || !planned.server.rests).then(|| snapshot(self)).transpose()?;
+
+        let (rig, _) = self.rig(trial.rig)?;
+        let measured = match tool {
+            Some(tool) => rig
+                .generate(tool, load, window(Settled::default()).length)
+                .map(|()| Measured::default())?,
+            None => rig.slice(&rig.parts(&load), may_cut, window)?,
+        };
+        let (is_cut, is_charged) = (rig.condition == Condition::Cut, rig.is_charged());
+        self.facts.was_cut |= is_cut;
+
+        let mut lost = Duration::ZERO;
+        if let Some(before) = before.filter(|_| is_only || measured.pauses.longest.is_some()) {
+            let after = snapshot(self)?;
+            self.up
+                .noise
+                .extend(after.noise_since(&before).filter(|_| is_only).map(|it| (trial, it)));
+            // The time of a server that is not charged cannot be told from that of other programs.
+            lost = if is_charged { after.lost_since(&before) } else { lost };
+        }
+        let (rig, testbed) = self.rig(trial.rig)?;
+        rig.read_yardsticks(testbed, trial.point)?;
+        if planned.point.hot_count() == 0 {
+            rig.weigh_idle(&mut testbed.machines[0], trial.point)?;
+        }
+        counts.iter().try_for_each(|before| rig.count_since(trial.point, before))?;
+        Ok(Seen { measured, lost })
+    }
+
+    fn inspect(
+        &mut self,
+        trial: TrialId,
+        what: Inspection,
+        load: Load,
+        length: Duration,
+    ) -> Result<(), Problem> {
+        self.end_slices()?;
+        let planned = &self.plan.points[trial.point];
+        let tool = planned.external.then(|| planned.generator_spec(self.experiment));
+        let (rig, testbed) = self.rig(trial.rig)?;
+        rig.inspect(&mut testbed.machines[0], what, load, tool, length)
+    }
+
+    fn verify(&mut self) -> Result<(), Problem> {
+        self.end_slices()?;
+        for id in Vec::from_iter(self.up.rigs.keys().copied()) {
+            self.rig(id)?.0.verify()?;
+        }
+        admission::check_builds(self.testbeds, self.plan, self.experiment, &self.facts.programs)
+    }
+
+    fn collect(&mut self, trial: TrialId) -> Result<Measurement, Problem> {
+        let (rig, _) = self.rig(trial.rig)?;
+        let mut measurement = rig.measurement(trial.point)?;
+        let (own_overflows, hides_cpu_time) = (rig.own_overflows()?, rig.hides_cpu_time);
+        let (Up { rigs, at_start, before, after, noise, .. }, testbed) =
+            (&mut self.up, trial.rig.testbed);
+        let own_noise = noise.remove(&trial);
+        // CPU time that a server hides would pass for that of other processes.
+        let are_others_unknown =
+            hides_cpu_time || (own_noise.is_none() && rigs.values().any(|it| it.hides_cpu_time));
+        let (before, after) = (&before[testbed], after.get(testbed));
+        let noise = own_noise.or_else(|| after?.noise_since(before));
+        // A server may quote a request in its refusal.
+        let quoting = measurement
+            .tally
+            .iter_mut()
+            .map(|it| &mut it.first_failure)
+            .chain([&mut measurement.pool.refusal]);
+        quoting.flatten().for_each(|text| *text = self.experiment.secrets().scrub(text));
+        Ok(Measurement {
+            noise: noise
+                .map(|it| if are_others_unknown { Noise { others: 0.0, ..it } } else { it }),
+            are_others_unknown,
+            throttling: after.and_then(|it| it.throttling_since(before)),
+            packet_drops: after.and_then(|it| it.packet_drops_since(before)),
+            listen_overflows: own_overflows.or_else(|| after?.overflows_since(&at_start[testbed])),
+            ..measurement
+        })
+    }
+
+    fn stop(&mut self, has_failed: bool) -> bool {
+        // After a failure a testbed may have no machine, while its guest boots again.
+        let may_go_on =
+            self.testbeds.each[0].machines.first().is_some_and(|it| it.launcher.check().is_ok());
+        let was_suspended = may_go_on && self.up.since.was_suspended() && !self.facts.was_cut;
+        self.up.rigs.values_mut().for_each(|rig| rig.dismiss(has_failed || was_suspended));
+        self.up.rigs.clear();
+        was_suspended
+    }
+}

@@ -1,0 +1,168 @@
+//! A rig: running servers, their clients, and the verified pool of connections between them.
+
+mod counting;
+mod inspection;
+mod liveness;
+mod measurement;
+mod memory;
+mod opening;
+mod slice;
+mod starting;
+mod threads;
+mod tool;
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+use std::time::Duration;
+
+use hotcold_experiment::plan::Planned;
+use hotcold_measurement::{Counters, Opening};
+use hotcold_model::Problem;
+use hotcold_model::wire::counts::{PoolReport, Usage};
+use hotcold_model::wire::load::PoolSpec;
+use hotcold_model::wire::profile::Profile;
+use hotcold_model::wire::server::{Listening, LoopMode};
+use hotcold_model::wire::yardstick::Reading;
+use hotcold_testbed::testbed::Testbed;
+
+use self::liveness::Losses;
+use super::snapshot::CpuTime;
+use super::worker_group::WorkerGroup;
+use crate::layout::{CoreAssignment, Layout};
+
+const YARDSTICK_TRIES: u32 = 5;
+
+/// What the runner knows of one load, summed over its slices.
+#[derive(Default)]
+struct Account {
+    /// The clients that took part.
+    active: Vec<usize>,
+    servers: Vec<Usage>,
+    skew: Duration,
+    /// The metrics that an external tool reported.
+    reported: BTreeMap<String, f64>,
+    tool_duration: Duration,
+    /// How many requests that tool made.
+    tool_requests: Option<f64>,
+    counters: Counters,
+    is_counted: bool,
+    server_bytes: Option<u64>,
+    profile: Option<Arc<Profile>>,
+    yardsticks: Vec<Reading>,
+    losses: Losses,
+}
+
+/// What is known of the pool as a whole.
+#[derive(Default)]
+struct Pool {
+    opening: Opening,
+    /// The memory of a fresh server, before the pool was opened and after.
+    bytes_before: Option<u64>,
+    bytes_after: Option<u64>,
+    report: PoolReport,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Condition {
+    Sound,
+    /// The server has stopped answering. Each further slice would only wait out timeouts.
+    GivenUp,
+    /// The user has closed a window early, and wants no more.
+    Cut,
+}
+
+pub struct Rig {
+    // Fields are dropped in this order, and the servers have to outlive their clients.
+    generator: WorkerGroup,
+    clients: WorkerGroup,
+    servers: WorkerGroup,
+    /// One of its points.
+    pub planned: Planned,
+    layout: Layout,
+    /// What its first server said on starting.
+    pub listening: Listening,
+    /// Each client's part of the pool.
+    pools: Vec<PoolSpec>,
+    pool: Pool,
+    has_namespace: bool,
+    mode: LoopMode,
+    accounts: HashMap<usize, Account>,
+    /// The CPU time that the yardsticks have used on each of their cores.
+    yardstick_cpu_ns: u64,
+    /// The CPU time that an external server's supervisor has used to read its counters.
+    counting_cpu_ns: u64,
+    pub condition: Condition,
+    /// Whether some of the server's CPU time could not be counted.
+    pub hides_cpu_time: bool,
+}
+
+impl Rig {
+    /// Whether the server's processes are known.
+    pub fn is_charged(&self) -> bool {
+        self.planned.server.address.is_none() || !self.listening.charged.is_empty()
+    }
+
+    /// Runs the yardsticks on the rig's cores, just after a slice of the load with this id.
+    pub fn read_yardsticks(&mut self, testbed: &mut Testbed, id: usize) -> Result<(), Problem> {
+        let (cores, readings) =
+            (self.layout.yardstick_cores(), &mut self.accounts.entry(id).or_default().yardsticks);
+        // A stall can spoil a bounce, and a trial of one slice has no other.
+        for _ in 0..if readings.is_empty() { YARDSTICK_TRIES } else { 1 } {
+            let reading = testbed.machines[0].yardstick(cores)?;
+            self.yardstick_cpu_ns += reading.cpu_ns;
+            readings.push(reading);
+            if reading.bounce_ns.is_some() || cores.client.is_none() {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    /// The total CPU time of the rig's servers so far. Fails if a server has exited.
+    pub fn server_cpu(&mut self) -> Result<Duration, Problem> {
+        Ok(Duration::from_nanos(self.servers.sample()?.iter().map(|usage| usage.cpu_ns).sum()))
+    }
+
+    /// The CPU time so far of each thread of the workers, and of the yardsticks.
+    pub fn cpu_ns(&mut self) -> Result<Vec<CpuTime>, Problem> {
+        let server = self.servers.assignments[0];
+        let client = self
+            .layout
+            .yardstick_cores()
+            .client
+            .map(|it| CoreAssignment { core: Some(it), ..server });
+        let pinned = |on: CoreAssignment, ns: u64| CpuTime { on, ns, roams: false };
+        let mut all = Vec::from_iter(
+            [server].into_iter().chain(client).map(|on| pinned(on, self.yardstick_cpu_ns)),
+        );
+        all.push(pinned(server, self.counting_cpu_ns));
+        // The time of SQPOLL threads is known only as a sum, like that of an external server's.
+        let behaviour = self.planned.point.behaviour();
+        let roams = (!self.planned.server.built_in || behaviour.spins) && behaviour.threads > 1;
+        for (group, roams) in
+            [(&mut self.generator, false), (&mut self.servers, roams), (&mut self.clients, false)]
+        {
+            let used = group.sample()?.into_iter().zip(&group.assignments);
+            all.extend(used.map(|(usage, on)| CpuTime { on: *on, ns: usage.cpu_ns, roams }));
+        }
+        Ok(all)
+    }
+
+    pub fn verify(&mut self) -> Result<(), Problem> {
+        self.pool.report = self.final_report()?;
+        self.hides_cpu_time |=
+            self.accounts.values().flat_map(|it| &it.servers).any(Usage::is_incomplete);
+        // Fail if a server has died. Otherwise it would only seem to have lost its connections.
+        self.servers.sample().map(drop)
+    }
+
+    /// Tells the clients to exit without waiting for them, so that all rigs can close in parallel.
+    /// After a failure the servers need not outlive their clients, and are told too.
+    pub fn dismiss(&mut self, has_failed: bool) {
+        self.generator.dismiss();
+        self.clients.dismiss();
+        if has_failed {
+            self.servers.dismiss();
+        }
+    }
+}

@@ -1,0 +1,149 @@
+//! A load of hotcold's own clients: settle, measure a window, drain.
+
+use std::time::{Duration, Instant};
+
+use hotcold_model::Problem;
+use hotcold_model::wire::counts::Usage;
+use hotcold_model::wire::load::{Load, Measured, Settled, Window};
+use hotcold_model::wire::message::{Answer, Order};
+use hotcold_testbed::unpack;
+
+use super::{Condition, Rig};
+use crate::live::worker_group::{Clock, WorkerGroup};
+
+/// With several clients, a window is scheduled at least this far ahead.
+const LEAST_NOTICE: Duration = Duration::from_millis(1);
+
+impl Rig {
+    /// A load, divided among the clients.
+    pub fn parts(&self, load: &Load) -> Vec<Load> {
+        (0..self.pools.len()).map(|client| load.part(self.pools.len(), client)).collect()
+    }
+
+    /// Starts each client's part of a load and lets it settle. Returns the longest exchange time of
+    /// any client, and the pauses of the client that saw the most pause time.
+    fn settle(&mut self, parts: &[Load]) -> Result<Settled, Problem> {
+        self.set_spinning(true)?;
+        let settled = self.clients.ask_all(|number| Order::Start(parts[number].clone()));
+        let settled = unpack_all!(settled, Settled(it) => it)?;
+        let pauses = settled.iter().map(|it| it.pauses).max_by_key(|pauses| pauses.total_ns);
+        let exchange = settled.iter().filter_map(|it| it.exchange).max();
+        Ok(Settled { exchange, pauses: pauses.unwrap_or_default() })
+    }
+
+    /// Runs a load without measuring it. Returns how long an exchange took, if the server answered.
+    pub fn warm(&mut self, parts: &[Load]) -> Result<Option<Duration>, Problem> {
+        self.under_load(parts, |_| Ok(()))
+    }
+
+    /// Like [`Self::warm`], and takes a step once the load has settled.
+    pub(super) fn under_load(
+        &mut self,
+        parts: &[Load],
+        step: impl FnOnce(&mut Self) -> Result<(), Problem>,
+    ) -> Result<Option<Duration>, Problem> {
+        if self.condition != Condition::Sound {
+            return Ok(None);
+        }
+        let settled = self.settle(parts)?;
+        step(self)?;
+        let has_timeouts = stop(&mut self.clients, &active(parts))?;
+        self.set_spinning(false)?;
+        if has_timeouts {
+            self.await_recovery()?;
+        }
+        self.servers.sample().map(|_| settled.exchange)
+    }
+
+    /// Settles, measures the window that `choose` gives, and drains. Every client keeps its load on
+    /// until all windows have closed. If it `may_cut`, Ctrl-C closes them early.
+    pub fn slice(
+        &mut self,
+        parts: &[Load],
+        may_cut: bool,
+        choose: impl FnOnce(Settled) -> Window,
+    ) -> Result<Measured, Problem> {
+        let active = active(parts);
+        let clocks = if active.len() > 1 { self.clients.clocks()? } else { Vec::new() };
+        let window = choose(self.settle(parts)?);
+        let (before, (measured, is_cut)) =
+            self.sample_then(|clients| measure(clients, &active, &clocks, window, may_cut))?;
+        if is_cut {
+            self.condition = Condition::Cut;
+        }
+        let (after, has_timeouts) = self.sample_then(|clients| stop(clients, &active))?;
+        self.set_spinning(false)?;
+
+        let account = self.accounts.entry(parts[0].id).or_default();
+        account.servers.resize(after.len(), Usage::default());
+        for (total, (after, before)) in
+            account.servers.iter_mut().zip(after.into_iter().zip(before))
+        {
+            *total = *total + (after - before);
+        }
+        (account.active, account.skew) = (active, account.skew + measured.late);
+        self.check_liveness(parts[0].id, has_timeouts, measured.fell_silent)?;
+        Ok(measured)
+    }
+
+    /// Samples the servers while the load is on, and runs `step` on the clients.
+    ///
+    /// A single, local, built-in server with one thread answers between two requests. Its answer waits in the
+    /// pipe until `step` is over, so the runner can sleep through the window. A supervisor or a
+    /// relay would need the server's core to answer, so their answers are collected before `step`.
+    fn sample_then<T>(
+        &mut self,
+        step: impl FnOnce(&mut WorkerGroup) -> Result<T, Problem>,
+    ) -> Result<(Vec<Usage>, T), Problem> {
+        self.servers.request_samples();
+        let answers_in_window =
+            self.planned.server.built_in && self.layout.servers.len() == 1 && !self.layout.is_far;
+        let early = (!answers_in_window).then(|| self.servers.hear_samples()).transpose()?;
+        let outcome = step(&mut self.clients)?;
+        Ok((early.map_or_else(|| self.servers.hear_samples(), Ok)?, outcome))
+    }
+}
+
+fn active(parts: &[Load]) -> Vec<usize> {
+    (0..parts.len()).filter(|number| parts[*number].is_active()).collect()
+}
+
+/// Ends the slice. Returns whether any request timed out in it.
+fn stop(clients: &mut WorkerGroup, active: &[usize]) -> Result<bool, Problem> {
+    unpack_all!(clients.ask(active, |_| Order::Stop), Stopped(has_timeouts) => has_timeouts)
+        .map(|each| each.contains(&true))
+}
+
+/// Measures one window. In the result, `late` bounds the skew between the clients' windows.
+///
+/// Several clients are all told to open the window at the same moment, each in terms of its own
+/// clock. To reach them in time, that moment lies ahead by twice the time that a round of messages
+/// with all of them takes under this load.
+fn measure(
+    clients: &mut WorkerGroup,
+    active: &[usize],
+    clocks: &[Clock],
+    window: Window,
+    may_cut: bool,
+) -> Result<(Measured, bool), Problem> {
+    let began = Instant::now();
+    if !clocks.is_empty() {
+        clients.ask(active, |_| Order::Sample)?;
+    }
+    let opens = Instant::now() + began.elapsed() * 2 + LEAST_NOTICE;
+    let window = |number: usize| Window {
+        opens_ns: clocks.get(number).map(|clock| clock.at(opens)),
+        ..window
+    };
+    let (answers, is_cut) =
+        clients.ask_or_cut(active, |number| Order::Measure(window(number)), may_cut)?;
+    let each = unpack_all!(Ok(answers), Measured(it) => it)?;
+    let error = clocks.iter().map(|clock| clock.error).max().unwrap_or_default();
+    let measured = Measured {
+        late: each.iter().map(|it| it.late).max().unwrap_or_default() + error * 2,
+        pauses: each.iter().map(|it| it.pauses).max_by_key(|it| it.total_ns).unwrap_or_default(),
+        on_pauses: each.iter().all(|it| it.on_pauses),
+        fell_silent: each.iter().any(|it| it.fell_silent),
+    };
+    Ok((measured, is_cut))
+}

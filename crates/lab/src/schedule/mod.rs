@@ -1,0 +1,127 @@
+//! The schedules, and which of them each point gets.
+
+mod alone;
+mod once;
+mod turns;
+mod watch;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use hotcold_analysis::manifest::Isolation;
+use hotcold_measurement::Measurement;
+use hotcold_model::choice::ScheduleKind;
+use hotcold_model::{Problem, group};
+use rand::seq::SliceRandom;
+
+use self::alone::Alone;
+use self::once::Once;
+use self::turns::Turns;
+use crate::batch::Batch;
+use crate::inspection::inspect;
+use crate::rigs::{Rigs, TrialId};
+use crate::session::{Session, Task};
+
+/// A way to find what each rig would do alone, under long and steady load.
+trait Schedule {
+    /// Gives every trial of the session its slices.
+    fn measure(&self, session: &mut Session<'_>) -> Result<(), Problem>;
+}
+
+/// How each server is measured. It is decided before a run's first trial, and never changes.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Choice {
+    /// By the server's name. One that is missing takes turns.
+    pub schedules: BTreeMap<String, ScheduleKind>,
+    /// What was seen of the servers that the watch sent off alone.
+    pub habits: BTreeMap<String, Isolation>,
+    /// Whether each point instead gets just the warm-up and the window that the settings give.
+    pub is_literal: bool,
+}
+
+/// A schedule, with the groups of points whose rigs it needs at the same time.
+type Sitting = (Box<dyn Schedule>, Vec<Vec<usize>>);
+
+impl Choice {
+    /// Watches each server whose schedule neither the user nor its own description settles.
+    pub(crate) fn make(task: &Task<'_>, rigs: &mut dyn Rigs) -> Result<Self, Problem> {
+        let (points, mut choice) = (&task.plan.points, Self::default());
+        for own in group::in_order(0..points.len(), |index| &points[*index].server.name) {
+            let server = &points[own[0]].server;
+            // A running server would hold the pools of all its rigs at once.
+            let at_its_address =
+                (0..points.len()).filter(|it| points[*it].server.address == server.address);
+            let is_shared = server.address.is_some()
+                && BTreeSet::from_iter(at_its_address.map(|it| task.rig_numbers[it])).len() > 1;
+            let schedule = match task.settings.schedule {
+                _ if is_shared => ScheduleKind::Alone,
+                Some(chosen) => chosen,
+                None if !server.rests
+                    && let Some(habit) = watch::habit(task, rigs, &own)? =>
+                {
+                    choice.habits.insert(server.name.clone(), habit);
+                    ScheduleKind::Alone
+                }
+                None => ScheduleKind::Turns,
+            };
+            choice.schedules.insert(server.name.clone(), schedule);
+        }
+        Ok(choice)
+    }
+
+    /// Those who take turns come first, together. Each other rig follows by itself.
+    fn sittings(&self, task: &Task<'_>, batch: &Batch, repetition: u32) -> Vec<Sitting> {
+        let planned = |index: &usize| &task.plan.points[*index];
+        // Heartbeats cannot rest, and the little that an idle pool costs would drown in others' work.
+        let is_alone = |index: &usize| {
+            self.is_literal
+                || planned(index).point.measures_cold()
+                || self.schedules.get(&planned(index).server.name) == Some(&ScheduleKind::Alone)
+        };
+        let groups = batch
+            .groups
+            .iter()
+            .map(|it| Vec::from_iter(it.points.iter().copied().filter(|it| !is_alone(it))));
+        let groups = Vec::from_iter(groups.filter(|group| !group.is_empty()));
+        let together = (!groups.is_empty()).then(|| -> Sitting { (Box::new(Turns), groups) });
+        // An idle pool gets a server that no hot load has made grow.
+        let rig = |index: &usize| (task.rig_numbers[*index], planned(index).point.hot_count() == 0);
+        let mut lone = group::in_order(batch.points().filter(is_alone), rig);
+        lone.shuffle(&mut task.rng(repetition, u64::MAX - 1));
+        let alone = |points: Vec<usize>| -> Sitting {
+            let pause = match self.habits.get(&planned(&points[0]).server.name) {
+                _ if self.is_literal => return (Box::new(Once), vec![points]),
+                Some(Isolation::Pauses(length)) => Some(*length),
+                _ => None,
+            };
+            (Box::new(Alone { pause }), vec![points])
+        };
+        together.into_iter().chain(lone.into_iter().map(alone)).collect()
+    }
+
+    /// Measures a batch on every testbed. `advance` hears of all measured time.
+    pub(crate) fn measure(
+        &self,
+        task: &Task<'_>,
+        rigs: &mut dyn Rigs,
+        (repetition, batch): (u32, &Batch),
+        advance: &mut dyn FnMut(Duration),
+    ) -> Result<BTreeMap<TrialId, Measurement>, Problem> {
+        let has_threads = task.plan.points.iter().any(|planned| planned.point.threads() > 1);
+        let mut measurements = BTreeMap::new();
+        for (schedule, groups) in self.sittings(task, batch, repetition) {
+            measurements.extend(task.in_session(
+                rigs,
+                (repetition, &groups),
+                advance,
+                |session| {
+                    let began = session.rigs.now();
+                    schedule.measure(session)?;
+                    inspect(session, session.rigs.now() - began, has_threads)?;
+                    session.finish()
+                },
+            )?);
+        }
+        Ok(measurements)
+    }
+}

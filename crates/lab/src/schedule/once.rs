@@ -1,0 +1,28 @@
+//! Just the warm-up and the window that the user asked for, as `hotcold load` promises.
+
+use hotcold_model::Problem;
+use hotcold_model::wire::load::Window;
+
+use super::Schedule;
+use crate::session::Session;
+
+pub struct Once;
+
+impl Schedule for Once {
+    fn measure(&self, session: &mut Session<'_>) -> Result<(), Problem> {
+        for trial in session.groups.concat() {
+            session.in_one_piece(trial, session.settings.duration, |session, length| {
+                let mut earlier = None;
+                let seen = session.slice(trial, session.settings.warmup, true, &mut |settled| {
+                    earlier = settled.pauses.longest;
+                    Window::of(length)
+                })?;
+                // A pause that was over before the window opened does not count.
+                let pause = seen.measured.pauses.longest.filter(|it| Some(*it) > earlier);
+                session.trial(trial).stray_pause = pause;
+                Ok(())
+            })?;
+        }
+        Ok(())
+    }
+}

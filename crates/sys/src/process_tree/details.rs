@@ -1,0 +1,63 @@
+//! What Linux says about single processes.
+
+use std::path::PathBuf;
+
+use hotcold_model::group::distinct;
+use procfs::ProcError;
+use procfs::process::{MMPermissions, MMapPath, Process};
+
+fn running(pids: &[u32]) -> impl Iterator<Item = Process> {
+    pids.iter().filter_map(|pid| Process::new(*pid as i32).ok())
+}
+
+/// The names of these processes, each once.
+pub fn names_of(pids: &[u32]) -> Vec<String> {
+    distinct(running(pids).filter_map(|it| Some(it.stat().ok()?.comm)))
+}
+
+/// Whether these processes have had far more descriptors open than they have now. Linux doubles a
+/// process's table of them as needed, and never shrinks it.
+pub fn has_held_more(pids: &[u32]) -> bool {
+    const LEAST_TABLE: usize = 64;
+    /// A shell hands down a table of this size.
+    const SHELLS_TABLE: usize = 256;
+    let spare = |it: Process| {
+        let needed = LEAST_TABLE.max(it.fd_count().ok()?.next_power_of_two());
+        (it.status().ok()?.fdsize as usize).checked_sub(needed)
+    };
+    running(pids).filter_map(spare).sum::<usize>() > SHELLS_TABLE - LEAST_TABLE
+}
+
+/// The memory of these processes that no file backs. A page that several share counts once. Missing
+/// without the right to read it. Thousands of processes take seconds, so `pulse` is called now and then.
+pub fn memory_bytes(pids: &[u32], mut pulse: impl FnMut()) -> Option<u64> {
+    let of = |process: Process| match process.smaps_rollup() {
+        Ok(rollup) => {
+            let fields = rollup.memory_map_rollup.iter().flat_map(|it| &it.extension.map);
+            let counts = |name: &str| ["Pss_Anon", "Pss_Shmem", "SwapPss"].contains(&name);
+            Some(fields.filter(|(name, _)| counts(name)).map(|(_, bytes)| bytes).sum())
+        }
+        Err(ProcError::PermissionDenied(_)) => None,
+        // The process has ended meanwhile.
+        Err(_) => Some(0),
+    };
+    let chunks = pids.chunks(100).inspect(|_| pulse());
+    chunks.flat_map(running).map(of).sum::<Option<u64>>().filter(|bytes| *bytes > 0)
+}
+
+/// The files whose code these processes have mapped, and the paths that their arguments could be.
+pub fn running_files(pids: &[u32]) -> Vec<PathBuf> {
+    let mut files = Vec::new();
+    for process in running(pids) {
+        for map in process.maps().into_iter().flatten() {
+            if let (MMapPath::Path(path), true) =
+                (map.pathname, map.perms.contains(MMPermissions::EXECUTE))
+            {
+                files.push(path);
+            }
+        }
+        let directory = process.cwd().unwrap_or_default();
+        files.extend(process.cmdline().into_iter().flatten().skip(1).map(|it| directory.join(it)));
+    }
+    distinct(files)
+}
