@@ -1,11 +1,8 @@
 //! Takes the machine's drift out of a run's estimates, as far as the yardsticks explain it.
 
-use std::array;
-
 use hotcold_experiment::parameter::Param;
 use hotcold_measurement::metric::{Direction, Metric};
 
-use crate::contrast::Contrast;
 use crate::covariance::{COVARIATES, Fit, Prior, Sample, Vector};
 use crate::statistics::Estimate;
 use crate::trial::Trial;
@@ -24,9 +21,6 @@ const OF_TRIAL: [Metric; COVARIATES] = [YARDSTICKS[0], YARDSTICKS[1], Metric::St
 /// deviation of that slope between servers and machines.
 const USUAL_SLOPES: Vector = [0.5, 0.2, 1.0];
 const SLOPE_SPREADS: Vector = [0.3, 0.15, 0.3];
-
-/// The p-value below which a yardstick differs between a point and its baseline by more than chance.
-const LASTING: f64 = 0.002;
 
 /// Steal is counted in ticks, so a short trial can seem to have lost all of its time.
 const MOST_LOST: f64 = 0.9;
@@ -67,15 +61,8 @@ pub(crate) struct Covariates([Option<Metric>; COVARIATES]);
 impl Covariates {
     /// Those of absolute metrics. `None` if a trial has no yardstick.
     pub fn absolute<'a>(trials: impl Iterator<Item = &'a Trial> + Clone) -> Option<Self> {
-        Self::among(OF_TRIAL.map(Some), trials)
-    }
-
-    fn among<'a>(
-        wanted: [Option<Metric>; COVARIATES],
-        trials: impl Iterator<Item = &'a Trial> + Clone,
-    ) -> Option<Self> {
         let all_have = |metric: &Metric| trials.clone().all(|it| log(it, *metric).is_some());
-        let found = wanted.map(|metric| metric.filter(all_have));
+        let found = OF_TRIAL.map(|metric| Some(metric).filter(all_have));
         found[0].map(|_| Self(found))
     }
 
@@ -132,32 +119,4 @@ impl MeanSpeed {
             self.covariates.samples(trials, metric).filter(|_| !is_paced(trials, metric))?;
         at_zero(&Vec::from_iter(samples.iter().map(|it| it.minus(&self.mean))), metric)
     }
-}
-
-/// A point's ratio to its baseline, less what is due to the machine's speed in their slices.
-pub fn ratio<'a>(
-    trials: impl Iterator<Item = &'a Trial> + Clone,
-    metric: Metric,
-) -> Option<Estimate> {
-    let trials = trials.filter(|trial| trial.value(metric).is_some());
-    let adjusted = || {
-        let wanted = [Some(Metric::YardstickCodeRatio), Some(Metric::YardstickBounceRatio), None];
-        let mut samples =
-            Covariates::among(wanted, trials.clone())?.samples(trials.clone(), metric)?;
-        // Turns are shuffled, so a yardstick that always differs is moved by the rig itself. That
-        // is part of the result, and has to stay in it.
-        let is_lasting: [bool; COVARIATES] = array::from_fn(|index| {
-            let ratios = Vec::from_iter(samples.iter().map(|it| it.x[index].exp()));
-            Contrast::paired(&ratios).and_then(|it| it.p_value(1.0)).is_some_and(|p| p < LASTING)
-        });
-        for sample in &mut samples {
-            sample.x =
-                array::from_fn(|index| if is_lasting[index] { 0.0 } else { sample.x[index] });
-        }
-        at_zero(&samples, metric)
-    };
-    let raw = || {
-        Estimate::geometric_mean(&Vec::from_iter(trials.clone().filter_map(|it| it.value(metric))))
-    };
-    adjusted().filter(|_| !is_paced(trials.clone(), metric)).or_else(raw)
 }

@@ -15,6 +15,7 @@ pub mod drift;
 pub mod explain;
 pub mod idle;
 pub mod manifest;
+pub mod paired;
 mod percentile;
 pub mod precision;
 pub mod record;

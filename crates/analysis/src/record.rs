@@ -1,6 +1,6 @@
 //! An experiment as run.json stores it, with every point spelled out.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 
 use hotcold_experiment::coordinates::Coordinates;
 use hotcold_experiment::figure::Figure;
@@ -148,6 +148,19 @@ impl ExperimentRecord {
             text: self.source.replace("[generator.", "[tool."),
             overrides: self.overrides.iter().map(|it| list::as_stored(it)).collect(),
         }
+    }
+
+    /// The baseline of each point that is not its own.
+    pub fn baselines_by_point(&self) -> HashMap<Coordinates, Coordinates> {
+        let pairs = self
+            .points
+            .iter()
+            .zip(&self.baselines)
+            .filter_map(|(at, index)| Some((at, self.points.get((*index)?)?)));
+        pairs
+            .filter(|(at, baseline)| at != baseline)
+            .map(|(at, baseline)| (at.clone(), baseline.clone()))
+            .collect()
     }
 
     /// The name of a point's server: its backend, or the one that a control copies.

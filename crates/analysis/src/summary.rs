@@ -89,7 +89,7 @@ impl PointSummary {
                 Pooling::Mean => {
                     Estimate::mean(&values).map(|estimate| estimate.map(|value| value.max(0.0)))
                 }
-                Pooling::Geometric => drift::ratio(trials.iter(), metric),
+                Pooling::Geometric => Estimate::geometric_mean(&values),
                 Pooling::Maximum => Estimate::maximum(&values),
                 Pooling::Quantile(_) if trials.iter().any(Trial::lacks_histogram) => None,
                 Pooling::Quantile(_) if histograms.is_empty() => Estimate::median(&values),
@@ -140,6 +140,11 @@ impl PointSummary {
             speed: None,
             ..first
         })
+    }
+
+    /// Its results, as if they were those of another point.
+    pub(crate) fn in_place_of(&self, other: &Self) -> Self {
+        Self { at: other.at.clone(), is_baseline: other.is_baseline, ..self.clone() }
     }
 
     /// Gives it a metric that is fitted over several points.

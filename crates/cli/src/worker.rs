@@ -188,6 +188,13 @@ fn make_load(control: &mut Control) -> Result<(), Problem> {
                 Answer::Started
             }
             Order::Stop => Answer::Stopped(client.stop()?),
+            Order::Turn { load, length, is_first } => {
+                Answer::Stopped(client.turn(load, *length, *is_first)?)
+            }
+            Order::Discard(id) => {
+                client.discard(*id);
+                Answer::Started
+            }
             Order::Verify => {
                 Answer::Verified(affinity::roaming(&cores, || client.verify()).cannot(ROAM)??)
             }

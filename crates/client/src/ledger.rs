@@ -30,6 +30,8 @@ pub struct Ticket {
 
 pub struct Ledger {
     tally: Tally,
+    /// The tally that a discard goes back to.
+    checkpoint: Option<Tally>,
     pub window: Window,
     served: Vec<bool>,
     timeout_ns: u64,
@@ -44,6 +46,7 @@ impl Ledger {
     pub fn new(slots: usize, timeout_ns: u64) -> Self {
         Self {
             tally: Tally::default(),
+            checkpoint: None,
             window: Window::default(),
             served: vec![false; slots],
             timeout_ns,
@@ -92,6 +95,20 @@ impl Ledger {
             let span = self.window.span();
             let within_ns = self.last_answer_ns.min(span.end).saturating_sub(span.start);
             self.tally.answered_until_ns = self.earlier_ns + within_ns;
+        }
+    }
+
+    pub fn set_checkpoint(&mut self) {
+        self.checkpoint = Some(self.tally.clone());
+    }
+
+    /// Forgets the slices since the checkpoint, except for the time that they took.
+    pub fn discard(&mut self) {
+        if let Some(earlier) = self.checkpoint.take() {
+            let Tally { settling_ns, discarded_ns, window_ns, .. } = self.tally;
+            let discarded_ns = discarded_ns + window_ns - earlier.window_ns;
+            self.earlier_ns = earlier.window_ns;
+            self.tally = Tally { settling_ns, discarded_ns, ..earlier };
         }
     }
 
@@ -251,6 +268,29 @@ impl Ledger {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_discarded_slice_leaves_only_its_length() {
+        let mut ledger = Ledger::new(1, 800);
+        for (opens_ns, latency_ns, is_kept) in [(0, 10, true), (100, 70, false), (200, 20, true)] {
+            ledger.set_checkpoint();
+            ledger.window.fix(opens_ns..opens_ns + 80);
+            let turn = Turn { slot: 0, connection: 0, due_ns: opens_ns, lag_ns: None };
+            let ticket = ledger.begin(&turn, 1, false, opens_ns);
+            ledger.end(0, &ticket, RequestEnd::Completed(1), opens_ns + latency_ns);
+            ledger.close(opens_ns + 80, Usage::default());
+            ledger.settle_up(0);
+            if !is_kept {
+                ledger.discard();
+            }
+        }
+        let tally = ledger.into_tally();
+        assert_eq!((tally.window_ns, tally.discarded_ns, tally.slices), (160, 80, 2));
+        assert_eq!(
+            (tally.sent, tally.replies, tally.latency.count(), tally.latency_max_ns),
+            (2, 2, 2, 20)
+        );
+    }
 
     #[test]
     fn throughput_follows_arrival_and_latency_follows_sending() {

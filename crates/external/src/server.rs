@@ -11,6 +11,7 @@ use hotcold_model::{Context, Problem, text};
 use hotcold_sys::channel::Control;
 use hotcold_sys::limits::reserve_descriptors;
 use hotcold_sys::net::Listener;
+use hotcold_sys::preemption::Preemption;
 use hotcold_sys::process_tree::{ProcessTree, cpu_ns_by_thread, ended_cpu_ns, names_of};
 use hotcold_sys::{affinity, clock, listeners};
 
@@ -31,6 +32,7 @@ struct Supervised<'a> {
     /// How many cores it is pinned to.
     cores: u64,
     division: Division,
+    preemption: Preemption,
 }
 
 /// Starts the server, and answers orders until the runner is done.
@@ -74,7 +76,10 @@ impl<'a> Supervised<'a> {
         let tree = scratch.start(&mut command)?;
         (cores > 1).then(|| affinity::pin(pinned[0])).transpose().cannot("pin the supervisor")?;
         let division = Division::among(spec.behaviour.threads);
-        Ok((Self { tree, scratch, spec, cores, division }, listening))
+        Ok((
+            Self { tree, scratch, spec, cores, division, preemption: Preemption::default() },
+            listening,
+        ))
     }
 
     fn await_listening(&mut self, address: &Address, control: &mut Control) -> Result<(), Problem> {
@@ -118,15 +123,17 @@ impl Charged for Supervised<'_> {
         self.check_alive()?;
         self.scratch.trim_output();
         let (cpu_ns, has_threads) = (self.tree.cpu_ns(), self.spec.behaviour.threads > 1);
+        let pids = self.tree.pids();
+        let preempted_ns = self.preemption.of(&pids, cpu_ns + clock::cpu_ns());
         let by_thread = match has_threads && self.cores != 1 {
-            true => cpu_ns_by_thread(&self.tree.pids(), MAX_THREADS),
+            true => cpu_ns_by_thread(&pids, MAX_THREADS),
             false => Default::default(),
         };
         // The server cannot run on a core while this supervisor does, so leave that time out.
         let own_ns = clock::cpu_ns() + ended_cpu_ns() - self.tree.reaped_cpu_ns();
         let whole = usage(cpu_ns, self.tree.discarded());
         let wall_ns = whole.wall_ns.saturating_sub(own_ns.checked_div(self.cores).unwrap_or(0));
-        Ok(match (Usage { wall_ns, ..whole }, has_threads) {
+        Ok(match (Usage { wall_ns, preempted_ns, ..whole }, has_threads) {
             (whole, false) => Answer::Usage(whole),
             (whole, true) => Answer::Threads(self.division.divide(whole, by_thread)),
         })

@@ -182,6 +182,16 @@ impl Rigs for Model<'_> {
         Ok(Seen::default())
     }
 
+    fn duet(&mut self, turns: &[(TrialId, Load)], window: Duration) -> Result<Seen, Problem> {
+        let turn = |it: Subject<'_>| window + it.exchange() * 7 + it.bare * 40;
+        self.now += turns.iter().map(|(trial, _)| turn(self.subject(*trial))).sum();
+        Ok(Seen::default())
+    }
+
+    fn discard(&mut self, _: TrialId) -> Result<(), Problem> {
+        Ok(())
+    }
+
     fn inspect(
         &mut self,
         trial: TrialId,

@@ -19,7 +19,7 @@ pub struct RigId {
 }
 
 /// A point on a testbed.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct TrialId {
     /// Its rig.
     pub rig: RigId,
@@ -44,6 +44,8 @@ pub struct Seen {
     pub measured: Measured,
     /// If the server paused: about how long the machine kept the rig from its cores.
     pub lost: Duration,
+    /// How long it surely did so in the window. Zero if that is not known, or if requests timed out.
+    pub stall: Duration,
 }
 
 /// Something to read under a load of its own, because reading it slows the server.
@@ -81,6 +83,12 @@ pub trait Rigs {
 
     /// Adds a slice to a trial. Does nothing if the server has stopped answering it.
     fn slice(&mut self, trial: TrialId, slice: Slice<'_>) -> Result<Seen, Problem>;
+
+    /// Gives these trials one turn after another, with no pause and no warm-up. Each has its own rig.
+    fn duet(&mut self, turns: &[(TrialId, Load)], window: Duration) -> Result<Seen, Problem>;
+
+    /// Takes back the windows of a trial's latest slice or duet.
+    fn discard(&mut self, trial: TrialId) -> Result<(), Problem>;
 
     /// Adds an inspection of about this length to a trial, if it applies to its server.
     fn inspect(

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashSet, VecDeque};
 use std::time::Duration;
 
+use hotcold_analysis::paired::Baselines;
 use hotcold_analysis::precision;
 use hotcold_analysis::trial::{Explain, Trial};
 use hotcold_experiment::coordinates::Coordinates;
@@ -28,6 +29,8 @@ pub struct Progress {
     pub repetition: u32,
     /// The repetitions known so far. A `precision` may add more after its pilot.
     pub repetitions: u32,
+    /// How many that `precision` needs, which may be more than it is allowed.
+    pub needed: u32,
     /// The trials that are finished.
     pub saved: usize,
     /// Whether the batch under way has opened its first pools.
@@ -148,8 +151,23 @@ impl<'a> Runner<'a> {
     /// Once the pilot is whole, adds the repetitions that a `precision` asks for.
     fn follow_pilot(&mut self) {
         if self.pending.is_empty() {
-            self.extend_to(precision::repetitions(&self.task.settings, &self.trials));
+            let settings = &self.task.settings;
+            self.progress.needed = precision::needed(settings, &self.trials, &self.baselines());
+            self.extend_to(precision::allowed(settings, self.progress.needed));
         }
+    }
+
+    fn baselines(&self) -> Baselines {
+        let points =
+            self.task.plan.points.iter().enumerate().filter(|(index, it)| it.baseline != *index);
+        let pairs = points.flat_map(|(index, it)| {
+            (0..self.servers.len()).map(move |on| (on, index, it.baseline))
+        });
+        pairs
+            .map(|(on, point, baseline)| {
+                (self.coordinates(on, point), self.coordinates(on, baseline))
+            })
+            .collect()
     }
 
     /// Queues what is missing of so many repetitions. A partly saved batch is measured again in full,

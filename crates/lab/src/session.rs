@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use hotcold_experiment::file::Settings;
 use hotcold_experiment::plan::Plan;
+use hotcold_measurement::verdict::WINDOW_ERROR;
 use hotcold_measurement::{Measurement, Unrest};
 use hotcold_model::wire::load::{Load, Settled, Window};
 use hotcold_model::{Problem, group};
@@ -15,6 +16,9 @@ use rand_xoshiro::Xoshiro256PlusPlus;
 use crate::pace::Pace;
 use crate::rigs::{RigId, Rigs, Seen, Slice, TrialId};
 use crate::search::{self, Probe, Search};
+
+/// The runner's own messages can hold a worker up for nearly this long.
+const SHORTEST_STALL: Duration = Duration::from_millis(1);
 
 /// What all sessions of a run have in common.
 #[derive(Clone)]
@@ -66,6 +70,9 @@ pub struct Ongoing<'a> {
     pub stray_pause: Option<Duration>,
     pub unrest: Option<Unrest>,
     has_slices: bool,
+    /// The planned length of the windows that were discarded, and the stalls in the others.
+    discarded: Duration,
+    stalled: Duration,
     /// In a search, the latest probe, and at its end the result.
     probe: Option<Probe>,
     found: Option<Measurement>,
@@ -109,10 +116,20 @@ impl<'a> Session<'a> {
                 let (planned, points_on_rig) =
                     (&task.plan.points[trial.point], on_rig.len() as u32);
                 let pace = Pace { planned, exchange: Duration::ZERO, points_on_rig };
-                let (stray_pause, unrest, has_slices, probe, found) = Default::default();
+                let (stray_pause, unrest, has_slices, discarded, stalled, probe, found) =
+                    Default::default();
                 trials.insert(
                     *trial,
-                    Ongoing { pace, stray_pause, unrest, has_slices, probe, found },
+                    Ongoing {
+                        pace,
+                        stray_pause,
+                        unrest,
+                        has_slices,
+                        discarded,
+                        stalled,
+                        probe,
+                        found,
+                    },
                 );
             }
         }
@@ -176,6 +193,29 @@ impl<'a> Session<'a> {
         self.rigs.slice(trial, Slice { load: self.load(trial, warmup), is_only, window })
     }
 
+    /// Has `measure` give these trials windows of this `length`. If the machine stalls in them, they are
+    /// discarded and measured again at once. A trial discards no more than it was to measure.
+    pub fn without_stalls(
+        &mut self,
+        trials: &[TrialId],
+        length: Duration,
+        mut measure: impl FnMut(&mut Self) -> Result<Seen, Problem>,
+    ) -> Result<Seen, Problem> {
+        loop {
+            let seen = measure(self)?;
+            let has_time =
+                self.trial(trials[0]).discarded + length <= self.settings.duration.max(length);
+            if seen.stall <= SHORTEST_STALL.max(length.mul_f64(WINDOW_ERROR)) || !has_time {
+                trials.iter().for_each(|trial| self.trial(*trial).stalled += seen.stall);
+                return Ok(seen);
+            }
+            for trial in trials {
+                self.trial(*trial).discarded += length;
+                self.rigs.discard(*trial)?;
+            }
+        }
+    }
+
     pub fn is_search(&self, trial: TrialId) -> bool {
         Search::of(&self.pace(trial).planned.point, Duration::ZERO).is_some()
     }
@@ -208,7 +248,10 @@ impl<'a> Session<'a> {
 
     fn collect(&mut self, trial: TrialId) -> Result<Measurement, Problem> {
         let point = &self.pace(trial).planned.point;
+        // Each probe of a search starts afresh.
+        self.trial(trial).discarded = Duration::ZERO;
         Ok(Measurement {
+            stalled: std::mem::take(&mut self.trial(trial).stalled),
             cold: point.cold_count(),
             is_idle: point.hot_count() == 0,
             offered_per_s: self.load(trial, Duration::ZERO).rate.map(|(rate, _)| rate),

@@ -158,6 +158,8 @@ pub struct Measurement {
     pub offered_per_s: Option<f64>,
     /// Interference on the measuring cores. Missing if the system does not report core times.
     pub noise: Option<Noise>,
+    /// How long the machine kept the rig from its cores, in the windows that were kept.
+    pub stalled: Duration,
     /// Whether a server's uncounted CPU time cannot be told from that of other processes.
     pub are_others_unknown: bool,
     /// Connections that the host dropped from full accept queues while the rigs were up.

@@ -254,6 +254,9 @@ metrics! {
     /// The result of `rate = "max"`. The trial's other metrics are those at this rate.
     MaxRatePerS = "max_rate_per_s": Load, "Highest rate", "requests/s", Higher, Mean,
         |m| m.capacity.filter(|it| it.is_met).map(|it| it.rate_per_s);
+        /// The length of the windows that were left out and measured again, because the machine stalled in them.
+    DiscardedS = "discarded_s": Rig, "Discarded time", "s", Neither, Mean,
+        |m| count(m, |t| t.discarded_ns).map(|ns| ns / 1e9);
     /// With nothing hot, the server's memory for each connection. Stored in idle.csv.
     BytesPerConnection = "bytes_per_connection": Idle, "Memory of an idle connection", "bytes", Lower, Mean, |_| None;
     /// How much of that is due to TLS, if `tls` is swept. Stored in idle.csv.
@@ -327,6 +330,18 @@ impl Metric {
             ),
             _ => Problem::unknown("metric", typed, all.map(Self::name)),
         })
+    }
+
+    /// Like [`Self::parse`], for a metric by which points are to be judged.
+    pub fn parse_judged(typed: &str) -> Result<Self, Problem> {
+        let metric = Self::parse(typed)?;
+        let remedy = "choose a metric such as requests_per_s or latency_p99_us";
+        match metric.direction() {
+            Direction::Neither => {
+                Err(Problem::new(format!("more {metric} is neither better nor worse"), remedy))
+            }
+            _ => Ok(metric),
+        }
     }
 
     /// The metrics that have a column in trials.csv.

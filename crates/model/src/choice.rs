@@ -18,6 +18,8 @@ words! {
     ScheduleKind "schedule" {
         /// They take short turns, so that drift cancels.
         Turns = "turns",
+                /// Nearly alike servers take turns of about a millisecond.
+        Duet = "duet",
         /// Each gets unbroken load while no other exists.
         Alone = "alone",
     }

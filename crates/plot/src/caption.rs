@@ -18,15 +18,9 @@ use crate::view::{
     BACKEND, CONNECTIONS, HOT, HOT_COUNT, Points, View, qualified, settings, values,
 };
 use hotcold_chart::Chart;
-use hotcold_measurement::metric::Metric;
 
 /// The notice on every figure and finding that comes from an emulated guest.
 pub const EMULATED: &str = "These figures are emulated, and no guide to real speed.";
-
-/// Whether a point's ratios are corrected for the machine's drift.
-pub fn is_corrected(point: &PointSummary) -> bool {
-    point.estimate(Metric::YardstickCodeRatio).is_some_and(|ratio| ratio.n > 2)
-}
 
 /// What the backend `control` is.
 pub const CONTROL_IS: &str = "The control is a second copy of the baseline";
@@ -294,7 +288,7 @@ fn method(
     roles: &Roles,
     points: &Points<'_>,
     chart: &Chart,
-) -> [Option<String>; 8] {
+) -> [Option<String>; 7] {
     let spread = if roles.x.is_empty() {
         ", their histograms merged; a curve ends where ten requests lie beyond it".into()
     } else if chart.marks().any(|mark| mark.interval.is_some()) {
@@ -303,16 +297,13 @@ fn method(
         "; no intervals".into()
     };
     let said = |applies: bool, sentence: &str| applies.then(|| sentence.to_owned());
-    let has_corrections =
-        chart.rows.iter().any(|row| row.is_ratio && row.marks().any(|it| it.trials.len() > 2))
-            && points.iter().any(|point| is_corrected(point));
+
     let has_control = values(points, BACKEND).contains(&&CONTROL.into());
     let is_log = chart.x.scale == Scale::Log && !roles.x.is_empty();
     [
         Some(repetitions(manifests, points) + &spread),
         about_old_method(manifests),
         said(chart.marks().any(|mark| !mark.trials.is_empty()), "Faint dots are single trials"),
-        said(has_corrections, "Ratios are corrected for the machine's drift, but the dots are not"),
         said(is_log, "The x axis is logarithmic"),
         said(chart.x.dodge, "Overlapping marks stand side\u{a0}by\u{a0}side"),
         said(has_control, CONTROL_IS),

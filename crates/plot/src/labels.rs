@@ -10,8 +10,8 @@ use hotcold_model::group::distinct;
 use hotcold_model::{text, value};
 
 pub use crate::caption::{
-    CONTROL_IS, EMULATED, about_old_method, is_corrected, machines, machines_of, repetitions,
-    samples, warnings, warnings_of, workload,
+    CONTROL_IS, EMULATED, about_old_method, machines, machines_of, repetitions, samples, warnings,
+    warnings_of, workload,
 };
 pub use crate::view::{groups, in_natural_order, qualified};
 pub use crate::y_axis::unit;
@@ -44,12 +44,18 @@ pub fn shared_heading(groups: &[&Group]) -> String {
     }
 }
 
-/// The worst verdict, and how many trials are not `ok` if only some are: `noisy (1 of 20)`.
+/// The verdicts other than `ok`, each with its count unless all trials have it: `noisy (1 of 20)`.
 pub fn verdict_with_count(point: &PointSummary, metric: Metric) -> String {
-    match (point.verdict(metric), point.not_ok(metric), point.trials.len()) {
-        (worst, count, all) if count == 0 || count == all => worst.to_string(),
-        (worst, count, all) => format!("{worst} ({count} of {all})"),
-    }
+    let all = point.trials.len();
+    let counted = |verdict: &Verdict| match (point.share_with(metric, *verdict) * all as f64)
+        .round() as usize
+    {
+        count if count == all => Some(verdict.to_string()),
+        count => {
+            (count > 0 && *verdict != Verdict::Ok).then(|| format!("{verdict} ({count} of {all})"))
+        }
+    };
+    Vec::from_iter(Verdict::ALL.iter().filter_map(counted)).join(", ")
 }
 
 /// What a chart says of a mark with this verdict.

@@ -199,5 +199,11 @@ fn declutter(chart: &mut Chart, shows_trials: Option<bool>) {
         }
     }
     let has_intervals = chart.marks().any(|mark| mark.interval.is_some());
-    chart.x.dodge = !is_bars && chart.series.len() > 1 && has_intervals;
+    // A mark that stood aside would leave its line.
+    let has_lines = chart
+        .rows
+        .iter()
+        .flat_map(|row| row.traces())
+        .any(|it| it.lines.iter().any(|line| line.len() > 1));
+    chart.x.dodge = !is_bars && !has_lines && chart.series.len() > 1 && has_intervals;
 }

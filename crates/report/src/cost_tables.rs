@@ -1,13 +1,14 @@
 //! The cost model and the catch-up ratios as tables.
 
 use hotcold_analysis::catch_up::{CAUGHT_UP, CatchUp, catch_ups};
-use hotcold_analysis::cost::{Cost, NoCost, costs, fitted_along};
+use hotcold_analysis::cost::{Cost, costs, fitted_along};
 use hotcold_analysis::curve::{Along, keys_beside};
-use hotcold_analysis::statistics::Estimate;
+
 use hotcold_analysis::summary::Run;
 use hotcold_experiment::coordinates::Coordinates;
 use hotcold_model::text;
 
+use crate::estimate::with_interval;
 use crate::table::Table;
 
 /// The cost table and the catch-up table, each with its title. An empty table is left out.
@@ -28,27 +29,14 @@ pub fn tables(run: &Run) -> Vec<(String, Table)> {
         }
     };
     let cost = |cost: Cost| {
-        let Estimate { value, interval, .. } = match cost.ns_per_cold_per_wait {
-            Ok(estimate) => estimate,
-            Err(why) => {
-                let note = match why {
-                    NoCost::NoScan => "nothing to explain at this pool size",
-                    NoCost::Uncertain => "too uncertain: add repetitions",
-                };
-                return (cost.at, ["none", note, "-"].map(String::from).into());
-            }
-        };
-        let interval =
-            interval.map_or_else(|| "-".into(), |(low, high)| format!("{low:.1} to {high:.1}"));
         let r_squared = cost.r_squared.map_or_else(|| "-".into(), |share| format!("{share:.2}"));
-        (cost.at, vec![format!("{value:.1}"), interval, r_squared])
+        Some((cost.at, vec![with_interval(cost.ns_per_cold_per_wait.ok()?), r_squared]))
     };
     let catch_up = |found: CatchUp| {
         // Only two significant digits, because the ratio is interpolated.
         let shown = |ratio: f64| text::percent(format!("{ratio:.1e}").parse().unwrap_or(ratio));
         let word = if found.from_the_start { "from" } else { "about" };
-        let ratio = found.hot_ratio.map(|ratio| format!("{word} {}", shown(ratio)));
-        (found.at, vec![ratio.unwrap_or_else(|| "not in this sweep".into())])
+        Some((found.at, vec![format!("{word} {}", shown(found.hot_ratio?))]))
     };
     let within = format!(
         "Hot ratio at which each comes within {} of {}",
@@ -60,13 +48,17 @@ pub fn tables(run: &Run) -> Vec<(String, Table)> {
             "Cost of a cold connection in each wait".to_owned(),
             table(
                 fitted_along(run),
-                &["ns", "95% interval", "R²"],
-                costs(run).into_iter().map(cost).collect(),
+                &["ns", "R²"],
+                costs(run).into_iter().filter_map(cost).collect(),
             ),
         ),
         (
             within,
-            table(Along::Hot, &["hot ratio"], catch_ups(run).into_iter().map(catch_up).collect()),
+            table(
+                Along::Hot,
+                &["hot ratio"],
+                catch_ups(run).into_iter().filter_map(catch_up).collect(),
+            ),
         ),
     ];
     tables.into_iter().filter(|(_, table)| !table.rows.is_empty()).collect()

@@ -1,13 +1,14 @@
-//! What a run found, in one or two sentences.
+//! What a run found, in two or three sentences.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use hotcold_analysis::collection::Collection;
+use hotcold_analysis::paired;
 use hotcold_analysis::record::ExperimentRecord;
 use hotcold_analysis::statistics::Estimate;
 use hotcold_analysis::summary::{PointSummary, Run};
 use hotcold_experiment::parameter::{Param, Point};
-use hotcold_measurement::metric::Metric;
+use hotcold_measurement::metric::{Direction, Metric};
 use hotcold_measurement::verdict::Verdict;
 use hotcold_model::cell::Cell;
 use hotcold_model::choice::Protocol;
@@ -19,6 +20,9 @@ use crate::{estimate, idle};
 
 /// The most backends that one sentence names.
 const NAMED: usize = 4;
+
+/// In a duet, sides that differ by more than this factor are not equally cold.
+const ALIKE: f64 = 1.2;
 
 pub(crate) const NOTHING: &str = "No point was measured validly, so this run has no finding.";
 
@@ -55,7 +59,7 @@ pub fn finding(run: &Run) -> String {
         Vec::from_iter(all.filter(|point| !has_any || is_shown(point)))
     };
     let (searches, loads) = (of_kind(true), of_kind(false));
-    let throughput = (!loads.is_empty()).then(|| widest_gap(experiment, &loads));
+    let throughput = (!loads.is_empty()).then(|| widest_gap(run, &loads));
     let findings = [idle::finding(run), capacity(experiment, &searches), throughput];
     let findings = Vec::from_iter(findings.into_iter().flatten());
     if findings.is_empty() {
@@ -136,25 +140,30 @@ fn capacity(experiment: &ExperimentRecord, searches: &[&PointSummary]) -> Option
 
 /// States the largest gap to the baseline, and where in the sweep that backend comes closest to the
 /// baseline.
-fn widest_gap(experiment: &ExperimentRecord, summary: &[&PointSummary]) -> String {
+fn widest_gap(run: &Run, summary: &[&PointSummary]) -> String {
+    let experiment = &run.manifest.experiment;
+    let metric = experiment.settings.question().unwrap_or(Metric::RelativeThroughput);
+    let baselines = HashMap::<_, _>::from_iter(
+        run.pairs().into_iter().map(|[it, baseline]| (&it.at, baseline)),
+    );
     let compared = summary.iter().filter(|point| !point.is_baseline() && !point.is_control());
     let valid = compared.filter(|point| point.is_usable(Metric::RelativeThroughput));
-    let mut ratios: Vec<Ratio<'_>> = valid
-        .filter_map(|point| {
-            Some(Ratio { point, estimate: point.estimate(Metric::RelativeThroughput)? })
-        })
-        .collect();
+    let mut ratios = Vec::from_iter(valid.filter_map(|point| {
+        let baseline = baselines.get(&point.at).into_iter().flat_map(|it| &it.trials);
+        Some(Ratio { point, estimate: paired::ratio(&point.trials, baseline, metric)? })
+    }));
     ratios.sort_by(|a, b| b.distance().total_cmp(&a.distance()));
     let keys = experiment.swept_beside_backend();
     let setting = |ratio: &Ratio<'_>| ratio.point.at.phrase(&keys);
-    let baseline = &experiment.baseline_phrase;
+    let (baseline, what) = (&experiment.baseline_phrase, in_words(metric));
 
     let Some(widest) = ratios.iter().find(|ratio| ratio.stands_out()) else {
         return match ratios.first() {
             Some(ratio) => format!(
-                "These intervals cannot tell any point from the baseline, {baseline}. The widest gap is {}, at {}.",
+                "These intervals cannot tell the {what} of any point from that of the baseline, {baseline}. The widest gap is {}, at {}.{}",
                 ratio.point.at.phrase(&experiment.swept),
-                ratio_with_interval(ratio.estimate)
+                ratio_with_interval(ratio.estimate),
+                doubt(ratio.point, metric)
             ),
             None => fastest(experiment, summary),
         };
@@ -162,9 +171,9 @@ fn widest_gap(experiment: &ExperimentRecord, summary: &[&PointSummary]) -> Strin
     let (place, of) = (
         setting(widest),
         match (experiment.baseline.contains_key(&Param::Backend), experiment.baseline.len()) {
-            (true, 1) => format!("{baseline}'s throughput"),
-            (true, _) => format!("the baseline's throughput ({baseline})"),
-            (false, _) => format!("its throughput with {baseline}"),
+            (true, 1) => format!("{baseline}'s {what}"),
+            (true, _) => format!("the baseline's {what} ({baseline})"),
+            (false, _) => format!("its {what} with {baseline}"),
         },
     );
     let beside: Vec<&Ratio<'_>> = ratios
@@ -178,26 +187,55 @@ fn widest_gap(experiment: &ExperimentRecord, summary: &[&PointSummary]) -> Strin
         .collect();
     let opening = if place.is_empty() { String::new() } else { format!("With {place}, ") };
     let rest = if others.is_empty() { String::new() } else { format!("; {}", listed(&others)) };
+    let verb = if metric.direction() == Direction::Higher { "reaches" } else { "has" };
     let first = format!(
-        "{opening}{} reaches {} of {of}{rest}.",
+        "{opening}{} {verb} {} of {of}{rest}.",
         widest.backend(),
         ratio_with_interval(widest.estimate)
     );
-    match ratios
+    let closest = ratios
         .iter()
-        .rfind(|ratio| ratio.backend() == widest.backend())
-        .filter(|ratio| setting(ratio) != place)
-    {
-        Some(closest) => {
-            format!(
-                "{first} {} comes closest with {}, at {}.",
-                closest.backend(),
-                setting(closest),
-                ratio_with_interval(closest.estimate)
-            )
-        }
-        None => first,
+        .rfind(|it| it.backend() == widest.backend())
+        .filter(|it| setting(it) != place);
+    let closest = closest.map(|it| {
+        format!(
+            " {} comes closest with {}, at {}.",
+            it.backend(),
+            setting(it),
+            ratio_with_interval(it.estimate)
+        )
+    });
+    let unlike = (experiment.settings.is_duet() && widest.distance() > ALIKE.ln()).then_some(
+        " These servers are too unlike for a duet: it shows which is ahead, but only `schedule = \"turns\"` shows by how much.",
+    );
+    [&first, &closest.unwrap_or_default(), unlike.unwrap_or_default(), &doubt(widest.point, metric)]
+        .concat()
+}
+
+fn in_words(metric: Metric) -> String {
+    match metric {
+        Metric::RequestsPerS | Metric::RelativeThroughput => "throughput".into(),
+        Metric::RelativeEfficiency => "requests per CPU second".into(),
+        _ => metric.label()[..1].to_lowercase() + &metric.label()[1..],
     }
+}
+
+/// A further sentence, if the point's trials are not to be trusted.
+fn doubt(point: &PointSummary, metric: Metric) -> String {
+    let is_cpu_time = paired::absolute(metric) == Metric::ServerCpuUsPerRequest;
+    let cause = match point.mark(Metric::RelativeThroughput) {
+        Verdict::Ok => return String::new(),
+        Verdict::ClientBound if is_cpu_time => return String::new(),
+        Verdict::ClientBound => "the client was the limit",
+        Verdict::Noisy => "the machine was busy",
+        Verdict::Invalid => "the workload was not served",
+        Verdict::Throttled => "a CPU quota ran out",
+        Verdict::Overloaded => "the server was overloaded",
+        Verdict::Unsteady => "there was no steady state",
+        Verdict::Oversubscribed => "the server had too few cores",
+        Verdict::LatencyBound => "the load did not keep the server busy",
+    };
+    format!(" This is doubtful, because {cause} in some trials.")
 }
 
 /// States the highest throughput. This is the finding of a run that has no usable ratios.
@@ -212,8 +250,9 @@ fn fastest(experiment: &ExperimentRecord, summary: &[&PointSummary]) -> String {
         Some(point.at.phrase(&experiment.swept_beside_backend())).filter(|place| !place.is_empty());
     let best = place.map_or_else(String::new, |place| format!(" at its best, with {place}"));
     format!(
-        "{} answers {} requests/s{best}.",
+        "{} answers {} requests/s{best}.{}",
         point.at.get(Param::Backend),
-        estimate::with_interval(rate)
+        estimate::with_interval(rate),
+        doubt(point, Metric::RequestsPerS)
     )
 }

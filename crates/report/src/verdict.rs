@@ -211,6 +211,11 @@ fn clause(reason: &Reason) -> String {
             "the kernel dropped {} during the batch; raise net.inet.ip.intr_queue_maxlen",
             counted(count, "packet")
         ),
+        Reason::Stalled(length, window) => format!(
+            "other programs or the hypervisor held the measurement up for {} in {}",
+            duration(length),
+            duration(window)
+        ),
         Reason::Disturbed(noise) => format!(
             "steal took {} of a core and other processes {}",
             percent(noise.steal),

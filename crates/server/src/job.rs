@@ -11,6 +11,7 @@ use hotcold_model::{Context, Problem};
 use hotcold_protocol::responder::Responder;
 use hotcold_sys::channel::{self, Control};
 use hotcold_sys::net::{Listener, Stream};
+use hotcold_sys::preemption::Preemption;
 use hotcold_sys::{affinity, clock};
 
 use crate::mailbox::Mailbox;
@@ -45,6 +46,7 @@ pub struct Job<'a> {
     pub listeners: Vec<Arc<Listener>>,
     pub handoff: Handoff,
     pub meter: Meter,
+    preemption: Preemption,
     orders: Orders<'a>,
 }
 
@@ -62,7 +64,8 @@ impl<'a> Job<'a> {
         }
         let mut meter = Meter::default();
         meter.mode.spins = behaviour.spins && matches!(orders, Orders::Nobody);
-        Ok(Self { behaviour, index, responder, listeners, handoff: Handoff::None, meter, orders })
+        let (handoff, preemption) = (Handoff::None, Preemption::default());
+        Ok(Self { behaviour, index, responder, listeners, handoff, meter, preemption, orders })
     }
 
     pub fn announce(&mut self, ready: Ready<'_>) -> Result<(), Problem> {
@@ -121,6 +124,7 @@ impl<'a> Job<'a> {
             Some(order) => return Err(channel::unexpected(&order)),
         }
         let usage = Usage {
+            preempted_ns: self.preemption.of_this_thread(),
             wall_ns: clock::now_ns(),
             cpu_ns: if has_sqpoll { clock::thread_cpu_ns() } else { 0 },
             requests: self.responder.requests,

@@ -20,6 +20,7 @@ pub mod listeners;
 pub mod namespace;
 pub mod net;
 pub mod package;
+pub mod preemption;
 pub mod process_tree;
 pub mod program;
 pub mod switches;

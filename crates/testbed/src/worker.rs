@@ -94,6 +94,8 @@ impl Worker {
             Order::Start(_) | Order::Mode(_) => "settling",
             Order::Sample
             | Order::Cut
+            | Order::Turn { .. }
+            | Order::Discard(_)
             | Order::Yardstick(_)
             | Order::Measure(_)
             | Order::Generate(_) => "measuring",

@@ -11,6 +11,7 @@ use hotcold_model::group;
 use super::adjust::ALLOWANCE;
 use super::result::{Change, Comparison, Decision, Doubt, Flaw};
 use crate::contrast::Contrast;
+use crate::paired;
 use crate::statistics::{CONFIDENCE, holm};
 use hotcold_measurement::verdict::Verdict;
 
@@ -129,8 +130,8 @@ pub(super) fn judge(comparison: &mut Comparison) {
     for (index, change) in judged.iter_mut().enumerate() {
         let bounds = bounds(change);
         // Neither the server's memory nor its CPU time for a request depends on which side is the limit.
-        let needs_full_server =
-            change.metric != Metric::RelativeEfficiency && !change.metric.is_memory();
+        let needs_full_server = paired::absolute(change.metric) != Metric::ServerCpuUsPerRequest
+            && !change.metric.is_memory();
         // A ratio is often tighter than an adjusted change. If it surely fell, the adjusted change
         // has only to show that this point lost, and not that its baseline gained.
         let is_shown_by_ratio = |contrast: Contrast| {

@@ -7,7 +7,7 @@ use hotcold_measurement::metric::Metric;
 use super::result::{Comparison, Decision, Flaw, Obstacle};
 use super::side::{Matching, Side};
 use crate::summary::Run;
-use crate::{completeness, drift};
+use crate::{completeness, paired};
 
 /// How far `control` may be from its baseline before that is a warning.
 pub const CONTROL_DRIFT: f64 = 0.05;
@@ -33,7 +33,7 @@ pub(super) fn of_sides(
         let gaps =
             |run: &&Run| completeness::gaps(&run.manifest, &run.summary, &metrics, &required);
         let mut flaws: Vec<Flaw> = side.runs.iter().flat_map(gaps).map(Flaw::Gap).collect();
-        flaws.extend(moved_controls(side, threshold));
+        flaws.extend(moved_controls(side, judged, threshold));
         // A backend that only the reference lacks cannot have got worse.
         if index > 0 {
             let skipped: BTreeSet<_> =
@@ -58,11 +58,14 @@ pub(super) fn processors<'a>(side: &Side<'a>) -> BTreeSet<(&'a str, Option<&'a s
 }
 
 /// A control has moved if it is off by more than the threshold, or is surely off by a lot.
-fn moved_controls(side: &Side<'_>, threshold: f64) -> Vec<Flaw> {
+fn moved_controls(side: &Side<'_>, judged: &[Metric], threshold: f64) -> Vec<Flaw> {
+    let is_cpu_time =
+        judged.iter().all(|it| paired::absolute(*it) == Metric::ServerCpuUsPerRequest);
+    let metric = if is_cpu_time { Metric::RelativeEfficiency } else { Metric::RelativeThroughput };
     let matching = Matching::among(side.runs.iter().map(|run| &run.manifest.experiment));
     let controls = side.points(&matching).into_iter().filter(|point| point.is_control());
     let moved = controls.filter_map(|point| {
-        let ratio = drift::ratio(point.trials(), Metric::RelativeThroughput)?;
+        let ratio = paired::ratio(point.trials(), [], metric)?;
         let offset = (ratio.value - 1.0).abs();
         (offset > threshold || (ratio.excludes(1.0) && offset > CONTROL_DRIFT))
             .then(|| Flaw::ControlMoved { at: point.at.clone(), ratio })

@@ -24,6 +24,7 @@ use crate::contrast::Contrast;
 use crate::drift::{ADJUSTED, is_paced};
 use crate::idle::without_pool;
 use crate::manifest::Manifest;
+use crate::paired;
 use hotcold_measurement::verdict::Verdict;
 
 /// The change that counts as a regression unless the user says otherwise.
@@ -80,12 +81,29 @@ impl Comparison {
         Self::of(sides, metric, threshold, true)
     }
 
+    /// Compares the sides of [`crate::summary::Run::by_baseline`]. The change in a metric is then the
+    /// ratio to the baseline already.
+    pub fn against_baseline(
+        sides: &[Side<'_>],
+        metric: Option<Metric>,
+        threshold: f64,
+    ) -> Result<Self, Incomparable> {
+        let asked = sides[0].runs[0].manifest.experiment.settings.question();
+        let comparison = Self::of(sides, metric.or(asked).map(paired::absolute), threshold, true)?;
+        let changes = comparison.changes.into_iter().map(|it| Change {
+            beside: it.beside.filter(|_| !comparison.beside.is_relative()),
+            ..it
+        });
+        Ok(Self { is_against_baseline: true, changes: changes.collect(), ..comparison })
+    }
+
     fn of(
         sides: &[Side<'_>],
         chosen: Option<Metric>,
         threshold: f64,
         is_interleaved: bool,
     ) -> Result<Self, Incomparable> {
+        let chosen = chosen.or(sides[0].runs[0].manifest.experiment.settings.metric);
         let by_run = sides.iter().all(|side| side.runs.len() > 1);
         if let Some(short) = sides.iter().find(|side| side.runs.len() == 1)
             && sides.iter().filter(|side| side.runs.len() > 1).count() > 1
@@ -124,6 +142,9 @@ impl Comparison {
             threshold,
             by_run,
             is_interleaved,
+            is_against_baseline: false,
+            mixes_schedules: manifests()
+                .any(|it| it.experiment.settings.is_duet() != reference.settings.is_duet()),
             is_emulated: manifests().any(Manifest::is_emulated),
             methods: manifests().map(|manifest| manifest.method).collect(),
             mixes_builds: manifests().any(|manifest| manifest.build.optimised)

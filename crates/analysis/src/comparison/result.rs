@@ -206,6 +206,10 @@ pub struct Comparison {
     pub by_run: bool,
     /// Whether the sides took turns within one run, so that their repetitions pair up.
     pub is_interleaved: bool,
+    /// Whether those sides are the baselines and the points that are held against them.
+    pub is_against_baseline: bool,
+    /// Whether only some runs were duets, whose absolute figures are not those of a rig alone.
+    pub mixes_schedules: bool,
     /// Whether any side ran on an emulated processor.
     pub is_emulated: bool,
     /// The methods that measured the sides, each once.
@@ -252,7 +256,7 @@ impl Comparison {
 
     /// Whether the sides were measured by different methods, which by itself can change a result.
     pub fn mixes_methods(&self) -> bool {
-        self.methods.len() > 1
+        self.methods.len() > 1 || self.mixes_schedules
     }
 
     /// Whether absolute values are free of the machine's drift, or their intervals include it.

@@ -190,7 +190,8 @@ fn they_still_do_when_a_precision_chooses_the_repetitions() {
                     trial(&experiment.points[0], n, &[(Metric::RelativeThroughput, *ratio)])
                 })
                 .collect();
-            let repetitions = precision::repetitions(&experiment.settings, &pilot) as usize;
+            let needed = precision::needed(&experiment.settings, &pilot, &Default::default());
+            let repetitions = precision::allowed(&experiment.settings, needed) as usize;
             assert!(repetitions <= 60);
             ratios.extend(dice.sample(repetitions - ratios.len(), spread));
             let estimate = Estimate::geometric_mean(&ratios).unwrap();

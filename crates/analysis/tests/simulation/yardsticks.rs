@@ -1,10 +1,9 @@
 //! Simulated runs on a machine whose drift the yardsticks feel.
 
 use hotcold_analysis::comparison::{ALLOWANCE, Decision, Doubt, Unadjusted};
+use hotcold_analysis::precision;
 use hotcold_analysis::record::ExperimentRecord;
 use hotcold_analysis::summary::Run;
-use hotcold_analysis::trial::Trial;
-use hotcold_analysis::{drift, precision};
 use hotcold_experiment::coordinates::Coordinates;
 use hotcold_experiment::parameter::Point;
 use hotcold_measurement::metric::Metric;
@@ -77,36 +76,6 @@ fn adjusted_changes_cover_the_truth_with_drift_and_without() {
             compare(&runs, Some(metric), 0.05).changes[0].adjusted.unwrap().contrast.estimate()
         });
     }
-}
-
-/// The trials of a control, whose slices saw another speed than its baseline's did.
-fn control(count: u32, drift: f64, lasting: f64, dice: &mut Dice) -> Vec<Trial> {
-    let at = Coordinates::defaults();
-    let one = |repetition| {
-        let yardsticks = [dice.noise(drift), dice.noise(drift) * lasting];
-        let ratio = dice.noise(0.01) / slowness(yardsticks);
-        let metrics = [
-            (Metric::RelativeThroughput, ratio),
-            (Metric::YardstickCodeRatio, yardsticks[0]),
-            (Metric::YardstickBounceRatio, yardsticks[1]),
-        ];
-        trial(at, repetition, &metrics)
-    };
-    (1..=count).map(one).collect()
-}
-
-#[test]
-fn adjusted_ratios_cover_the_truth_and_are_tighter() {
-    let mut dice = Dice::new();
-    let ratio = |trials: Vec<_>| drift::ratio(trials.iter(), Metric::RelativeThroughput).unwrap();
-    for (count, spread) in [(5, 0.05), (30, 0.05), (5, 0.001), (30, 0.001)] {
-        assert_covers(1.0, || ratio(control(count, spread, 1.0, &mut dice)));
-    }
-    // Unadjusted, the interval would be ±1.8 %.
-    let tight = ratio(control(30, 0.1, 1.0, &mut dice));
-    assert!(tight.interval.unwrap().1 / tight.value < 1.006, "{tight:?}");
-    // What a rig does to a yardstick stays in its ratio.
-    assert_covers(1.0 / slowness([1.0, 1.5]), || ratio(control(10, 0.05, 1.5, &mut dice)));
 }
 
 #[test]
@@ -230,7 +199,7 @@ fn a_precision_also_tightens_the_change_between_guests() {
                 trials.push(trial(&at, repetition, &[(Metric::RequestsPerS, rate)]));
             }
         }
-        precision::repetitions(&experiment.settings, &trials)
+        precision::needed(&experiment.settings, &trials, &Default::default())
     };
     assert_eq!(repetitions(0.001), 10);
     assert!(repetitions(0.1) > 30);

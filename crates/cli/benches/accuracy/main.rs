@@ -8,6 +8,7 @@ mod subject;
 
 use std::collections::HashMap;
 use std::process::{Command, ExitCode, Stdio};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use hotcold_model::text::rounded;
@@ -211,9 +212,51 @@ fn crowd() -> Vec<Check> {
     [hotcold_server::NATIVE, "select", "poll"].map(pair).into()
 }
 
+/// 1 % of a request that is nearly all work.
+fn small_change() -> Vec<Check> {
+    let run = Summary::of(
+        "backend = 'native'; connections = 200; hot = 20; work = ['100us', '101us']; \
+         baseline = { work = '100us' }; schedule = 'duet'; repetitions = 20; duration = '300ms'",
+        &[],
+        "",
+    );
+    let cpu_us = run.get("server_cpu_us_per_request", &[("work_us", "100")]);
+    let added = 1.0 / run.get("relative_efficiency", &[("work_us", "101")]) - 1.0;
+    let check =
+        check("A change of about 1 % in CPU time, in a duet", "%", 100.0 / cpu_us, 100.0 * added);
+    // That is a tenth of a percent of the request.
+    vec![Check { tolerance: 0.1, ..check }]
+}
+
+/// Every core is taken for 30 ms twice a second. A server that is never idle then loses 6 %.
+fn stalls() -> Vec<Check> {
+    let is_over = AtomicBool::new(false);
+    let run = std::thread::scope(|scope| {
+        for core in hotcold_sys::host::describe().expect("the host describes itself").core_order {
+            let is_over = &is_over;
+            scope.spawn(move || {
+                hotcold_sys::affinity::pin(core).expect("the core exists");
+                while !is_over.load(Ordering::Relaxed) {
+                    std::thread::sleep(Duration::from_millis(440 + core as u64 % 5 * 7));
+                    hotcold_sys::clock::spin(30_000_000);
+                }
+            });
+        }
+        let experiment = "backend = 'native'; connections = 200; hot = 20; work = '100us'; repetitions = 10; duration = '1s'";
+        let run = Summary::of(experiment, &[], "");
+        is_over.store(true, Ordering::Relaxed);
+        run
+    });
+    let subject = "Throughput while each core is taken for 30 ms twice a second";
+    let truth = 1e6 / run.get("server_cpu_us_per_request", &[]);
+    vec![Check { tolerance: 0.02, ..check(subject, "/s", truth, run.get("requests_per_s", &[])) }]
+}
+
 type Group = (&'static str, fn() -> Vec<Check>);
 
-const GROUPS: [Group; 8] = [
+const GROUPS: [Group; 10] = [
+    ("small", small_change),
+    ("stalls", stalls),
     ("work", added_work),
     ("pauses", pauses),
     ("idle", busy_when_idle),

@@ -153,8 +153,8 @@ pub struct RunArgs {
     /// With --against or several guests, the metric to judge by, as for `compare`
     #[arg(long, value_name = "NAME")]
     pub metric: Option<String>,
-    /// With --against or several guests, exit with 1 if a point got worse by more than this
-    /// percentage, and with 125 if the comparison is undecided or the measurement fails
+    /// Exit with 1 if a point is worse by more than this percentage than in --against, than in the first
+    /// guest, or else than its baseline. Exit with 125 if that is undecided or the measurement fails
     #[arg(long, value_name = "PERCENT", num_args = 0..=1, default_missing_value = "5%", value_parser = threshold)]
     pub fail_on_regression: Option<f64>,
 }
@@ -212,8 +212,8 @@ Examples:
   hotcold compare results/boot-* --fail-on-regression 5%    runs that share a --label are one side
   hotcold compare results/kernels --metric latency_p99_us   compare the guests of one run")]
 pub struct CompareArgs {
-    /// The directories of the runs, with the reference first; or the directory of one run with
-    /// several guests
+    /// The directories of the runs, with the reference first; or that of one run, to compare its
+    /// guests, or else its points with their baselines
     #[arg(value_name = "DIR", required = true)]
     pub runs: Vec<PathBuf>,
     /// Where to write the CSV, the figures and the report [default: results/compare-TIME]

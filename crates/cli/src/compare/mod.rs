@@ -13,7 +13,7 @@ use hotcold_analysis::manifest::{Manifest, State};
 use hotcold_analysis::record::ExperimentRecord;
 use hotcold_analysis::summary::Run;
 
-use hotcold_measurement::metric::{Direction, Metric};
+use hotcold_measurement::metric::Metric;
 use hotcold_model::Problem;
 use hotcold_report::comparison;
 
@@ -42,7 +42,7 @@ pub fn compare(arguments: &args::CompareArgs) -> Result<(), Exit> {
     let stored = &Vec::from_iter(arguments.runs.iter().map(PathBuf::as_path).zip(&runs));
     let output = Output { gate, out, is_json: arguments.json, stored };
     let judged = if let [only] = &runs[..] {
-        judge_guests(only, metric, output)
+        judge_within(only, metric, output)
     } else {
         let names = arguments.runs.iter().map(|directory| directory.display().to_string());
         let sides = Side::group(names.zip(&runs));
@@ -54,13 +54,7 @@ pub fn compare(arguments: &args::CompareArgs) -> Result<(), Exit> {
 
 /// Reads the name of a metric that can be judged.
 pub fn metric(typed: &str) -> Result<Metric, Exit> {
-    let metric = Metric::parse(typed).map_err(Exit::bad_input)?;
-    match metric.direction() {
-        Direction::Neither => {
-            Err(Exit::bad_input(comparison::refusal(Incomparable::NoDirection(metric))))
-        }
-        _ => Ok(metric),
-    }
+    Metric::parse_judged(typed).map_err(Exit::bad_input)
 }
 
 fn read(directory: &Path) -> Result<Run, Exit> {
@@ -159,13 +153,21 @@ impl Reference {
     }
 }
 
-/// Compares the guests of one run with its first.
-pub fn judge_guests(run: &Run, metric: Option<Metric>, output: Output<'_>) -> Result<(), Exit> {
+/// Compares the guests of one run with its first, or else its points with their baselines.
+pub fn judge_within(run: &Run, metric: Option<Metric>, output: Output<'_>) -> Result<(), Exit> {
     let guests = comparison::guests(run);
     let problem = match run.manifest.guests().count() {
+        0 | 1 if run.pairs().iter().any(|[point, _]| !point.is_control()) => {
+            let runs = comparison::against_baseline(run);
+            let sides = Side::each(&runs);
+            return output.judge(
+                &sides,
+                Comparison::against_baseline(&sides, metric, output.gate.threshold()),
+            );
+        }
         0 | 1 => Problem::new(
             "there is nothing to compare that run with",
-            "name a second run's directory, or a run that had `--kernel` twice",
+            "name a second run's directory, or a run that had two backends or `--kernel` twice",
         ),
         count if count > guests.len() => return Err(lost_rows("one of the guests")),
         _ => {

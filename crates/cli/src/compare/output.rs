@@ -105,10 +105,12 @@ fn show(sides: &[Side<'_>], comparison: &Comparison, to_decide: &[String]) {
         }
     }
     let differences = differences(sides);
-    say(match differences.is_empty() {
-        true => "\nThe sides have the same kernel, machine settings and build.",
-        false => "\nWhat differs:",
-    });
+    if !comparison.is_against_baseline {
+        say(match differences.is_empty() {
+            true => "\nThe sides have the same kernel, machine settings and build.",
+            false => "\nWhat differs:",
+        });
+    }
     for (fact, values) in differences {
         say(&paragraph(&format!("{fact}: {}", values.join(" -> ")), "  "));
     }

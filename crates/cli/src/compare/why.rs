@@ -69,6 +69,7 @@ impl<'a> Why<'a> {
             let [theirs, ours] = &explanation.pair.sides;
             let at = match explanation.pair.relation {
                 Relation::Run(_) => theirs.point.at.clone(),
+                Relation::Baseline if comparison.is_against_baseline => ours.point.at.clone(),
                 Relation::Guest if ours.host.guest.as_ref() == *guest => {
                     ours.point.at.without(&[Param::Guest])
                 }

@@ -16,12 +16,12 @@ use hotcold_experiment::file::Experiment;
 use hotcold_experiment::file::secrets::is_incomplete;
 use hotcold_experiment::file::source::Source;
 use hotcold_experiment::parameter::named::canonical;
-use hotcold_experiment::plan::Plan;
+use hotcold_experiment::plan::{Plan, Planned};
 use hotcold_external::Scratch;
 use hotcold_lab::{Admission, Runner, admit};
 use hotcold_measurement::metric::Metric;
 use hotcold_measurement::verdict::Verdict;
-use hotcold_model::catalogue::Catalogue;
+use hotcold_model::catalogue::{CONTROL, Catalogue};
 
 use hotcold_model::wire::profile::Reach;
 use hotcold_model::{Problem, text};
@@ -211,7 +211,7 @@ fn measure(
     Ok(())
 }
 
-/// Compares the run with its reference or its guests with each other, and fails on an invalid trial.
+/// Compares the run with its reference or within itself, and fails on an invalid trial.
 fn judge(
     arguments: &args::RunArgs,
     run: &Run,
@@ -223,9 +223,9 @@ fn judge(
     let output = Output { gate, out: Some(&out), is_json: false, stored: &[(directory, run)] };
     match reference {
         Some(reference) => reference.judge(run, directory, metric, output)?,
-        None if run.manifest.guests().count() > 1 => {
+        None if run.manifest.guests().count() > 1 || gate.is_set() => {
             terminal::say("");
-            compare::judge_guests(run, metric, output)?
+            compare::judge_within(run, metric, output)?
         }
         None => {}
     }
@@ -249,11 +249,27 @@ fn prepare(
     let resumed = unfinished.map(Unfinished::directory);
     let mut experiment = experiments::parse(&source)?;
     let metric = arguments.metric.as_deref().map(compare::metric).transpose()?;
+    // A run keeps the metric that its precision began with.
+    experiment.settings.metric = unfinished.map_or(metric.or(experiment.settings.metric), |it| {
+        it.manifest().experiment.settings.metric
+    });
     experiments::warnings(&source, &experiment).iter().for_each(terminal::warn);
     let assumed =
         Catalogue { limits: testbed::first_limits(&testbed_flags), ..planning::known_catalogue() };
     let first = planning::plan(&source, &experiment, assumed)?;
     let is_gated = arguments.fail_on_regression.is_some();
+    let is_judged =
+        |(index, it): (usize, &Planned)| it.baseline != index && it.point.backend != CONTROL;
+    if is_gated
+        && arguments.against.is_none()
+        && testbed_flags.guests() < 2
+        && !first.points.iter().enumerate().any(is_judged)
+    {
+        return Err(Exit::bad_input(Problem::new(
+            "`--fail-on-regression` has nothing to compare with",
+            "name a second `backend`, or add `--against DIR` or a second `--kernel`",
+        )));
+    }
     let spec = TestbedSpec::new(launcher, &testbed_flags, &mut experiment, &first, is_gated)
         .map_err(|failure| match resumed {
             Some(_) => failure.noting(SAME_DIRECTORY),

@@ -62,12 +62,18 @@ impl Meter {
                 ));
             }
             Some(last) if last.repetitions != repetitions => {
-                self.bar.suspend(|| {
-                    terminal::progress(&format!(
-                        "the pilot shows that the requested precision needs {repetitions} \
-                         repetitions"
-                    ))
-                });
+                let (needed, each) =
+                    (progress.needed, self.time_left(progress) / (repetitions - last.repetitions));
+                let time = rough(each.saturating_mul(needed));
+                let cap = match needed > repetitions {
+                    true => format!(", but `max_repetitions` allows only {repetitions}"),
+                    false => String::new(),
+                };
+                let line = format!(
+                    "that precision needs {} repetitions, about {time} in all{cap}",
+                    text::grouped(needed.into())
+                );
+                self.bar.suspend(|| terminal::progress(&line));
             }
             Some(last) if self.bar.is_hidden() && last.saved != progress.saved => {
                 let trials = self.points * repetitions as usize;

@@ -4,18 +4,18 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use hotcold_analysis::manifest::{Manifest, State};
-use hotcold_analysis::precision;
-use hotcold_analysis::summary::Run;
+use hotcold_analysis::summary::{PointSummary, Run};
+use hotcold_analysis::{paired, precision};
 use hotcold_experiment::parameter::Param;
 use hotcold_measurement::metric::Metric;
-use hotcold_measurement::verdict::Verdict;
+
 use hotcold_model::text;
 use hotcold_plot::labels;
 use hotcold_report::finding::finding;
 use hotcold_report::table::Table;
 use hotcold_report::warning::warnings;
-use hotcold_report::{cost_tables, explanation, idle, pages, result_tables};
-use hotcold_store::{COST, IDLE, MANIFEST, SUMMARY, TRIALS};
+use hotcold_report::{explanation, idle, pages, result_tables};
+use hotcold_store::{IDLE, MANIFEST, SUMMARY, TRIALS};
 
 use super::progress::rough;
 use crate::report;
@@ -61,41 +61,68 @@ pub fn preview(manifest: &Manifest, expected: Duration) {
     warnings(&finished, &[]).iter().for_each(|warning| say(&terminal::warning(warning)));
 }
 
+/// The table of the metric that the user asked about, and that of efficiency if throughput can mislead.
+fn show_tables(run: &Run) {
+    let (experiment, summary) = (&run.manifest.experiment, &run.summary);
+    let asked = paired::absolute(experiment.settings.question().unwrap_or(Metric::RequestsPerS));
+    let needs_efficiency =
+        asked == Metric::RequestsPerS && result_tables::needs_efficiency(summary);
+    let across = |measure| result_tables::side_by_side(run, measure, terminal::fits);
+    let table = match asked {
+        Metric::RequestsPerS => across(&result_tables::THROUGHPUT).zip(Some("throughput")),
+        Metric::ServerCpuUsPerRequest => {
+            across(&result_tables::EFFICIENCY).zip(Some("requests per CPU second"))
+        }
+        _ => None,
+    };
+    let Some((table, what)) = table else {
+        let more = [
+            (Metric::RelativeEfficiency, "efficiency", needs_efficiency),
+            (asked, asked.name(), asked != Metric::RequestsPerS),
+        ];
+        let more = Vec::from_iter(more.into_iter().filter(|it| it.2).map(|it| (it.0, it.1)));
+        return terminal::say_start_of(result_tables::row_by_row(run, &more), SUMMARY);
+    };
+    terminal::say_table(&table);
+    let baseline = &experiment.baseline_phrase;
+    let has_star = table.rows.iter().flatten().any(|cell| cell.ends_with('*'));
+    let legend = [
+        (
+            summary.iter().any(|it| !it.is_baseline()),
+            format!("Percentages are of {baseline}'s {what}."),
+        ),
+        (
+            summary.iter().any(PointSummary::is_control),
+            format!("The control is a second {baseline}, which shows the noise."),
+        ),
+        (has_star, "A star marks a doubtful figure.".into()),
+    ];
+    let legend = Vec::from_iter(legend.into_iter().filter(|it| it.0).map(|it| it.1)).join(" ");
+    if !legend.is_empty() {
+        say(&format!("{DIM}{}{DIM:#}", paragraph(&legend, "  ")));
+    }
+    if let Some(table) = across(&result_tables::EFFICIENCY).filter(|_| needs_efficiency) {
+        say(&format!("\n{}", paragraph(BY_EFFICIENCY, "")));
+        terminal::say_table(&table);
+    }
+}
+
 pub fn show(run: &Run, directory: &Path, figures: &[PathBuf]) {
     let (experiment, summary) = (&run.manifest.experiment, &run.summary);
     say(&format!("\n{BOLD}{}{BOLD:#}", paragraph(&labels::heading(experiment), "")));
     let machines = pages::machines(&run.manifest);
     let joint = if machines.len() > 1 { "\n" } else { "; " };
-    say(&format!("{DIM}{}{joint}95% intervals{DIM:#}\n", terminal::plain(&machines.join("\n"))));
-    let needs_efficiency = result_tables::needs_efficiency(summary);
-    match result_tables::side_by_side(run, &result_tables::THROUGHPUT, terminal::fits) {
-        Some(table) => {
-            terminal::say_table(&table);
-            if summary.iter().any(|point| point.mark(Metric::RelativeThroughput) != Verdict::Ok) {
-                say("  * at least one trial behind this figure is not ok: see the warnings");
-            }
-            let efficiency =
-                result_tables::side_by_side(run, &result_tables::EFFICIENCY, terminal::fits);
-            if let Some(table) = efficiency.filter(|_| needs_efficiency) {
-                say(&format!("\n{}", paragraph(BY_EFFICIENCY, "")));
-                terminal::say_table(&table);
-            }
-        }
-        None => {
-            let more = [(Metric::RelativeEfficiency, "efficiency")];
-            let more = &more[..usize::from(needs_efficiency)];
-            terminal::say_start_of(result_tables::row_by_row(run, more), SUMMARY)
-        }
-    }
+    say(&format!(
+        "{DIM}{}{joint}95% intervals in brackets{DIM:#}\n",
+        terminal::plain(&machines.join("\n"))
+    ));
+    show_tables(run);
     say(&format!("\n{}", paragraph(&finding(run), "")));
     if let Some((title, table)) = idle::table(run) {
         say(&format!("\n{}", paragraph(&title, "")));
         terminal::say_start_of(table, IDLE);
     }
-    for (title, table) in cost_tables::tables(run) {
-        say(&format!("\n{}", terminal::plain(&title)));
-        terminal::say_start_of(table, COST);
-    }
+
     if let Some(story) = explanation::within(run).first() {
         say(&format!("\n{}", paragraph(&story.sentence(), "")));
         let directory = terminal::quoted(&directory.display().to_string());

@@ -47,10 +47,7 @@ pub fn testbed_flags(
     let is_unfit =
         |append: &&String| append.len() > MAX_APPEND_BYTES || append.contains(char::is_control);
     let compares = testbed_flags.guests() > 1;
-    let judging = arguments
-        .fail_on_regression
-        .map(|_| "--fail-on-regression")
-        .or(arguments.metric.as_ref().map(|_| "--metric"));
+
     let (cause, remedy) = if testbed_flags.guests() > MAX_GUESTS {
         (
             format!(
@@ -71,11 +68,6 @@ pub fn testbed_flags(
         (
             "several guests are compared with each other, not with `--against`".into(),
             "leave out `--against`, and give the reference as the first `--kernel`",
-        )
-    } else if let Some(flag) = judging.filter(|_| !compares && arguments.against.is_none()) {
-        (
-            format!("`{flag}` has nothing to compare with"),
-            "add `--against DIR`, or give `--kernel` twice",
         )
     } else {
         return Ok(testbed_flags);

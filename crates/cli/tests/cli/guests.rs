@@ -49,7 +49,6 @@ fn mistakes_show_before_anything_boots() {
             .fails(125, &[cause]);
     }
     desk.run(&["--kernel", "whole", "--set", "backend=nginx"]).fails(2, &["nginx", "in a guest"]);
-    desk.run(&[&GATE[..], &["--kernel", "whole"]].concat()).fails(2, &["nothing to compare"]);
 
     let mut without_qemu = desk.command(&["run", "e.toml", "--out", "out"]);
     without_qemu.args(["--kernel", "whole", "--kernel", "whole"]).args(GATE);

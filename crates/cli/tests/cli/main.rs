@@ -5,6 +5,7 @@ mod architecture;
 mod charging;
 mod compare;
 mod conventions;
+mod duet;
 mod engines;
 mod explain;
 mod external;

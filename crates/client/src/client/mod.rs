@@ -12,13 +12,14 @@ use hotcold_model::choice::{Delivery, Engine};
 use hotcold_model::wire::counters::Traffic;
 use hotcold_model::wire::counts::{Pauses, Tally, Usage};
 use hotcold_model::wire::load::{
-    Load, Measured, PauseEdge, PoolSpec, SPARE_DESCRIPTORS, Settled, Window,
+    Load, Measured, PauseEdge, PoolSpec, SPARE_DESCRIPTORS, Settled, Stopped, Window,
 };
 use hotcold_model::wire::protocol::Negotiated;
 use hotcold_model::wire::server::Address;
 use hotcold_model::{Context, Problem};
 use hotcold_sys::clock::{now_ns, thread_cpu_ns};
 use hotcold_sys::limits::reserve_descriptors;
+use hotcold_sys::preemption::Preemption;
 use mio::Events;
 
 use crate::driver::{Driver, Job, http, websocket};
@@ -63,6 +64,9 @@ pub struct Client {
     /// The reading at the end of settling. Earlier, the stack still sends the delayed
     /// acknowledgements of another rig.
     traffic: Option<Traffic>,
+    preemption: Preemption,
+    /// Its total when the latest window was ordered.
+    preempted_ns: u64,
     is_opening: bool,
     /// Whether a ping proves a connection to be alive. If not, a request does.
     pings: bool,
@@ -94,6 +98,8 @@ impl Client {
             spins: false,
             waiting: Usage::default(),
             traffic: None,
+            preemption: Preemption::default(),
+            preempted_ns: 0,
             is_opening: true,
             interrupted: false,
             pulse: Box::new(pulse),
@@ -141,6 +147,27 @@ impl Client {
 
     /// Begins a slice and lets it settle.
     pub fn start(&mut self, load: &Load) -> Result<Settled, Problem> {
+        self.begin(load, true)
+    }
+
+    /// Makes a whole slice. Unless it `is_first`, it is discarded together with the one before.
+    pub fn turn(
+        &mut self,
+        load: &Load,
+        length: Duration,
+        is_first: bool,
+    ) -> Result<Stopped, Problem> {
+        self.begin(load, is_first)?;
+        self.measure(Window::of(length))?;
+        self.stop()
+    }
+
+    /// Takes back the latest slice of the load with this id.
+    pub fn discard(&mut self, id: usize) {
+        self.paused.get_mut(&id).into_iter().for_each(|job| job.ledger.discard());
+    }
+
+    fn begin(&mut self, load: &Load, is_first: bool) -> Result<Settled, Problem> {
         if load.hot < self.spec.connections {
             // Reopen hot connections that an earlier slice closed, because they may now have to be
             // cold.
@@ -150,13 +177,16 @@ impl Client {
             return Ok(Settled::default());
         }
         self.pool.use_engine(load.engine)?;
-        let job = self.paused.remove(&load.id).unwrap_or_else(|| self.job_for(load));
+        let mut job = self.paused.remove(&load.id).unwrap_or_else(|| self.job_for(load));
+        if is_first {
+            job.ledger.set_checkpoint();
+        }
         let (started_ns, timeout_ns) = (now_ns(), self.timeout_ns());
         (self.current, self.running) =
             (load.id, Some(Driver::start(job, &mut self.pool, timeout_ns)));
         self.spins = load.spins;
         let exchange = self.settle(load, started_ns)?;
-        self.traffic = self.read_traffic();
+        self.traffic = is_first.then(|| self.read_traffic()).flatten();
         self.with_job(|job| job.ledger.settled_after(now_ns() - started_ns));
         Ok(Settled { exchange, pauses: self.pauses() })
     }
@@ -189,6 +219,7 @@ impl Client {
 
     /// Opens a window on the running load, and returns when it has closed.
     pub fn measure(&mut self, window: Window) -> Result<Measured, Problem> {
+        self.preempted_ns = self.preemption.of_this_thread();
         let (ordered_ns, length_ns) = (now_ns(), window.length.as_nanos() as u64);
         let planned_ns = window.opens_ns.unwrap_or(ordered_ns + CATCH_UP_NS);
         let earliest_ns = planned_ns.max(ordered_ns);
@@ -241,8 +272,8 @@ impl Client {
     }
 
     /// Ends the slice. Requests that are in flight, or that were queued during the window, get the
-    /// timeout to finish. Returns whether any request of the slice did not.
-    pub fn stop(&mut self) -> Result<bool, Problem> {
+    /// timeout to finish.
+    pub fn stop(&mut self) -> Result<Stopped, Problem> {
         // Keep the load on until the window's last requests end, so that they see the same load.
         self.run(u64::MAX, true, |driver| {
             let Job { ledger, schedule, .. } = &driver.job;
@@ -259,11 +290,15 @@ impl Client {
         self.run(stopped_ns + self.timeout_ns(), true, Driver::is_drained)?;
         self.count_traffic();
         self.spins = false;
-        let Some(mut driver) = self.running.take() else { return Ok(false) };
+        let Some(mut driver) = self.running.take() else { return Ok(Stopped::default()) };
         driver.tick(&mut self.pool, now_ns());
-        let has_timeouts = driver.has_timeouts || driver.in_flight > 0;
+        let stopped = Stopped {
+            has_timeouts: driver.has_timeouts || driver.in_flight > 0,
+            fell_silent: driver.job.ledger.fell_silent(),
+            preempted: Duration::from_nanos(self.preemption.of_this_thread() - self.preempted_ns),
+        };
         self.paused.insert(self.current, driver.finish(&mut self.pool));
-        Ok(has_timeouts)
+        Ok(stopped)
     }
 
     fn read_traffic(&self) -> Option<Traffic> {

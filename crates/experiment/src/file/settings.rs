@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use hotcold_measurement::metric::Metric;
 use hotcold_model::choice::{Accelerator, ScheduleKind};
 use hotcold_model::value::MAX_DURATION;
 use hotcold_model::{Problem, value};
@@ -60,7 +61,9 @@ settings! {
     /// How long a request may take.
     #[serde(with = "humantime_serde")]
     timeout: Duration = "2s", span;
-    /// `"turns"`, `"alone"`, or `"auto"` to watch each external server first and measure it alone if it pauses or is busy without load.
+        /// What the finding, `precision` and the gate go by. `"auto"` is throughput, or `relative_efficiency` in a duet.
+    metric: Option<Metric> = "auto", |typed| unless_auto(typed, Metric::parse_judged);
+    /// `"turns"`, `"duet"`, `"alone"`, or `"auto"` to watch each external server first and measure it alone if it pauses or is busy without load.
     schedule: Option<ScheduleKind> = "auto", |typed| unless_auto(typed, ScheduleKind::parse);
     /// The measured length of a slice, or `"auto"` to derive it from the pool, the hot count and the round trip.
     #[serde(with = "humantime_serde")]
@@ -80,6 +83,18 @@ settings! {
     /// Under `--kernel`, how long a guest may take to come up; `"auto"` is 30 s, or 2 min under emulation.
     #[serde(with = "humantime_serde")]
     boot_timeout: Option<Duration> = "auto", |typed| unless_auto(typed, span);
+}
+
+impl Settings {
+    /// The metric that the user cares about, unless that is just throughput.
+    pub fn question(&self) -> Option<Metric> {
+        self.metric.or(self.is_duet().then_some(Metric::RelativeEfficiency))
+    }
+
+    /// Whether the servers take very short turns.
+    pub fn is_duet(&self) -> bool {
+        self.schedule == Some(ScheduleKind::Duet)
+    }
 }
 
 fn title(typed: &str) -> Result<String, Problem> {

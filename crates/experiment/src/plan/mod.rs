@@ -1,6 +1,7 @@
 //! From an experiment to its points, each checked and paired with its baseline.
 
 mod draft;
+mod duet;
 mod own;
 mod placeholders;
 mod planned;
@@ -75,6 +76,9 @@ impl Plan {
                 *index.ok_or_else(|| unmeasured(baseline, &planned.point, &swept, secrets))?;
         }
         check_something_applies(&drafts, &points)?;
+        if experiment.settings.is_duet() {
+            duet::check(&points).map_err(|(key, problem)| drafts[0].blame(&[key], problem))?;
+        }
 
         let first = Coordinates::new(&points[points[0].baseline].point);
         let keys: Vec<Param> = baseline.iter().map(|sweep| sweep.parameter).collect();

@@ -22,10 +22,10 @@ use hotcold_experiment::file::Experiment;
 use hotcold_experiment::plan::Plan;
 use hotcold_measurement::Measurement;
 use hotcold_measurement::noise::Noise;
-use hotcold_model::Problem;
 use hotcold_model::wire::activity::Activity;
 use hotcold_model::wire::host::Host;
 use hotcold_model::wire::load::{Load, Measured, Settled};
+use hotcold_model::{Problem, group};
 use hotcold_sys::job_control::Mark;
 use hotcold_testbed::testbed::Testbed;
 use hotcold_testbed::testbeds::Testbeds;
@@ -60,14 +60,16 @@ struct Up {
     at_start: Vec<Activity>,
     before: Vec<Snapshot>,
     after: Vec<Snapshot>,
+    /// For each testbed's server machine, the reading after the latest slice.
+    latest: BTreeMap<usize, Activity>,
     /// The noise during each trial that has a single slice. It replaces that of the whole time.
     noise: BTreeMap<TrialId, Noise>,
 }
 
 impl Up {
     fn new() -> Self {
-        let (rigs, at_start, before, after, noise) = Default::default();
-        Self { since: Mark::now(), rigs, at_start, before, after, noise }
+        let (rigs, at_start, before, after, latest, noise) = Default::default();
+        Self { since: Mark::now(), rigs, at_start, before, after, latest, noise }
     }
 }
 
@@ -104,6 +106,28 @@ impl<'a> LiveRigs<'a> {
 
     fn snapshots(&mut self) -> Result<Vec<Snapshot>, Problem> {
         (0..self.testbeds.each.len()).map(|testbed| self.snapshot(testbed, |_| true)).collect()
+    }
+
+    /// How long a rig stalled in its latest slice, in which a worker was `preempted`. The scheduler does
+    /// not see what the hypervisor takes, so that is added.
+    fn stall(&mut self, id: RigId, preempted: Option<Duration>) -> Result<Duration, Problem> {
+        let machine = &mut self.testbeds.each[id.testbed].machines[0];
+        // Under emulation, even the runner's messages take milliseconds.
+        let is_emulated = machine.host.guest.as_ref().is_some_and(|it| it.emulated);
+        let Some(cores) = self.up.rigs[&id].own_cores().filter(|_| !is_emulated) else {
+            return Ok(Duration::ZERO);
+        };
+        let now = machine.activity()?;
+        let was = self.up.latest.insert(id.testbed, now.clone()).unwrap_or_default();
+        let is_ours = |core: usize| {
+            cores.iter().any(|it| it.kernel_id == machine.kernel_id && it.core == Some(core))
+        };
+        let ours = now.cores.iter().zip(&was.cores).filter(|((core, _), _)| is_ours(*core));
+        // Small thefts add up to a tick now and then, so one tick shows no stall.
+        let stolen_ns = ours
+            .map(|((_, now), (_, was))| now.steal_ns.saturating_sub(was.steal_ns + now.tick_ns));
+        Ok(preempted
+            .map_or(Duration::ZERO, |it| it + Duration::from_nanos(stolen_ns.max().unwrap_or(0))))
     }
 
     /// Notes that the last slice is over, unless that has been done.
@@ -180,10 +204,10 @@ impl Rigs for LiveRigs<'_> {
         let before = (is_only || !planned.server.rests).then(|| snapshot(self)).transpose()?;
 
         let (rig, _) = self.rig(trial.rig)?;
-        let measured = match tool {
+        let (measured, preempted) = match tool {
             Some(tool) => rig
                 .generate(tool, load, window(Settled::default()).length)
-                .map(|()| Measured::default())?,
+                .map(|()| (Measured::default(), None))?,
             None => rig.slice(&rig.parts(&load), may_cut, window)?,
         };
         let (is_cut, is_charged) = (rig.condition == Condition::Cut, rig.is_charged());
@@ -204,7 +228,31 @@ impl Rigs for LiveRigs<'_> {
             rig.weigh_idle(&mut testbed.machines[0], trial.point)?;
         }
         counts.iter().try_for_each(|before| rig.count_since(trial.point, before))?;
-        Ok(Seen { measured, lost })
+        // An idle pool costs the same CPU time and memory whenever it gets the core.
+        let stall = self.stall(trial.rig, preempted.filter(|_| planned.point.hot_count() > 0))?;
+        Ok(Seen { measured, lost, stall })
+    }
+
+    fn duet(&mut self, turns: &[(TrialId, Load)], window: Duration) -> Result<Seen, Problem> {
+        let trials = group::distinct(turns.iter().map(|it| it.0));
+        let before = trials.iter().map(|trial| self.rig(trial.rig)?.0.totals());
+        let before = before.collect::<Result<Vec<_>, _>>()?;
+        let (mut of_clients, mut stall) = (Some(Duration::ZERO), Duration::ZERO);
+        for (index, (trial, load)) in turns.iter().enumerate() {
+            let preempted = self.rig(trial.rig)?.0.turn(load, window, index < trials.len())?;
+            of_clients = of_clients.zip(preempted).map(|(sum, it)| sum + it);
+        }
+        for (trial, before) in trials.into_iter().zip(before) {
+            let (rig, testbed) = self.rig(trial.rig)?;
+            let of_server = rig.charge_since(trial.point, before)?;
+            rig.read_yardsticks(testbed, trial.point)?;
+            stall = stall.max(self.stall(trial.rig, of_clients.map(|it| it.max(of_server)))?);
+        }
+        Ok(Seen { stall, ..Seen::default() })
+    }
+
+    fn discard(&mut self, trial: TrialId) -> Result<(), Problem> {
+        self.rig(trial.rig)?.0.discard(trial.point)
     }
 
     fn inspect(

@@ -9,7 +9,7 @@ use rand::seq::SliceRandom;
 
 use super::Schedule;
 use super::watch::NOTABLE;
-use crate::rigs::TrialId;
+use crate::rigs::{Seen, TrialId};
 use crate::session::Session;
 
 /// The least load before the window, to reveal the server's pauses. Up to a second is added at
@@ -32,7 +32,10 @@ impl Schedule for Alone {
             session.find_pace(trial)?;
             let length = whole_seconds(session.pace(trial).window(session.settings.duration));
             session.in_one_piece(trial, length, |session, length| {
-                self.slice(session, trial, whole_seconds(length))
+                let length = whole_seconds(length);
+                session
+                    .without_stalls(&[trial], length, |it| self.slice(it, trial, length))
+                    .map(drop)
             })?;
         }
         Ok(())
@@ -45,7 +48,7 @@ impl Alone {
         session: &mut Session<'_>,
         trial: TrialId,
         length: Duration,
-    ) -> Result<(), Problem> {
+    ) -> Result<Seen, Problem> {
         let warmup =
             session.warming(trial).max(SURVEY + Duration::from_secs_f64(session.rng.random()));
         let mut pause = self.pause.filter(|_| session.load(trial, warmup).rate.is_none());
@@ -60,7 +63,7 @@ impl Alone {
         let is_stray = !seen.measured.on_pauses && !session.pace(trial).planned.external;
         session.trial(trial).stray_pause =
             pause.max(seen.measured.pauses.longest).filter(|_| is_stray);
-        Ok(())
+        Ok(seen)
     }
 }
 

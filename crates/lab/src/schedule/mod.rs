@@ -1,6 +1,7 @@
 //! The schedules, and which of them each point gets.
 
 mod alone;
+mod duet;
 mod once;
 mod turns;
 mod watch;
@@ -15,6 +16,7 @@ use hotcold_model::{Problem, group};
 use rand::seq::SliceRandom;
 
 use self::alone::Alone;
+use self::duet::Duet;
 use self::once::Once;
 use self::turns::Turns;
 use crate::batch::Batch;
@@ -55,6 +57,19 @@ impl Choice {
                 && BTreeSet::from_iter(at_its_address.map(|it| task.rig_numbers[it])).len() > 1;
             let schedule = match task.settings.schedule {
                 _ if is_shared => ScheduleKind::Alone,
+                Some(ScheduleKind::Duet)
+                    if !server.rests
+                        && let Some(habit) = watch::habit(task, rigs, &own)? =>
+                {
+                    let does = if habit == Isolation::BackgroundWork {
+                        "uses CPU time without load"
+                    } else {
+                        "pauses under load"
+                    };
+                    let cause =
+                        format!("{} {does}, so it cannot be measured in a duet", server.name);
+                    return Err(Problem::new(cause, "set `schedule = \"alone\"`"));
+                }
                 Some(chosen) => chosen,
                 None if !server.rests
                     && let Some(habit) = watch::habit(task, rigs, &own)? =>
@@ -83,7 +98,9 @@ impl Choice {
             .iter()
             .map(|it| Vec::from_iter(it.points.iter().copied().filter(|it| !is_alone(it))));
         let groups = Vec::from_iter(groups.filter(|group| !group.is_empty()));
-        let together = (!groups.is_empty()).then(|| -> Sitting { (Box::new(Turns), groups) });
+        let shared: Box<dyn Schedule> =
+            if task.settings.is_duet() { Box::new(Duet) } else { Box::new(Turns) };
+        let together = (!groups.is_empty()).then_some((shared, groups));
         // An idle pool gets a server that no hot load has made grow.
         let rig = |index: &usize| (task.rig_numbers[*index], planned(index).point.hot_count() == 0);
         let mut lone = group::in_order(batch.points().filter(is_alone), rig);

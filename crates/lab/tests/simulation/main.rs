@@ -13,7 +13,7 @@ use hotcold_experiment::plan::{Plan, add_own};
 use hotcold_lab::rigs::Rigs;
 use hotcold_lab::{Choice, Runner};
 use hotcold_measurement::metric::Metric::{
-    self, MeasuredS, RelativeThroughput, RequestsPerS, Slices,
+    self, DiscardedS, MeasuredS, RelativeThroughput, RequestsPerS, Slices,
 };
 use hotcold_measurement::verdict::Verdict;
 use hotcold_model::Problem;
@@ -24,7 +24,7 @@ use world::{Habit, Machine, Server, World};
 /// It answers 50,000 requests a second.
 const PLAIN: Server =
     Server { request_us: 20.0, scan_us: 0.0, habit: Habit::None, from_repetition: 0 };
-const QUIET: Machine = Machine { drift: 0.0, stalls: 0.0, suspension_ms: None };
+const QUIET: Machine = Machine { drift: 0.0, stalls: 0.0, has_books: false, suspension_ms: None };
 
 /// `plain` is built in. `mine` is the user's own, and hotcold knows nothing about it.
 const USUAL: &str = "backend = ['plain', 'mine']\nconnections = 200\nhot = 20\n";
@@ -278,6 +278,74 @@ fn what_was_measured_across_a_suspension_is_measured_again() {
 }
 
 #[test]
+fn windows_with_a_stall_are_measured_again() {
+    for schedule in ["schedule=turns", "schedule=duet"] {
+        let with = |has_books| {
+            let machine = Machine { stalls: 0.002, has_books, ..QUIET };
+            run(Setup { sets: &[schedule, "repetitions=10"], machine, ..SETUP })
+        };
+        let (seen, unseen) = (with(true), with(false));
+        let width = |run: &Run| {
+            run.estimate("mine", RelativeThroughput).interval.map(|it| it.1 / it.0 - 1.0).unwrap()
+        };
+        assert!(
+            width(&seen) < 0.01 && width(&seen) < width(&unseen) / 3.0,
+            "{} and {}",
+            width(&seen),
+            width(&unseen)
+        );
+        seen.assert_near("mine", RelativeThroughput, 1.0, 0.005);
+        seen.assert_near("mine", MeasuredS, unseen.estimate("mine", MeasuredS).value, 0.01);
+        assert!(seen.trials.iter().any(|it| it.value(DiscardedS) > Some(0.0)));
+    }
+}
+
+#[test]
+fn a_machine_that_always_stalls_is_noisy_and_takes_at_most_twice_as_long() {
+    let run = run(Setup {
+        sets: &["schedule=turns"],
+        machine: Machine { stalls: 0.05, has_books: true, ..QUIET },
+        ..SETUP
+    });
+    assert_eq!(run.verdicts("plain"), [Verdict::Noisy; 5]);
+    assert!(run.trials.iter().all(|it| it.value(DiscardedS) <= Some(0.4)));
+}
+
+#[test]
+fn a_servers_own_pauses_are_no_stalls() {
+    let run = run(Setup {
+        machine: Machine { has_books: true, ..QUIET },
+        ..with(Habit::Pauses(150, 50))
+    });
+    run.assert_near("mine", RelativeThroughput, 0.75, 0.01);
+    assert!(run.trials.iter().all(|it| it.value(DiscardedS) == Some(0.0)));
+}
+
+#[test]
+fn a_duet_finds_one_percent_on_a_machine_that_drifts_by_twenty() {
+    let (mine, machine) = (Server { request_us: 20.2, ..PLAIN }, Machine { drift: 0.2, ..QUIET });
+    let run = run(Setup { sets: &["schedule=duet", "repetitions=10"], mine, machine, ..SETUP });
+    let (low, high) = run.estimate("mine", RelativeThroughput).interval.unwrap();
+    assert!(low < 1.0 / 1.01 && 1.0 / 1.01 < high && high < 0.995, "{low} to {high}");
+}
+
+#[test]
+fn a_duet_refuses_a_server_that_does_not_rest() {
+    for (habit, cause) in [(Habit::Spins, "without load"), (Habit::Pauses(150, 50), "pauses")] {
+        let setup = Setup { sets: &["schedule=duet"], ..with(habit) };
+        let (experiment, plan) = plan(&setup);
+        let mut world = World::new(&plan, &[("plain", PLAIN), ("mine", setup.mine)], QUIET, 1);
+        let runner = Runner::new(
+            (&experiment.settings, &plan),
+            (world.servers(), u64::MAX),
+            Vec::new(),
+            |_| String::new(),
+        );
+        assert!(runner.choose(&mut world).unwrap_err().cause.contains(cause));
+    }
+}
+
+#[test]
 fn a_running_server_never_holds_the_pools_of_two_rigs() {
     let tables = "server.mine.address = '127.0.0.1:1'";
     assert_eq!(run(Setup { tables, ..SETUP }).starts, [2; 5]);
@@ -305,7 +373,7 @@ fn the_forecast_follows_the_schedule_and_profiles_add_a_third() {
         &["backend=plain", "duration=20s", "repetitions=1"],
     ] {
         let run = run(Setup { sets, ..SETUP });
-                // The forecast allows for the messages between slices, which take no time here.
+        // The forecast allows for the messages between slices, which take no time here.
         assert!(
             (0.9..1.3).contains(&run.forecast.div_duration_f64(run.time)),
             "{:?} for {:?}",

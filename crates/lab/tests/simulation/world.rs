@@ -49,6 +49,8 @@ pub struct Machine {
     pub drift: f64,
     /// The chance in each ms that another process takes the core for 30 ms.
     pub stalls: f64,
+    /// Whether the scheduler's books show those stalls.
+    pub has_books: bool,
     /// The time at which the user suspends the run, for a second.
     pub suspension_ms: Option<u64>,
 }
@@ -66,6 +68,7 @@ struct Books {
     requests: f64,
     ms: u64,
     lost_ms: u64,
+    stalled_ms: u64,
     pauses: Pauses,
     gap_ms: u64,
 }
@@ -85,6 +88,8 @@ pub struct World<'a> {
     warm: Option<(RigId, f64)>,
     warm_for: (u64, f64),
     totals: BTreeMap<TrialId, (f64, Tally)>,
+    /// The totals before each trial's latest slice.
+    checkpoints: BTreeMap<TrialId, (f64, Tally)>,
     /// Whether the run is past its watch.
     pub is_measuring: bool,
     /// For each start, how many rigs were up.
@@ -107,6 +112,7 @@ impl<'a> World<'a> {
             warm: None,
             warm_for: (0, 0.0),
             totals: BTreeMap::new(),
+            checkpoints: BTreeMap::new(),
             is_measuring: false,
             starts: Vec::new(),
         }
@@ -181,6 +187,8 @@ impl<'a> World<'a> {
             self.warm_for = (self.warm_for.0 + 1, self.warm_for.1 + requests);
             (books.requests, books.ms, books.lost_ms) =
                 (books.requests + requests, books.ms + 1, books.lost_ms + u64::from(is_lost));
+            books.stalled_ms +=
+                u64::from(self.machine.has_books && self.now_ms < self.stalled_until_ms);
             if share == 0.0 {
                 books.gap_ms += 1;
             } else if let gap_ms @ 5.. = std::mem::take(&mut books.gap_ms) {
@@ -254,14 +262,37 @@ impl Rigs for World<'_> {
         let edge = pause.map(|it| (it.shortest, it.wait_limit));
         let edge = edge.filter(|_| self.run(trial, &load, Duration::ZERO, edge, &mut books));
         let (requests_before, ms_before) = (books.requests, books.ms);
+        books.stalled_ms = 0;
         let on_pauses = self.run(trial, &load, length, edge, &mut books);
         let (requests, tally) = self.totals.entry(trial).or_default();
+        self.checkpoints.insert(trial, (*requests, tally.clone()));
         *requests += books.requests - requests_before;
         tally.window_ns += (books.ms - ms_before) * MS;
         (tally.slices, tally.in_flight_ns) =
             (tally.slices + 1, tally.window_ns * u64::from(load.hot));
         let measured = Measured { pauses: books.pauses, on_pauses, ..Measured::default() };
-        Ok(Seen { measured, lost: Duration::from_millis(books.lost_ms) })
+        let [lost, stall] = [books.lost_ms, books.stalled_ms].map(Duration::from_millis);
+        Ok(Seen { measured, lost, stall })
+    }
+
+    fn duet(&mut self, turns: &[(TrialId, Load)], length: Duration) -> Result<Seen, Problem> {
+        let before =
+            turns.iter().map(|it| (it.0, self.totals.get(&it.0).cloned().unwrap_or_default()));
+        let (checkpoints, mut stall) = (before.collect(), Duration::ZERO);
+        for (trial, load) in turns.iter().cloned() {
+            stall += self
+                .slice(trial, Slice { load, is_only: false, window: &mut |_| Window::of(length) })?
+                .stall;
+        }
+        self.checkpoints = checkpoints;
+        Ok(Seen { stall, ..Seen::default() })
+    }
+
+    fn discard(&mut self, trial: TrialId) -> Result<(), Problem> {
+        let ((requests, kept), now) = (self.checkpoints[&trial].clone(), &self.totals[&trial].1);
+        let discarded_ns = now.discarded_ns + now.window_ns - kept.window_ns;
+        self.totals.insert(trial, (requests, Tally { discarded_ns, ..kept }));
+        Ok(())
     }
 
     fn inspect(

@@ -19,9 +19,9 @@ const CLIENT_MARGIN: f64 = 0.02;
 const CLIENT_EXHAUSTED: f64 = 0.995;
 /// In an open loop, the longest acceptable median send lag.
 const SEND_LAG_US: f64 = 1000.0;
-/// A single stall of the client may last this long, or `STALL_SHARE` of the measured time if that
+/// In an open loop, a stall may last this long, or `STALL_SHARE` of the measured time if that
 /// is longer. A stall within that share does not reach p99.
-const STALL_US: f64 = 20_000.0;
+const OPEN_STALL: Duration = Duration::from_millis(20);
 const STALL_SHARE: f64 = 0.01;
 /// A closed loop sends nothing while it stalls, so only a longer stall changes its figures much.
 const CLOSED_STALL: Duration = Duration::from_millis(100);
@@ -218,13 +218,16 @@ fn unsteady(m: &Measurement) -> Option<Reason> {
         return Some(Reason::Unrest(unrest));
     }
     let window = Duration::try_from_secs_f64(m.metric(Metric::MeasuredS)?).ok()?;
-    if let Some(pause) = m.stray_pause.filter(|pause| *pause > window.mul_f64(WINDOW_ERROR)) {
+    let own_pause = m.stray_pause.filter(|pause| !is_machines(m, *pause));
+    if let Some(pause) = own_pause.filter(|pause| *pause > window.mul_f64(WINDOW_ERROR)) {
         return Some(Reason::RarePause(pause, window));
     }
     if let Some(arrivals) = m.offered_per_s.map(|rate| rate * window.as_secs_f64()) {
         return (arrivals * WINDOW_ERROR < 1.0).then_some(Reason::FewArrivals(arrivals, window));
     }
-    Some(Reason::NotInFlight(against_littles_law(|metric| m.metric(metric))?, window))
+    let in_flight =
+        against_littles_law(|metric| m.metric(metric)).filter(|_| stalled(m).is_none())?;
+    Some(Reason::NotInFlight(in_flight, window))
 }
 
 fn oversubscribed(m: &Measurement) -> Option<Reason> {
@@ -255,16 +258,15 @@ fn client_bound(m: &Measurement) -> Option<Reason> {
     if let Some(lag_us) = m.metric(Metric::SendLagP50Us).filter(|lag_us| *lag_us > SEND_LAG_US) {
         return Some(Reason::SentLate(lag_us));
     }
-    let tolerated_us = STALL_US.max(m.metric(Metric::MeasuredS).unwrap_or(0.0) * 1e6 * STALL_SHARE);
-    if let Some(stall_us) = m.metric(Metric::SendLagMaxUs).filter(|us| *us > tolerated_us) {
-        return Some(Reason::ClientStalled(stall_us));
-    }
+    let lag =
+        m.metric(Metric::SendLagMaxUs).and_then(|us| Duration::try_from_secs_f64(us / 1e6).ok());
     let stall = m
         .tally
         .as_ref()
-        .filter(|it| it.longest_stall_ns as f64 > it.window_ns as f64 * WINDOW_ERROR);
+        .map(|it| Duration::from_nanos(it.longest_stall_ns))
+        .filter(|it| *it > CLOSED_STALL);
     if let Some(stall) =
-        stall.map(|it| Duration::from_nanos(it.longest_stall_ns)).filter(|it| *it > CLOSED_STALL)
+        lag.max(stall).filter(|it| *it > tolerated_stall(m) && !is_machines(m, *it))
     {
         return Some(Reason::ClientStalled(stall.as_secs_f64() * 1e6));
     }
@@ -334,4 +336,27 @@ fn noisy(m: &Measurement) -> Option<Reason> {
     m.noise
         .filter(|noise| noise.steal + noise.others > NOISE + noise.resolution)
         .map(Reason::Disturbed)
+        .or_else(|| stalled(m))
+}
+
+fn measured(m: &Measurement) -> Duration {
+    m.metric(Metric::MeasuredS)
+        .and_then(|it| Duration::try_from_secs_f64(it).ok())
+        .unwrap_or_default()
+}
+
+fn tolerated_stall(m: &Measurement) -> Duration {
+    match m.offered_per_s {
+        Some(_) => OPEN_STALL.max(measured(m).mul_f64(STALL_SHARE)),
+        None => measured(m).mul_f64(WINDOW_ERROR),
+    }
+}
+
+fn stalled(m: &Measurement) -> Option<Reason> {
+    (m.stalled > tolerated_stall(m)).then(|| Reason::Stalled(m.stalled, measured(m)))
+}
+
+/// Whether a gap is only the symptom of stalls that make the trial noisy.
+fn is_machines(m: &Measurement, gap: Duration) -> bool {
+    stalled(m).is_some() && m.stalled > gap / 2
 }

@@ -96,6 +96,8 @@ pub enum Reason {
     },
     /// How busy the client and the server were, when neither was near a full core.
     NeitherBusy(f64, f64),
+    /// The machine kept the rig from its cores for this long, in windows of this total length.
+    Stalled(Duration, Duration),
     /// Steal or other processes took a notable share of a core.
     Disturbed(Noise),
     /// The kernel dropped this many packets from its full IP input queue.

@@ -37,6 +37,8 @@ pub struct Usage {
     pub uncounted_exits: u64,
     /// An upper bound on how many such children were started, seen or not.
     pub uncounted_forks: u64,
+    /// At least this long, other programs kept a server from its core.
+    pub preempted_ns: u64,
 }
 
 impl Usage {
@@ -54,6 +56,7 @@ impl Usage {
             empty_wakeups: operation(self.empty_wakeups, other.empty_wakeups),
             uncounted_exits: operation(self.uncounted_exits, other.uncounted_exits),
             uncounted_forks: operation(self.uncounted_forks, other.uncounted_forks),
+            preempted_ns: operation(self.preempted_ns, other.preempted_ns),
         }
     }
 
@@ -177,6 +180,8 @@ pub struct Tally {
     pub window_ns: u64,
     /// The time under load before the windows: warm-up and settling.
     pub settling_ns: u64,
+    /// The length of the windows that were left out. No other count includes them.
+    pub discarded_ns: u64,
     /// How many windows there were.
     pub slices: u64,
     /// The client's own usage during the windows.
@@ -266,6 +271,7 @@ impl Tally {
             deliveries: parts.iter().map(|part| part.deliveries).sum(),
             window_ns,
             settling_ns: most(|part| part.settling_ns),
+            discarded_ns: most(|part| part.discarded_ns),
             slices: most(|part| part.slices),
             usage: Usage::together(&parts.iter().map(|part| part.usage).collect::<Vec<_>>()),
             replies: sum(&|part| part.replies),

@@ -63,6 +63,28 @@ pub struct Measured {
     pub fell_silent: bool,
 }
 
+/// What a client saw of a slice that has ended.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Stopped {
+    /// Whether a request timed out, so that the server may still be busy.
+    pub has_timeouts: bool,
+    /// Whether the server answered nothing at all for two timeouts.
+    pub fell_silent: bool,
+    /// How long other programs kept the client from its core, from the window on.
+    pub preempted: Duration,
+}
+
+impl Stopped {
+    /// What two clients saw together.
+    pub fn worse(self, other: Self) -> Self {
+        Self {
+            has_timeouts: self.has_timeouts || other.has_timeouts,
+            fell_silent: self.fell_silent || other.fell_silent,
+            preempted: self.preempted.max(other.preempted),
+        }
+    }
+}
+
 /// A destination and a source address. Each route has a full range of local ports to itself.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Route {

@@ -5,6 +5,7 @@
 
 use std::collections::BTreeMap;
 use std::net::IpAddr;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
@@ -12,7 +13,7 @@ use super::activity::{Activity, Resources};
 use super::counters::{ProcessorCounts, ServerCounts};
 use super::counts::{PoolReport, Tally, Usage};
 use super::host::Host;
-use super::load::{Generation, Load, Measured, PoolSpec, Settled, Window};
+use super::load::{Generation, Load, Measured, PoolSpec, Settled, Stopped, Window};
 use super::name_filter::NameFilter;
 use super::profile::{Profile, ProfileSpec, Reach, Subjects};
 use super::protocol::Negotiated;
@@ -98,6 +99,17 @@ pub enum Order {
     Cut,
     /// To a client: end the slice and drain. Answered by [`Answer::Stopped`].
     Stop,
+    /// To a client: a whole slice. Answered by [`Answer::Stopped`].
+    Turn {
+        /// Its load.
+        load: Load,
+        /// The length of its window.
+        length: Duration,
+        /// If not, a discard takes it back together with the slices before it.
+        is_first: bool,
+    },
+    /// To a client: take back the latest slice of the load with this id. Answered by [`Answer::Started`].
+    Discard(usize),
     /// To a client: verify each connection again. Answered by [`Answer::Verified`].
     Verify,
     /// To a client: send one request on a new connection. Answered by [`Answer::Probed`].
@@ -158,8 +170,8 @@ pub enum Answer {
     Settled(Settled),
     /// The window has closed.
     Measured(Measured),
-    /// No request is in flight. True if any timed out, so that the server may still be busy.
-    Stopped(bool),
+    /// No request is in flight.
+    Stopped(Stopped),
     /// How many of the pool's connections survived.
     Verified(PoolReport),
     /// Whether the server responded within the timeout.

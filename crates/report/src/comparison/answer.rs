@@ -7,7 +7,7 @@ use hotcold_measurement::metric::Metric;
 use hotcold_model::text::{self, counted, listed};
 use hotcold_plot::labels;
 
-use super::{about_obstacle, signed};
+use super::{about_obstacle, change_with_interval, signed};
 
 /// The answer, followed by what limits it.
 pub fn finding(comparison: &Comparison) -> String {
@@ -59,7 +59,14 @@ fn answer(comparison: &Comparison) -> String {
             )
         }
         _ => {
-            let open = format!("{loss} is neither shown nor ruled out{}", place(outcome));
+            let why = worst(outcome)
+                .and_then(|it| it.doubt)
+                .map(|it| format!(", because {}", because(it)));
+            let open = format!(
+                "{loss} is neither shown nor ruled out{}{}",
+                place(outcome),
+                why.unwrap_or_default()
+            );
             (worst(outcome), hindrance(comparison).unwrap_or(open))
         }
     };
@@ -71,6 +78,23 @@ fn answer(comparison: &Comparison) -> String {
     match example.and_then(|change| Some(describe(comparison, change, change.deciding()?))) {
         Some(change) => format!("{opening}: {change}; {conclusion}."),
         None => format!("{opening}: {conclusion}."),
+    }
+}
+
+fn because(doubt: Doubt) -> &'static str {
+    match doubt {
+        Doubt::Invalid => "a trial is invalid",
+        Doubt::Throttled => "a CPU quota ran out",
+        Doubt::Unsteady => "the trials show no steady state",
+        Doubt::NoValue => "one side has no value",
+        Doubt::Method | Doubt::Build | Doubt::Accounting => "the sides were not measured alike",
+        Doubt::Machine => "the sides ran on different processors",
+        Doubt::Control => "two identical servers differ by nearly as much",
+        Doubt::Drift | Doubt::Yardstick => "the machine's speed may have changed between the runs",
+        Doubt::Load => "other programs took more of the cores on one side",
+        Doubt::ClientBound => "the client was the limit",
+        Doubt::TooClose => "the interval is too wide",
+        Doubt::NoInterval => "one repetition gives no interval",
     }
 }
 
@@ -102,19 +126,17 @@ fn describe(comparison: &Comparison, change: &Change, contrast: Contrast) -> Str
             None => metric.name().into(),
         },
     };
-    let interval = contrast.estimate().interval;
-    let interval =
-        interval.map(|(low, high)| format!("95% CI {}% to {}%", signed(low), signed(high)));
     let raw = change.raw.filter(|_| change.is_adjusted);
-    let raw = raw.map(|raw| format!("; {}% before adjusting for drift", signed(raw.ratio())));
+    let raw = raw.map(|raw| format!(", or {}% before adjusting for drift,", signed(raw.ratio())));
     let processor = comparison.processor.iter().map(|processor| format!(", {processor}"));
+    let sides = match comparison.is_against_baseline {
+        true => format!("against {}", comparison.sides[0]),
+        false => format!("from {} to {}", comparison.sides[0], comparison.sides[change.side]),
+    };
     format!(
-        "from {} to {}, the {what} of {} changed by {}% ({}{}) on {}{}",
-        comparison.sides[0],
-        comparison.sides[change.side],
+        "{sides}, the {what} of {} changed by {}{} on {}{}",
         workload(comparison, change),
-        signed(contrast.ratio()),
-        interval.unwrap_or_else(|| "no interval".into()),
+        change_with_interval(contrast),
         raw.unwrap_or_default(),
         listed(&comparison.kernels),
         String::from_iter(processor),

@@ -27,13 +27,21 @@ fn signed(ratio: f64) -> String {
     if percent.abs() < 99.95 { format!("{percent:+.1}") } else { format!("{percent:+.0}") }
 }
 
-/// The change in percent, with its interval: `-7.2% (-9.0, -5.4)`.
+/// The change in percent, with its interval: `-7.2% (-9.0 to -5.4)`.
 pub fn change_with_interval(contrast: Contrast) -> String {
+    // An interval narrower than this would lose its width in one decimal.
+    let is_narrow = contrast
+        .estimate()
+        .interval
+        .is_some_and(|(low, high)| (1e-4..6e-3).contains(&(high - low)));
+    let shown = |ratio: f64| {
+        if is_narrow { format!("{:+.2}", (ratio - 1.0) * 100.0) } else { signed(ratio) }
+    };
     let interval = contrast
         .estimate()
         .interval
-        .map(|(low, high)| format!(" ({}, {})", signed(low), signed(high)));
-    format!("{}%{}", signed(contrast.ratio()), interval.unwrap_or_default())
+        .map(|(low, high)| format!(" ({} to {})", shown(low), shown(high)));
+    format!("{}%{}", shown(contrast.ratio()), interval.unwrap_or_default())
 }
 
 fn named<'a>(points: impl Iterator<Item = &'a Coordinates>, keys: &[Param]) -> String {
@@ -95,6 +103,15 @@ pub fn guests(run: &Run) -> Vec<(String, Run)> {
     let named =
         |(_, alone): (u32, Run)| (guest_name(&run.manifest, &alone.manifest.hosts[0]), alone);
     run.by_guest().into_iter().map(named).collect()
+}
+
+/// A run's baselines and its other points as two runs, with their names.
+pub fn against_baseline(run: &Run) -> [(String, Run); 2] {
+    let ([baselines, points], experiment) = (run.by_baseline(), &run.manifest.experiment);
+    let keys = Vec::from_iter(experiment.baseline.keys().copied());
+    let names = points.summary.iter().filter(|it| !it.is_control()).map(|it| it.at.phrase(&keys));
+    let name = text::listed_at_most(&hotcold_model::group::distinct(names), NAMED);
+    [(experiment.baseline_phrase.clone(), baselines), (name, points)]
 }
 
 /// A guest's kernel and options, and its number if those are not unique.

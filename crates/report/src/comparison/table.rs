@@ -43,7 +43,7 @@ pub fn table(comparison: &Comparison, side: usize) -> Table {
     let names = has_several
         .then_some("metric")
         .into_iter()
-        .chain(["change (95% CI)"])
+        .chain(["change (95% interval)"])
         .chain(columns.iter().map(|it| it.0))
         .chain(["result"]);
     let header = [Table::headings(&comparison.keys), names.map(String::from).collect()].concat();

@@ -95,6 +95,10 @@ pub fn about_obstacle(comparison: &Comparison, Obstacle { side, flaw }: &Obstacl
 fn about_programs(comparison: &Comparison) -> Option<Problem> {
     let methods = listed(&Vec::from_iter(comparison.methods.iter().map(u32::to_string)));
     let cause = match () {
+        () if comparison.mixes_schedules => {
+            let cause = "only some runs were duets, so the changes may be the schedule's doing";
+            return Some(Problem::new(cause, "Measure every side with one `schedule`."));
+        }
         () if comparison.mixes_methods() => {
             format!("the method differs between the runs ({methods})")
         }

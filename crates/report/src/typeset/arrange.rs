@@ -263,8 +263,6 @@ fn notes(
         Some(labels::workload(runs, keys, points)).filter(|it| !it.is_empty()),
         Some(format!("{}; {spread}", labels::repetitions(&manifests, points))),
         has_ratios.then(|| format!("Ratios are to {}", runs.baseline_phrase(points))),
-        (has_ratios && points.iter().any(|it| labels::is_corrected(it)))
-            .then(|| "They are corrected for the machine's drift, but other values are not".into()),
         points.iter().any(|it| it.is_control()).then(|| labels::CONTROL_IS.into()),
         labels::about_old_method(&manifests),
     ];

@@ -75,7 +75,16 @@ impl Rounded {
         }
     }
 
-    fn show(&self, number: f64) -> String {
+    /// The interval as ` (40 to 47)`. Empty if there is none.
+    pub fn range(&self) -> String {
+        String::from_iter(
+            self.interval
+                .map(|(low, high)| format!(" ({} to {})", self.show(low), self.show(high))),
+        )
+    }
+
+    /// A number with the digits that this estimate has.
+    pub fn show(&self, number: f64) -> String {
         if number >= UNBOUNDED {
             return "∞".into();
         }

@@ -8,6 +8,7 @@ mod records;
 mod text;
 
 pub use arrange::{Request, Table};
+pub(crate) use digits::Rounded;
 pub use latex::{latex, unsettable};
 pub use markdown::markdown;
 pub use records::records;

@@ -53,16 +53,13 @@ pub fn emulated() -> Problem {
 
 /// Every warning about a run, the most serious first.
 pub fn warnings(manifest: &Manifest, summary: &[PointSummary]) -> Vec<Problem> {
-    let verdicts =
-        Verdict::ALL.iter().filter_map(|verdict| about_verdict(*verdict, manifest, summary));
     let emulated = manifest.is_emulated().then(emulated);
     emulated
         .into_iter()
         .chain(about_gaps(manifest, summary))
         .chain(spread::about_link(manifest, summary))
-        .chain(verdicts)
+        .chain(about_verdicts(manifest, summary).or_else(|| about_control(manifest, summary)))
         .chain(spread::about_workers(manifest, summary))
-        .chain(about_control(manifest, summary))
         .chain(method::about_isolation(manifest))
         .chain(method::about_duration(manifest, summary))
         .chain(method::about_slices(manifest, summary))
@@ -106,21 +103,23 @@ fn about_gaps(manifest: &Manifest, summary: &[PointSummary]) -> Option<Problem> 
     Some(warning)
 }
 
-fn about_verdict(
-    verdict: Verdict,
-    manifest: &Manifest,
-    summary: &[PointSummary],
-) -> Option<Problem> {
+/// One note on the worst verdict that marks a figure. The others are only counted.
+fn about_verdicts(manifest: &Manifest, summary: &[PointSummary]) -> Option<Problem> {
+    let verdict = summary.iter().map(|point| point.mark(Metric::RelativeThroughput)).min()?;
     let trials = || summary.iter().flat_map(|point| &point.trials);
     let example = trials().find(|trial| trial.verdict == verdict && verdict != Verdict::Ok)?;
-    let count = trials().filter(|trial| trial.verdict == verdict).count() as u64;
-    let keys = manifest.experiment.keys();
-    let (verb, instance) = if count == 1 { ("is", "At") } else { ("are", "For instance at") };
-    let (all, place) = (counted(trials().count() as u64, "trial"), example.at.phrase(&keys));
+    let count = |verdict: Verdict| trials().filter(|trial| trial.verdict == verdict).count() as u64;
+    let others =
+        Verdict::ALL.iter().filter(|it| ![verdict, Verdict::Ok].contains(it) && count(**it) > 0);
+    let others = String::from_iter(others.map(|it| format!(", {} {it}", grouped(count(*it)))));
+    let (verb, instance) =
+        if count(verdict) == 1 { ("is", "At") } else { ("are", "For instance at") };
+    let (all, place) =
+        (counted(trials().count() as u64, "trial"), example.at.phrase(&manifest.experiment.keys()));
     Some(Problem::new(
         format!(
-            "{} of {all} {verb} {verdict}. {instance} {place}: {}",
-            grouped(count),
+            "{} of {all} {verb} {verdict}{others}. {instance} {place}: {}",
+            grouped(count(verdict)),
             example.reason
         ),
         verdict::remedy(verdict),
@@ -129,8 +128,9 @@ fn about_verdict(
 
 fn about_control(manifest: &Manifest, summary: &[PointSummary]) -> Option<Problem> {
     let controls = summary.iter().filter(|point| point.is_control());
-    let ratios =
-        controls.filter_map(|point| Some((point, point.estimate(Metric::RelativeThroughput)?)));
+    let ratios = controls
+        .filter_map(|point| Some((point, point.estimate(Metric::RelativeThroughput)?)))
+        .filter(|it| it.1.excludes(1.0));
     let (point, ratio) =
         ratios.max_by(|a, b| (a.1.value - 1.0).abs().total_cmp(&(b.1.value - 1.0).abs()))?;
     ((ratio.value - 1.0).abs() > CONTROL_DRIFT).then(|| {
@@ -149,8 +149,10 @@ fn about_control(manifest: &Manifest, summary: &[PointSummary]) -> Option<Proble
 
 fn about_precision(manifest: &Manifest, summary: &[PointSummary]) -> Option<Problem> {
     let settings = &manifest.experiment.settings;
-    let (asked, reached) = (settings.precision?, precision::reached(summary)?);
-    let wanted = precision::wanted(settings, summary.iter().flat_map(|point| &point.trials));
+    let (asked, baselines) = (settings.precision?, manifest.experiment.baselines_by_point());
+    let reached = precision::reached(settings, summary, &baselines)?;
+    let wanted =
+        precision::needed(settings, summary.iter().flat_map(|point| &point.trials), &baselines);
     let widths = format!(
         "the widest interval is ±{}%, for a `precision` of {asked}%",
         text::rounded(reached)

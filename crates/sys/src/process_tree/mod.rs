@@ -194,11 +194,32 @@ pub fn threads_of(pid: u32) -> impl Iterator<Item = u32> {
 pub fn cpu_ns_by_thread(pids: &[u32], most: usize) -> HashMap<u32, u64> {
     let threads = pids.iter().flat_map(|pid| threads_of(*pid).map(move |thread| (pid, thread)));
     let threads = Vec::from_iter(threads.take(most + 1));
-    let read = |(pid, thread): &(&u32, u32)| {
-        let times = std::fs::read_to_string(format!("/proc/{pid}/task/{thread}/schedstat")).ok()?;
-        Some((*thread, times.split(' ').next()?.parse().ok()?))
-    };
+    let read = |(pid, thread): &(&u32, u32)| Some((*thread, Schedstat::of(**pid, *thread)?.run_ns));
     threads.iter().filter(|_| threads.len() <= most).filter_map(read).collect()
+}
+
+/// A thread's totals in /proc/PID/schedstat.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Schedstat {
+    pub run_ns: u64,
+    pub queued_ns: u64,
+    pub timeslices: u64,
+}
+
+impl Schedstat {
+    pub fn of(pid: u32, thread: u32) -> Option<Self> {
+        Self::read(&format!("/proc/{pid}/task/{thread}/schedstat"))
+    }
+
+    pub fn read(path: &str) -> Option<Self> {
+        let text = std::fs::read_to_string(path).ok()?;
+        let mut numbers = text.split_whitespace().flat_map(str::parse);
+        Some(Self {
+            run_ns: numbers.next()?,
+            queued_ns: numbers.next()?,
+            timeslices: numbers.next()?,
+        })
+    }
 }
 
 /// The id that Linux gave to a process or a thread last.

@@ -6,6 +6,7 @@ use hotcold_model::wire::counts::{Tally, Usage};
 use hotcold_model::wire::message::{Answer, Order};
 use hotcold_testbed::unpack;
 
+use super::duet::within_turns;
 use super::{Pool, Rig};
 use crate::layout::cores;
 
@@ -13,11 +14,14 @@ impl Rig {
     /// Collects the measurement of the load with this id, and forgets that load. What became of
     /// the pool is known only after [`Self::verify`].
     pub fn measurement(&mut self, id: usize) -> Result<Measurement, Problem> {
-        let account = self.accounts.remove(&id).unwrap_or_default();
-        let (active, servers) = (&account.active, &account.servers[..]);
+        let mut account = self.accounts.remove(&id).unwrap_or_default();
+        let (active, servers) = (&account.active, &mut account.servers[..]);
         let tallies =
             unpack_all!(self.clients.ask(active, |_| Order::Report(id)), Tally(tally) => *tally)?;
         let tally = (!tallies.is_empty()).then(|| Tally::together(&tallies));
+        if let Some((replies, tally)) = account.duet_replies.zip(tally.as_ref()) {
+            servers.iter_mut().for_each(|used| *used = within_turns(*used, replies, tally));
+        }
         let traffic = active.iter().zip(&tallies).map(|(client, it)| Some((*client, it.traffic?)));
         let segments = (account.counters.segments.filter(|_| self.is_tcp()))
             .or_else(|| self.segments(&traffic.collect::<Option<Vec<_>>>()?));

@@ -1,6 +1,7 @@
 //! A rig: running servers, their clients, and the verified pool of connections between them.
 
 mod counting;
+mod duet;
 mod inspection;
 mod liveness;
 mod measurement;
@@ -11,7 +12,7 @@ mod starting;
 mod threads;
 mod tool;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -39,6 +40,10 @@ struct Account {
     active: Vec<usize>,
     servers: Vec<Usage>,
     skew: Duration,
+    /// What the latest slice added to those two.
+    latest: (Vec<Usage>, Duration),
+    /// In a duet, all replies that the servers' usage covers.
+    duet_replies: Option<u64>,
     /// The metrics that an external tool reported.
     reported: BTreeMap<String, f64>,
     tool_duration: Duration,
@@ -50,6 +55,13 @@ struct Account {
     profile: Option<Arc<Profile>>,
     yardsticks: Vec<Reading>,
     losses: Losses,
+}
+
+impl Account {
+    fn charge(&mut self, used: &[Usage]) {
+        self.servers.resize(used.len(), Usage::default());
+        self.servers.iter_mut().zip(used).for_each(|(total, used)| *total = *total + *used);
+    }
 }
 
 /// What is known of the pool as a whole.
@@ -100,6 +112,15 @@ impl Rig {
     /// Whether the server's processes are known.
     pub fn is_charged(&self) -> bool {
         self.planned.server.address.is_none() || !self.listening.charged.is_empty()
+    }
+
+    /// The rig's cores, if each worker has one to itself. Otherwise they keep each other waiting, and
+    /// that is no stall.
+    pub fn own_cores(&self) -> Option<Vec<CoreAssignment>> {
+        let all = [&self.layout.servers[..], &self.layout.clients].concat();
+        let distinct =
+            BTreeSet::from_iter(all.iter().filter_map(|it| Some((it.kernel_id, it.core?))));
+        (distinct.len() == all.len()).then_some(all)
     }
 
     /// Runs the yardsticks on the rig's cores, just after a slice of the load with this id.

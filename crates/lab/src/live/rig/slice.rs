@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use hotcold_model::Problem;
 use hotcold_model::wire::counts::Usage;
-use hotcold_model::wire::load::{Load, Measured, Settled, Window};
+use hotcold_model::wire::load::{Load, Measured, Settled, Stopped, Window};
 use hotcold_model::wire::message::{Answer, Order};
 use hotcold_testbed::unpack;
 
@@ -47,7 +47,7 @@ impl Rig {
         }
         let settled = self.settle(parts)?;
         step(self)?;
-        let has_timeouts = stop(&mut self.clients, &active(parts))?;
+        let Stopped { has_timeouts, .. } = stop(&mut self.clients, &active(parts))?;
         self.set_spinning(false)?;
         if has_timeouts {
             self.await_recovery()?;
@@ -56,13 +56,14 @@ impl Rig {
     }
 
     /// Settles, measures the window that `choose` gives, and drains. Every client keeps its load on
-    /// until all windows have closed. If it `may_cut`, Ctrl-C closes them early.
+    /// until all windows have closed. If it `may_cut`, Ctrl-C closes them early. Also returns how long a
+    /// worker was kept from its core, unless requests timed out.
     pub fn slice(
         &mut self,
         parts: &[Load],
         may_cut: bool,
         choose: impl FnOnce(Settled) -> Window,
-    ) -> Result<Measured, Problem> {
+    ) -> Result<(Measured, Option<Duration>), Problem> {
         let active = active(parts);
         let clocks = if active.len() > 1 { self.clients.clocks()? } else { Vec::new() };
         let window = choose(self.settle(parts)?);
@@ -71,19 +72,29 @@ impl Rig {
         if is_cut {
             self.condition = Condition::Cut;
         }
-        let (after, has_timeouts) = self.sample_then(|clients| stop(clients, &active))?;
+        let (after, stopped) = self.sample_then(|clients| stop(clients, &active))?;
         self.set_spinning(false)?;
 
-        let account = self.accounts.entry(parts[0].id).or_default();
-        account.servers.resize(after.len(), Usage::default());
-        for (total, (after, before)) in
-            account.servers.iter_mut().zip(after.into_iter().zip(before))
-        {
-            *total = *total + (after - before);
-        }
+        let used = Vec::from_iter(after.into_iter().zip(before).map(|(now, was)| now - was));
+        let (account, stall) = (
+            self.accounts.entry(parts[0].id).or_default(),
+            preempted(&used).max(stopped.preempted),
+        );
+        account.charge(&used);
         (account.active, account.skew) = (active, account.skew + measured.late);
-        self.check_liveness(parts[0].id, has_timeouts, measured.fell_silent)?;
-        Ok(measured)
+        account.latest = (used, measured.late);
+        self.check_liveness(parts[0].id, stopped.has_timeouts, measured.fell_silent)?;
+        Ok((measured, (!stopped.has_timeouts && !is_cut).then_some(stall)))
+    }
+
+    /// Takes back the latest slice of the load with this id.
+    pub fn discard(&mut self, id: usize) -> Result<(), Problem> {
+        let account = self.accounts.entry(id).or_default();
+        let (used, skew) = std::mem::take(&mut account.latest);
+        account.servers.iter_mut().zip(used).for_each(|(total, used)| *total = *total - used);
+        account.skew -= skew;
+        unpack_all!(self.clients.ask(&account.active, |_| Order::Discard(id)), Started => ())
+            .map(drop)
     }
 
     /// Samples the servers while the load is on, and runs `step` on the clients.
@@ -104,14 +115,17 @@ impl Rig {
     }
 }
 
-fn active(parts: &[Load]) -> Vec<usize> {
+pub(super) fn preempted(servers: &[Usage]) -> Duration {
+    Duration::from_nanos(servers.iter().map(|it| it.preempted_ns).max().unwrap_or(0))
+}
+
+pub(super) fn active(parts: &[Load]) -> Vec<usize> {
     (0..parts.len()).filter(|number| parts[*number].is_active()).collect()
 }
 
-/// Ends the slice. Returns whether any request timed out in it.
-fn stop(clients: &mut WorkerGroup, active: &[usize]) -> Result<bool, Problem> {
-    unpack_all!(clients.ask(active, |_| Order::Stop), Stopped(has_timeouts) => has_timeouts)
-        .map(|each| each.contains(&true))
+fn stop(clients: &mut WorkerGroup, active: &[usize]) -> Result<Stopped, Problem> {
+    unpack_all!(clients.ask(active, |_| Order::Stop), Stopped(it) => it)
+        .map(|each| each.into_iter().fold(Stopped::default(), Stopped::worse))
 }
 
 /// Measures one window. In the result, `late` bounds the skew between the clients' windows.

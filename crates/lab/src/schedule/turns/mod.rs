@@ -106,7 +106,10 @@ fn take_turn(session: &mut Session<'_>, turn: &[Share]) -> Result<Duration, Prob
     let (duration, mut paused) = (session.settings.duration, Duration::ZERO);
     for Share { point: trial, count, in_a_row, .. } in turn.iter().copied() {
         let slice = |session: &mut Session<'_>, length| {
-            session.slice(trial, session.warming(trial), count == 1, &mut |_| Window::of(length))
+            session.without_stalls(&[trial], length, |session| {
+                session
+                    .slice(trial, session.warming(trial), count == 1, &mut |_| Window::of(length))
+            })
         };
         if session.is_search(trial) {
             // A search overloads the server on purpose, so its pauses say nothing about its habits.
