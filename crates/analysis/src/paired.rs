@@ -57,9 +57,9 @@ impl Run {
         let (pairs, mut manifest) = (self.pairs(), Manifest::clone(&self.manifest));
         let baselines = manifest.experiment.baselines_by_point();
         manifest.experiment.points.retain(|at| baselines.contains_key(at));
-        [1, 0].map(|side| {
-            let summary = pairs.iter().map(|pair| pair[side].in_place_of(pair[0])).collect();
-            Self { manifest: manifest.clone(), summary }
-        })
+        manifest.experiment.baselines.clear();
+        let baselines = pairs.iter().map(|[point, baseline]| baseline.in_place_of(point)).collect();
+        let points = pairs.iter().map(|[point, _]| PointSummary::clone(point)).collect();
+        [baselines, points].map(|summary| Self { manifest: manifest.clone(), summary })
     }
 }

@@ -30,7 +30,10 @@ pub fn estimate(parts: &[Histogram], whole: &Histogram, quantile: f64) -> Option
     // That interval cannot reach beyond the samples, though with few of them the truth may lie there.
     let own = Vec::from_iter(parts.iter().filter_map(|it| it.quantile_us(quantile)));
     let spread = Estimate::geometric_mean(&own).and_then(|it| Some(it.interval?.1 / it.value));
-    let interval = spread.map(|factor| (low.min(value / factor), high.max(value * factor)));
+    // Where it would have to, one more sample's own percentile stands in for its upper end.
+    let reach = if quantile + half >= 1.0 { count.sqrt() } else { 1.0 };
+    let interval =
+        spread.map(|factor| (low.min(value / factor), high.max(value * factor.powf(reach))));
     Some(Estimate { n, value, interval })
 }
 

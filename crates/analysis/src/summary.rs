@@ -142,9 +142,27 @@ impl PointSummary {
         })
     }
 
-    /// Its results, as if they were those of another point.
-    pub(crate) fn in_place_of(&self, other: &Self) -> Self {
-        Self { at: other.at.clone(), is_baseline: other.is_baseline, ..self.clone() }
+    /// A baseline's results, as if they were those of one of its points. Where that point has a ratio,
+    /// they are the values that the ratio was taken from.
+    pub(crate) fn in_place_of(&self, point: &Self) -> Self {
+        let mut trials = self.trials.clone();
+        for trial in &mut trials {
+            let Some(other) = point.trials.iter().find(|it| it.repetition == trial.repetition)
+            else {
+                continue;
+            };
+            let pair = |metric, ratio| other.value(metric).zip(other.value(ratio));
+            let rate = pair(Metric::RequestsPerS, Metric::RelativeThroughput)
+                .map(|(it, ratio)| it / ratio);
+            let cpu = pair(Metric::ServerCpuUsPerRequest, Metric::RelativeEfficiency)
+                .map(|(it, ratio)| it * ratio);
+            for (metric, value) in
+                [(Metric::RequestsPerS, rate), (Metric::ServerCpuUsPerRequest, cpu)]
+            {
+                trial.values[metric as usize] = value.or(trial.value(metric));
+            }
+        }
+        Self { at: point.at.clone(), is_baseline: false, trials, ..self.clone() }
     }
 
     /// Gives it a metric that is fitted over several points.

@@ -205,7 +205,9 @@ impl<'a> Session<'a> {
             let seen = measure(self)?;
             let has_time =
                 self.trial(trials[0]).discarded + length <= self.settings.duration.max(length);
-            if seen.stall <= SHORTEST_STALL.max(length.mul_f64(WINDOW_ERROR)) || !has_time {
+            // A pause of the server stretches a window, and must not make it likelier to be discarded.
+            let tolerated = length.max(seen.measured.length).mul_f64(WINDOW_ERROR);
+            if seen.stall <= tolerated.max(SHORTEST_STALL) || !has_time {
                 trials.iter().for_each(|trial| self.trial(*trial).stalled += seen.stall);
                 return Ok(seen);
             }

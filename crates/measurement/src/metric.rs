@@ -254,7 +254,7 @@ metrics! {
     /// The result of `rate = "max"`. The trial's other metrics are those at this rate.
     MaxRatePerS = "max_rate_per_s": Load, "Highest rate", "requests/s", Higher, Mean,
         |m| m.capacity.filter(|it| it.is_met).map(|it| it.rate_per_s);
-        /// The length of the windows that were left out and measured again, because the machine stalled in them.
+    /// The length of the windows that were left out and measured again, because the machine stalled in them.
     DiscardedS = "discarded_s": Rig, "Discarded time", "s", Neither, Mean,
         |m| count(m, |t| t.discarded_ns).map(|ns| ns / 1e9);
     /// With nothing hot, the server's memory for each connection. Stored in idle.csv.

@@ -276,7 +276,8 @@ mod tests {
                 "--url=localhost/x?t=S", "/a;jsessionid=S?b=1", "--password=S", "-Ddb.password=S", "http://S@h/", "amqp://u:S@h", "http://h/?S",
                 "ws://h/?a=1&t=S#x", "/p#access_token=S", "Authorization: Bearer S", r#"{"apiKey": "S"}"#,
             ] {
-                let shown = in_word(&word.replace('S', &secret), false);
+                                let (before, after) = word.rsplit_once('S').unwrap();
+                let shown = in_word(&[before, &secret, after].concat(), false);
                 prop_assert!(!shown.contains(&secret[..9]), "{shown}");
                 prop_assert_eq!(in_word(&shown, false), shown);
             }

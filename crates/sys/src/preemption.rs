@@ -3,10 +3,13 @@
 use std::collections::HashMap;
 
 use crate::clock;
-use crate::process_tree::{Schedstat, threads_of};
+use crate::process_tree::{Schedstat, newest_pid, threads_of};
 
 /// The scheduler also counts the time that an idle core takes to wake up. That is at most about this long.
 const WAKING_NS: u64 = 50_000;
+
+/// The time of a child that has ended is booked in whole ticks, so this much of it can be missing.
+const CHILD_TICKS_NS: u64 = 20_000_000;
 
 /// More threads take too long to read. Leaving some out can only hide a stall.
 const MOST_THREADS: usize = 32;
@@ -16,6 +19,8 @@ const MOST_THREADS: usize = 32;
 pub struct Preemption {
     threads: HashMap<u32, Schedstat>,
     family_cpu_ns: u64,
+    newest_pid: Option<u64>,
+    unbooked_ns: u64,
     total_ns: u64,
 }
 
@@ -31,23 +36,27 @@ impl Preemption {
     pub fn of(&mut self, pids: &[u32], cpu_ns: u64) -> u64 {
         let of =
             |pid: u32| threads_of(pid).filter_map(move |it| Some((it, Schedstat::of(pid, it)?)));
-        self.add(pids.iter().copied().flat_map(of).take(MOST_THREADS), cpu_ns)
+        let newest = newest_pid();
+        let has_forked = std::mem::replace(&mut self.newest_pid, newest) != newest;
+        self.unbooked_ns += if has_forked { CHILD_TICKS_NS } else { 0 };
+        let threads = Vec::from_iter(pids.iter().copied().flat_map(of).take(MOST_THREADS));
+        self.threads.retain(|known, _| threads.iter().any(|it| it.0 == *known));
+        self.add(threads, cpu_ns + self.unbooked_ns)
     }
 
     /// A thread also waits while the rest of its family runs, and that is the family's own cost. So
     /// only the wait that is left when all their time is taken off must be due to strangers.
     fn add(&mut self, threads: impl IntoIterator<Item = (u32, Schedstat)>, cpu_ns: u64) -> u64 {
-        let earlier = std::mem::replace(&mut self.threads, threads.into_iter().collect());
         let family_ns = cpu_ns.saturating_sub(std::mem::replace(&mut self.family_cpu_ns, cpu_ns));
-        let lost_ns = |(thread, now): (&u32, &Schedstat)| {
-            let since = |field: fn(&Schedstat) -> u64| {
-                Some(field(now).saturating_sub(field(earlier.get(thread)?)))
-            };
-            let siblings_ns = family_ns.saturating_sub(since(|it| it.run_ns)?);
-            since(|it| it.queued_ns)?
-                .checked_sub(siblings_ns + since(|it| it.timeslices)? * WAKING_NS)
+        let lost_ns = |(thread, now): (u32, Schedstat)| {
+            let was = self.threads.insert(thread, now)?;
+            let since = |field: fn(Schedstat) -> u64| field(now).saturating_sub(field(was));
+            let siblings_ns = family_ns.saturating_sub(since(|it| it.run_ns));
+            since(|it| it.queued_ns)
+                .checked_sub(siblings_ns + since(|it| it.timeslices) * WAKING_NS)
         };
-        self.total_ns += self.threads.iter().filter_map(lost_ns).max().unwrap_or(0);
+        let most_ns = threads.into_iter().filter_map(lost_ns).max();
+        self.total_ns += most_ns.unwrap_or(0);
         self.total_ns
     }
 }

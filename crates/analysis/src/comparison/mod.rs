@@ -103,7 +103,11 @@ impl Comparison {
         threshold: f64,
         is_interleaved: bool,
     ) -> Result<Self, Incomparable> {
-        let chosen = chosen.or(sides[0].runs[0].manifest.experiment.settings.metric);
+        let asked = |side: &Side<'_>| {
+            let settings = &side.runs[0].manifest.experiment.settings;
+            settings.metric.or(settings.question().map(paired::absolute))
+        };
+        let chosen = chosen.or_else(|| sides.iter().rev().find_map(asked));
         let by_run = sides.iter().all(|side| side.runs.len() > 1);
         if let Some(short) = sides.iter().find(|side| side.runs.len() == 1)
             && sides.iter().filter(|side| side.runs.len() > 1).count() > 1

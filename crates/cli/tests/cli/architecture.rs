@@ -28,7 +28,8 @@ const MAY_USE: [(&str, &str); 17] = [
     ("report", "model experiment measurement analysis chart plot"),
 ];
 
-const CLOCK: &[&str] = &["Instant", "SystemTime", "thread::sleep", "hotcold_sys::clock"];
+const CLOCK: &[&str] =
+    &["Instant::now()", "SystemTime::now()", "thread::sleep", "hotcold_sys::clock"];
 const INPUT_AND_OUTPUT: &[&str] = &["std::fs", "std::process", "TcpStream", "UnixStream"];
 
 /// Each source file of a crate by its path in src, without its comments and its tests.

@@ -50,7 +50,7 @@ fn a_duet_refuses_what_it_cannot_measure() {
     ] {
         desk.run(&["--set", set]).fails(2, &["a duet needs", need]);
     }
-    desk.run(&["--set", "backend=native", "--set", "hot=[1,2]", "--set", "baseline.hot=1"])
+    desk.run(&["--set", "backend=native", "--set", "hot=[1,2]", "--set", "baseline=hot=1"])
         .fails(2, &["only in the load"]);
 }
 

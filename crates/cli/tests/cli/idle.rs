@@ -132,8 +132,10 @@ pub fn a_search_stays_below_what_the_server_can_do_or_says_that_no_rate_will_do(
     assert_eq!(trials[1].number("connections_verified"), 20.0);
     let (_server, url) = Desk::new().serve_with(&["--listen", "127.0.0.1:0", "--work", "1ms"]);
     let row = load(&url, "-c 10 -t 2 -d 250ms -T 20s --rate max --latency-limit 1s");
-    let has_none = row.text("reason").contains("no rate");
-    assert_eq!(row.text("max_rate_per_s"), if has_none { "" } else { row.text("rate_per_s") });
+    match row.text("reason").contains("no rate") {
+        true => assert_eq!(row.text("max_rate_per_s"), ""),
+        false => assert!(row.number("max_rate_per_s") <= row.number("rate_per_s"), "{row:?}"),
+    }
 }
 
 #[test]

@@ -27,8 +27,8 @@ fn no_secret_is_stored_or_printed_and_the_run_can_still_be_repeated() {
     );
     let desk = Desk::with(&experiment);
     let mut printed = format!("{:?}", desk.run(&[]).succeeds());
-    // A new token is the same point.
-    desk.write("e.toml", experiment.replace("hunter2b", "hunter2c"));
+    // A new password is the same experiment.
+    desk.write("e.toml", experiment.replace("PASSWORD=hunter2", "PASSWORD=hunter2c"));
     for command in [
         "run --resume --out out",
         "run --against out --out out/new",

@@ -90,10 +90,12 @@ fn a_server_without_pongs_is_measured_and_every_connection_ends_with_a_close_fra
 
 #[test]
 fn pings_that_stop_are_named() {
-    for flags in ["--hot 0 --heartbeat 100ms", "--hot 1"] {
+    // Heartbeats begin while the pool is opened.
+    for (flags, answered) in [("--hot 0 --heartbeat 100ms", 8), ("--hot 1", 2)] {
         let pings = AtomicUsize::new(0);
         let url = websocket_mock(UPGRADED, move |opcode, correct| {
-            let has_stopped = opcode == Opcode::Ping && pings.fetch_add(1, Ordering::SeqCst) >= 2;
+            let has_stopped =
+                opcode == Opcode::Ping && pings.fetch_add(1, Ordering::SeqCst) >= answered;
             if has_stopped { Vec::new() } else { correct }
         });
         let row = load(&url, &format!("-c 2 -d 1500ms -T 1s {flags}"));

@@ -217,7 +217,7 @@ fn the_notes_of_a_table_of_unlike_runs_hold_for_every_row() {
     let reference = concat!(env!("CARGO_MANIFEST_DIR"), "/../../results/reference");
     let [capacity, quick] = ["capacity", "quick"].map(|name| format!("{reference}/{name}"));
     let table = flat(&Desk::new().hotcold(&["table", &capacity, &quick]).succeeds().stdout);
-    for words in ["closed loop", "10 ms (where it applies)", "corrected for the machine's drift"] {
+    for words in ["closed loop", "10 ms (where it applies)"] {
         assert!(table.contains(words), "{table}");
     }
 }

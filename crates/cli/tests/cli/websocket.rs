@@ -139,7 +139,7 @@ pub fn a_bad_reply_is_a_counted_failure() {
         (&b"\x83\0"[..], "malformed"),
         (b"\x88\x02\x03\xeb", "cut off); also, the server sent a close frame (status 1003"),
         (b"\x02\x01x\0\0\0\0", "no request was completed"),
-        (b"\x82\x02no", "set `message` if"),
+        (b"\x82\x02no", "be an echo"),
     ] {
         let url = mock(
             UPGRADED,

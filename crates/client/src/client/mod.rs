@@ -105,6 +105,8 @@ impl Client {
             pulse: Box::new(pulse),
             next_tick_ns: 0,
         };
+        // The first reading allocates.
+        client.preemption.of_this_thread();
         client.take_faster_engine();
         let verification = client.open_each()?;
         client.is_opening = false;
@@ -243,7 +245,8 @@ impl Client {
         });
         let late = Duration::from_nanos(earliest_ns - planned_ns);
         let fell_silent = self.running.as_ref().is_some_and(|it| it.job.ledger.fell_silent());
-        Ok(Measured { late, pauses: self.pauses(), on_pauses, fell_silent })
+        let length = Duration::from_nanos(after.wall_ns - before.wall_ns);
+        Ok(Measured { late, length, pauses: self.pauses(), on_pauses, fell_silent })
     }
 
     /// Runs until the window opens or closes. That happens on the first reply from `earliest_ns` on

@@ -61,7 +61,7 @@ settings! {
     /// How long a request may take.
     #[serde(with = "humantime_serde")]
     timeout: Duration = "2s", span;
-        /// What the finding, `precision` and the gate go by. `"auto"` is throughput, or `relative_efficiency` in a duet.
+    /// What the finding, `precision` and the gate go by. `"auto"` is throughput, or `relative_efficiency` in a duet.
     metric: Option<Metric> = "auto", |typed| unless_auto(typed, Metric::parse_judged);
     /// `"turns"`, `"duet"`, `"alone"`, or `"auto"` to watch each external server first and measure it alone if it pauses or is busy without load.
     schedule: Option<ScheduleKind> = "auto", |typed| unless_auto(typed, ScheduleKind::parse);

@@ -18,6 +18,7 @@ pub fn check(points: &[Planned]) -> Result<(), Refusal> {
         let earlier = || points[..index].iter();
         match () {
             () if planned.external => refuse(Param::Generator, "hotcold's own client"),
+            () if point.clients() > 1 => refuse(Param::ClientWorkers, "a single client worker"),
             () if point.rate.is_some() => refuse(Param::Rate, "a closed loop"),
             () if point.measures_cold() => refuse(Param::Hot, "hot connections, and no heartbeats"),
             () if point.behaviour().spins => {

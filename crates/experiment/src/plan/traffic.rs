@@ -34,7 +34,7 @@ pub fn check(point: &Point, timeout: Duration) -> Result<(), Refusal> {
         point.connections() == 0 => Cold, "the pool has no connection", "raise `cold` or `hot`";
         point.hot_count() == 0 && point.rate.is_some() =>
             Rate, "with nothing hot, no connection can send at a rate", "raise `hot`, {APART}";
-                point.protocol == Protocol::WebSocket && point.method != "GET" =>
+        point.protocol == Protocol::WebSocket && point.method != "GET" =>
             Method, "a WebSocket is opened with GET", "leave out `method`";
         point.skew > 0.0 && point.rotation == Rotation::Never =>
             Skew, "`skew` picks the next connection, but there is no rotation", "change `rotation`";
@@ -42,7 +42,7 @@ pub fn check(point: &Point, timeout: Duration) -> Result<(), Refusal> {
             Rate, "the search for the highest rate needs a limit", "set `latency_limit`, as in \"10ms\"";
         is_search && point.latency_limit >= Some(timeout) =>
             LatencyLimit, "requests would time out within this limit", "lower it, or raise `timeout`";
-                point.message.is_some() && point.reply.is_none() && point.requests_per_connection.is_some() =>
+        point.message.is_some() && point.reply.is_none() && point.requests_per_connection.is_some() =>
             Message, "a connection that is closed on its first message cannot show that to be the reply", "set `reply`";
         point.protocol == Protocol::WebSocket && batch_bytes > MAX_RESPONSE_BYTES.into() =>
             Pipeline, "a pipeline of these messages is over 64 MiB, which is the limit", "lower it";

@@ -14,7 +14,7 @@ fn what_cannot_work_is_refused_at_its_line() {
         ("tls = true", "select has no TLS"),
         ("backend = 'nginx'; protocol = 'websocket'", "does not speak WebSocket"),
         ("backend = 'nginx'; path = '/a'", "applies to no point"),
-        ("path = 'a b'", "is not a path"),
+        ("path = 'a b'", "does not begin with a slash"),
         ("message_bytes = 10", "applies to no point"),
         ("latency_limit = '1ms'", "applies to no point"),
         ("rate = 'max'", "needs a limit"),

@@ -13,6 +13,7 @@ mod facts;
 mod probe;
 mod rig;
 mod snapshot;
+mod stall;
 mod worker_group;
 
 use std::collections::BTreeMap;
@@ -32,8 +33,9 @@ use hotcold_testbed::testbeds::Testbeds;
 
 pub use self::facts::Facts;
 pub use self::probe::probe_network;
-use self::rig::{Condition, Rig};
+use self::rig::Rig;
 use self::snapshot::Snapshot;
+use self::stall::{Books, Stall};
 use crate::admission;
 use crate::rigs::{Inspection, RigId, Rigs, Seen, Slice, TrialId};
 
@@ -60,16 +62,27 @@ struct Up {
     at_start: Vec<Activity>,
     before: Vec<Snapshot>,
     after: Vec<Snapshot>,
-    /// For each testbed's server machine, the reading after the latest slice.
-    latest: BTreeMap<usize, Activity>,
+    /// What the hypervisor took in the latest slice, and in all that were discarded.
+    latest_steal: Duration,
+    discarded_steal: Duration,
     /// The noise during each trial that has a single slice. It replaces that of the whole time.
     noise: BTreeMap<TrialId, Noise>,
 }
 
 impl Up {
     fn new() -> Self {
-        let (rigs, at_start, before, after, latest, noise) = Default::default();
-        Self { since: Mark::now(), rigs, at_start, before, after, latest, noise }
+        let (rigs, at_start, before, after, latest_steal, discarded_steal, noise) =
+            Default::default();
+        Self {
+            since: Mark::now(),
+            rigs,
+            at_start,
+            before,
+            after,
+            latest_steal,
+            discarded_steal,
+            noise,
+        }
     }
 }
 
@@ -106,28 +119,6 @@ impl<'a> LiveRigs<'a> {
 
     fn snapshots(&mut self) -> Result<Vec<Snapshot>, Problem> {
         (0..self.testbeds.each.len()).map(|testbed| self.snapshot(testbed, |_| true)).collect()
-    }
-
-    /// How long a rig stalled in its latest slice, in which a worker was `preempted`. The scheduler does
-    /// not see what the hypervisor takes, so that is added.
-    fn stall(&mut self, id: RigId, preempted: Option<Duration>) -> Result<Duration, Problem> {
-        let machine = &mut self.testbeds.each[id.testbed].machines[0];
-        // Under emulation, even the runner's messages take milliseconds.
-        let is_emulated = machine.host.guest.as_ref().is_some_and(|it| it.emulated);
-        let Some(cores) = self.up.rigs[&id].own_cores().filter(|_| !is_emulated) else {
-            return Ok(Duration::ZERO);
-        };
-        let now = machine.activity()?;
-        let was = self.up.latest.insert(id.testbed, now.clone()).unwrap_or_default();
-        let is_ours = |core: usize| {
-            cores.iter().any(|it| it.kernel_id == machine.kernel_id && it.core == Some(core))
-        };
-        let ours = now.cores.iter().zip(&was.cores).filter(|((core, _), _)| is_ours(*core));
-        // Small thefts add up to a tick now and then, so one tick shows no stall.
-        let stolen_ns = ours
-            .map(|((_, now), (_, was))| now.steal_ns.saturating_sub(was.steal_ns + now.tick_ns));
-        Ok(preempted
-            .map_or(Duration::ZERO, |it| it + Duration::from_nanos(stolen_ns.max().unwrap_or(0))))
     }
 
     /// Notes that the last slice is over, unless that has been done.
@@ -203,14 +194,24 @@ impl Rigs for LiveRigs<'_> {
         let snapshot = |rigs: &mut Self| rigs.snapshot(trial.rig.testbed, |id| id == trial.rig);
         let before = (is_only || !planned.server.rests).then(|| snapshot(self)).transpose()?;
 
-        let (rig, _) = self.rig(trial.rig)?;
+        let (rig, testbed) = self.rig(trial.rig)?;
+        // An idle pool costs the same CPU time and memory whenever it gets the core.
+        let mut books = Books::of(rig, testbed).filter(|_| planned.point.hot_count() > 0);
         let (measured, preempted) = match tool {
             Some(tool) => rig
                 .generate(tool, load, window(Settled::default()).length)
                 .map(|()| (Measured::default(), None))?,
-            None => rig.slice(&rig.parts(&load), may_cut, window)?,
+            None => rig.slice(&rig.parts(&load), may_cut, |settled| {
+                books.iter_mut().try_for_each(|it| it.open(testbed)).map(|()| window(settled))
+            })?,
         };
-        let (is_cut, is_charged) = (rig.condition == Condition::Cut, rig.is_charged());
+        let stall = books
+            .zip(preempted)
+            .map(|(books, it)| books.close(testbed, it))
+            .transpose()?
+            .unwrap_or_default();
+        let (is_cut, is_charged) = (rig.is_cut(), rig.is_charged());
+        self.up.latest_steal = stall.steal;
         self.facts.was_cut |= is_cut;
 
         let mut lost = Duration::ZERO;
@@ -228,30 +229,44 @@ impl Rigs for LiveRigs<'_> {
             rig.weigh_idle(&mut testbed.machines[0], trial.point)?;
         }
         counts.iter().try_for_each(|before| rig.count_since(trial.point, before))?;
-        // An idle pool costs the same CPU time and memory whenever it gets the core.
-        let stall = self.stall(trial.rig, preempted.filter(|_| planned.point.hot_count() > 0))?;
-        Ok(Seen { measured, lost, stall })
+        Ok(Seen { measured, lost, stall: stall.length })
     }
 
     fn duet(&mut self, turns: &[(TrialId, Load)], window: Duration) -> Result<Seen, Problem> {
         let trials = group::distinct(turns.iter().map(|it| it.0));
-        let before = trials.iter().map(|trial| self.rig(trial.rig)?.0.totals());
-        let before = before.collect::<Result<Vec<_>, _>>()?;
-        let (mut of_clients, mut stall) = (Some(Duration::ZERO), Duration::ZERO);
-        for (index, (trial, load)) in turns.iter().enumerate() {
-            let preempted = self.rig(trial.rig)?.0.turn(load, window, index < trials.len())?;
-            of_clients = of_clients.zip(preempted).map(|(sum, it)| sum + it);
+        let charged =
+            Vec::from_iter(trials.iter().flat_map(|it| &self.up.rigs[&it.rig].listening.charged));
+        if group::distinct(charged.iter()).len() < charged.len() {
+            let cause = "one process serves both sides, so a duet cannot tell their CPU time apart";
+            return Err(Problem::new(
+                cause,
+                "run a server for each side, or set `schedule = \"turns\"`",
+            ));
         }
-        for (trial, before) in trials.into_iter().zip(before) {
+        let mut before = Vec::new();
+        for trial in &trials {
             let (rig, testbed) = self.rig(trial.rig)?;
-            let of_server = rig.charge_since(trial.point, before)?;
-            rig.read_yardsticks(testbed, trial.point)?;
-            stall = stall.max(self.stall(trial.rig, of_clients.map(|it| it.max(of_server)))?);
+            let mut books = Books::of(rig, testbed);
+            books.iter_mut().try_for_each(|it| it.open(testbed))?;
+            before.push((books, rig.totals()?));
         }
-        Ok(Seen { stall, ..Seen::default() })
+        let (mut of_clients, mut worst) = (Duration::ZERO, Stall::default());
+        for (index, (trial, load)) in turns.iter().cloned().enumerate() {
+            of_clients += self.rig(trial.rig)?.0.turn(load, window, index < trials.len())?;
+        }
+        for (trial, (books, totals)) in trials.into_iter().zip(before) {
+            let (rig, testbed) = self.rig(trial.rig)?;
+            let preempted = rig.charge_since(trial.point, totals)?.max(of_clients);
+            worst = worst
+                .max(books.map(|it| it.close(testbed, preempted)).transpose()?.unwrap_or_default());
+            rig.read_yardsticks(testbed, trial.point)?;
+        }
+        self.up.latest_steal = worst.steal;
+        Ok(Seen { stall: worst.length, ..Seen::default() })
     }
 
     fn discard(&mut self, trial: TrialId) -> Result<(), Problem> {
+        self.up.discarded_steal += std::mem::take(&mut self.up.latest_steal);
         self.rig(trial.rig)?.0.discard(trial.point)
     }
 
@@ -273,6 +288,7 @@ impl Rigs for LiveRigs<'_> {
         self.end_slices()?;
         for id in Vec::from_iter(self.up.rigs.keys().copied()) {
             self.rig(id)?.0.verify()?;
+            self.facts.was_cut |= self.up.rigs[&id].is_cut();
         }
         admission::check_builds(self.testbeds, self.plan, self.experiment, &self.facts.programs)
     }
@@ -281,14 +297,21 @@ impl Rigs for LiveRigs<'_> {
         let (rig, _) = self.rig(trial.rig)?;
         let mut measurement = rig.measurement(trial.point)?;
         let (own_overflows, hides_cpu_time) = (rig.own_overflows()?, rig.hides_cpu_time);
-        let (Up { rigs, at_start, before, after, noise, .. }, testbed) =
+        let (Up { rigs, at_start, before, after, noise, discarded_steal, .. }, testbed) =
             (&mut self.up, trial.rig.testbed);
         let own_noise = noise.remove(&trial);
         // CPU time that a server hides would pass for that of other processes.
         let are_others_unknown =
             hides_cpu_time || (own_noise.is_none() && rigs.values().any(|it| it.hides_cpu_time));
         let (before, after) = (&before[testbed], after.get(testbed));
-        let noise = own_noise.or_else(|| after?.noise_since(before));
+        // Steal in a discarded window has slowed nothing, so a comparison must not adjust for it.
+        let noise = own_noise.or_else(|| {
+            let (noise, wall) = (after?.noise_since(before)?, after?.wall_since(before));
+            Some(Noise {
+                steal: (noise.steal - discarded_steal.div_duration_f64(wall)).max(0.0),
+                ..noise
+            })
+        });
         // A server may quote a request in its refusal.
         let quoting = measurement
             .tally

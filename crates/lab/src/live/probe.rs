@@ -38,7 +38,7 @@ fn measure(testbed: &mut Testbed) -> Result<(), Problem> {
             |other: usize| Load { id: client, hot: u32::from(other == client), ..load.clone() };
         let parts: Vec<Load> = (0..clients).map(part).collect();
         rig.slice(&parts, false, |settled| {
-            Window::of(TRIP_WINDOW.max(settled.exchange.unwrap_or_default() * 4))
+            Ok(Window::of(TRIP_WINDOW.max(settled.exchange.unwrap_or_default() * 4)))
         })?;
         let median_us = rig.measurement(client)?.metric(Metric::LatencyP50Us);
         let member = testbed.machines[testbed.clients[client]].host.cluster.get_or_insert_default();
@@ -49,7 +49,7 @@ fn measure(testbed: &mut Testbed) -> Result<(), Problem> {
     let (mut rig, load) = open(testbed, BULK_CONNECTIONS, BULK_BYTES)?;
     let parts = rig.parts(&load);
     rig.slice(&parts, false, |settled| {
-        Window::of((settled.exchange.unwrap_or(TIMEOUT) * 4).clamp(BULK_WINDOW, TIMEOUT))
+        Ok(Window::of((settled.exchange.unwrap_or(TIMEOUT) * 4).clamp(BULK_WINDOW, TIMEOUT)))
     })?;
     let rate =
         rig.measurement(load.id)?.tally.and_then(|tally| per(tally.reply_bytes, tally.window_ns));

@@ -36,6 +36,11 @@ impl Snapshot {
         Ok(Self { hypervisor, machines, workers })
     }
 
+    /// The time since an earlier snapshot.
+    pub fn wall_since(&self, before: &Self) -> Duration {
+        Duration::from_nanos(self.machines[&0].wall_ns - before.machines[&0].wall_ns)
+    }
+
     /// The noise on the noisiest of the workers' cores, since an earlier snapshot of the same rigs.
     pub fn noise_since(&self, before: &Self) -> Option<Noise> {
         let on = |(kernel_id, activity): (&usize, &Activity)| {

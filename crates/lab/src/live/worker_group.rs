@@ -38,6 +38,9 @@ pub struct WorkerGroup {
     /// One for each thread, as in the samples.
     pub assignments: Vec<CoreAssignment>,
     clocks: Vec<Clock>,
+    /// For clients: whether Ctrl-C only ends their order early, and whether it has done so.
+    pub may_cut: bool,
+    pub is_cut: bool,
 }
 
 impl WorkerGroup {
@@ -50,8 +53,13 @@ impl WorkerGroup {
         threads: usize,
         of: &str,
     ) -> Result<Self, Problem> {
-        let mut group =
-            Self { workers: Vec::new(), assignments: assignments.to_vec(), clocks: Vec::new() };
+        let mut group = Self {
+            workers: Vec::new(),
+            assignments: assignments.to_vec(),
+            clocks: Vec::new(),
+            may_cut: false,
+            is_cut: false,
+        };
         for (assignment, number) in assignments.iter().step_by(threads).zip(1..) {
             let which = if assignments.len() > threads {
                 format!(" {number} of {}", assignments.len() / threads)
@@ -91,31 +99,25 @@ impl WorkerGroup {
         chosen: &[usize],
         order: impl Fn(usize) -> Order,
     ) -> Result<Vec<Answer>, Problem> {
-        self.ask_or_cut(chosen, order, false).map(|(answers, _)| answers)
-    }
-
-    /// The same for clients. If it `may_cut`, Ctrl-C ends their order early, and the result says so.
-    pub fn ask_or_cut(
-        &mut self,
-        chosen: &[usize],
-        order: impl Fn(usize) -> Order,
-        may_cut: bool,
-    ) -> Result<(Vec<Answer>, bool), Problem> {
         chosen.iter().for_each(|number| self.workers[*number].tell(&order(*number)));
-        let (mut answers, mut is_cut) = (Vec::new(), false);
+        let (mut answers, was_cut) = (Vec::new(), self.is_cut);
         while let Some(number) = chosen.get(answers.len()) {
             match self.workers[*number].hear() {
-                Err(_) if may_cut && !is_cut && self.workers[*number].take_interruption() => {
+                Err(_)
+                    if self.may_cut
+                        && !self.is_cut
+                        && self.workers[*number].take_interruption() =>
+                {
                     self.workers.iter_mut().for_each(|worker| worker.tell(&Order::Cut));
-                    is_cut = true;
+                    self.is_cut = true;
                 }
                 heard => answers.push(heard?),
             }
         }
-        if is_cut {
+        if self.is_cut && !was_cut {
             self.workers.iter_mut().try_for_each(|worker| unpack!(worker.hear(), Started => ()))?;
         }
-        Ok((answers, is_cut))
+        Ok(answers)
     }
 
     pub fn ask_all(&mut self, order: impl Fn(usize) -> Order) -> Result<Vec<Answer>, Problem> {

@@ -290,7 +290,7 @@ fn windows_with_a_stall_are_measured_again() {
         };
         assert!(
             width(&seen) < 0.01 && width(&seen) < width(&unseen) / 3.0,
-            "{} and {}",
+            "{schedule}: {} and {}",
             width(&seen),
             width(&unseen)
         );

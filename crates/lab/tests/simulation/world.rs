@@ -209,7 +209,8 @@ impl<'a> World<'a> {
             (Books::default(), f64::from(load.hot) / self.per_ms(trial, load) / 1e3);
         let settling = load.warmup.max(Duration::from_secs_f64(4.0 * exchange_s + 1e-3));
         self.run(trial, load, settling, None, &mut books);
-        let exchange = (books.requests > 0.0).then(|| Duration::from_secs_f64(exchange_s));
+        let exchange = (!matches!(self.rigs[&trial.rig].server.habit, Habit::Hangs))
+            .then(|| Duration::from_secs_f64(exchange_s));
         (books, exchange)
     }
 }

@@ -55,6 +55,8 @@ pub struct Settled {
 pub struct Measured {
     /// How long after the planned time the client was ready to open the window.
     pub late: Duration,
+    /// How long it really was.
+    pub length: Duration,
     /// The server's pauses in the whole slice.
     pub pauses: Pauses,
     /// Whether the window opened and closed at the end of a pause.

@@ -52,14 +52,13 @@ fn reasons_for_doubt_are_on_the_page() {
     run.manifest.programs.insert("poll".into(), emulated);
     let page = &run.pages()[0];
     page.says(&[
-        "X = invalid, C = client-bound, N = noisy",
+        "Hollow: invalid, noisy, client-bound",
         "not complete (interrupted)",
         "not optimised",
         "mitigations off",
         "Skipped as unavailable: uring",
         "poll (emulated over smoke)",
     ]);
-    assert!(["X", "C", "N"].iter().all(|letter| page.has_line(letter)));
     assert_eq!(page.curves(SELECT), [2, 2, 2], "no line runs through the invalid point");
     let tooltip = page.tooltips.iter().find(|t| t.starts_with("epoll, 100% hot")).unwrap();
     assert!(tooltip.contains("95% interval") && tooltip.ends_with("Verdict: client-bound"));
@@ -117,7 +116,7 @@ fn a_setting_that_a_server_lacks_splits_nothing() {
     );
     let pages = run.pages();
     assert_eq!((pages.len(), pages[0].tooltips.len()), (1, 4));
-    pages[0].says(&["2 µs of work (built-in backends only)", "Hot connections"]);
+    pages[0].says(&["2 µs of work (where the server can be told)", "Hot connections"]);
 }
 
 #[test]

@@ -212,8 +212,10 @@ impl Schedstat {
     }
 
     pub fn read(path: &str) -> Option<Self> {
-        let text = std::fs::read_to_string(path).ok()?;
-        let mut numbers = text.split_whitespace().flat_map(str::parse);
+        let mut bytes = [0; 64];
+        let length = std::io::Read::read(&mut std::fs::File::open(path).ok()?, &mut bytes).ok()?;
+        let mut numbers =
+            str::from_utf8(&bytes[..length]).ok()?.split_whitespace().flat_map(str::parse);
         Some(Self {
             run_ns: numbers.next()?,
             queued_ns: numbers.next()?,

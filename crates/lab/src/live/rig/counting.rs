@@ -17,7 +17,7 @@ pub struct Counts {
 impl Rig {
     /// Whether the load with this id has had a slice between two readings.
     pub fn is_counted(&self, id: usize) -> bool {
-        self.accounts.get(&id).is_some_and(|account| account.is_counted)
+        self.accounts.get(&id).is_some_and(|account| account.counted_at.is_some())
     }
 
     /// Reads the totals. That can take an external server's core for many milliseconds.
@@ -45,7 +45,7 @@ impl Rig {
         account.counters.segments = segments.and_then(|(a, b)| {
             Some(a.segments?.since(b.segments?).both_ways(is_loopback?) as f64 / requests)
         });
-        account.is_counted = true;
+        account.counted_at = Some(account.slices);
         Ok(())
     }
 

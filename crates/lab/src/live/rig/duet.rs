@@ -7,11 +7,11 @@ use std::time::Duration;
 use hotcold_model::Problem;
 use hotcold_model::wire::counts::{Tally, Usage};
 use hotcold_model::wire::load::Load;
-use hotcold_model::wire::message::{Answer, Order};
+use hotcold_model::wire::message::Order;
 use hotcold_testbed::unpack;
 
 use super::Rig;
-use super::slice::{active, preempted};
+use super::slice::preempted;
 
 /// The totals of a rig before some turns.
 pub struct Totals {
@@ -24,25 +24,26 @@ impl Rig {
         Ok(Totals { servers: self.servers.sample()?, replies: self.replies()? })
     }
 
-    /// Settles, measures and drains on one order. Returns how long a client was kept from its core,
-    /// unless requests timed out. A discard goes back to the latest turn that `is_first`.
+    /// Settles, measures and drains on one order.  Returns how long the client was kept from its core.
+    /// A discard goes back to the latest turn that `is_first`.
     pub fn turn(
         &mut self,
-        load: &Load,
+        load: Load,
         length: Duration,
         is_first: bool,
-    ) -> Result<Option<Duration>, Problem> {
-        if !self.takes(load.id) {
-            return Ok(None);
+    ) -> Result<Duration, Problem> {
+        self.accounts.entry(load.id).or_default().active = vec![0];
+        let stopped = unpack!(self.clients.workers[0].ask(&Order::Turn { load, length, is_first }), Stopped(it) => it)?;
+        // Each of the many turns would wait out the timeout.
+        if stopped.has_timeouts || stopped.fell_silent {
+            self.servers.sample()?;
+            let cause = format!(
+                "{} left requests unanswered, so it cannot be measured in a duet",
+                self.planned.server.name
+            );
+            return Err(Problem::new(cause, "set `schedule = \"turns\"` to see how many"));
         }
-        let parts = self.parts(load);
-        let (active, order) =
-            (active(&parts), |it: usize| Order::Turn { load: parts[it].clone(), length, is_first });
-        let each = unpack_all!(self.clients.ask(&active, order), Stopped(it) => it)?;
-        let stopped = each.into_iter().reduce(|a, b| a.worse(b)).unwrap_or_default();
-        self.accounts.entry(load.id).or_default().active = active;
-        self.check_liveness(load.id, stopped.has_timeouts, stopped.fell_silent)?;
-        Ok((!stopped.has_timeouts).then_some(stopped.preempted))
+        Ok(stopped.preempted)
     }
 
     /// Charges a load with all that the server has used since `before`. A stall adds no CPU time, so

@@ -5,7 +5,7 @@ use hotcold_model::wire::counts::PoolReport;
 use hotcold_model::wire::message::{Answer, Order};
 use hotcold_testbed::unpack;
 
-use super::{Condition, Rig};
+use super::Rig;
 
 /// How many timeouts a busy server gets to work off the requests that it has queued.
 const BACKLOG_TIMEOUTS: u32 = 8;
@@ -24,8 +24,7 @@ pub(super) struct Losses {
 impl Rig {
     /// Whether another slice of the load with this id would do more than wait out timeouts.
     pub fn takes(&self, id: usize) -> bool {
-        self.condition == Condition::Sound
-            && self.accounts.get(&id).is_none_or(|it| !it.losses.fell_silent)
+        self.is_sound() && self.accounts.get(&id).is_none_or(|it| !it.losses.fell_silent)
     }
 
     /// Gives the rig up if this slice shows that its server has hung.
@@ -39,13 +38,13 @@ impl Rig {
         (losses.slices, losses.fell_silent) =
             (losses.slices + u32::from(has_timeouts), fell_silent);
         let is_due_to_verify = has_timeouts && losses.slices.is_multiple_of(LOSSY_SLICES);
-        if (has_timeouts || fell_silent) && self.condition == Condition::Sound {
+        if (has_timeouts || fell_silent) && self.is_sound() {
             self.await_recovery()?;
         }
-        if is_due_to_verify && self.condition == Condition::Sound {
+        if is_due_to_verify && self.is_sound() {
             self.pool.report = self.verify_pools()?;
             if self.pool.report.is_silent || self.pool.report.is_partly_silent {
-                self.condition = Condition::GivenUp;
+                self.is_given_up = true;
             }
         }
         Ok(())
@@ -55,7 +54,7 @@ impl Rig {
     /// load. Gives the rig up if the server stays silent.
     pub(super) fn await_recovery(&mut self) -> Result<(), Problem> {
         if !self.recovers()? {
-            self.condition = Condition::GivenUp;
+            self.is_given_up = true;
         }
         Ok(())
     }
@@ -70,7 +69,7 @@ impl Rig {
             report = PoolReport { is_silent, ..self.verify_pools()? };
         }
         // Slices were left out, so a server that has woken up since does not make the trials good.
-        if self.condition == Condition::GivenUp && !report.is_silent {
+        if self.is_given_up && !report.is_silent {
             report.is_partly_silent |= self.pool.report.is_partly_silent;
             report.is_silent = !report.is_partly_silent;
         }

@@ -37,7 +37,7 @@ impl Rig {
             window_skew: tally
                 .as_ref()
                 .filter(|_| active.len() > 1)
-                .map(|it| account.skew / it.slices as u32),
+                .map(|it| account.skew / it.slices.max(1) as u32),
             tally,
             all_replies: self.replies()?,
             server: is_counted.then(|| Usage::together(servers)),

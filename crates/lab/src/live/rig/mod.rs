@@ -50,7 +50,9 @@ struct Account {
     /// How many requests that tool made.
     tool_requests: Option<f64>,
     counters: Counters,
-    is_counted: bool,
+    /// How many slices have been kept, and how many there were when the counters were read.
+    slices: u32,
+    counted_at: Option<u32>,
     server_bytes: Option<u64>,
     profile: Option<Arc<Profile>>,
     yardsticks: Vec<Reading>,
@@ -74,15 +76,6 @@ struct Pool {
     report: PoolReport,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Condition {
-    Sound,
-    /// The server has stopped answering. Each further slice would only wait out timeouts.
-    GivenUp,
-    /// The user has closed a window early, and wants no more.
-    Cut,
-}
-
 pub struct Rig {
     // Fields are dropped in this order, and the servers have to outlive their clients.
     generator: WorkerGroup,
@@ -103,12 +96,22 @@ pub struct Rig {
     yardstick_cpu_ns: u64,
     /// The CPU time that an external server's supervisor has used to read its counters.
     counting_cpu_ns: u64,
-    pub condition: Condition,
+    /// Whether the server has stopped answering. Each further slice would only wait out timeouts.
+    is_given_up: bool,
     /// Whether some of the server's CPU time could not be counted.
     pub hides_cpu_time: bool,
 }
 
 impl Rig {
+    /// Whether the user has pressed Ctrl-C since a window opened, and wants no more load.
+    pub fn is_cut(&self) -> bool {
+        self.clients.is_cut
+    }
+
+    fn is_sound(&self) -> bool {
+        !self.is_given_up && !self.is_cut()
+    }
+
     /// Whether the server's processes are known.
     pub fn is_charged(&self) -> bool {
         self.planned.server.address.is_none() || !self.listening.charged.is_empty()

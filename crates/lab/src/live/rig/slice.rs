@@ -8,7 +8,7 @@ use hotcold_model::wire::load::{Load, Measured, Settled, Stopped, Window};
 use hotcold_model::wire::message::{Answer, Order};
 use hotcold_testbed::unpack;
 
-use super::{Condition, Rig};
+use super::Rig;
 use crate::live::worker_group::{Clock, WorkerGroup};
 
 /// With several clients, a window is scheduled at least this far ahead.
@@ -42,7 +42,7 @@ impl Rig {
         parts: &[Load],
         step: impl FnOnce(&mut Self) -> Result<(), Problem>,
     ) -> Result<Option<Duration>, Problem> {
-        if self.condition != Condition::Sound {
+        if !self.is_sound() {
             return Ok(None);
         }
         let settled = self.settle(parts)?;
@@ -62,16 +62,14 @@ impl Rig {
         &mut self,
         parts: &[Load],
         may_cut: bool,
-        choose: impl FnOnce(Settled) -> Window,
+        choose: impl FnOnce(Settled) -> Result<Window, Problem>,
     ) -> Result<(Measured, Option<Duration>), Problem> {
         let active = active(parts);
         let clocks = if active.len() > 1 { self.clients.clocks()? } else { Vec::new() };
-        let window = choose(self.settle(parts)?);
-        let (before, (measured, is_cut)) =
-            self.sample_then(|clients| measure(clients, &active, &clocks, window, may_cut))?;
-        if is_cut {
-            self.condition = Condition::Cut;
-        }
+        let window = choose(self.settle(parts)?)?;
+        self.clients.may_cut = may_cut;
+        let (before, measured) =
+            self.sample_then(|clients| measure(clients, &active, &clocks, window))?;
         let (after, stopped) = self.sample_then(|clients| stop(clients, &active))?;
         self.set_spinning(false)?;
 
@@ -82,9 +80,12 @@ impl Rig {
         );
         account.charge(&used);
         (account.active, account.skew) = (active, account.skew + measured.late);
-        account.latest = (used, measured.late);
+        (account.latest, account.slices) = ((used, measured.late), account.slices + 1);
         self.check_liveness(parts[0].id, stopped.has_timeouts, measured.fell_silent)?;
-        Ok((measured, (!stopped.has_timeouts && !is_cut).then_some(stall)))
+        Ok((
+            measured,
+            (!stopped.has_timeouts && !stopped.fell_silent && self.is_sound()).then_some(stall),
+        ))
     }
 
     /// Takes back the latest slice of the load with this id.
@@ -92,7 +93,8 @@ impl Rig {
         let account = self.accounts.entry(id).or_default();
         let (used, skew) = std::mem::take(&mut account.latest);
         account.servers.iter_mut().zip(used).for_each(|(total, used)| *total = *total - used);
-        account.skew -= skew;
+        account.counted_at.take_if(|at| *at == account.slices);
+        (account.skew, account.slices) = (account.skew - skew, account.slices.saturating_sub(1));
         unpack_all!(self.clients.ask(&account.active, |_| Order::Discard(id)), Started => ())
             .map(drop)
     }
@@ -138,8 +140,7 @@ fn measure(
     active: &[usize],
     clocks: &[Clock],
     window: Window,
-    may_cut: bool,
-) -> Result<(Measured, bool), Problem> {
+) -> Result<Measured, Problem> {
     let began = Instant::now();
     if !clocks.is_empty() {
         clients.ask(active, |_| Order::Sample)?;
@@ -149,15 +150,13 @@ fn measure(
         opens_ns: clocks.get(number).map(|clock| clock.at(opens)),
         ..window
     };
-    let (answers, is_cut) =
-        clients.ask_or_cut(active, |number| Order::Measure(window(number)), may_cut)?;
-    let each = unpack_all!(Ok(answers), Measured(it) => it)?;
+    let each = unpack_all!(clients.ask(active, |number| Order::Measure(window(number))), Measured(it) => it)?;
     let error = clocks.iter().map(|clock| clock.error).max().unwrap_or_default();
-    let measured = Measured {
+    Ok(Measured {
+        length: each.iter().map(|it| it.length).max().unwrap_or_default(),
         late: each.iter().map(|it| it.late).max().unwrap_or_default() + error * 2,
         pauses: each.iter().map(|it| it.pauses).max_by_key(|it| it.total_ns).unwrap_or_default(),
         on_pauses: each.iter().all(|it| it.on_pauses),
         fell_silent: each.iter().any(|it| it.fell_silent),
-    };
-    Ok((measured, is_cut))
+    })
 }

@@ -12,7 +12,7 @@ use hotcold_model::{Problem, share};
 use hotcold_testbed::testbed::Testbed;
 use hotcold_testbed::unpack;
 
-use super::{Condition, Pool, Rig};
+use super::{Pool, Rig};
 use crate::layout::{CoreAssignment, Layout};
 use crate::live::worker_group::WorkerGroup;
 
@@ -78,7 +78,7 @@ impl Rig {
             accounts: HashMap::new(),
             yardstick_cpu_ns: 0,
             counting_cpu_ns: 0,
-            condition: Condition::Sound,
+            is_given_up: false,
             hides_cpu_time: false,
         })
     }
