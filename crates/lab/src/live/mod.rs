@@ -250,7 +250,7 @@ impl Rigs for LiveRigs<'_> {
             books.iter_mut().try_for_each(|it| it.open(testbed))?;
             before.push((books, rig.totals()?));
         }
-        let (mut of_clients, mut worst) = (Duration::ZERO, Stall::default());
+        let (began, mut of_clients, mut worst) = (Instant::now(), Duration::ZERO, Stall::default());
         for (index, (trial, load)) in turns.iter().cloned().enumerate() {
             of_clients += self.rig(trial.rig)?.0.turn(load, window, index < trials.len())?;
         }
@@ -262,7 +262,9 @@ impl Rigs for LiveRigs<'_> {
             rig.read_yardsticks(testbed, trial.point)?;
         }
         self.up.latest_steal = worst.steal;
-        Ok(Seen { stall: worst.length, ..Seen::default() })
+        // The books cover whole turns, of which the windows are only a part.
+        let share = (window * turns.len() as u32).div_duration_f64(began.elapsed());
+        Ok(Seen { stall: worst.length.mul_f64(share), ..Seen::default() })
     }
 
     fn discard(&mut self, trial: TrialId) -> Result<(), Problem> {

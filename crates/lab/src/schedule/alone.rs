@@ -52,9 +52,10 @@ impl Alone {
         let warmup =
             session.warming(trial).max(SURVEY + Duration::from_secs_f64(session.rng.random()));
         let mut pause = self.pause.filter(|_| session.load(trial, warmup).rate.is_none());
+        let may_pause = !session.pace(trial).planned.server.rests;
         let seen = session.slice(trial, warmup, true, &mut |settled| {
-            let is_notable =
-                Duration::from_nanos(settled.pauses.total_ns) > warmup.mul_f64(NOTABLE);
+            let is_notable = may_pause
+                && Duration::from_nanos(settled.pauses.total_ns) > warmup.mul_f64(NOTABLE);
             pause = settled.pauses.longest.filter(|_| is_notable).or(pause);
             let edge =
                 |pause| PauseEdge { shortest: pause / 2, wait_limit: length.max(PAUSE_WAIT) };

@@ -10,6 +10,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use hotcold_analysis::manifest::Isolation;
+use hotcold_experiment::plan::Plan;
 use hotcold_measurement::Measurement;
 use hotcold_model::choice::ScheduleKind;
 use hotcold_model::{Problem, group};
@@ -81,7 +82,25 @@ impl Choice {
             };
             choice.schedules.insert(server.name.clone(), schedule);
         }
+        if task.settings.schedule.is_none() {
+            choice.follow_partners(task.plan);
+        }
         Ok(choice)
+    }
+
+    /// A server that is compared only with lone ones has nobody to take turns with. It is measured
+    /// alone too, because short stalls are left out of turns but stay in a long window.
+    fn follow_partners(&mut self, plan: &Plan) {
+        let name = |index: usize| &plan.points[index].server.name;
+        let pairs = plan.points.iter().enumerate().filter(|(index, it)| it.baseline != *index);
+        let pairs = pairs.flat_map(|(index, it)| [[index, it.baseline], [it.baseline, index]]);
+        let is_alone =
+            |[_, other]: &[usize; 2]| self.schedules[name(*other)] == ScheduleKind::Alone;
+        let by_server = group::in_order(pairs, |[own, _]| name(*own)).into_iter();
+        let lone = Vec::from_iter(
+            by_server.filter(|it| it.iter().all(is_alone)).map(|it| name(it[0][0]).clone()),
+        );
+        self.schedules.extend(lone.into_iter().map(|it| (it, ScheduleKind::Alone)));
     }
 
     /// Those who take turns come first, together. Each other rig follows by itself.
