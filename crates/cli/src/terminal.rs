@@ -22,7 +22,7 @@ const WIDTH: usize = 72;
 /// The most rows of a results table that are printed.
 pub const MAX_ROWS: usize = 60;
 
-const MAX_TABLE_WIDTH: usize = 100;
+const MAX_TABLE_WIDTH: usize = 110;
 
 pub fn fits(table: &Table) -> bool {
     lines(table).iter().all(|line| line.chars().count() <= MAX_TABLE_WIDTH)

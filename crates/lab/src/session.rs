@@ -20,6 +20,9 @@ use crate::search::{self, Probe, Search};
 /// The runner's own messages can hold a worker up for nearly this long.
 const SHORTEST_STALL: Duration = Duration::from_millis(1);
 
+/// A stall cannot add much to exchanges that are longer than this.
+const SECOND_LOOK: Duration = Duration::from_millis(20);
+
 /// What all sessions of a run have in common.
 #[derive(Clone)]
 pub struct Task<'a> {
@@ -164,7 +167,11 @@ impl<'a> Session<'a> {
     /// Runs a closed loop for its `warmup`, which shows how fast it is.
     pub fn find_pace(&mut self, trial: TrialId) -> Result<(), Problem> {
         if self.pace(trial).can_be_sliced() {
-            let exchange = self.rigs.warm(trial, &self.load(trial, self.settings.warmup))?;
+            let mut exchange = self.rigs.warm(trial, &self.load(trial, self.settings.warmup))?;
+            // A stall in that load would lengthen every window, so the quicker of two loads counts.
+            if exchange.is_some_and(|it| it < SECOND_LOOK) {
+                exchange = exchange.min(self.rigs.warm(trial, &self.load(trial, SECOND_LOOK / 4))?);
+            }
             self.trial(trial).pace.exchange = exchange.unwrap_or_default();
         }
         Ok(())

@@ -160,7 +160,7 @@ pub struct Measurement {
     pub noise: Option<Noise>,
     /// How long the machine kept the rig from its cores, in the windows that were kept.
     pub stalled: Duration,
-    /// Whether a server's uncounted CPU time cannot be told from that of other processes.
+    /// Whether the time of other processes cannot be told from the run's own.
     pub are_others_unknown: bool,
     /// Connections that the host dropped from full accept queues while the rigs were up.
     pub listen_overflows: Option<u64>,

@@ -1,7 +1,7 @@
 //! Measures subjects whose true figures are known: `cargo bench --bench accuracy [-- NAME...]`.
 //!
 //! It prints the truth, the measurement and the error of each, and fails if an error is too large.
-//! It needs two idle cores and about seventeen minutes.
+//! It needs two idle cores and about half an hour.
 
 mod gateway;
 mod subject;
@@ -96,8 +96,9 @@ fn added_work() -> Vec<Check> {
 
 /// Measures a server with this habit against a plain one, with 20 of 200 connections hot.
 fn beside_plain(habit: &str, work: &str) -> Summary {
+    // Drift does not cancel between servers that are measured alone. Ten repetitions leave ±6 %.
     let experiment = format!(
-        "backend = ['plain', '{habit}']; connections = 200; hot = 20; repetitions = 10; duration = '600ms'"
+        "backend = ['plain', '{habit}']; connections = 200; hot = 20; repetitions = 32; duration = '600ms'"
     );
     Summary::of(&experiment, &["plain", habit], work)
 }

@@ -65,7 +65,7 @@ pub struct Client {
     /// acknowledgements of another rig.
     traffic: Option<Traffic>,
     preemption: Preemption,
-    /// Its total when the latest window was ordered.
+    /// Its total when the latest load had settled.
     preempted_ns: u64,
     is_opening: bool,
     /// Whether a ping proves a connection to be alive. If not, a request does.
@@ -105,8 +105,7 @@ impl Client {
             pulse: Box::new(pulse),
             next_tick_ns: 0,
         };
-        // The first reading allocates.
-        client.preemption.of_this_thread();
+
         client.take_faster_engine();
         let verification = client.open_each()?;
         client.is_opening = false;
@@ -189,6 +188,7 @@ impl Client {
         self.spins = load.spins;
         let exchange = self.settle(load, started_ns)?;
         self.traffic = is_first.then(|| self.read_traffic()).flatten();
+        self.preempted_ns = self.preemption.of_this_thread();
         self.with_job(|job| job.ledger.settled_after(now_ns() - started_ns));
         Ok(Settled { exchange, pauses: self.pauses() })
     }
@@ -221,7 +221,6 @@ impl Client {
 
     /// Opens a window on the running load, and returns when it has closed.
     pub fn measure(&mut self, window: Window) -> Result<Measured, Problem> {
-        self.preempted_ns = self.preemption.of_this_thread();
         let (ordered_ns, length_ns) = (now_ns(), window.length.as_nanos() as u64);
         let planned_ns = window.opens_ns.unwrap_or(ordered_ns + CATCH_UP_NS);
         let earliest_ns = planned_ns.max(ordered_ns);

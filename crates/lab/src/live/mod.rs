@@ -62,27 +62,17 @@ struct Up {
     at_start: Vec<Activity>,
     before: Vec<Snapshot>,
     after: Vec<Snapshot>,
-    /// What the hypervisor took in the latest slice, and in all that were discarded.
-    latest_steal: Duration,
-    discarded_steal: Duration,
+    /// The stall in the latest slice, and those in the slices that were discarded.
+    latest: Stall,
+    discarded: Vec<Stall>,
     /// The noise during each trial that has a single slice. It replaces that of the whole time.
     noise: BTreeMap<TrialId, Noise>,
 }
 
 impl Up {
     fn new() -> Self {
-        let (rigs, at_start, before, after, latest_steal, discarded_steal, noise) =
-            Default::default();
-        Self {
-            since: Mark::now(),
-            rigs,
-            at_start,
-            before,
-            after,
-            latest_steal,
-            discarded_steal,
-            noise,
-        }
+        let (rigs, at_start, before, after, latest, discarded, noise) = Default::default();
+        Self { since: Mark::now(), rigs, at_start, before, after, latest, discarded, noise }
     }
 }
 
@@ -211,7 +201,7 @@ impl Rigs for LiveRigs<'_> {
             .transpose()?
             .unwrap_or_default();
         let (is_cut, is_charged) = (rig.is_cut(), rig.is_charged());
-        self.up.latest_steal = stall.steal;
+        self.up.latest = stall;
         self.facts.was_cut |= is_cut;
 
         let mut lost = Duration::ZERO;
@@ -261,14 +251,14 @@ impl Rigs for LiveRigs<'_> {
                 .max(books.map(|it| it.close(testbed, preempted)).transpose()?.unwrap_or_default());
             rig.read_yardsticks(testbed, trial.point)?;
         }
-        self.up.latest_steal = worst.steal;
+        self.up.latest = worst;
         // The books cover whole turns, of which the windows are only a part.
         let share = (window * turns.len() as u32).div_duration_f64(began.elapsed());
         Ok(Seen { stall: worst.length.mul_f64(share), ..Seen::default() })
     }
 
     fn discard(&mut self, trial: TrialId) -> Result<(), Problem> {
-        self.up.discarded_steal += std::mem::take(&mut self.up.latest_steal);
+        self.up.discarded.push(std::mem::take(&mut self.up.latest));
         self.rig(trial.rig)?.0.discard(trial.point)
     }
 
@@ -299,20 +289,25 @@ impl Rigs for LiveRigs<'_> {
         let (rig, _) = self.rig(trial.rig)?;
         let mut measurement = rig.measurement(trial.point)?;
         let (own_overflows, hides_cpu_time) = (rig.own_overflows()?, rig.hides_cpu_time);
-        let (Up { rigs, at_start, before, after, noise, discarded_steal, .. }, testbed) =
+        let (Up { rigs, at_start, before, after, noise, discarded, .. }, testbed) =
             (&mut self.up, trial.rig.testbed);
         let own_noise = noise.remove(&trial);
-        // CPU time that a server hides would pass for that of other processes.
-        let are_others_unknown =
-            hides_cpu_time || (own_noise.is_none() && rigs.values().any(|it| it.hides_cpu_time));
+        // CPU time that a server hides would pass for that of other processes. So would the many messages
+        // of a duet.
+        let are_others_unknown = hides_cpu_time
+            || self.experiment.settings.is_duet()
+            || (own_noise.is_none() && rigs.values().any(|it| it.hides_cpu_time));
         let (before, after) = (&before[testbed], after.get(testbed));
-        // Steal in a discarded window has slowed nothing, so a comparison must not adjust for it.
+        // What was taken in a discarded window has slowed nothing, so a comparison must not adjust for it.
         let noise = own_noise.or_else(|| {
             let (noise, wall) = (after?.noise_since(before)?, after?.wall_since(before));
-            Some(Noise {
-                steal: (noise.steal - discarded_steal.div_duration_f64(wall)).max(0.0),
-                ..noise
-            })
+            let left = |share: f64, part: fn(&Stall) -> Duration| {
+                (share - discarded.iter().map(part).sum::<Duration>().div_duration_f64(wall))
+                    .max(0.0)
+            };
+            let (steal, others) =
+                (left(noise.steal, |it| it.steal), left(noise.others, |it| it.preempted));
+            Some(Noise { steal, others, ..noise })
         });
         // A server may quote a request in its refusal.
         let quoting = measurement

@@ -15,6 +15,8 @@ pub struct Stall {
     pub length: Duration,
     /// About this much went to the hypervisor.
     pub steal: Duration,
+    /// At least this much went to other programs.
+    pub preempted: Duration,
 }
 
 /// The hypervisor's books for the rig's cores on the server's machine.
@@ -51,6 +53,6 @@ impl Books {
             .map(|((_, now), (_, was))| [now.steal_ns.saturating_sub(was.steal_ns), now.tick_ns]);
         let [steal, tick] = stolen.max().unwrap_or_default().map(Duration::from_nanos);
         // Small thefts add up to a tick now and then, so one tick shows no stall.
-        Ok(Stall { length: preempted + steal.saturating_sub(tick), steal })
+        Ok(Stall { length: preempted + steal.saturating_sub(tick), steal, preempted })
     }
 }

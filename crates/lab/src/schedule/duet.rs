@@ -27,13 +27,7 @@ impl Schedule for Duet {
 
 fn play(session: &mut Session<'_>, mut group: Vec<TrialId>) -> Result<(), Problem> {
     group.shuffle(&mut session.rng);
-    for trial in &group {
-        session.find_pace(*trial)?;
-        // A stall or a slow start in that load would lengthen every turn, so the quicker of two counts.
-        let again = session.rigs.warm(*trial, &session.load(*trial, Duration::ZERO))?;
-        let exchange = &mut session.trial(*trial).pace.exchange;
-        *exchange = again.unwrap_or_default().min(*exchange);
-    }
+    group.iter().try_for_each(|trial| session.find_pace(*trial))?;
     let (duration, shortest) =
         (session.settings.duration, session.settings.slice.unwrap_or(WINDOW));
     let window =

@@ -72,7 +72,7 @@ pub struct Stopped {
     pub has_timeouts: bool,
     /// Whether the server answered nothing at all for two timeouts.
     pub fell_silent: bool,
-    /// How long other programs kept the client from its core, from the window on.
+    /// How long other programs kept the client from its core, once the load had settled.
     pub preempted: Duration,
 }
 
