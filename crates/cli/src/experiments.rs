@@ -192,7 +192,24 @@ pub fn warnings(source: &Source, experiment: &Experiment) -> Vec<Problem> {
     });
     let sweeps = experiment.sweeps.iter().chain(experiment.cases.iter().flatten());
     let rates = sweeps.filter(|sweep| sweep.parameter == Param::Rate).flat_map(|it| &it.values);
-    empty.into_iter().chain(rates.filter_map(|rate| value::about_rate(&rate.text))).collect()
+    let names_none = experiment.all_sweeps().all(|sweep| sweep.parameter != Param::Backend);
+    let unused = experiment
+        .servers
+        .keys()
+        .chain(experiment.running.keys())
+        .next()
+        .filter(|_| names_none)
+        .map(|name| {
+            let cause = format!(
+                "`backend` is not set, so the built-in servers are measured, and not {name}"
+            );
+            Problem::new(cause, format!("Add `backend = \"{name}\"`."))
+        });
+    empty
+        .into_iter()
+        .chain(unused)
+        .chain(rates.filter_map(|rate| value::about_rate(&rate.text)))
+        .collect()
 }
 
 #[cfg(test)]

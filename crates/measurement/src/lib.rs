@@ -146,6 +146,8 @@ pub struct Measurement {
     pub window_skew: Option<Duration>,
     /// The cold connections that the point asks for.
     pub cold: u32,
+    /// Whether the user ended it early, so that the requests in flight had no time to finish.
+    pub is_cut: bool,
     /// Whether the point has no hot connection.
     pub is_idle: bool,
     /// The memory of the server's processes under the load. Linux only.

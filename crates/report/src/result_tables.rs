@@ -100,7 +100,7 @@ pub const THROUGHPUT: Measure =
 /// The server's CPU time per request.
 pub const EFFICIENCY: Measure = Measure {
     absolute: Metric::ServerCpuUsPerRequest,
-    unit: "µs CPU",
+    unit: "µs CPU/req",
     relative: Metric::RelativeEfficiency,
 };
 

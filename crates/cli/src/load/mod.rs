@@ -108,7 +108,9 @@ fn measure(
             _ => State::Failed,
         };
         recording.finish(state)?;
-        terminal::progress(&format!("Results: {}", recording.directory().display()));
+        if state == State::Complete {
+            terminal::progress(&format!("Results: {}", recording.directory().display()));
+        }
     }
     shown
 }

@@ -183,7 +183,8 @@ fn completed(m: &Measurement) -> f64 {
 
 fn lost_share(m: &Measurement) -> f64 {
     let ways = [Metric::Failed, Metric::TimedOut, Metric::Unfinished, Metric::Unsent];
-    let lost: f64 = ways.into_iter().filter_map(|way| m.metric(way)).sum();
+    let ways = ways.into_iter().filter(|way| !(m.is_cut && *way == Metric::Unfinished));
+    let lost: f64 = ways.filter_map(|way| m.metric(way)).sum();
     lost / (lost + completed(m))
 }
 
@@ -328,6 +329,7 @@ fn latency_bound(m: &Measurement) -> Option<Reason> {
     let (client, server) = (client_busy(m)?, server_busy(m).filter(|_| !m.is_idle)?);
     // A side that lost time to steal or other processes was not idle during that time.
     let lost = m.noise.map_or(0.0, |noise| noise.steal + noise.others);
+    let lost = lost.max(m.stalled.div_duration_f64(measured(m)));
     let is_waiting = m.offered_per_s.is_none() && client.max(server) + lost < SATURATED;
     is_waiting.then_some(Reason::NeitherBusy(client, server))
 }

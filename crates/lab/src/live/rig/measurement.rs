@@ -42,6 +42,7 @@ impl Rig {
             all_replies: self.replies()?,
             server: is_counted.then(|| Usage::together(servers)),
             is_server_placement_unknown: is_running,
+            is_cut: self.is_cut(),
             server_bytes: account.server_bytes,
             server_growth: bytes_before.zip(bytes_after).map(|(before, after)| Growth {
                 before,
