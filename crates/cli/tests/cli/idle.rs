@@ -161,7 +161,7 @@ fn idle_runs_are_compared_by_their_memory() {
              command = [{HOTCOLD:?}, 'serve', '--listen', '{{address}}', '--backend', '{name}']"
         )
     };
-        // poll's cost is a page or none, and with two repetitions that has no upper bound.
+    // poll's cost is a page or none, and with two repetitions that has no upper bound.
     let server = |name| server(name).replace("repetitions = 2", "repetitions = 3");
     let desk = Desk::with(&server("poll"));
     desk.run(&[]).succeeds();

@@ -146,5 +146,5 @@ fn a_temporary_directory_that_a_real_server_cannot_enter_is_named() {
 #[ignore = "needs lighttpd"]
 fn lighttpds_descriptors_are_checked_when_planning() {
     let desk = Desk::with("backend = 'lighttpd-poll'\nconnections = 600\nhot = 1");
-    desk.limited("ulimit -n 1000", &["run", "e.toml", "--dry-run"]).fails(3, &["two descriptors"]);
+    desk.limited("ulimit -n 1000", &["run", "e.toml", "--dry-run"]).fails(3, &["2 descriptors"]);
 }
