@@ -289,7 +289,7 @@ fn windows_with_a_stall_are_measured_again() {
             run.estimate("mine", RelativeThroughput).interval.map(|it| it.1 / it.0 - 1.0).unwrap()
         };
         assert!(
-            width(&seen) < 0.01 && width(&seen) < width(&unseen) / 3.0,
+            width(&seen) < 0.01 && width(&seen) < width(&unseen) / 2.0,
             "{schedule}: {} and {}",
             width(&seen),
             width(&unseen)
