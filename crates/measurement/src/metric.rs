@@ -335,13 +335,16 @@ impl Metric {
     /// Like [`Self::parse`], for a metric by which points are to be judged.
     pub fn parse_judged(typed: &str) -> Result<Self, Problem> {
         let metric = Self::parse(typed)?;
-        let remedy = "choose a metric such as requests_per_s or latency_p99_us";
         match metric.direction() {
-            Direction::Neither => {
-                Err(Problem::new(format!("more {metric} is neither better nor worse"), remedy))
-            }
+            Direction::Neither => Err(metric.cannot_judge()),
             _ => Ok(metric),
         }
+    }
+
+    /// The refusal to judge by a metric that has no direction.
+    pub fn cannot_judge(self) -> Problem {
+        let remedy = "choose a metric such as requests_per_s or latency_p99_us";
+        Problem::new(format!("more {self} is neither better nor worse"), remedy)
     }
 
     /// The metrics that have a column in trials.csv.

@@ -66,10 +66,7 @@ pub fn refusal(why: Incomparable) -> Problem {
             format!("{side} has one run, where other sides have several"),
             "run it again with the same `--label`, or compare it by itself",
         ),
-        Incomparable::NoDirection(metric) => Problem::new(
-            format!("more {metric} is neither better nor worse"),
-            "choose a metric such as requests_per_s or latency_p99_us",
-        ),
+        Incomparable::NoDirection(metric) => metric.cannot_judge(),
         Incomparable::Baselines([first, second]) => Problem::new(
             format!("the runs have different baselines, {first} and {second}"),
             "run both with the same `baseline`",
