@@ -22,10 +22,17 @@ const WIDTH: usize = 72;
 /// The most rows of a results table that are printed.
 pub const MAX_ROWS: usize = 60;
 
+/// A terminal's usual width, and the most that a table with stacked intervals may take.
+const USUAL_TABLE_WIDTH: usize = 80;
 const MAX_TABLE_WIDTH: usize = 110;
 
-pub fn fits(table: &Table) -> bool {
-    lines(table).iter().all(|line| line.chars().count() <= MAX_TABLE_WIDTH)
+/// The table in a shape that fits a terminal, if it has one.
+pub fn fitted(table: Table) -> Option<Table> {
+    let fits = |table: &Table, width| lines(table).iter().all(|line| line.chars().count() <= width);
+    match fits(&table, USUAL_TABLE_WIDTH) {
+        true => Some(table),
+        false => Some(table.stacked()).filter(|it| fits(it, MAX_TABLE_WIDTH)),
+    }
 }
 
 /// Prints a line of results. A closed pipe, as with `| head`, is not an error.

@@ -7,7 +7,7 @@ use hotcold_measurement::Measurement;
 use hotcold_model::Problem;
 use hotcold_model::choice::{Delivery, Rate};
 use hotcold_model::wire::host::Host;
-use hotcold_model::wire::load::{Load, Settled};
+use hotcold_model::wire::load::{Load, Measured, Settled};
 
 use crate::batch::Batch;
 use crate::rigs::{Inspection, RigId, Rigs, Seen, Slice, TrialId};
@@ -177,9 +177,9 @@ impl Rigs for Model<'_> {
         // The model answers no request, so a search ends after its first probe.
         let subject = self.subject(trial);
         let probes = if subject.planned.point.rate == Some(Rate::Max) { USUAL_PROBES } else { 1 };
-        self.now +=
-            subject.load(slice.load.warmup, (slice.window)(Settled::default()).length) * probes;
-        Ok(Seen::default())
+        let length = (slice.window)(Settled::default()).length;
+        self.now += subject.load(slice.load.warmup, length) * probes;
+        Ok(Seen { measured: Measured { length, ..Measured::default() }, ..Seen::default() })
     }
 
     fn duet(&mut self, turns: &[(TrialId, Load)], window: Duration) -> Result<Seen, Problem> {

@@ -22,6 +22,9 @@ const WARMING_PASSES: f64 = 2.0;
 /// A load needs no new warm-up if its rate is within this factor of the previous load's rate.
 const LIKE_RATES: f64 = 1.5;
 
+/// A long open loop is measured in windows of about this length.
+pub const OPEN_WINDOW: Duration = Duration::from_millis(400);
+
 /// A point, with the speed at which it runs.
 #[derive(Clone, Copy)]
 pub struct Pace<'a> {
@@ -38,6 +41,12 @@ impl Pace<'_> {
     pub fn can_be_sliced(&self) -> bool {
         let Planned { point, external, .. } = self.planned;
         !external && point.rate.is_none() && !point.measures_cold()
+    }
+
+    /// Whether an open loop of this length is measured in several windows. That takes one client,
+    /// which alone can tell when nothing is in flight.
+    pub fn can_be_cut(&self, length: Duration) -> bool {
+        !self.planned.external && self.planned.point.clients() == 1 && length >= OPEN_WINDOW * 2
     }
 
     /// The rate that it is offered, or else the one that it reaches.

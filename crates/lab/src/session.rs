@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use hotcold_experiment::file::Settings;
 use hotcold_experiment::plan::Plan;
-use hotcold_measurement::verdict::WINDOW_ERROR;
+use hotcold_measurement::verdict::{STALL_SHARE, WINDOW_ERROR};
 use hotcold_measurement::{Measurement, Unrest};
 use hotcold_model::wire::load::{Load, Settled, Window};
 use hotcold_model::{Problem, group};
@@ -73,7 +73,7 @@ pub struct Ongoing<'a> {
     pub stray_pause: Option<Duration>,
     pub unrest: Option<Unrest>,
     has_slices: bool,
-    /// The planned length of the windows that were discarded, and the stalls in the others.
+    /// The length of the windows that were discarded, and the stalls in the others.
     discarded: Duration,
     stalled: Duration,
     /// In a search, the latest probe, and at its end the result.
@@ -184,6 +184,11 @@ impl<'a> Session<'a> {
         self.pace(trial).warming_after(latest.map(|it| self.pace(it)), self.settings)
     }
 
+    /// Whether the trial's own load has left its rig warm.
+    pub fn was_latest(&self, trial: TrialId) -> bool {
+        self.latest == Some(trial)
+    }
+
     fn cools(&self, trial: TrialId) -> bool {
         !self.trials[&trial].has_slices && !self.pace(trial).planned.server.built_in
     }
@@ -208,18 +213,23 @@ impl<'a> Session<'a> {
         length: Duration,
         mut measure: impl FnMut(&mut Self) -> Result<Seen, Problem>,
     ) -> Result<Seen, Problem> {
+        let budget =
+            self.trial(trials[0]).probe.map_or(self.settings.duration, |it| it.length).max(length);
+        // In an open loop, a stall also delays the requests that come after it.
+        let share = self.load(trials[0], length).rate.map_or(WINDOW_ERROR, |_| STALL_SHARE);
         loop {
             let seen = measure(self)?;
-            let has_time =
-                self.trial(trials[0]).discarded + length <= self.settings.duration.max(length);
+            let has_time = self.trial(trials[0]).discarded
+                + seen.measured.length.max(length).min(budget)
+                <= budget;
             // A pause of the server stretches a window, and must not make it likelier to be discarded.
-            let tolerated = length.max(seen.measured.length).mul_f64(WINDOW_ERROR);
+            let tolerated = length.max(seen.measured.length).mul_f64(share);
             if seen.stall <= tolerated.max(SHORTEST_STALL) || !has_time {
                 trials.iter().for_each(|trial| self.trial(*trial).stalled += seen.stall);
                 return Ok(seen);
             }
             for trial in trials {
-                self.trial(*trial).discarded += length;
+                self.trial(*trial).discarded += seen.measured.length.max(length);
                 self.rigs.discard(*trial)?;
             }
         }

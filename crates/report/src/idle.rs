@@ -5,19 +5,18 @@ use hotcold_analysis::idle::{IdleCost, idle_costs};
 use hotcold_analysis::statistics::Estimate;
 use hotcold_analysis::summary::Run;
 use hotcold_experiment::parameter::Param;
-use hotcold_model::text::{grouped, rounded};
+use hotcold_model::text::grouped;
 
 use crate::table::Table;
+use crate::typeset::Rounded;
 
 /// A cost is shown to this many of its unit: 1 byte, or a thousandth of a percent of a core.
 const FINEST: f64 = 1e-3;
 
 /// A cost with its unit and its interval: `4.1 kB (3.9 to 4.3)`.
 fn shown(cost: Estimate, factor: f64, unit: &str) -> String {
-    let number = |value: f64| rounded((value * factor / FINEST).round() * FINEST);
-    let interval =
-        cost.interval.map(|(low, high)| format!(" ({} to {})", number(low), number(high)));
-    format!("{}{unit}{}", number(cost.value), interval.unwrap_or_default())
+    let rounded = Rounded::new(cost.map(|value| (value * factor / FINEST).round() * FINEST));
+    format!("{}{unit}{}", rounded.value(), rounded.range())
 }
 
 fn kilobytes(bytes: Estimate) -> String {

@@ -104,9 +104,13 @@ pub const EFFICIENCY: Measure = Measure {
     relative: Metric::RelativeEfficiency,
 };
 
-/// A table with the backends side by side, if one `fits`. The baseline shows its absolute value,
+/// A table with the backends side by side, if one can be `fitted`. The baseline shows its absolute value,
 /// and the others a percentage of the baseline. A star marks a value whose trials are not `ok`.
-pub fn side_by_side(run: &Run, measure: &Measure, fits: fn(&Table) -> bool) -> Option<Table> {
+pub fn side_by_side(
+    run: &Run,
+    measure: &Measure,
+    fitted: fn(Table) -> Option<Table>,
+) -> Option<Table> {
     let (experiment, summary) = (&run.manifest.experiment, &run.summary);
     let has_own_columns = |point: &PointSummary| {
         point.is_idle() || point.is_search() || point.estimate(Metric::DeliveriesPerS).is_some()
@@ -172,7 +176,8 @@ pub fn side_by_side(run: &Run, measure: &Measure, fits: fn(&Table) -> bool) -> O
                 .collect()
         };
         Some(Table { header, rows: backends.iter().map(row).collect(), words: vec![0] })
-            .filter(|table| keys.len() == 1 && fits(table))
+            .filter(|_| keys.len() == 1)
+            .and_then(fitted)
     };
-    Some(across).filter(fits).or_else(down)
+    fitted(across).or_else(down)
 }

@@ -34,6 +34,18 @@ impl Table {
         at.select(params).into_iter().map(shown).collect()
     }
 
+    /// The same table with each interval below its value, which makes it narrower.
+    pub fn stacked(mut self) -> Self {
+        for cell in self.rows.iter_mut().flatten() {
+            if let Some((value, (interval, mark))) =
+                cell.split_once(" (").and_then(|(value, rest)| Some((value, rest.split_once(')')?)))
+            {
+                *cell = format!("{value}{mark}\n({interval}) ");
+            }
+        }
+        self
+    }
+
     /// If the guests ran different kernels, adds a kernel column after the guest column.
     pub fn with_kernels<'a>(
         mut self,

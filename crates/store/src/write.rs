@@ -129,7 +129,8 @@ impl Writer {
 /// Fails if a new run in this directory would overwrite something.
 pub fn refuse_occupied(directory: &Path) -> Result<(), Problem> {
     if [MANIFEST, TRIALS, SUMMARY, LATENCY].iter().any(|name| directory.join(name).exists()) {
-        let remedy = "choose another `--out`, or add `--resume` to complete it";
+        let remedy =
+            "choose another `--out`, or complete an unfinished run with `hotcold run --resume`";
         return Err(Problem::new(format!("{} already holds a run", directory.display()), remedy));
     }
     let files = [REPORT, COST, IDLE, EXPLANATION].map(|name| directory.join(name));

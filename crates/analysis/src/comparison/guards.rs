@@ -57,7 +57,7 @@ pub(super) fn processors<'a>(side: &Side<'a>) -> BTreeSet<(&'a str, Option<&'a s
     hosts.map(|host| (host.architecture.as_str(), host.cpu.as_deref())).collect()
 }
 
-/// A control has moved if it is off by more than the threshold, or is surely off by a lot.
+/// A control has moved if it is surely off, and by more than the threshold or by a lot.
 fn moved_controls(side: &Side<'_>, judged: &[Metric], threshold: f64) -> Vec<Flaw> {
     let is_cpu_time =
         judged.iter().all(|it| paired::absolute(*it) == Metric::ServerCpuUsPerRequest);
@@ -67,7 +67,7 @@ fn moved_controls(side: &Side<'_>, judged: &[Metric], threshold: f64) -> Vec<Fla
     let moved = controls.filter_map(|point| {
         let ratio = paired::ratio(point.trials(), [], metric)?;
         let offset = (ratio.value - 1.0).abs();
-        (offset > threshold || (ratio.excludes(1.0) && offset > CONTROL_DRIFT))
+        (ratio.excludes(1.0) && offset > threshold.min(CONTROL_DRIFT))
             .then(|| Flaw::ControlMoved { at: point.at.clone(), ratio })
     });
     moved.collect()

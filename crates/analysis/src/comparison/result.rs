@@ -164,7 +164,7 @@ pub struct Change {
     pub(super) guarded: Option<Contrast>,
     /// The same ratio in a second metric, [`Comparison::beside`].
     pub beside: Option<Contrast>,
-    /// The worst verdict on either side.
+    /// The worst verdict that marks the point on either side.
     pub verdict: Verdict,
     /// Whether either side failed to show a steady state.
     pub is_unsteady: bool,

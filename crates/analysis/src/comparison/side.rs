@@ -125,8 +125,9 @@ impl Pooled<'_> {
         self.in_runs[0].trials.iter().filter_map(ratio).collect()
     }
 
+    /// The worst verdict that marks the point in any run.
     pub fn verdict(&self, metric: Metric) -> Verdict {
-        self.in_runs.iter().map(|point| point.verdict(metric)).min().unwrap_or(Verdict::Invalid)
+        self.in_runs.iter().map(|point| point.mark(metric)).min().unwrap_or(Verdict::Invalid)
     }
 
     /// Whether any run has enough unsteady trials for its estimate to be marked.

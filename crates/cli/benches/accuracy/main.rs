@@ -1,7 +1,7 @@
 //! Measures subjects whose true figures are known: `cargo bench --bench accuracy [-- NAME...]`.
 //!
 //! It prints the truth, the measurement and the error of each, and fails if an error is too large.
-//! It needs two idle cores and about half an hour.
+//! It needs two idle cores and about 20 minutes.
 
 mod gateway;
 mod subject;
@@ -69,81 +69,55 @@ fn check(subject: &str, unit: &'static str, truth: f64, measured: f64) -> Check 
     Check { subject: subject.into(), unit, truth, measured, tolerance: TOLERANCE }
 }
 
+/// There is no rotation, because it makes the rest of a request dearer too: each socket is then idle
+/// for longer, and TCP sends more acknowledgements of its own.
 fn added_work() -> Vec<Check> {
-    let added_us = |more_us: &str, rotation: &str| {
+    let added = |us: u32| {
+        let more_us = (2 + us).to_string();
         let experiment = format!(
-            "backend = 'native'; connections = 2000; hot = '1%'; rotation = '{rotation}'; \
+            "backend = 'native'; connections = 2000; hot = '1%'; rotation = 'never'; \
              work = ['2us', '{more_us}us']; baseline = {{ work = '2us' }}; repetitions = 16; duration = '800ms'"
         );
         let run = Summary::of(&experiment, &[], "");
         let cpu_us = |work| run.get("server_cpu_us_per_request", &[("work_us", work)]);
-        cpu_us(more_us) - cpu_us("2")
-    };
-    let small = check("CPU time added by 2 µs of work", "µs", 2.0, added_us("4", "request"));
-    vec![
-        // The result is the difference of two figures seven times its size, so allow more error.
-        Check { tolerance: 0.2, ..small },
-        // No rotation: with this much work each socket would be idle longer, which has a real cost
-        // of its own.
         check(
-            "CPU time added by 20 µs of work, without rotation",
+            &format!("CPU time added by {us} µs of work"),
             "µs",
-            20.0,
-            added_us("22", "never"),
-        ),
-    ]
+            us.into(),
+            cpu_us(&more_us) - cpu_us("2"),
+        )
+    };
+    // The first is the difference of two figures five times its size, so allow more error.
+    vec![Check { tolerance: 0.2, ..added(2) }, added(20)]
 }
 
-/// Measures a server with this habit against a plain one, with 20 of 200 connections hot.
-fn beside_plain(habit: &str, work: &str) -> Summary {
-    // Drift does not cancel between servers that are measured alone. Ten repetitions leave ±6 %.
+/// Servers with a habit each, against a plain one.
+fn habits() -> Vec<Check> {
+    // Drift does not cancel between servers that are measured alone, so they need many repetitions.
+    let habits = ["plain", "pausing", "ticking", "spinning", "threaded"];
     let experiment = format!(
-        "backend = ['plain', '{habit}']; connections = 200; hot = 20; repetitions = 32; duration = '600ms'"
+        "backend = {habits:?}; connections = 200; hot = 20; repetitions = 32; duration = '600ms'"
     );
-    Summary::of(&experiment, &["plain", habit], work)
-}
-
-fn pauses() -> Vec<Check> {
-    let (pausing, ticking) = (beside_plain("pausing", "10us"), beside_plain("ticking", "10us"));
+    let run = Summary::of(&experiment, &habits, "10us");
+    let of_plain = |habit| run.percent_of_baseline(&[("backend", habit)]);
+    let plain = |metric| run.get(metric, &[("backend", "plain")]);
     let pause_for_each = subject::PAUSE.as_secs_f64() / f64::from(subject::REQUESTS_BETWEEN_PAUSES);
-    let plain_per_s = pausing.get("requests_per_s", &[("backend", "plain")]);
     vec![
         check(
             "A pause of 50 ms after every 3,000 requests",
             "%",
-            100.0 / (1.0 + plain_per_s * pause_for_each),
-            pausing.percent_of_baseline(&[("backend", "pausing")]),
+            100.0 / (1.0 + plain("requests_per_s") * pause_for_each),
+            of_plain("pausing"),
         ),
         check(
             "A timer that takes 75 ms of every 250",
             "%",
             100.0 * (1.0 - subject::CHORE.div_duration_f64(subject::TICK)),
-            ticking.percent_of_baseline(&[("backend", "ticking")]),
+            of_plain("ticking"),
         ),
-    ]
-}
-
-fn busy_when_idle() -> Vec<Check> {
-    let (spinning, threaded) = (beside_plain("spinning", "10us"), beside_plain("threaded", "10us"));
-    vec![
-        check(
-            "A server that never sleeps",
-            "%",
-            100.0,
-            spinning.percent_of_baseline(&[("backend", "spinning")]),
-        ),
-        check(
-            "A server that shares its core with a busy thread",
-            "%",
-            50.0,
-            threaded.percent_of_baseline(&[("backend", "threaded")]),
-        ),
-        check(
-            "CPU share of the plain server beside it",
-            "%",
-            100.0,
-            100.0 * threaded.get("server_cpu", &[("backend", "plain")]),
-        ),
+        check("A server that never sleeps", "%", 100.0, of_plain("spinning")),
+        check("A server that shares its core with a busy thread", "%", 50.0, of_plain("threaded")),
+        check("CPU share of the plain server beside it", "%", 100.0, 100.0 * plain("server_cpu")),
     ]
 }
 
@@ -159,16 +133,20 @@ fn slow_requests() -> Vec<Check> {
 
 fn open_loop() -> Vec<Check> {
     let run = Summary::of(
-        "backend = 'native'; connections = 100; hot = 100; rate = 125; work = ['2ms', '4ms']; \
+        "backend = 'native'; connections = 100; hot = 100; rate = 125; work = ['0ms', '2ms', '4ms']; \
          baseline = { work = '2ms' }; repetitions = 4; duration = '10s'; warmup = '200ms'",
         &[],
         "",
     );
     let at = |metric| run.get(metric, &[("work_us", "4000")]);
+    let empty = |metric| run.get(metric, &[("work_us", "0")]);
     // The Pollaczek-Khinchine formula for Poisson arrivals and a fixed service time, at the rate
-    // that was actually offered.
-    let (service_ms, load) = (4.0, at("offered_per_s") * 4e-3);
-    let latency_ms = service_ms * (1.0 + load / (2.0 * (1.0 - load)));
+    // that was actually offered. The kernel's CPU clock gives that time, with the kernel's own part.
+    // The way to the server and back is what an empty request takes besides.
+    let service_ms = at("server_cpu_us_per_request") / 1e3;
+    let way_ms = (empty("latency_mean_us") - empty("server_cpu_us_per_request")) / 1e3;
+    let load = at("offered_per_s") * service_ms / 1e3;
+    let latency_ms = way_ms + service_ms * (1.0 + load / (2.0 * (1.0 - load)));
     vec![
         check(
             "Mean latency of an M/D/1 queue at half load",
@@ -186,31 +164,39 @@ fn open_loop() -> Vec<Check> {
 }
 
 /// Checks that other rigs in a batch do not bias a ratio. The true value comes from measuring the
-/// same two rigs by themselves, in long slices.
+/// same two rigs by themselves, in long slices. The runs alternate, so that they meet the same machine.
 fn crowd() -> Vec<Check> {
-    let common = "hot = 20; work = '2us'; baseline = { cold = 0 }";
-    let crowded = Summary::of(
-        &format!(
-            "{common}; backend = ['select', 'poll', 'native']; cold = [0, 500, 1000, 1500, 2000, 4000]; \
-             repetitions = 12; duration = '400ms'"
-        ),
-        &[],
-        "",
-    );
-    let pair = |backend: &str| {
-        let alone = Summary::of(
+    const ROUNDS: u32 = 12;
+    let (backends, mut logs) = ([hotcold_server::NATIVE, "select", "poll"], [[0.0; 2]; 3]);
+    for seed in 1..=ROUNDS {
+        let common = format!(
+            "hot = 20; work = '2us'; baseline = {{ cold = 0 }}; repetitions = 1; seed = {seed}"
+        );
+        let crowded = Summary::of(
             &format!(
-                "{common}; backend = '{backend}'; cold = [0, 500]; slice = '200ms'; repetitions = 12; duration = '1600ms'"
+                "{common}; backend = {backends:?}; cold = [0, 500, 1000, 1500, 2000, 4000]; duration = '400ms'"
             ),
             &[],
             "",
         );
-        let ratio =
-            |run: &Summary| run.percent_of_baseline(&[("backend", backend), ("cold", "500")]);
-        let subject = format!("{backend} with 500 cold against none, among 18 rigs");
-        check(&subject, "%", ratio(&alone), ratio(&crowded))
+        for (backend, sums) in backends.iter().zip(&mut logs) {
+            let alone = Summary::of(
+                &format!(
+                    "{common}; backend = '{backend}'; cold = [0, 500]; slice = '200ms'; duration = '1600ms'"
+                ),
+                &[],
+                "",
+            );
+            for (run, sum) in [&alone, &crowded].into_iter().zip(sums) {
+                *sum += run.percent_of_baseline(&[("backend", backend), ("cold", "500")]).ln();
+            }
+        }
+    }
+    let row = |(backend, sums): (&str, [f64; 2])| {
+        let [truth, measured] = sums.map(|sum| (sum / f64::from(ROUNDS)).exp());
+        check(&format!("{backend} with 500 cold against none, among 18 rigs"), "%", truth, measured)
     };
-    [hotcold_server::NATIVE, "select", "poll"].map(pair).into()
+    backends.into_iter().zip(logs).map(row).collect()
 }
 
 /// 1 % of a request that is nearly all work.
@@ -255,12 +241,11 @@ fn stalls() -> Vec<Check> {
 
 type Group = (&'static str, fn() -> Vec<Check>);
 
-const GROUPS: [Group; 10] = [
+const GROUPS: [Group; 9] = [
     ("small", small_change),
     ("stalls", stalls),
     ("work", added_work),
-    ("pauses", pauses),
-    ("idle", busy_when_idle),
+    ("habits", habits),
     ("slow", slow_requests),
     ("queue", open_loop),
     ("crowd", crowd),

@@ -72,7 +72,17 @@ pub fn to_decide(
     });
     let edited = sides.iter().filter_map(|side| {
         let manifest = &side.runs[0].manifest;
-        let path = manifest.experiment_path.as_ref()?;
+        let experiment = &manifest.experiment;
+        let Some(path) = &manifest.experiment_path else {
+            let has_file = experiments::is_built_in(&experiment.name, &experiment.source)
+                || sides[0].runs[0].manifest.experiment_path.is_some();
+            return (!has_file).then(|| {
+                format!(
+                    "# for {:?}, save the experiment in its report.html as {}.toml",
+                    side.name, experiment.name
+                )
+            });
+        };
         let now = experiments::read(Path::new(path)).ok()?;
         let has_changed = !experiments::is_unchanged(&now, &manifest.experiment.source());
         has_changed.then(|| {

@@ -88,11 +88,10 @@ fn carry_out(
         unfinished.as_ref().map(Unfinished::manifest).or(reference.as_ref().map(|it| &it.manifest));
     let (source, path) = source(arguments, earlier)?;
     let arguments = &args::RunArgs { experiment: path, ..arguments.clone() };
-    let secrets = Experiment::parse(&source.text, &source.overrides)
-        .map_err(|it| Exit::mistake(&source, it))?
-        .secrets();
+    let experiment = experiments::parse(&source)?;
+    let secrets = experiment.secrets();
     let steps = || {
-        let ready = prepare(arguments, launcher, source, unfinished.as_ref())?;
+        let ready = prepare(arguments, launcher, (source, experiment), unfinished.as_ref())?;
         reference.iter().try_for_each(|reference| reference.admits(&ready.manifest.experiment))?;
         if arguments.dry_run {
             preview(arguments, &ready);
@@ -240,14 +239,13 @@ fn judge(
 fn prepare(
     arguments: &args::RunArgs,
     launcher: &Launcher,
-    source: Source,
+    (source, mut experiment): (Source, Experiment),
     unfinished: Option<&Unfinished>,
 ) -> Result<Ready, Exit> {
     let testbed_flags =
         testbed::testbed_flags(arguments, unfinished.map(Unfinished::testbed_flags))
             .map_err(Exit::bad_input)?;
     let resumed = unfinished.map(Unfinished::directory);
-    let mut experiment = experiments::parse(&source)?;
     let metric = arguments.metric.as_deref().map(compare::metric).transpose()?;
     // A run keeps the metric that its precision began with.
     experiment.settings.metric = unfinished.map_or(metric.or(experiment.settings.metric), |it| {
@@ -312,9 +310,10 @@ fn build_runtimes(
     plan: &Plan,
     experiment: &Experiment,
 ) -> Result<(), Exit> {
-    if plan.points.iter().any(|planned| planned.server.is_runtime && planned.server.name == "tokio")
-    {
-        terminal::progress("Preparing the server for tokio. Its first build takes a few minutes.");
+    if plan.points.iter().any(|planned| planned.server.is_runtime) {
+        terminal::progress(
+            "Preparing the runtimes' servers. A first build can take a few minutes.",
+        );
     }
     Ok(hotcold_lab::build_runtimes(testbeds, plan, experiment)?)
 }

@@ -67,7 +67,7 @@ fn show_tables(run: &Run) {
     let asked = paired::absolute(experiment.settings.question().unwrap_or(Metric::RequestsPerS));
     let needs_efficiency =
         asked == Metric::RequestsPerS && result_tables::needs_efficiency(summary);
-    let across = |measure| result_tables::side_by_side(run, measure, terminal::fits);
+    let across = |measure| result_tables::side_by_side(run, measure, terminal::fitted);
     let table = match asked {
         Metric::RequestsPerS => across(&result_tables::THROUGHPUT).zip(Some("throughput")),
         Metric::ServerCpuUsPerRequest => {
@@ -85,7 +85,7 @@ fn show_tables(run: &Run) {
     };
     terminal::say_table(&table);
     let baseline = &experiment.baseline_phrase;
-    let has_star = table.rows.iter().flatten().any(|cell| cell.ends_with('*'));
+    let has_star = table.rows.iter().flatten().any(|cell| cell.lines().any(|it| it.ends_with('*')));
     let legend = [
         (
             summary.iter().any(|it| !it.is_baseline()),

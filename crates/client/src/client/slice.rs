@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use hotcold_model::Problem;
 use hotcold_model::wire::counters::Traffic;
-use hotcold_model::wire::counts::{Pauses, Tally};
+use hotcold_model::wire::counts::{Pauses, Tally, Usage};
 use hotcold_model::wire::load::{Load, Measured, PauseEdge, Settled, Stopped, Window};
 use hotcold_model::wire::server::Address;
 use hotcold_sys::clock::now_ns;
@@ -98,10 +98,7 @@ impl Client {
         let is_timed = self.running.as_ref().is_some_and(|it| it.job.schedule.is_timed());
         let (before, on_pauses);
         if is_timed {
-            self.with_job(|job| job.ledger.window.fix(earliest_ns..earliest_ns + length_ns));
-            self.run(earliest_ns, true, |_| false)?;
-            (before, on_pauses) = (self.usage(), false);
-            self.run(earliest_ns + length_ns, true, |driver| driver.job.ledger.fell_silent())?;
+            (before, on_pauses) = (self.measure_by_clock(earliest_ns, window)?, false);
         } else {
             let opened_on_pause = self.reach_edge(earliest_ns, window.pause)?;
             before = self.usage();
@@ -117,6 +114,24 @@ impl Client {
         let fell_silent = self.running.as_ref().is_some_and(|it| it.job.ledger.fell_silent());
         let length = Duration::from_nanos(after.wall_ns - before.wall_ns);
         Ok(Measured { late, length, pauses: self.pauses(), on_pauses, fell_silent })
+    }
+
+    /// Runs through the window of a load that goes by the clock. Returns the totals at its start.
+    fn measure_by_clock(&mut self, mut opens_ns: u64, window: Window) -> Result<Usage, Problem> {
+        let is_drained = |it: &Driver| it.in_flight == 0 && it.next_due_ns() > now_ns();
+        let [length_ns, longest_ns] = [window.length, window.when_drained.unwrap_or(window.length)]
+            .map(|it| it.as_nanos() as u64);
+        if window.when_drained.is_some() {
+            self.run(opens_ns, true, |_| false)?;
+            self.run(opens_ns + length_ns, true, is_drained)?;
+            opens_ns = now_ns();
+        }
+        self.with_job(|job| job.ledger.window.fix(opens_ns..opens_ns + longest_ns));
+        self.run(opens_ns, true, |_| false)?;
+        let before = self.usage();
+        self.run(before.wall_ns + length_ns, true, |it| it.job.ledger.fell_silent())?;
+        self.run(opens_ns + longest_ns, true, |it| it.job.ledger.fell_silent() || is_drained(it))?;
+        Ok(before)
     }
 
     /// Runs until the window opens or closes. That happens on the first reply from `earliest_ns` on

@@ -8,9 +8,11 @@ use super::{FIGURE_KEYS, SETTINGS};
 use crate::parameter::Param;
 use crate::parameter::named::{VARIABLE, canonical};
 
-/// The keys of published points, and of a hosts file.
-const OTHER_KEYS: [&str; 7] =
-    ["baseline", "label", "points", "server", "address", "clients", "ssh"];
+/// The keys of published points, of a running server, and of a hosts file.
+const OTHER_KEYS: [&str; 11] = [
+    "baseline", "label", "points", "server", "address", "pid", "cgroup", "ca", "insecure",
+    "clients", "ssh",
+];
 /// A figure may name a secret value under these.
 const NAMING: [&str; 4] = ["order", "names", "colours", "colors"];
 

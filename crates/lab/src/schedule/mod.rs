@@ -45,6 +45,24 @@ pub struct Choice {
 /// A schedule, with the groups of points whose rigs it needs at the same time.
 type Sitting = (Box<dyn Schedule>, Vec<Vec<usize>>);
 
+/// Puts together the groups of points that have a rig in common, directly or through other groups.
+fn linked(
+    groups: impl Iterator<Item = Vec<usize>>,
+    rig_numbers: &[usize],
+) -> impl Iterator<Item = Vec<Vec<usize>>> {
+    let rigs = |set: &[Vec<usize>]| {
+        BTreeSet::from_iter(set.concat().into_iter().map(|it| rig_numbers[it]))
+    };
+    let mut sets = BTreeMap::<BTreeSet<usize>, _>::new();
+    for group in groups {
+        let mut set = vec![group];
+        let own = rigs(&set);
+        set.extend(sets.extract_if(.., |other, _| !other.is_disjoint(&own)).flat_map(|(_, it)| it));
+        sets.insert(rigs(&set), set);
+    }
+    sets.into_values()
+}
+
 impl Choice {
     /// Watches each server whose schedule neither the user nor its own description settles.
     pub(crate) fn make(task: &Task<'_>, rigs: &mut dyn Rigs) -> Result<Self, Problem> {
@@ -103,7 +121,8 @@ impl Choice {
         self.schedules.extend(lone.into_iter().map(|it| (it, ScheduleKind::Alone)));
     }
 
-    /// Those who take turns come first, together. Each other rig follows by itself.
+    /// Rigs take turns only with those that they are compared with, because every further rig cools
+    /// them for longer. Each rig that takes no turns sits by itself.
     fn sittings(&self, task: &Task<'_>, batch: &Batch, repetition: u32) -> Vec<Sitting> {
         let planned = |index: &usize| &task.plan.points[*index];
         // Heartbeats cannot rest, and the little that an idle pool costs would drown in others' work.
@@ -116,14 +135,13 @@ impl Choice {
             .groups
             .iter()
             .map(|it| Vec::from_iter(it.points.iter().copied().filter(|it| !is_alone(it))));
-        let groups = Vec::from_iter(groups.filter(|group| !group.is_empty()));
-        let shared: Box<dyn Schedule> =
-            if task.settings.is_duet() { Box::new(Duet) } else { Box::new(Turns) };
-        let together = (!groups.is_empty()).then_some((shared, groups));
+        let together = linked(groups.filter(|group| !group.is_empty()), &task.rig_numbers);
+        let together = together.map(|groups| -> Sitting {
+            (if task.settings.is_duet() { Box::new(Duet) } else { Box::new(Turns) }, groups)
+        });
         // An idle pool gets a server that no hot load has made grow.
         let rig = |index: &usize| (task.rig_numbers[*index], planned(index).point.hot_count() == 0);
-        let mut lone = group::in_order(batch.points().filter(is_alone), rig);
-        lone.shuffle(&mut task.rng(repetition, u64::MAX - 1));
+        let lone = group::in_order(batch.points().filter(is_alone), rig);
         let alone = |points: Vec<usize>| -> Sitting {
             let pause = match self.habits.get(&planned(&points[0]).server.name) {
                 _ if self.is_literal => return (Box::new(Once), vec![points]),
@@ -132,7 +150,9 @@ impl Choice {
             };
             (Box::new(Alone { pause }), vec![points])
         };
-        together.into_iter().chain(lone.into_iter().map(alone)).collect()
+        let mut sittings = Vec::from_iter(together.chain(lone.into_iter().map(alone)));
+        sittings.shuffle(&mut task.rng(repetition, u64::MAX - 1));
+        sittings
     }
 
     /// Measures a batch on every testbed. `advance` hears of all measured time.

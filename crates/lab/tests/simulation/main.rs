@@ -312,6 +312,26 @@ fn a_machine_that_always_stalls_is_noisy_and_takes_at_most_twice_as_long() {
 }
 
 #[test]
+fn a_long_open_loop_loses_only_the_short_windows_that_stalled() {
+    let machine = Machine { stalls: 0.0005, has_books: true, ..QUIET };
+    let run =
+        run(Setup { sets: &["schedule=turns", "rate=1000", "duration=10s"], machine, ..SETUP });
+    assert_eq!(run.verdicts("plain"), [Verdict::Ok; 5]);
+    run.assert_near("plain", MeasuredS, 10.0, 0.001);
+    // Five stalls are to be expected in 10 s.
+    assert!((1.0..4.0).contains(&run.estimate("plain", DiscardedS).value));
+}
+
+#[test]
+fn rigs_that_are_never_compared_take_no_turns_with_each_other() {
+    let run = run(Setup {
+        sets: &["schedule=turns", "connections=200,300,400", "repetitions=1"],
+        ..SETUP
+    });
+    assert_eq!(run.starts, [2, 2, 2]);
+}
+
+#[test]
 fn a_servers_own_pauses_are_no_stalls() {
     let run = run(Setup {
         machine: Machine { has_books: true, ..QUIET },

@@ -271,7 +271,8 @@ impl Rigs for World<'_> {
         tally.window_ns += (books.ms - ms_before) * MS;
         (tally.slices, tally.in_flight_ns) =
             (tally.slices + 1, tally.window_ns * u64::from(load.hot));
-        let measured = Measured { pauses: books.pauses, on_pauses, ..Measured::default() };
+        let length = Duration::from_millis(books.ms - ms_before);
+        let measured = Measured { pauses: books.pauses, on_pauses, length, ..Measured::default() };
         let [lost, stall] = [books.lost_ms, books.stalled_ms].map(Duration::from_millis);
         Ok(Seen { measured, lost, stall })
     }

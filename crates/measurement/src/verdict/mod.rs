@@ -20,9 +20,10 @@ const CLIENT_EXHAUSTED: f64 = 0.995;
 /// In an open loop, the longest acceptable median send lag.
 const SEND_LAG_US: f64 = 1000.0;
 /// In an open loop, a stall may last this long, or `STALL_SHARE` of the measured time if that
-/// is longer. A stall within that share does not reach p99.
+/// is longer.
 const OPEN_STALL: Duration = Duration::from_millis(20);
-const STALL_SHARE: f64 = 0.01;
+/// A stall within this share of an open loop's time does not reach p99.
+pub const STALL_SHARE: f64 = 0.01;
 /// A closed loop sends nothing while it stalls, so only a longer stall changes its figures much.
 const CLOSED_STALL: Duration = Duration::from_millis(100);
 /// The share of requests that may fail, time out or stay unsent.

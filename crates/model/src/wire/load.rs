@@ -22,12 +22,15 @@ pub struct Window {
     pub length: Duration,
     /// Opens and closes the window at the end of a server pause, so that it holds whole cycles.
     pub pause: Option<PauseEdge>,
+    /// In an open loop, opens and closes the window when nothing is in flight. It stays open for at
+    /// most this long.
+    pub when_drained: Option<Duration>,
 }
 
 impl Window {
     /// A window that opens at once.
     pub fn of(length: Duration) -> Self {
-        Self { opens_ns: None, length, pause: None }
+        Self { opens_ns: None, length, pause: None, when_drained: None }
     }
 }
 

@@ -19,6 +19,8 @@ use hotcold_model::{Problem, text};
 pub use table::{about_drift, heading, subject, table};
 pub use warnings::{about_obstacle, warnings};
 
+use crate::typeset::Rounded;
+
 /// The most points that a note names.
 const NAMED: usize = 6;
 
@@ -29,19 +31,8 @@ fn signed(ratio: f64) -> String {
 
 /// The change in percent, with its interval: `-7.2% (-9.0 to -5.4)`.
 pub fn change_with_interval(contrast: Contrast) -> String {
-    // An interval narrower than this would lose its width in one decimal.
-    let is_narrow = contrast
-        .estimate()
-        .interval
-        .is_some_and(|(low, high)| (1e-4..6e-3).contains(&(high - low)));
-    let shown = |ratio: f64| {
-        if is_narrow { format!("{:+.2}", (ratio - 1.0) * 100.0) } else { signed(ratio) }
-    };
-    let interval = contrast
-        .estimate()
-        .interval
-        .map(|(low, high)| format!(" ({} to {})", shown(low), shown(high)));
-    format!("{}%{}", shown(contrast.ratio()), interval.unwrap_or_default())
+    let rounded = Rounded::of_change(contrast.estimate().map(|ratio| (ratio - 1.0) * 100.0));
+    format!("{}%{}", rounded.value(), rounded.range())
 }
 
 fn named<'a>(points: impl Iterator<Item = &'a Coordinates>, keys: &[Param]) -> String {

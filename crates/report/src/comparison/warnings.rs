@@ -195,7 +195,7 @@ fn about_points(comparison: &Comparison) -> Vec<Problem> {
             &comparison.keys,
         );
         warnings.extend((!points.is_empty()).then(|| {
-            Problem::new(format!("a trial is {verdict} at: {points}"), verdict::remedy(*verdict))
+            Problem::new(format!("trials are {verdict} at: {points}"), verdict::remedy(*verdict))
         }));
     }
     for side in &comparison.sides {

@@ -165,14 +165,8 @@ impl Table {
         let rows = rows.flat_map(|same| labels::in_natural_order(groups(&same, of_runs), of_runs));
 
         let marks = marks(&points, &metrics);
-        // All intervals of a metric are written in one way.
-        let style = |metric: Metric| {
-            let (divisor, _) = unit(metric, &points);
-            let mut all = points.iter().filter_map(|point| rounded(point, metric, divisor));
-            (metric, divisor, all.all(|it| it.is_symmetric()))
-        };
-        let styles = Vec::from_iter(metrics.iter().copied().map(style));
-        let value = |row: &Points<'_>, column: &Points<'_>, (metric, divisor, as_half_width)| {
+        let styles = Vec::from_iter(metrics.iter().map(|it| (*it, unit(*it, &points).0)));
+        let value = |row: &Points<'_>, column: &Points<'_>, (metric, divisor)| {
             let is_here =
                 |it: &PointSummary| across.iter().all(|key| it.get(*key) == column[0].get(*key));
             let point = row.iter().find(|point| is_here(point))?;
@@ -182,7 +176,7 @@ impl Table {
             );
             Some(Value {
                 estimate: rounded.value(),
-                interval: rounded.interval(as_half_width),
+                interval: rounded.range().trim_start().into(),
                 mark: mark.map_or_else(String::new, |(_, mark)| mark.clone()),
             })
         };

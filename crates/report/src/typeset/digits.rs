@@ -19,6 +19,7 @@ pub struct Rounded {
     interval: Option<(f64, f64)>,
     /// The power of ten of the last digit.
     place: i32,
+    is_signed: bool,
 }
 
 fn magnitude(value: f64) -> i32 {
@@ -46,14 +47,14 @@ impl Rounded {
         };
         let first = magnitude(value);
         let place = if value == 0.0 { place } else { place.clamp(first + 1 - MOST, first) };
-        Self { value, interval, place }
+        Self { value, interval, place, is_signed: false }
     }
 
-    /// Whether the interval reaches equally far to both sides, or is missing.
-    pub fn is_symmetric(&self) -> bool {
-        let is_even =
-            |(low, high): (f64, f64)| (low + high - 2.0 * self.value).abs() <= high.abs() * 1e-9;
-        self.interval.is_none_or(is_even)
+    /// A change in percent, which has a sign. Its digits are those of the ratio that it stands for.
+    pub fn of_change(percent: Estimate) -> Self {
+        let place = Self::new(percent.map(|it| it + 100.0)).place.clamp(-2, 0);
+        let place = if percent.interval.is_some() { place } else { -1 };
+        Self { value: percent.value, interval: percent.interval, place, is_signed: true }
     }
 
     /// The value and the ends of its interval, rounded.
@@ -64,15 +65,6 @@ impl Rounded {
 
     pub fn value(&self) -> String {
         self.show(self.value)
-    }
-
-    /// The interval as `± 3` or as `[40, 47]`. Empty if there is none.
-    pub fn interval(&self, as_half_width: bool) -> String {
-        match self.interval {
-            None => String::new(),
-            Some((_, high)) if as_half_width => format!("± {}", self.show(high - self.value)),
-            Some((low, high)) => format!("[{}, {}]", self.show(low), self.show(high)),
-        }
     }
 
     /// The interval as ` (40 to 47)`. Empty if there is none.
@@ -91,7 +83,13 @@ impl Rounded {
         let rounded = to(number, self.place);
         let digits = format!("{:.*}", (-self.place).max(0) as usize, rounded.abs());
         let (whole, fraction) = digits.split_at(digits.find('.').unwrap_or(digits.len()));
-        let sign = if rounded < 0.0 { "-" } else { "" };
+        let sign = if rounded < 0.0 {
+            "-"
+        } else if self.is_signed {
+            "+"
+        } else {
+            ""
+        };
         format!("{sign}{}{fraction}", text::grouped(whole.parse().unwrap_or(u64::MAX)))
     }
 }
@@ -114,22 +112,25 @@ mod tests {
 
     fn shown(value: f64, interval: Option<(f64, f64)>) -> String {
         let rounded = rounded(value, interval);
-        format!("{} {}", rounded.value(), rounded.interval(rounded.is_symmetric())).trim().into()
+        rounded.value() + &rounded.range()
     }
 
     #[test]
     fn the_interval_decides_the_digits() {
         let around = |value: f64, half: f64| shown(value, Some((value - half, value + half)));
-        assert_eq!(around(98_123.4, 2_871.0), "98,100 ± 2,900");
-        assert_eq!(around(98_123.4, 4_321.0), "98,000 ± 4,000");
-        assert_eq!(around(98_123.4, 12.34), "98,123 ± 12");
-        assert_eq!(around(0.51234, 0.00096), "0.5123 ± 0.0010");
-        assert_eq!(around(12.0, 700.0), "10 ± 700");
-        assert_eq!(around(2048.0, 0.0), "2,048 ± 0");
-        assert_eq!(around(1.552384, 0.0), "1.552 ± 0.000");
-        assert_eq!(around(0.0, 0.0), "0 ± 0");
-        assert_eq!(shown(43.21, Some((41.04, 45.49))), "43.2 [41.0, 45.5]");
-        assert_eq!(shown(43.21, Some((0.001, 1e30))), "40 [0, ∞]");
+        assert_eq!(around(98_123.4, 2_871.0), "98,100 (95,300 to 101,000)");
+        assert_eq!(around(98_123.4, 4_321.0), "98,000 (94,000 to 102,000)");
+        assert_eq!(around(98_123.4, 12.34), "98,123 (98,111 to 98,136)");
+        assert_eq!(around(0.51234, 0.00096), "0.5123 (0.5114 to 0.5133)");
+        assert_eq!(around(12.0, 700.0), "10 (-690 to 710)");
+        assert_eq!(around(2048.0, 0.0), "2,048 (2,048 to 2,048)");
+        assert_eq!(around(1.552384, 0.0), "1.552 (1.552 to 1.552)");
+        assert_eq!(around(0.0, 0.0), "0 (0 to 0)");
+        assert_eq!(shown(43.21, Some((41.04, 45.49))), "43.2 (41.0 to 45.5)");
+        assert_eq!(shown(43.21, Some((0.001, 1e30))), "40 (0 to ∞)");
+        let change =
+            Rounded::of_change(Estimate { value: 0.04, interval: Some((-1.21, 1.29)), n: 5 });
+        assert_eq!(change.value() + &change.range(), "+0.0 (-1.2 to +1.3)");
         assert_eq!(shown(98_123.4, None), "98,100");
         assert_eq!(shown(0.012345, None), "0.0123");
     }
@@ -145,7 +146,7 @@ mod tests {
             let read: f64 = rounded.value().replace(',', "").parse().unwrap();
             prop_assert!(read > 0.0 && (read - value).abs() <= half / 6.0 * 1.0001);
             prop_assert!((read - rounded.numbers()[0].unwrap()).abs() <= read * 1e-12);
-            let width = rounded.interval(true).replace(|c: char| !c.is_ascii_digit(), "");
+            let width = rounded.show(half).replace(|c: char| !c.is_ascii_digit(), "");
             prop_assert!(half > value || (1..=2).contains(&width.trim_matches('0').len()));
         }
     }

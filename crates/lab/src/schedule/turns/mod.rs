@@ -15,7 +15,7 @@ use hotcold_model::wire::load::Window;
 use self::order::order;
 use super::Schedule;
 use super::watch::own_pauses;
-use crate::pace::Pace;
+use crate::pace::{OPEN_WINDOW, Pace};
 use crate::rigs::{RigId, TrialId};
 use crate::session::{Ongoing, Session};
 
@@ -44,17 +44,17 @@ struct Conduct {
 
 impl Schedule for Turns {
     fn measure(&self, session: &mut Session<'_>) -> Result<(), Problem> {
-        let mut groups = Vec::new();
+        let mut all = Vec::new();
         for group in session.groups.clone() {
             group.iter().try_for_each(|trial| session.find_pace(*trial))?;
-            groups.push(shares(session, &group));
+            all.extend(shares(session, &group));
         }
         let rate = |(id, trial): (&TrialId, &Ongoing<'_>)| (*id, trial.pace.exchanges_per_s());
         let rates = BTreeMap::from_iter(session.trials.iter().map(rate));
         let (began, mut rng, mut conducts) =
             (session.rigs.now(), session.rng.clone(), BTreeMap::new());
         session.rng.jump();
-        for turn in order(groups, |trial| rates[&trial], &mut rng) {
+        for turn in order(all, |trial| rates[&trial], &mut rng) {
             match session.pace(turn[0].point).planned.server.rests {
                 true => _ = take_turn(session, &turn)?,
                 false => watch_turn(session, &turn, conducts.entry(turn[0].rig).or_default())?,
@@ -105,24 +105,60 @@ fn in_a_row(settings: &Settings, count: u32, group: &[Pace<'_>]) -> u32 {
 fn take_turn(session: &mut Session<'_>, turn: &[Share]) -> Result<Duration, Problem> {
     let (duration, mut paused) = (session.settings.duration, Duration::ZERO);
     for Share { point: trial, count, in_a_row, .. } in turn.iter().copied() {
-        let slice = |session: &mut Session<'_>, length| {
-            session.without_stalls(&[trial], length, |session| {
-                session
-                    .slice(trial, session.warming(trial), count == 1, &mut |_| Window::of(length))
-            })
+        let measure = |session: &mut Session<'_>, length| match session.load(trial, length).rate {
+            Some(_) if session.pace(trial).can_be_cut(length) => open_loop(session, trial, length),
+            _ => slice(session, trial, length, count == 1),
         };
         if session.is_search(trial) {
             // A search overloads the server on purpose, so its pauses say nothing about its habits.
             session.in_one_piece(trial, duration, |session, length| {
-                slice(session, length).map(drop)
+                measure(session, length).map(drop)
             })?;
             continue;
         }
         let length = session.pace(trial).window(duration / (count * in_a_row));
         for _ in 0..in_a_row {
-            paused += own_pauses(&slice(session, length)?);
+            paused += measure(session, length)?;
         }
         (session.advance)(duration / count);
+    }
+    Ok(paused)
+}
+
+/// Returns how long the server paused.
+fn slice(
+    session: &mut Session<'_>,
+    trial: TrialId,
+    length: Duration,
+    is_only: bool,
+) -> Result<Duration, Problem> {
+    let seen = session.without_stalls(&[trial], length, |session| {
+        session.slice(trial, session.warming(trial), is_only, &mut |_| Window::of(length))
+    });
+    seen.map(|it| own_pauses(&it))
+}
+
+/// Few long windows are free of stalls, so an open loop gets short ones. They meet at moments when
+/// nothing is in flight, from which a queue starts afresh anyway. Returns how long the server paused.
+fn open_loop(
+    session: &mut Session<'_>,
+    trial: TrialId,
+    mut left: Duration,
+) -> Result<Duration, Problem> {
+    let (mut paused, mut has_begun) = (Duration::ZERO, false);
+    while !left.is_zero() {
+        let length = if left < OPEN_WINDOW * 2 { left } else { OPEN_WINDOW };
+        let seen = session.without_stalls(&[trial], length, |session| {
+            let is_warm = std::mem::replace(&mut has_begun, true) && session.was_latest(trial);
+            let warmup = if is_warm { Duration::ZERO } else { session.warming(trial) };
+            session.slice(trial, warmup, false, &mut |_| Window {
+                when_drained: Some(left),
+                ..Window::of(length)
+            })
+        })?;
+        paused += own_pauses(&seen);
+        let is_over = seen.measured.length < length;
+        left = if is_over { Duration::ZERO } else { left.saturating_sub(seen.measured.length) };
     }
     Ok(paused)
 }

@@ -1,6 +1,4 @@
-//! The order of the turns in a batch.
-
-use std::collections::{BTreeMap, BTreeSet};
+//! The order of the turns in a session.
 
 use hotcold_model::group;
 use rand::seq::SliceRandom;
@@ -19,39 +17,26 @@ pub struct Share<P, R> {
     pub in_a_row: u32,
 }
 
-/// Yields every turn of a batch. A turn is the slices that one rig gets in a row, after one
+/// Yields every turn of a session. A turn is the slices that one rig gets in a row, after one
 /// warm-up.
 ///
-/// Rigs that are compared, directly or through other rigs, form a set. A round gives a turn to each rig of
-/// one set, in shuffled order, except that the rig which is still warm goes first. Each set's rounds are spread over the whole batch, so that
-/// drift cancels between sets too. A turn takes the rig's points in order of `rate`, ascending or
-/// descending at random.
+/// A round gives a turn to each rig, in shuffled order, except that the rig which is still warm goes
+/// first. A turn takes the rig's points in order of `rate`, ascending or descending at random.
 pub fn order<P: Copy, R: Copy + Ord + std::hash::Hash>(
-    groups: Vec<Vec<Share<P, R>>>,
+    mut shares: Vec<Share<P, R>>,
     rate: impl Fn(P) -> f64,
     rng: &mut impl Rng,
 ) -> impl Iterator<Item = Vec<Share<P, R>>> {
-    let mut sets = linked(groups);
-    sets.iter_mut().for_each(|set| set.sort_by(|a, b| rate(a.point).total_cmp(&rate(b.point))));
-    let rounds = |set: &[Share<P, R>]| set.iter().map(|slice| slice.count).max().unwrap_or(1);
-    let rounds: Vec<u32> = sets.iter().map(|set| rounds(set)).collect();
-    let mut rounds_done: Vec<f64> = sets.iter().map(|_| rng.random()).collect();
+    shares.sort_by(|a, b| rate(a.point).total_cmp(&rate(b.point)));
+    let rounds = u64::from(shares.iter().map(|share| share.count).max().unwrap_or(0));
     let mut warm = None;
-    let round = move || {
-        let progress = |set: &usize| rounds_done[*set] / f64::from(rounds[*set]);
-        let behind = (0..sets.len()).filter(|set| progress(set) < 1.0);
-        let set = behind.min_by(|a, b| progress(a).total_cmp(&progress(b)))?;
-        let number = rounds_done[set] as u64;
-        rounds_done[set] = number as f64 + 1.0 + rng.random_range(0.0..0.999);
-        // A group with fewer slices than there are rounds skips some rounds, evenly spaced.
-        let is_due = |slice: &Share<P, R>| {
-            let due_after = |rounds_done: u64| {
-                let all = u64::from(rounds[set]);
-                (rounds_done * u64::from(slice.count) + all / 2) / all
-            };
-            due_after(number + 1) > due_after(number)
+    (0..rounds).flat_map(move |round| {
+        // A group with fewer turns than there are rounds skips some rounds, evenly spaced.
+        let is_due = |share: &Share<P, R>| {
+            let due_after = |done: u64| (done * u64::from(share.count) + rounds / 2) / rounds;
+            due_after(round + 1) > due_after(round)
         };
-        let mut turns = group::in_order(sets[set].iter().copied().filter(is_due), |it| it.rig);
+        let mut turns = group::in_order(shares.iter().copied().filter(is_due), |it| it.rig);
         // Sort before shuffling, so that the rigs' order depends on the seed and not on measured
         // rates.
         turns.sort_by_key(|turn| turn[0].rig);
@@ -61,20 +46,8 @@ pub fn order<P: Copy, R: Copy + Ord + std::hash::Hash>(
         if rng.random() {
             turns.iter_mut().for_each(|turn| turn.reverse());
         }
-        Some(turns)
-    };
-    std::iter::from_fn(round).flatten()
-}
-
-/// Merges the groups that have a rig in common.
-fn linked<P, R: Copy + Ord>(groups: Vec<Vec<Share<P, R>>>) -> Vec<Vec<Share<P, R>>> {
-    let mut sets: BTreeMap<BTreeSet<R>, Vec<Share<P, R>>> = BTreeMap::new();
-    for mut set in groups {
-        let own: BTreeSet<R> = set.iter().map(|slice| slice.rig).collect();
-        set.extend(sets.extract_if(.., |rigs, _| !rigs.is_disjoint(&own)).flat_map(|(_, it)| it));
-        sets.insert(set.iter().map(|slice| slice.rig).collect(), set);
-    }
-    sets.into_values().collect()
+        turns
+    })
 }
 
 #[cfg(test)]
@@ -93,22 +66,22 @@ mod tests {
     /// Each group is given as its points and its slice count. A point's last digit is its rig.
     fn turns(groups: &[([u32; 2], u32)], seed: u64) -> Vec<Vec<u32>> {
         let group = |(points, count): &([u32; 2], u32)| {
-            points.map(|point| Share { point, rig: point % 10, count: *count, in_a_row: 1 }).into()
+            points.map(|point| Share { point, rig: point % 10, count: *count, in_a_row: 1 })
         };
         let mut rng = Xoshiro256PlusPlus::seed_from_u64(seed);
-        let turns = order(groups.iter().map(group).collect(), f64::from, &mut rng);
+        let turns = order(groups.iter().flat_map(group).collect(), f64::from, &mut rng);
         turns.map(|turn| turn.iter().map(|slice| slice.point).collect()).collect()
     }
 
     #[test]
-    fn every_point_gets_its_slices_in_shuffled_rounds_spread_over_the_batch() {
+    fn every_point_gets_its_slices_in_shuffled_rounds_spread_over_the_session() {
         let turns = |seed| turns(&[([0, 1], 20), ([2, 3], 2)], seed).concat();
         let order = turns(1);
         assert_eq!(
             [0, 1, 2, 3].map(|point| order.iter().filter(|each| **each == point).count()),
             [20, 20, 2, 2]
         );
-        assert!(order.chunks(2).all(|round| round[0] / 2 == round[1] / 2 && round[0] != round[1]));
+
         assert!(
             order.chunks(2).any(|round| round == [0, 1])
                 && order.chunks(2).any(|round| round == [1, 0])
