@@ -65,6 +65,11 @@ pub fn gaps(
         let found = counts.get(at).copied().unwrap_or(0);
         (found < promised).then(|| Gap::Rows { at: at.clone(), found, promised })
     });
+    let essential = if manifest.is_counted() {
+        Metric::GuestInstructionsPerRequest
+    } else {
+        Metric::RequestsPerS
+    };
     let needs_histograms = metrics.iter().any(|it| matches!(it.pooling(), Pooling::Quantile(_)));
     let lacking = summary
         .iter()
@@ -72,7 +77,7 @@ pub fn gaps(
         .filter(|it| needs_histograms && it.lacks_histogram());
     let histograms =
         lacking.map(|it| Gap::Histogram { at: it.at.clone(), repetition: it.repetition });
-    rows.chain(summary.iter().flat_map(|point| blank_cells(point, metrics, required)))
+    rows.chain(summary.iter().flat_map(|point| blank_cells(point, essential, metrics, required)))
         .chain(histograms)
         .collect()
 }
@@ -98,12 +103,17 @@ fn may_lack(point: &PointSummary, metric: Metric) -> bool {
             && (metric == Metric::MaxRatePerS || metric.is_relative()))
 }
 
-fn blank_cells(point: &PointSummary, metrics: &[Metric], required: &[Metric]) -> Vec<Gap> {
+fn blank_cells(
+    point: &PointSummary,
+    essential: Metric,
+    metrics: &[Metric],
+    required: &[Metric],
+) -> Vec<Gap> {
     let has = |metric: Metric| point.trials.iter().any(|trial| trial.value(metric).is_some());
     let expected: Vec<Metric> = metrics
         .iter()
         .copied()
-        .filter(|it| *it == Metric::RequestsPerS || has(*it))
+        .filter(|it| *it == essential || has(*it))
         .filter(|it| !may_lack(point, *it))
         .chain(required.iter().copied())
         .collect();

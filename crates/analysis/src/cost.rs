@@ -8,6 +8,7 @@ use std::collections::BTreeMap;
 use hotcold_experiment::coordinates::Coordinates;
 use hotcold_experiment::parameter::Param;
 use hotcold_measurement::metric::Metric;
+use hotcold_model::catalogue::BLOCKING;
 use hotcold_model::choice::{Delivery, Wait};
 use hotcold_model::words;
 
@@ -52,7 +53,7 @@ pub struct Cost {
     pub points: usize,
     /// The number of repetitions in the fit.
     pub repetitions: usize,
-    /// Nanoseconds for each cold connection in each wait.
+    /// Nanoseconds for each cold connection in each wait, or instructions in a counted guest.
     pub ns_per_cold_per_wait: Result<Estimate, NoCost>,
     /// The share of the variation between three or more points that the cost explains.
     pub r_squared: Option<f64>,
@@ -61,6 +62,16 @@ pub struct Cost {
 /// One trial's input to the fit: cold connections scanned per request, and nanoseconds of CPU time
 /// per request.
 fn observation(trial: &Trial) -> Option<(f64, f64)> {
+    if let Some(instructions) = trial.value(Metric::GuestInstructionsPerRequest) {
+        // In lock step, each wait finds every request that can be in flight.
+        let number = |key: Param| trial.at.get(key).number();
+        let is_blocking = *trial.at.get(Param::Generator) == BLOCKING.into();
+        let in_flight = if is_blocking { 1.0 } else { number(Param::HotCount)? };
+        return Some((
+            cold_for_each_server(&trial.at)? / in_flight / number(Param::Pipeline)?,
+            instructions,
+        ));
+    }
     // Uses the server's own count of requests, so that all three figures cover the same window.
     let cpu_us = trial.value(Metric::ServerCpuUsPerRequest)?;
     let requests_per_s = trial.value(Metric::ServerCpu)? * 1e6 / cpu_us;
@@ -74,7 +85,11 @@ fn observation(trial: &Trial) -> Option<(f64, f64)> {
 /// the waits of the point with the most cold connections.
 fn checked(curve: &[&PointSummary], cost: Estimate) -> Result<Estimate, NoCost> {
     let waits = curve.iter().filter_map(|point| {
-        Some((cold_for_each_server(&point.at)?, point.estimate(Metric::WaitUs)?.value))
+        let of_count = point.estimate(Metric::GuestInstructionsPerRequest).map(|_| f64::INFINITY);
+        Some((
+            cold_for_each_server(&point.at)?,
+            point.estimate(Metric::WaitUs).map(|it| it.value).or(of_count)?,
+        ))
     });
     let (cold, wait_us) = waits.max_by(|a, b| a.0.total_cmp(&b.0)).ok_or(NoCost::NoScan)?;
     let shortest_us = SHORTEST_SCAN_US.max(CHEAPEST_SCAN_NS * cold / 1e3);

@@ -145,7 +145,12 @@ impl Manifest {
         self.hosts.iter().any(|host| host.profiling.is_some())
     }
 
-    /// Whether it ran on an emulated processor.
+    /// Whether it has counts of instructions, in place of times.
+    pub fn is_counted(&self) -> bool {
+        self.experiment.settings.is_counted()
+    }
+
+    /// Whether its times are those of an emulated processor.
     pub fn is_emulated(&self) -> bool {
         self.guests().any(|guest| guest.emulated)
     }

@@ -45,15 +45,23 @@ impl Trial {
         baseline: Verdict,
         explain: Explain,
     ) -> Self {
-        let (verdict, reasons) = Verdict::of(measurement);
+        let ((verdict, reasons), has_times) =
+            (Verdict::of(measurement), measurement.count.is_none());
+        let value = |metric: Metric| {
+            measurement.metric(metric).filter(|_| has_times || metric.is_countable())
+        };
         Self {
             at,
             repetition,
-            values: Metric::ALL.iter().copied().map(|metric| measurement.metric(metric)).collect(),
+            values: Metric::ALL.iter().copied().map(value).collect(),
             verdict,
             reason: explain(&reasons),
             relative_verdict: verdict.min(baseline),
-            latency: measurement.tally.as_ref().map(|tally| tally.latency.encode()),
+            latency: measurement
+                .tally
+                .as_ref()
+                .filter(|_| has_times)
+                .map(|tally| tally.latency.encode()),
             profile: measurement.profile.clone(),
             line: None,
         }

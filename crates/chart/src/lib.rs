@@ -71,7 +71,7 @@ impl Drawn {
 
     /// Draws stacked bars.
     pub fn add_stacked(&mut self, words: &Captions, bars: &Stacked) -> Result<(), Problem> {
-        render::stacked(words, bars).map(|svg| self.push(words, bars.values(), svg))
+        render::stacked(words, bars).map(|svg| self.push(words, bars.values(words.unit), svg))
     }
 
     /// Draws a differential flame graph. `sides` names the reference and the other side.
@@ -81,7 +81,7 @@ impl Drawn {
         root: &Flame,
         sides: &[String; 2],
     ) -> Result<(), Problem> {
-        render::flame(words, root, sides).map(|svg| self.push(words, root.values(), svg))
+        render::flame(words, root, sides).map(|svg| self.push(words, root.values(words.unit), svg))
     }
 
     fn push(&mut self, words: &Captions, values: Values, svg: String) {

@@ -1,4 +1,4 @@
-//! The two pictures of profiles, as plain data. Times are nanoseconds for a request.
+//! The two pictures of profiles, as plain data. Their figures are for one request.
 
 use crate::Values;
 
@@ -15,11 +15,49 @@ pub struct Captions {
     pub warnings: Vec<String>,
     /// The paragraphs below the picture.
     pub caption: Vec<String>,
+    /// The unit of the picture's figures.
+    pub unit: Unit,
+}
+
+/// What a profile's figures are.
+#[derive(Clone, Copy, Debug, Default)]
+pub enum Unit {
+    /// Times.
+    #[default]
+    Nanoseconds,
+    /// Counts.
+    Instructions,
+}
+
+impl Unit {
+    /// The word after a figure.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Nanoseconds => "ns",
+            Self::Instructions => "instructions",
+        }
+    }
+
+    /// The column of a figure, and those of two sides.
+    fn columns(self) -> [&'static str; 3] {
+        match self {
+            Self::Nanoseconds => {
+                ["ns_per_request", "reference_ns_per_request", "side_ns_per_request"]
+            }
+            Self::Instructions => [
+                "instructions_per_request",
+                "reference_instructions_per_request",
+                "side_instructions_per_request",
+            ],
+        }
+    }
 }
 
 /// Horizontal bars, each divided into the same parts.
 #[derive(Clone, Debug)]
 pub struct Stacked {
+    /// The title of the axis, which is in thousands of the unit.
+    pub axis: String,
     /// Each part's name, and its colour as `0xRRGGBB`.
     pub parts: Vec<(String, u32)>,
     /// Groups of bars. A bar has a label, and a time for each part.
@@ -27,8 +65,8 @@ pub struct Stacked {
 }
 
 impl Stacked {
-    pub(crate) fn values(&self) -> Values {
-        let mut values = Values::new(["bar", "part", "ns_per_request"]);
+    pub(crate) fn values(&self, unit: Unit) -> Values {
+        let mut values = Values::new(["bar", "part", unit.columns()[0]]);
         for (label, times) in self.groups.iter().flatten() {
             for ((part, _), ns) in self.parts.iter().zip(times) {
                 values.rows.push(vec![label.as_str().into(), part.as_str().into(), (*ns).into()]);
@@ -62,8 +100,8 @@ impl Flame {
         self.callees[index].add(rest, side, ns);
     }
 
-    pub(crate) fn values(&self) -> Values {
-        let mut values = Values::new(["chain", "reference_ns_per_request", "side_ns_per_request"]);
+    pub(crate) fn values(&self, unit: Unit) -> Values {
+        let mut values = Values::new(["chain", unit.columns()[1], unit.columns()[2]]);
         let mut waiting = vec![(self.name.clone(), self)];
         while let Some((chain, Self { ns, callees, .. })) = waiting.pop() {
             waiting.extend(callees.iter().rev().map(|it| (format!("{chain};{}", it.name), it)));

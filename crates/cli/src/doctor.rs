@@ -116,7 +116,9 @@ fn guests() -> Vec<Finding> {
         finding(name, cause + so, Some(&remedy))
     };
     let kvm = match Qemu::without_kvm() {
-        Some(problem) => lacking("KVM", problem, ", so guests are emulated"),
+        Some(problem) => {
+            lacking("KVM", problem, ", so guests can count instructions but not measure time")
+        }
         None => finding("KVM", "usable", None),
     };
     vec![

@@ -45,6 +45,7 @@ const BUILT_IN: &[(&str, &str)] = built_in![
     "runtimes",
     "websocket-broadcast",
     "capacity",
+    "kernels",
     "c100k",
     "c1m"
 ];

@@ -169,7 +169,14 @@ fn objects<'a>(
             ("function", json!(row.of.name)),
             ("space", json!(row.of.space)),
             ("only_in", json!(all.only_in(row.of))),
-            ("change_ns_per_request", json!(to_tenths(row.change()))),
+            (
+                if all.pair.is_counted() {
+                    "change_instructions_per_request"
+                } else {
+                    "change_ns_per_request"
+                },
+                json!(to_tenths(row.change())),
+            ),
             ("ci_low", json!(low.map(to_tenths))),
             ("ci_high", json!(high.map(to_tenths))),
         ];

@@ -63,6 +63,8 @@ fn enter_namespace(control: &mut Control) -> Result<(), Problem> {
 /// the runner dies, QEMU exits too.
 #[cfg(target_os = "linux")]
 pub fn init() -> std::process::ExitCode {
+    // That fails only if the directory is one that init mounts over, where no server can be either.
+    let _ = std::env::set_current_dir(hotcold_testbed::guest::WORKING_DIRECTORY);
     let done =
         hotcold_sys::init::prepare(std::env::var_os(hotcold_testbed::guest::START_CPUS).is_some())
             .and_then(|port| relay(port.as_fd(), port.as_fd(), Duration::MAX));
@@ -191,6 +193,7 @@ fn make_load(control: &mut Control) -> Result<(), Problem> {
             Order::Turn { load, length, is_first } => {
                 Answer::Stopped(client.turn(load, *length, *is_first)?)
             }
+            Order::Rounds { load, length } => Answer::Stopped(client.rounds(load, *length)?),
             Order::Discard(id) => {
                 client.discard(*id);
                 Answer::Started

@@ -4,6 +4,7 @@
  * an extra system call, or "markup" for a function whose name is hostile. With "child" or "thread",
  * the six microseconds are spent in a child process or in a second thread. With "unwaited", a child
  * spends 200 microseconds for each request, and SA_NOCLDWAIT makes the kernel discard its CPU time.
+ * "loop" runs 1,000 more instructions on x86-64, "nap" sleeps for a millisecond, and "endless" never returns.
  */
 #define _GNU_SOURCE
 #include <arpa/inet.h>
@@ -38,6 +39,13 @@ static void nothing(void) {}
 static void spin_two(void) { spin(2000); }
 static void spin_six(void) { spin(6000); }
 static void ask_for_parent(void) { getppid(); }
+static void nap(void) { usleep(1000); }
+static void endless(void) { spin(1000000000000L); }
+static void loop(void) {
+#ifdef __x86_64__
+    __asm__ volatile("mov $500, %%ecx\n1: dec %%ecx\njnz 1b" ::: "ecx", "cc");
+#endif
+}
 static void spin_in_child(void) {
     sigaction(SIGCHLD, &(struct sigaction){.sa_handler = SIG_DFL, .sa_flags = SA_NOCLDWAIT}, NULL);
     if (fork() == 0) {
@@ -79,6 +87,9 @@ int main(int count, char **arguments) {
     extra = !strcmp(kind, "plain")    ? nothing
             : !strcmp(kind, "two")    ? spin_two
             : !strcmp(kind, "call")   ? ask_for_parent
+            : !strcmp(kind, "loop")     ? loop
+            : !strcmp(kind, "nap")      ? nap
+            : !strcmp(kind, "endless")  ? endless
             : !strcmp(kind, "markup") ? markup
             : !strcmp(kind, "unwaited") ? spin_in_child
                                       : spin_six;

@@ -22,6 +22,7 @@ mod server;
 mod tools;
 mod watch;
 
+pub use command::{filled, find_own};
 pub use generator::generate;
 pub use known::{add_known, check, includes};
 pub use running::{attach, resolve};

@@ -13,7 +13,7 @@ use hotcold_sys::limits::reserve_descriptors;
 use hotcold_sys::net::Listener;
 use hotcold_sys::preemption::Preemption;
 use hotcold_sys::process_tree::{ProcessTree, cpu_ns_by_thread, ended_cpu_ns, names_of};
-use hotcold_sys::{affinity, clock, listeners};
+use hotcold_sys::{affinity, clock, listeners, lock_step};
 
 use crate::busiest::{Division, MAX_THREADS};
 use crate::charging::{Charged, accepts, follow_orders, usage};
@@ -73,7 +73,8 @@ impl<'a> Supervised<'a> {
         let pinned = &spec.behaviour.cores;
         let cores = BTreeSet::from_iter(pinned).len() as u64;
         (cores > 1).then(|| affinity::pin_to_all(pinned)).transpose().cannot("pin the server")?;
-        let tree = scratch.start(&mut command)?;
+        let tree = lock_step::without_spinning(|| scratch.start(&mut command))
+            .cannot("limit the server")??;
         (cores > 1).then(|| affinity::pin(pinned[0])).transpose().cannot("pin the supervisor")?;
         let division = Division::among(spec.behaviour.threads);
         Ok((
@@ -99,6 +100,8 @@ impl<'a> Supervised<'a> {
         };
         let remedy = if status.success() {
             "a server has to stay in the foreground until it is told to stop"
+        } else if lock_step::is_counted() && status.to_string().contains("SIGXCPU") {
+            "it ran for two billion instructions without sleeping, and a server that spins cannot be counted"
         } else if backend.tls && backend.name.starts_with("lighttpd-") {
             "check that its TLS module is installed, on Debian lighttpd-mod-openssl"
         } else {

@@ -10,7 +10,7 @@ use hotcold_model::wire::host::Host;
 use hotcold_model::wire::load::{Load, Measured, Settled};
 
 use crate::batch::Batch;
-use crate::rigs::{Inspection, RigId, Rigs, Seen, Slice, TrialId};
+use crate::rigs::{Counts, Inspection, RigId, Rigs, Seen, Slice, TrialId};
 use crate::schedule::Choice;
 use crate::search::USUAL_PROBES;
 use crate::session::Task;
@@ -19,6 +19,9 @@ use crate::session::Task;
 const REQUEST: Duration = Duration::from_micros(13);
 const EMULATED_REQUEST: Duration = Duration::from_micros(250);
 
+/// The same on a counted guest's clock, and how much more slowly that runs than the real one.
+const COUNTED_REQUEST: Duration = Duration::from_micros(30);
+const COUNTING_SLOWDOWN: u32 = 6;
 /// A `duration` beyond twice this is not run on the model, but extrapolated.
 const MODELLED: Duration = Duration::from_secs(2);
 
@@ -53,9 +56,12 @@ pub fn choice(task: &Task<'_>, servers: &[Host]) -> (Duration, Choice) {
 
 /// The time that the guests take to boot, which they do for each repetition.
 pub fn boots(servers: &[Host]) -> Duration {
-    Duration::from_millis(
-        servers.iter().filter_map(|host| Some(host.guest.as_ref()?.boot_ms)).sum(),
-    )
+    let each = servers.iter().filter_map(|host| Some(host.guest.as_ref()?.boot_ms));
+    Duration::from_millis(if servers[0].is_counted() {
+        each.max().unwrap_or(0)
+    } else {
+        each.sum()
+    })
 }
 
 /// Rigs that only take time. Its figures were fitted to runs of the built-in experiments.
@@ -162,6 +168,23 @@ impl Rigs for Model<'_> {
     fn start(&mut self, _: u32, rigs: &[Vec<TrialId>]) -> Result<(), Problem> {
         self.now += rigs.iter().map(|trials| self.subject(trials[0]).rig()).sum();
         Ok(())
+    }
+
+    fn count(
+        &mut self,
+        _: u32,
+        rigs: &[Vec<Load>],
+        window: Duration,
+        _: &mut dyn FnMut(Duration),
+    ) -> Result<Vec<Counts>, Problem> {
+        for loads in rigs {
+            let planned = &self.plan.points[loads[0].id];
+            let passes = if self.servers[0].profiling.is_some() { 3 } else { 1 };
+            let counting: Duration = loads.iter().map(|load| (load.warmup + window) * passes).sum();
+            self.now +=
+                (Subject { planned, bare: COUNTED_REQUEST }.rig() + counting) * COUNTING_SLOWDOWN;
+        }
+        Ok(Vec::new())
     }
 
     fn server_cpu(&mut self, _: RigId) -> Result<Duration, Problem> {

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use hotcold_experiment::file::Settings;
+use hotcold_experiment::parameter::Point;
 use hotcold_experiment::plan::Planned;
 use hotcold_model::choice::Rotation;
 
@@ -24,6 +25,15 @@ const LIKE_RATES: f64 = 1.5;
 
 /// A long open loop is measured in windows of about this length.
 pub const OPEN_WINDOW: Duration = Duration::from_millis(400);
+
+/// The warm-up that is enough for this point at any speed.
+pub fn longest_warming(point: &Point) -> Duration {
+    if point.cold_count() == 0 || point.rotation == Rotation::Never {
+        LEAST_WARMING
+    } else {
+        MOST_WARMING
+    }
+}
 
 /// A point, with the speed at which it runs.
 #[derive(Clone, Copy)]

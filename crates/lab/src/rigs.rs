@@ -2,6 +2,7 @@
 //!
 //! [`crate::live`] answers with real processes. The forecast and the tests answer from a model.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use hotcold_measurement::Measurement;
@@ -61,6 +62,9 @@ pub enum Inspection {
     Profile,
 }
 
+/// What one guest has counted, by the index of each point.
+pub type Counts = BTreeMap<usize, Measurement>;
+
 /// Rigs that can be started and loaded, and a clock.
 pub trait Rigs {
     /// The machine that runs the servers, for each testbed.
@@ -75,6 +79,15 @@ pub trait Rigs {
     /// Starts a rig for each of these sets of trials, in this order, and opens the pools.
     fn start(&mut self, repetition: u32, rigs: &[Vec<TrialId>]) -> Result<(), Problem>;
 
+    /// In every counted guest at once, starts a rig for each of these sets of loads, counts a window of
+    /// each load, and ends the rig. `advance` hears of each window.
+    fn count(
+        &mut self,
+        repetition: u32,
+        rigs: &[Vec<Load>],
+        window: Duration,
+        advance: &mut dyn FnMut(Duration),
+    ) -> Result<Vec<Counts>, Problem>;
     /// The CPU time of a rig's server so far. Fails if the server has ended.
     fn server_cpu(&mut self, rig: RigId) -> Result<Duration, Problem>;
 

@@ -82,6 +82,15 @@ pub enum Unrest {
     Pauses(f64),
 }
 
+/// How far a counted guest's clocks can be taken for counts.
+#[derive(Clone, Copy, Debug)]
+pub struct Count {
+    /// Whether the guest was idle in the window, when its clock goes on without instructions.
+    pub was_idle: bool,
+    /// Whether a process's CPU clock includes the interrupts that it runs.
+    pub charges_interrupts: bool,
+}
+
 /// The cores of one side of a rig.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Cores {
@@ -126,6 +135,8 @@ pub struct Measurement {
     pub server: Option<Usage>,
     /// Whether hotcold did not place that server, so that its CPU time does not say how busy it was.
     pub is_server_placement_unknown: bool,
+    /// Present in a counted guest, where each nanosecond stands for an instruction.
+    pub count: Option<Count>,
     /// The counters.
     pub counters: Counters,
     /// The call chains, in a run under `--profile`.

@@ -222,8 +222,9 @@ metrics! {
     SegmentsPerRequest = "segments_per_request": Rig, "TCP segments per request", "", Lower, Mean, |m| m.counters.segments;
     /// The server's processor cycles for each request, where the processor's counters can be read.
     CyclesPerRequest = "cycles_per_request": Rig, "Cycles per request", "", Lower, Mean, |m| m.counters.processor[0];
-    /// The server's instructions for each request, where the processor's counters can be read.
-    InstructionsPerRequest = "instructions_per_request": Rig, "Instructions per request", "", Lower, Mean, |m| m.counters.processor[1];
+    /// The server's instructions for each request, where the processor's counters can be read. In a counted guest, all that are not the client's.
+    InstructionsPerRequest = "instructions_per_request": Rig, "Server instructions per request", "", Lower, Mean,
+        |m| m.counters.processor[1].or_else(|| counted(m, |used| used.wall_ns.saturating_sub(used.cpu_ns)).filter(|_| m.count.is_some_and(|it| it.charges_interrupts)));
     /// The server's cache misses for each request, where the processor's counters can be read.
     CacheMissesPerRequest = "cache_misses_per_request": Rig, "Cache misses per request", "", Lower, Mean, |m| m.counters.processor[2];
     /// The requests of the server's least busy thread divided by those of its busiest. Built-in event loops only.
@@ -257,6 +258,9 @@ metrics! {
     /// The length of the windows that were left out and measured again, because the machine stalled in them.
     DiscardedS = "discarded_s": Rig, "Discarded time", "s", Neither, Mean,
         |m| count(m, |t| t.discarded_ns).map(|ns| ns / 1e9);
+    /// In a counted guest, the instructions of the server, the client and the kernel together, for each request.
+    GuestInstructionsPerRequest = "guest_instructions_per_request": Rig, "Instructions per request", "", Lower, Mean,
+        |m| counted(m, |used| used.wall_ns);
     /// With nothing hot, the server's memory for each connection. Stored in idle.csv.
     BytesPerConnection = "bytes_per_connection": Idle, "Memory of an idle connection", "bytes", Lower, Mean, |_| None;
     /// How much of that is due to TLS, if `tls` is swept. Stored in idle.csv.
@@ -269,6 +273,12 @@ metrics! {
 
 fn count(measurement: &Measurement, field: impl Fn(&Tally) -> u64) -> Option<f64> {
     measurement.tally.as_ref().map(|tally| field(tally) as f64)
+}
+
+/// The client reads its totals between rounds, so they hold whole rounds, which its window may not.
+fn counted(measurement: &Measurement, instructions: fn(&Usage) -> u64) -> Option<f64> {
+    let used = &measurement.tally.as_ref()?.usage;
+    measurement.count.filter(|it| !it.was_idle).and(per(instructions(used), used.requests))
 }
 
 fn failures(measurement: &Measurement, cause: Failure) -> Option<f64> {
@@ -385,6 +395,32 @@ impl Metric {
     /// What it means.
     pub fn help(self) -> &'static str {
         self.description().help
+    }
+
+    /// Whether a counted guest has it. It has no times, and nothing that follows from them.
+    pub fn is_countable(self) -> bool {
+        use Metric::*;
+        let of_load = [
+            Sent,
+            Completed,
+            Failed,
+            TimedOut,
+            Unfinished,
+            FailedConnect,
+            FailedClosed,
+            FailedMalformed,
+            FailedStatus,
+            Reconnects,
+            HotStarved,
+        ];
+        let of_pool = [ConnectionsVerified, ColdLost, PushedMessages];
+        let others = [
+            EventsPerWait,
+            SegmentsPerRequest,
+            InstructionsPerRequest,
+            GuestInstructionsPerRequest,
+        ];
+        self.is_memory() || [&of_load[..], &of_pool, &others].concat().contains(&self)
     }
 
     /// Whether it is an amount of memory, which does not drift with the machine's speed.

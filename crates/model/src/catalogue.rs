@@ -118,6 +118,11 @@ pub struct Abilities {
 }
 
 impl ServerKind {
+    /// Whether it comes from a `[server.NAME]`.
+    pub fn is_own(&self) -> bool {
+        !(self.built_in || self.serves_file || self.is_runtime)
+    }
+
     /// The kinds of sharing that it has over this transport on this system.
     pub fn sharing_on(&self, transport: Transport, system: &str) -> Vec<Sharing> {
         let exists = |kind: &Sharing| lack_of(*kind, transport, system).is_none();

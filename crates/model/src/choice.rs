@@ -116,12 +116,14 @@ words! {
 words! {
     /// What runs a guest's instructions.
     Accelerator "accelerator" {
-        /// KVM if this user has access to it, and otherwise emulation.
+        /// KVM if this user has access to it. Otherwise a count, or emulation for what cannot be counted.
         Auto = "auto",
         /// KVM, or an error.
         Kvm = "kvm",
         /// QEMU's software emulation.
         Emulation = "emulation",
+        /// Emulation with a clock that advances by a nanosecond for each instruction.
+        Count = "count",
     }
 }
 

@@ -6,6 +6,7 @@ use hotcold_analysis::summary::PointSummary;
 use hotcold_experiment::column::Column;
 use hotcold_experiment::coordinates::Coordinates;
 use hotcold_experiment::figure::{Figure, Scale};
+use hotcold_experiment::file::Settings;
 use hotcold_experiment::parameter::{Param, Point, Requirement};
 use hotcold_model::catalogue::CONTROL;
 use hotcold_model::cell::Cell;
@@ -22,6 +23,9 @@ use hotcold_chart::Chart;
 /// The notice on every figure and finding that comes from an emulated guest.
 pub const EMULATED: &str = "These figures are emulated, and no guide to real speed.";
 
+/// What a reader of counts has to know.
+pub const COUNTED: &str =
+    "A count is work done, and cannot see cache misses, contention or slow instructions";
 /// What the backend `control` is.
 pub const CONTROL_IS: &str = "The control is a second copy of the baseline";
 
@@ -253,7 +257,7 @@ fn count_range(counts: impl Iterator<Item = usize> + Clone, noun: &str) -> Strin
 
 /// How often and how long each point was measured: `2 runs of 5 repetitions × 1 s`.
 pub fn repetitions(manifests: &[&Manifest], points: &Points<'_>) -> String {
-    let durations = manifests.iter().map(|it| text::duration(it.experiment.settings.duration));
+    let durations = manifests.iter().map(|it| window(&it.experiment.settings));
     let each = format!(
         "{} × {}",
         count_range(points.iter().map(|it| it.trials.len() / it.runs), "repetition"),
@@ -262,6 +266,16 @@ pub fn repetitions(manifests: &[&Manifest], points: &Points<'_>) -> String {
     match points.iter().any(|point| point.runs > 1) {
         true => format!("{} of {each}", count_range(points.iter().map(|it| it.runs), "run")),
         false => each,
+    }
+}
+
+/// How long a point is measured in one repetition.
+pub fn window(settings: &Settings) -> String {
+    match settings.is_counted() {
+        true => {
+            format!("{} million instructions", text::rounded(settings.duration.as_secs_f64() * 1e3))
+        }
+        false => text::duration(settings.duration),
     }
 }
 
@@ -288,7 +302,7 @@ fn method(
     roles: &Roles,
     points: &Points<'_>,
     chart: &Chart,
-) -> [Option<String>; 7] {
+) -> [Option<String>; 8] {
     let spread = if roles.x.is_empty() {
         ", their histograms merged; a curve ends where ten requests lie beyond it".into()
     } else if chart.marks().any(|mark| mark.interval.is_some()) {
@@ -303,6 +317,7 @@ fn method(
     [
         Some(repetitions(manifests, points) + &spread),
         about_old_method(manifests),
+        said(manifests.iter().any(|it| it.is_counted()), COUNTED),
         said(chart.marks().any(|mark| !mark.trials.is_empty()), "Faint dots are single trials"),
         said(is_log, "The x axis is logarithmic"),
         said(chart.x.dodge, "Overlapping marks stand side\u{a0}by\u{a0}side"),

@@ -38,11 +38,18 @@ pub fn figures(runs: &Collection) -> Vec<Figure> {
         |name, metrics: &[Metric], key, is_wanted| of_some(summary, name, metrics, key, is_wanted);
     let is_loaded: fn(&PointSummary) -> bool = |point| !point.is_idle();
     let cpu = [ServerCpu, ClientCpu, ServerCpuUsPerRequest, EventsPerWait];
+    let is_counted = runs.manifests().all(|it| it.is_counted());
     let figures = [
         figure("capacity", &[MaxRatePerS], Param::Rate, PointSummary::is_search as fn(&_) -> _),
         figure("idle", &[ServerMemoryBytes, ServerCpu], Param::HotCount, PointSummary::is_idle),
         figure("throughput", &[RequestsPerS, RelativeThroughput], Param::HotCount, is_loaded),
-        figure("cpu", &cpu, Param::HotCount, is_loaded),
+        figure("cpu", if is_counted { &[] } else { &cpu }, Param::HotCount, is_loaded),
+        figure(
+            "instructions",
+            if is_counted { &[GuestInstructionsPerRequest, InstructionsPerRequest] } else { &[] },
+            Param::HotCount,
+            is_loaded,
+        ),
         figure("latency", &[LatencyP50Us, LatencyP99Us], Param::HotCount, is_loaded),
     ];
     let figures = figures.into_iter().filter(|figure| !figure.y.is_empty());

@@ -10,8 +10,8 @@ use hotcold_model::group::distinct;
 use hotcold_model::{text, value};
 
 pub use crate::caption::{
-    CONTROL_IS, EMULATED, about_old_method, machines, machines_of, repetitions, samples, warnings,
-    warnings_of, workload,
+    CONTROL_IS, COUNTED, EMULATED, about_old_method, machines, machines_of, repetitions, samples,
+    warnings, warnings_of, window, workload,
 };
 pub use crate::view::{groups, in_natural_order, qualified};
 pub use crate::y_axis::unit;

@@ -48,7 +48,7 @@ pub fn tables(run: &Run) -> Vec<(String, Table)> {
             "Cost of a cold connection in each wait".to_owned(),
             table(
                 fitted_along(run),
-                &["ns", "R²"],
+                &[if run.manifest.is_counted() { "instructions" } else { "ns" }, "R²"],
                 costs(run).into_iter().filter_map(cost).collect(),
             ),
         ),

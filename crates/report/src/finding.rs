@@ -65,7 +65,9 @@ pub fn finding(run: &Run) -> String {
     if findings.is_empty() {
         NOTHING.into()
     } else {
-        [findings, unequal_tasks(run)].concat().join(" ")
+        let blind =
+            run.manifest.is_counted().then(|| format!("{}.", hotcold_plot::labels::COUNTED));
+        [findings, unequal_tasks(run), Vec::from_iter(blind)].concat().join(" ")
     }
 }
 
@@ -187,7 +189,11 @@ fn widest_gap(run: &Run, summary: &[&PointSummary]) -> String {
         .collect();
     let opening = if place.is_empty() { String::new() } else { format!("With {place}, ") };
     let rest = if others.is_empty() { String::new() } else { format!("; {}", listed(&others)) };
-    let verb = if metric.direction() == Direction::Higher { "reaches" } else { "has" };
+    let verb = match metric.direction() {
+        Direction::Higher => "reaches",
+        _ if experiment.settings.is_counted() => "takes",
+        _ => "has",
+    };
     let first = format!(
         "{opening}{} {verb} {} of {of}{rest}.",
         widest.backend(),
@@ -238,19 +244,24 @@ fn doubt(point: &PointSummary, metric: Metric) -> String {
     format!(" This is doubtful, because {cause} in some trials.")
 }
 
-/// States the highest throughput. This is the finding of a run that has no usable ratios.
+/// States the highest throughput, or the lowest count. This is the finding of a run that has no usable ratios.
 fn fastest(experiment: &ExperimentRecord, summary: &[&PointSummary]) -> String {
-    let valid =
-        summary.iter().filter(|point| point.is_usable(Metric::RequestsPerS) && !point.is_control());
-    let rates = valid.filter_map(|point| Some((point, point.estimate(Metric::RequestsPerS)?)));
-    let Some((point, rate)) = rates.max_by(|a, b| a.1.value.total_cmp(&b.1.value)) else {
+    let (metric, sign, [verb, unit]) = match experiment.settings.is_counted() {
+        true => (Metric::GuestInstructionsPerRequest, -1.0, ["takes", "instructions per request"]),
+        false => (Metric::RequestsPerS, 1.0, ["answers", "requests/s"]),
+    };
+    let valid = summary.iter().filter(|point| point.is_usable(metric) && !point.is_control());
+    let rates = valid.filter_map(|point| Some((point, point.estimate(metric)?)));
+    let Some((point, rate)) =
+        rates.max_by(|a, b| (sign * a.1.value).total_cmp(&(sign * b.1.value)))
+    else {
         return NOTHING.into();
     };
     let place =
         Some(point.at.phrase(&experiment.swept_beside_backend())).filter(|place| !place.is_empty());
     let best = place.map_or_else(String::new, |place| format!(" at its best, with {place}"));
     format!(
-        "{} answers {} requests/s{best}.{}",
+        "{} {verb} {} {unit}{best}.{}",
         point.at.get(Param::Backend),
         estimate::with_interval(rate),
         doubt(point, Metric::RequestsPerS)

@@ -117,7 +117,7 @@ pub fn of_comparison(
         drawings: &drawn.drawings,
         tables: (1..sides.len()).map(table).collect(),
         stories,
-        about_stories: "These are the points that regressed. Times are nanoseconds per request."
+        about_stories: "These are the points that regressed. All figures are for one request."
             .into(),
         warnings: comparison::warnings(comparison),
         facts: Vec::from_iter((!rows.is_empty()).then(|| {
@@ -145,8 +145,7 @@ pub fn machines(manifest: &Manifest) -> Vec<String> {
     let machine = |host: &Host| {
         let name = host.name().map_or_else(String::new, |name| format!("{name}: "));
         let about = match (&host.guest, &host.cluster) {
-            (Some(guest), _) if guest.emulated => "emulated".into(),
-            (Some(_), _) => "with KVM".into(),
+            (Some(guest), _) => guest.acceleration().into(),
             (None, Some(member)) => member.link(),
             (None, None) => host.cpu.as_ref().unwrap_or(&host.architecture).clone(),
         };

@@ -48,17 +48,25 @@ pub fn row_by_row(run: &Run, more: &[(Metric, &str)]) -> Table {
     let relative = format!("of {}", experiment.baseline_phrase);
     let any = |test: fn(&PointSummary) -> bool| run.summary.iter().any(test);
     let has = |metric: Metric| run.summary.iter().any(|point| point.estimate(metric).is_some());
+    let (is_counted, is_loaded) =
+        (run.manifest.is_counted(), !run.manifest.is_counted() && any(|it| !it.is_idle()));
     let columns = [
-        (Metric::RequestsPerS, "req/s", any(|it| !it.is_idle() && !it.is_search())),
+        (Metric::GuestInstructionsPerRequest, "instructions per request", is_counted),
+        (
+            Metric::InstructionsPerRequest,
+            "the server's part",
+            is_counted && has(Metric::InstructionsPerRequest),
+        ),
+        (Metric::RequestsPerS, "req/s", is_loaded && any(|it| !it.is_idle() && !it.is_search())),
         (Metric::MaxRatePerS, "highest req/s", any(PointSummary::is_search)),
         (Metric::DeliveriesPerS, "copies/s", has(Metric::DeliveriesPerS)),
-        (Metric::RelativeThroughput, &relative, any(|it| !it.is_idle())),
+        (Metric::RelativeThroughput, &relative, is_loaded),
         (Metric::HeartbeatsPerS, "heartbeats/s", has(Metric::HeartbeatsPerS)),
         (Metric::ServerMemoryBytes, "server bytes", any(PointSummary::is_idle)),
         (Metric::ServerCpu, "server CPU", any(PointSummary::is_idle)),
     ];
     let mut metrics = Vec::from_iter(columns.iter().filter(|it| it.2).map(|it| (it.0, it.1)));
-    for column in more.iter().filter(|it| any(|it| !it.is_idle()) || has(it.0)) {
+    for column in more.iter().filter(|it| is_loaded || has(it.0)) {
         metrics.extend(Some(*column).filter(|it| !metrics.contains(it)));
     }
     let headings =

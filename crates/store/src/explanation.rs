@@ -11,7 +11,7 @@ use hotcold_model::wire::call_tree::{CallTree, Function, Space};
 
 use crate::disk::replace;
 use crate::files::{EXPLANATION, PROFILES};
-use crate::rows::{columns, number, table, text};
+use crate::rows::{columns, in_unit, number, table, text};
 
 const COLUMNS: [&str; 10] = [
     "against",
@@ -36,7 +36,11 @@ pub fn write_explanation<'a>(
         let point = all.pair.sides[1].point;
         rows(all).into_iter().map(|cells| (&point.at, point.kernel.clone(), cells))
     });
-    replace(&directory.join(EXPLANATION), &table(&columns(manifest), Some(COLUMNS.into()), rows))
+    let header = COLUMNS.map(|name| in_unit(name, manifest));
+    replace(
+        &directory.join(EXPLANATION),
+        &table(&columns(manifest), Some(header.iter().map(String::as_str).collect()), rows),
+    )
 }
 
 fn rows(all: &Explanation<'_>) -> Vec<Vec<String>> {

@@ -170,6 +170,15 @@ pub(super) fn summary(run: &Run) -> Vec<u8> {
     table(&columns(&run.manifest), Some(names.split(' ').collect()), rows)
 }
 
+/// A column's name in this run's unit, which is instructions if it is counted.
+pub(super) fn in_unit(column: &str, manifest: &Manifest) -> String {
+    if manifest.is_counted() {
+        column.replace("ns_per_", "instructions_per_")
+    } else {
+        column.into()
+    }
+}
+
 /// The rows of cost.csv. Columns that vary within a fit are empty. The cost is empty if the fit
 /// gave none, and `note` says why.
 pub(super) fn costs(run: &Run) -> Vec<u8> {
@@ -181,8 +190,8 @@ pub(super) fn costs(run: &Run) -> Vec<u8> {
         let note = cost.ns_per_cold_per_wait.err().map_or("", cost::NoCost::name);
         counts.into_iter().chain(fit).map(number).chain([note.to_owned()]).collect()
     };
-    let names =
-        vec!["points", "n", "ns_per_cold_per_wait", "ci_low", "ci_high", "r_squared", "note"];
+    let cost = in_unit("ns_per_cold_per_wait", &run.manifest);
+    let names = vec!["points", "n", &cost, "ci_low", "ci_high", "r_squared", "note"];
     table(
         &columns(&run.manifest),
         Some(names),

@@ -9,6 +9,7 @@ use nix::sys::reboot::{RebootMode, reboot};
 use nix::sys::resource::{Resource, setrlimit};
 use nix::sys::termios::{self, BaudRate, ControlFlags, SetArg};
 
+use crate::lock_step;
 use crate::namespace::raise_loopback;
 
 /// The first serial port is the console, and the second carries the runner's messages.
@@ -30,6 +31,10 @@ pub fn prepare(starts_cpus: bool) -> Result<File, Problem> {
     }
     if starts_cpus {
         start_cpus().cannot_with_remedy("start the other CPUs", &needs("CONFIG_HOTPLUG_CPU"))?;
+    }
+    if lock_step::is_counted() {
+        lock_step::begin()
+            .cannot_with_remedy("set real-time priorities", &needs("CONFIG_PROC_SYSCTL"))?;
     }
     raise_loopback()
         .cannot_with_remedy("bring up loopback", &needs("CONFIG_NET and CONFIG_INET"))?;

@@ -16,6 +16,7 @@ pub mod init;
 pub mod job_control;
 pub mod limits;
 pub mod listeners;
+pub mod lock_step;
 #[cfg(target_os = "linux")]
 pub mod namespace;
 pub mod net;

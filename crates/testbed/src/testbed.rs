@@ -46,15 +46,4 @@ impl Testbed {
         }
         Ok(total)
     }
-
-    /// Reboots the testbed if it is a guest. The host facts from the first boot are kept.
-    pub fn renew(&mut self) -> Result<(), Problem> {
-        let Some(boot_spec) = &self.boot_spec else { return Ok(()) };
-        // The old guest has to be gone before the new one takes its memory.
-        let host = self.machines.remove(0).host.clone();
-        let mut machine = boot_spec.boot()?;
-        machine.host = host;
-        self.machines.push(machine);
-        Ok(())
-    }
 }

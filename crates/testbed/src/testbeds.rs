@@ -9,7 +9,7 @@ use hotcold_model::catalogue::TestbedLimits;
 use hotcold_model::choice::Transport;
 use hotcold_model::wire::host::{Host, Member};
 
-use crate::guest::Guests;
+use crate::guest::{Guests, boot_all};
 use crate::launcher::{Access, Launcher};
 use crate::machine::Machine;
 use crate::testbed::Testbed;
@@ -83,12 +83,24 @@ impl Testbeds {
     /// Boots each guest, and keeps their console logs under `directory`.
     pub fn guests(guests: Guests, directory: &Path) -> Result<Self, Problem> {
         let hypervisor = Some(guests.hypervisor().clone());
-        let mut testbeds = Vec::new();
-        for boot_spec in guests.boot_specs(directory)? {
-            let testbed = Testbed::single(boot_spec.boot()?);
-            testbeds.push(Testbed { boot_spec: Some(boot_spec), ..testbed });
+        let specs = guests.boot_specs(directory)?;
+        let booted = boot_all(&Vec::from_iter(&specs))?.into_iter().zip(specs);
+        let each = booted
+            .map(|(machine, spec)| Testbed { boot_spec: Some(spec), ..Testbed::single(machine) });
+        Ok(Self { hypervisor, each: each.collect() })
+    }
+
+    /// Boots any guests again. Their facts from the first boot are kept.
+    pub fn renew(&mut self) -> Result<(), Problem> {
+        // The old guests have to be gone before the new ones take their memory.
+        let guests = self.each.iter_mut().filter(|it| it.boot_spec.is_some());
+        let hosts = Vec::from_iter(guests.map(|it| it.machines.remove(0).host.clone()));
+        let machines = boot_all(&Vec::from_iter(self.each.iter().flat_map(|it| &it.boot_spec)))?;
+        for ((testbed, mut machine), host) in self.each.iter_mut().zip(machines).zip(hosts) {
+            machine.host = host;
+            testbed.machines.push(machine);
         }
-        Ok(Self { hypervisor, ..Self::of(testbeds) })
+        Ok(())
     }
 
     /// Every machine's facts.

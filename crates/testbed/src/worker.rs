@@ -95,6 +95,7 @@ impl Worker {
             Order::Sample
             | Order::Cut
             | Order::Turn { .. }
+            | Order::Rounds { .. }
             | Order::Discard(_)
             | Order::Yardstick(_)
             | Order::Measure(_)

@@ -85,7 +85,9 @@ const ASPECTS: [Aspect; 11] = [
         of_hosts(it, |host| Some(format!("{} GiB", host.memory_bytes?.div_ceil(1 << 30))))
     }),
     ("machine", |it| {
-        if it.is_emulated() {
+        if it.is_counted() {
+            "counted".into()
+        } else if it.is_emulated() {
             "emulated".into()
         } else {
             of_hosts(it, |host| host.virtualisation.clone())

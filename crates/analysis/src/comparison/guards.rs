@@ -52,7 +52,8 @@ pub(super) fn of_sides(
 
 /// The processors that served a side. A guest runs on its hypervisor's.
 pub(super) fn processors<'a>(side: &Side<'a>) -> BTreeSet<(&'a str, Option<&'a str>)> {
-    let manifests = side.runs.iter().map(|run| &run.manifest);
+    // A count is the same on every host.
+    let manifests = side.runs.iter().map(|run| &run.manifest).filter(|it| !it.is_counted());
     let hosts = manifests.filter_map(|it| it.hypervisor.as_ref().or(it.hosts.first()));
     hosts.map(|host| (host.architecture.as_str(), host.cpu.as_deref())).collect()
 }

@@ -35,6 +35,8 @@ pub const DEFAULT_THRESHOLD: f64 = 0.05;
 pub enum Incomparable {
     /// The side with this name has one run, while two or more other sides have several.
     SingleRun(String),
+    /// Only some of the runs are counted.
+    CountsAndTimes,
     /// More of this metric is neither better nor worse.
     NoDirection(Metric),
     /// The comparison would use ratios, but the runs have these two different baselines.
@@ -114,8 +116,16 @@ impl Comparison {
         {
             return Err(Incomparable::SingleRun(short.name.clone()));
         }
-        let drifts =
-            if is_interleaved { Err(Unadjusted::Interleaved) } else { drifts(sides, by_run) };
+        let all_runs = || sides.iter().flat_map(|side| &side.runs);
+        let is_counted = all_runs().all(|run| run.manifest.is_counted());
+        if !is_counted && all_runs().any(|run| run.manifest.is_counted()) {
+            return Err(Incomparable::CountsAndTimes);
+        }
+        let drifts = if is_interleaved || is_counted {
+            Err(Unadjusted::Interleaved)
+        } else {
+            drifts(sides, by_run)
+        };
         let is_absolute = by_run || is_interleaved || drifts.is_ok();
         let metric = chosen.unwrap_or(if is_absolute {
             Metric::RequestsPerS
@@ -141,6 +151,7 @@ impl Comparison {
             chosen,
             beside: match metric {
                 Metric::RequestsPerS => Metric::RelativeThroughput,
+                Metric::GuestInstructionsPerRequest => Metric::InstructionsPerRequest,
                 _ => Metric::RequestsPerS,
             },
             threshold,
@@ -150,6 +161,7 @@ impl Comparison {
             mixes_schedules: manifests()
                 .any(|it| it.experiment.settings.is_duet() != reference.settings.is_duet()),
             is_emulated: manifests().any(Manifest::is_emulated),
+            is_counted,
             methods: manifests().map(|manifest| manifest.method).collect(),
             mixes_builds: manifests().any(|manifest| manifest.build.optimised)
                 && manifests().any(|manifest| !manifest.build.optimised),
@@ -157,7 +169,7 @@ impl Comparison {
                 .any(|it| it.build.source != sides[0].runs[0].manifest.build.source),
             mixes_accounting: false,
             kernels: kernels.collect(),
-            processor: servers().next().and_then(|host| host.cpu.clone()),
+            processor: servers().next().filter(|_| !is_counted).and_then(|host| host.cpu.clone()),
             obstacles: Vec::new(),
             drifts,
             baseline: reference.baseline_phrase.clone(),
@@ -310,7 +322,7 @@ impl Comparison {
         let adjusted = drift
             .filter(|_| is_adjustable && !is_paced && !has_failed)
             .and_then(|drift| drift.adjust(point, absolute, self.by_run));
-        let is_exempt = is_paced || self.is_interleaved || absolute.is_memory();
+        let is_exempt = is_paced || self.is_interleaved || self.is_counted || absolute.is_memory();
         let by_load = if is_exempt { 0.0 } else { adjust::by_load(point, absolute) };
         let is_free_of_drift =
             metric.is_relative() || self.allows_for_drift() || metric.is_memory();

@@ -73,7 +73,7 @@ words! {
 words! {
     /// Why the yardsticks play no part in a comparison.
     Unadjusted "yardsticks" {
-        /// The sides took turns, and saw the same drift.
+        /// The sides took turns and saw the same drift, or they are counts.
         Interleaved = "not needed",
         /// A trial has no yardsticks.
         Missing = "missing",
@@ -212,6 +212,8 @@ pub struct Comparison {
     pub mixes_schedules: bool,
     /// Whether any side ran on an emulated processor.
     pub is_emulated: bool,
+    /// Whether the sides are counts of instructions.
+    pub is_counted: bool,
     /// The methods that measured the sides, each once.
     pub methods: BTreeSet<u32>,
     /// Whether some runs were measured by a debug build and others by a release build.
@@ -261,7 +263,7 @@ impl Comparison {
 
     /// Whether absolute values are free of the machine's drift, or their intervals include it.
     pub fn allows_for_drift(&self) -> bool {
-        self.by_run || self.is_interleaved
+        self.by_run || self.is_interleaved || self.is_counted
     }
 
     /// Whether an adjusted change decides at any point.

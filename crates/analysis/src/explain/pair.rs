@@ -129,6 +129,11 @@ impl<'a> Pair<'a> {
         Ok(pairs.collect())
     }
 
+    /// Whether the sides are counts of instructions.
+    pub fn is_counted(&self) -> bool {
+        self.sides[0].host.is_counted()
+    }
+
     /// The drift, if the sides are two runs.
     pub fn drift(&self) -> Option<Drift> {
         if let Relation::Run(drift) = self.relation { Some(drift) } else { None }

@@ -1,7 +1,8 @@
 //! The profiles of one point, in nanoseconds for each request.
 //!
 //! Sampling slows a server, so a profile gives only the shares. They are multiplied by the CPU time
-//! for a request that the same trial measured without sampling.
+//! for a request that the same trial measured without sampling. In a counted guest, instructions take
+//! the place of nanoseconds.
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -79,10 +80,16 @@ impl<'a> Profiled<'a> {
             let seen = profile.server.samples().saturating_add(profile.lost);
             chains.push((vec![&UNSEEN], (all - seen as f64).max(0.0)));
         }
-        let is_counted =
-            |chain| self.host.irq_time_accounting != Some(true) || !is_interrupt_time(chain);
+        let is_counted = |chain| {
+            self.host.irq_time_accounting != Some(true)
+                || self.host.is_counted()
+                || !is_interrupt_time(chain)
+        };
         let counted: f64 = chains.iter().filter(|it| is_counted(&it.0)).map(|it| it.1).sum();
         let ns_per_sample = match trial.value(Metric::ServerCpuUsPerRequest) {
+            _ if self.host.is_counted() => {
+                trial.value(Metric::GuestInstructionsPerRequest)? / counted
+            }
             Some(us) => us * 1e3 / counted,
             // The server hides its CPU time, so the samples are the only measure of it.
             None => {

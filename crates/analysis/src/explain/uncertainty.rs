@@ -10,7 +10,9 @@ use crate::statistics::critical_t;
 use crate::explain::point::{Breakdown, Key};
 
 /// No row is assumed to vary between repetitions by less than this share of its size.
-const LEAST_SPREAD: f64 = 0.03;
+pub const LEAST_SPREAD: f64 = 0.03;
+/// The same for the total of a counted guest.
+pub const LEAST_SPREAD_OF_COUNT: f64 = 0.0005;
 
 /// The degrees of freedom that a predicted variance counts as. It counts for more as far as it
 /// comes from the number of samples, which is known.
@@ -78,9 +80,14 @@ impl Observed {
     }
 
     /// As [`Self::interval`], for a row that has no others to be pooled with.
-    pub fn own_interval(&self, between_runs: f64, alpha: f64) -> Option<(f64, f64)> {
+    pub fn own_interval(
+        &self,
+        least_spread: f64,
+        between_runs: f64,
+        alpha: f64,
+    ) -> Option<(f64, f64)> {
         let (seen, freedom) = self.seen?;
-        let sampled = seen.max(LEAST_SPREAD.powi(2) * self.of_size);
+        let sampled = seen.max(least_spread.powi(2) * self.of_size);
         let variance = sampled + (between_runs * self.means[0]).powi(2);
         let freedom = (freedom * (variance / seen).powi(2)).min(1000.0);
         let (change, reach) = (self.means[1] - self.means[0], critical_t(freedom, alpha));
@@ -191,7 +198,7 @@ mod tests {
         // Three pairs whose mean difference has a standard error of 1,000 ns. t is 4.303.
         let (means, seen) = ([5000.0, 9000.0], Some((1e6, 2.0)));
         let row = Observed { means, samples: 1e4, seen, counting: 0.0, of_size: 3.5e7 };
-        let (low, high) = row.own_interval(0.0, 0.05).unwrap();
+        let (low, high) = row.own_interval(LEAST_SPREAD, 0.0, 0.05).unwrap();
         assert_eq!((low.round(), high.round()), (-303.0, 8303.0));
     }
 

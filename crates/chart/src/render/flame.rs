@@ -65,8 +65,9 @@ pub fn flame(words: &Captions, root: &Flame, sides: &[String; 2]) -> Result<Stri
     sheet(words, rows * ROW, |pen, (left, top)| {
         for Placed { flame: Flame { name, ns, .. }, row, start, width } in boxes {
             let (x, end, y) = (left + start as i32, left + (start + width) as i32, top + row * ROW);
-            let times =
-                [0, 1].map(|side| format!("{}: {} ns", sides[side], text::rounded(ns[side])));
+            let times = [0, 1].map(|side| {
+                format!("{}: {} {}", sides[side], text::rounded(ns[side]), words.unit.name())
+            });
             pen.svg.with_tooltip(&format!("{name}\n{}", times.join("\n")), || {
                 let corners = [(x, y), (end - PT / 2, y + ROW - PT / 2)];
                 let drawn = pen.page.draw(&Rectangle::new(corners, colour(*ns).filled()));

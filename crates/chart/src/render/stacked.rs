@@ -24,7 +24,10 @@ fn without_start(label: &str, width: i32) -> String {
         .unwrap_or_default()
 }
 
-pub fn stacked(words: &Captions, Stacked { parts, groups }: &Stacked) -> Result<String, Problem> {
+pub fn stacked(
+    words: &Captions,
+    Stacked { axis, parts, groups }: &Stacked,
+) -> Result<String, Problem> {
     let bars = || groups.iter().flatten();
     let labels = bars().map(|(label, _)| TICK.width(label)).max().unwrap_or(0).min(WIDTH * 2 / 5);
     let most_us = bars().map(|(_, ns)| ns.iter().sum::<f64>() / 1e3).fold(1e-3, f64::max);
@@ -50,7 +53,7 @@ pub fn stacked(words: &Captions, Stacked { parts, groups }: &Stacked) -> Result<
             pen.svg.lines(&[ticks::label(tick)], TICK, (x(tick), y + height), Anchor::Middle);
         }
         let below = (zero + length / 2, y + height + TICK.leading() + GAP / 2);
-        pen.svg.lines(&["Server CPU time per request (µs)".into()], BODY, below, Anchor::Middle);
+        pen.svg.lines(std::slice::from_ref(axis), BODY, below, Anchor::Middle);
 
         for group in groups {
             for (label, times) in group {
@@ -64,7 +67,7 @@ pub fn stacked(words: &Captions, Stacked { parts, groups }: &Stacked) -> Result<
                 for ((name, colour), ns) in parts.iter().zip(times).filter(|(_, ns)| **ns > 0.0) {
                     let corners = [(x(us), y + 2 * PT), (x(us + ns / 1e3), y + ROW - 2 * PT)];
                     pen.svg.with_tooltip(
-                        &format!("{label}\n{name}: {} ns", text::rounded(*ns)),
+                        &format!("{label}\n{name}: {} {}", text::rounded(*ns), words.unit.name()),
                         || {
                             fill(corners, *colour)?;
                             pen.page.draw(&Rectangle::new(corners, WHITE.stroke_width(3)))

@@ -107,6 +107,7 @@ Examples:
   hotcold run --resume --out results/mine
   hotcold run ruan-2003 --hosts lab.toml
   hotcold run all-backends --kernel old/bzImage --kernel new/bzImage
+  hotcold run mine.toml --kernel old/bzImage --kernel new/bzImage --count
   hotcold run --kernel bzImage --append '' --append mitigations=off")]
 pub struct RunArgs {
     /// An experiment file, or the name of a built-in one [default: quick]
@@ -146,6 +147,9 @@ pub struct RunArgs {
     /// boots once with each set of options
     #[arg(long, value_name = "OPTIONS", requires = "kernel")]
     pub append: Vec<String>,
+    /// Count the guests' instructions instead of measuring time, which needs no KVM
+    #[arg(long, requires = "kernel")]
+    pub count: bool,
     /// After measuring, compare with the run in DIR; if no experiment is named, repeat that run's
     /// experiment
     #[arg(long, value_name = "DIR")]

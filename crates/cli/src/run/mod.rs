@@ -125,6 +125,7 @@ fn source(
         .overrides
         .retain(|old| !is_incomplete(old) || arguments.set.iter().all(|new| key(new) != key(old)));
     source.overrides.extend(arguments.set.iter().cloned());
+    source.overrides.extend(arguments.count.then(|| "guest_accelerator=count".into()));
     Ok((source, path))
 }
 
@@ -254,6 +255,8 @@ fn prepare(
     experiments::warnings(&source, &experiment).iter().for_each(terminal::warn);
     let assumed =
         Catalogue { limits: testbed::first_limits(&testbed_flags), ..planning::known_catalogue() };
+    let uncounted = testbed::choose_accelerator(&testbed_flags, &mut experiment, &assumed)
+        .map_err(Exit::bad_input)?;
     let first = planning::plan(&source, &experiment, assumed)?;
     let is_gated = arguments.fail_on_regression.is_some();
     let is_judged =
@@ -274,6 +277,7 @@ fn prepare(
             None => failure,
         })?;
 
+    spec.announce(uncounted);
     let needs_directory = testbed_flags.guests() > 0 && resumed.is_none();
     let scratch = (needs_directory && arguments.dry_run).then(Scratch::new).transpose()?;
     let writer = (needs_directory && !arguments.dry_run)

@@ -45,7 +45,7 @@ pub fn preview(manifest: &Manifest, expected: Duration) {
         "\n{} x {} of {}, against {}: about {}",
         text::counted(experiment.points.len() as u64, "point"),
         text::counted(precision::pilot(settings).into(), "repetition"),
-        text::duration(settings.duration),
+        labels::window(settings),
         terminal::plain(&experiment.baseline_phrase),
         rough(expected)
     ));
@@ -78,7 +78,11 @@ fn show_tables(run: &Run) {
     let Some((table, what)) = table else {
         let more = [
             (Metric::RelativeEfficiency, "efficiency", needs_efficiency),
-            (asked, asked.name(), asked != Metric::RequestsPerS),
+            (
+                asked,
+                asked.name(),
+                ![Metric::RequestsPerS, Metric::GuestInstructionsPerRequest].contains(&asked),
+            ),
         ];
         let more = Vec::from_iter(more.into_iter().filter(|it| it.2).map(|it| (it.0, it.1)));
         return terminal::say_start_of(result_tables::row_by_row(run, &more), SUMMARY);

@@ -6,10 +6,11 @@ use hotcold_analysis::manifest::TestbedFlags;
 use hotcold_experiment::cluster::{self, Cluster};
 use hotcold_experiment::file::Experiment;
 use hotcold_experiment::file::source::Source;
-use hotcold_experiment::plan::Plan;
-use hotcold_model::catalogue::TestbedLimits;
-use hotcold_model::{Problem, text};
-use hotcold_testbed::guest::{Guests, Image};
+use hotcold_experiment::plan::{Plan, add_own};
+use hotcold_model::catalogue::{Catalogue, TestbedLimits};
+use hotcold_model::choice::Accelerator;
+use hotcold_model::{Problem, group, text};
+use hotcold_testbed::guest::{Guests, Image, Program, Qemu};
 use hotcold_testbed::launcher::{Access, Launcher};
 use hotcold_testbed::testbeds::Testbeds;
 
@@ -82,6 +83,44 @@ pub fn first_limits(testbed_flags: &TestbedFlags) -> TestbedLimits {
     TestbedLimits { is_guest, is_loopback, ..TestbedLimits::default() }
 }
 
+/// Without KVM, `auto` counts whatever can be counted. Returns why it has to emulate instead.
+pub fn choose_accelerator(
+    testbed_flags: &TestbedFlags,
+    experiment: &mut Experiment,
+    catalogue: &Catalogue,
+) -> Result<Option<String>, Problem> {
+    match (testbed_flags.guests(), experiment.settings.guest_accelerator) {
+        (0, Accelerator::Count) => Err(Problem::new(
+            "instructions are counted in a guest, and there is none",
+            "name a kernel image, as in `--kernel /boot/vmlinuz-$(uname -r)`",
+        )),
+        (1.., Accelerator::Auto) if let Some(lack) = Qemu::without_kvm() => {
+            let mut catalogue = catalogue.clone();
+            experiment.settings.guest_accelerator = Accelerator::Count;
+            let plan = add_own(&mut catalogue, experiment)
+                .and_then(|()| Plan::new(experiment, &catalogue));
+            let Err(mistake) = plan else { return Ok(None) };
+            experiment.settings.guest_accelerator = Accelerator::Auto;
+            Ok(Some(format!("{}, and {}", lack.cause, mistake.problem.cause)))
+        }
+        _ => Ok(None),
+    }
+}
+
+/// The user's own servers, each build once.
+fn programs(experiment: &Experiment, plan: &Plan) -> Result<Vec<Program>, Problem> {
+    let commands =
+        plan.points.iter().map(|it| hotcold_external::filled(&it.server_spec(experiment), &[]));
+    let program = |mut words: Vec<String>| {
+        Ok(Program {
+            executable: hotcold_external::find_own(&words)?,
+            name: words.remove(0),
+            arguments: words,
+        })
+    };
+    group::distinct(commands.filter(|words| !words.is_empty())).into_iter().map(program).collect()
+}
+
 impl TestbedSpec {
     pub fn new(
         launcher: &Launcher,
@@ -104,6 +143,7 @@ impl TestbedSpec {
                     launcher,
                     &images,
                     &testbed_flags.appends,
+                    &programs(experiment, plan).map_err(refuse)?,
                     &mut experiment.settings,
                     pool_bytes,
                 )?;
@@ -119,25 +159,33 @@ impl TestbedSpec {
         Ok(Self::Cluster(cluster, access))
     }
 
+    /// Says what [`Self::open`] will wait for. `uncounted` is why guests have to be emulated.
+    pub fn announce(&self, uncounted: Option<String>) {
+        let line = match self {
+            Self::Here => return,
+            Self::Cluster(cluster, _) => format!(
+                "connecting to {} (server) and {} (load)",
+                cluster.server,
+                text::listed(&cluster.clients)
+            ),
+            Self::Guests(guests) => match guests.accelerator() {
+                Accelerator::Count => "booting, to count instructions".into(),
+                Accelerator::Emulation => format!(
+                    "booting under emulation: {}",
+                    uncounted.unwrap_or("`guest_accelerator` asks for it".into())
+                ),
+                _ => "booting with KVM".into(),
+            },
+        };
+        terminal::progress(&terminal::paragraph(&line, ""));
+    }
+
     /// Guests keep their console logs under `directory`.
     pub fn open(self, launcher: &Launcher, directory: &Path) -> Result<Testbeds, Problem> {
         match self {
             Self::Here => Testbeds::local(launcher),
-            Self::Cluster(cluster, access) => {
-                let (server, clients) = (&cluster.server, text::listed(&cluster.clients));
-                terminal::progress(&terminal::paragraph(
-                    &format!("connecting to {server} (server) and {clients} (load)"),
-                    "",
-                ));
-                Testbeds::cluster(launcher, &cluster, &access)
-            }
-            Self::Guests(guests) => {
-                terminal::progress(&match guests.without_kvm() {
-                    Some(lack) => format!("booting under emulation: {}", lack.cause),
-                    None => "booting with KVM".into(),
-                });
-                Testbeds::guests(*guests, directory)
-            }
+            Self::Cluster(cluster, access) => Testbeds::cluster(launcher, &cluster, &access),
+            Self::Guests(guests) => Testbeds::guests(*guests, directory),
         }
     }
 }

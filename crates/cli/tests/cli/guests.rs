@@ -11,7 +11,10 @@ const GATE: [&str; 2] = ["--fail-on-regression", "5%"];
 
 /// A desk with Debian's cloud kernels as `6.1` and `6.12`.
 fn with_kernels(more: &str) -> Desk {
-    let desk = Desk::with(&format!("{SMALL}{more}"));
+    add_kernels(Desk::with(&format!("{SMALL}{more}")))
+}
+
+pub fn add_kernels(desk: Desk) -> Desk {
     let directory = std::env::var("HOTCOLD_TEST_KERNELS").expect("`.ci/kernels` prints its value");
     for name in ["6.1", "6.12"] {
         fs::copy(format!("{directory}/{name}"), desk.path(name)).unwrap();
@@ -20,7 +23,7 @@ fn with_kernels(more: &str) -> Desk {
 }
 
 /// A fake bzImage of 2 KiB, with a plausible header.
-fn header() -> Vec<u8> {
+pub fn header() -> Vec<u8> {
     let mut image = vec![0; 2048];
     (image[0x1f1], image[0x1f4]) = (1, 64);
     image[0x202..0x206].copy_from_slice(b"HdrS");

@@ -5,6 +5,8 @@ mod architecture;
 mod charging;
 mod compare;
 mod conventions;
+#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+mod counted;
 mod duet;
 mod engines;
 mod explain;

@@ -34,6 +34,18 @@ impl Client {
         self.stop()
     }
 
+    /// Makes a whole slice in a counted guest.
+    pub fn rounds(&mut self, load: &Load, length: Duration) -> Result<Stopped, Problem> {
+        let idle_ns =
+            || hotcold_sys::host::activity().cores.iter().map(|it| it.1.idle_ns).sum::<u64>();
+        // In lock step there is no idle time at all, so the warm-up helps to reveal any.
+        let before_ns = idle_ns();
+        self.begin(load, true)?;
+        self.measure(Window::of(length))?;
+        let was_idle = idle_ns() > before_ns;
+        Ok(Stopped { was_idle, ..self.stop()? })
+    }
+
     /// Takes back the latest slice of the load with this id.
     pub fn discard(&mut self, id: usize) {
         self.paused.get_mut(&id).into_iter().for_each(|job| job.ledger.discard());
@@ -184,6 +196,7 @@ impl Client {
             has_timeouts: driver.has_timeouts || driver.in_flight > 0,
             fell_silent: driver.job.ledger.fell_silent(),
             preempted: Duration::from_nanos(self.preemption.of_this_thread() - self.preempted_ns),
+            was_idle: false,
         };
         self.paused.insert(self.current, driver.finish(&mut self.pool));
         Ok(stopped)

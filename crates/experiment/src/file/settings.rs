@@ -61,7 +61,7 @@ settings! {
     /// How long a request may take.
     #[serde(with = "humantime_serde")]
     timeout: Duration = "2s", span;
-    /// What the finding, `precision` and the gate go by. `"auto"` is throughput, or `relative_efficiency` in a duet.
+    /// What the finding, `precision` and the gate go by. `"auto"` is throughput, or `relative_efficiency` in a duet, or `guest_instructions_per_request` in a counted guest.
     metric: Option<Metric> = "auto", |typed| unless_auto(typed, Metric::parse_judged);
     /// `"turns"`, `"duet"`, `"alone"`, or `"auto"` to watch each external server first and measure it alone if it pauses or is busy without load.
     schedule: Option<ScheduleKind> = "auto", |typed| unless_auto(typed, ScheduleKind::parse);
@@ -74,13 +74,13 @@ settings! {
     max_repetitions: u32 = "100", |typed| value::count(typed, 2..=10_000);
     /// Leave out backends and generators that this machine lacks, and say so, instead of failing.
     skip_unavailable: bool = "false", value::flag;
-    /// Under `--kernel`, the virtual CPUs of each guest.
-    guest_cores: u32 = "2", |typed| value::count(typed, 1..=255);
+    /// Under `--kernel`, the virtual CPUs of each guest; `"auto"` is 2, or 1 in a counted guest.
+    guest_cores: Option<u32> = "auto", |typed| unless_auto(typed, |it| value::count(it, 1..=255));
     /// Under `--kernel`, the memory of each guest, such as `"2GiB"`; or `"auto"` to size it for the pools.
     guest_memory: Option<u64> = "auto", |typed| unless_auto(typed, value::memory);
-    /// Under `--kernel`: `"kvm"`, `"emulation"`, or `"auto"` for KVM where it is available.
+    /// Under `--kernel`: `"kvm"`, `"count"`, `"emulation"`, or `"auto"` for the first of those that works.
     guest_accelerator: Accelerator = "auto", Accelerator::parse;
-    /// Under `--kernel`, how long a guest may take to come up; `"auto"` is 30 s, or 2 min under emulation.
+    /// Under `--kernel`, how long a guest may take to come up; `"auto"` is 30 s, or 2 min without KVM.
     #[serde(with = "humantime_serde")]
     boot_timeout: Option<Duration> = "auto", |typed| unless_auto(typed, span);
 }
@@ -88,7 +88,13 @@ settings! {
 impl Settings {
     /// The metric that the user cares about, unless that is just throughput.
     pub fn question(&self) -> Option<Metric> {
-        self.metric.or(self.is_duet().then_some(Metric::RelativeEfficiency))
+        let of_duet = self.is_duet().then_some(Metric::RelativeEfficiency);
+        self.metric.or(of_duet).or(self.is_counted().then_some(Metric::GuestInstructionsPerRequest))
+    }
+
+    /// Whether the run counts the instructions of guests, and measures no time.
+    pub fn is_counted(&self) -> bool {
+        self.guest_accelerator == Accelerator::Count
     }
 
     /// Whether the servers take very short turns.

@@ -1,5 +1,6 @@
 //! From an experiment to its points, each checked and paired with its baseline.
 
+mod counted;
 mod draft;
 mod duet;
 mod own;
@@ -44,6 +45,10 @@ impl Plan {
     pub fn new(experiment: &Experiment, catalogue: &Catalogue) -> Result<Self, Mistake> {
         let experiment = &serving::with_cores(experiment, catalogue.limits.server_cores);
         experiment.check_whole().and_then(|()| placeholders::check(experiment))?;
+        if experiment.settings.is_counted() {
+            counted::check_settings(&experiment.settings)
+                .map_err(|it| Origin::Default.blame(it))?;
+        }
         let secrets = &experiment.secrets();
         let default_backends = [backends(&["select", "poll", NATIVE])];
         let drafts = expand(experiment, &default_backends, secrets)?;

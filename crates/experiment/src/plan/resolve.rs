@@ -4,12 +4,12 @@ use std::collections::BTreeSet;
 
 use hotcold_model::catalogue::{Catalogue, GeneratorKind, ServerKind};
 use hotcold_model::cell::Cell;
-use hotcold_model::choice::{Engine, Placement, Rotation, Transport};
+use hotcold_model::choice::{Engine, Placement, Rotation, Transport, Wait};
 use hotcold_model::{Problem, placeholder, text};
 
 use super::draft::Draft;
 use super::planned::Planned;
-use super::{serving, traffic, workers};
+use super::{counted, serving, traffic, workers};
 use crate::file::Experiment;
 use crate::file::source::Mistake;
 use crate::parameter::{Param, Point, Requirement};
@@ -74,7 +74,9 @@ pub(super) fn resolve(
     let (pool, limits) = (planned.pool_size(), &catalogue.limits);
     let automatic = workers::automatic_clients(&planned, limits);
     planned.point.client_workers.get_or_insert(automatic);
-    let wait = planned.point.client_wait.unwrap_or(workers::automatic_wait(&planned, limits));
+    let is_counted = experiment.settings.is_counted();
+    let usual = if is_counted { Wait::Sleep } else { workers::automatic_wait(&planned, limits) };
+    let wait = planned.point.client_wait.unwrap_or(usual);
     planned.point.client_wait = Some(wait);
     // Batches reach the server in tighter bursts, which would change what is compared.
     planned.point.client_engine.get_or_insert(Engine::Poller);
@@ -86,6 +88,7 @@ pub(super) fn resolve(
         })
         .and_then(|()| workers::check_testbed_limits(&planned.point, server, generator, limits))
         .and_then(|()| workers::check(&planned.point, pool, generator))
+        .and_then(|()| if is_counted { counted::check(&planned) } else { Ok(()) })
         .map_err(|(key, problem)| draft.blame(&[key, Param::Generator], problem))?;
     Ok(planned)
 }

@@ -68,7 +68,7 @@ pub fn check(point: &Point, timeout: Duration) -> Result<(), Refusal> {
 /// Checks what a point asks of its server.
 pub fn check_server(point: &Point, server: &ServerKind) -> Result<(), Refusal> {
     let (name, is_websocket) = (&server.name, point.protocol == Protocol::WebSocket);
-    let is_own = !(server.built_in || server.serves_file || server.is_runtime);
+    let is_own = server.is_own();
     refuse_if! {
                 server.address.is_some() && point.server_workers > 1 =>
             ServerWorkers, "{name} is running already, at one address", "leave `server_workers` at 1";

@@ -93,13 +93,20 @@ pub(crate) fn check_testbed_limits(
     limits: &TestbedLimits,
 ) -> Result<(), Refusal> {
     let not_in_guest = |key: Param, name: &str| {
-        let cause = format!("{name} cannot run in a guest, which holds no program but hotcold");
+        let cause = format!(
+            "{name} cannot run in a guest, which holds only hotcold and your own native servers"
+        );
         let remedy =
-            format!("choose a built-in `{key}`, or boot each kernel and use `hotcold compare`");
+            format!("choose another `{key}`, or boot each kernel and use `hotcold compare`");
         Err((key, Problem::new(cause, remedy)))
     };
     match limits.network {
-        _ if limits.is_guest && !server.built_in => not_in_guest(Param::Backend, &server.name),
+        _ if limits.is_guest
+            && !server.built_in
+            && (!server.is_own() || server.address.is_some()) =>
+        {
+            not_in_guest(Param::Backend, &server.name)
+        }
         _ if limits.is_guest && generator.external => {
             not_in_guest(Param::Generator, &generator.name)
         }

@@ -9,6 +9,7 @@ macro_rules! unpack_all {
     };
 }
 
+mod counted;
 mod facts;
 mod probe;
 mod rig;
@@ -37,7 +38,7 @@ use self::rig::Rig;
 use self::snapshot::Snapshot;
 use self::stall::{Books, Stall};
 use crate::admission;
-use crate::rigs::{Inspection, RigId, Rigs, Seen, Slice, TrialId};
+use crate::rigs::{Counts, Inspection, RigId, Rigs, Seen, Slice, TrialId};
 
 /// The rigs of a plan, on testbeds that can hold them.
 pub struct LiveRigs<'a> {
@@ -88,6 +89,13 @@ impl<'a> LiveRigs<'a> {
         Self { testbeds, experiment, plan, facts, cuts_windows: false, began, booted_for: None, up }
     }
 
+    /// Each repetition has guests of its own.
+    fn boot_for(&mut self, repetition: u32) -> Result<(), Problem> {
+        let is_next =
+            self.booted_for.replace(repetition).is_some_and(|earlier| earlier != repetition);
+        if is_next { self.testbeds.renew() } else { Ok(()) }
+    }
+
     /// A rig that is ready to be used, under its own sysctls.
     fn rig(&mut self, id: RigId) -> Result<(&mut Rig, &mut Testbed), Problem> {
         let rig = self.up.rigs.get_mut(&id).expect("the rig has been started");
@@ -120,6 +128,17 @@ impl<'a> LiveRigs<'a> {
     }
 }
 
+/// A server may quote a request in its refusal.
+fn without_secrets(mut measurement: Measurement, experiment: &Experiment) -> Measurement {
+    let quoting = measurement
+        .tally
+        .iter_mut()
+        .map(|it| &mut it.first_failure)
+        .chain([&mut measurement.pool.refusal]);
+    quoting.flatten().for_each(|text| *text = experiment.secrets().scrub(text));
+    measurement
+}
+
 impl Rigs for LiveRigs<'_> {
     fn servers(&self) -> Vec<&Host> {
         self.testbeds.servers()
@@ -136,9 +155,7 @@ impl Rigs for LiveRigs<'_> {
     /// Starts all rigs before it opens any pool, because open pools may leave no port to listen on.
     fn start(&mut self, repetition: u32, rigs: &[Vec<TrialId>]) -> Result<(), Problem> {
         self.up = Up::new();
-        if self.booted_for.replace(repetition).is_some_and(|earlier| earlier != repetition) {
-            self.testbeds.each.iter_mut().try_for_each(Testbed::renew)?;
-        }
+        self.boot_for(repetition)?;
         let activities =
             self.testbeds.each.iter_mut().map(|testbed| testbed.machines[0].activity());
         self.up.at_start = activities.collect::<Result<_, _>>()?;
@@ -157,6 +174,17 @@ impl Rigs for LiveRigs<'_> {
         }
         self.up.before = self.snapshots()?;
         Ok(())
+    }
+
+    fn count(
+        &mut self,
+        repetition: u32,
+        rigs: &[Vec<Load>],
+        window: Duration,
+        advance: &mut dyn FnMut(Duration),
+    ) -> Result<Vec<Counts>, Problem> {
+        self.boot_for(repetition)?;
+        self.count_side_by_side(rigs, window, advance)
     }
 
     fn server_cpu(&mut self, rig: RigId) -> Result<Duration, Problem> {
@@ -287,7 +315,7 @@ impl Rigs for LiveRigs<'_> {
 
     fn collect(&mut self, trial: TrialId) -> Result<Measurement, Problem> {
         let (rig, _) = self.rig(trial.rig)?;
-        let mut measurement = rig.measurement(trial.point)?;
+        let measurement = rig.measurement(trial.point)?;
         let (own_overflows, hides_cpu_time) = (rig.own_overflows()?, rig.hides_cpu_time);
         let (Up { rigs, at_start, before, after, noise, discarded, .. }, testbed) =
             (&mut self.up, trial.rig.testbed);
@@ -309,13 +337,6 @@ impl Rigs for LiveRigs<'_> {
                 (left(noise.steal, |it| it.steal), left(noise.others, |it| it.preempted));
             Some(Noise { steal, others, ..noise })
         });
-        // A server may quote a request in its refusal.
-        let quoting = measurement
-            .tally
-            .iter_mut()
-            .map(|it| &mut it.first_failure)
-            .chain([&mut measurement.pool.refusal]);
-        quoting.flatten().for_each(|text| *text = self.experiment.secrets().scrub(text));
         Ok(Measurement {
             noise: noise
                 .map(|it| if are_others_unknown { Noise { others: 0.0, ..it } } else { it }),
@@ -323,7 +344,7 @@ impl Rigs for LiveRigs<'_> {
             throttling: after.and_then(|it| it.throttling_since(before)),
             packet_drops: after.and_then(|it| it.packet_drops_since(before)),
             listen_overflows: own_overflows.or_else(|| after?.overflows_since(&at_start[testbed])),
-            ..measurement
+            ..without_secrets(measurement, self.experiment)
         })
     }
 

@@ -1,6 +1,7 @@
 //! The schedules, and which of them each point gets.
 
 mod alone;
+mod counted;
 mod duet;
 mod once;
 mod turns;
@@ -75,7 +76,7 @@ impl Choice {
             let is_shared = server.address.is_some()
                 && BTreeSet::from_iter(at_its_address.map(|it| task.rig_numbers[it])).len() > 1;
             let schedule = match task.settings.schedule {
-                _ if is_shared => ScheduleKind::Alone,
+                _ if is_shared || task.settings.is_counted() => ScheduleKind::Alone,
                 Some(ScheduleKind::Duet)
                     if !server.rests
                         && let Some(habit) = watch::habit(task, rigs, &own)? =>
@@ -163,6 +164,9 @@ impl Choice {
         (repetition, batch): (u32, &Batch),
         advance: &mut dyn FnMut(Duration),
     ) -> Result<BTreeMap<TrialId, Measurement>, Problem> {
+        if task.settings.is_counted() {
+            return counted::measure(task, rigs, (repetition, batch), advance);
+        }
         let has_threads = task.plan.points.iter().any(|planned| planned.point.threads() > 1);
         let mut measurements = BTreeMap::new();
         for (schedule, groups) in self.sittings(task, batch, repetition) {

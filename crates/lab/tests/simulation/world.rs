@@ -242,6 +242,16 @@ impl Rigs for World<'_> {
         Ok(())
     }
 
+    fn count(
+        &mut self,
+        _: u32,
+        _: &[Vec<Load>],
+        _: Duration,
+        _: &mut dyn FnMut(Duration),
+    ) -> Result<Vec<hotcold_lab::rigs::Counts>, Problem> {
+        unreachable!("this machine is no counted guest")
+    }
+
     fn server_cpu(&mut self, rig: RigId) -> Result<Duration, Problem> {
         match self.rigs[&rig].server.habit {
             Habit::Dies => Err(Problem::new("the server ended", "")),

@@ -71,6 +71,10 @@ impl Verdict {
     /// The first verdict that applies, with the reasons for it.
     pub fn of(measurement: &Measurement) -> (Self, Vec<Reason>) {
         type Rule = fn(&Measurement) -> Option<Reason>;
+        // The other verdicts are about times.
+        let can_apply = |it: &(Self, Rule)| {
+            measurement.count.is_none() || [Self::Invalid, Self::Overloaded].contains(&it.0)
+        };
         let rules: [(Self, Rule); 8] = [
             (Self::Invalid, invalid),
             (Self::Throttled, throttled),
@@ -83,7 +87,7 @@ impl Verdict {
         ];
         let applies = |(verdict, rule): (Self, Rule)| Some((verdict, vec![rule(measurement)?]));
         let (verdict, mut reasons) =
-            rules.into_iter().find_map(applies).unwrap_or((Self::Ok, Vec::new()));
+            rules.into_iter().filter(can_apply).find_map(applies).unwrap_or((Self::Ok, Vec::new()));
         // More `work` would fix a client-bound trial but not an unsteady one, so report both.
         if verdict == Self::ClientBound {
             reasons.extend(no_rate(measurement).or_else(|| unsteady(measurement)));
@@ -151,7 +155,7 @@ fn invalid(m: &Measurement) -> Option<Reason> {
         true if let Some(count) = unlike => Some(Reason::NoEcho(count)),
         true => Some(Reason::NothingCompleted(losses(m))),
         false if m.pool.is_partly_silent => Some(Reason::PartlySilent),
-        false => not_served(m),
+        false => not_served(m).or(m.count.filter(|it| it.was_idle).map(|_| Reason::GuestIdle)),
     }
 }
 

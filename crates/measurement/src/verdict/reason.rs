@@ -60,6 +60,8 @@ pub enum Reason {
     ColdSilent(u64),
     /// No request was completed.
     NothingCompleted(Losses),
+    /// A counted guest was idle while requests were in flight.
+    GuestIdle,
     /// A CPU quota ran out.
     QuotaRanOut(Throttling),
     /// The client's median lag in an open loop, in microseconds.

@@ -125,8 +125,10 @@ pub struct Guest {
     pub qemu_version: String,
     /// QEMU's arguments at the first boot.
     pub qemu_arguments: Vec<String>,
-    /// Whether QEMU emulated the processor, for lack of KVM.
+    /// Whether its times are those of an emulated processor, for lack of KVM.
     pub emulated: bool,
+    /// Whether its clock counted instructions, so that it has no times.
+    pub counted: bool,
     /// The core of the real machine that each virtual CPU is pinned to.
     pub pinned_to: Vec<usize>,
     /// The time from starting QEMU to the guest's first answer, at the first boot.
@@ -150,6 +152,11 @@ impl Host {
         let free = cores.saturating_sub(self.is_bsd().into());
         let binding = self.cpu_quota_cores.filter(|quota| *quota < free as f64);
         binding.map_or(free, |quota| (quota.ceil() as usize).saturating_sub(1))
+    }
+
+    /// Whether it is a guest whose clock counts instructions.
+    pub fn is_counted(&self) -> bool {
+        self.guest.as_ref().is_some_and(|guest| guest.counted)
     }
 
     /// Whether the system is FreeBSD or macOS.
@@ -261,7 +268,16 @@ impl Guest {
 
     /// QEMU's version, and how it ran the processor.
     pub fn machinery(&self) -> String {
-        format!("{}, {}", self.qemu_version, if self.emulated { "emulating" } else { "with KVM" })
+        format!("{}, {}", self.qemu_version, self.acceleration())
+    }
+
+    /// How QEMU ran the processor.
+    pub fn acceleration(&self) -> &'static str {
+        match (self.counted, self.emulated) {
+            (true, _) => "counting instructions",
+            (_, true) => "emulated",
+            _ => "with KVM",
+        }
     }
 }
 

@@ -108,6 +108,13 @@ pub enum Order {
         /// If not, a discard takes it back together with the slices before it.
         is_first: bool,
     },
+    /// To the client of a counted guest: a whole slice. Answered by [`Answer::Stopped`].
+    Rounds {
+        /// Its load.
+        load: Load,
+        /// The length of its window.
+        length: Duration,
+    },
     /// To a client: take back the latest slice of the load with this id. Answered by [`Answer::Started`].
     Discard(usize),
     /// To a client: verify each connection again. Answered by [`Answer::Verified`].

@@ -16,9 +16,12 @@ pub fn finding(comparison: &Comparison) -> String {
     let unmatched = (!comparison.unmatched.is_empty()).then(|| {
         format!("{} could not be compared.", counted(comparison.unmatched.len() as u64, "point"))
     });
+    let counted = comparison.is_counted.then(|| format!("{}.", labels::COUNTED));
     let emulated = comparison.is_emulated.then(|| labels::EMULATED.to_owned());
-    Vec::from_iter([Some(answer(comparison)), faster, unmatched, emulated].into_iter().flatten())
-        .join(" ")
+    Vec::from_iter(
+        [Some(answer(comparison)), faster, unmatched, emulated, counted].into_iter().flatten(),
+    )
+    .join(" ")
 }
 
 fn answer(comparison: &Comparison) -> String {
@@ -119,6 +122,7 @@ fn describe(comparison: &Comparison, change: &Change, contrast: Contrast) -> Str
         Metric::BytesPerConnection => "memory per idle connection".into(),
         Metric::CpuPerThousandConnections => "CPU time per idle connection".into(),
         Metric::ServerCpu => "CPU time".into(),
+        Metric::GuestInstructionsPerRequest => "instructions per request".into(),
         Metric::RequestsPerS => "throughput".into(),
         Metric::ServerCpuUsPerRequest => "CPU time per request".into(),
         metric => match metric.name().strip_prefix("relative_") {

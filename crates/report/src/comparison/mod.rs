@@ -57,6 +57,10 @@ pub fn refusal(why: Incomparable) -> Problem {
             format!("{side} has one run, where other sides have several"),
             "run it again with the same `--label`, or compare it by itself",
         ),
+        Incomparable::CountsAndTimes => Problem::new(
+            "some of the runs counted instructions, and others measured time",
+            "run every side with the same `guest_accelerator`",
+        ),
         Incomparable::NoDirection(metric) => metric.cannot_judge(),
         Incomparable::Baselines([first, second]) => Problem::new(
             format!("the runs have different baselines, {first} and {second}"),

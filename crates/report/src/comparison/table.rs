@@ -2,6 +2,7 @@
 
 use hotcold_analysis::comparison::{ALLOWANCE, Change, Comparison, Side, Unadjusted};
 use hotcold_analysis::contrast::Contrast;
+use hotcold_measurement::metric::Metric;
 use hotcold_model::text::{self, counted};
 
 use super::{change_with_interval, signed};
@@ -14,8 +15,12 @@ pub fn table(comparison: &Comparison, side: usize) -> Table {
     let changes = || comparison.changes.iter().filter(|change| change.side == side);
     let is_adjusted = changes().any(|change| change.is_adjusted);
     let raw: Column = ("raw", |change| change.raw);
-    let beside: Column =
-        (if comparison.beside.is_relative() { "ratio" } else { "req/s" }, |change| change.beside);
+    let heading = match comparison.beside {
+        Metric::RelativeThroughput => "ratio",
+        Metric::InstructionsPerRequest => "server's part",
+        _ => "req/s",
+    };
+    let beside: Column = (heading, |change| change.beside);
     let adjusted: Column = ("adjusted", |change| Some(change.adjusted?.contrast));
     let columns = if is_adjusted { [raw, beside] } else { [beside, adjusted] };
     let has_values = |(_, of): &Column| changes().any(|change| of(change).is_some());

@@ -6,7 +6,7 @@ use hotcold_analysis::explain::{Profiled, Subsystem, call_of};
 use hotcold_analysis::manifest::Manifest;
 use hotcold_analysis::summary::Run;
 use hotcold_chart::Drawn;
-use hotcold_chart::profile::{Captions, Flame, Stacked};
+use hotcold_chart::profile::{Captions, Flame, Stacked, Unit};
 use hotcold_experiment::parameter::Param;
 use hotcold_model::{Problem, group};
 use hotcold_plot::labels;
@@ -67,14 +67,27 @@ pub fn draw_times(run: &Run, drawn: &mut Drawn) -> Result<(), Problem> {
                 (shortened(&phrase(at, &keys), MAX_LABEL), times.collect())
             }))
         });
+        let [title, whole, axis] = match manifest.is_counted() {
+            true => [
+                "Where a request's instructions go",
+                "count",
+                "Instructions per request (thousands)",
+            ],
+            false => {
+                ["Where a request's time goes", "CPU time", "Server CPU time per request (µs)"]
+            }
+        };
         let stacked = Stacked {
+            axis: axis.into(),
             groups: groups.collect(),
             parts: parts.iter().map(|part| (part.to_string(), colour(*part))).collect(),
         };
-        let method = "Each bar is the mean CPU time that the trials measured, split up in proportion to their samples.";
+        let method = &format!(
+            "Each bar is the mean {whole} that the trials measured, split up in proportion to their samples."
+        );
         let words = Captions {
             name: "profile".into(),
-            title: "Where a request's time goes".into(),
+            title: title.into(),
             subtitle: labels::heading(&manifest.experiment),
             ..captions(&[manifest], method)
         };
@@ -109,7 +122,8 @@ pub fn draw_flames(
             }
         }
         let method = format!(
-            "Each box is called by the one above it. Its width adds up the functions in it, each at the larger of its two times per request. Its number is the change in nanoseconds. Red is dearer in {}, and blue is cheaper. The colours of narrow boxes are mostly noise.",
+            "Each box is called by the one above it. Its width adds up the functions in it, each at the larger of its two figures per request. Its number is the change in {}. Red is dearer in {}, and blue is cheaper. The colours of narrow boxes are mostly noise.",
+            story.unit(),
             story.sides[1]
         );
         let words = Captions {
@@ -128,5 +142,11 @@ fn captions(manifests: &[&Manifest], method: &str) -> Captions {
     let mut warnings = Vec::from_iter(manifests.iter().flat_map(|it| labels::warnings(it)));
     machines.dedup();
     warnings.dedup();
-    Captions { warnings, caption: vec![method.into(), machines.join(" ")], ..Captions::default() }
+    let unit = if manifests[0].is_counted() { Unit::Instructions } else { Unit::Nanoseconds };
+    Captions {
+        unit,
+        warnings,
+        caption: vec![method.into(), machines.join(" ")],
+        ..Captions::default()
+    }
 }

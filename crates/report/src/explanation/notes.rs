@@ -7,7 +7,6 @@ use hotcold_measurement::verdict::Verdict;
 use hotcold_model::wire::profile::{ALLOW_PROFILES, Profile};
 use hotcold_model::{Problem, text};
 
-use super::sentence::amount;
 use super::{Story, manifests};
 
 /// Beyond this share of lost samples, or of CPU time without samples, a profile may be skewed.
@@ -30,11 +29,11 @@ impl Story<'_> {
             )
         });
         let client = self.client_change().map(|row| {
-            format!("The client's sends take {} per request. On loopback they run the server's receive path, and wake it.", amount(&row))
+            format!("The client's sends take {} per request. On loopback they run the server's receive path, and wake it.", self.amount(&row))
         });
         let is_notable =
             all.drift_ns().is_some_and(|ns| ns.abs() > all.total.ns[0] * NOTABLE_DRIFT);
-        let drift = all.pair.drift().filter(|_| self.has_tables() || is_notable).map(|_| match all.drift_ns() {
+        let drift = all.pair.drift().filter(|_| !all.pair.is_counted() && (self.has_tables() || is_notable)).map(|_| match all.drift_ns() {
             Some(ns) => format!(
                 "The times of {reference} are converted to the machine's speed in {point}. That {} their total by {} ns. Without it, the change would be {} ns.",
                 if ns > 0.0 { "raises" } else { "lowers" },
@@ -67,8 +66,14 @@ fn samples(runs: &[&Run]) -> (u64, u64) {
 /// What the profiles of these runs rest on, and how to read their intervals.
 pub fn about_samples(runs: &[&Run]) -> String {
     let (kept, lost) = samples(runs);
+    let figures = match runs[0].manifest.is_counted() {
+        true => {
+            "Figures are instructions per request in the whole guest, and a function's count is its own"
+        }
+        false => "Times are nanoseconds per request, and a function's time is its own",
+    };
     format!(
-        "From {}, with {} lost. Times are nanoseconds per request, and a function's time is its own. The intervals of all functions, calls and subsystems hold together with 99% confidence.",
+        "From {}, with {} lost. {figures}. The intervals of all functions, calls and subsystems hold together with 99% confidence.",
         text::counted(kept, "sample"),
         if lost == 0 { "none".into() } else { text::grouped(lost) }
     )
@@ -99,7 +104,11 @@ pub fn warnings(runs: &[&Run]) -> Vec<Problem> {
             "The rows spread the rest evenly. The kernel may be throttling the sampler: see kernel.perf_event_max_sample_rate.",
         )
     });
-    let hosts = || manifests(runs).flat_map(|it| &it.hosts).filter(|it| it.profiling.is_some());
+    let hosts = || {
+        manifests(runs)
+            .flat_map(|it| &it.hosts)
+            .filter(|it| it.profiling.is_some() && !it.is_counted())
+    };
     let accounting = hosts().any(|host| host.irq_time_accounting == Some(true)).then(|| {
         Problem::new(
             "the kernel leaves soft interrupts out of a process's CPU time, but the profiles have them",

@@ -82,6 +82,7 @@ impl Request {
 fn usual_metrics(points: &Points<'_>) -> Vec<Metric> {
     let any = |test: fn(&PointSummary) -> bool| points.iter().any(|point| test(point));
     let metrics = [
+        (Metric::GuestInstructionsPerRequest, true),
         (Metric::RequestsPerS, any(|it| !it.is_idle() && !it.is_search())),
         (Metric::MaxRatePerS, any(PointSummary::is_search)),
         (Metric::RelativeThroughput, any(|it| !it.is_idle() && !it.is_baseline())),

@@ -199,7 +199,9 @@ fn about_pairing(manifest: &Manifest, summary: &[PointSummary]) -> Option<Proble
 fn about_hidden_cpu_time(manifest: &Manifest, summary: &[PointSummary]) -> Option<Problem> {
     let lacks = |trial: &Trial| {
         let cpu_metrics = [Metric::ServerCpu, Metric::ServerCpuUsPerRequest];
-        trial.verdict != Verdict::Invalid && cpu_metrics.iter().all(|it| trial.value(*it).is_none())
+        !manifest.is_counted()
+            && trial.verdict != Verdict::Invalid
+            && cpu_metrics.iter().all(|it| trial.value(*it).is_none())
     };
     let point = summary.iter().find(|point| point.trials.iter().any(lacks))?;
     let server = manifest.experiment.server_of(&point.at);
@@ -282,7 +284,9 @@ fn about_setup(manifest: &Manifest) -> Vec<Problem> {
              kernel reports them as unknown.",
         );
     }
-    for host in manifest.hosts.iter().chain(&manifest.hypervisor) {
+    // No core's speed changes a count.
+    for host in manifest.hosts.iter().chain(&manifest.hypervisor).filter(|_| !manifest.is_counted())
+    {
         let place = host.name().map_or_else(String::new, |name| format!("on {name}, "));
         if host.pinning.is_none() && host.core_order.is_empty() {
             warn(

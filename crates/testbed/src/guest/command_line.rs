@@ -1,6 +1,10 @@
 //! The kernel command line of a guest.
 
-use super::initramfs::{INIT, LIBRARIES};
+use hotcold_model::choice::Accelerator;
+use hotcold_sys::lock_step::COUNTED;
+
+use super::initramfs::INIT;
+use super::program::{LIBRARIES, PROGRAMS};
 
 /// A panic or an oops ends the guest at once, so that a damaged kernel is never measured.
 const ALWAYS: &str = "console=ttyS0 earlyprintk=ttyS0 panic=-1 oops=panic";
@@ -9,6 +13,8 @@ const ALWAYS: &str = "console=ttyS0 earlyprintk=ttyS0 panic=-1 oops=panic";
 /// source in only one of the guests.
 const EMULATED: &str = "no_timer_check tsc=reliable";
 
+/// The counter ticks once for each instruction. An error in calibrating it would scale every count.
+const ONE_GIGAHERTZ: &str = "tsc_early_khz=1000000";
 /// A booting kernel patches its own code. A second emulated CPU may keep running the old code and
 /// crash, as one boot in a hundred does under QEMU 7.2. So the kernel boots on one CPU, and the
 /// init process starts the others.
@@ -18,12 +24,15 @@ const ONE_CPU: &str = "maxcpus=1";
 pub const START_CPUS: &str = "HOTCOLD_START_CPUS";
 
 /// The whole command line. The user's options come last, so that they override hotcold's.
-pub(super) fn with(append: &str, emulated: bool) -> String {
-    let mut line = format!("{ALWAYS} rdinit={INIT} LD_LIBRARY_PATH={LIBRARIES}");
-    if emulated {
+pub(super) fn with(append: &str, accelerator: Accelerator) -> String {
+    let mut line = format!("{ALWAYS} rdinit={INIT} LD_LIBRARY_PATH={LIBRARIES} PATH={PROGRAMS}");
+    if accelerator != Accelerator::Kvm {
         line += &format!(" {EMULATED}");
     }
-    if emulated && !append.contains("maxcpus=") {
+    if accelerator == Accelerator::Count {
+        line += &format!(" {ONE_GIGAHERTZ} {COUNTED}=1");
+    }
+    if accelerator == Accelerator::Emulation && !append.contains("maxcpus=") {
         line += &format!(" {ONE_CPU} {START_CPUS}=1");
     }
     format!("{line} {append}").trim_end().to_owned()
@@ -46,8 +55,9 @@ mod tests {
 
     #[test]
     fn cpus_start_late_only_under_emulation_and_never_against_the_users_count() {
-        let starts_late = |append, emulated| with(append, emulated).contains(START_CPUS);
-        assert!(starts_late("quiet", true));
-        assert!(!starts_late("quiet", false) && !starts_late("maxcpus=1", true));
+        use Accelerator::{Emulation, Kvm};
+        let starts_late = |append, accelerator| with(append, accelerator).contains(START_CPUS);
+        assert!(starts_late("quiet", Emulation));
+        assert!(!starts_late("quiet", Kvm) && !starts_late("maxcpus=1", Emulation));
     }
 }

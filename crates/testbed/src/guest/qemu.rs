@@ -19,6 +19,9 @@ const PACKAGE: Package = Package {
     version_flag: "--version",
 };
 
+/// A kernel picks its code by the processor's features, so they are the same in every QEMU: those of
+/// x86-64-v3, and a few more. Fast strings are left out, because QEMU counts `rep movsb` once for each byte.
+const COUNTED_PROCESSOR: &str = "qemu64,+ssse3,+sse4.1,+sse4.2,+popcnt,+xsave,+avx,+avx2,+fma,+f16c,+bmi1,+bmi2,+abm,+movbe,+aes,+pclmulqdq,+rdrand,+rdtscp,+smep,+smap";
 /// How long QEMU may take to answer on its monitor.
 const MONITOR_LIMIT: Duration = Duration::from_secs(20);
 
@@ -27,8 +30,8 @@ pub struct Qemu {
     pub(super) executable: PathBuf,
     /// Its version.
     pub version: String,
-    /// Why it cannot use KVM, and so has to emulate.
-    pub(super) without_kvm: Option<Problem>,
+    /// Never `auto`.
+    pub(super) accelerator: Accelerator,
 }
 
 /// What one guest is made of.
@@ -55,14 +58,13 @@ impl Qemu {
         let executable = PACKAGE.find()?;
         let version =
             PACKAGE.version(&executable).unwrap_or_default().replace("QEMU emulator version ", "");
-        let without_kvm = match (wanted, Self::without_kvm()) {
-            (Accelerator::Emulation, _) => {
-                Some(Problem::new("`guest_accelerator` asks for it", ""))
-            }
+        let accelerator = match (wanted, Self::without_kvm()) {
+            (Accelerator::Auto, None) => Accelerator::Kvm,
+            (Accelerator::Auto, Some(_)) => Accelerator::Emulation,
             (Accelerator::Kvm, Some(lack)) => return Err(lack.within("KVM is unavailable")),
-            (_, lack) => lack,
+            (chosen, _) => chosen,
         };
-        Ok(Self { executable, version, without_kvm })
+        Ok(Self { executable, version, accelerator })
     }
 
     /// Why this user cannot use KVM.
@@ -85,8 +87,14 @@ impl Qemu {
     /// QEMU's arguments. The guest stays paused until [`release`], and has no disk or network. QEMU
     /// exits when the guest tries to reboot.
     pub(super) fn arguments(&self, parts: &Parts<'_>) -> Vec<String> {
-        let (accelerator, processor) =
-            if self.without_kvm.is_some() { ("tcg,thread=multi", "max") } else { ("kvm", "host") };
+        let (accelerator, processor) = match self.accelerator {
+            Accelerator::Count => ("tcg", COUNTED_PROCESSOR),
+            Accelerator::Emulation => ("tcg,thread=multi", "max"),
+            _ => ("kvm", "host"),
+        };
+        // While the guest is idle its clock follows the real one, so that its timers stay sane.
+        let clock = (self.accelerator == Accelerator::Count)
+            .then(|| ("-icount", "shift=0,sleep=on".into()));
         let console = parts.console.display().to_string().replace(',', ",,");
         let pairs = [
             ("-accel", accelerator.to_owned()),
@@ -107,7 +115,9 @@ impl Qemu {
         let flags = ["-nodefaults", "-no-user-config", "-no-reboot", "-S"].map(String::from);
         flags
             .into_iter()
-            .chain(pairs.into_iter().flat_map(|(flag, value)| [flag.to_owned(), value]))
+            .chain(
+                pairs.into_iter().chain(clock).flat_map(|(flag, value)| [flag.to_owned(), value]),
+            )
             .collect()
     }
 }
@@ -155,15 +165,16 @@ mod tests {
             console: Path::new("a,mux=on"),
             monitor: 9,
         };
-        let line = |without_kvm| {
-            Qemu { executable: PathBuf::new(), version: String::new(), without_kvm }
+        let line = |accelerator| {
+            Qemu { executable: PathBuf::new(), version: String::new(), accelerator }
                 .arguments(&parts)
                 .join(" ")
         };
         assert!(
-            line(None).contains("-accel kvm -cpu host -smp 2,sockets=1,cores=2,threads=1 -m 1024M")
+            line(Accelerator::Kvm)
+                .contains("-accel kvm -cpu host -smp 2,sockets=1,cores=2,threads=1 -m 1024M")
         );
-        assert!(line(Some(Problem::new("", ""))).contains("-accel tcg,thread=multi -cpu max"));
-        assert!(line(None).contains("path=a,,mux=on "));
+        assert!(line(Accelerator::Emulation).contains("-accel tcg,thread=multi -cpu max"));
+        assert!(line(Accelerator::Kvm).contains("path=a,,mux=on "));
     }
 }

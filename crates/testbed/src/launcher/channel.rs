@@ -13,7 +13,7 @@ pub(crate) const GRACE: Duration = Duration::from_secs(2);
 pub(crate) const STEP: Duration = Duration::from_millis(200);
 
 /// A channel to one worker, local or remote.
-pub(crate) trait WorkerChannel {
+pub(crate) trait WorkerChannel: Send {
     /// Sends an order. If the worker is gone, [`Self::receive`] will report that.
     fn send(&mut self, order: &Order);
 

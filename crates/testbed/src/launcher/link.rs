@@ -1,10 +1,10 @@
 //! The runner's end of the link to a relay. A thread routes each incoming message to its worker's
 //! channel, and notices when the relay falls silent.
 
-use std::cell::Cell;
 use std::collections::HashMap;
 use std::os::fd::AsFd;
 use std::process::ChildStdin;
+use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
@@ -26,6 +26,8 @@ pub struct Pipes {
     pub inbox: Inbox,
     pub log: Arc<Log>,
     pub guard: ChildGuard,
+    /// Whether the far end needs the runner's heartbeats.
+    pub takes_beats: bool,
 }
 
 /// The state that the reading thread shares with the workers' channels. It is cleared when the link
@@ -58,7 +60,7 @@ pub struct Link {
     /// How long the far end may be silent.
     pub silence_timeout: Duration,
     shared: Shared,
-    started: Cell<u32>,
+    started: AtomicU32,
     guard: ChildGuard,
 }
 
@@ -70,7 +72,7 @@ impl Link {
         silence_timeout: Duration,
         lost: Arc<OnceLock<Problem>>,
     ) -> Result<Self, Problem> {
-        let Pipes { name, mut input, mut inbox, log, guard } = pipes;
+        let Pipes { name, mut input, mut inbox, log, guard, takes_beats } = pipes;
         // Write from a thread, so that a relay that has stopped reading cannot block a caller.
         let (outgoing, queue) = mpsc::channel::<ToRelay>();
         let write = move || queue.iter().try_for_each(|message| post(&mut input, &message));
@@ -84,11 +86,11 @@ impl Link {
             log: Arc::clone(&log),
             silence_timeout,
             shared: shared.clone(),
-            started: Cell::new(0),
+            started: AtomicU32::new(0),
             guard,
         };
         let watch = move || {
-            let what = listen(&mut inbox, &shared, silence_timeout);
+            let what = listen(&mut inbox, &shared, silence_timeout, takes_beats);
             if shared.lock().outgoing.is_some() {
                 // ssh, srun or QEMU may still print an error after closing its output.
                 std::thread::sleep(STEP);
@@ -101,9 +103,13 @@ impl Link {
         std::thread::Builder::new().spawn(watch).cannot("start a thread").map(|_| link)
     }
 
+    pub fn sever(&self) {
+        *self.shared.lock() = Exchange::default();
+    }
+
     pub fn start(&self, role: Role, core: Option<usize>) -> Relayed {
         let (number, (sender, event)) =
-            (self.started.replace(self.started.get() + 1), mpsc::channel());
+            (self.started.fetch_add(1, Ordering::Relaxed), mpsc::channel());
         let mut exchange = self.shared.lock();
         if exchange.outgoing.is_some() {
             exchange.workers.insert(number, sender);
@@ -124,7 +130,12 @@ impl Drop for Link {
 
 /// Routes messages until the link ends, and returns why it ended. Silence is counted in heartbeats
 /// and not by the clock, so time in which the runner was suspended hardly counts.
-fn listen(inbox: &mut Inbox, shared: &Shared, silence_timeout: Duration) -> String {
+fn listen(
+    inbox: &mut Inbox,
+    shared: &Shared,
+    silence_timeout: Duration,
+    takes_beats: bool,
+) -> String {
     let (mut last_beat, mut silence) = (Instant::now(), Duration::ZERO);
     while silence <= silence_timeout {
         while let Some(line) = inbox.take_line() {
@@ -138,7 +149,9 @@ fn listen(inbox: &mut Inbox, shared: &Shared, silence_timeout: Duration) -> Stri
             }
         }
         if last_beat.elapsed() >= BEAT {
-            shared.send(ToRelay::Beat);
+            if takes_beats {
+                shared.send(ToRelay::Beat);
+            }
             (last_beat, silence) = (Instant::now(), silence + BEAT);
         }
         // Add a millisecond, because poll's timeout is rounded down to whole milliseconds.

@@ -12,7 +12,7 @@ mod remote;
 
 use std::io;
 use std::path::PathBuf;
-use std::rc::Rc;
+
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
@@ -39,7 +39,7 @@ pub struct Launcher {
     /// Why a link was lost. All launchers share this, so losing any link ends the waits on every
     /// machine.
     lost: Arc<OnceLock<Problem>>,
-    link: Option<Rc<Link>>,
+    link: Option<Arc<Link>>,
 }
 
 impl Launcher {
@@ -94,6 +94,11 @@ impl Launcher {
         let cause =
             format!("{who} is another build of hotcold, {stamp:.80}, and this is {}", self.stamp);
         Err(Problem::new(cause, "use one build everywhere"))
+    }
+
+    /// Gives up its link, so that nobody waits for the workers behind it.
+    pub fn sever(&self) {
+        self.link.iter().for_each(|link| link.sever());
     }
 
     /// Whether its workers are on another host or in a guest.

@@ -4,7 +4,7 @@
 use std::os::fd::AsFd;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
-use std::rc::Rc;
+
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -48,7 +48,7 @@ impl PendingLink {
         let input = child.stdin.take().expect("stdin is piped");
         let inbox = Inbox::new(child.stdout.take().expect("stdout is piped"));
         let (log, guard) = (Arc::new(log), ChildGuard { child, grace: Duration::ZERO });
-        let pipes = Pipes { name, input, inbox, log, guard };
+        let pipes = Pipes { name, input, inbox, log, guard, takes_beats: true };
         Ok(Self { pipes, remedy, program, waited: Duration::ZERO })
     }
 
@@ -77,6 +77,12 @@ impl PendingLink {
             self.waited += began.elapsed().min(STEP);
         }
         Err(self.failure(&format!("no answer within {}", text::duration(limit))))
+    }
+
+    /// For a guest, which ends with the runner anyway. A heartbeat would add to what it counts.
+    pub fn without_beats(mut self) -> Self {
+        self.pipes.takes_beats = false;
+        self
     }
 
     pub fn pid(&self) -> u32 {
@@ -119,7 +125,7 @@ impl PendingLink {
     ) -> Result<Launcher, Problem> {
         launcher.check_stamp(&format!("the program on {}", self.pipes.name), stamp)?;
         let link = Link::open(self.pipes, silence_timeout, Arc::clone(&launcher.lost))?;
-        Ok(Launcher { link: Some(Rc::new(link)), ..launcher.clone() })
+        Ok(Launcher { link: Some(Arc::new(link)), ..launcher.clone() })
     }
 }
 

@@ -16,7 +16,7 @@ use crate::explain::attribution::Call;
 use crate::explain::pair::Pair;
 use crate::explain::point::{Key, Profiled};
 use crate::explain::subsystem::Subsystem;
-use crate::explain::uncertainty::{Observed, spread};
+use crate::explain::uncertainty::{LEAST_SPREAD, LEAST_SPREAD_OF_COUNT, Observed, spread};
 pub use cause::{Cause, Place};
 
 /// The chance that any row of any pair stands out by luck. It is low because a culprit gets named.
@@ -120,7 +120,10 @@ fn observe<'a>(pair: &Pair<'a>) -> Vec<(Key<'a>, Observed)> {
 impl<'a> Explanation<'a> {
     fn new(pair: Pair<'a>, observed: Vec<(Key<'a>, Observed)>, alphas: [f64; 2]) -> Self {
         let drift = pair.drift();
-        let between_runs = drift.map_or(0.0, |drift| drift.deviation.hypot(BETWEEN_RUNS));
+        let between_runs = drift
+            .filter(|_| !pair.is_counted())
+            .map_or(0.0, |drift| drift.deviation.hypot(BETWEEN_RUNS));
+        let least_spread = if pair.is_counted() { LEAST_SPREAD_OF_COUNT } else { LEAST_SPREAD };
         let mut rows = Vec::new();
         let (least, most) = drift.map_or((1.0, 1.0), |drift| drift.slack);
         // The client's total borrows the spread of its functions.
@@ -138,7 +141,7 @@ impl<'a> Explanation<'a> {
                         let [before, after] = row.means;
                         Some((after - before * factor, after - before / factor))
                     }
-                    (Key::Total, _) => row.own_interval(between_runs, alphas[1]),
+                    (Key::Total, _) => row.own_interval(least_spread, between_runs, alphas[1]),
                     _ => row.interval(spread, between_runs, alphas[0]),
                 };
                 let [below, above] = [most, least].map(|slack| row.means[0] * (1.0 - slack));

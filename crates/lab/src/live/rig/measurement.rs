@@ -43,6 +43,7 @@ impl Rig {
             server: is_counted.then(|| Usage::together(servers)),
             is_server_placement_unknown: is_running,
             is_cut: self.is_cut(),
+            count: account.count,
             server_bytes: account.server_bytes,
             server_growth: bytes_before.zip(bytes_after).map(|(before, after)| Growth {
                 before,

@@ -7,6 +7,7 @@ mod liveness;
 mod measurement;
 mod memory;
 mod opening;
+mod rounds;
 mod slice;
 mod starting;
 mod threads;
@@ -17,7 +18,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use hotcold_experiment::plan::Planned;
-use hotcold_measurement::{Counters, Opening};
+use hotcold_measurement::{Count, Counters, Opening};
 use hotcold_model::Problem;
 use hotcold_model::wire::counts::{PoolReport, Usage};
 use hotcold_model::wire::load::PoolSpec;
@@ -50,6 +51,7 @@ struct Account {
     /// How many requests that tool made.
     tool_requests: Option<f64>,
     counters: Counters,
+    count: Option<Count>,
     /// How many slices have been kept, and how many there were when the counters were read.
     slices: u32,
     counted_at: Option<u32>,

@@ -1,0 +1,65 @@
+//! The slices of a counted guest. Each takes one order, since any message would be counted too.
+
+use std::time::Duration;
+
+use hotcold_measurement::Count;
+use hotcold_model::Problem;
+use hotcold_model::wire::host::Host;
+use hotcold_model::wire::load::{Load, Stopped};
+use hotcold_model::wire::message::Order;
+use hotcold_model::wire::profile::ProfileSpec;
+use hotcold_testbed::machine::Machine;
+use hotcold_testbed::unpack;
+
+use super::Rig;
+use super::inspection::EXTRA;
+
+/// A sample for every 53,000 instructions. Finding 200 in a request takes some 20,000 samples.
+const PERIOD: Duration = Duration::from_micros(53);
+
+impl Rig {
+    /// Counts a trial's one window.
+    pub fn count_rounds(
+        &mut self,
+        guest: &Host,
+        load: &Load,
+        length: Duration,
+    ) -> Result<(), Problem> {
+        let count =
+            Count { was_idle: false, charges_interrupts: guest.irq_time_accounting != Some(true) };
+        self.accounts.entry(load.id).or_default().count = Some(count);
+        if !self.takes(load.id) {
+            return Ok(());
+        }
+        let before = self.servers.sample()?;
+        let stopped = self.rounds(load.clone(), length)?;
+        let used = self.servers.sample()?.into_iter().zip(before).map(|(now, was)| now - was);
+        let account = self.accounts.entry(load.id).or_default();
+        account.charge(&Vec::from_iter(used));
+        (account.active, account.count) =
+            (vec![0], Some(Count { was_idle: stopped.was_idle, ..count }));
+        self.check_liveness(load.id, stopped.has_timeouts, stopped.fell_silent)
+    }
+
+    /// Takes a trial's profile. It covers the client too, as the count does.
+    pub fn profile_rounds(
+        &mut self,
+        guest: &mut Machine,
+        load: &Load,
+        length: Duration,
+    ) -> Result<(), Problem> {
+        if self.takes(load.id) {
+            let mut subjects = self.subjects();
+            subjects.running.append(&mut subjects.clients);
+            let spec = ProfileSpec { subjects, delay: load.warmup, length, period: PERIOD };
+            let extra = Load { id: EXTRA + load.id, ..load.clone() };
+            let (profile, _) = guest.profile(spec, || self.rounds(extra, length))?;
+            self.accounts.entry(load.id).or_default().profile = Some(profile.into());
+        }
+        Ok(())
+    }
+
+    fn rounds(&mut self, load: Load, length: Duration) -> Result<Stopped, Problem> {
+        unpack!(self.clients.workers[0].ask(&Order::Rounds { load, length }), Stopped(it) => it)
+    }
+}
