@@ -25,6 +25,9 @@ const LEAST_SPREAD: f64 = 1.5;
 /// limit cannot be distinguished from that cost.
 const SHORTEST_SCAN_US: f64 = 10.0;
 
+/// The same in a counted guest, where a round of both sides has a fixed cost of about a tenth of this.
+const SHORTEST_SCAN_INSTRUCTIONS: f64 = 100_000.0;
+
 /// No scan visits a socket in less time than this. In a large pool, the switch between servers that
 /// share a core can pass for a scan, but only for one that is impossibly cheap.
 const CHEAPEST_SCAN_NS: f64 = 5.0;
@@ -84,16 +87,15 @@ fn observation(trial: &Trial) -> Option<(f64, f64)> {
 /// Accepts the cost if its interval excludes zero, and if the scan that it implies is plausible for
 /// the waits of the point with the most cold connections.
 fn checked(curve: &[&PointSummary], cost: Estimate) -> Result<Estimate, NoCost> {
-    let waits = curve.iter().filter_map(|point| {
-        let of_count = point.estimate(Metric::GuestInstructionsPerRequest).map(|_| f64::INFINITY);
-        Some((
-            cold_for_each_server(&point.at)?,
-            point.estimate(Metric::WaitUs).map(|it| it.value).or(of_count)?,
-        ))
-    });
-    let (cold, wait_us) = waits.max_by(|a, b| a.0.total_cmp(&b.0)).ok_or(NoCost::NoScan)?;
-    let shortest_us = SHORTEST_SCAN_US.max(CHEAPEST_SCAN_NS * cold / 1e3);
-    if !(shortest_us..=wait_us * MOST_OF_WAIT).contains(&(cost.value * cold / 1e3)) {
+    let colds = curve.iter().filter_map(|point| Some((cold_for_each_server(&point.at)?, point)));
+    let (cold, point) = colds.max_by(|a, b| a.0.total_cmp(&b.0)).ok_or(NoCost::NoScan)?;
+    let plausible = if point.estimate(Metric::GuestInstructionsPerRequest).is_some() {
+        SHORTEST_SCAN_INSTRUCTIONS..=f64::INFINITY
+    } else {
+        let wait_us = point.estimate(Metric::WaitUs).ok_or(NoCost::NoScan)?.value;
+        (SHORTEST_SCAN_US * 1e3).max(CHEAPEST_SCAN_NS * cold)..=wait_us * 1e3 * MOST_OF_WAIT
+    };
+    if !plausible.contains(&(cost.value * cold)) {
         return Err(NoCost::NoScan);
     }
     if cost.interval.is_some_and(|(low, _)| low <= 0.0) { Err(NoCost::Uncertain) } else { Ok(cost) }

@@ -31,7 +31,7 @@ pub(crate) fn begin() -> io::Result<()> {
 fn prioritise(pid: i32, sched_priority: i32) -> io::Result<()> {
     // SAFETY: the pointer is valid for the call.
     let status = unsafe {
-        libc::sched_setscheduler(pid, libc::SCHED_RR, &libc::sched_param { sched_priority })
+        libc::sched_setscheduler(pid, libc::SCHED_FIFO, &libc::sched_param { sched_priority })
     };
     if status == 0 { Ok(()) } else { Err(io::Error::last_os_error()) }
 }

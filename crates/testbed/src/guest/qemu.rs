@@ -20,8 +20,9 @@ const PACKAGE: Package = Package {
 };
 
 /// A kernel picks its code by the processor's features, so they are the same in every QEMU: those of
-/// x86-64-v3, and a few more. Fast strings are left out, because QEMU counts `rep movsb` once for each byte.
-const COUNTED_PROCESSOR: &str = "qemu64,+ssse3,+sse4.1,+sse4.2,+popcnt,+xsave,+avx,+avx2,+fma,+f16c,+bmi1,+bmi2,+abm,+movbe,+aes,+pclmulqdq,+rdrand,+rdtscp,+smep,+smap";
+/// x86-64-v3, and a few more. Fast strings are left out, because QEMU counts `rep movsb` once for
+/// each byte. Under QEMU 7.2, a kernel hangs if it has xsave without xsaveopt.
+const COUNTED_PROCESSOR: &str = "qemu64,+ssse3,+sse4.1,+sse4.2,+popcnt,+xsave,+xsaveopt,+avx,+avx2,+fma,+f16c,+bmi1,+bmi2,+abm,+movbe,+aes,+pclmulqdq,+rdrand,+rdtscp,+smep,+smap";
 /// How long QEMU may take to answer on its monitor.
 const MONITOR_LIMIT: Duration = Duration::from_secs(20);
 
