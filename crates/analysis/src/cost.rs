@@ -66,8 +66,12 @@ pub struct Cost {
 /// per request.
 fn observation(trial: &Trial) -> Option<(f64, f64)> {
     if let Some(instructions) = trial.value(Metric::GuestInstructionsPerRequest) {
-        // In lock step, each wait finds every request that can be in flight.
+        // In lock step, each wait finds every request that can be in flight. New connections take
+        // waits of their own.
         let number = |key: Param| trial.at.get(key).number();
+        if number(Param::RequestsPerConnection).is_some() {
+            return None;
+        }
         let is_blocking = *trial.at.get(Param::Generator) == BLOCKING.into();
         let in_flight = if is_blocking { 1.0 } else { number(Param::HotCount)? };
         return Some((

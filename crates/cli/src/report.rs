@@ -102,7 +102,11 @@ pub fn command_for(name: &str, manifest: &Manifest, label: Option<&str>) -> Stri
         })
         .collect();
     let profile = if manifest.is_profiled() { " --profile" } else { "" };
-    format!("hotcold run {}{flags}{profile}", quoted(name))
+    // Where `auto` chose to count, a machine with KVM would not.
+    let is_asked =
+        [&manifest.experiment.source, &flags].iter().any(|it| it.contains("guest_accelerator"));
+    let count = if manifest.is_counted() && !is_asked { " --count" } else { "" };
+    format!("hotcold run {}{flags}{count}{profile}", quoted(name))
 }
 
 /// A command from the functions above, with `--profile`.

@@ -193,7 +193,9 @@ fn make_load(control: &mut Control) -> Result<(), Problem> {
             Order::Turn { load, length, is_first } => {
                 Answer::Stopped(client.turn(load, *length, *is_first)?)
             }
-            Order::Rounds { load, length } => Answer::Stopped(client.rounds(load, *length)?),
+            Order::Rounds { load, length, fills } => {
+                Answer::Stopped(client.rounds(load, *length, *fills)?)
+            }
             Order::Discard(id) => {
                 client.discard(*id);
                 Answer::Started

@@ -4,7 +4,8 @@
  * an extra system call, or "markup" for a function whose name is hostile. With "child" or "thread",
  * the six microseconds are spent in a child process or in a second thread. With "unwaited", a child
  * spends 200 microseconds for each request, and SA_NOCLDWAIT makes the kernel discard its CPU time.
- * "loop" runs 1,000 more instructions on x86-64, "nap" sleeps for a millisecond, and "endless" never returns.
+ * "loop" runs 1,000 more instructions on x86-64, "nap" sleeps for a millisecond, "doze" does so
+ * once in 100 requests, and "endless" never returns.
  */
 #define _GNU_SOURCE
 #include <arpa/inet.h>
@@ -40,6 +41,10 @@ static void spin_two(void) { spin(2000); }
 static void spin_six(void) { spin(6000); }
 static void ask_for_parent(void) { getppid(); }
 static void nap(void) { usleep(1000); }
+static void doze(void) {
+    static int requests;
+    if (++requests % 100 == 0) nap();
+}
 static void endless(void) { spin(1000000000000L); }
 static void loop(void) {
 #ifdef __x86_64__
@@ -89,6 +94,7 @@ int main(int count, char **arguments) {
             : !strcmp(kind, "call")   ? ask_for_parent
             : !strcmp(kind, "loop")     ? loop
             : !strcmp(kind, "nap")      ? nap
+            : !strcmp(kind, "doze")     ? doze
             : !strcmp(kind, "endless")  ? endless
             : !strcmp(kind, "markup") ? markup
             : !strcmp(kind, "unwaited") ? spin_in_child

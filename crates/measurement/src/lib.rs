@@ -85,8 +85,6 @@ pub enum Unrest {
 /// How far a counted guest's clocks can be taken for counts.
 #[derive(Clone, Copy, Debug)]
 pub struct Count {
-    /// Whether the guest was idle in the window, when its clock goes on without instructions.
-    pub was_idle: bool,
     /// Whether a process's CPU clock includes the interrupts that it runs.
     pub charges_interrupts: bool,
 }

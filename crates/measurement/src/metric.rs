@@ -260,7 +260,7 @@ metrics! {
         |m| count(m, |t| t.discarded_ns).map(|ns| ns / 1e9);
     /// In a counted guest, the instructions of the server, the client and the kernel together, for each request.
     GuestInstructionsPerRequest = "guest_instructions_per_request": Rig, "Instructions per request", "", Lower, Mean,
-        |m| counted(m, |used| used.wall_ns);
+        |m| counted(m, |used| used.wall_ns.saturating_sub(used.spin_ns));
     /// With nothing hot, the server's memory for each connection. Stored in idle.csv.
     BytesPerConnection = "bytes_per_connection": Idle, "Memory of an idle connection", "bytes", Lower, Mean, |_| None;
     /// How much of that is due to TLS, if `tls` is swept. Stored in idle.csv.
@@ -278,7 +278,10 @@ fn count(measurement: &Measurement, field: impl Fn(&Tally) -> u64) -> Option<f64
 /// The client reads its totals between rounds, so they hold whole rounds, which its window may not.
 fn counted(measurement: &Measurement, instructions: fn(&Usage) -> u64) -> Option<f64> {
     let used = &measurement.tally.as_ref()?.usage;
-    measurement.count.filter(|it| !it.was_idle).and(per(instructions(used), used.requests))
+    measurement
+        .count
+        .filter(|_| !measurement.is_mostly_idle())
+        .and(per(instructions(used), used.requests))
 }
 
 fn failures(measurement: &Measurement, cause: Failure) -> Option<f64> {
@@ -420,7 +423,15 @@ impl Metric {
             InstructionsPerRequest,
             GuestInstructionsPerRequest,
         ];
-        self.is_memory() || [&of_load[..], &of_pool, &others].concat().contains(&self)
+        [&of_load[..], &of_pool, &others].concat().contains(&self)
+    }
+
+    /// The refusal to judge a counted run by it.
+    pub fn not_counted(self) -> Problem {
+        Problem::new(
+            format!("a counted guest has no {self}"),
+            "judge by guest_instructions_per_request, which is the default there",
+        )
     }
 
     /// Whether it is an amount of memory, which does not drift with the machine's speed.
@@ -452,6 +463,11 @@ impl Display for Metric {
 }
 
 impl Measurement {
+    /// Whether a counted guest was idle for most of its window. Timer ticks would then swell the count.
+    pub(crate) fn is_mostly_idle(&self) -> bool {
+        let used = self.count.and(self.tally.as_ref()).map(|tally| tally.usage);
+        used.is_some_and(|it| it.spin_ns > it.wall_ns / 2)
+    }
     /// The throughput that ratios compare. A search that found no rate has none.
     pub fn sustained_per_s(&self) -> Option<f64> {
         self.metric(Metric::RequestsPerS).filter(|_| self.capacity.is_none_or(|it| it.is_met))

@@ -20,7 +20,9 @@ const MAX_SIDE_BY_SIDE: usize = 4;
 pub fn usual(runs: &Collection) -> Vec<Figure> {
     let own = &runs.groups[0].manifest().experiment.figures;
     let has_runs = |figure: &Figure| figure.columns().iter().any(|key| OF_RUNS.contains(key));
-    if own.is_empty() || runs.manifests().any(|it| it.experiment.figures != *own) {
+    let shows_count = |it: &Figure| it.y.contains(&Metric::GuestInstructionsPerRequest);
+    let is_for_times = runs.manifests().all(|it| it.is_counted()) && !own.iter().any(shows_count);
+    if own.is_empty() || is_for_times || runs.manifests().any(|it| it.experiment.figures != *own) {
         figures(runs)
     } else if !runs.is_several() || own.iter().any(has_runs) {
         own.clone()

@@ -33,7 +33,9 @@ pub fn paragraph(runs: &Collection, commands: &[String]) -> String {
     );
     let running = distinct(manifests.iter().flat_map(|it| it.experiment.running.keys().cloned()));
     let commands = distinct(commands.iter().map(|command| format!("`{command}`")));
-    let has_ratios = points.iter().any(|point| !point.is_baseline() && !point.is_idle());
+    let is_counted = manifests.iter().all(|it| it.is_counted());
+    let has_ratios =
+        !is_counted && points.iter().any(|point| !point.is_baseline() && !point.is_idle());
     let has_intervals = points.iter().any(|point| point.trials.len() > 1);
     let sentences = [
         Some(format!(
@@ -52,7 +54,8 @@ pub fn paragraph(runs: &Collection, commands: &[String]) -> String {
         (!running.is_empty()).then(|| {
             format!("The exception was {}, which kept running throughout", text::listed(&running))
         }),
-        (!alone.is_empty()).then(|| {
+        is_counted.then(|| format!("Server and client ran in lock step on one emulated CPU, whose clock counted instructions. {}", labels::COUNTED)),
+        (!alone.is_empty() && !is_counted).then(|| {
             format!("We measured {} with no other server under load", text::listed(&alone))
         }),
         has_ratios.then(|| {

@@ -68,7 +68,7 @@ fn clause(reason: &Reason) -> String {
             counted(count, "cold connection"),
             if pings { "ping" } else { "request" }
         ),
-        Reason::GuestIdle => "the guest was idle while requests were in flight, so its clock did not count instructions; a server that waits for a timer cannot be counted".into(),
+        Reason::GuestIdle => "the guest was idle for most of the window, with requests in flight; a server that mostly waits for timers cannot be counted".into(),
         Reason::NoPong => "the server answered messages, but no ping at the end".into(),
         Reason::Refused(count) => {
             format!("{} got no successful reply when verified", counted(count, "connection"))

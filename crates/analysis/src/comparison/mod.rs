@@ -37,6 +37,8 @@ pub enum Incomparable {
     SingleRun(String),
     /// Only some of the runs are counted.
     CountsAndTimes,
+    /// The runs are counted, and so lack this metric.
+    NotCounted(Metric),
     /// More of this metric is neither better nor worse.
     NoDirection(Metric),
     /// The comparison would use ratios, but the runs have these two different baselines.
@@ -134,6 +136,9 @@ impl Comparison {
         });
         if metric.direction() == Direction::Neither {
             return Err(Incomparable::NoDirection(metric));
+        }
+        if is_counted && !metric.is_countable() {
+            return Err(Incomparable::NotCounted(metric));
         }
         let reference = &sides[0].runs[0].manifest.experiment;
         let manifests = || sides.iter().flat_map(|side| &side.runs).map(|run| &run.manifest);

@@ -111,7 +111,11 @@ impl<'a> Pair<'a> {
     /// run's times are converted to the machine's speed in the second, where the yardsticks allow.
     pub fn between(runs: [(&str, &'a Run); 2], converts: bool) -> Result<Vec<Self>, Incomparable> {
         let sides = runs.map(|(name, run)| Side { name: name.into(), runs: vec![run] });
-        let comparison = Comparison::new(&sides, Some(Metric::ServerCpuUsPerRequest), 0.0)?;
+        let metric = match runs[0].1.manifest.is_counted() {
+            true => Metric::GuestInstructionsPerRequest,
+            false => Metric::ServerCpuUsPerRequest,
+        };
+        let comparison = Comparison::new(&sides, Some(metric), 0.0)?;
         let matching = Matching::among(runs.map(|(_, run)| &run.manifest.experiment));
         let points = runs.map(|(_, run)| -> HashMap<_, _> {
             run.summary.iter().map(|point| (matching.key(&point.at), point)).collect()

@@ -19,8 +19,8 @@ words! {
         Tcp = "TCP and IP",
         /// Other transports.
         Local = "Unix sockets and pipes",
-        /// On loopback, the client's side of TCP and its wake-up, which run in the server's send.
-        PeerReceive = "client's receive path",
+        /// On loopback, the peer's side of TCP and its wake-up, which run in a send.
+        PeerReceive = "peer's receive path",
         /// Allocating, freeing and page faults.
         Memory = "memory",
         /// Sleeping, waking and switching.

@@ -11,7 +11,7 @@ use crate::explain::point::{Breakdown, Key};
 
 /// No row is assumed to vary between repetitions by less than this share of its size.
 pub const LEAST_SPREAD: f64 = 0.03;
-/// The same for the total of a counted guest.
+/// The same in a counted guest.
 pub const LEAST_SPREAD_OF_COUNT: f64 = 0.0005;
 
 /// The degrees of freedom that a predicted variance counts as. It counts for more as far as it
@@ -99,7 +99,7 @@ impl Observed {
     /// cannot show.
     pub fn interval(&self, spread: f64, between_runs: f64, alpha: f64) -> Option<(f64, f64)> {
         let (seen, freedom) = self.seen?;
-        let predicted = self.counting + spread.max(LEAST_SPREAD).powi(2) * self.of_size;
+        let predicted = self.counting + spread.powi(2) * self.of_size;
         if predicted == 0.0 {
             return Some((0.0, 0.0));
         }
@@ -173,7 +173,7 @@ mod tests {
         let observe = |it| Observed::of(Key::Function(it), [&sides[0], &sides[1]], is_paired);
         let rows = Vec::from_iter(functions.iter().map(observe));
         let (spread, alpha) = (spread(rows.iter()), 0.01 / FUNCTIONS as f64);
-        rows.iter().map(|row| row.interval(spread, 0.0, alpha).unwrap()).collect()
+        rows.iter().map(|row| row.interval(spread.max(LEAST_SPREAD), 0.0, alpha).unwrap()).collect()
     }
 
     #[test]

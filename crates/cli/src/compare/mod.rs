@@ -120,6 +120,8 @@ impl Reference {
                 (self.name.clone(), stored.points[0].clone()),
                 ("this experiment".into(), experiment.points[0].clone()),
             ])))
+        } else if stored.settings.is_counted() != experiment.settings.is_counted() {
+            comparison::refusal(Incomparable::CountsAndTimes)
         } else if stored.baseline_phrase != experiment.baseline_phrase {
             Problem::new(
                 format!("{} has another baseline, {}", self.name, stored.baseline_phrase),

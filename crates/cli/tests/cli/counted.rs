@@ -12,7 +12,7 @@ const SMALL: &str =
 /// A desk with Debian's kernels, and with planted.c as a server of each of its kinds.
 fn with_planted(more: &str) -> Desk {
     let server = |kind| format!("server.{kind}.command = ['./planted', '{{port}}', '{kind}']\n");
-    let servers = ["plain", "loop", "nap", "endless"].map(server).concat();
+    let servers = ["plain", "loop", "doze", "nap", "endless"].map(server).concat();
     let desk = add_kernels(Desk::with(&format!("{SMALL}{more}\n{servers}")));
     let source = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/planted.c");
     let mut compiler = Command::new("cc");
@@ -46,7 +46,7 @@ fn what_cannot_be_counted_is_refused_before_any_boot() {
 #[test]
 #[ignore = "needs QEMU, Debian's cloud kernels and a C compiler"]
 fn a_count_finds_a_planted_loop_and_a_dearer_allocator() {
-    let desk = with_planted("backend = ['plain', 'loop', 'poll']\nbaseline = 'plain'");
+    let desk = with_planted("backend = ['plain', 'loop', 'doze', 'poll']\nbaseline = 'plain'");
     let guests =
         ["--kernel", "6.1", "--append", "", "--append", "nokaslr", "--append", "slub_debug=FZ"];
     let ended =
@@ -61,6 +61,9 @@ fn a_count_finds_a_planted_loop_and_a_dearer_allocator() {
     };
     let planted = count("1", "loop") - count("1", "plain");
     assert!((900.0..1100.0).contains(&planted), "{planted}");
+    // Counting its naps would add 10,000 to each request.
+    let dozing = count("1", "doze") - count("1", "plain");
+    assert!((-200.0..1000.0).contains(&dozing), "{dozing}");
     for row in &trials {
         assert_eq!(row.text("verdict"), "ok", "{row:?}");
         assert!(row.number("instructions_per_request") < row.number(COUNT));

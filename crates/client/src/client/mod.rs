@@ -17,6 +17,7 @@ use hotcold_model::wire::protocol::Negotiated;
 use hotcold_model::{Context, Problem};
 use hotcold_sys::clock::{now_ns, thread_cpu_ns};
 use hotcold_sys::limits::reserve_descriptors;
+use hotcold_sys::lock_step::Filler;
 use hotcold_sys::preemption::Preemption;
 use mio::Events;
 
@@ -55,6 +56,7 @@ pub struct Client {
     /// Whether that load wants the client to poll instead of sleeping.
     spins: bool,
     waiting: Usage,
+    filler: Option<Filler>,
     /// The reading at the end of settling. Earlier, the stack still sends the delayed
     /// acknowledgements of another rig.
     traffic: Option<Traffic>,
@@ -91,6 +93,7 @@ impl Client {
             paused: HashMap::new(),
             spins: false,
             waiting: Usage::default(),
+            filler: None,
             traffic: None,
             preemption: Preemption::default(),
             preempted_ns: 0,
@@ -142,8 +145,10 @@ impl Client {
 
     /// This client's totals so far.
     pub fn usage(&self) -> Usage {
+        let filled_ns = self.filler.as_ref().map_or(0, Filler::spun_ns);
         Usage {
-            cpu_ns: thread_cpu_ns(),
+            cpu_ns: thread_cpu_ns() + filled_ns,
+            spin_ns: self.waiting.spin_ns + filled_ns,
             wall_ns: now_ns(),
             requests: self.pool.good_replies,
             ..self.waiting

@@ -2,12 +2,14 @@
 
 use std::time::Duration;
 
-use hotcold_model::Problem;
 use hotcold_model::wire::counters::Traffic;
 use hotcold_model::wire::counts::{Pauses, Tally, Usage};
 use hotcold_model::wire::load::{Load, Measured, PauseEdge, Settled, Stopped, Window};
 use hotcold_model::wire::server::Address;
+use hotcold_model::{Context, Problem};
 use hotcold_sys::clock::now_ns;
+use hotcold_sys::lock_step::Filler;
+use mio::Events;
 
 use super::Client;
 use crate::driver::{Driver, Job};
@@ -34,16 +36,20 @@ impl Client {
         self.stop()
     }
 
-    /// Makes a whole slice in a counted guest.
-    pub fn rounds(&mut self, load: &Load, length: Duration) -> Result<Stopped, Problem> {
-        let idle_ns =
-            || hotcold_sys::host::activity().cores.iter().map(|it| it.1.idle_ns).sum::<u64>();
-        // In lock step there is no idle time at all, so the warm-up helps to reveal any.
-        let before_ns = idle_ns();
-        self.begin(load, true)?;
-        self.measure(Window::of(length))?;
-        let was_idle = idle_ns() > before_ns;
-        Ok(Stopped { was_idle, ..self.stop()? })
+    /// Makes a whole slice in a counted guest. If it `fills` the guest's idle time, that counts as
+    /// the client's spinning.
+    pub fn rounds(
+        &mut self,
+        load: &Load,
+        length: Duration,
+        fills: bool,
+    ) -> Result<Stopped, Problem> {
+        // A window opens and closes between two waits, so one wait has to hold a whole round.
+        self.events = Events::with_capacity(self.spec.connections as usize + 2);
+        self.filler = fills.then(Filler::start).transpose().cannot("start a thread")?;
+        let stopped = self.turn(load, length, true);
+        self.filler = None;
+        stopped
     }
 
     /// Takes back the latest slice of the load with this id.
@@ -196,7 +202,6 @@ impl Client {
             has_timeouts: driver.has_timeouts || driver.in_flight > 0,
             fell_silent: driver.job.ledger.fell_silent(),
             preempted: Duration::from_nanos(self.preemption.of_this_thread() - self.preempted_ns),
-            was_idle: false,
         };
         self.paused.insert(self.current, driver.finish(&mut self.pool));
         Ok(stopped)

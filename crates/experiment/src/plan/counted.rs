@@ -21,10 +21,9 @@ pub fn check_settings(settings: &Settings) -> Result<(), Problem> {
         () if settings.schedule.is_some() => refusal("under a `schedule`"),
         () if settings.slice.is_some() => refusal("in a `slice`"),
         () if settings.guest_cores > Some(1) => refusal("on several `guest_cores`"),
-        () if let Some(metric) = settings.metric.filter(|it| !it.is_countable()) => Problem::new(
-            format!("a counted guest has no {metric}"),
-            "judge by guest_instructions_per_request, which is the default there",
-        ),
+        () if let Some(metric) = settings.metric.filter(|it| !it.is_countable()) => {
+            metric.not_counted()
+        }
         () => return Ok(()),
     })
 }

@@ -155,7 +155,7 @@ fn invalid(m: &Measurement) -> Option<Reason> {
         true if let Some(count) = unlike => Some(Reason::NoEcho(count)),
         true => Some(Reason::NothingCompleted(losses(m))),
         false if m.pool.is_partly_silent => Some(Reason::PartlySilent),
-        false => not_served(m).or(m.count.filter(|it| it.was_idle).map(|_| Reason::GuestIdle)),
+        false => not_served(m).or(m.is_mostly_idle().then_some(Reason::GuestIdle)),
     }
 }
 

@@ -60,7 +60,7 @@ pub enum Reason {
     ColdSilent(u64),
     /// No request was completed.
     NothingCompleted(Losses),
-    /// A counted guest was idle while requests were in flight.
+    /// A counted guest was mostly idle while requests were in flight.
     GuestIdle,
     /// A CPU quota ran out.
     QuotaRanOut(Throttling),

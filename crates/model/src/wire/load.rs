@@ -77,8 +77,6 @@ pub struct Stopped {
     pub fell_silent: bool,
     /// How long other programs kept the client from its core, once the load had settled.
     pub preempted: Duration,
-    /// In a counted guest, whether its CPU was idle within the window.
-    pub was_idle: bool,
 }
 
 impl Stopped {
@@ -88,7 +86,6 @@ impl Stopped {
             has_timeouts: self.has_timeouts || other.has_timeouts,
             fell_silent: self.fell_silent || other.fell_silent,
             preempted: self.preempted.max(other.preempted),
-            was_idle: self.was_idle || other.was_idle,
         }
     }
 }

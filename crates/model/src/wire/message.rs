@@ -114,6 +114,8 @@ pub enum Order {
         load: Load,
         /// The length of its window.
         length: Duration,
+        /// Whether to spin while the guest would be idle, which tells how long that was.
+        fills: bool,
     },
     /// To a client: take back the latest slice of the load with this id. Answered by [`Answer::Started`].
     Discard(usize),

@@ -137,13 +137,17 @@ fn describe(comparison: &Comparison, change: &Change, contrast: Contrast) -> Str
         true => format!("against {}", comparison.sides[0]),
         false => format!("from {} to {}", comparison.sides[0], comparison.sides[change.side]),
     };
+    // Guests go by their kernels' names.
+    let is_unsaid = |kernel: &String| !sides.contains(kernel.trim_start_matches("Linux "));
+    let machine = match comparison.is_counted && !comparison.kernels.iter().all(is_unsaid) {
+        true => String::new(),
+        false => format!(" on {}{}", listed(&comparison.kernels), String::from_iter(processor)),
+    };
     format!(
-        "{sides}, the {what} of {} changed by {}{} on {}{}",
+        "{sides}, the {what} of {} changed by {}{}{machine}",
         workload(comparison, change),
         change_with_interval(contrast),
         raw.unwrap_or_default(),
-        listed(&comparison.kernels),
-        String::from_iter(processor),
     )
 }
 

@@ -61,6 +61,7 @@ pub fn refusal(why: Incomparable) -> Problem {
             "some of the runs counted instructions, and others measured time",
             "run every side with the same `guest_accelerator`",
         ),
+        Incomparable::NotCounted(metric) => metric.not_counted(),
         Incomparable::NoDirection(metric) => metric.cannot_judge(),
         Incomparable::Baselines([first, second]) => Problem::new(
             format!("the runs have different baselines, {first} and {second}"),

@@ -25,11 +25,11 @@ impl Story<'_> {
                 || [0, 1].iter().any(|it| row.ns[*it] >= all.total.ns[*it] * LEAST_SHARE)
         };
         let client = all.client_total.map(|total| {
-            self.table("client's sends ", self.changed(&all.client, CLIENT_FUNCTIONS), total)
+            self.table("client's sends", self.changed(&all.client, CLIENT_FUNCTIONS), total)
         });
         let server = [
-            self.table("system call ", calls.filter(is_large).collect(), all.total),
-            self.table("subsystem ", subsystems.filter(is_large).collect(), all.total),
+            self.table("system call", calls.filter(is_large).collect(), all.total),
+            self.table("subsystem", subsystems.filter(is_large).collect(), all.total),
             self.functions(FUNCTIONS),
         ];
         // A table with nothing but its total says nothing new, unless it is the client's.
@@ -40,7 +40,7 @@ impl Story<'_> {
     /// At most so many of the server's functions that changed.
     pub fn functions(&self, most: usize) -> Table {
         let all = &self.explanation;
-        self.table("function ", self.changed(&all.functions, most), all.total)
+        self.table("function", self.changed(&all.functions, most), all.total)
     }
 
     fn changed(&self, functions: &[Row<&Function>], most: usize) -> Vec<Row<String>> {

@@ -6,9 +6,9 @@ mod spread;
 use hotcold_analysis::comparison::CONTROL_DRIFT;
 use hotcold_analysis::completeness::{self, Gap};
 use hotcold_analysis::manifest::{Manifest, State};
-use hotcold_analysis::precision;
 use hotcold_analysis::summary::PointSummary;
 use hotcold_analysis::trial::Trial;
+use hotcold_analysis::{paired, precision};
 use hotcold_experiment::parameter::Param;
 use hotcold_measurement::metric::Metric;
 use hotcold_measurement::verdict::Verdict;
@@ -128,8 +128,15 @@ fn about_verdicts(manifest: &Manifest, summary: &[PointSummary]) -> Option<Probl
 
 fn about_control(manifest: &Manifest, summary: &[PointSummary]) -> Option<Problem> {
     let controls = summary.iter().filter(|point| point.is_control());
+    let baselines = manifest.experiment.baselines_by_point();
+    let of_counts = |point: &PointSummary| {
+        let baseline = summary.iter().find(|it| baselines.get(&point.at) == Some(&it.at))?;
+        paired::ratio(&point.trials, &baseline.trials, Metric::GuestInstructionsPerRequest)
+    };
     let ratios = controls
-        .filter_map(|point| Some((point, point.estimate(Metric::RelativeThroughput)?)))
+        .filter_map(|point| {
+            Some((point, point.estimate(Metric::RelativeThroughput).or_else(|| of_counts(point))?))
+        })
         .filter(|it| it.1.excludes(1.0));
     let (point, ratio) =
         ratios.max_by(|a, b| (a.1.value - 1.0).abs().total_cmp(&(b.1.value - 1.0).abs()))?;

@@ -88,11 +88,16 @@ impl Program {
         ));
         let mut named = vec![real.clone(), "/etc/ld.so.cache".into()];
         for library in libraries(&real)? {
-            if let Some(name) = library
-                .file_name()
-                .filter(|_| searched.iter().any(|it| library.parent() == Some(it)))
+            let shared = Path::new(LIBRARIES).join(library.file_name().unwrap_or_default());
+            if let Some(Entry::Copy(other)) = files.get(&shared)
+                && other.canonicalize().ok() != library.canonicalize().ok()
             {
-                files.insert(Path::new(LIBRARIES).join(name), Entry::Copy(library.clone()));
+                let (own, other) = (library.display(), other.display());
+                let cause = format!("{} loads {own}, but would get {other} in a guest", self.name);
+                return Err(Problem::new(cause, "link that library statically"));
+            }
+            if searched.iter().any(|it| library.parent() == Some(it)) {
+                files.insert(shared, Entry::Copy(library.clone()));
             }
             named.push(library);
         }

@@ -132,7 +132,7 @@ impl<'a> Explanation<'a> {
             _ => discriminant(key),
         };
         for section in group::in_order(observed, |(key, _)| section_of(key)) {
-            let spread = spread(section.iter().map(|(_, row)| row));
+            let spread = spread(section.iter().map(|(_, row)| row)).max(least_spread);
             rows.extend(section.iter().map(|(key, row)| {
                 let interval = match (key, drift) {
                     // The drift's deviation already holds the noise of both totals.

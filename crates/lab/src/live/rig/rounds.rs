@@ -25,19 +25,17 @@ impl Rig {
         load: &Load,
         length: Duration,
     ) -> Result<(), Problem> {
-        let count =
-            Count { was_idle: false, charges_interrupts: guest.irq_time_accounting != Some(true) };
-        self.accounts.entry(load.id).or_default().count = Some(count);
+        let charges_interrupts = guest.irq_time_accounting != Some(true);
+        self.accounts.entry(load.id).or_default().count = Some(Count { charges_interrupts });
         if !self.takes(load.id) {
             return Ok(());
         }
         let before = self.servers.sample()?;
-        let stopped = self.rounds(load.clone(), length)?;
+        let stopped = self.rounds(load.clone(), length, true)?;
         let used = self.servers.sample()?.into_iter().zip(before).map(|(now, was)| now - was);
         let account = self.accounts.entry(load.id).or_default();
         account.charge(&Vec::from_iter(used));
-        (account.active, account.count) =
-            (vec![0], Some(Count { was_idle: stopped.was_idle, ..count }));
+        account.active = vec![0];
         self.check_liveness(load.id, stopped.has_timeouts, stopped.fell_silent)
     }
 
@@ -53,13 +51,13 @@ impl Rig {
             subjects.running.append(&mut subjects.clients);
             let spec = ProfileSpec { subjects, delay: load.warmup, length, period: PERIOD };
             let extra = Load { id: EXTRA + load.id, ..load.clone() };
-            let (profile, _) = guest.profile(spec, || self.rounds(extra, length))?;
+            let (profile, _) = guest.profile(spec, || self.rounds(extra, length, false))?;
             self.accounts.entry(load.id).or_default().profile = Some(profile.into());
         }
         Ok(())
     }
 
-    fn rounds(&mut self, load: Load, length: Duration) -> Result<Stopped, Problem> {
-        unpack!(self.clients.workers[0].ask(&Order::Rounds { load, length }), Stopped(it) => it)
+    fn rounds(&mut self, load: Load, length: Duration, fills: bool) -> Result<Stopped, Problem> {
+        unpack!(self.clients.workers[0].ask(&Order::Rounds { load, length, fills }), Stopped(it) => it)
     }
 }
