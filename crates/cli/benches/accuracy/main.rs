@@ -203,7 +203,7 @@ fn crowd() -> Vec<Check> {
 fn small_change() -> Vec<Check> {
     let run = Summary::of(
         "backend = 'native'; connections = 200; hot = 20; work = ['100us', '101us']; \
-         baseline = { work = '100us' }; schedule = 'duet'; repetitions = 20; duration = '300ms'",
+         baseline = { work = '100us' }; schedule = 'duet'; repetitions = 50; duration = '500ms'",
         &[],
         "",
     );
@@ -211,7 +211,7 @@ fn small_change() -> Vec<Check> {
     let added = 1.0 / run.get("relative_efficiency", &[("work_us", "101")]) - 1.0;
     let check =
         check("A change of about 1 % in CPU time, in a duet", "%", 100.0 / cpu_us, 100.0 * added);
-    // That is a tenth of a percent of the request.
+    // That is a tenth of a percent of the request, and about three standard errors.
     vec![Check { tolerance: 0.1, ..check }]
 }
 
