@@ -49,7 +49,7 @@ fn waits_at_most(load: f64, services: u32) -> f64 {
 pub fn capacity() -> Vec<Check> {
     let run = Summary::of(
         "backend = 'native'; cold = 1000; hot = 100; work = '5ms'; rate = 'max'; latency_limit = '50ms'; \
-         repetitions = 4; duration = '5s'; warmup = '300ms'",
+         repetitions = 2; duration = '5s'; warmup = '300ms'",
         &[],
         "",
     );

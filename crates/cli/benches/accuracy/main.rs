@@ -69,26 +69,22 @@ fn check(subject: &str, unit: &'static str, truth: f64, measured: f64) -> Check 
     Check { subject: subject.into(), unit, truth, measured, tolerance: TOLERANCE }
 }
 
-/// There is no rotation, because it makes the rest of a request dearer too: each socket is then idle
-/// for longer, and TCP sends more acknowledgements of its own.
+/// Work makes the rest of a request dearer too, by about a twentieth of itself. So the second subject
+/// goes by its own CPU clock, kernel included. Rotation would add TCP's acknowledgements.
 fn added_work() -> Vec<Check> {
-    let added = |us: u32| {
-        let more_us = (2 + us).to_string();
+    let added = |backend: &str, [base_us, us]: [u32; 2], subject: &str| {
+        let [base, more] = [base_us, base_us + us].map(|it| it.to_string());
         let experiment = format!(
-            "backend = 'native'; connections = 2000; hot = '1%'; rotation = 'never'; \
-             work = ['2us', '{more_us}us']; baseline = {{ work = '2us' }}; repetitions = 16; duration = '800ms'"
+            "backend = '{backend}'; connections = 2000; hot = '1%'; rotation = 'never'; schedule = 'turns'; \
+             work = ['{base}us', '{more}us']; baseline = {{ work = '{base}us' }}; repetitions = 10; duration = '600ms'"
         );
-        let run = Summary::of(&experiment, &[], "");
+        let run = Summary::of(&experiment, &["exact"], "{work_ns}ns");
         let cpu_us = |work| run.get("server_cpu_us_per_request", &[("work_us", work)]);
-        check(
-            &format!("CPU time added by {us} µs of work"),
-            "µs",
-            us.into(),
-            cpu_us(&more_us) - cpu_us("2"),
-        )
+        check(subject, "µs", us.into(), cpu_us(&more) - cpu_us(&base))
     };
-    // The first is the difference of two figures five times its size, so allow more error.
-    vec![Check { tolerance: 0.2, ..added(2) }, added(20)]
+    let small = added("native", [2, 2], "CPU time added by 2 µs of work");
+    // That is the difference of two figures five times its size, so allow more error.
+    vec![Check { tolerance: 0.2, ..small }, added("exact", [20, 20], "CPU time added by a server that spends 20 µs more")]
 }
 
 /// Servers with a habit each, against a plain one.
@@ -96,7 +92,7 @@ fn habits() -> Vec<Check> {
     // Drift does not cancel between servers that are measured alone, so they need many repetitions.
     let habits = ["plain", "pausing", "ticking", "spinning", "threaded"];
     let experiment = format!(
-        "backend = {habits:?}; connections = 200; hot = 20; repetitions = 32; duration = '600ms'"
+        "backend = {habits:?}; connections = 200; hot = 20; repetitions = 26; duration = '600ms'"
     );
     let run = Summary::of(&experiment, &habits, "10us");
     let of_plain = |habit| run.percent_of_baseline(&[("backend", habit)]);

@@ -38,10 +38,11 @@ pub fn serve(habit: &str, work: Duration, address: &str) -> std::io::Result<()> 
     }
     let mut streams: Vec<TcpStream> = Vec::new();
     let (mut held, mut due_ns) = (Vec::new(), thread_cpu_ns());
-    // `holding` spins only for what is left of a cost after the kernel's part, which varies.
+    // These two spin only for what is left of a cost after the kernel's part, which varies.
+    let is_exact = ["holding", "exact"].contains(&habit);
     let mut spend = |cost: Duration| {
         due_ns += cost.as_nanos() as u64;
-        if habit == "holding" { while thread_cpu_ns() < due_ns {} } else { spin(cost) }
+        if is_exact { while thread_cpu_ns() < due_ns {} } else { spin(cost) }
     };
     let chore = match habit {
         "ticking" => Some(CHORE),

@@ -85,7 +85,8 @@ pub(super) fn complete(host: &mut Host) {
         super::cgroup::memory_limit().filter(|limit| Some(*limit) < host.memory_bytes);
     host.governor = read(format!("{CPUS}/cpu{core}/cpufreq/scaling_governor"));
     host.turbo = turbo_switch().map(|(_, off, state)| state != off);
-    host.clocksource = read(format!("{CLOCKS}/current_clocksource"));
+    // For its first second, a kernel calls the same clock "tsc-early".
+    host.clocksource = read(format!("{CLOCKS}/current_clocksource")).map(|it| it.replace("-early", ""));
     host.irq_time_accounting = accounts_irq_time(
         &read("/proc/stat").unwrap_or_default(),
         built_to_account_irq_time(&host.kernel),
