@@ -8,7 +8,9 @@ use hotcold_analysis::manifest::Manifest;
 use hotcold_experiment::file::secrets::{is_incomplete, without_comments};
 use hotcold_experiment::file::source::{Mistake, Source};
 use hotcold_experiment::file::{Experiment, MAX_SOURCE_BYTES};
-use hotcold_experiment::parameter::Param;
+use hotcold_experiment::parameter::{MAX_BODY_BYTES, Param};
+use hotcold_experiment::protocols::Shipped;
+use hotcold_model::template::Template;
 use hotcold_model::wire::protocol::Trust;
 use hotcold_model::{Context, Problem, value};
 use hotcold_report::table::Table;
@@ -64,7 +66,10 @@ pub fn list() -> Result<(), Exit> {
 }
 
 pub fn show(name: &str) -> Result<(), Exit> {
-    terminal::say(built_in(name)?.text.trim_end());
+    match Shipped::named(&value::word(name)) {
+        Some(protocol) => terminal::say(protocol.text.trim_end()),
+        None => terminal::say(built_in(name)?.text.trim_end()),
+    }
     Ok(())
 }
 
@@ -159,11 +164,21 @@ pub fn read_toml(path: &Path, remedy: &str) -> Result<Source, Exit> {
 }
 
 pub fn parse(source: &Source) -> Result<Experiment, Exit> {
-    parse_with_certificates(source).map_err(|mistake| Exit::mistake(source, mistake))
+    parse_with_files(source).map_err(|mistake| Exit::mistake(source, mistake))
 }
 
-/// Parses an experiment, and reads the files of certificates that it names.
-pub fn parse_with_certificates(source: &Source) -> Result<Experiment, Mistake> {
+/// A body as it is sent. Only text has placeholders, since other bytes may look like one by chance.
+fn read_body(path: &str) -> Result<Template, Problem> {
+    let mut bytes = Vec::new();
+    let read = File::open(path).and_then(|it| it.take(MAX_BODY_BYTES as u64 + 1).read_to_end(&mut bytes));
+    if read.cannot_with_remedy(format!("read {path}"), "a relative path starts at the working directory")? > MAX_BODY_BYTES {
+        return Err(Problem::new(format!("{path} is over 16 MiB, which is the limit"), "use a smaller body"));
+    }
+    Ok(String::from_utf8(bytes).map_or_else(|it| Template::bytes(it.into_bytes()), |it| Template::text(&it)))
+}
+
+/// Parses an experiment, and reads the certificates and the bodies that it names.
+pub fn parse_with_files(source: &Source) -> Result<Experiment, Mistake> {
     /// A system's whole bundle is a sixteenth of this.
     const MAX_PEM_BYTES: u64 = 4 << 20;
     let read = |path: &str| {
@@ -179,6 +194,11 @@ pub fn parse_with_certificates(source: &Source) -> Result<Experiment, Mistake> {
             server.spec.trust = file.read(read)?;
         }
     }
+    let files = experiment.all_sweeps().filter(|it| it.parameter == Param::BodyFile).flat_map(|it| &it.values);
+    let bodies = files.filter(|it| !it.text.trim().is_empty()).map(|file| {
+        Ok((file.text.trim().to_owned(), file.read(|path| read_body(path.trim()))?))
+    });
+    experiment.bodies = bodies.collect::<Result<_, _>>()?;
     Ok(experiment)
 }
 
@@ -206,8 +226,12 @@ pub fn warnings(source: &Source, experiment: &Experiment) -> Vec<Problem> {
             );
             Problem::new(cause, format!("Add `backend = \"{name}\"`."))
         });
-    empty
-        .into_iter()
+    let names_no_protocol = experiment.all_sweeps().all(|sweep| sweep.parameter != Param::Protocol);
+    let unspoken = experiment.scripts.keys().next().filter(|_| names_no_protocol).map(|name| {
+        let cause = format!("`protocol` is not set, so the client speaks HTTP, and not {name}");
+        Problem::new(cause, format!("Add `protocol = \"{name}\"`."))
+    });
+    empty.into_iter().chain(unspoken)
         .chain(unused)
         .chain(rates.filter_map(|rate| value::about_rate(&rate.text)))
         .collect()

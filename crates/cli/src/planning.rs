@@ -65,7 +65,8 @@ pub fn check_applicable(point: &Point, flags: &[(Param, Option<&String>)]) -> Re
             Some(Requirement::Search) => "--rate max",
             Some(Requirement::OpenLoop) => "--rate",
             Some(Requirement::SizedReplies | Requirement::Http) => "HTTP",
-            Some(Requirement::Tls) => "an https:// or wss:// URL",
+            Some(Requirement::Tls) => "an https:// or wss:// URL, or --tls",
+            Some(Requirement::AnyPath) => "HTTP or WebSocket",
             Some(Requirement::OwnMessage) => "--message, and a ws:// or wss:// URL",
             Some(_) => {
                 "WebSocket: a ws:// or wss:// URL for `load`, or --protocol websocket for `serve`"
@@ -86,6 +87,9 @@ pub fn with_flags(text: &str) -> String {
         Param::ServerName,
         Param::ConnectRate,
         Param::Heartbeat,
+        Param::ColdPath,
+        Param::Rotation,
+        Param::Placement,
     ];
     let others = ["timeout", "pid", "cgroup", "ca", "insecure", "method"];
     let text = others.iter().fold(text.to_owned(), |text, key| {

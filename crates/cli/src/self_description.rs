@@ -1,7 +1,7 @@
 //! Files for other programs: shell completions, the man page, and the schema of experiments.
 
 use clap::CommandFactory;
-use hotcold_experiment::file::{FIGURE_KEYS, SERVER_KEYS, SETTINGS};
+use hotcold_experiment::file::{FIGURE_KEYS, SCRIPT_KEYS, SERVER_KEYS, SETTINGS, TEXT_KEYS};
 use hotcold_experiment::parameter::Param;
 use hotcold_experiment::parameter::named::{SYSCTL, VARIABLE};
 use hotcold_measurement::metric::Metric;
@@ -110,6 +110,10 @@ pub fn schema() -> Result<(), Exit> {
         (setting.key.to_owned(), described(scalar(), setting.help, setting.default))
     }));
     keys.insert("tool".into(), tools);
+    let step = table(Map::from_iter(TEXT_KEYS.map(|key| (key.to_owned(), json!({"type": "string"})))));
+    let part = json!({"anyOf": [{"type": "string"}, one_or_many(step)]});
+    let script = table(Map::from_iter(SCRIPT_KEYS.map(|key| (key.to_owned(), part.clone()))));
+    keys.insert("script".into(), json!({"type": "object", "additionalProperties": script}));
     let baseline = json!({"anyOf": [{"type": "string"}, table(parameters.clone())]});
     keys.insert(
         "baseline".into(),

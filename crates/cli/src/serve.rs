@@ -5,6 +5,7 @@ use std::net::{Ipv4Addr, SocketAddr, ToSocketAddrs};
 use hotcold_experiment::parameter::{Param, Point};
 use hotcold_experiment::plan::serving::settle;
 use hotcold_experiment::plan::traffic;
+use hotcold_model::choice::Protocol;
 use hotcold_model::catalogue::{CONTROL, NATIVE, ServerKind, TestbedLimits};
 use hotcold_model::wire::load::SPARE_DESCRIPTORS;
 use hotcold_model::wire::server::{Address, Behaviour};
@@ -56,6 +57,9 @@ fn behaviour(
     let mut point = Point { transport: address.transport(), ..planning::point_from_flags(&flags)? };
     let refuse =
         |(key, problem): (Param, Problem)| Exit::bad_input(problem.within(planning::flag(key)));
+    if let Protocol::Script(name) = &point.protocol {
+        return Err(refuse((Param::Protocol, Problem::unknown("protocol", name, ["http", "websocket"]))));
+    }
     let is_loopback = !matches!(address, Address::Tcp(socket) if !socket.ip().is_loopback());
     let limits = TestbedLimits { is_loopback, system: SYSTEM.into(), ..TestbedLimits::default() };
     settle(&mut point, arguments.sharing.is_some(), server, &limits).map_err(refuse)?;

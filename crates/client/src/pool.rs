@@ -17,9 +17,9 @@ use mio::unix::SourceFd;
 use mio::{Events, Interest, Poll, Token};
 
 use crate::batching::Batching;
-use crate::layers::{Layers, Received, Stack, Stage};
-use hotcold_protocol::requests::Requests;
-use hotcold_protocol::websocket::Arrival;
+use crate::layers::{Layers, Received, Stack, Stage, explanation, is_reset};
+use hotcold_protocol::dialogue::Requests;
+use hotcold_protocol::dialogue::Arrival;
 
 /// The token of the descriptor that interrupts the client. A connection's token is its index.
 pub const CALLER: Token = Token(usize::MAX - 1);
@@ -61,9 +61,11 @@ impl Connection {
 pub struct Pool {
     pub connections: Vec<Connection>,
     pub report: PoolReport,
+    /// The error with which the first cold connection was lost.
+    pub cold_error: Option<io::Error>,
     /// Successful replies, measured or not.
     pub good_replies: u64,
-    /// The longest that a WebSocket message has waited for its reply.
+    /// The longest that a message or a script's request has waited for its reply.
     pub longest_reply_ns: u64,
     /// How many broadcasts have been sent.
     pub broadcasts: u32,
@@ -94,7 +96,12 @@ impl Pool {
         let connections = (0..spec.connections).map(|_| Connection::default()).collect();
         Ok(Self {
             connections,
-            report: PoolReport { pushed: spec.messages.as_ref().map(|_| 0), ..Default::default() },
+            report: PoolReport {
+    pushed: (spec.speech.is_websocket() || spec.speech.streams() > 0).then_some(0),
+    has_messages: spec.speech.messages().is_some(),
+    ..Default::default()
+},
+cold_error: None,
             good_replies: 0,
             longest_reply_ns: 0,
             broadcasts: 0,
@@ -194,7 +201,7 @@ impl Pool {
             Interest::READABLE,
         )?;
         let connection = &mut self.connections[index as usize];
-        (connection.layers, connection.opened_ns) = (self.stack.connect()?, now_ns());
+        (connection.layers, connection.opened_ns) = (self.stack.connect(index)?, now_ns());
         (connection.stream, connection.lost, connection.watches_output) =
             (Some(stream), false, false);
         Ok(())
@@ -232,14 +239,29 @@ impl Pool {
         }
     }
 
-    /// The next thing that a WebSocket's input holds.
-    pub fn read_arrival(&mut self, index: u32, input: &mut &[u8]) -> io::Result<Option<Arrival>> {
+    /// Why the step of a script that is under way has failed, after a timeout or else an error.
+    #[cold]
+    pub fn complaint(&self, index: u32, has_timed_out: bool, error: Option<&io::Error>) -> Option<Problem> {
+        let (step, heard) = self.connections[index as usize].layers.as_ref()?.complaint(&self.stack)?;
+        let what = match error {
+            _ if has_timed_out => format!("{step} timed out"),
+            Some(error) if let Some(known) = explanation(error) => format!("in {step}, {}", known.cause),
+            Some(error) if !is_reset(error) => return None,
+            _ => format!("the server closed the connection in {step}"),
+        };
+        let cause = format!("{what}; in place of what it expects, {heard} had come");
+        Some(Problem::new(cause, "check that the server speaks this protocol, and lets this client in"))
+    }
+
+    /// The next thing that a dialogue's input holds.
+    #[inline]
+    pub fn read_arrival(&mut self, index: u32, input: &mut &[u8], now_ns: u64) -> io::Result<Option<Arrival>> {
         let Connection { stream: Some(stream), layers: Some(layers), .. } =
             &mut self.connections[index as usize]
         else {
             return Ok(None);
         };
-        layers.read(&mut self.stack, stream, input)
+        layers.read(&mut self.stack, stream, input, now_ns)
     }
 
     /// Sends a close frame. Returns false unless this is an open WebSocket.

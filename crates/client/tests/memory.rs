@@ -12,7 +12,9 @@ use hotcold_client::Client;
 use hotcold_experiment::parameter::{Point, Pool};
 use hotcold_model::choice::{Engine, Hot};
 use hotcold_model::wire::load::{PoolSpec, Window};
-use hotcold_model::wire::protocol::Request;
+use hotcold_model::template::Template;
+use hotcold_model::wire::protocol::{Request, Speech, Subject};
+use hotcold_model::wire::script::{Script, Step};
 use hotcold_model::wire::server::Address;
 
 thread_local! {
@@ -60,21 +62,20 @@ fn server() -> Address {
 
 /// Returns the bytes that a client holds under load, and the numbers of allocations and of requests
 /// in one window.
-fn measure(connections: u32, engine: Engine) -> (isize, u64, u64) {
+fn measure(connections: u32, engine: Engine, subject: &Subject) -> (isize, u64, u64) {
     let (caller, _other_end) = std::io::pipe().unwrap();
     let timeout = Duration::from_secs(20);
     let spec = PoolSpec {
         connect_rate: None,
-        statuses: Default::default(),
+        
         routes: vec![server().into()],
         least_width: 1,
         width: 64,
-        request: Request::get("/".into()),
-        messages: None,
+        speech: Speech { subject: subject.clone(), ..Speech::http(Request::get("/".into())) },
         tls: None,
         heartbeat: None,
         connections,
-        holds_cold: true,
+        holds_cold: true, is_server_new: false,
         timeout,
         spare_cores: Vec::new(),
     };
@@ -98,10 +99,23 @@ fn measure(connections: u32, engine: Engine) -> (isize, u64, u64) {
 fn an_idle_connection_costs_under_64_bytes_and_a_request_no_allocation() {
     hotcold_sys::limits::reserve_descriptors(1000).unwrap();
     let uring = hotcold_client::check_uring().map(|()| Engine::Uring);
+    let plain = Subject::Http { body: None, streams: None };
     for engine in [Engine::Poller].into_iter().chain(uring) {
         let ((small, ..), (large, allocations, requests)) =
-            (measure(10, engine), measure(410, engine));
+            (measure(10, engine, &plain), measure(410, engine, &plain));
         assert!((1..64).contains(&((large - small) / 400)), "{small} to {large}");
+        assert!(requests > 0);
+        assert_eq!(allocations, 0);
+    }
+}
+
+#[test]
+fn a_numbered_body_and_a_step_of_a_script_take_no_allocation() {
+    let numbered = Template::text("{n} {id:9}");
+    let request = Step { send: Some(numbered.clone()), expect: Some(Template::text("OK\r\n\r\n")) };
+    let script = Subject::Script(Script { request, ..Script::default() });
+    for subject in [Subject::Http { body: Some(numbered), streams: None }, script] {
+        let (_, allocations, requests) = measure(50, Engine::Poller, &subject);
         assert!(requests > 0);
         assert_eq!(allocations, 0);
     }

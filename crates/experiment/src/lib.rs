@@ -10,3 +10,4 @@ pub mod figure;
 pub mod file;
 pub mod parameter;
 pub mod plan;
+pub mod protocols;

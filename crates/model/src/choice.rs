@@ -83,13 +83,35 @@ words! {
     }
 }
 
-words! {
-    /// What a connection speaks.
-    Protocol "protocol" {
-        /// A request is an HTTP request.
-        Http = "http",
-        /// A request is a message.
-        WebSocket = "websocket",
+/// What a connection speaks.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Protocol {
+    /// A request is an HTTP request.
+    Http,
+    /// A request is a message.
+    WebSocket,
+    /// The script with this name. Planning checks that there is one.
+    Script(String),
+}
+
+impl Protocol {
+    /// Reads a name in any case.
+    pub fn named(typed: &str) -> Self {
+        match word(typed).as_str() {
+            "http" => Self::Http,
+            "websocket" => Self::WebSocket,
+            name => Self::Script(name.into()),
+        }
+    }
+}
+
+impl Display for Protocol {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Http => "http",
+            Self::WebSocket => "websocket",
+            Self::Script(name) => name,
+        })
     }
 }
 
@@ -295,4 +317,4 @@ macro_rules! stored_as_text {
         }
     )+};
 }
-stored_as_text!(Hot, Rotation);
+stored_as_text!(Hot, Protocol, Rotation);

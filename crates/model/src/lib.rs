@@ -14,6 +14,7 @@ mod problem;
 pub mod secret;
 pub mod share;
 pub mod status;
+pub mod template;
 pub mod text;
 pub mod value;
 pub mod wire;

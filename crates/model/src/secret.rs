@@ -12,6 +12,9 @@ use sha1::{Digest, Sha1};
 pub const HIDDEN: &str = "(hidden)";
 const DIGEST: &str = "(hidden:";
 
+/// A shorter piece of a secret could be any word of a message, and is not taken out of one.
+pub const SHORTEST_SCRUBBED: usize = 6;
+
 /// A name that holds one of these anywhere is that of a secret.
 const TELLING: [&str; 4] = ["password", "passwd", "passphrase", "secret"];
 /// So is one that ends in one of these,

@@ -39,7 +39,7 @@ pub fn header(typed: &str) -> Result<Header, Problem> {
     if name.eq_ignore_ascii_case("transfer-encoding")
         || (name.eq_ignore_ascii_case("content-length") && value != "0")
     {
-        return refuse("announces a body, but none is sent", "leave it out");
+        return refuse("states the length of a body, which hotcold does itself", "leave it out");
     }
     Ok((name.to_owned(), value.to_owned()))
 }

@@ -125,7 +125,7 @@ impl LoadResult<'_> {
         let [all, hot] =
             [point.connections(), point.hot_count()].map(|count| text::grouped(count.into()));
         let verified = pool.verified.map(|count| {
-            let how = if pool.pushed.is_some() && !pool.pings {
+            let how = if pool.has_messages && !pool.pings {
                 ", by a message, since no ping was answered"
             } else {
                 ""

@@ -73,7 +73,11 @@ fn clause(reason: &Reason) -> String {
         Reason::Refused(count) => {
             format!("{} got no successful reply when verified", counted(count, "connection"))
         }
-        Reason::StrayReplies(count) => format!(
+        Reason::StrayReplies(count, false) => format!(
+            "the request's `expect` came {} unasked, and so can pass for a reply; make it text that each reply has once and nothing else has, such as an {{id}}",
+            counted(count, "time")
+        ),
+        Reason::StrayReplies(count, true) => format!(
             "the server sent {} unasked, and such pushes pass for replies; set `reply` to text that only the true reply to your `message` contains",
             counted(count, "message")
         ),

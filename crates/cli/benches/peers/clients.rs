@@ -25,6 +25,9 @@ export function handleSummary(data) {
   return { stdout: `echoes: ${data.metrics.ws_msgs_received.values.count}` };
 }";
 
+/// redis-benchmark takes no duration. So many requests take it about as long as a round.
+const PINGS: u32 = 200_000;
+
 #[derive(Clone, Copy, Debug)]
 pub enum Client {
     /// With these flags besides the connections and the duration.
@@ -33,6 +36,7 @@ pub enum Client {
     H2load,
     Oha,
     K6,
+    RedisBenchmark,
 }
 
 pub struct Outcome {
@@ -63,6 +67,7 @@ impl Client {
             Self::H2load => "h2load",
             Self::Oha => "oha",
             Self::K6 => "k6",
+            Self::RedisBenchmark => "redis-benchmark",
         }
     }
 
@@ -94,6 +99,10 @@ impl Client {
                 &time,
                 url,
             ]),
+            Self::RedisBenchmark => {
+                let port = url.trim_end_matches('/').rsplit(':').next().expect("the URL has a port");
+                command.args(["-p", port, "-c", CONNECTIONS, "-t", "ping_mbulk", "-n", &PINGS.to_string()])
+            }
             Self::K6 => command
                 .args(["run", "--quiet", "--no-usage-report", "--address=", "-"])
                 .envs([("URL", url), ("CONNECTIONS", CONNECTIONS), ("SECONDS", &seconds)]),
@@ -141,6 +150,7 @@ impl Client {
                 assert_eq!(result["summary"]["successRate"], 1.0, "{report}");
                 in_all(number(&result["statusCodeDistribution"]["200"]))
             }
+            Self::RedisBenchmark => (before(report, " requests completed"), after(report, "throughput summary:")),
             Self::K6 => in_all(after(report, "echoes:")),
         }
     }

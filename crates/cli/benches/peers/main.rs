@@ -2,8 +2,8 @@
 //! `cargo bench -p hotcold --bench peers`.
 //!
 //! Each round runs every side once, in an order that turns from round to round, on pinned cores. It
-//! needs Linux with io_uring, taskset, nginx and wrk. h2load, oha and k6 take part if they are
-//! installed. If `HOTCOLD_EARLIER` names another build of hotcold, the two servers are compared.
+//! needs Linux with io_uring, taskset, nginx, Redis and wrk. h2load, oha and k6 take part if they are
+//! installed. With `-- redis` it stops after Redis. If `HOTCOLD_EARLIER` names another build of hotcold, the two servers are compared.
 
 mod clients;
 mod servers;
@@ -13,7 +13,7 @@ use std::time::Duration;
 
 use hotcold_analysis::statistics::Estimate;
 
-use self::clients::Client::{self, H2load, Hotcold, K6, Oha, Wrk};
+use self::clients::Client::{self, H2load, Hotcold, K6, Oha, RedisBenchmark, Wrk};
 use self::servers::Server;
 
 const HOTCOLD: &str = env!("CARGO_BIN_EXE_hotcold");
@@ -109,6 +109,10 @@ fn main() {
     let nginx = |scheme| servers::nginx(server, directory.path(), scheme);
     let own = |backend, scheme| servers::hotcold(HOTCOLD, server, backend, scheme);
 
+    compare_clients("Redis", client, &servers::redis(server), &[Hotcold(&[]), RedisBenchmark]);
+    if std::env::args().any(|word| word == "redis") {
+        return;
+    }
     let poller = Hotcold(&["--client-engine", "poller"]);
     compare_clients(
         "Keep-alive",

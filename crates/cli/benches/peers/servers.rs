@@ -63,6 +63,16 @@ pub fn hotcold(executable: &str, core: usize, backend: &str, scheme: &str) -> Se
     })
 }
 
+/// Redis, without files.
+pub fn redis(core: usize) -> Server {
+    Server::start("redis", |address| {
+        let (host, port) = address.split_once(':').expect("an address has a port");
+        let mut command = pinned(core, "redis-server");
+        command.args(["--bind", host, "--port", port, "--save", ""]);
+        command
+    })
+}
+
 /// One process with `return 200`, which is the fastest reply that nginx has.
 pub fn nginx(core: usize, directory: &Path, scheme: &str) -> Server {
     let write = |name: &str, text: String| {

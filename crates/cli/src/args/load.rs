@@ -10,10 +10,13 @@ Examples:
   hotcold load http://127.0.0.1:8080/ -c 100 -d 5s             all connections active, like wrk
   hotcold load http://127.0.0.1:8080/ -c 2000 --hot 1% -d 5s   20 active at a time, 1,980 idle
   hotcold load http://127.0.0.1:8080/ -c 100 --rate 5000       an open loop
+  hotcold load http://127.0.0.1:8080/items --body '{\"id\":{id}}' -H 'Content-Type: application/json'
+  hotcold load redis://127.0.0.1:6379 -c 3000 --hot 1%
+  hotcold load tcp://127.0.0.1:9000 --script chat.toml -c 3000 --hot 1%
   hotcold load wss://localhost:8443/ -c 5000 --hot 0 --heartbeat 5s --ca cert.pem --pid 4242
   hotcold load ws://127.0.0.1:8080/ -c 5000 --hot 100 -d 2s --rate max --latency-limit 10ms")]
 pub struct LoadArgs {
-    /// An http://, https://, ws:// or wss:// URL
+    /// A URL with http, https, ws, wss, redis, memcached, postgres, mqtt or socket.io; or with tcp, for a --script
     pub url: String,
     /// The total number of connections to keep open, both hot and cold
     #[arg(short, long, value_name = "N", default_value = "10")]
@@ -110,7 +113,7 @@ pub struct LoadArgs {
     /// Replace the URL's path and query
     #[arg(long, value_name = "PATH")]
     pub path: Option<String>,
-    /// Speak this, whatever the URL's scheme: http or websocket
+    /// Speak this, whatever the URL's scheme: http, websocket, a shipped protocol, or a script in --script
     #[arg(long, value_name = "NAME")]
     pub protocol: Option<String>,
     /// Use TLS, whatever the URL's scheme
@@ -119,9 +122,21 @@ pub struct LoadArgs {
     /// The random seed for the choice of connections and for arrival times
     #[arg(long, value_name = "N", default_value_t = 1)]
     pub seed: u64,
-    /// The request's method; no body is sent
-    #[arg(short, long, default_value = "GET")]
-    pub method: String,
+    /// The request's method [default: GET, or POST with a body]
+    #[arg(short, long)]
+    pub method: Option<String>,
+    /// The request's body. {id} is the request's number and {n} the connection's, here, in the path and in headers
+    #[arg(long, value_name = "TEXT", conflicts_with = "body_file", allow_hyphen_values = true)]
+    pub body: Option<String>,
+    /// Take the body from this file, of up to 16 MiB
+    #[arg(long, value_name = "FILE")]
+    pub body_file: Option<String>,
+    /// Make the cold connections event streams or long polls, which wait in the reply to a GET for this path
+    #[arg(long, value_name = "PATH")]
+    pub cold_path: Option<String>,
+    /// Follow the [script.NAME] in this TOML file; `hotcold show redis` prints one
+    #[arg(short, long, value_name = "FILE")]
+    pub script: Option<PathBuf>,
     /// Add a request header, or replace the Host header
     #[arg(short = 'H', long, alias = "headers", value_name = "'K: V'")]
     pub header: Vec<String>,
@@ -138,8 +153,7 @@ pub struct LoadArgs {
     #[arg(short = 'L', long)]
     pub latency: bool,
     // The remaining flags are wrk's and wrk2's. They are accepted only to be refused by name.
-    #[arg(short, long, hide = true)]
-    pub script: Option<PathBuf>,
+    
     #[arg(short = 'U', long = "u_latency", hide = true)]
     pub u_latency: bool,
     #[arg(short = 'B', long = "batch_latency", hide = true)]

@@ -40,9 +40,9 @@ pub enum Command {
     Run(RunArgs),
     /// List the built-in experiments
     List,
-    /// Print a built-in experiment, to copy and edit
+    /// Print a built-in experiment or the script of a shipped protocol, to copy and edit
     Show {
-        /// The experiment's name, as `hotcold list` prints it
+        /// The experiment's name, as `hotcold list` prints it; or redis, memcached, postgres, mqtt or socket.io
         name: String,
     },
     /// Run one of the built-in servers by itself

@@ -12,7 +12,8 @@ use hotcold_model::value::{self, MAX_DURATION};
 use hotcold_protocol::request;
 use url::{Position, Url};
 
-use super::url::amended_url;
+use super::script::{self, Named};
+use super::url::target;
 use crate::args::LoadArgs;
 use crate::exit::Exit;
 use crate::{planning, terminal};
@@ -22,23 +23,31 @@ pub const SERVER: &str = "server";
 
 const MAX_THREADS: u32 = 1024;
 
-/// The URL in its normal form, and the experiment. Each mistake is reported under its flag.
-pub fn experiment(arguments: &LoadArgs) -> Result<(Url, Source), Exit> {
+/// The URL in its normal form, the experiment, and any script. Each mistake is reported under its flag.
+pub fn experiment(arguments: &LoadArgs) -> Result<(Url, Source, Option<Named>), Exit> {
     refuse_wrk_flags(arguments).map_err(Exit::bad_input)?;
     let flags = parameters(arguments);
     let mut point = planning::point_from_flags(&flags)?;
-    let protocol = arguments.protocol.as_ref().map(|_| point.protocol);
+    let protocol = arguments.protocol.as_ref().map(|_| point.protocol.clone());
+    let own = arguments.script.as_ref().map(|it| script::read(it, protocol.as_ref())).transpose()?;
+    let protocol = protocol.or(own.as_ref().map(|it| Protocol::named(&it.0)));
     let path = arguments.path.as_ref().and(point.path.as_deref());
-    let url =
-        amended_url(&arguments.url, (protocol, arguments.tls), path).map_err(Exit::bad_input)?;
-    point.protocol =
-        if url.scheme().starts_with("ws") { Protocol::WebSocket } else { Protocol::Http };
-    point.tls = ["https", "wss"].contains(&url.scheme());
+    let mut target = target(&arguments.url, (protocol, arguments.tls), path).map_err(Exit::bad_input)?;
+    let script = script::of(&mut target, own).map_err(Exit::bad_input)?;
+    let url = target.url;
+    (point.protocol, point.tls) = (target.protocol, target.tls);
+    point.script = script.as_ref().map(|it| it.1.script.clone().into());
+    if point.is_bare() && target.path != "/" {
+        let cause = format!("{} has no path", point.protocol);
+        return Err(Exit::bad_input(Problem::new(cause, "leave it out; a --script can send anything")));
+    }
     planning::check_applicable(&point, &flags)?;
     let threads = value::count(&arguments.threads, 1..=point.connections().min(MAX_THREADS));
     point.client_workers = Some(threads.map_err(|it| Exit::bad_input(it.within("--threads")))?);
     point.check_pool().map_err(Exit::bad_input)?;
     let timeout = time("--timeout", &arguments.timeout, Duration::from_millis(1))?;
+    // Planning checks what follows from that.
+    point.cold_path = None;
     traffic::check(&point, timeout)
         .map_err(|(key, it)| Exit::bad_input(super::in_flags(it).within(planning::flag(key))))?;
     arguments.rate.as_deref().and_then(value::about_rate).iter().for_each(terminal::warn);
@@ -57,25 +66,30 @@ pub fn experiment(arguments: &LoadArgs) -> Result<(Url, Source), Exit> {
         ("seed", arguments.seed.to_string()),
         ("protocol", point.protocol.to_string()),
         ("tls", point.tls.to_string()),
-        ("path", url[Position::BeforePath..Position::AfterQuery].into()),
+        
         ("client_workers", point.clients().to_string()),
         ("client_wait", point.client_wait.map_or("sleep".into(), |it| it.to_string())),
         ("client_engine", engine(&point).map_err(Exit::bad_input)?.to_string()),
     ];
+    // A script may have a path of its own.
+    keys.extend((script.is_none() || target.path != "/").then_some(("path", target.path)));
     for (key, typed) in flags {
         let is_new = keys.iter().all(|(known, _)| *known != key.key());
         keys.extend(typed.filter(|_| is_new).map(|typed| (key.key(), typed.clone())));
     }
     let lines = keys.iter().map(|(key, typed)| format!("{key} = {}\n", quoted(typed)));
-    let tables = [headers(arguments, &url), server(arguments, &url, point.tls)]
+    let tables = [headers(arguments, &url, point.is_bare()), server(arguments, &url, point.tls)]
         .map(|it| it.map_err(Exit::bad_input));
     let text = String::from_iter(lines) + &tables.into_iter().collect::<Result<String, _>>()?;
-    Ok((url, Source { name: "load".into(), path: "load".into(), text, overrides: Vec::new() }))
+    Ok((url, Source { name: "load".into(), path: "load".into(), text, overrides: Vec::new() }, script))
 }
 
 fn parameters(arguments: &LoadArgs) -> Vec<(Param, Option<&String>)> {
     vec![
-        (Param::Method, Some(&arguments.method)),
+        (Param::Method, arguments.method.as_ref()),
+(Param::Body, arguments.body.as_ref()),
+(Param::BodyFile, arguments.body_file.as_ref()),
+(Param::ColdPath, arguments.cold_path.as_ref()),
         (Param::Connections, Some(&arguments.connections)),
         (Param::Hot, Some(&arguments.hot)),
         (Param::Rate, arguments.rate.as_ref()),
@@ -111,11 +125,11 @@ fn engine(point: &Point) -> Result<Engine, Problem> {
     }
 }
 
-fn headers(arguments: &LoadArgs, url: &Url) -> Result<String, Problem> {
+fn headers(arguments: &LoadArgs, url: &Url, is_bare: bool) -> Result<String, Problem> {
     let mut headers =
         arguments.header.iter().map(|it| request::header(it)).collect::<Result<Vec<_>, _>>()?;
     // Otherwise the server's address gives the host.
-    if arguments.unix_socket.is_some()
+    if arguments.unix_socket.is_some() && !is_bare
         && !headers.iter().any(|it| it.0.eq_ignore_ascii_case("host"))
     {
         headers.insert(0, ("Host".into(), url[Position::BeforeHost..Position::AfterPort].into()));
@@ -127,7 +141,7 @@ fn headers(arguments: &LoadArgs, url: &Url) -> Result<String, Problem> {
 
 fn server(arguments: &LoadArgs, url: &Url, has_tls: bool) -> Result<String, Problem> {
     if !has_tls && (arguments.insecure || arguments.ca.is_some()) {
-        return Err(Problem::new("--ca and --insecure are for TLS", "use https:// or wss://"));
+        return Err(Problem::new("--ca and --insecure are for TLS", "use https://, wss:// or --tls"));
     }
     let address = match &arguments.unix_socket {
         Some(path) => format!("unix:{}", path.display()),
@@ -152,9 +166,10 @@ fn server(arguments: &LoadArgs, url: &Url, has_tls: bool) -> Result<String, Prob
 fn refuse_wrk_flags(arguments: &LoadArgs) -> Result<(), Problem> {
     let refused = [
         (
-            arguments.script.is_some(),
-            "`--script` (-s) is wrk's flag for a Lua script, which hotcold cannot run",
-            "use --method, --header and --pipeline, or run wrk as a `[tool.NAME]` in an experiment",
+            !arguments.script_arguments.is_empty()
+                || arguments.script.as_ref().is_some_and(|it| it.extension().is_some_and(|it| it.eq_ignore_ascii_case("lua"))),
+            "`--script` (-s) takes a TOML file, and hotcold cannot run wrk's Lua scripts",
+            "use --method, --header, --body and --pipeline, or run wrk as a `[tool.NAME]` in an experiment",
         ),
         (
             arguments.u_latency,

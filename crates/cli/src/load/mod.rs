@@ -1,6 +1,7 @@
 //! `hotcold load`: an experiment of one point on a running server, with a summary like wrk's.
 
 mod flags;
+mod script;
 mod url;
 
 use hotcold_analysis::manifest::{Manifest, State, TestbedFlags};
@@ -30,8 +31,8 @@ use crate::terminal::{BOLD, say};
 use crate::{experiments, launch, planning, terminal};
 
 pub fn load(arguments: &LoadArgs) -> Result<(), Exit> {
-    let (url, source) = flags::experiment(arguments)?;
-    let (experiment, plan) = plan(&source).map_err(|it| Exit::bad_input(in_flags(it.problem)))?;
+    let (url, source, script) = flags::experiment(arguments)?;
+let (experiment, plan) = plan(&source, script).map_err(|it| Exit::bad_input(in_flags(it.problem)))?;
     let launcher = launch::interruptible_launcher()?;
     let url = secret::in_url(url.as_str());
     let outcome = measure(arguments, &launcher, &url, (source, &experiment, &plan));
@@ -39,8 +40,9 @@ pub fn load(arguments: &LoadArgs) -> Result<(), Exit> {
     outcome.map_err(|it| failed(it).without(&experiment.secrets()))
 }
 
-fn plan(source: &Source) -> Result<(Experiment, Plan), Mistake> {
-    let mut experiment = experiments::parse_with_certificates(source)?;
+fn plan(source: &Source, script: Option<script::Named>) -> Result<(Experiment, Plan), Mistake> {
+    let mut experiment = experiments::parse_with_files(source)?;
+    experiment.scripts.extend(script);
     for server in experiment.running.values_mut().filter(|it| it.spec.charge == Charge::Owners) {
         server.spec.charge = Charge::Nothing;
     }

@@ -2,7 +2,11 @@
 
 mod architecture;
 #[cfg(target_os = "linux")]
+mod bodies;
 mod charging;
+mod examples;
+mod protocols;
+mod scripts;
 mod compare;
 mod conventions;
 #[cfg(all(target_os = "linux", target_arch = "x86_64"))]

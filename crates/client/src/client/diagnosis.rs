@@ -1,6 +1,6 @@
 //! Says why a pool could not be opened: what was seen, and only the remedies that fit it.
 
-use std::io::ErrorKind;
+use std::io;
 
 use hotcold_model::wire::counts::Failure;
 use hotcold_model::{Problem, text};
@@ -8,11 +8,11 @@ use hotcold_model::{Problem, text};
 use super::Client;
 use super::verification::Verification;
 use crate::driver::Loss;
-use crate::layers::{Stage, explanation};
+use crate::layers::{Stage, explanation, is_reset};
 use crate::ledger::RequestEnd;
 
 /// The remedy if some connections were served, and others were not.
-const LIMITS: &str = "if the server limits the rate of new connections, set `connect_rate`; \
+pub(super) const LIMITS: &str = "if the server limits the rate of new connections, set `connect_rate`; \
     if it limits their number, raise that limit or use fewer";
 
 impl Client {
@@ -25,10 +25,7 @@ impl Client {
         let Problem { cause, remedy } = self.diagnose(loss, answered);
         let asked = text::counted(verification.asked, "connection");
         Err(match (answered, &loss.error) {
-            (0, Some(error)) if is_unreachable(loss) => Problem::new(
-                format!("cannot connect to {address}: {error}"),
-                "check that the server is listening there",
-            ),
+            (0, Some(error)) if is_unreachable(loss) => self.unreachable(error),
             (0, _) if self.pool.stack.was_asked_for_certificate() => Problem::new(
                 format!(
                     "cannot use {address}: it asked for a client certificate, and then {cause}"
@@ -69,7 +66,7 @@ impl Client {
             let remedy = if answered > 0 { LIMITS } else { &known.remedy };
             return Problem::new(&known.cause, remedy);
         }
-        let (is_plain, is_websocket) = (self.spec.tls.is_none(), self.spec.messages.is_some());
+        let (is_plain, is_websocket) = (self.spec.tls.is_none(), self.spec.speech.is_websocket());
         let (step, check) = match loss.stage {
             Stage::Handshake => (
                 "the TLS handshake",
@@ -80,6 +77,10 @@ impl Client {
                 "check the path and the headers; if this port speaks TLS, use wss://",
             ),
             Stage::Upgrade => ("the WebSocket upgrade", "check the path and the headers"),
+            Stage::Opening => ("the opening", "check the server's log"),
+            Stage::Request if self.spec.speech.script().is_some() && self.pings => {
+                ("the answer to a ping", "give the script a `heartbeat` that the server answers")
+            }
             Stage::Request if is_websocket && self.pings => (
                 "the answer to a ping",
                 "`heartbeat` and a broadcast need a server that answers pings",
@@ -110,7 +111,12 @@ impl Client {
         }
     }
 
-    fn servers(&self) -> String {
+    pub(super) fn unreachable(&self, error: &io::Error) -> Problem {
+        let cause = format!("cannot connect to {}: {error}", self.servers());
+        Problem::new(cause, "check that the server is listening there")
+    }
+
+    pub(super) fn servers(&self) -> String {
         let first = &self.spec.routes[0].to;
         let is_only = self.spec.routes.iter().all(|route| route.to == *first);
         format!("{first}{}", if is_only { "" } else { " and other ports" })
@@ -119,10 +125,7 @@ impl Client {
 
 /// Whether the connect itself failed. A reset shows that a server was there.
 fn is_unreachable(loss: &Loss) -> bool {
-    let is_of_system = |error: &std::io::Error| {
-        explanation(error).is_none()
-            && !matches!(error.kind(), ErrorKind::ConnectionReset | ErrorKind::BrokenPipe)
-    };
+    let is_of_system = |error: &io::Error| explanation(error).is_none() && !is_reset(error);
     loss.outcome == RequestEnd::Failed(Failure::Connect)
         && loss.error.as_ref().is_some_and(is_of_system)
 }

@@ -3,6 +3,7 @@
 mod closing;
 mod diagnosis;
 mod slice;
+mod streams;
 mod verification;
 
 use std::collections::HashMap;
@@ -21,14 +22,14 @@ use hotcold_sys::lock_step::Filler;
 use hotcold_sys::preemption::Preemption;
 use mio::Events;
 
-use crate::driver::{Driver, Job, http, websocket};
+use crate::driver::{Driver, Job, arrivals, http};
 use crate::heartbeats::Heartbeats;
 use crate::layers::{READ_BYTES, Stack};
 use crate::ledger::Ledger;
 use crate::pool::{ALARM, CALLER, Pool};
 use crate::schedule::Schedule;
 use hotcold_protocol::http::Heads;
-use hotcold_protocol::requests::Requests;
+use hotcold_protocol::dialogue::Requests;
 
 /// The longest interval between two checks for overdue requests.
 const TICK: Duration = Duration::from_millis(50);
@@ -64,6 +65,8 @@ pub struct Client {
     /// Its total when the latest load had settled.
     preempted_ns: u64,
     is_opening: bool,
+    /// The connections from this index on get nothing but replies to HTTP requests.
+    first_http: u32,
     /// Whether a ping proves a connection to be alive. If not, a request does.
     pings: bool,
     interrupted: bool,
@@ -84,7 +87,8 @@ impl Client {
         let mut client = Self {
             pool: Pool::new(&spec, Stack::new(&spec)?, caller)
                 .cannot("make the client's poller")?,
-            pings: spec.messages.is_some(),
+            pings: spec.speech.pings(),
+first_http: if spec.speech.is_http() { spec.speech.streams() } else { u32::MAX },
             spec,
             events: Events::with_capacity(1024),
             buffer: vec![0; READ_BYTES].into(),
@@ -104,6 +108,7 @@ impl Client {
         };
 
         client.take_faster_engine();
+        client.open_streams()?;
         let verification = client.open_each()?;
         client.is_opening = false;
         // The batch's buffers would be weighed as part of the pool.
@@ -161,15 +166,16 @@ impl Client {
 
     /// A job whose requests only prove that their connections are alive.
     fn proving_job(&self, schedule: Schedule) -> Job {
-        let proof = || if self.pings { Requests::ping() } else { Requests::hot(&self.spec, 1) };
+        let speech = &self.spec.speech;
+        let proof = Requests::heartbeat(speech, self.pings);
         Job {
             used: vec![0; schedule.slots()],
-            heads: Heads::new(self.spec.request.method == "HEAD", self.spec.statuses),
+            heads: Heads::new(speech.request.method == "HEAD", speech.statuses),
             ledger: Ledger::new(schedule.slots(), self.timeout_ns()),
             schedule,
-            requests: proof(),
+            requests: if proof.is_one_way { Requests::hot(speech, 1) } else { Requests::heartbeat(speech, self.pings) },
             heartbeats: None,
-            proof: proof(),
+            proof,
             is_broadcast: false,
             is_stamped: false,
             pipeline: 1,
@@ -178,10 +184,10 @@ impl Client {
     }
 
     fn job_for(&self, load: &Load) -> Job {
-        let PoolSpec { connections, ref messages, .. } = self.spec;
-        let broadcast = messages.as_ref().filter(|it| it.delivery == Delivery::Broadcast);
+        let PoolSpec { connections, ref speech, .. } = self.spec;
+let broadcast = speech.messages().filter(|it| it.delivery == Delivery::Broadcast);
         let mut job = Job {
-            requests: Requests::hot(&self.spec, load.pipeline),
+            requests: Requests::hot(speech, load.pipeline),
             heartbeats: (load.heartbeat.filter(|_| connections > 0))
                 .map(|period| Heartbeats::new(period, connections, load.phase)),
             is_broadcast: broadcast.is_some(),
@@ -276,11 +282,10 @@ impl Client {
                 token => token.0 as u32,
             };
             let (driver, hangup) = (self.running.as_mut(), event.is_read_closed());
-            match self.spec.messages {
-                None => http::ready(&mut self.pool, driver, index, hangup, &mut self.buffer)?,
-                Some(_) => {
-                    websocket::ready(&mut self.pool, driver, index, hangup, &mut self.buffer)?
-                }
+            if index >= self.first_http {
+                http::ready(&mut self.pool, driver, index, hangup, &mut self.buffer)?
+            } else {
+                arrivals::ready(&mut self.pool, driver, index, hangup, &mut self.buffer)?
             }
         }
         Ok(())

@@ -10,13 +10,15 @@ use hotcold_sys::clock::now_ns;
 use super::Client;
 use crate::driver::{Driver, Loss};
 use crate::heartbeats::Heartbeats;
-use crate::layers::Stage;
+use crate::layers::{Stage, explanation};
 use crate::ledger::RequestEnd;
 use crate::pool::Connection;
 use crate::schedule::Schedule;
 
 /// The least pool that is verified in batches, whatever the engine of its loads.
 const LEAST_BATCHED: u32 = 10_000;
+
+const RETRY_NS: u64 = 100_000_000;
 
 #[derive(Default)]
 pub(super) struct Verification {
@@ -33,11 +35,19 @@ impl Client {
     /// Opens every connection. A WebSocket server that answers no ping gets its message instead,
     /// unless that would change the load: pings are the heartbeats, and a broadcast goes to all.
     pub(super) fn open_each(&mut self) -> Result<Verification, Problem> {
-        let verification = self.verify_each(|_| true)?;
+        let mut verification = self.verify_each(|_| true)?;
+        // A database listens before it has started up, and turns clients away meanwhile.
+        let may_be_starting = self.spec.is_server_new && self.spec.speech.script().is_some();
+        let deadline_ns = now_ns() + self.timeout_ns();
+        while may_be_starting && verification.answered == 0 && now_ns() < deadline_ns && !self.interrupted {
+            self.run(now_ns() + RETRY_NS, true, |_| false)?;
+            self.pool.report.refusal = None;
+            verification = self.verify_each(|_| true)?;
+        }
         let is_ping_unanswered =
             |it: &Loss| (it.outcome, it.stage) == (RequestEnd::TimedOut, Stage::Request);
         let may_use_messages = self.spec.heartbeat.is_none()
-            && self.spec.messages.as_ref().is_some_and(|it| it.delivery == Delivery::Echo);
+            && self.spec.speech.messages().is_some_and(|it| it.delivery == Delivery::Echo);
         if !(may_use_messages
             && verification.answered == 0
             && verification.first_loss.as_ref().is_some_and(is_ping_unanswered))
@@ -56,7 +66,12 @@ impl Client {
         self.run(now_ns() + (2 * self.pool.longest_reply_ns).min(self.timeout_ns()), true, |_| {
             false
         })?;
+        // With nothing but streams, only a new connection shows whether the server is still there.
+        let has_only_streams = verification.asked == 0 && self.spec.speech.streams() > 0;
+        let ignores_probe = has_only_streams && !self.probe()?;
         let report = self.pool.report.clone();
+        let cold_cause = self.pool.cold_error.as_ref().and_then(explanation).map(|it| it.cause.clone());
+        let verified = verification.answered - verification.refused + self.live_streams();
         let silent = if self.spec.holds_cold && !self.interrupted {
             verification.asked - verification.answered
         } else {
@@ -64,10 +79,11 @@ impl Client {
         };
         let (is_whole, has_answers) = (!self.interrupted, verification.answered > 0);
         Ok(PoolReport {
-            verified: is_whole.then_some((verification.answered - verification.refused) as u32),
+            verified: is_whole.then_some(verified as u32),
+refusal: report.refusal.clone().or(cold_cause),
             pings: self.pings,
             cold_lost: report.cold_lost + silent,
-            is_silent: is_whole && verification.asked > 0 && !has_answers,
+            is_silent: is_whole && (ignores_probe || (verification.asked > 0 && !has_answers)),
             is_partly_silent: is_whole && has_answers && verification.timed_out > 0,
             ..report
         })
@@ -104,6 +120,7 @@ impl Client {
     ) -> Result<Verification, Problem> {
         let indices: Vec<u32> = (0..)
             .zip(&self.pool.connections)
+            .skip(self.spec.speech.streams() as usize)
             .filter(|(_, each)| chosen(each))
             .map(|(index, _)| index)
             .collect();
@@ -112,15 +129,16 @@ impl Client {
         // A slow server must not get more requests at once than it can answer in time. So the width
         // starts at the load's own, and doubles for as long as the replies leave room.
         let most = self.spec.width as usize;
-        // A TLS handshake costs the server far more than a request of that load.
-        let least = if self.spec.tls.is_some() { 1 } else { self.spec.least_width };
+        // A TLS handshake or a login costs the server far more than a request of that load.
+        let logs_in = self.spec.speech.script().is_some_and(|it| !it.open.is_empty());
+        let least = if self.spec.tls.is_some() || logs_in { 1 } else { self.spec.least_width };
         let (mut width, mut left) = ((least as usize).clamp(1, most), &indices[..]);
         // Over HTTP, a limit on new connections is often one on their requests.
         let is_closed = |index: &u32| self.pool.connections[*index as usize].stream.is_none();
         let rate = self
             .spec
             .connect_rate
-            .filter(|_| self.spec.messages.is_none() || indices.iter().any(is_closed));
+            .filter(|_| self.spec.speech.is_http() || indices.iter().any(is_closed));
         let (mut may_widen, mut earlier_ns) = (true, None);
         while !left.is_empty() && !self.interrupted {
             let count = if may_widen && width < most { width.min(left.len()) } else { left.len() };
@@ -170,6 +188,8 @@ impl Client {
             }
         });
         let (tally, report) = (job.into_tally(), &mut self.pool.report);
+        // Only a script's complaint says why a connection did not answer.
+        let refusal = refusal.or(tally.first_failure.clone().filter(|_| self.spec.speech.script().is_some()));
         verification.timed_out += tally.timed_out;
         verification.refused += tally.failed[Failure::Status as usize];
         verification.answered += tally.completed + tally.failed[Failure::Status as usize];

@@ -43,6 +43,9 @@ impl Driver {
                 slot.unsent = self.job.proof.batch(1, false);
                 self.in_flight += 1;
                 self.write(pool, number)?;
+                if self.job.proof.is_one_way {
+                    self.end_heartbeat(pool, number, RequestEnd::Completed(0), true, now_ns);
+                }
             }
         }
         Ok(())

@@ -1,17 +1,18 @@
 //! The loop that runs every load. It sends what the schedule says is due, reads the replies, and
 //! records each result in the ledger.
 
+pub mod arrivals;
 mod broadcast;
 mod heartbeat;
 pub mod http;
 mod sending;
-pub mod websocket;
+
 
 use std::io;
 use std::ops::Range;
 
 use hotcold_model::wire::counts::{Failure, Tally};
-use hotcold_protocol::websocket::Opcode;
+
 use hotcold_sys::clock::now_ns;
 
 use self::broadcast::Copies;
@@ -21,7 +22,7 @@ use crate::ledger::{Ledger, RequestEnd, Ticket};
 use crate::pool::Pool;
 use crate::schedule::{Schedule, Turn};
 use hotcold_protocol::http::{Heads, Reader, Reply};
-use hotcold_protocol::requests::Requests;
+use hotcold_protocol::dialogue::Requests;
 
 /// Exchanges that each hot slot completes before a window may open.
 const SETTLING_EXCHANGES: u32 = 4;
@@ -254,7 +255,7 @@ impl Driver {
         if reply.is_rejection && outcome != RequestEnd::TimedOut {
             self.job.ledger.note_rejection(&slot.ticket);
         }
-        if let Some(Opcode::Text | Opcode::Binary) = self.job.requests.opcode {
+        if self.job.requests.may_be_mistaken() {
             pool.longest_reply_ns = pool.longest_reply_ns.max(waited_ns);
         }
         self.closed_by_server += u64::from(reply.last && !slot.closing);
@@ -295,6 +296,11 @@ impl Driver {
         if slot.waiting == 0 {
             return;
         }
+        let has_failed = outcome != RequestEnd::Unfinished;
+        let complaint = slot.connection.filter(|_| has_failed).and_then(|index| {
+            pool.complaint(index, outcome == RequestEnd::TimedOut, error.as_ref())
+        });
+        let error = complaint.map(io::Error::other).or(error);
         error.iter().for_each(|error| self.job.ledger.note_error(error));
         let now_ns = now_ns();
         if number >= self.hot {

@@ -1,4 +1,4 @@
-//! What a connection speaks: HTTP or WebSocket, each in the clear or over TLS.
+//! What lies between a connection's requests and its socket: a dialogue, TLS, or both.
 //!
 //! A plain HTTP connection is only its socket. Any other has [`Layers`], which look like a socket
 //! that is still connecting until the handshakes are done, and which then take each batch whole.
@@ -17,8 +17,8 @@ use hotcold_sys::net::Stream;
 use rustls::ClientConnection;
 
 use self::tls::TlsClient;
-use hotcold_protocol::requests::Requests;
-use hotcold_protocol::websocket::{Arrival, WebSocket, WebSocketClient};
+use hotcold_protocol::dialogue::Requests;
+use hotcold_protocol::dialogue::{Arrival, Dialogue, Phase, Speaker};
 
 /// The size of the buffer for plain bytes.
 pub const READ_BYTES: usize = 128 * 1024;
@@ -34,6 +34,8 @@ const NORMAL_CLOSURE: [u8; 2] = 1000u16.to_be_bytes();
 pub enum Stage {
     Handshake,
     Upgrade,
+    /// A script's `open`, or the head of a stream.
+    Opening,
     Request,
 }
 
@@ -57,18 +59,21 @@ impl Received {
 /// What the layers of all connections share.
 pub struct Stack {
     tls: Option<TlsClient>,
-    websocket: Option<WebSocketClient>,
+    speaker: Speaker,
     encrypted: Vec<u8>,
+    /// Buffers for output that a socket has not taken. An idle connection holds none.
+    spares: Vec<Vec<u8>>,
     pub negotiated: Option<Negotiated>,
 }
 
 impl Stack {
     pub fn new(spec: &PoolSpec) -> Result<Self, Problem> {
-        let websocket = |messages| WebSocketClient::new(&spec.request, messages, now_ns());
+        let is_http = spec.speech.is_http() || spec.speech.is_websocket();
         Ok(Self {
-            tls: spec.tls.as_ref().map(TlsClient::new).transpose()?,
-            websocket: spec.messages.as_ref().map(websocket),
+            tls: spec.tls.as_ref().map(|it| TlsClient::new(it, is_http)).transpose()?,
+            speaker: Speaker::new(&spec.speech, now_ns()),
             encrypted: vec![0; if spec.tls.is_some() { ENCRYPTED_READ_BYTES } else { 0 }],
+            spares: Vec::new(),
             negotiated: None,
         })
     }
@@ -78,76 +83,81 @@ impl Stack {
         self.tls.as_ref().is_some_and(TlsClient::was_asked_for_certificate)
     }
 
-    /// The layers of a new connection, with their first bytes queued.
-    pub fn connect(&mut self) -> io::Result<Option<Box<Layers>>> {
-        if self.tls.is_none() && self.websocket.is_none() {
+    /// The layers of the new connection with this index, with their first bytes queued.
+    pub fn connect(&mut self, index: u32) -> io::Result<Option<Box<Layers>>> {
+        let tls = self.tls.as_ref().map(TlsClient::connect).transpose()?;
+        let dialogue = self.speaker.connect(index);
+        if tls.is_none() && dialogue.is_none() {
             return Ok(None);
         }
-        let mut layers = Layers {
-            tls: self.tls.as_ref().map(TlsClient::connect).transpose()?,
-            websocket: self.websocket.as_mut().map(WebSocketClient::connect),
-            unsent: Vec::new(),
-        };
-        if let Some(client) = &mut self.websocket {
-            let queued = layers.queue(&client.output);
-            client.output.clear();
-            queued?;
-        }
-        Ok(Some(layers.into()))
+        let mut layers = Layers { tls, dialogue, unsent: Vec::new(), sent: 0, is_connecting: false };
+        let queued = layers.queue(&mut self.spares, &self.speaker.output.bytes);
+        self.speaker.output.bytes.clear();
+        layers.is_connecting = !layers.is_stalled();
+        queued.map(|()| Some(layers.into()))
     }
 }
 
 pub struct Layers {
     tls: Option<Box<ClientConnection>>,
-    websocket: Option<WebSocket>,
-    /// What the socket has not taken yet. TLS keeps that itself.
+    dialogue: Option<Dialogue>,
+    /// What the socket has not taken yet, from `sent` on. TLS keeps that itself.
     unsent: Vec<u8>,
+    sent: usize,
+    /// Whether it is unknown if the connect has succeeded, since there was nothing to send.
+    is_connecting: bool,
 }
 
 impl Layers {
+    #[inline]
     pub fn stage(&self) -> Stage {
-        match (&self.tls, &self.websocket) {
-            (Some(session), _) if session.is_handshaking() => Stage::Handshake,
-            (_, Some(websocket)) if !websocket.is_upgraded() => Stage::Upgrade,
-            _ => Stage::Request,
+        match self.dialogue.as_ref().map(Dialogue::phase) {
+            _ if self.tls.as_ref().is_some_and(|it| it.is_handshaking()) => Stage::Handshake,
+            Some(Phase::Upgrade) => Stage::Upgrade,
+            Some(Phase::Opening) => Stage::Opening,
+            Some(Phase::Open) | None => Stage::Request,
         }
     }
 
+    #[inline]
     pub fn is_established(&self) -> bool {
-        self.stage() == Stage::Request
+        self.stage() == Stage::Request && !self.is_connecting
+    }
+
+    /// The step of a script that is under way, and what has come in it.
+    pub fn complaint(&self, stack: &Stack) -> Option<(String, String)> {
+        let has_begun = self.stage() != Stage::Handshake;
+        self.dialogue.as_ref().filter(|_| has_begun)?.complaint(&stack.speaker)
     }
 
     /// Returns whether this is an open WebSocket, and the frame went out.
     pub fn send_close(&mut self, stack: &mut Stack, stream: &Stream) -> bool {
-        let Some(client) = stack.websocket.as_mut().filter(|_| self.is_established()) else {
-            return false;
-        };
-        client.write(Opcode::Close, &NORMAL_CLOSURE);
-        self.write_frames(client, stream).is_ok()
+        self.is_established() && self.dialogue.as_ref().is_some_and(Dialogue::is_websocket) && {
+            stack.speaker.output.frame(Opcode::Close, &NORMAL_CLOSURE);
+            self.write_output(stack, stream).is_ok()
+        }
     }
 
     /// Whether output is waiting for the socket.
+    #[inline]
     pub fn is_stalled(&self) -> bool {
-        !self.unsent.is_empty() || self.tls.as_ref().is_some_and(|it| it.wants_write())
+        self.is_connecting || !self.unsent.is_empty() || self.tls.as_ref().is_some_and(|it| it.wants_write())
     }
 
     /// Sends this batch, and returns its length.
-    pub fn send(
-        &mut self,
-        stack: &mut Stack,
-        stream: &Stream,
-        requests: &Requests,
-        batch: Range<usize>,
-    ) -> io::Result<usize> {
+    pub fn send(&mut self, stack: &mut Stack, stream: &Stream, requests: &Requests, batch: Range<usize>) -> io::Result<usize> {
         if !self.is_established() {
-            return self.flush(stream).and(Err(ErrorKind::WouldBlock.into()));
+            self.flush(&mut stack.spares, stream)?;
         }
-        match (&mut stack.websocket, requests.opcode) {
-            (Some(client), Some(opcode)) => {
-                batch.clone().for_each(|_| client.write(opcode, requests.payload()));
-                self.write_frames(client, stream)?
+        if !self.is_established() {
+            return Err(ErrorKind::WouldBlock.into());
+        }
+        match &mut self.dialogue {
+            Some(dialogue) => {
+                dialogue.send(&mut stack.speaker, requests, batch.clone());
+                self.write_output(stack, stream)?
             }
-            _ => self.write(stream, requests.bytes(batch.clone()))?,
+            None => self.write(&mut stack.spares, stream, requests.bytes(batch.clone()))?,
         }
         Ok(batch.len())
     }
@@ -160,71 +170,81 @@ impl Layers {
         read: impl FnOnce(&mut [u8]) -> io::Result<Received>,
         buffer: &mut [u8],
     ) -> io::Result<Received> {
-        self.flush(stream)?;
+        self.flush(&mut stack.spares, stream)?;
         let Some(session) = &mut self.tls else { return read(buffer) };
         let Received { count, is_full, .. } = read(&mut stack.encrypted)?;
         let received = tls::decrypt(session, &stack.encrypted[..count], buffer)?;
         if stack.negotiated.is_none() && !session.is_handshaking() {
             stack.negotiated = tls::negotiated(session);
         }
-        self.flush(stream).map(|()| Received { is_full, ..received })
+        self.flush(&mut stack.spares, stream).map(|()| Received { is_full, ..received })
     }
 
-    /// Reads a WebSocket's input up to the next arrival, and answers any pings before it.
-    pub fn read(
-        &mut self,
-        stack: &mut Stack,
-        stream: &Stream,
-        input: &mut &[u8],
-    ) -> io::Result<Option<Arrival>> {
-        let (Some(websocket), Some(client)) = (&mut self.websocket, &mut stack.websocket) else {
-            return Ok(None);
-        };
-        let arrival = websocket.read(client, input);
-        // A server that pings without reading must not make the pongs pile up.
-        if self.is_stalled() && self.backlog() > READ_BYTES {
-            client.output.clear();
+    /// Reads a dialogue's input up to the next arrival, and sends what the server is owed.
+    pub fn read(&mut self, stack: &mut Stack, stream: &Stream, input: &mut &[u8], now_ns: u64) -> io::Result<Option<Arrival>> {
+        let Some(dialogue) = &mut self.dialogue else { return Ok(None) };
+        let arrival = dialogue.read(&mut stack.speaker, input, now_ns);
+        // A server that asks without reading must not make the answers pile up.
+        if self.is_established() && self.is_stalled() && self.backlog() > READ_BYTES {
+            stack.speaker.output.bytes.clear();
         }
-        let written = self.write_frames(client, stream);
+        let written = self.write_output(stack, stream);
         arrival.and_then(|arrival| written.map(|()| arrival))
     }
 
     fn backlog(&mut self) -> usize {
         let state = self.tls.as_mut().and_then(|it| it.process_new_packets().ok());
-        state.map_or(self.unsent.len(), |it| it.tls_bytes_to_write())
+        state.map_or(self.unsent.len() - self.sent, |it| it.tls_bytes_to_write())
     }
 
-    fn write_frames(&mut self, client: &mut WebSocketClient, stream: &Stream) -> io::Result<()> {
-        if client.output.is_empty() {
+    #[inline]
+    fn write_output(&mut self, stack: &mut Stack, stream: &Stream) -> io::Result<()> {
+        let output = &mut stack.speaker.output.bytes;
+        if output.is_empty() {
             return Ok(());
         }
-        let written = self.write(stream, &client.output);
-        client.output.clear();
+        let written = self.write(&mut stack.spares, stream, output);
+        output.clear();
         written
     }
 
-    fn write(&mut self, stream: &Stream, bytes: &[u8]) -> io::Result<()> {
+    fn write(&mut self, spares: &mut Vec<Vec<u8>>, stream: &Stream, bytes: &[u8]) -> io::Result<()> {
         if self.tls.is_some() || !self.unsent.is_empty() {
-            return self.queue(bytes).and_then(|()| self.flush(stream));
+            return self.queue(spares, bytes).and_then(|()| self.flush(spares, stream));
         }
         let count = or_nothing(stream.send(bytes))?;
-        self.queue(&bytes[count..])
+        self.queue(spares, &bytes[count..])
     }
 
-    fn queue(&mut self, bytes: &[u8]) -> io::Result<()> {
+    #[inline]
+    fn queue(&mut self, spares: &mut Vec<Vec<u8>>, bytes: &[u8]) -> io::Result<()> {
         match &mut self.tls {
+            _ if bytes.is_empty() => Ok(()),
             Some(session) => session.writer().write_all(bytes),
-            None => self.unsent.write_all(bytes),
+            None if self.unsent.is_empty() => {
+                self.unsent = spares.pop().unwrap_or_default();
+                self.unsent.write_all(bytes)
+            }
+            None => {
+                self.unsent.drain(..std::mem::take(&mut self.sent));
+                self.unsent.write_all(bytes)
+            }
         }
     }
 
-    fn flush(&mut self, mut stream: &Stream) -> io::Result<()> {
+    #[inline]
+    fn flush(&mut self, spares: &mut Vec<Vec<u8>>, mut stream: &Stream) -> io::Result<()> {
+        if self.is_connecting {
+            self.is_connecting = or_nothing(stream.send(&[]).map(|_| 1))? == 0;
+        }
         if let Some(session) = &mut self.tls {
             while session.wants_write() && or_nothing(session.write_tls(&mut stream))? > 0 {}
         } else if !self.unsent.is_empty() {
-            self.unsent.drain(..or_nothing(stream.send(&self.unsent))?);
-            if self.unsent.is_empty() {
-                self.unsent = Vec::new();
+            self.sent += or_nothing(stream.send(&self.unsent[self.sent..]))?;
+            if self.sent == self.unsent.len() {
+                self.unsent.clear();
+                spares.push(std::mem::take(&mut self.unsent));
+                self.sent = 0;
             }
         }
         Ok(())
@@ -234,6 +254,11 @@ impl Layers {
 /// The cause and the remedy, if one of the layers made this error.
 pub fn explanation(error: &io::Error) -> Option<&Problem> {
     error.get_ref()?.downcast_ref()
+}
+
+/// Whether a peer that was there has closed the connection.
+pub fn is_reset(error: &io::Error) -> bool {
+    matches!(error.kind(), ErrorKind::ConnectionReset | ErrorKind::BrokenPipe)
 }
 
 fn or_nothing(sent: io::Result<usize>) -> io::Result<usize> {

@@ -64,7 +64,7 @@ pub fn certificates(pem: &str) -> Result<Vec<CertificateDer<'static>>, Problem> 
 }
 
 impl TlsClient {
-    pub fn new(spec: &TlsSpec) -> Result<Self, Problem> {
+    pub fn new(spec: &TlsSpec, is_http: bool) -> Result<Self, Problem> {
         #[allow(
             deprecated,
             reason = "aws-lc adds post-quantum key exchange, and minutes to a build"
@@ -101,7 +101,7 @@ impl TlsClient {
             .with_client_cert_resolver(identity.clone());
         // Each connection stands for another user, so none resumes the session of an earlier one.
         config.resumption = Resumption::disabled();
-        config.alpn_protocols = vec![b"http/1.1".into()];
+        config.alpn_protocols.extend(is_http.then(|| b"http/1.1".into()));
         let name = ServerName::try_from(spec.name.clone()).cannot_with_remedy(
             format!("use `{}` as a name in TLS", spec.name),
             "set `server_name`",

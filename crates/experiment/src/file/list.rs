@@ -33,7 +33,7 @@ pub fn split(typed: &str) -> Vec<String> {
 /// The values that a `--set` gives a parameter. A header or a message may hold bare commas.
 pub(super) fn values_of(parameter: Param, typed: &str) -> Vec<String> {
     match parameter {
-        Param::Headers | Param::Message | Param::Reply => vec![unquoted(typed).into()],
+        Param::Headers | Param::Message | Param::Reply | Param::Body => vec![unquoted(typed).into()],
         _ => split(typed),
     }
 }
@@ -80,6 +80,7 @@ fn check_piece(parameter: Param, typed: &str) -> Result<(), Problem> {
         Param::Headers
             | Param::Message
             | Param::Reply
+            | Param::Body
             | Param::Backend
             | Param::Generator
             | Param::ServerName

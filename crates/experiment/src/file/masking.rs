@@ -8,8 +8,8 @@ use super::{FIGURE_KEYS, SETTINGS};
 use crate::parameter::Param;
 use crate::parameter::named::{VARIABLE, canonical};
 
-/// The keys of published points, of a running server, and of a hosts file.
-const OTHER_KEYS: [&str; 11] = [
+/// The keys of published points, of a running server, of a script and of a hosts file.
+const OTHER_KEYS: [&str; 12] = [ "over",
     "baseline", "label", "points", "server", "address", "pid", "cgroup", "ca", "insecure",
     "clients", "ssh",
 ];
@@ -21,8 +21,7 @@ fn is_of_key(c: char) -> bool {
 }
 
 fn may_be_secret(key: &str) -> bool {
-    key.starts_with(VARIABLE)
-        || Param::find(key).is_ok_and(|it| it.is_some_and(Param::may_be_secret))
+    key.starts_with(VARIABLE) || ["send", "expect"].contains(&key.trim_end_matches("_hex")) || Param::find(key).is_ok_and(|it| it.is_some_and(Param::may_be_secret))
 }
 
 fn is_known(key: &str) -> bool {

@@ -7,6 +7,7 @@ pub mod list;
 mod masking;
 pub(crate) mod node;
 mod programs;
+mod scripts;
 pub mod secrets;
 mod settings;
 pub mod source;
@@ -15,10 +16,12 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 
 pub use figures::FIGURE_KEYS;
 use hotcold_model::secret::HIDDEN;
+use hotcold_model::template::Template;
 use hotcold_model::{Problem, placeholder};
 pub use masking::{masked, masked_override};
 use node::Node;
 pub use programs::{Command, RunningServer, SERVER_KEYS};
+pub use scripts::{OwnScript, SCRIPT_KEYS, TEXT_KEYS};
 use secrets::Secrets;
 pub use settings::{SETTINGS, Setting, Settings};
 use source::{Mistake, Origin, SourceText};
@@ -30,7 +33,7 @@ use crate::parameter::{Param, Point};
 /// The largest experiment file.
 pub const MAX_SOURCE_BYTES: usize = 1 << 20;
 
-const SECTIONS: [&str; 7] = ["baseline", "figure", "case", "server", "tool", SYSCTL, VARIABLE];
+const SECTIONS: [&str; 8] = ["baseline", "figure", "case", "server", "tool", "script", SYSCTL, VARIABLE];
 
 /// The most sysctls and variables in one experiment.
 const MAX_NAMED: usize = 100;
@@ -64,6 +67,10 @@ pub struct Experiment {
     pub running: BTreeMap<String, RunningServer>,
     /// The user's own load tools.
     pub generators: BTreeMap<String, Command>,
+    /// The user's own protocols.
+    pub scripts: BTreeMap<String, OwnScript>,
+    /// The content of each `body_file`, which the caller has to read.
+    pub bodies: BTreeMap<String, Template>,
 }
 
 impl Experiment {
@@ -78,6 +85,7 @@ impl Experiment {
                 }
                 "figure" => experiment.figures = figures::read(node)?,
                 "server" => (experiment.servers, experiment.running) = programs::servers(node)?,
+                "script" => experiment.scripts = scripts::read(node)?,
                 "tool" => experiment.generators = programs::tools(node)?,
                 "generator" if node.is_table() => {
                     return Err(
@@ -124,9 +132,11 @@ impl Experiment {
         let values = self.all_sweeps().flat_map(|it| &it.values).map(|it| (&it.text, &it.origin));
         let commands = self.servers.values().chain(self.generators.values());
         let words = commands.flat_map(|it| it.words.iter().map(|word| (word, &it.origin)));
-        values.chain(words).find(|(text, _)| secrets::is_incomplete(text)).map_or(
+        let texts = values.chain(words).filter(|it| secrets::is_incomplete(it.0)).map(|it| it.1);
+        let scripts = self.scripts.values().filter(|it| it.is_incomplete).map(|it| &it.origin);
+        texts.chain(scripts).next().map_or(
             Ok(()),
-            |(_, origin)| {
+            |origin| {
                 let remedy = match origin {
                     Origin::Override(_) => "give that `--set` again",
                     _ => "name the experiment's own file",

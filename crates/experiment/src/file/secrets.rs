@@ -4,11 +4,11 @@ use std::collections::{BTreeSet, HashMap};
 use std::ops::Range;
 
 use hotcold_model::placeholder;
-use hotcold_model::secret::{self, HIDDEN};
+use hotcold_model::secret::{self, HIDDEN, SHORTEST_SCRUBBED};
 use hotcold_protocol::request;
 use toml_parser::lexer::TokenKind;
 
-use super::list;
+use super::{TEXT_KEYS, list};
 use super::node::Node;
 use super::source::{Origin, Source, SourceText};
 use crate::parameter::Param;
@@ -16,8 +16,7 @@ use crate::parameter::named::canonical;
 
 /// What the release 7df5272 stored in place of a header's value.
 const NOT_STORED: &str = "(not stored)";
-/// A shorter piece of a secret could be any word of a message.
-const SHORTEST_SCRUBBED: usize = 6;
+
 
 /// What an experiment's secrets are stored as.
 #[derive(Clone, Debug, Default)]
@@ -186,6 +185,11 @@ impl Secrets {
                 _ => self.hide(param, typed),
             },
             _ if name.starts_with("headers.") => HIDDEN.into(),
+            _ if let Some((_, last)) = key.strip_prefix("script.").and_then(|it| it.rsplit_once('.')) => match last {
+                "path" => secret::in_url(typed),
+                _ if TEXT_KEYS.contains(&last) => HIDDEN.into(),
+                _ => typed.into(),
+            },
             _ if key == "baseline" => self.baseline(typed),
             _ if ["figure.order", "figure.published.series", "figure.published.points"]
                 .contains(&key) =>

@@ -111,7 +111,7 @@ impl Requirement {
             Self::EventLoop => "a built-in backend other than \"threads\"",
             Self::BusyPolling => "a backend on epoll or io_uring",
             Self::UsedByCommand => "a command that uses it",
-            Self::AnyPath => "a server other than nginx, lighttpd or Apache",
+            Self::AnyPath => "HTTP or WebSocket, and a server other than nginx, lighttpd or Apache",
             Self::WebSocket => "the `protocol` \"websocket\"",
             Self::Search => "the `rate` \"max\"",
         }

@@ -8,6 +8,7 @@ mod point;
 mod values;
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use description::{Description, derived, load, rig};
@@ -19,6 +20,7 @@ use hotcold_model::choice::{
 };
 use hotcold_model::status::Statuses;
 use hotcold_model::value::{MAX_CONNECTIONS, unless};
+use hotcold_model::wire::script::Script;
 use hotcold_model::{Problem, value};
 use hotcold_protocol::request;
 use hotcold_protocol::websocket::MAX_MESSAGE_BYTES;
@@ -27,6 +29,9 @@ use values::*;
 
 /// The largest body that a server is asked for.
 pub const MAX_RESPONSE_BYTES: u32 = 64 << 20;
+
+/// The largest body of a request.
+pub const MAX_BODY_BYTES: usize = 16 << 20;
 
 /// The most processes on either side of one rig.
 pub const MAX_WORKERS: u32 = 1024;
@@ -141,6 +146,8 @@ fn open_cell(self, point: &Point) -> Cell {
             pub named: BTreeMap<Param, String>,
 /// The cells of its values that have secrets, as its experiment tells them apart.
 pub aliases: BTreeMap<Param, String>,
+            /// The script that its `protocol` names. Planning sets it.
+            pub script: Option<Arc<Script>>,
             $(#[doc = $help] pub $field: $type,)+
         }
 
@@ -150,6 +157,7 @@ pub aliases: BTreeMap<Param, String>,
                     pool: Pool::Connections(2000),
                     named: BTreeMap::new(),
 aliases: BTreeMap::new(),
+                    script: None,
                     $($field: ($parse)($default).expect("a default is a valid value"),)+
                 }
             }
@@ -237,8 +245,8 @@ parameters! {
             rig("Time between heartbeats (s)").column("heartbeat_s").phrase("a heartbeat every {} s").when_empty("no heartbeat");
         /// The Zipf exponent by which rotation picks the next connection. With 0, all are equally likely.
         Skew, skew: f64 = "0", skew, load("Skew (Zipf exponent)");
-        /// `"http"`, or `"websocket"`, where a request is a message.
-        Protocol, protocol: Protocol = "http", Protocol::parse, rig("Protocol").phrase("{}");
+        /// `"http"`; `"websocket"`, where a request is a message; `"redis"`, `"memcached"`, `"postgres"`, `"mqtt"` or `"socket.io"`; or a `[script.NAME]`.
+        Protocol, protocol: Protocol = "http", |typed| name(typed).map(|it| Protocol::named(&it)), rig("Protocol").phrase("{}");
         /// The path and query of each request, or of the WebSocket upgrade. Not for real servers.
         Path, path: Option<String> = "/", |typed| request::path(typed).map(Some), rig("Path").default_if_empty(), where AnyPath;
         /// More headers for it, as one table or one list of `"Name: value"`. Only their names are stored.
@@ -276,8 +284,14 @@ parameters! {
         ConnectRate, connect_rate: Option<f64> = "unlimited", |typed| unless("unlimited", typed, value::rate),
             rig("Connections opened per second").column("connect_rate_per_s")
                 .phrase("opened at {} a second").when_empty("opened at once").of_method();
-        /// The method of each HTTP request. No body is sent.
+        /// The method of each HTTP request. With a body, the default is `"POST"`.
         Method, method: String = "GET", request::method, rig("Request method").column("request_method").phrase("{} requests");
+        /// The body of each HTTP request. `{n}` and `{id}` work here, in the path and in the headers.
+        Body, body: Option<String> = "", text_if_any, rig("Body"), where Http;
+        /// In place of `body`: a file of up to 16 MiB. Its placeholders are filled only if it is UTF-8.
+        BodyFile, body_file: Option<String> = "", |typed: &str| text_if_any(typed.trim()), rig("Body file"), where Http;
+        /// Makes each cold connection send a GET for this path, and wait in the reply: an event stream or a long poll.
+        ColdPath, cold_path: Option<String> = "", |typed| unless("", typed, request::path), rig("Cold path"), where Http;
     }
     pool {
         /// The pool's size, hot connections included.

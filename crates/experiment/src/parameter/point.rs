@@ -113,11 +113,22 @@ impl Point {
             Requirement::WebSocket => self.protocol == Protocol::WebSocket,
             Requirement::SizedReplies | Requirement::Http => self.protocol == Protocol::Http,
             Requirement::Tls => self.tls,
+            Requirement::AnyPath => !self.is_bare(),
             Requirement::OwnMessage => {
                 self.protocol == Protocol::WebSocket && self.message.is_some()
             }
             _ => true,
         }
+    }
+
+    /// Whether it follows a script over TCP, and so sends no HTTP at all.
+    pub fn is_bare(&self) -> bool {
+        self.script.as_ref().is_some_and(|it| !it.is_over_websocket)
+    }
+
+    /// Whether its HTTP requests have a body.
+    pub fn has_body(&self) -> bool {
+        self.body.is_some() || self.body_file.is_some()
     }
 
     /// Whether the cold connections are part of the load, so that it cannot rest between slices.

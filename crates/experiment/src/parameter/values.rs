@@ -113,6 +113,10 @@ pub(super) fn message(typed: &str) -> Result<Option<String>, Problem> {
         let cause = "the text is over 4,096 bytes, which is the limit";
         return Err(Problem::new(cause, "shorten it, or use `message_bytes`"));
     }
+    text_if_any(typed)
+}
+
+pub(super) fn text_if_any(typed: &str) -> Result<Option<String>, Problem> {
     Ok((!typed.is_empty()).then(|| typed.into()))
 }
 

@@ -1,11 +1,15 @@
 //! One point of a plan.
 
+use std::borrow::Cow;
 use std::hash::Hash;
 use std::sync::Arc;
 
 use hotcold_model::catalogue::ServerKind;
 use hotcold_model::cell::Cell;
-use hotcold_model::wire::protocol::Request;
+use hotcold_model::share;
+use hotcold_model::template::Template;
+use hotcold_model::wire::protocol::{ColdPath, Numbering, Request, Speech, Subject};
+use hotcold_model::wire::script::Script;
 use hotcold_model::wire::server::ProgramSpec;
 
 use crate::file::Experiment;
@@ -36,6 +40,28 @@ impl Planned {
         let usual_port = if self.point.tls { ":443" } else { ":80" };
         let host = address.map_or("localhost", |it| it.strip_suffix(usual_port).unwrap_or(it));
         self.point.request(file, host)
+    }
+
+    /// The body of its requests.
+    pub fn body<'a>(&self, experiment: &'a Experiment) -> Option<Cow<'a, Template>> {
+        let of_file = self.point.body_file.as_ref().and_then(|it| experiment.bodies.get(it));
+        self.point.body.as_deref().map(|it| Cow::Owned(Template::text(it))).or(of_file.map(Cow::Borrowed))
+    }
+
+    /// What one of its clients says. `file` is as for [`Self::request`].
+    pub fn speech(&self, experiment: &Experiment, file: &str, client: usize) -> Speech {
+        let (point, clients) = (&self.point, self.point.clients());
+        let [all, hot] = [point.connections(), point.hot_count()].map(|it| share::of(it, clients as usize, client));
+        let subject = match (&point.script, point.messages()) {
+            (Some(script), _) => Subject::Script(Script::clone(script)),
+            (None, Some(messages)) => Subject::Messages(messages),
+            (None, None) => Subject::Http {
+                body: self.body(experiment).map(Cow::into_owned),
+                streams: point.cold_path.clone().map(|target| ColdPath { target, connections: all - hot }),
+            },
+        };
+        let numbering = Numbering { client: client as u32, clients };
+        Speech { request: self.request(file), statuses: point.status.unwrap_or_default(), subject, numbering }
     }
 
     /// The cores that one server process wants.
@@ -74,7 +100,9 @@ impl Planned {
         // Replacing connections changes which thread has them, for the rig's other points too.
         let reshuffles = self.point.threads() > 1 && self.point.requests_per_connection.is_some();
         let (named, server) = (self.point.named.clone(), self.server.name.clone());
-        (cells, named, server, self.external, self.pool_size(), reshuffles)
+        // A connection that waits in a reply cannot become hot.
+        let streams = self.point.cold_path.as_ref().map(|_| self.point.cold_count());
+        (cells, named, server, self.external, self.pool_size(), reshuffles, streams)
     }
 
     /// The size of hotcold's own pool. An external load tool opens the hot connections itself.

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use hotcold_model::catalogue::{Catalogue, GeneratorKind, ServerKind};
 use hotcold_model::cell::Cell;
-use hotcold_model::choice::{Engine, Placement, Rotation, Transport, Wait};
+use hotcold_model::choice::{Engine, Placement, Protocol, Rotation, Transport, Wait};
 use hotcold_model::{Problem, placeholder, text};
 
 use super::draft::Draft;
@@ -35,6 +35,7 @@ pub(super) fn resolve(
     if server.address.is_some() && !draft.has(Param::Transport) {
         draft.point.transport = server.transports[0];
     }
+    imply(&mut draft, experiment)?;
     let draft = &draft;
     let generator = catalogue
         .generator(&draft.point.generator)
@@ -86,11 +87,36 @@ pub(super) fn resolve(
             hotcold_protocol::request::check_size(&planned.request(""))
                 .map_err(|it| (Param::Headers, it))
         })
+        .and_then(|()| traffic::check_size(&planned.point, planned.body(experiment).as_deref()))
         .and_then(|()| workers::check_testbed_limits(&planned.point, server, generator, limits))
         .and_then(|()| workers::check(&planned.point, pool, generator))
         .and_then(|()| if is_counted { counted::check(&planned) } else { Ok(()) })
         .map_err(|(key, problem)| draft.blame(&[key, Param::Generator], problem))?;
     Ok(planned)
+}
+
+/// Gives a point its script, and the defaults that follow from that, from a body and from `cold_path`.
+fn imply(draft: &mut Draft<'_>, experiment: &Experiment) -> Result<(), Mistake> {
+    if let Protocol::Script(name) = &draft.point.protocol {
+        let script = experiment.script(name).map_err(|it| draft.blame(&[Param::Protocol], it))?;
+        if script.path.is_some() && !draft.has(Param::Path) {
+            draft.point.path = script.path.clone();
+        }
+        draft.point.script = Some(script.into());
+    }
+    let is_http = draft.point.protocol == Protocol::Http;
+    if is_http && draft.point.has_body() && !draft.has(Param::Method) {
+        draft.point.method = "POST".into();
+    }
+    if is_http && draft.point.cold_path.is_some() {
+        if !draft.has(Param::Rotation) {
+            draft.point.rotation = Rotation::Never;
+        }
+        if !draft.has(Param::Placement) {
+            draft.point.placement = Placement::Last;
+        }
+    }
+    Ok(())
 }
 
 fn check_support(

@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use hotcold_model::Problem;
 use hotcold_model::catalogue::{GeneratorKind, ServerKind};
-use hotcold_model::choice::{Delivery, Protocol, Rate, Rotation};
+use hotcold_model::choice::{Delivery, Placement, Protocol, Rate, Rotation};
+use hotcold_model::template::{Numbers, Template};
 use hotcold_model::status::Statuses;
 use hotcold_model::wire::protocol::STAMP_BYTES;
 use hotcold_protocol::websocket::MAX_BROADCAST_BYTES;
@@ -30,12 +31,25 @@ macro_rules! refuse_if {
 pub fn check(point: &Point, timeout: Duration) -> Result<(), Refusal> {
     let (is_search, bytes) = (point.rate == Some(Rate::Max), point.message_bytes());
     let batch_bytes = u64::from(point.pipeline) * u64::from(bytes);
+    let has_streams = point.cold_path.is_some();
     refuse_if! {
         point.connections() == 0 => Cold, "the pool has no connection", "raise `cold` or `hot`";
         point.hot_count() == 0 && point.rate.is_some() =>
             Rate, "with nothing hot, no connection can send at a rate", "raise `hot`, {APART}";
-        point.protocol == Protocol::WebSocket && point.method != "GET" =>
+        point.is_bare() && point.method != "GET" =>
+            Method, "this protocol is not HTTP, so it has no method", "leave out `method`";
+        point.is_bare() && point.headers.is_some() =>
+            Headers, "this protocol is not HTTP, so it has no headers", "leave them out, {APART}";
+        point.protocol != Protocol::Http && point.method != "GET" =>
             Method, "a WebSocket is opened with GET", "leave out `method`";
+        point.body.is_some() && point.body_file.is_some() =>
+            BodyFile, "`body` and `body_file` both give the body", "keep one of them";
+        has_streams && point.rotation != Rotation::Never =>
+            Rotation, "a connection that waits for `cold_path` cannot become hot", "leave out `rotation`";
+        has_streams && point.placement != Placement::Last =>
+            Placement, "with `cold_path`, the hot connections are opened last", "leave out `placement`";
+        has_streams && point.heartbeat.is_some() =>
+            Heartbeat, "a connection that waits for `cold_path` cannot send a heartbeat", "leave out `heartbeat`";
         point.skew > 0.0 && point.rotation == Rotation::Never =>
             Skew, "`skew` picks the next connection, but there is no rotation", "change `rotation`";
         is_search && point.latency_limit.is_none() =>
@@ -65,11 +79,28 @@ pub fn check(point: &Point, timeout: Duration) -> Result<(), Refusal> {
     Ok(())
 }
 
+/// Refuses a pipeline whose bodies or steps would take too much memory.
+pub(super) fn check_size(point: &Point, body: Option<&Template>) -> Result<(), Refusal> {
+    let sent = body.or(point.script.as_ref().and_then(|it| it.request.send.as_ref()));
+    let bytes = sent.map_or(0, |it| it.length(Numbers::default())) as u64;
+    refuse_if! {
+        bytes * u64::from(point.pipeline) > MAX_RESPONSE_BYTES.into() =>
+            Pipeline, "a pipeline of these requests is over 64 MiB, which is the limit", "lower it";
+    }
+    Ok(())
+}
+
 /// Checks what a point asks of its server.
 pub fn check_server(point: &Point, server: &ServerKind) -> Result<(), Refusal> {
     let (name, is_websocket) = (&server.name, point.protocol == Protocol::WebSocket);
-    let is_own = server.is_own();
+    let (is_own, protocol) = (server.is_own(), &point.protocol);
     refuse_if! {
+        matches!(protocol, Protocol::Script(_)) && !is_own =>
+            Protocol, "{name} does not speak {protocol}", "set `backend` to a [server.NAME] of your own";
+        point.has_body() && server.is_runtime =>
+            Backend, "{name} does not read a request's body", "use a built-in backend or your own server, {APART}";
+        point.cold_path.is_some() && !is_own =>
+            ColdPath, "{name} has no event stream or long poll", "set `backend` to a [server.NAME] of your own";
                 server.address.is_some() && point.server_workers > 1 =>
             ServerWorkers, "{name} is running already, at one address", "leave `server_workers` at 1";
         point.tls && !server.tls && is_own =>
@@ -90,7 +121,11 @@ pub(super) fn check_generator(point: &Point, generator: &GeneratorKind) -> Resul
         (Param::Hot, point.hot_count() == 0),
         (Param::Heartbeat, point.heartbeat.is_some()),
         (Param::Skew, point.skew > 0.0),
-        (Param::Protocol, point.protocol == Protocol::WebSocket),
+        (Param::Protocol, point.protocol != Protocol::Http),
+(Param::Body, point.body.is_some()),
+(Param::BodyFile, point.body_file.is_some()),
+(Param::ColdPath, point.cold_path.is_some()),
+(Param::Path, point.path.as_deref().is_some_and(|it| Template::text(it).fixed().is_none())),
         (Param::Headers, point.headers.is_some()),
         (Param::Tls, point.tls),
         (Param::Method, point.method != "GET"),

@@ -145,7 +145,7 @@ fn invalid(m: &Measurement) -> Option<Reason> {
     if let Some(missed @ Reason::HeartbeatsMissed(0, _)) = missed_heartbeats(m) {
         return Some(missed);
     }
-    let unlike = m.pool.pushed.filter(|count| *count > 0 && m.metric(Metric::Failed) == Some(0.0));
+    let unlike = m.pool.pushed.filter(|count| m.pool.has_messages && *count > 0 && m.metric(Metric::Failed) == Some(0.0));
     match nothing {
         true if m.tally.as_ref().is_some_and(|it| it.deliveries.is_some())
             && losses(m).iter().all(|it| it.0 == Metric::TimedOut) =>
@@ -162,7 +162,7 @@ fn invalid(m: &Measurement) -> Option<Reason> {
 /// Signs that what was counted is not the work that was asked for.
 fn not_served(m: &Measurement) -> Option<Reason> {
     if m.pool.stray_replies > 0 && !m.is_idle {
-        return Some(Reason::StrayReplies(m.pool.stray_replies));
+        return Some(Reason::StrayReplies(m.pool.stray_replies, m.pool.has_messages));
     }
     // Where hotcold makes no hot load, only the verification sees the server's statuses.
     let verified = f64::from(m.pool.verified.unwrap_or(0));

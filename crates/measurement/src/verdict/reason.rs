@@ -27,8 +27,9 @@ pub enum Reason {
     NoPong,
     /// This many connections got no successful reply when they were verified.
     Refused(u64),
-    /// This many messages could have passed for replies, but no request was waiting.
-    StrayReplies(u64),
+    /// This many messages could have passed for replies, but no request was waiting. The flag is
+    /// set for plain WebSocket messages, and not for a script.
+    StrayReplies(u64, bool),
     /// The processes that were charged cannot have given so many replies.
     Uncharged,
     /// The server wrote to this many cold connections, unasked.

@@ -320,12 +320,14 @@ pub struct PoolReport {
     pub cold_written_to: u64,
     /// The lost connections on which the server broke the WebSocket protocol.
     pub cold_malformed: u64,
-    /// On WebSockets, the messages that answered no request.
+    /// On WebSockets and streams, the messages that answered no request.
     pub pushed: Option<u64>,
     /// Those of them that a waiting request would have taken for its reply.
     pub stray_replies: u64,
     /// Whether the connections are verified by WebSocket pings.
     pub pings: bool,
+    /// Whether its requests are plain WebSocket messages.
+    pub has_messages: bool,
     /// Whether the server had stopped answering by the end.
     pub is_silent: bool,
     /// Whether it answered on some connections at the end, but let a request on another time out.
@@ -345,6 +347,7 @@ impl PoolReport {
             refusal: parts.iter().find_map(|part| part.refusal.clone()),
             stray_replies: parts.iter().map(|part| part.stray_replies).sum(),
             pings: parts.iter().any(|part| part.pings),
+            has_messages: parts.iter().any(|part| part.has_messages),
             cold_written_to: parts.iter().map(|part| part.cold_written_to).sum(),
             cold_malformed: parts.iter().map(|part| part.cold_malformed).sum(),
             pushed: parts.iter().map(|part| part.pushed).sum(),

@@ -6,11 +6,11 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::counts::Pauses;
-use super::protocol::{Messages, Request, TlsSpec};
+use super::protocol::{Speech, TlsSpec};
 use super::server::{Address, ProgramSpec};
 use crate::choice::{Arrivals, Engine, Placement, Rotation};
 use crate::share;
-use crate::status::Statuses;
+
 
 /// A stretch of time to measure.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -122,14 +122,11 @@ pub struct PoolSpec {
     pub least_width: u32,
     /// The same, if it is fast.
     pub width: u32,
-    /// The request, or the one that upgrades a WebSocket.
-    pub request: Request,
-    /// The HTTP statuses that count as success.
-    pub statuses: Statuses,
+    /// What they say.
+    pub speech: Speech,
     /// The most connections that this client opens in a second.
     pub connect_rate: Option<f64>,
-    /// Present if the connections are WebSockets.
-    pub messages: Option<Messages>,
+    
     /// Present if the connections use TLS.
     pub tls: Option<TlsSpec>,
     /// How often the connections that are open already send a heartbeat, while the rest are opened.
@@ -140,6 +137,8 @@ pub struct PoolSpec {
     pub holds_cold: bool,
     /// How long a request may take.
     pub timeout: Duration,
+    /// Whether the server has only just been started, and so may not let clients in yet.
+    pub is_server_new: bool,
     /// The cores that a pinned client may use while it opens, verifies or closes the pool. If there
     /// are none, it stays where it is.
     pub spare_cores: Vec<usize>,

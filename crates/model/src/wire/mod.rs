@@ -12,6 +12,7 @@ pub mod name_filter;
 pub mod profile;
 pub mod protocol;
 pub mod relay;
+pub mod script;
 pub mod server;
 pub mod sysctl;
 pub mod yardstick;

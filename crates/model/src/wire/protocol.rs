@@ -2,7 +2,95 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::script::{Heartbeat, Script};
 use crate::choice::{Delivery, MessageKind};
+use crate::status::Statuses;
+use crate::template::Template;
+
+/// What the connections of one client say.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Speech {
+    /// The request, or the one that upgrades a WebSocket.
+    pub request: Request,
+    /// The HTTP statuses that count as success.
+    pub statuses: Statuses,
+    /// What a request is.
+    pub subject: Subject,
+    /// Which `{n}` and `{id}` are this client's.
+    pub numbering: Numbering,
+}
+
+/// What a request is.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Subject {
+    /// An HTTP request.
+    Http {
+        /// Its body.
+        body: Option<Template>,
+        /// Present if the cold connections wait in a reply.
+        streams: Option<ColdPath>,
+    },
+    /// A message on a WebSocket.
+    Messages(Messages),
+    /// A step of a script.
+    Script(Script),
+}
+
+/// The event streams or long polls of one client.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ColdPath {
+    /// Their path and query.
+    pub target: String,
+    /// How many they are. They come first in the pool.
+    pub connections: u32,
+}
+
+/// A client's place among those of its rig.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Numbering {
+    /// From 0.
+    pub client: u32,
+    /// How many there are.
+    pub clients: u32,
+}
+
+impl Speech {
+    /// One client's plain HTTP.
+    pub fn http(request: Request) -> Self {
+        let (subject, numbering) = (Subject::Http { body: None, streams: None }, Numbering { client: 0, clients: 1 });
+        Self { request, statuses: Statuses::default(), subject, numbering }
+    }
+
+    /// Its plain WebSocket messages.
+    pub fn messages(&self) -> Option<&Messages> {
+        if let Subject::Messages(messages) = &self.subject { Some(messages) } else { None }
+    }
+
+    /// Its script.
+    pub fn script(&self) -> Option<&Script> {
+        if let Subject::Script(script) = &self.subject { Some(script) } else { None }
+    }
+
+    /// Whether each request is an HTTP request.
+    pub fn is_http(&self) -> bool {
+        matches!(self.subject, Subject::Http { .. })
+    }
+
+    /// Whether the connections are WebSockets.
+    pub fn is_websocket(&self) -> bool {
+        self.messages().is_some() || self.script().is_some_and(|it| it.is_over_websocket)
+    }
+
+    /// Whether a heartbeat is a WebSocket ping.
+    pub fn pings(&self) -> bool {
+        self.messages().is_some() || self.script().is_some_and(|it| it.heartbeat == Heartbeat::Ping)
+    }
+
+    /// How many connections are event streams or long polls.
+    pub fn streams(&self) -> u32 {
+        if let Subject::Http { streams: Some(it), .. } = &self.subject { it.connections } else { 0 }
+    }
+}
 
 /// A header's name and value.
 pub type Header = (String, String);

@@ -105,10 +105,17 @@ impl Body {
     /// Returns how many bytes of `input` belong to the body.
     #[inline]
     pub fn skip(&mut self, input: &[u8]) -> Result<usize, Malformed> {
+        self.read(input, |_| ())
+    }
+
+    /// The same, and shows the body's content to `see`.
+    #[inline]
+    pub fn read(&mut self, input: &[u8], mut see: impl FnMut(&[u8])) -> Result<usize, Malformed> {
         let mut taken = 0;
         while taken < input.len() && !self.is_done() {
             if matches!(self.stage, Stage::Sized | Stage::Chunk) {
                 let data = self.remaining.min((input.len() - taken) as u64);
+                see(&input[taken..taken + data as usize]);
                 self.remaining -= data;
                 self.overhead = 0;
                 taken += data as usize;

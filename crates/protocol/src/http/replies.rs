@@ -92,13 +92,22 @@ impl Reader {
         input: &mut &[u8],
         heads: &mut Heads,
     ) -> Result<Option<Reply>, Malformed> {
+        self.read_with(input, heads, |_| ())
+    }
+
+    /// The same, and shows the content of its body to `see`.
+    #[inline]
+    pub fn read_with(&mut self, input: &mut &[u8], heads: &mut Heads, mut see: impl FnMut(&[u8])) -> Result<Option<Reply>, Malformed> {
         loop {
             let taken = match &mut self.stage {
                 Stage::Body(body) if body.is_done() => return Ok(Some(self.finish())),
                 _ if input.is_empty() => return Ok(None),
                 Stage::Head => self.read_head(input, heads)?,
-                Stage::Body(body) => body.skip(input)?,
-                Stage::UntilClose => input.len(),
+                Stage::Body(body) => body.read(input, &mut see)?,
+                Stage::UntilClose => {
+                    see(input);
+                    input.len()
+                }
             };
             self.reply.bytes += taken as u64;
             *input = &input[taken..];

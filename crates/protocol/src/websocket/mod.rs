@@ -1,10 +1,10 @@
-//! WebSocket: the frames that both sides share, and the client's side.
+//! WebSocket: the frames that both sides share, and the payloads of a client.
 
-mod client;
+
 mod frames;
 mod messages;
-mod needle;
 
-pub use client::*;
+
+
 pub use frames::*;
 pub use messages::*;

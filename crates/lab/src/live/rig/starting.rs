@@ -124,15 +124,15 @@ impl Specs<'_> {
             least_width: share::of(self.hot, clients, client).min(per_client(VERIFY_WIDTH)),
             width: per_client(verify_width(self.testbed, self.planned)),
             spare_cores: self.layout.spare_cores(self.testbed, client),
-            request: self.planned.request(&servers[0].target),
-            messages: point.messages(),
+            speech: self.planned.speech(self.experiment, &servers[0].target, client),
             // A built-in server closes nothing, and its count of requests has to equal its pool.
             heartbeat: point.heartbeat.filter(|_| !server.built_in).map(|period| period.0),
-            statuses: point.status.unwrap_or_default(),
+            
             connect_rate: point.connect_rate_of_client(),
             tls: self.tls_name().map(|name| TlsSpec { name, trust }),
             connections: share::of(size, clients, client),
             holds_cold: self.holds_cold,
+            is_server_new: server.address.is_none(),
             timeout: self.experiment.settings.timeout,
         }
     }

@@ -1,17 +1,18 @@
-//! Handles an event on a WebSocket. Hot or cold, it can get pings, pushes and copies at any time.
+//! Handles an event on a WebSocket, a stream or a script's connection. Hot or cold, these can get
+//! input at any time.
 
 use std::io::{self, ErrorKind};
 
 use hotcold_model::wire::counts::Failure;
 use hotcold_model::{Context, Problem};
-use hotcold_protocol::websocket::Opcode;
+
 use hotcold_sys::clock::now_ns;
 
 use super::{Driver, READS_PER_EVENT};
 use crate::ledger::RequestEnd;
 use crate::pool::Pool;
 use hotcold_protocol::http::Reply;
-use hotcold_protocol::websocket::Arrival;
+use hotcold_protocol::dialogue::Arrival;
 
 pub fn ready(
     pool: &mut Pool,
@@ -30,14 +31,15 @@ pub fn ready(
     let holder = driver.zip(pool.connections[index as usize].slot);
     match (is_drained, holder) {
         (Ok(is_drained), holder) => {
-            // An upgrade may just have ended.
+            // The opening may just have ended.
             holder.map_or(Ok(()), |(driver, number)| driver.write(pool, number))?;
             pool.watch_layers(index, is_drained).cannot("watch a connection")?
         }
         (Err(error), Some((driver, number))) => driver.fail(pool, number, error),
         (Err(error), None) => {
-            let is_malformed = error.is_some_and(|it| it.kind() == ErrorKind::InvalidData);
+            let is_malformed = error.as_ref().is_some_and(|it| it.kind() == ErrorKind::InvalidData);
             pool.report.cold_malformed += u64::from(is_malformed && pool.holds_cold);
+            pool.cold_error = pool.cold_error.take().or(error.filter(|_| pool.holds_cold));
             pool.drop_cold(index, now_ns())
         }
     }
@@ -57,13 +59,18 @@ fn read_once(
         received => received?,
     };
     let (mut input, now_ns) = (&buffer[..received.count], now_ns());
-    while let Some(arrival) = pool.read_arrival(index, &mut input)? {
-        let is_taken = driver.as_mut().is_some_and(|it| it.take(pool, index, arrival, now_ns));
-        if !is_taken && !matches!(arrival, Arrival::Pong) {
-            *pool.report.pushed.get_or_insert(0) += 1;
-            // A stamp ties a copy to its request, so a late one passes for nothing.
-            pool.report.stray_replies += u64::from(matches!(arrival, Arrival::Reply(_, None)));
-        }
+    while let Some(arrival) = pool.read_arrival(index, &mut input, now_ns)? {
+        let pushes = match arrival {
+            _ if driver.as_mut().is_some_and(|it| it.take(pool, index, arrival, now_ns)) => 0,
+            Arrival::Pong => 0,
+            Arrival::Pushes(count) => count,
+            Arrival::Reply(_, stamp) => {
+                // A stamp ties a copy to its request, so a late one passes for nothing.
+                pool.report.stray_replies += u64::from(stamp.is_none());
+                1
+            }
+        };
+        pool.report.pushed.iter_mut().for_each(|count| *count += pushes);
     }
     // The last reply of a connection that was to be replaced has closed it.
     match pool.connections[index as usize].stream {
@@ -82,7 +89,7 @@ impl Driver {
             slot.waiting > 0 && slot.unsent.is_empty()
         };
         let number = pool.connections[index as usize].slot.filter(is_waiting);
-        let wants_pong = number.map(|it| self.requests_of(it).opcode == Some(Opcode::Ping));
+        let wants_pong = number.map(|it| self.requests_of(it).are_pings());
         match (arrival, number.zip(wants_pong)) {
             (Arrival::Reply(bytes, stamp), _) if !self.copies.is_empty() => {
                 return self.take_copy(pool, index, (reply(bytes), stamp), now_ns);
