@@ -170,11 +170,20 @@ pub fn parse(source: &Source) -> Result<Experiment, Exit> {
 /// A body as it is sent. Only text has placeholders, since other bytes may look like one by chance.
 fn read_body(path: &str) -> Result<Template, Problem> {
     let mut bytes = Vec::new();
-    let read = File::open(path).and_then(|it| it.take(MAX_BODY_BYTES as u64 + 1).read_to_end(&mut bytes));
-    if read.cannot_with_remedy(format!("read {path}"), "a relative path starts at the working directory")? > MAX_BODY_BYTES {
-        return Err(Problem::new(format!("{path} is over 16 MiB, which is the limit"), "use a smaller body"));
+    let read =
+        File::open(path).and_then(|it| it.take(MAX_BODY_BYTES as u64 + 1).read_to_end(&mut bytes));
+    if read.cannot_with_remedy(
+        format!("read {path}"),
+        "a relative path starts at the working directory",
+    )? > MAX_BODY_BYTES
+    {
+        return Err(Problem::new(
+            format!("{path} is over 16 MiB, which is the limit"),
+            "use a smaller body",
+        ));
     }
-    Ok(String::from_utf8(bytes).map_or_else(|it| Template::bytes(it.into_bytes()), |it| Template::text(&it)))
+    Ok(String::from_utf8(bytes)
+        .map_or_else(|it| Template::bytes(it.into_bytes()), |it| Template::text(&it)))
 }
 
 /// Parses an experiment, and reads the certificates and the bodies that it names.
@@ -194,10 +203,13 @@ pub fn parse_with_files(source: &Source) -> Result<Experiment, Mistake> {
             server.spec.trust = file.read(read)?;
         }
     }
-    let files = experiment.all_sweeps().filter(|it| it.parameter == Param::BodyFile).flat_map(|it| &it.values);
-    let bodies = files.filter(|it| !it.text.trim().is_empty()).map(|file| {
-        Ok((file.text.trim().to_owned(), file.read(|path| read_body(path.trim()))?))
-    });
+    let files = experiment
+        .all_sweeps()
+        .filter(|it| it.parameter == Param::BodyFile)
+        .flat_map(|it| &it.values);
+    let bodies = files
+        .filter(|it| !it.text.trim().is_empty())
+        .map(|file| Ok((file.text.trim().to_owned(), file.read(|path| read_body(path.trim()))?)));
     experiment.bodies = bodies.collect::<Result<_, _>>()?;
     Ok(experiment)
 }
@@ -231,7 +243,9 @@ pub fn warnings(source: &Source, experiment: &Experiment) -> Vec<Problem> {
         let cause = format!("`protocol` is not set, so the client speaks HTTP, and not {name}");
         Problem::new(cause, format!("Add `protocol = \"{name}\"`."))
     });
-    empty.into_iter().chain(unspoken)
+    empty
+        .into_iter()
+        .chain(unspoken)
         .chain(unused)
         .chain(rates.filter_map(|rate| value::about_rate(&rate.text)))
         .collect()

@@ -110,7 +110,8 @@ pub fn schema() -> Result<(), Exit> {
         (setting.key.to_owned(), described(scalar(), setting.help, setting.default))
     }));
     keys.insert("tool".into(), tools);
-    let step = table(Map::from_iter(TEXT_KEYS.map(|key| (key.to_owned(), json!({"type": "string"})))));
+    let step =
+        table(Map::from_iter(TEXT_KEYS.map(|key| (key.to_owned(), json!({"type": "string"})))));
     let part = json!({"anyOf": [{"type": "string"}, one_or_many(step)]});
     let script = table(Map::from_iter(SCRIPT_KEYS.map(|key| (key.to_owned(), part.clone()))));
     keys.insert("script".into(), json!({"type": "object", "additionalProperties": script}));

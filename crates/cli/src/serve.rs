@@ -5,8 +5,8 @@ use std::net::{Ipv4Addr, SocketAddr, ToSocketAddrs};
 use hotcold_experiment::parameter::{Param, Point};
 use hotcold_experiment::plan::serving::settle;
 use hotcold_experiment::plan::traffic;
-use hotcold_model::choice::Protocol;
 use hotcold_model::catalogue::{CONTROL, NATIVE, ServerKind, TestbedLimits};
+use hotcold_model::choice::Protocol;
 use hotcold_model::wire::load::SPARE_DESCRIPTORS;
 use hotcold_model::wire::server::{Address, Behaviour};
 use hotcold_model::{Context, Problem, value};
@@ -58,7 +58,10 @@ fn behaviour(
     let refuse =
         |(key, problem): (Param, Problem)| Exit::bad_input(problem.within(planning::flag(key)));
     if let Protocol::Script(name) = &point.protocol {
-        return Err(refuse((Param::Protocol, Problem::unknown("protocol", name, ["http", "websocket"]))));
+        return Err(refuse((
+            Param::Protocol,
+            Problem::unknown("protocol", name, ["http", "websocket"]),
+        )));
     }
     let is_loopback = !matches!(address, Address::Tcp(socket) if !socket.ip().is_loopback());
     let limits = TestbedLimits { is_loopback, system: SYSTEM.into(), ..TestbedLimits::default() };

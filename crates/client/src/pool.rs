@@ -18,8 +18,8 @@ use mio::{Events, Interest, Poll, Token};
 
 use crate::batching::Batching;
 use crate::layers::{Layers, Received, Stack, Stage, explanation, is_reset};
-use hotcold_protocol::dialogue::Requests;
 use hotcold_protocol::dialogue::Arrival;
+use hotcold_protocol::dialogue::Requests;
 
 /// The token of the descriptor that interrupts the client. A connection's token is its index.
 pub const CALLER: Token = Token(usize::MAX - 1);
@@ -97,11 +97,11 @@ impl Pool {
         Ok(Self {
             connections,
             report: PoolReport {
-    pushed: (spec.speech.is_websocket() || spec.speech.streams() > 0).then_some(0),
-    has_messages: spec.speech.messages().is_some(),
-    ..Default::default()
-},
-cold_error: None,
+                pushed: (spec.speech.is_websocket() || spec.speech.streams() > 0).then_some(0),
+                has_messages: spec.speech.messages().is_some(),
+                ..Default::default()
+            },
+            cold_error: None,
             good_replies: 0,
             longest_reply_ns: 0,
             broadcasts: 0,
@@ -241,21 +241,37 @@ cold_error: None,
 
     /// Why the step of a script that is under way has failed, after a timeout or else an error.
     #[cold]
-    pub fn complaint(&self, index: u32, has_timed_out: bool, error: Option<&io::Error>) -> Option<Problem> {
-        let (step, heard) = self.connections[index as usize].layers.as_ref()?.complaint(&self.stack)?;
+    pub fn complaint(
+        &self,
+        index: u32,
+        has_timed_out: bool,
+        error: Option<&io::Error>,
+    ) -> Option<Problem> {
+        let (step, heard) =
+            self.connections[index as usize].layers.as_ref()?.complaint(&self.stack)?;
         let what = match error {
             _ if has_timed_out => format!("{step} timed out"),
-            Some(error) if let Some(known) = explanation(error) => format!("in {step}, {}", known.cause),
+            Some(error) if let Some(known) = explanation(error) => {
+                format!("in {step}, {}", known.cause)
+            }
             Some(error) if !is_reset(error) => return None,
             _ => format!("the server closed the connection in {step}"),
         };
         let cause = format!("{what}; in place of what it expects, {heard} had come");
-        Some(Problem::new(cause, "check that the server speaks this protocol, and lets this client in"))
+        Some(Problem::new(
+            cause,
+            "check that the server speaks this protocol, and lets this client in",
+        ))
     }
 
     /// The next thing that a dialogue's input holds.
     #[inline]
-    pub fn read_arrival(&mut self, index: u32, input: &mut &[u8], now_ns: u64) -> io::Result<Option<Arrival>> {
+    pub fn read_arrival(
+        &mut self,
+        index: u32,
+        input: &mut &[u8],
+        now_ns: u64,
+    ) -> io::Result<Option<Arrival>> {
         let Connection { stream: Some(stream), layers: Some(layers), .. } =
             &mut self.connections[index as usize]
         else {

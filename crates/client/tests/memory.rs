@@ -11,8 +11,8 @@ use std::time::Duration;
 use hotcold_client::Client;
 use hotcold_experiment::parameter::{Point, Pool};
 use hotcold_model::choice::{Engine, Hot};
-use hotcold_model::wire::load::{PoolSpec, Window};
 use hotcold_model::template::Template;
+use hotcold_model::wire::load::{PoolSpec, Window};
 use hotcold_model::wire::protocol::{Request, Speech, Subject};
 use hotcold_model::wire::script::{Script, Step};
 use hotcold_model::wire::server::Address;
@@ -67,7 +67,7 @@ fn measure(connections: u32, engine: Engine, subject: &Subject) -> (isize, u64, 
     let timeout = Duration::from_secs(20);
     let spec = PoolSpec {
         connect_rate: None,
-        
+
         routes: vec![server().into()],
         least_width: 1,
         width: 64,
@@ -75,7 +75,8 @@ fn measure(connections: u32, engine: Engine, subject: &Subject) -> (isize, u64, 
         tls: None,
         heartbeat: None,
         connections,
-        holds_cold: true, is_server_new: false,
+        holds_cold: true,
+        is_server_new: false,
         timeout,
         spare_cores: Vec::new(),
     };

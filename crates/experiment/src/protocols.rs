@@ -33,8 +33,12 @@ impl Shipped {
 
     /// Its script.
     pub fn script(&self) -> Script {
-        let mut scripts = Experiment::parse(self.text, &[]).expect("a shipped script is valid").scripts;
-        Script { is_public: true, ..scripts.remove(self.name).expect("it has its file's name").script }
+        let mut scripts =
+            Experiment::parse(self.text, &[]).expect("a shipped script is valid").scripts;
+        Script {
+            is_public: true,
+            ..scripts.remove(self.name).expect("it has its file's name").script
+        }
     }
 }
 
@@ -43,7 +47,8 @@ impl Experiment {
     pub fn script(&self, name: &str) -> Result<Script, Problem> {
         let own = self.scripts.get(name).map(|it| it.script.clone());
         own.or_else(|| Shipped::named(name).map(Shipped::script)).ok_or_else(|| {
-            let scripts = self.scripts.keys().map(String::as_str).chain(SHIPPED.iter().map(|it| it.name));
+            let scripts =
+                self.scripts.keys().map(String::as_str).chain(SHIPPED.iter().map(|it| it.name));
             Problem::unknown("protocol", name, ["http", "websocket"].into_iter().chain(scripts))
         })
     }

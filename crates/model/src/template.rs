@@ -59,7 +59,9 @@ fn placeholder(text: &str) -> Option<(Part, usize)> {
 
 /// The placeholders in a text, each with its place.
 fn placeholders(text: &str) -> impl Iterator<Item = (usize, Part, usize)> {
-    let at = |(start, _)| placeholder(&text[start..]).map(|(part, length)| (start, part, start + length));
+    let at = |(start, _)| {
+        placeholder(&text[start..]).map(|(part, length)| (start, part, start + length))
+    };
     text.match_indices('{').filter_map(at)
 }
 
@@ -116,7 +118,9 @@ impl Template {
 
     /// What stands between its placeholders.
     pub fn literals(&self) -> impl Iterator<Item = &[u8]> {
-        self.parts.iter().filter_map(|it| if let Part::Bytes(it) = it { Some(&it[..]) } else { None })
+        self.parts
+            .iter()
+            .filter_map(|it| if let Part::Bytes(it) = it { Some(&it[..]) } else { None })
     }
 
     /// How many bytes it gives with these numbers.

@@ -84,7 +84,10 @@ fn added_work() -> Vec<Check> {
     };
     let small = added("native", [2, 2], "CPU time added by 2 µs of work");
     // That is the difference of two figures five times its size, so allow more error.
-    vec![Check { tolerance: 0.2, ..small }, added("exact", [20, 20], "CPU time added by a server that spends 20 µs more")]
+    vec![
+        Check { tolerance: 0.2, ..small },
+        added("exact", [20, 20], "CPU time added by a server that spends 20 µs more"),
+    ]
 }
 
 /// Servers with a habit each, against a plain one.

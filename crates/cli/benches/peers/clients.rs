@@ -100,8 +100,18 @@ impl Client {
                 url,
             ]),
             Self::RedisBenchmark => {
-                let port = url.trim_end_matches('/').rsplit(':').next().expect("the URL has a port");
-                command.args(["-p", port, "-c", CONNECTIONS, "-t", "ping_mbulk", "-n", &PINGS.to_string()])
+                let port =
+                    url.trim_end_matches('/').rsplit(':').next().expect("the URL has a port");
+                command.args([
+                    "-p",
+                    port,
+                    "-c",
+                    CONNECTIONS,
+                    "-t",
+                    "ping_mbulk",
+                    "-n",
+                    &PINGS.to_string(),
+                ])
             }
             Self::K6 => command
                 .args(["run", "--quiet", "--no-usage-report", "--address=", "-"])
@@ -150,7 +160,9 @@ impl Client {
                 assert_eq!(result["summary"]["successRate"], 1.0, "{report}");
                 in_all(number(&result["statusCodeDistribution"]["200"]))
             }
-            Self::RedisBenchmark => (before(report, " requests completed"), after(report, "throughput summary:")),
+            Self::RedisBenchmark => {
+                (before(report, " requests completed"), after(report, "throughput summary:"))
+            }
             Self::K6 => in_all(after(report, "echoes:")),
         }
     }

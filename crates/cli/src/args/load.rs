@@ -153,7 +153,6 @@ pub struct LoadArgs {
     #[arg(short = 'L', long)]
     pub latency: bool,
     // The remaining flags are wrk's and wrk2's. They are accepted only to be refused by name.
-    
     #[arg(short = 'U', long = "u_latency", hide = true)]
     pub u_latency: bool,
     #[arg(short = 'B', long = "batch_latency", hide = true)]

@@ -29,17 +29,22 @@ pub fn experiment(arguments: &LoadArgs) -> Result<(Url, Source, Option<Named>), 
     let flags = parameters(arguments);
     let mut point = planning::point_from_flags(&flags)?;
     let protocol = arguments.protocol.as_ref().map(|_| point.protocol.clone());
-    let own = arguments.script.as_ref().map(|it| script::read(it, protocol.as_ref())).transpose()?;
+    let own =
+        arguments.script.as_ref().map(|it| script::read(it, protocol.as_ref())).transpose()?;
     let protocol = protocol.or(own.as_ref().map(|it| Protocol::named(&it.0)));
     let path = arguments.path.as_ref().and(point.path.as_deref());
-    let mut target = target(&arguments.url, (protocol, arguments.tls), path).map_err(Exit::bad_input)?;
+    let mut target =
+        target(&arguments.url, (protocol, arguments.tls), path).map_err(Exit::bad_input)?;
     let script = script::of(&mut target, own).map_err(Exit::bad_input)?;
     let url = target.url;
     (point.protocol, point.tls) = (target.protocol, target.tls);
     point.script = script.as_ref().map(|it| it.1.script.clone().into());
     if point.is_bare() && target.path != "/" {
         let cause = format!("{} has no path", point.protocol);
-        return Err(Exit::bad_input(Problem::new(cause, "leave it out; a --script can send anything")));
+        return Err(Exit::bad_input(Problem::new(
+            cause,
+            "leave it out; a --script can send anything",
+        )));
     }
     planning::check_applicable(&point, &flags)?;
     let threads = value::count(&arguments.threads, 1..=point.connections().min(MAX_THREADS));
@@ -66,7 +71,6 @@ pub fn experiment(arguments: &LoadArgs) -> Result<(Url, Source, Option<Named>), 
         ("seed", arguments.seed.to_string()),
         ("protocol", point.protocol.to_string()),
         ("tls", point.tls.to_string()),
-        
         ("client_workers", point.clients().to_string()),
         ("client_wait", point.client_wait.map_or("sleep".into(), |it| it.to_string())),
         ("client_engine", engine(&point).map_err(Exit::bad_input)?.to_string()),
@@ -81,15 +85,19 @@ pub fn experiment(arguments: &LoadArgs) -> Result<(Url, Source, Option<Named>), 
     let tables = [headers(arguments, &url, point.is_bare()), server(arguments, &url, point.tls)]
         .map(|it| it.map_err(Exit::bad_input));
     let text = String::from_iter(lines) + &tables.into_iter().collect::<Result<String, _>>()?;
-    Ok((url, Source { name: "load".into(), path: "load".into(), text, overrides: Vec::new() }, script))
+    Ok((
+        url,
+        Source { name: "load".into(), path: "load".into(), text, overrides: Vec::new() },
+        script,
+    ))
 }
 
 fn parameters(arguments: &LoadArgs) -> Vec<(Param, Option<&String>)> {
     vec![
         (Param::Method, arguments.method.as_ref()),
-(Param::Body, arguments.body.as_ref()),
-(Param::BodyFile, arguments.body_file.as_ref()),
-(Param::ColdPath, arguments.cold_path.as_ref()),
+        (Param::Body, arguments.body.as_ref()),
+        (Param::BodyFile, arguments.body_file.as_ref()),
+        (Param::ColdPath, arguments.cold_path.as_ref()),
         (Param::Connections, Some(&arguments.connections)),
         (Param::Hot, Some(&arguments.hot)),
         (Param::Rate, arguments.rate.as_ref()),
@@ -129,7 +137,8 @@ fn headers(arguments: &LoadArgs, url: &Url, is_bare: bool) -> Result<String, Pro
     let mut headers =
         arguments.header.iter().map(|it| request::header(it)).collect::<Result<Vec<_>, _>>()?;
     // Otherwise the server's address gives the host.
-    if arguments.unix_socket.is_some() && !is_bare
+    if arguments.unix_socket.is_some()
+        && !is_bare
         && !headers.iter().any(|it| it.0.eq_ignore_ascii_case("host"))
     {
         headers.insert(0, ("Host".into(), url[Position::BeforeHost..Position::AfterPort].into()));
@@ -141,7 +150,10 @@ fn headers(arguments: &LoadArgs, url: &Url, is_bare: bool) -> Result<String, Pro
 
 fn server(arguments: &LoadArgs, url: &Url, has_tls: bool) -> Result<String, Problem> {
     if !has_tls && (arguments.insecure || arguments.ca.is_some()) {
-        return Err(Problem::new("--ca and --insecure are for TLS", "use https://, wss:// or --tls"));
+        return Err(Problem::new(
+            "--ca and --insecure are for TLS",
+            "use https://, wss:// or --tls",
+        ));
     }
     let address = match &arguments.unix_socket {
         Some(path) => format!("unix:{}", path.display()),
@@ -167,7 +179,9 @@ fn refuse_wrk_flags(arguments: &LoadArgs) -> Result<(), Problem> {
     let refused = [
         (
             !arguments.script_arguments.is_empty()
-                || arguments.script.as_ref().is_some_and(|it| it.extension().is_some_and(|it| it.eq_ignore_ascii_case("lua"))),
+                || arguments.script.as_ref().is_some_and(|it| {
+                    it.extension().is_some_and(|it| it.eq_ignore_ascii_case("lua"))
+                }),
             "`--script` (-s) takes a TOML file, and hotcold cannot run wrk's Lua scripts",
             "use --method, --header, --body and --pipeline, or run wrk as a `[tool.NAME]` in an experiment",
         ),

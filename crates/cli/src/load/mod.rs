@@ -32,7 +32,8 @@ use crate::{experiments, launch, planning, terminal};
 
 pub fn load(arguments: &LoadArgs) -> Result<(), Exit> {
     let (url, source, script) = flags::experiment(arguments)?;
-let (experiment, plan) = plan(&source, script).map_err(|it| Exit::bad_input(in_flags(it.problem)))?;
+    let (experiment, plan) =
+        plan(&source, script).map_err(|it| Exit::bad_input(in_flags(it.problem)))?;
     let launcher = launch::interruptible_launcher()?;
     let url = secret::in_url(url.as_str());
     let outcome = measure(arguments, &launcher, &url, (source, &experiment, &plan));

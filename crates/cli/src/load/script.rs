@@ -17,8 +17,10 @@ pub type Named = (String, OwnScript);
 
 /// The only script in a file, or else the one that `--protocol` names.
 pub fn read(path: &Path, protocol: Option<&Protocol>) -> Result<Named, Exit> {
-    let source = experiments::read_toml(path, "name a TOML file in UTF-8 that holds a [script.NAME]")?;
-    let mut scripts = Experiment::parse(&source.text, &[]).map_err(|it| Exit::mistake(&source, it))?.scripts;
+    let source =
+        experiments::read_toml(path, "name a TOML file in UTF-8 that holds a [script.NAME]")?;
+    let mut scripts =
+        Experiment::parse(&source.text, &[]).map_err(|it| Exit::mistake(&source, it))?.scripts;
     let names = Vec::from_iter(scripts.keys().map(|it| format!("`{it}`")));
     let chosen = match protocol {
         Some(protocol) => scripts.remove_entry(&protocol.to_string()),
@@ -26,8 +28,14 @@ pub fn read(path: &Path, protocol: Option<&Protocol>) -> Result<Named, Exit> {
     };
     chosen.ok_or_else(|| {
         Exit::bad_input(match &names[..] {
-            [] => Problem::new(format!("{} holds no [script.NAME]", source.path), "`hotcold show redis` prints an example"),
-            _ => Problem::new(format!("{} holds {}", source.path, text::listed(&names)), "choose one of them with --protocol"),
+            [] => Problem::new(
+                format!("{} holds no [script.NAME]", source.path),
+                "`hotcold show redis` prints an example",
+            ),
+            _ => Problem::new(
+                format!("{} holds {}", source.path, text::listed(&names)),
+                "choose one of them with --protocol",
+            ),
         })
     })
 }
@@ -38,7 +46,10 @@ pub fn of(target: &mut Target, own: Option<Named>) -> Result<Option<Named>, Prob
     let (name, mut own) = match own {
         Some(own) => own,
         None if name == TCP => {
-            return Err(Problem::new("tcp:// does not say what to send", "give it a --script, or a --protocol such as redis"));
+            return Err(Problem::new(
+                "tcp:// does not say what to send",
+                "give it a --script, or a --protocol such as redis",
+            ));
         }
         None => {
             let script = Experiment::default().script(name)?;
@@ -52,7 +63,10 @@ pub fn of(target: &mut Target, own: Option<Named>) -> Result<Option<Named>, Prob
     }
     if !own.script.is_over_websocket && (scheme.starts_with("ws") || scheme.starts_with("http")) {
         let remedy = "use tcp://, or add `over = \"websocket\"` to the script";
-        return Err(Problem::new(format!("the script `{name}` goes over TCP, but the URL has {scheme}://"), remedy));
+        return Err(Problem::new(
+            format!("the script `{name}` goes over TCP, but the URL has {scheme}://"),
+            remedy,
+        ));
     }
     Ok(Some((name, own)))
 }
@@ -61,7 +75,10 @@ pub fn of(target: &mut Target, own: Option<Named>) -> Result<Option<Named>, Prob
 fn postgres_startup(Target { url, path, .. }: &Target) -> Result<Template, Problem> {
     if url.query().is_some() || [url.username(), path].iter().any(|it| it.contains('%')) {
         let cause = "the URL has a query, or a name with unusual characters";
-        return Err(Problem::new(cause, "put that into a --script; `hotcold show postgres` prints one"));
+        return Err(Problem::new(
+            cause,
+            "put that into a --script; `hotcold show postgres` prints one",
+        ));
     }
     let user = Some(url.username()).filter(|it| !it.is_empty()).unwrap_or("postgres");
     let database = Some(&path[1..]).filter(|it| !it.is_empty()).unwrap_or(user);

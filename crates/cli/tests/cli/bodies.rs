@@ -26,7 +26,8 @@ fn recorder() -> (String, Posts) {
                     while !head.ends_with("\r\n\r\n") {
                         reader.read_line(&mut head).ok().filter(|it| *it > 0)?;
                     }
-                    let length = head.split_once("Content-Length: ")?.1.lines().next()?.parse().ok()?;
+                    let length =
+                        head.split_once("Content-Length: ")?.1.lines().next()?.parse().ok()?;
                     let mut body = vec![0; length];
                     reader.read_exact(&mut body).ok()?;
                     kept.lock().unwrap().push((head, body));
@@ -49,7 +50,18 @@ fn count(ended: &Ended, metric: &str) -> usize {
 #[test]
 fn each_post_has_its_own_id_in_its_path_header_and_body() {
     let (url, posts) = recorder();
-    let flags = ["-c", "4", "-t", "2", "--body", r#"{"id":{id}}"#, "-H", "X-User: {n:2}", "--pipeline", "2"];
+    let flags = [
+        "-c",
+        "4",
+        "-t",
+        "2",
+        "--body",
+        r#"{"id":{id}}"#,
+        "-H",
+        "X-User: {n:2}",
+        "--pipeline",
+        "2",
+    ];
     let ended = load(&Desk::new(), &format!("{url}items/{{id}}"), &flags).succeeds();
     let (posts, mut ids, mut users) = (posts.lock().unwrap(), BTreeSet::new(), BTreeSet::new());
     for (head, body) in posts.iter() {
@@ -58,7 +70,10 @@ fn each_post_has_its_own_id_in_its_path_header_and_body() {
         ids.insert(id);
         users.insert(&head.split_once("X-User: ").unwrap().1[..2]);
     }
-    assert_eq!((ids.len(), users), (count(&ended, "completed_with_unmeasured"), ["01", "02", "03", "04"].into()));
+    assert_eq!(
+        (ids.len(), users),
+        (count(&ended, "completed_with_unmeasured"), ["01", "02", "03", "04"].into())
+    );
 }
 
 #[test]
@@ -68,7 +83,8 @@ fn a_file_arrives_whole_up_to_its_limit() {
     desk.write("binary", &binary);
     desk.write("text", "x".repeat(8 << 20) + "{n}");
     for (file, body) in [("binary", binary.clone()), ("text", ("x".repeat(8 << 20) + "1").into())] {
-        load(&desk, &url, &["-c", "1", "--method", "put", "--body-file", file, "--rate", "10"]).succeeds();
+        load(&desk, &url, &["-c", "1", "--method", "put", "--body-file", file, "--rate", "10"])
+            .succeeds();
         let posts = std::mem::take(&mut *posts.lock().unwrap());
         assert!(posts.len() > 1 && posts.iter().all(|it| it.0.starts_with("PUT") && it.1 == body));
     }
@@ -81,7 +97,11 @@ fn the_built_in_servers_drop_a_body_and_a_run_does_not_store_it() {
     let keys = "backend = ['poll', 'threads']\nconnections = 10\nhot = 2\nbody = \"swordfish\\r\\n\\r\\n{id}\"";
     let desk = Desk::with(&format!("{BRIEF}{keys}"));
     desk.run(&[]).succeeds();
-    assert!(desk.trials().iter().all(|it| it.text("request_method") == "POST" && it.number("failed") == 0.0));
+    assert!(
+        desk.trials()
+            .iter()
+            .all(|it| it.text("request_method") == "POST" && it.number("failed") == 0.0)
+    );
     assert!(!(desk.read("out/run.json") + &desk.read("out/trials.csv")).contains("swordfish"));
 }
 
@@ -95,12 +115,21 @@ fn is_cold(exchange: &Exchange) -> bool {
 
 #[test]
 fn the_events_of_streams_and_long_polls_are_counted() {
-    let stream = mock(None, |it| it.send(if is_cold(it) { "HTTP/1.1 200 OK\r\n\r\n: hi\n\ndata: 1\n\ndata: 2\n\n" } else { OK }));
+    let stream = mock(None, |it| {
+        it.send(if is_cold(it) {
+            "HTTP/1.1 200 OK\r\n\r\n: hi\n\ndata: 1\n\ndata: 2\n\n"
+        } else {
+            OK
+        })
+    });
     let poll = mock(None, |it| (is_cold(it) && it.request == 3) || it.send(OK));
     let silent = mock(None, |it| is_cold(it) || it.send(OK));
     for (server, events, gets) in [(stream, 20, 10), (poll, 30, 40), (silent, 0, 10)] {
         let ended = load(&Desk::new(), &server.url, &STREAMS).succeeds();
-        assert_eq!([count(&ended, "pushed_messages"), count(&ended, "connections_verified")], [events, 12]);
+        assert_eq!(
+            [count(&ended, "pushed_messages"), count(&ended, "connections_verified")],
+            [events, 12]
+        );
         let requests = server.requests.lock().unwrap();
         assert_eq!(requests.iter().filter(|it| it.1.starts_with("GET /events/")).count(), gets);
     }
@@ -109,7 +138,8 @@ fn the_events_of_streams_and_long_polls_are_counted() {
 #[test]
 fn a_server_that_holds_no_stream_gets_no_result() {
     let missing = mock(None, |it| it.send("HTTP/1.1 404 No\r\nContent-Length: 0\r\n\r\n"));
-    let (hasty, closing) = (mock(None, |it| it.send(OK)), mock(None, |it| !is_cold(it) && it.send(OK)));
+    let (hasty, closing) =
+        (mock(None, |it| it.send(OK)), mock(None, |it| !is_cold(it) && it.send(OK)));
     for (server, cause) in [(missing, "404"), (hasty, "at once"), (closing, "closed")] {
         let ended = load(&Desk::new(), &server.url, &STREAMS).fails(3, &[]);
         assert!(crate::support::flat(&ended.stderr).contains(cause), "{ended:?}");

@@ -4,15 +4,13 @@ mod architecture;
 #[cfg(target_os = "linux")]
 mod bodies;
 mod charging;
-mod examples;
-mod protocols;
-mod scripts;
 mod compare;
 mod conventions;
 #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
 mod counted;
 mod duet;
 mod engines;
+mod examples;
 mod explain;
 mod external;
 #[cfg(target_os = "linux")]
@@ -37,6 +35,7 @@ mod processes;
 #[cfg(target_os = "linux")]
 mod profiles;
 mod promises;
+mod protocols;
 mod replies;
 mod report;
 mod run;
@@ -44,6 +43,7 @@ mod run;
 mod running;
 #[cfg(target_os = "linux")]
 mod runtimes;
+mod scripts;
 mod several;
 #[cfg(target_os = "linux")]
 mod slurm;

@@ -18,13 +18,21 @@ struct Server {
 impl Server {
     /// Runs a shell script, which finds a free port in $PORT, and has its output in `log`.
     fn start(script: &str, ready: &str) -> Self {
-        let (desk, port) = (Desk::new(), TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port());
+        let (desk, port) =
+            (Desk::new(), TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port());
         let mut shell = Command::new("sh");
-        shell.args(["-c", &format!("exec >log 2>&1; ulimit -n 4096; PATH=$PATH:/usr/sbin; {script}")]);
+        shell.args([
+            "-c",
+            &format!("exec >log 2>&1; ulimit -n 4096; PATH=$PATH:/usr/sbin; {script}"),
+        ]);
         shell.env("PORT", port.to_string()).current_dir(desk.path("")).stdin(Stdio::null());
         let mut server = Self { process: Running::start(&mut shell), desk, port };
         eventually(|| {
-            assert!(server.process.child().try_wait().unwrap().is_none(), "{}", server.desk.read("log"));
+            assert!(
+                server.process.child().try_wait().unwrap().is_none(),
+                "{}",
+                server.desk.read("log")
+            );
             server.desk.read("log").contains(ready).then_some(())
         });
         server
@@ -32,17 +40,27 @@ impl Server {
 
     /// Holds a pool, and returns how many requests were answered in all.
     fn load(&self, url: &str, connections: u32) -> usize {
-        let (url, count) = (url.replace("HOST", &format!("127.0.0.1:{}", self.port)), connections.to_string());
-        let flags = ["load", &url, "-c", &count, "--hot", "10", "-d", "300ms", "-T", "20s", "--json"];
-        let result: Value = serde_json::from_str(&self.desk.hotcold(&flags).succeeds().stdout).unwrap();
+        let (url, count) =
+            (url.replace("HOST", &format!("127.0.0.1:{}", self.port)), connections.to_string());
+        let flags =
+            ["load", &url, "-c", &count, "--hot", "10", "-d", "300ms", "-T", "20s", "--json"];
+        let result: Value =
+            serde_json::from_str(&self.desk.hotcold(&flags).succeeds().stdout).unwrap();
         assert_eq!(result["connections_verified"].as_f64(), Some(connections.into()));
-        assert!(result["completed"].as_f64() > Some(0.0) && result["sent"] == result["completed"], "{result}");
+        assert!(
+            result["completed"].as_f64() > Some(0.0) && result["sent"] == result["completed"],
+            "{result}"
+        );
         result["completed_with_unmeasured"].as_f64().unwrap() as usize
     }
 
     fn ask(&self, question: &str) -> String {
-        let (mut stream, mut answer) = (TcpStream::connect(("127.0.0.1", self.port)).unwrap(), String::new());
-        stream.write_all(question.as_bytes()).and_then(|()| stream.read_to_string(&mut answer)).unwrap();
+        let (mut stream, mut answer) =
+            (TcpStream::connect(("127.0.0.1", self.port)).unwrap(), String::new());
+        stream
+            .write_all(question.as_bytes())
+            .and_then(|()| stream.read_to_string(&mut answer))
+            .unwrap();
         let _ = stream.shutdown(Shutdown::Both);
         answer
     }
@@ -70,18 +88,28 @@ impl Drop for Server {
 #[test]
 #[ignore = "needs Redis"]
 fn redis_counts_the_same_and_its_refusal_is_quoted() {
-    let server = Server::start("exec redis-server --bind 127.0.0.1 --port $PORT --save ''", "Ready to accept");
+    let server = Server::start(
+        "exec redis-server --bind 127.0.0.1 --port $PORT --save ''",
+        "Ready to accept",
+    );
     let requests = server.load("redis://HOST", 1000);
     let statistics = server.ask("INFO commandstats\r\nCONFIG SET requirepass secret\r\nQUIT\r\n");
-    assert!(statistics.contains(&format!("cmdstat_ping:calls={requests},")), "{requests}: {statistics}");
+    assert!(
+        statistics.contains(&format!("cmdstat_ping:calls={requests},")),
+        "{requests}: {statistics}"
+    );
     assert!(server.refusal("redis://HOST").contains("-NOAUTH"));
 }
 
 #[test]
 #[ignore = "needs memcached"]
 fn memcached_counts_the_same() {
-    let server = Server::start("exec memcached -vv -u nobody -l 127.0.0.1 -p $PORT -c 2000", "server listening");
-    let (requests, statistics) = (server.load("memcached://HOST", 1000), server.ask("stats\r\nquit\r\n"));
+    let server = Server::start(
+        "exec memcached -vv -u nobody -l 127.0.0.1 -p $PORT -c 2000",
+        "server listening",
+    );
+    let (requests, statistics) =
+        (server.load("memcached://HOST", 1000), server.ask("stats\r\nquit\r\n"));
     assert!(statistics.contains(&format!("STAT cmd_get {requests}\r")), "{requests}: {statistics}");
 }
 
@@ -90,7 +118,10 @@ fn memcached_counts_the_same() {
 fn mosquitto_counts_the_same() {
     let server = Server::start("exec mosquitto -v -p $PORT", " running");
     let requests = server.load("mqtt://HOST", 1000);
-    assert_eq!([server.logged("New client connected"), server.logged("Received PINGREQ")], [1000, requests]);
+    assert_eq!(
+        [server.logged("New client connected"), server.logged("Received PINGREQ")],
+        [1000, requests]
+    );
 }
 
 #[test]
@@ -102,16 +133,22 @@ fn postgresql_counts_the_same_and_its_refusal_is_quoted() {
             -c max_connections=120 -c log_statement=all -c log_connections=on"#;
     let server = Server::start(script, "ready to accept");
     let requests = server.load("postgres://HOST", 100);
-    assert_eq!([server.logged("connection authorized"), server.logged("statement: SELECT 1")], [100, requests]);
+    assert_eq!(
+        [server.logged("connection authorized"), server.logged("statement: SELECT 1")],
+        [100, requests]
+    );
     server.load("postgresql://postgres@HOST/template1", 10);
     assert_eq!(server.logged("database=template1"), 10);
-    assert!(server.refusal("postgres://nemo@HOST/postgres").contains("role \"nemo\" does not exist"));
+    assert!(
+        server.refusal("postgres://nemo@HOST/postgres").contains("role \"nemo\" does not exist")
+    );
 }
 
 #[test]
 #[ignore = "needs Node with socket.io, which .ci/runtimes installs"]
 fn socket_io_counts_the_same_and_keeps_its_sessions_through_its_own_heartbeats() {
-    let modules = PathBuf::from(env!("CARGO_MANIFEST_DIR")).join("../../target/runtimes/node/node_modules");
+    let modules =
+        PathBuf::from(env!("CARGO_MANIFEST_DIR")).join("../../target/runtimes/node/node_modules");
     let program = r#"
         const counts = { joined: 0, pings: 0, pongs: 0 };
         const http = require("http").createServer((_, reply) => reply.end(JSON.stringify(counts)));
@@ -121,7 +158,10 @@ fn socket_io_counts_the_same_and_keeps_its_sessions_through_its_own_heartbeats()
             socket.conn.on("heartbeat", () => counts.pongs++);
         });
         http.listen(process.env.PORT, "127.0.0.1", () => console.log("listening"));"#;
-    let server = Server::start(&format!("NODE_PATH='{}' exec node -e '{program}'", modules.display()), "listening");
+    let server = Server::start(
+        &format!("NODE_PATH='{}' exec node -e '{program}'", modules.display()),
+        "listening",
+    );
     // WebSocket pings verify each connection twice.
     let requests = server.load("socket.io://HOST", 1000) - 2000;
     let answer = server.ask("GET / HTTP/1.0\r\n\r\n");

@@ -52,7 +52,9 @@ fn load(script: &str, url: &str, flags: &str) -> Ended {
     let desk = Desk::new();
     desk.write("s.toml", script);
     let flags = Vec::from_iter(flags.split_whitespace());
-    desk.hotcold(&[&["load", url, "--script", "s.toml", "-d", "200ms", "--json"], &flags[..]].concat())
+    desk.hotcold(
+        &[&["load", url, "--script", "s.toml", "-d", "200ms", "--json"], &flags[..]].concat(),
+    )
 }
 
 fn json(ended: Ended) -> Value {
@@ -66,7 +68,8 @@ fn starting<'a>(lines: &'a [String], word: &str) -> Vec<&'a String> {
 #[test]
 fn several_clients_log_in_once_each_and_count_what_the_server_counts() {
     let (address, lines) = server(chat);
-    let result = json(load(CHAT, &format!("tcp://{address}"), "-c 21 --hot 4 -t 2 --pipeline 3 -T 20s"));
+    let result =
+        json(load(CHAT, &format!("tcp://{address}"), "-c 21 --hot 4 -t 2 --pipeline 3 -T 20s"));
     let lines = lines.lock().unwrap();
     let logins = Vec::from_iter((1..=21).map(|n| format!("login user{n:03} swordfish")));
     assert_eq!(BTreeSet::from_iter(starting(&lines, "login")), BTreeSet::from_iter(&logins));
@@ -83,7 +86,11 @@ fn open_loops_new_connections_and_heartbeats_that_expect_nothing_work() {
     let script = CHAT.replace(r#"send = "ping\n", expect = "pong\n""#, r#"send = "alive\n""#);
     let flags = "-c 10 --hot 2 --rate 200 --requests-per-connection 2 --heartbeat 50ms -T 20s";
     let result = json(load(&script, &format!("tcp://{address}"), flags));
-    assert!(result["reconnects"].as_f64() > Some(0.0) && result["heartbeats_per_s"].as_f64() > Some(0.0), "{result}");
+    assert!(
+        result["reconnects"].as_f64() > Some(0.0)
+            && result["heartbeats_per_s"].as_f64() > Some(0.0),
+        "{result}"
+    );
     let lines = lines.lock().unwrap();
     assert!(starting(&lines, "login").len() > 10 && !starting(&lines, "alive").is_empty());
 }
@@ -93,7 +100,13 @@ fn a_step_that_fails_quotes_what_came_but_no_secret() {
     let (refusing, _) = server(|line| Some(format!("-ERR not for {line}\n")));
     let (closing, _) = server(|_| None);
     for (address, words) in [
-        (refusing, ["step 2 of the script's `open` timed out", "`-ERR not for login user001 (hidden)\\n` had come"]),
+        (
+            refusing,
+            [
+                "step 2 of the script's `open` timed out",
+                "`-ERR not for login user001 (hidden)\\n` had come",
+            ],
+        ),
         (closing, ["closed the connection in step 2", "nothing had come"]),
     ] {
         let ended = load(CHAT, &format!("tcp://{address}"), "-T 500ms").fails(3, &[]);
@@ -104,9 +117,16 @@ fn a_step_that_fails_quotes_what_came_but_no_secret() {
 
 #[test]
 fn an_error_is_no_reply_and_a_reply_that_nobody_asked_for_is_found_out() {
-    let (address, _) = server(|line| if line.starts_with("get") { Some("-ERR busy\n".into()) } else { chat(line) });
+    let (address, _) =
+        server(
+            |line| if line.starts_with("get") { Some("-ERR busy\n".into()) } else { chat(line) },
+        );
     let ended = load(CHAT, &format!("tcp://{address}"), "-c 2 -T 300ms").fails(3, &["invalid"]);
-    assert!(flat(&ended.stderr).contains("the script's request timed out") && ended.stderr.contains("-ERR"), "{ended:?}");
+    assert!(
+        flat(&ended.stderr).contains("the script's request timed out")
+            && ended.stderr.contains("-ERR"),
+        "{ended:?}"
+    );
     let (address, _) = server(|_| Some("ok\nok\n".into()));
     let script = "script.a.request = { send = \"x\\n\", expect = \"ok\\n\" }";
     load(script, &format!("tcp://{address}"), "-c 2 -T 20s").fails(3, &["unasked"]);
@@ -121,7 +141,10 @@ fn a_script_logs_a_websocket_in() {
         request = { send = '{"get":{id}}', expect = ":{id}}" }
         heartbeat = "ping""#;
     let result = json(load(script, &url.replace("http", "ws"), "-c 8 --hot 2 -T 20s"));
-    assert_eq!([&result["pushed_messages"], &result["connections_verified"]].map(Value::as_f64), [Some(8.0); 2]);
+    assert_eq!(
+        [&result["pushed_messages"], &result["connections_verified"]].map(Value::as_f64),
+        [Some(8.0); 2]
+    );
     assert!(result["completed"].as_f64() > Some(0.0));
 }
 
@@ -131,7 +154,9 @@ fn an_experiment_stores_none_of_its_script_and_can_be_repeated() {
     let keys = "backend = 'mine'\nprotocol = 'Chat'\nconnections = 20\nhot = [0, 2]";
     let desk = Desk::with(&format!("{BRIEF}{keys}\nserver.mine.address = '{address}'\n{CHAT}"));
     desk.run(&[]).succeeds();
-    assert!(desk.trials().iter().all(|it| it.text("protocol") == "chat" && it.text("path").is_empty()));
+    assert!(
+        desk.trials().iter().all(|it| it.text("protocol") == "chat" && it.text("path").is_empty())
+    );
     for file in ["run.json", "report.html", "trials.csv"] {
         assert!(!desk.read(&format!("out/{file}")).contains("swordfish"), "{file}");
     }
@@ -151,14 +176,22 @@ fn a_mistake_in_a_script_has_its_line_but_not_its_text() {
         ("path = '/'", "for a WebSocket"),
         ("over = 'udp'", "\"tcp\" or \"websocket\""),
     ] {
-        let ended = load(&format!("[script.a]\n{line}"), "tcp://127.0.0.1:1", "").fails(2, &[cause, "s.toml:2:"]);
+        let ended = load(&format!("[script.a]\n{line}"), "tcp://127.0.0.1:1", "")
+            .fails(2, &[cause, "s.toml:2:"]);
         assert!(!ended.stderr.contains("swordfish"), "{ended:?}");
     }
     let desk = Desk::with("protocol = 'redis'");
     desk.run(&[]).fails(2, &["does not speak redis"]);
     desk.run(&["--set", "protocol=reddis"]).fails(2, &["did you mean `redis`"]);
-    for (url, cause) in [("tcp://a:1", "--script"), ("tcp://a", "no port"), ("redis://:swordfish@a", "`open`"), ("redis://a/1", "no path")] {
+    for (url, cause) in [
+        ("tcp://a:1", "--script"),
+        ("tcp://a", "no port"),
+        ("redis://:swordfish@a", "`open`"),
+        ("redis://a/1", "no path"),
+    ] {
         assert!(!desk.hotcold(&["load", url]).fails(2, &[cause]).stderr.contains("swordfish"));
     }
-    assert!(desk.hotcold(&["show", "socket.io"]).succeeds().stdout.contains("[script.\"socket.io\"]"));
+    assert!(
+        desk.hotcold(&["show", "socket.io"]).succeeds().stdout.contains("[script.\"socket.io\"]")
+    );
 }

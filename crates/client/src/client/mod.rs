@@ -28,8 +28,8 @@ use crate::layers::{READ_BYTES, Stack};
 use crate::ledger::Ledger;
 use crate::pool::{ALARM, CALLER, Pool};
 use crate::schedule::Schedule;
-use hotcold_protocol::http::Heads;
 use hotcold_protocol::dialogue::Requests;
+use hotcold_protocol::http::Heads;
 
 /// The longest interval between two checks for overdue requests.
 const TICK: Duration = Duration::from_millis(50);
@@ -88,7 +88,7 @@ impl Client {
             pool: Pool::new(&spec, Stack::new(&spec)?, caller)
                 .cannot("make the client's poller")?,
             pings: spec.speech.pings(),
-first_http: if spec.speech.is_http() { spec.speech.streams() } else { u32::MAX },
+            first_http: if spec.speech.is_http() { spec.speech.streams() } else { u32::MAX },
             spec,
             events: Events::with_capacity(1024),
             buffer: vec![0; READ_BYTES].into(),
@@ -173,7 +173,11 @@ first_http: if spec.speech.is_http() { spec.speech.streams() } else { u32::MAX }
             heads: Heads::new(speech.request.method == "HEAD", speech.statuses),
             ledger: Ledger::new(schedule.slots(), self.timeout_ns()),
             schedule,
-            requests: if proof.is_one_way { Requests::hot(speech, 1) } else { Requests::heartbeat(speech, self.pings) },
+            requests: if proof.is_one_way {
+                Requests::hot(speech, 1)
+            } else {
+                Requests::heartbeat(speech, self.pings)
+            },
             heartbeats: None,
             proof,
             is_broadcast: false,
@@ -185,7 +189,7 @@ first_http: if spec.speech.is_http() { spec.speech.streams() } else { u32::MAX }
 
     fn job_for(&self, load: &Load) -> Job {
         let PoolSpec { connections, ref speech, .. } = self.spec;
-let broadcast = speech.messages().filter(|it| it.delivery == Delivery::Broadcast);
+        let broadcast = speech.messages().filter(|it| it.delivery == Delivery::Broadcast);
         let mut job = Job {
             requests: Requests::hot(speech, load.pipeline),
             heartbeats: (load.heartbeat.filter(|_| connections > 0))

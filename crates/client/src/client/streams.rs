@@ -24,12 +24,14 @@ impl Client {
         for first in (0..count).step_by(width as usize) {
             let group = first..count.min(first + width);
             for index in group.clone() {
-                let due_ns = self.spec.connect_rate.map_or(0.0, |rate| f64::from(index) * 1e9 / rate);
+                let due_ns =
+                    self.spec.connect_rate.map_or(0.0, |rate| f64::from(index) * 1e9 / rate);
                 self.run(began_ns + due_ns as u64, true, |_| false)?;
                 self.connect_stream(index)?;
             }
             let has_tls = self.await_past(&group, Stage::Handshake, self.timeout_ns())?;
-            let is_accepted = has_tls && (self.await_past(&group, Stage::Opening, HEAD_NS)? || self.probe()?);
+            let is_accepted =
+                has_tls && (self.await_past(&group, Stage::Opening, HEAD_NS)? || self.probe()?);
             if self.interrupted {
                 break;
             }
@@ -52,7 +54,12 @@ impl Client {
     }
 
     /// Returns whether all of these connections have left a stage within this time.
-    fn await_past(&mut self, group: &Range<u32>, stage: Stage, limit_ns: u64) -> Result<bool, Problem> {
+    fn await_past(
+        &mut self,
+        group: &Range<u32>,
+        stage: Stage,
+        limit_ns: u64,
+    ) -> Result<bool, Problem> {
         let deadline_ns = now_ns() + limit_ns;
         while group.clone().any(|it| self.pool.connections[it as usize].stage() == stage) {
             if now_ns() > deadline_ns || self.interrupted {
@@ -66,17 +73,26 @@ impl Client {
     fn check_streams(&self, held: u32, is_accepted: bool) -> Result<(), Problem> {
         let Problem { cause, remedy } = match &self.pool.cold_error {
             _ if is_accepted && self.pool.report.cold_lost == 0 => return Ok(()),
-            Some(error) if error.kind() == ErrorKind::ConnectionRefused => return Err(self.unreachable(error)),
+            Some(error) if error.kind() == ErrorKind::ConnectionRefused => {
+                return Err(self.unreachable(error));
+            }
             Some(error) if let Some(known) = crate::layers::explanation(error) => known.clone(),
             _ if self.pool.report.cold_lost > 0 => {
                 Problem::new("the server closed a connection that waited for `cold_path`", LIMITS)
             }
             _ => Problem::new(
-                format!("a new connection got no answer within {}", text::duration(self.spec.timeout)),
+                format!(
+                    "a new connection got no answer within {}",
+                    text::duration(self.spec.timeout)
+                ),
                 "if each waiting request takes one of the server's threads, give it more threads",
             ),
         };
-        let cause = format!("{} held {}, and then {cause}", self.servers(), text::counted(held.into(), "stream"));
+        let cause = format!(
+            "{} held {}, and then {cause}",
+            self.servers(),
+            text::counted(held.into(), "stream")
+        );
         Err(Problem::new(cause, remedy))
     }
 

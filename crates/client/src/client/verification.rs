@@ -39,7 +39,11 @@ impl Client {
         // A database listens before it has started up, and turns clients away meanwhile.
         let may_be_starting = self.spec.is_server_new && self.spec.speech.script().is_some();
         let deadline_ns = now_ns() + self.timeout_ns();
-        while may_be_starting && verification.answered == 0 && now_ns() < deadline_ns && !self.interrupted {
+        while may_be_starting
+            && verification.answered == 0
+            && now_ns() < deadline_ns
+            && !self.interrupted
+        {
             self.run(now_ns() + RETRY_NS, true, |_| false)?;
             self.pool.report.refusal = None;
             verification = self.verify_each(|_| true)?;
@@ -70,7 +74,8 @@ impl Client {
         let has_only_streams = verification.asked == 0 && self.spec.speech.streams() > 0;
         let ignores_probe = has_only_streams && !self.probe()?;
         let report = self.pool.report.clone();
-        let cold_cause = self.pool.cold_error.as_ref().and_then(explanation).map(|it| it.cause.clone());
+        let cold_cause =
+            self.pool.cold_error.as_ref().and_then(explanation).map(|it| it.cause.clone());
         let verified = verification.answered - verification.refused + self.live_streams();
         let silent = if self.spec.holds_cold && !self.interrupted {
             verification.asked - verification.answered
@@ -80,7 +85,7 @@ impl Client {
         let (is_whole, has_answers) = (!self.interrupted, verification.answered > 0);
         Ok(PoolReport {
             verified: is_whole.then_some(verified as u32),
-refusal: report.refusal.clone().or(cold_cause),
+            refusal: report.refusal.clone().or(cold_cause),
             pings: self.pings,
             cold_lost: report.cold_lost + silent,
             is_silent: is_whole && (ignores_probe || (verification.asked > 0 && !has_answers)),
@@ -189,7 +194,8 @@ refusal: report.refusal.clone().or(cold_cause),
         });
         let (tally, report) = (job.into_tally(), &mut self.pool.report);
         // Only a script's complaint says why a connection did not answer.
-        let refusal = refusal.or(tally.first_failure.clone().filter(|_| self.spec.speech.script().is_some()));
+        let refusal =
+            refusal.or(tally.first_failure.clone().filter(|_| self.spec.speech.script().is_some()));
         verification.timed_out += tally.timed_out;
         verification.refused += tally.failed[Failure::Status as usize];
         verification.answered += tally.completed + tally.failed[Failure::Status as usize];

@@ -11,8 +11,8 @@ use hotcold_sys::clock::now_ns;
 use super::{Driver, READS_PER_EVENT};
 use crate::ledger::RequestEnd;
 use crate::pool::Pool;
-use hotcold_protocol::http::Reply;
 use hotcold_protocol::dialogue::Arrival;
+use hotcold_protocol::http::Reply;
 
 pub fn ready(
     pool: &mut Pool,

@@ -7,7 +7,6 @@ mod heartbeat;
 pub mod http;
 mod sending;
 
-
 use std::io;
 use std::ops::Range;
 
@@ -21,8 +20,8 @@ use crate::layers::Stage;
 use crate::ledger::{Ledger, RequestEnd, Ticket};
 use crate::pool::Pool;
 use crate::schedule::{Schedule, Turn};
-use hotcold_protocol::http::{Heads, Reader, Reply};
 use hotcold_protocol::dialogue::Requests;
+use hotcold_protocol::http::{Heads, Reader, Reply};
 
 /// Exchanges that each hot slot completes before a window may open.
 const SETTLING_EXCHANGES: u32 = 4;

@@ -90,7 +90,8 @@ impl Stack {
         if tls.is_none() && dialogue.is_none() {
             return Ok(None);
         }
-        let mut layers = Layers { tls, dialogue, unsent: Vec::new(), sent: 0, is_connecting: false };
+        let mut layers =
+            Layers { tls, dialogue, unsent: Vec::new(), sent: 0, is_connecting: false };
         let queued = layers.queue(&mut self.spares, &self.speaker.output.bytes);
         self.speaker.output.bytes.clear();
         layers.is_connecting = !layers.is_stalled();
@@ -141,11 +142,19 @@ impl Layers {
     /// Whether output is waiting for the socket.
     #[inline]
     pub fn is_stalled(&self) -> bool {
-        self.is_connecting || !self.unsent.is_empty() || self.tls.as_ref().is_some_and(|it| it.wants_write())
+        self.is_connecting
+            || !self.unsent.is_empty()
+            || self.tls.as_ref().is_some_and(|it| it.wants_write())
     }
 
     /// Sends this batch, and returns its length.
-    pub fn send(&mut self, stack: &mut Stack, stream: &Stream, requests: &Requests, batch: Range<usize>) -> io::Result<usize> {
+    pub fn send(
+        &mut self,
+        stack: &mut Stack,
+        stream: &Stream,
+        requests: &Requests,
+        batch: Range<usize>,
+    ) -> io::Result<usize> {
         if !self.is_established() {
             self.flush(&mut stack.spares, stream)?;
         }
@@ -181,7 +190,13 @@ impl Layers {
     }
 
     /// Reads a dialogue's input up to the next arrival, and sends what the server is owed.
-    pub fn read(&mut self, stack: &mut Stack, stream: &Stream, input: &mut &[u8], now_ns: u64) -> io::Result<Option<Arrival>> {
+    pub fn read(
+        &mut self,
+        stack: &mut Stack,
+        stream: &Stream,
+        input: &mut &[u8],
+        now_ns: u64,
+    ) -> io::Result<Option<Arrival>> {
         let Some(dialogue) = &mut self.dialogue else { return Ok(None) };
         let arrival = dialogue.read(&mut stack.speaker, input, now_ns);
         // A server that asks without reading must not make the answers pile up.
@@ -208,7 +223,12 @@ impl Layers {
         written
     }
 
-    fn write(&mut self, spares: &mut Vec<Vec<u8>>, stream: &Stream, bytes: &[u8]) -> io::Result<()> {
+    fn write(
+        &mut self,
+        spares: &mut Vec<Vec<u8>>,
+        stream: &Stream,
+        bytes: &[u8],
+    ) -> io::Result<()> {
         if self.tls.is_some() || !self.unsent.is_empty() {
             return self.queue(spares, bytes).and_then(|()| self.flush(spares, stream));
         }

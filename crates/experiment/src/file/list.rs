@@ -33,7 +33,9 @@ pub fn split(typed: &str) -> Vec<String> {
 /// The values that a `--set` gives a parameter. A header or a message may hold bare commas.
 pub(super) fn values_of(parameter: Param, typed: &str) -> Vec<String> {
     match parameter {
-        Param::Headers | Param::Message | Param::Reply | Param::Body => vec![unquoted(typed).into()],
+        Param::Headers | Param::Message | Param::Reply | Param::Body => {
+            vec![unquoted(typed).into()]
+        }
         _ => split(typed),
     }
 }

@@ -9,8 +9,8 @@ use crate::parameter::Param;
 use crate::parameter::named::{VARIABLE, canonical};
 
 /// The keys of published points, of a running server, of a script and of a hosts file.
-const OTHER_KEYS: [&str; 12] = [ "over",
-    "baseline", "label", "points", "server", "address", "pid", "cgroup", "ca", "insecure",
+const OTHER_KEYS: [&str; 12] = [
+    "over", "baseline", "label", "points", "server", "address", "pid", "cgroup", "ca", "insecure",
     "clients", "ssh",
 ];
 /// A figure may name a secret value under these.
@@ -21,7 +21,9 @@ fn is_of_key(c: char) -> bool {
 }
 
 fn may_be_secret(key: &str) -> bool {
-    key.starts_with(VARIABLE) || ["send", "expect"].contains(&key.trim_end_matches("_hex")) || Param::find(key).is_ok_and(|it| it.is_some_and(Param::may_be_secret))
+    key.starts_with(VARIABLE)
+        || ["send", "expect"].contains(&key.trim_end_matches("_hex"))
+        || Param::find(key).is_ok_and(|it| it.is_some_and(Param::may_be_secret))
 }
 
 fn is_known(key: &str) -> bool {

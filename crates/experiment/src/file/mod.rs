@@ -33,7 +33,8 @@ use crate::parameter::{Param, Point};
 /// The largest experiment file.
 pub const MAX_SOURCE_BYTES: usize = 1 << 20;
 
-const SECTIONS: [&str; 8] = ["baseline", "figure", "case", "server", "tool", "script", SYSCTL, VARIABLE];
+const SECTIONS: [&str; 8] =
+    ["baseline", "figure", "case", "server", "tool", "script", SYSCTL, VARIABLE];
 
 /// The most sysctls and variables in one experiment.
 const MAX_NAMED: usize = 100;
@@ -134,19 +135,16 @@ impl Experiment {
         let words = commands.flat_map(|it| it.words.iter().map(|word| (word, &it.origin)));
         let texts = values.chain(words).filter(|it| secrets::is_incomplete(it.0)).map(|it| it.1);
         let scripts = self.scripts.values().filter(|it| it.is_incomplete).map(|it| &it.origin);
-        texts.chain(scripts).next().map_or(
-            Ok(()),
-            |origin| {
-                let remedy = match origin {
-                    Origin::Override(_) => "give that `--set` again",
-                    _ => "name the experiment's own file",
-                };
-                Err(origin.blame(Problem::new(
-                    "the run did not store this, because it may be secret",
-                    remedy,
-                )))
-            },
-        )
+        texts.chain(scripts).next().map_or(Ok(()), |origin| {
+            let remedy = match origin {
+                Origin::Override(_) => "give that `--set` again",
+                _ => "name the experiment's own file",
+            };
+            Err(origin.blame(Problem::new(
+                "the run did not store this, because it may be secret",
+                remedy,
+            )))
+        })
     }
 
     /// Whether it has a variable with this name.

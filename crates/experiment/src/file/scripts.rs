@@ -15,7 +15,8 @@ use super::source::{Mistake, Origin, SourceText};
 pub const SCRIPT_KEYS: [&str; 6] = ["over", "path", "open", "request", "heartbeat", "answer"];
 
 /// The keys under which a script has its text.
-pub const TEXT_KEYS: [&str; 7] = ["send", "send_hex", "expect", "expect_hex", "on", "on_hex", "on_exactly"];
+pub const TEXT_KEYS: [&str; 7] =
+    ["send", "send_hex", "expect", "expect_hex", "on", "on_hex", "on_exactly"];
 
 const MAX_STEPS: usize = 100;
 const MAX_EXPECTED_BYTES: usize = 4096;
@@ -36,13 +37,21 @@ pub(super) fn read(table: &Node) -> Result<BTreeMap<String, OwnScript>, Mistake>
     let one = |(name, node): &(SourceText, Node)| {
         let word = value::word(&name.text);
         let is_name = !word.is_empty() && word.len() <= 100 && !word.contains(char::is_control);
-        if !is_name || !matches!(Protocol::named(&word), Protocol::Script(_)) || SCRIPT_KEYS.contains(&&*word) {
+        if !is_name
+            || !matches!(Protocol::named(&word), Protocol::Script(_))
+            || SCRIPT_KEYS.contains(&&*word)
+        {
             let cause = format!("a script cannot be called {:?}", format!("{word:.60}"));
-            return Err(name.origin.blame(Problem::new(cause, "give it a name of its own, as in [script.chat]")));
+            return Err(name
+                .origin
+                .blame(Problem::new(cause, "give it a name of its own, as in [script.chat]")));
         }
         let mut reader = Reader::default();
         let script = reader.script(name, node)?;
-        Ok((word, OwnScript { script, origin: name.origin.clone(), is_incomplete: reader.is_incomplete }))
+        Ok((
+            word,
+            OwnScript { script, origin: name.origin.clone(), is_incomplete: reader.is_incomplete },
+        ))
     };
     table.names()?.iter().map(one).collect()
 }
@@ -65,11 +74,14 @@ impl Reader {
                     needs_websocket = Some(key.origin);
                 }
                 "open" => {
-                    let steps = at_most(node, MAX_STEPS, "steps")?.into_iter().map(|it| self.step(it));
+                    let steps =
+                        at_most(node, MAX_STEPS, "steps")?.into_iter().map(|it| self.step(it));
                     script.open = steps.collect::<Result<_, _>>()?
                 }
                 "request" => script.request = self.request(node)?,
-                "heartbeat" if node.is_table() => script.heartbeat = Heartbeat::Step(self.step(node)?),
+                "heartbeat" if node.is_table() => {
+                    script.heartbeat = Heartbeat::Step(self.step(node)?)
+                }
                 "heartbeat" if node.value().is_ok_and(|it| value::word(&it.text) == "ping") => {
                     (script.heartbeat, needs_websocket) = (Heartbeat::Ping, Some(key.origin))
                 }
@@ -78,20 +90,31 @@ impl Reader {
                     return Err(node.mistake("a script's `heartbeat` says what is sent", remedy));
                 }
                 "answer" => {
-                    let answers = at_most(node, MAX_ANSWERS, "answers")?.into_iter().map(|it| self.answer(it));
+                    let answers = at_most(node, MAX_ANSWERS, "answers")?
+                        .into_iter()
+                        .map(|it| self.answer(it));
                     script.answers = answers.collect::<Result<_, _>>()?;
-                    needs_websocket = needs_websocket.or(script.answers.iter().any(|it| it.is_exact).then_some(key.origin));
+                    needs_websocket = needs_websocket.or(script
+                        .answers
+                        .iter()
+                        .any(|it| it.is_exact)
+                        .then_some(key.origin));
                 }
                 _ => return Err(misplaced(&key, "key", SCRIPT_KEYS)),
             }
         }
         if let Some(origin) = needs_websocket.filter(|_| !script.is_over_websocket) {
             let cause = "`path`, `on_exactly` and the heartbeat \"ping\" are for a WebSocket";
-            return Err(origin.blame(Problem::new(cause, "remove it, or add `over = \"websocket\"`")));
+            return Err(
+                origin.blame(Problem::new(cause, "remove it, or add `over = \"websocket\"`"))
+            );
         }
         if script.request == Step::default() {
             let cause = format!("the script `{}` has no request", name.text);
-            return Err(name.origin.blame(Problem::new(cause, "add `request = { send = \"...\", expect = \"...\" }`")));
+            return Err(name.origin.blame(Problem::new(
+                cause,
+                "add `request = { send = \"...\", expect = \"...\" }`",
+            )));
         }
         Ok(script)
     }
@@ -115,7 +138,10 @@ impl Reader {
     fn answer(&mut self, table: &Node) -> Result<Answer, Mistake> {
         let is_exact = table.entries()?.iter().any(|(key, _)| key.text == "on_exactly");
         match self.texts(table, "on")? {
-            [_, Some(on)] if on.has_id() => Err(table.mistake("`on` belongs to no request, so it has no {id}", "leave that out")),
+            [_, Some(on)] if on.has_id() => {
+                Err(table
+                    .mistake("`on` belongs to no request, so it has no {id}", "leave that out"))
+            }
             [Some(send), Some(on)] => Ok(Answer { on, is_exact, send }),
             _ => Err(table.mistake("an answer needs both `on` and `send`", "add the other")),
         }
@@ -123,7 +149,8 @@ impl Reader {
 
     /// What a table sends, and what it looks for under the keys that begin with `wanted`.
     fn texts(&mut self, table: &Node, wanted: &str) -> Result<[Option<Template>; 2], Mistake> {
-        let known = TEXT_KEYS.into_iter().filter(|it| it.starts_with("send") || it.starts_with(wanted));
+        let known =
+            TEXT_KEYS.into_iter().filter(|it| it.starts_with("send") || it.starts_with(wanted));
         let mut texts = [None, None];
         for (key, node) in table.entries()? {
             if !known.clone().any(|it| it == key.text) {
@@ -132,7 +159,8 @@ impl Reader {
             let (typed, is_wanted) = (node.value()?, key.text.starts_with(wanted));
             self.is_incomplete |= typed.text == secret::HIDDEN;
             let is_hex = key.text.ends_with("_hex") && typed.text != secret::HIDDEN;
-            let template = if is_hex { typed.read(Template::hex)? } else { Template::text(&typed.text) };
+            let template =
+                if is_hex { typed.read(Template::hex)? } else { Template::text(&typed.text) };
             let (cause, remedy) = match template.length(Numbers::default()) {
                 0 => ("this is empty", "give it some text, or remove it"),
                 length if is_wanted && length > MAX_EXPECTED_BYTES => {
@@ -163,6 +191,9 @@ fn is_websocket(typed: &str) -> Result<bool, Problem> {
 fn at_most<'a>(list: &'a Node, most: usize, what: &str) -> Result<Vec<&'a Node>, Mistake> {
     match list.tables()? {
         tables if tables.len() <= most => Ok(tables),
-        _ => Err(list.mistake(&format!("there are more than {most} {what}, which is the limit"), "use fewer")),
+        _ => Err(list.mistake(
+            &format!("there are more than {most} {what}, which is the limit"),
+            "use fewer",
+        )),
     }
 }

@@ -8,15 +8,14 @@ use hotcold_model::secret::{self, HIDDEN, SHORTEST_SCRUBBED};
 use hotcold_protocol::request;
 use toml_parser::lexer::TokenKind;
 
-use super::{TEXT_KEYS, list};
 use super::node::Node;
 use super::source::{Origin, Source, SourceText};
+use super::{TEXT_KEYS, list};
 use crate::parameter::Param;
 use crate::parameter::named::canonical;
 
 /// What the release 7df5272 stored in place of a header's value.
 const NOT_STORED: &str = "(not stored)";
-
 
 /// What an experiment's secrets are stored as.
 #[derive(Clone, Debug, Default)]
@@ -185,11 +184,15 @@ impl Secrets {
                 _ => self.hide(param, typed),
             },
             _ if name.starts_with("headers.") => HIDDEN.into(),
-            _ if let Some((_, last)) = key.strip_prefix("script.").and_then(|it| it.rsplit_once('.')) => match last {
-                "path" => secret::in_url(typed),
-                _ if TEXT_KEYS.contains(&last) => HIDDEN.into(),
-                _ => typed.into(),
-            },
+            _ if let Some((_, last)) =
+                key.strip_prefix("script.").and_then(|it| it.rsplit_once('.')) =>
+            {
+                match last {
+                    "path" => secret::in_url(typed),
+                    _ if TEXT_KEYS.contains(&last) => HIDDEN.into(),
+                    _ => typed.into(),
+                }
+            }
             _ if key == "baseline" => self.baseline(typed),
             _ if ["figure.order", "figure.published.series", "figure.published.points"]
                 .contains(&key) =>

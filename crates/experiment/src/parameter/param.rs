@@ -91,7 +91,16 @@ impl Param {
 
     /// Whether its values can hold secrets.
     pub fn may_be_secret(self) -> bool {
-        matches!(self, Self::Path | Self::ColdPath | Self::Body | Self::Headers | Self::Message | Self::Reply | Self::Variable(_))
+        matches!(
+            self,
+            Self::Path
+                | Self::ColdPath
+                | Self::Body
+                | Self::Headers
+                | Self::Message
+                | Self::Reply
+                | Self::Variable(_)
+        )
     }
 
     /// A typed value without its secrets, as far as they can be told without its experiment.
@@ -99,7 +108,7 @@ impl Param {
         match self {
             _ if typed.is_empty() || secret::is_hidden(typed) => typed.into(),
             Self::Path | Self::ColdPath => secret::in_url(typed),
-Self::Message | Self::Reply | Self::Body => secret::digest(typed),
+            Self::Message | Self::Reply | Self::Body => secret::digest(typed),
             Self::Variable(_)
                 if secret::is_secret_name(self.label()) && !secret::is_switch(typed) =>
             {

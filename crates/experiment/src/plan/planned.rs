@@ -45,23 +45,36 @@ impl Planned {
     /// The body of its requests.
     pub fn body<'a>(&self, experiment: &'a Experiment) -> Option<Cow<'a, Template>> {
         let of_file = self.point.body_file.as_ref().and_then(|it| experiment.bodies.get(it));
-        self.point.body.as_deref().map(|it| Cow::Owned(Template::text(it))).or(of_file.map(Cow::Borrowed))
+        self.point
+            .body
+            .as_deref()
+            .map(|it| Cow::Owned(Template::text(it)))
+            .or(of_file.map(Cow::Borrowed))
     }
 
     /// What one of its clients says. `file` is as for [`Self::request`].
     pub fn speech(&self, experiment: &Experiment, file: &str, client: usize) -> Speech {
         let (point, clients) = (&self.point, self.point.clients());
-        let [all, hot] = [point.connections(), point.hot_count()].map(|it| share::of(it, clients as usize, client));
+        let [all, hot] = [point.connections(), point.hot_count()]
+            .map(|it| share::of(it, clients as usize, client));
         let subject = match (&point.script, point.messages()) {
             (Some(script), _) => Subject::Script(Script::clone(script)),
             (None, Some(messages)) => Subject::Messages(messages),
             (None, None) => Subject::Http {
                 body: self.body(experiment).map(Cow::into_owned),
-                streams: point.cold_path.clone().map(|target| ColdPath { target, connections: all - hot }),
+                streams: point
+                    .cold_path
+                    .clone()
+                    .map(|target| ColdPath { target, connections: all - hot }),
             },
         };
         let numbering = Numbering { client: client as u32, clients };
-        Speech { request: self.request(file), statuses: point.status.unwrap_or_default(), subject, numbering }
+        Speech {
+            request: self.request(file),
+            statuses: point.status.unwrap_or_default(),
+            subject,
+            numbering,
+        }
     }
 
     /// The cores that one server process wants.

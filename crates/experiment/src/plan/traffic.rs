@@ -5,8 +5,8 @@ use std::time::Duration;
 use hotcold_model::Problem;
 use hotcold_model::catalogue::{GeneratorKind, ServerKind};
 use hotcold_model::choice::{Delivery, Placement, Protocol, Rate, Rotation};
-use hotcold_model::template::{Numbers, Template};
 use hotcold_model::status::Statuses;
+use hotcold_model::template::{Numbers, Template};
 use hotcold_model::wire::protocol::STAMP_BYTES;
 use hotcold_protocol::websocket::MAX_BROADCAST_BYTES;
 
@@ -122,10 +122,10 @@ pub(super) fn check_generator(point: &Point, generator: &GeneratorKind) -> Resul
         (Param::Heartbeat, point.heartbeat.is_some()),
         (Param::Skew, point.skew > 0.0),
         (Param::Protocol, point.protocol != Protocol::Http),
-(Param::Body, point.body.is_some()),
-(Param::BodyFile, point.body_file.is_some()),
-(Param::ColdPath, point.cold_path.is_some()),
-(Param::Path, point.path.as_deref().is_some_and(|it| Template::text(it).fixed().is_none())),
+        (Param::Body, point.body.is_some()),
+        (Param::BodyFile, point.body_file.is_some()),
+        (Param::ColdPath, point.cold_path.is_some()),
+        (Param::Path, point.path.as_deref().is_some_and(|it| Template::text(it).fixed().is_none())),
         (Param::Headers, point.headers.is_some()),
         (Param::Tls, point.tls),
         (Param::Method, point.method != "GET"),

@@ -145,7 +145,10 @@ fn invalid(m: &Measurement) -> Option<Reason> {
     if let Some(missed @ Reason::HeartbeatsMissed(0, _)) = missed_heartbeats(m) {
         return Some(missed);
     }
-    let unlike = m.pool.pushed.filter(|count| m.pool.has_messages && *count > 0 && m.metric(Metric::Failed) == Some(0.0));
+    let unlike = m
+        .pool
+        .pushed
+        .filter(|count| m.pool.has_messages && *count > 0 && m.metric(Metric::Failed) == Some(0.0));
     match nothing {
         true if m.tally.as_ref().is_some_and(|it| it.deliveries.is_some())
             && losses(m).iter().all(|it| it.0 == Metric::TimedOut) =>

@@ -11,7 +11,6 @@ use super::server::{Address, ProgramSpec};
 use crate::choice::{Arrivals, Engine, Placement, Rotation};
 use crate::share;
 
-
 /// A stretch of time to measure.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Window {
@@ -126,7 +125,7 @@ pub struct PoolSpec {
     pub speech: Speech,
     /// The most connections that this client opens in a second.
     pub connect_rate: Option<f64>,
-    
+
     /// Present if the connections use TLS.
     pub tls: Option<TlsSpec>,
     /// How often the connections that are open already send a heartbeat, while the rest are opened.

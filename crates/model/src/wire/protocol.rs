@@ -57,7 +57,8 @@ pub struct Numbering {
 impl Speech {
     /// One client's plain HTTP.
     pub fn http(request: Request) -> Self {
-        let (subject, numbering) = (Subject::Http { body: None, streams: None }, Numbering { client: 0, clients: 1 });
+        let (subject, numbering) =
+            (Subject::Http { body: None, streams: None }, Numbering { client: 0, clients: 1 });
         Self { request, statuses: Statuses::default(), subject, numbering }
     }
 

@@ -23,7 +23,11 @@ impl Echoes {
     pub fn new(messages: &Messages) -> Self {
         let expected = messages.content.is_none().then(|| payload(messages));
         let is_stamped = messages.delivery == Delivery::Broadcast && expected.is_some();
-        Self { expected, needle: messages.reply.clone(), stamped: if is_stamped { STAMP } else { 0 } }
+        Self {
+            expected,
+            needle: messages.reply.clone(),
+            stamped: if is_stamped { STAMP } else { 0 },
+        }
     }
 }
 
@@ -42,8 +46,12 @@ impl Echo {
             (self.is_like, self.search) = (echoes.needle.is_none(), Search::default());
         }
         self.is_like = match (&echoes.needle, &echoes.expected) {
-            (Some(needle), _) => self.is_like || self.search.find(needle.as_bytes(), piece.bytes).is_some(),
-            (None, Some(expected)) => self.is_like && matches(piece, expected, &mut self.stamp[..echoes.stamped]),
+            (Some(needle), _) => {
+                self.is_like || self.search.find(needle.as_bytes(), piece.bytes).is_some()
+            }
+            (None, Some(expected)) => {
+                self.is_like && matches(piece, expected, &mut self.stamp[..echoes.stamped])
+            }
             (None, None) => true,
         };
         let stamp = || (echoes.stamped > 0).then(|| Stamp::read(&self.stamp)).flatten();

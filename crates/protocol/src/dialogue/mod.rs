@@ -6,10 +6,10 @@ mod echo;
 mod output;
 mod requests;
 mod script;
-mod websocket;
 mod stream;
 #[cfg(test)]
 mod tests;
+mod websocket;
 
 use std::io;
 use std::ops::Range;
@@ -20,10 +20,10 @@ use hotcold_model::wire::script::Script;
 
 use self::echo::{Echo, Echoes};
 pub use self::output::Output;
-use self::script::Progress;
-use self::stream::{Stream, Streams};
 use self::requests::Kind;
 pub use self::requests::Requests;
+use self::script::Progress;
+use self::stream::{Stream, Streams};
 use self::websocket::{Incoming, WebSocket, upgrade_head};
 use crate::websocket::Stamp;
 
@@ -51,7 +51,10 @@ pub enum Phase {
 
 enum Rules {
     /// Its first connections may be streams.
-    Http { streams: Option<Streams>, is_numbered: bool },
+    Http {
+        streams: Option<Streams>,
+        is_numbered: bool,
+    },
     Echo(Echoes),
     Script(Script),
 }
@@ -111,7 +114,9 @@ impl Speaker {
             head.fill(Numbers { n, id: output.next_id() }, &mut output.bytes);
             WebSocket::ask(output)
         });
-        if let (State::Script(progress), Rules::Script(script), None) = (&mut state, &self.rules, &websocket) {
+        if let (State::Script(progress), Rules::Script(script), None) =
+            (&mut state, &self.rules, &websocket)
+        {
             progress.open(script, output);
         }
         Some(Dialogue { n, websocket, state })
@@ -139,7 +144,9 @@ impl Dialogue {
     pub fn send(&mut self, speaker: &mut Speaker, requests: &Requests, batch: Range<usize>) {
         let output = &mut speaker.output;
         match (&requests.kind, &mut self.state, &speaker.rules) {
-            (Kind::Frame(opcode), ..) => batch.for_each(|_| output.frame(*opcode, requests.payload())),
+            (Kind::Frame(opcode), ..) => {
+                batch.for_each(|_| output.frame(*opcode, requests.payload()))
+            }
             (Kind::Numbered(http), ..) => http.write(batch, self.n, output),
             (kind, State::Script(progress), Rules::Script(script)) => {
                 progress.ask(script, matches!(kind, Kind::Heartbeat), batch.len() as u32, output)
@@ -150,28 +157,39 @@ impl Dialogue {
 
     /// Reads from the front of `input`, up to the next arrival. What the server is owed goes to the
     /// speaker's output. The error is `InvalidData` if the server broke the protocol.
-    pub fn read(&mut self, speaker: &mut Speaker, input: &mut &[u8], now_ns: u64) -> io::Result<Option<Arrival>> {
+    pub fn read(
+        &mut self,
+        speaker: &mut Speaker,
+        input: &mut &[u8],
+        now_ns: u64,
+    ) -> io::Result<Option<Arrival>> {
         let Speaker { rules, output, .. } = speaker;
         let Some(websocket) = &mut self.websocket else {
             return match (&mut self.state, rules) {
-                (State::Script(progress), Rules::Script(script)) => Ok(progress.read_bytes(script, input, output)),
+                (State::Script(progress), Rules::Script(script)) => {
+                    Ok(progress.read_bytes(script, input, output))
+                }
                 (State::Stream(stream), Rules::Http { streams: Some(streams), .. }) => {
                     stream.read(streams, (self.n, now_ns), input, output)
                 }
                 _ => Ok(None),
             };
         };
-        websocket.read(input, output, |incoming, output| match (incoming, &mut self.state, &*rules) {
-            (Incoming::Pong, ..) => Some(Arrival::Pong),
-            (Incoming::Piece(piece), State::Echo(echo), Rules::Echo(echoes)) => echo.read(echoes, &piece),
-            (Incoming::Piece(piece), State::Script(progress), Rules::Script(script)) => {
-                progress.read_piece(script, &piece, output)
+        websocket.read(input, output, |incoming, output| {
+            match (incoming, &mut self.state, &*rules) {
+                (Incoming::Pong, ..) => Some(Arrival::Pong),
+                (Incoming::Piece(piece), State::Echo(echo), Rules::Echo(echoes)) => {
+                    echo.read(echoes, &piece)
+                }
+                (Incoming::Piece(piece), State::Script(progress), Rules::Script(script)) => {
+                    progress.read_piece(script, &piece, output)
+                }
+                (Incoming::Upgrade, State::Script(progress), Rules::Script(script)) => {
+                    progress.open(script, output);
+                    None
+                }
+                _ => None,
             }
-            (Incoming::Upgrade, State::Script(progress), Rules::Script(script)) => {
-                progress.open(script, output);
-                None
-            }
-            _ => None,
         })
     }
 

@@ -20,16 +20,20 @@ pub(super) struct Http {
 
 impl Http {
     fn of(speech: &Speech) -> Self {
-        let body = if let Subject::Http { body, .. } = &speech.subject { body.clone() } else { None };
+        let body =
+            if let Subject::Http { body, .. } = &speech.subject { body.clone() } else { None };
         let mut request = speech.request.clone();
-        request.headers.retain(|(name, _)| body.is_none() || !name.eq_ignore_ascii_case("content-length"));
+        request
+            .headers
+            .retain(|(name, _)| body.is_none() || !name.eq_ignore_ascii_case("content-length"));
         Self { head: Template::text(&crate::request::head(&request)), body }
     }
 
     fn write_one(&self, numbers: Numbers, closing: bool, output: &mut Vec<u8>) {
         self.head.fill(numbers, output);
         if let Some(body) = &self.body {
-            write!(output, "Content-Length: {}\r\n", body.length(numbers)).expect("a vector takes any bytes");
+            write!(output, "Content-Length: {}\r\n", body.length(numbers))
+                .expect("a vector takes any bytes");
         }
         output.extend_from_slice(if closing { b"Connection: close\r\n\r\n" } else { b"\r\n" });
         self.body.iter().for_each(|body| body.fill(numbers, output));
@@ -69,10 +73,14 @@ impl Requests {
     /// The requests of a hot connection.
     pub fn hot(speech: &Speech, depth: u32) -> Self {
         match &speech.subject {
-            Subject::Messages(it) if it.kind == MessageKind::Text => Self::of(Kind::Frame(Opcode::Text), payload(it)),
+            Subject::Messages(it) if it.kind == MessageKind::Text => {
+                Self::of(Kind::Frame(Opcode::Text), payload(it))
+            }
             Subject::Messages(it) => Self::of(Kind::Frame(Opcode::Binary), payload(it)),
             Subject::Script(_) => Self::of(Kind::Request, Vec::new()),
-            Subject::Http { .. } if Self::are_numbered(speech) => Self::of(Kind::Numbered(Http::of(speech)), Vec::new()),
+            Subject::Http { .. } if Self::are_numbered(speech) => {
+                Self::of(Kind::Numbered(Http::of(speech)), Vec::new())
+            }
             Subject::Http { .. } => Self::fixed(&Http::of(speech), depth as usize),
         }
     }
@@ -82,7 +90,8 @@ impl Requests {
         match &speech.subject {
             _ if pings => Self::of(Kind::Frame(Opcode::Ping), PING.into()),
             Subject::Script(script) => {
-                let is_one_way = matches!(&script.heartbeat, Heartbeat::Step(it) if it.expect.is_none());
+                let is_one_way =
+                    matches!(&script.heartbeat, Heartbeat::Step(it) if it.expect.is_none());
                 Self { is_one_way, ..Self::of(Kind::Heartbeat, Vec::new()) }
             }
             _ => Self::hot(speech, 1),
@@ -91,7 +100,8 @@ impl Requests {
 
     /// Whether HTTP requests have placeholders.
     pub(super) fn are_numbered(speech: &Speech) -> bool {
-        let has_in_body = matches!(&speech.subject, Subject::Http { body: Some(it), .. } if it.fixed().is_none());
+        let has_in_body =
+            matches!(&speech.subject, Subject::Http { body: Some(it), .. } if it.fixed().is_none());
         has_in_body || Template::text(&crate::request::head(&speech.request)).fixed().is_none()
     }
 
@@ -125,7 +135,9 @@ impl Requests {
         let count = count as usize;
         match closing {
             false => 0..count * self.each,
-            true if matches!(self.kind, Kind::Fixed) => (self.depth + 1 - count) * self.each..self.bytes.len(),
+            true if matches!(self.kind, Kind::Fixed) => {
+                (self.depth + 1 - count) * self.each..self.bytes.len()
+            }
             true => 1..count + 1,
         }
     }

@@ -58,7 +58,8 @@ impl Progress {
 
     /// What came before a step cannot end it.
     fn wait_for(&mut self, awaited: Awaited) {
-        (self.awaited, self.search, self.is_found, self.heard) = (awaited, Search::default(), None, 0);
+        (self.awaited, self.search, self.is_found, self.heard) =
+            (awaited, Search::default(), None, 0);
     }
 
     pub fn open(&mut self, script: &Script, output: &mut Output) {
@@ -136,14 +137,21 @@ impl Progress {
 
     /// Reads a stream, up to the end of the next reply.
     #[inline]
-    pub fn read_bytes(&mut self, script: &Script, input: &mut &[u8], output: &mut Output) -> Option<Arrival> {
+    pub fn read_bytes(
+        &mut self,
+        script: &Script,
+        input: &mut &[u8],
+        output: &mut Output,
+    ) -> Option<Arrival> {
         while !input.is_empty() {
             let end = self.find(script, input, output);
             let (taken, rest) = input.split_at(end.unwrap_or(input.len()));
             *input = rest;
             for (answer, (search, _)) in script.answers.iter().zip(&mut self.answers) {
                 let mut left = taken;
-                while let Some(end) = search.find(answer.on.filled(self.numbers, &mut output.room), left) {
+                while let Some(end) =
+                    search.find(answer.on.filled(self.numbers, &mut output.room), left)
+                {
                     let id = output.next_id();
                     output.say(&answer.send, Numbers { id, ..self.numbers });
                     left = &left[end..];
@@ -151,7 +159,9 @@ impl Progress {
             }
             if end.is_none() {
                 self.hear(taken);
-            } else if let Some(reply) = self.advance(script, self.heard + taken.len() as u64, output) {
+            } else if let Some(reply) =
+                self.advance(script, self.heard + taken.len() as u64, output)
+            {
                 return Some(reply);
             }
         }
@@ -159,10 +169,16 @@ impl Progress {
     }
 
     /// Reads a piece of a message.
-    pub fn read_piece(&mut self, script: &Script, piece: &Piece<'_>, output: &mut Output) -> Option<Arrival> {
+    pub fn read_piece(
+        &mut self,
+        script: &Script,
+        piece: &Piece<'_>,
+        output: &mut Output,
+    ) -> Option<Arrival> {
         let length = piece.offset + piece.bytes.len();
         if piece.offset == 0 {
-            (self.search, self.is_found, self.answers) = (Search::default(), Some(false), Default::default());
+            (self.search, self.is_found, self.answers) =
+                (Search::default(), Some(false), Default::default());
         }
         if self.is_found == Some(false) {
             self.is_found = Some(self.find(script, piece.bytes, output).is_some());
@@ -190,18 +206,34 @@ impl Progress {
     pub fn complaint(&self, script: &Script) -> Option<(String, String)> {
         let step = match self.awaited {
             Awaited::Opening(number) => format!("step {} of the script's `open`", number + 1),
-            Awaited::Heartbeat if script.heartbeat != Heartbeat::Request => "the script's heartbeat".into(),
+            Awaited::Heartbeat if script.heartbeat != Heartbeat::Request => {
+                "the script's heartbeat".into()
+            }
             Awaited::Heartbeat | Awaited::Replies(_) => "the script's request".into(),
             Awaited::Nothing => return None,
         };
-        let (mut heard, is_cut) = (&self.start[..QUOTED_BYTES.min(self.heard as usize)], self.heard > QUOTED_BYTES as u64);
+        let (mut heard, is_cut) = (
+            &self.start[..QUOTED_BYTES.min(self.heard as usize)],
+            self.heard > QUOTED_BYTES as u64,
+        );
         // Half of a secret would not be recognised.
-        while is_cut && let [rest @ .., last] = heard && is_of_word(last) {
+        while is_cut
+            && let [rest @ .., last] = heard
+            && is_of_word(last)
+        {
             heard = rest;
         }
-        let quoted = secrets(script).fold(heard.escape_ascii().to_string(), |text, it| text.replace(&it, HIDDEN));
+        let quoted = secrets(script)
+            .fold(heard.escape_ascii().to_string(), |text, it| text.replace(&it, HIDDEN));
         let quoted = quoted.replace("\\\"", "\"").replace("\\'", "'");
-        Some((step, if self.heard == 0 { "nothing".into() } else { format!("`{quoted}{}`", if is_cut { "..." } else { "" }) }))
+        Some((
+            step,
+            if self.heard == 0 {
+                "nothing".into()
+            } else {
+                format!("`{quoted}{}`", if is_cut { "..." } else { "" })
+            },
+        ))
     }
 }
 
@@ -214,6 +246,9 @@ fn secrets(script: &Script) -> impl Iterator<Item = String> {
     let steps = script.open.iter().chain([&script.request, heartbeat(script)]);
     let sent = steps.flat_map(|it| &it.send).chain(script.answers.iter().map(|it| &it.send));
     let words = sent.flat_map(Template::literals).flat_map(|it| it.split(|byte| !is_of_word(byte)));
-    let with_pieces = words.flat_map(|it| [it].into_iter().chain(it.split(u8::is_ascii_punctuation)));
-    with_pieces.filter(|it| !script.is_public && it.len() >= SHORTEST_SCRUBBED).map(|it| it.escape_ascii().to_string())
+    let with_pieces =
+        words.flat_map(|it| [it].into_iter().chain(it.split(u8::is_ascii_punctuation)));
+    with_pieces
+        .filter(|it| !script.is_public && it.len() >= SHORTEST_SCRUBBED)
+        .map(|it| it.escape_ascii().to_string())
 }

@@ -26,7 +26,8 @@ pub struct Streams {
 impl Streams {
     /// They have the headers of the `hot` request, apart from those about its body.
     pub fn new(hot: &Request, cold: &ColdPath) -> Self {
-        let mut request = Request { method: "GET".into(), target: cold.target.clone(), ..hot.clone() };
+        let mut request =
+            Request { method: "GET".into(), target: cold.target.clone(), ..hot.clone() };
         request.headers.retain(|(name, _)| !name.to_lowercase().starts_with("content-"));
         let request = request.or_header("Accept", "text/event-stream, */*");
         Self {
@@ -99,7 +100,9 @@ impl Stream {
         input: &mut &[u8],
         output: &mut Output,
     ) -> io::Result<Option<Arrival>> {
-        let fault = |cause: String, remedy| io::Error::other(Problem::new(format!("for `cold_path`, {cause}"), remedy));
+        let fault = |cause: String, remedy| {
+            io::Error::other(Problem::new(format!("for `cold_path`, {cause}"), remedy))
+        };
         let mut count = 0;
         while !input.is_empty() {
             let (whole, before) = (*input, count);
@@ -116,11 +119,19 @@ impl Stream {
             count += u64::from(self.has_body && !self.has_events);
             let is_hasty = now_ns.saturating_sub(self.ended_ns) < HASTY_NS;
             self.hasty_replies = if is_hasty { self.hasty_replies + 1 } else { 0 };
-            (self.events, self.has_body, self.has_events, self.ended_ns) = (Events::default(), false, false, now_ns);
+            (self.events, self.has_body, self.has_events, self.ended_ns) =
+                (Events::default(), false, false, now_ns);
             if reply.last || self.hasty_replies == HASTY_REPLIES {
-                let what = if reply.last { "closes the connection after its reply" } else { "answers at once" };
+                let what = if reply.last {
+                    "closes the connection after its reply"
+                } else {
+                    "answers at once"
+                };
                 let cause = format!("the server {what}, so no connection can wait there");
-                return Err(fault(cause, "name an event stream, or a long poll that keeps its connection"));
+                return Err(fault(
+                    cause,
+                    "name an event stream, or a long poll that keeps its connection",
+                ));
             }
             streams.ask(n, output);
         }

@@ -42,7 +42,8 @@ impl Talk {
     }
 
     fn messages(&mut self) -> Vec<String> {
-        let (wire, mut frames) = (std::mem::take(&mut self.speaker.output.bytes), Frames::from_client(999));
+        let (wire, mut frames) =
+            (std::mem::take(&mut self.speaker.output.bytes), Frames::from_client(999));
         let (mut input, mut messages) = (&wire[..], Vec::new());
         while let Some(Found::Piece(piece)) = frames.read(&mut input).unwrap() {
             let mut bytes = Vec::new();
@@ -63,7 +64,11 @@ fn chat(is_over_websocket: bool) -> Script {
         is_over_websocket,
         open: vec![step("", "hello"), step("v1;", ""), step("login u{n:2} swordfish;", "welcome")],
         request: step("get {id};", "got {id};"),
-        answers: vec![Answer { on: Template::text("there?"), is_exact: is_over_websocket, send: Template::text("yes;") }],
+        answers: vec![Answer {
+            on: Template::text("there?"),
+            is_exact: is_over_websocket,
+            send: Template::text("yes;"),
+        }],
         ..Script::default()
     }
 }
@@ -146,12 +151,16 @@ fn a_complaint_quotes_the_server_without_the_scripts_words() {
     let mut talk = Talk::new(Subject::Script(chat(false)));
     talk.hear(b"hello-ERR \"swordfish\" is wrong\r\n", 4).unwrap();
     let (step, heard) = talk.dialogue.complaint(&talk.speaker).unwrap();
-    assert_eq!([step, heard], ["step 3 of the script's `open`", r#"`-ERR "(hidden)" is wrong\r\n`"#]);
+    assert_eq!(
+        [step, heard],
+        ["step 3 of the script's `open`", r#"`-ERR "(hidden)" is wrong\r\n`"#]
+    );
 }
 
 #[test]
 fn a_reply_that_nobody_awaits_is_reported_unless_it_has_an_id() {
-    let mut talk = Talk::new(Subject::Script(Script { request: step("a", "ok"), ..Script::default() }));
+    let mut talk =
+        Talk::new(Subject::Script(Script { request: step("a", "ok"), ..Script::default() }));
     talk.ask(1, false);
     assert_eq!(talk.hear(b"okok", 1).unwrap(), [Arrival::Reply(2, None); 2]);
 }

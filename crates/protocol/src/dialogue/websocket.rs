@@ -6,12 +6,13 @@ use hotcold_model::Problem;
 use hotcold_model::wire::protocol::Request;
 use httparse::{EMPTY_HEADER, Response, Status};
 
-use crate::websocket::{self, Found, Frames, Opcode, PING, Piece};
 use super::Output;
 use crate::http::{MAX_HEAD_BYTES, described, not_http};
+use crate::websocket::{self, Found, Frames, Opcode, PING, Piece};
 
 /// The headers that the client sets itself.
-const OWN_HEADERS: [&str; 4] = ["upgrade", "connection", "sec-websocket-key", "sec-websocket-version"];
+const OWN_HEADERS: [&str; 4] =
+    ["upgrade", "connection", "sec-websocket-key", "sec-websocket-version"];
 
 /// The request for a WebSocket, up to the value of its key.
 pub fn upgrade_head(request: &Request) -> String {
@@ -48,7 +49,10 @@ impl WebSocket {
         let key = websocket::key(output.random_key());
         output.bytes.extend(key.bytes().chain(*b"\r\n\r\n"));
         let accept = websocket::accept(key.as_bytes()).unwrap_or_default();
-        Self { upgrade: Some(Upgrade { accept, head: Vec::new() }.into()), frames: Frames::from_server() }
+        Self {
+            upgrade: Some(Upgrade { accept, head: Vec::new() }.into()),
+            frames: Frames::from_server(),
+        }
     }
 
     /// Whether the server has accepted the upgrade.
@@ -74,7 +78,10 @@ impl WebSocket {
         }
         loop {
             let found = self.frames.read(input).map_err(|violation| {
-                invalid(Problem::new(format!("the server sent {}", violation.phrase()), "check its WebSocket code"))
+                invalid(Problem::new(
+                    format!("the server sent {}", violation.phrase()),
+                    "check its WebSocket code",
+                ))
             });
             let incoming = match found? {
                 None => return Ok(None),

@@ -97,7 +97,12 @@ impl Reader {
 
     /// The same, and shows the content of its body to `see`.
     #[inline]
-    pub fn read_with(&mut self, input: &mut &[u8], heads: &mut Heads, mut see: impl FnMut(&[u8])) -> Result<Option<Reply>, Malformed> {
+    pub fn read_with(
+        &mut self,
+        input: &mut &[u8],
+        heads: &mut Heads,
+        mut see: impl FnMut(&[u8]),
+    ) -> Result<Option<Reply>, Malformed> {
         loop {
             let taken = match &mut self.stage {
                 Stage::Body(body) if body.is_done() => return Ok(Some(self.finish())),

@@ -86,7 +86,8 @@ pub(super) fn complete(host: &mut Host) {
     host.governor = read(format!("{CPUS}/cpu{core}/cpufreq/scaling_governor"));
     host.turbo = turbo_switch().map(|(_, off, state)| state != off);
     // For its first second, a kernel calls the same clock "tsc-early".
-    host.clocksource = read(format!("{CLOCKS}/current_clocksource")).map(|it| it.replace("-early", ""));
+    host.clocksource =
+        read(format!("{CLOCKS}/current_clocksource")).map(|it| it.replace("-early", ""));
     host.irq_time_accounting = accounts_irq_time(
         &read("/proc/stat").unwrap_or_default(),
         built_to_account_irq_time(&host.kernel),

@@ -127,7 +127,7 @@ impl Specs<'_> {
             speech: self.planned.speech(self.experiment, &servers[0].target, client),
             // A built-in server closes nothing, and its count of requests has to equal its pool.
             heartbeat: point.heartbeat.filter(|_| !server.built_in).map(|period| period.0),
-            
+
             connect_rate: point.connect_rate_of_client(),
             tls: self.tls_name().map(|name| TlsSpec { name, trust }),
             connections: share::of(size, clients, client),

@@ -97,7 +97,7 @@ impl Rig {
     ) -> Result<(), Problem> {
         self.set_spinning(true)?;
         let (pool, worker) = (&self.pools[0], &mut self.generator.workers[0]);
-        let (address, target) = (pool.routes[0].to.clone(), pool.request.target.clone());
+        let (address, target) = (pool.routes[0].to.clone(), pool.speech.request.target.clone());
         let timeout = pool.timeout;
         worker.tell(&Order::Generate(Generation {
             generator,
