@@ -174,7 +174,7 @@ fn is_placeholder(value: &str) -> bool {
 }
 
 fn is_value(value: &str) -> bool {
-    !(value.starts_with("--") || is_switch(value) || is_placeholder(value))
+    !(value.starts_with("--") || is_switch(value.trim_matches('=')) || is_placeholder(value))
 }
 
 /// Where the first value with a secret name stands: after `name=`, `name:` or `--name `. If the
@@ -191,6 +191,12 @@ fn next_secret(text: &str, is_one_argument: bool) -> Option<Range<usize>> {
         let value = match sign {
             // The user or the host of a URL.
             ':' if text[..start].ends_with(['/', '@']) => continue,
+            // A password in Base64, before the host.
+            '=' if after.trim_start_matches('=').starts_with('@')
+                && text[..start].rsplit(ends_word).next().is_some_and(|it| it.contains(':')) =>
+            {
+                continue;
+            }
             '=' | ':' => after.trim_start()[1..].trim_start(),
             _ if name.starts_with('-') && after.starts_with(char::is_whitespace) => {
                 after.trim_start().trim_start_matches("\\\n").trim_start()
@@ -250,6 +256,7 @@ mod tests {
             "--bypass=x",
         ];
         assert_eq!(command(&plain), plain.join("|"));
+        assert_eq!(command(&["root:Z+pw==@tcp(db)/x"]), "(hidden)@tcp(db)/x");
         assert_eq!(
             command(&["srv", "--db-password", "a b", "--token=c d", "--db=pg://u:p/w@h:1/d", "-v"]),
             "srv|--db-password|(hidden)|--token=(hidden)|--db=pg://(hidden)@h:1/d|-v"
@@ -272,6 +279,8 @@ mod tests {
     }
 
     proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: proptest::test_runner::RngSeed::Fixed(1), ..Default::default() })]
+
         #[test]
         fn no_spelling_keeps_the_secret(secret in "Z[A-Za-z0-9+_.-]{8,20}={0,2}") {
             for word in [

@@ -107,10 +107,8 @@ fn the_built_in_servers_drop_a_body_and_a_run_does_not_store_it() {
 
 const STREAMS: [&str; 6] = ["-c", "12", "--hot", "2", "--cold-path", "/events/{n}"];
 
-/// Whether this is one of the ten cold connections, which come first. Before them, hotcold looks
-/// whether the server listens.
 fn is_cold(exchange: &Exchange) -> bool {
-    exchange.connection <= 10
+    exchange.head.starts_with("GET /events/")
 }
 
 #[test]

@@ -99,7 +99,7 @@ fn with_yardsticks_one_run_a_side_convicts_the_only_backend() {
     assert!((change + 0.2).abs() < 1e-6 && low < -0.22 && (-0.18..-0.1).contains(&high), "{point}");
     let summary = answer["summary"].as_str().unwrap();
     assert!(summary.starts_with("Regression: from old to new, the throughput of "), "{summary}");
-    assert!(summary.contains("(20 connections, 2 hot) changed by -20.0% (-2"), "{summary}");
+    assert!(summary.contains("(20 connections, 2 hot) changed by -20% (-2"), "{summary}");
     let row = &desk.rows("c/comparison.csv")[0];
     assert_eq!(row.text("decided_by"), "adjusted_change");
     assert!(row.number("ci_high") < -0.19 && (row.number("adjusted_ci_high") - high).abs() < 1e-6);

@@ -393,7 +393,7 @@ fn the_request_is_what_was_asked_for_and_users_text_cannot_break_out_of_it() {
     let refused = |arguments: &[&str], words: &str| {
         drop(desk.hotcold(&[&["load"], arguments].concat()).fails(2, &[words]))
     };
-    refused(&[&server.url.replace("http", "ftp")], "is not http, https, ws or wss");
+    refused(&[&server.url.replace("http", "ftp")], "unknown scheme `ftp`");
     refused(&[&server.url, "-H", "A: b\r\nC: d"], "line break");
     refused(&[&format!("{}a\r\nB: c", server.url)], "line break");
     refused(&[&server.url, "-H", "no colon"], "a name, a colon and a value");

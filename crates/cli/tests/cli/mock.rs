@@ -14,6 +14,7 @@ pub struct Exchange<'a> {
     pub connection: usize,
     /// The request's index on its connection. Request 0 is the one that verifies the connection.
     pub request: usize,
+    pub head: &'a str,
     pub stream: &'a TcpStream,
 }
 
@@ -59,8 +60,8 @@ pub fn mock(
                             return;
                         }
                     }
-                    requests.lock().unwrap().push((connection, head));
-                    if !behave(&Exchange { connection, request, stream: &stream }) {
+                    requests.lock().unwrap().push((connection, head.clone()));
+                    if !behave(&Exchange { connection, request, head: &head, stream: &stream }) {
                         return;
                     }
                 }

@@ -4,7 +4,9 @@ use std::time::Duration;
 
 use hotcold_model::wire::counters::Traffic;
 use hotcold_model::wire::counts::{Pauses, Tally, Usage};
-use hotcold_model::wire::load::{Load, Measured, PauseEdge, Settled, Stopped, Window};
+use hotcold_model::wire::load::{
+    COUNTED_REST, Load, Measured, PauseEdge, Settled, Stopped, Window,
+};
 use hotcold_model::wire::server::Address;
 use hotcold_model::{Context, Problem};
 use hotcold_sys::clock::now_ns;
@@ -46,6 +48,7 @@ impl Client {
     ) -> Result<Stopped, Problem> {
         // A window opens and closes between two waits, so one wait has to hold a whole round.
         self.events = Events::with_capacity(self.spec.connections as usize + 2);
+        self.run(now_ns() + COUNTED_REST.as_nanos() as u64, true, |_| false)?;
         self.filler = fills.then(Filler::start).transpose().cannot("start a thread")?;
         let stopped = self.turn(load, length, true);
         self.filler = None;

@@ -325,7 +325,7 @@ fn a_long_open_loop_loses_only_the_short_windows_that_stalled() {
 #[test]
 fn rigs_that_are_never_compared_take_no_turns_with_each_other() {
     let run = run(Setup {
-        sets: &["schedule=turns", "connections=200,300,400", "repetitions=1"],
+        sets: &["schedule=turns", "connections=[200,300,400]", "repetitions=1"],
         ..SETUP
     });
     assert_eq!(run.starts, [2, 2, 2]);

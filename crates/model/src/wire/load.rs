@@ -11,6 +11,10 @@ use super::server::{Address, ProgramSpec};
 use crate::choice::{Arrivals, Engine, Placement, Rotation};
 use crate::share;
 
+/// A counted guest rests this long before a slice. Its load starves the kernel's newer workers, and
+/// since Linux 6.12 they would catch up on an earlier rig's teardown in the middle of a window.
+pub const COUNTED_REST: Duration = Duration::from_millis(100);
+
 /// A stretch of time to measure.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Window {

@@ -30,7 +30,7 @@ pub enum Place<'a> {
 pub struct Cause<'a> {
     /// Where it is, and how large.
     pub row: Row<Place<'a>>,
-    /// Whether it makes up at least half of the change.
+    /// Whether it makes up at least half of the change, and is not mostly cancelled by others.
     pub is_most: bool,
     /// The system call that most of it lies in, unless the place is that call.
     pub call: Option<&'a str>,
@@ -81,7 +81,7 @@ impl<'a> Explanation<'a> {
         let caller = self.mostly(side, place, |chain| chain.iter().copied().nth_back(1)).flatten();
         Some(Cause {
             row,
-            is_most: half.is_some(),
+            is_most: half.is_some_and(|it| share(&it) <= 2.0),
             call: match (place, call) {
                 (Place::Function(_) | Place::Subsystem(_), Some(Call::Named(name))) => Some(name),
                 _ => None,

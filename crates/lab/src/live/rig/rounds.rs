@@ -1,11 +1,12 @@
 //! The slices of a counted guest. Each takes one order, since any message would be counted too.
 
+use std::ops::Range;
 use std::time::Duration;
 
 use hotcold_measurement::Count;
 use hotcold_model::Problem;
 use hotcold_model::wire::host::Host;
-use hotcold_model::wire::load::{Load, Stopped};
+use hotcold_model::wire::load::{COUNTED_REST, Load, Stopped};
 use hotcold_model::wire::message::Order;
 use hotcold_model::wire::profile::ProfileSpec;
 use hotcold_testbed::machine::Machine;
@@ -14,8 +15,9 @@ use hotcold_testbed::unpack;
 use super::Rig;
 use super::inspection::EXTRA;
 
-/// A sample for every 53,000 instructions. Finding 200 in a request takes some 20,000 samples.
-const PERIOD: Duration = Duration::from_micros(53);
+/// The instructions between two samples. Finding 200 in a request takes some 20,000 samples. Each
+/// repetition has another period, because a sampler can lock on to a loop as regular as a scan.
+const PERIODS: Range<u64> = 40_000..70_000;
 
 impl Rig {
     /// Counts a trial's one window.
@@ -49,7 +51,9 @@ impl Rig {
         if self.takes(load.id) {
             let mut subjects = self.subjects();
             subjects.running.append(&mut subjects.clients);
-            let spec = ProfileSpec { subjects, delay: load.warmup, length, period: PERIOD };
+            let period =
+                Duration::from_nanos(PERIODS.start + load.seed % (PERIODS.end - PERIODS.start));
+            let spec = ProfileSpec { subjects, delay: COUNTED_REST + load.warmup, length, period };
             let extra = Load { id: EXTRA + load.id, ..load.clone() };
             let (profile, _) = guest.profile(spec, || self.rounds(extra, length, false))?;
             self.accounts.entry(load.id).or_default().profile = Some(profile.into());
