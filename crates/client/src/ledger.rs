@@ -161,7 +161,7 @@ impl Ledger {
         Ticket { due_ns: turn.due_ns, sent_ns: now_ns, counted }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn end(&mut self, slot: u32, ticket: &Ticket, outcome: RequestEnd, now_ns: u64) {
         let pauses = self.window.pauses;
         self.window.note_reply(ticket.sent_ns, now_ns);

@@ -223,12 +223,15 @@ impl Pool {
     }
 
     /// One read. A closed connection has nothing to read.
-    #[inline]
+    #[inline(always)]
     pub fn receive(&mut self, index: u32, buffer: &mut [u8]) -> io::Result<Received> {
         let Connection { stream: Some(stream), layers, .. } = &mut self.connections[index as usize]
         else {
             return Err(io::ErrorKind::WouldBlock.into());
         };
+        if layers.is_none() && self.batching.is_none() {
+            return Received::from(stream, buffer);
+        }
         let mut read = |buffer: &mut [u8]| match &mut self.batching {
             Some(batching) => batching.take(index, stream, buffer),
             None => Received::from(stream, buffer),
@@ -318,6 +321,7 @@ impl Pool {
     }
 
     /// Call this after reading a connection that may have layers, which write by themselves.
+    #[inline(always)]
     pub fn watch_layers(&mut self, index: u32, is_drained: bool) -> io::Result<()> {
         if self.connections[index as usize].has_layers() {
             self.watch_output(index, false)?;
@@ -327,13 +331,17 @@ impl Pool {
 
     /// Turns the watch for writability on or off. It is wanted only while a write is stalled, which
     /// layers know for themselves.
-    #[inline]
+    #[inline(always)]
     pub fn watch_output(&mut self, index: u32, has_unsent: bool) -> io::Result<()> {
         let connection = &mut self.connections[index as usize];
         let wanted = connection.layers.as_ref().map_or(has_unsent, |it| it.is_stalled());
-        if std::mem::replace(&mut connection.watches_output, wanted) == wanted {
-            return Ok(());
-        }
+        if connection.watches_output == wanted { Ok(()) } else { self.switch_output(index, wanted) }
+    }
+
+    #[cold]
+    fn switch_output(&mut self, index: u32, wanted: bool) -> io::Result<()> {
+        let connection = &mut self.connections[index as usize];
+        connection.watches_output = wanted;
         match &connection.stream {
             Some(pipes) if pipes.is_pipe() => {
                 let (registry, output) = (self.poll.registry(), pipes.output().as_raw_fd());

@@ -1,7 +1,7 @@
 //! The clocks that a worker reads.
 
 use std::sync::LazyLock;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use nix::time::ClockId;
 
@@ -9,26 +9,40 @@ use nix::time::ClockId;
 /// means that the thread was off its core, so the excess is not CPU time.
 pub const LONGEST_STEP_NS: u64 = 20_000;
 
+#[cfg(not(target_os = "macos"))]
+const MONOTONIC: ClockId = ClockId::CLOCK_MONOTONIC;
+/// On macOS, the usual clock has only microseconds.
+#[cfg(target_os = "macos")]
+const MONOTONIC: ClockId = ClockId::from_raw(libc::CLOCK_UPTIME_RAW);
+
+// This goes through libc, because rustix calls the vDSO directly and Valgrind does not provide one.
+// `Instant` would take about a hundred instructions more, twice for each request.
+#[inline]
+fn read_ns(clock: ClockId) -> u64 {
+    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: the pointer is valid for the call.
+    #[allow(unsafe_code)]
+    let status = unsafe { libc::clock_gettime(clock.as_raw(), &mut time) };
+    assert!(status == 0, "every supported system has this clock");
+    time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
+}
+
 /// Monotonic nanoseconds since this process first asked. It makes no system call.
 #[inline]
 pub fn now_ns() -> u64 {
-    static EPOCH: LazyLock<Instant> = LazyLock::new(Instant::now);
-    EPOCH.elapsed().as_nanos() as u64
+    static EPOCH_NS: LazyLock<u64> = LazyLock::new(|| read_ns(MONOTONIC));
+    let epoch_ns = *EPOCH_NS;
+    read_ns(MONOTONIC) - epoch_ns
 }
 
 /// The user and system time of this process, all threads together.
 pub fn cpu_ns() -> u64 {
-    // Use libc, because rustix calls the vDSO directly and Valgrind does not provide one.
-    let time =
-        ClockId::CLOCK_PROCESS_CPUTIME_ID.now().expect("every supported system has this clock");
-    Duration::from(time).as_nanos() as u64
+    read_ns(ClockId::CLOCK_PROCESS_CPUTIME_ID)
 }
 
 /// The user and system time of the calling thread.
 pub fn thread_cpu_ns() -> u64 {
-    let time =
-        ClockId::CLOCK_THREAD_CPUTIME_ID.now().expect("every supported system has this clock");
-    Duration::from(time).as_nanos() as u64
+    read_ns(ClockId::CLOCK_THREAD_CPUTIME_ID)
 }
 
 /// A thread's CPU clock, which other threads can read.

@@ -90,7 +90,7 @@ impl Stream {
     }
 
     /// One write.
-    #[inline]
+    #[inline(always)]
     pub fn send(&self, bytes: &[u8]) -> io::Result<usize> {
         let sent = match &self.pipe_output {
             None => rustix::net::send(&self.input, bytes, SendFlags::empty()),

@@ -237,7 +237,7 @@ impl Driver {
         self.in_flight += 1;
     }
 
-    #[inline]
+    #[inline(always)]
     fn answered(&mut self, pool: &mut Pool, number: u32, reply: Reply, now_ns: u64) {
         let slot = &mut self.slots[number as usize];
         let waited_ns = now_ns - slot.ticket.sent_ns.max(self.resumed_ns);
@@ -273,6 +273,7 @@ impl Driver {
     }
 
     /// Handles the loss of a slot's connection, with or without requests in flight.
+    #[cold]
     fn break_off(&mut self, pool: &mut Pool, number: u32, error: Option<io::Error>) {
         let slot = &self.slots[number as usize];
         if let (0, Some(index)) = (slot.waiting, slot.connection) {
@@ -284,6 +285,7 @@ impl Driver {
     }
 
     /// Ends the slot's requests, if it has any, without their replies.
+    #[cold]
     fn abandon(
         &mut self,
         pool: &mut Pool,

@@ -1,6 +1,7 @@
 //! Writes the requests that are due, one at a time or in batches.
 
 use std::io::{self, ErrorKind};
+use std::ops::Range;
 
 use hotcold_model::{Context, Problem};
 use hotcold_sys::clock::now_ns;
@@ -48,10 +49,13 @@ impl Driver {
         if has_heartbeats { self.send_heartbeats(pool) } else { Ok(()) }
     }
 
-    #[inline]
+    #[inline(always)]
     fn write_batch(&mut self, pool: &mut Pool) -> Result<(), Problem> {
+        if self.batch.is_empty() { Ok(()) } else { self.write_all(pool) }
+    }
+
+    fn write_all(&mut self, pool: &mut Pool) -> Result<(), Problem> {
         match self.batch[..] {
-            [] => return Ok(()),
             [(number, _)] => self.write(pool, number)?,
             _ => {
                 let unsent = |number: u32| self.slots[number as usize].unsent.clone();
@@ -72,12 +76,22 @@ impl Driver {
 
     /// Connects if necessary, and writes at once. The poller watches for writability only after a
     /// write has stalled.
+    #[inline(always)]
     pub(super) fn write(&mut self, pool: &mut Pool, number: u32) -> Result<(), Problem> {
         let Slot { connection, waiting, ref unsent, .. } = self.slots[number as usize];
-        let unsent = unsent.clone();
-        let Some(index) = connection.filter(|_| waiting > 0 && !unsent.is_empty()) else {
-            return Ok(());
-        };
+        match connection.filter(|_| !unsent.is_empty() && waiting > 0) {
+            Some(index) => self.write_unsent(pool, number, index, unsent.clone()),
+            None => Ok(()),
+        }
+    }
+
+    fn write_unsent(
+        &mut self,
+        pool: &mut Pool,
+        number: u32,
+        index: u32,
+        unsent: Range<usize>,
+    ) -> Result<(), Problem> {
         if (number as usize) < self.copies.len() {
             self.begin_broadcast(pool, number);
         }
@@ -95,7 +109,7 @@ impl Driver {
         self.wrote(pool, number, index, sent)
     }
 
-    #[inline]
+    #[inline(always)]
     fn wrote(
         &mut self,
         pool: &mut Pool,

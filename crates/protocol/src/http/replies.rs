@@ -37,6 +37,15 @@ struct Head {
     framing: Framing,
 }
 
+/// What a head says of its reply.
+#[derive(Clone, Copy)]
+struct Opening {
+    length: usize,
+    /// It has no bytes yet.
+    reply: Reply,
+    next: Stage,
+}
+
 /// The longest head that is remembered.
 const REMEMBERED_BYTES: usize = 1024;
 
@@ -47,7 +56,7 @@ pub struct Heads {
     /// Replies to HEAD have no body.
     bodiless: bool,
     latest_bytes: Vec<u8>,
-    latest: Option<Head>,
+    latest: Option<Opening>,
     statuses: Statuses,
     /// What the first reply was that was no success.
     pub refusal: Option<String>,
@@ -60,18 +69,36 @@ impl Heads {
         Self { bodiless, latest_bytes, latest: None, statuses, refusal: None }
     }
 
-    #[inline]
-    fn parse(&mut self, bytes: &[u8]) -> Result<Option<Head>, Malformed> {
-        if self.latest.is_some() && bytes.starts_with(&self.latest_bytes) {
-            return Ok(self.latest);
+    #[inline(always)]
+    fn recall(&self, bytes: &[u8]) -> Option<&Opening> {
+        self.latest.as_ref().filter(|_| bytes.starts_with(&self.latest_bytes))
+    }
+
+    fn parse(&mut self, bytes: &[u8]) -> Result<Option<Opening>, Malformed> {
+        let Some(Head { length, status, minor, framing }) = parse(bytes)? else { return Ok(None) };
+        let good = self.statuses.contains(status);
+        if !good && status >= 200 && self.refusal.is_none() {
+            self.refusal = Some(format!("a reply had {}", described(status, &bytes[..length])));
         }
-        let parsed = parse(bytes)?;
-        if let Some(head) = parsed.filter(|head| head.length <= REMEMBERED_BYTES) {
+        let next = match (status, framing.chunked, framing.length) {
+            // No upgrade was asked for.
+            (101, ..) => return Err(Malformed),
+            (100..200, ..) => Stage::Head,
+            (204 | 304, ..) => Stage::Body(Body::default()),
+            _ if self.bodiless => Stage::Body(Body::default()),
+            (_, Some(true), _) => Stage::Body(Body::chunked()),
+            (_, None, Some(length)) => Stage::Body(Body::sized(length)),
+            _ => Stage::UntilClose,
+        };
+        let last = !framing.persists(minor) || matches!(next, Stage::UntilClose);
+        let reply = Reply { good, is_rejection: !good && !may_be_overload(status), last, bytes: 0 };
+        let opening = Opening { length, reply, next };
+        if good && length <= REMEMBERED_BYTES {
             self.latest_bytes.clear();
-            self.latest_bytes.extend_from_slice(&bytes[..head.length]);
-            self.latest = parsed;
+            self.latest_bytes.extend_from_slice(&bytes[..length]);
+            self.latest = Some(opening);
         }
-        Ok(parsed)
+        Ok(Some(opening))
     }
 }
 
@@ -107,7 +134,10 @@ impl Reader {
             let taken = match &mut self.stage {
                 Stage::Body(body) if body.is_done() => return Ok(Some(self.finish())),
                 _ if input.is_empty() => return Ok(None),
-                Stage::Head => self.read_head(input, heads)?,
+                Stage::Head => match heads.recall(input).filter(|_| self.held.is_empty()) {
+                    Some(opening) => self.open(opening),
+                    None => self.read_head(input, heads)?,
+                },
                 Stage::Body(body) => body.read(input, &mut see)?,
                 Stage::UntilClose => {
                     see(input);
@@ -129,40 +159,28 @@ impl Reader {
         std::mem::take(&mut self.reply)
     }
 
+    /// Returns the length of the head.
+    #[inline(always)]
+    fn open(&mut self, opening: &Opening) -> usize {
+        (self.stage, self.reply) =
+            (opening.next, Reply { bytes: self.reply.bytes, ..opening.reply });
+        opening.length
+    }
+
     fn read_head(&mut self, input: &[u8], heads: &mut Heads) -> Result<usize, Malformed> {
         let earlier = self.held.len();
         let input = &input[..input.len().min(MAX_HEAD_BYTES - earlier)];
         if earlier > 0 {
             self.held.extend_from_slice(input);
         }
-        let Some(head) = heads.parse(if earlier > 0 { &self.held } else { input })? else {
+        let Some(opening) = heads.parse(if earlier > 0 { &self.held } else { input })? else {
             if earlier == 0 {
                 self.held.extend_from_slice(input);
             }
             return if self.held.len() < MAX_HEAD_BYTES { Ok(input.len()) } else { Err(Malformed) };
         };
-        self.reply.good = heads.statuses.contains(head.status);
-        self.reply.is_rejection = !self.reply.good && !may_be_overload(head.status);
-        if !self.reply.good && head.status >= 200 && heads.refusal.is_none() {
-            let bytes = if earlier > 0 { &self.held } else { input };
-            heads.refusal =
-                Some(format!("a reply had {}", described(head.status, &bytes[..head.length])));
-        }
         self.held.clear();
-        self.stage = match (head.status, head.framing.chunked, head.framing.length) {
-            // No upgrade was asked for.
-            (101, ..) => return Err(Malformed),
-            (100..200, ..) => Stage::Head,
-            (204 | 304, ..) => Stage::Body(Body::default()),
-            _ if heads.bodiless => Stage::Body(Body::default()),
-            (_, Some(true), _) => Stage::Body(Body::chunked()),
-            (_, None, Some(length)) => Stage::Body(Body::sized(length)),
-            _ => Stage::UntilClose,
-        };
-
-        self.reply.last =
-            !head.framing.persists(head.minor) || matches!(self.stage, Stage::UntilClose);
-        Ok(head.length - earlier)
+        Ok(self.open(&opening) - earlier)
     }
 }
 
