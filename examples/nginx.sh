@@ -2,8 +2,9 @@
 # Runs nginx with one worker in a temporary directory: nginx.sh PORT DIRECTIVE.
 set -eu
 directory=$(mktemp -d)
-trap 'wait; rm -rf "$directory"' EXIT
-trap exit INT TERM
+# hotcold signals the server too. This shell only has to stay until the server has ended.
+trap 'rm -rf "$directory"' EXIT
+trap : INT TERM
 chmod 755 "$directory"
 
 cat >"$directory/nginx.conf" <<END
@@ -24,5 +25,4 @@ http {
     server { listen 127.0.0.1:$1; location / { $2; } }
 }
 END
-PATH=$PATH:/usr/sbin nginx -e stderr -p "$directory" -c nginx.conf &
-wait
+PATH=$PATH:/usr/sbin nginx -e stderr -p "$directory" -c nginx.conf

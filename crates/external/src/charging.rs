@@ -37,15 +37,11 @@ pub fn follow_orders(control: &mut Control, server: &mut impl Charged) -> Result
         let answer = match control.order()? {
             None => return Ok(()),
             Some(Order::Sample) => server.sample()?,
-            Some(Order::Count) => {
-                let began_ns = clock::cpu_ns();
-                Answer::Counted(ServerCounts {
-                    switches: switches.read(&server.pids()),
-                    segments: host::tcp_segments(),
-                    listen_overflows: host::listen_overflows(),
-                    supervisor_cpu_ns: clock::cpu_ns() - began_ns,
-                })
-            }
+            Some(Order::Count) => Answer::Counted(ServerCounts {
+                switches: switches.read(&server.pids()),
+                segments: host::tcp_segments(),
+                listen_overflows: host::listen_overflows(),
+            }),
             Some(other) => return Err(unexpected(&other)),
         };
         control.answer(&answer)?;
@@ -58,6 +54,7 @@ pub fn usage(cpu_ns: u64, discarded: Discarded) -> Usage {
         wall_ns: clock::now_ns(),
         uncounted_exits: discarded.ended,
         uncounted_forks: discarded.started_at_most,
+        supervisor_cpu_ns: clock::cpu_ns(),
         ..Usage::default()
     }
 }

@@ -66,7 +66,11 @@ impl Roles {
             roles.has_categories = is_category(x, figure.x_scale, points);
         }
         for key in varied {
-            if !roles.all().contains(&key) && !roles.pool_is_settled(key, points) {
+            // Where each server has its own protocol, the server's name is enough.
+            let is_implied = key == Param::Protocol.into()
+                && roles.series == [BACKEND]
+                && decides(&[BACKEND], key, points);
+            if !roles.all().contains(&key) && !is_implied && !roles.pool_is_settled(key, points) {
                 roles.place(key, points);
             }
             if Some(key) == run {

@@ -155,7 +155,16 @@ fn widest_gap(run: &Run, summary: &[&PointSummary]) -> String {
         Some(Ratio { point, estimate: paired::ratio(&point.trials, baseline, metric)? })
     }));
     ratios.sort_by(|a, b| b.distance().total_cmp(&a.distance()));
-    let keys = experiment.swept_beside_backend();
+    let mut keys = experiment.swept_beside_backend();
+    // A protocol is part of its server, unless some server speaks several.
+    let spoken =
+        summary.iter().map(|it| [Param::Backend, Param::Protocol].map(|key| it.at.get(key)));
+    let spoken = group::distinct(spoken);
+    if group::distinct(spoken.iter().map(|it| it[0])).len() == spoken.len()
+        && !experiment.baseline.contains_key(&Param::Backend)
+    {
+        keys.retain(|key| *key != Param::Protocol);
+    }
     let setting = |ratio: &Ratio<'_>| ratio.point.at.phrase(&keys);
     let (baseline, what) = (&experiment.baseline_phrase, in_words(metric));
 

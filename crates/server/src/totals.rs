@@ -29,6 +29,5 @@ pub fn counted() -> Answer {
         switches: switches::of_this_process(),
         segments: host::tcp_segments(),
         listen_overflows: host::listen_overflows(),
-        supervisor_cpu_ns: 0,
     })
 }

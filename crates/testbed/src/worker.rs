@@ -36,6 +36,8 @@ pub struct Worker {
     pub is_named: bool,
     /// How long it may be silent before it counts as hung.
     pub silence_timeout: Duration,
+    /// How long it may take to exit before it is killed.
+    pub grace: Duration,
 }
 
 impl Worker {
@@ -61,6 +63,7 @@ impl Worker {
             pid: 0,
             is_named: true,
             silence_timeout: launcher.silence_timeout(),
+            grace: GRACE,
         })
     }
 
@@ -174,6 +177,6 @@ impl Worker {
 
 impl Drop for Worker {
     fn drop(&mut self) {
-        self.channel.finish(GRACE);
+        self.channel.finish(self.grace);
     }
 }

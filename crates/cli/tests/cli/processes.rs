@@ -62,6 +62,20 @@ fn nothing_outlives_a_run_whose_processes_all_get_sigterm() {
 }
 
 #[test]
+fn nothing_outlives_a_supervisor_that_hangs() {
+    let settings = format!("{ENDLESS}\nslice = '100ms'\ntimeout = '1s'").replace("rate = 100", "");
+    let desk = with_script(&settings, "sleep 600 &");
+    let mut runner = desk.spawn(&["run", "e.toml", "--out", "out"]);
+    let has = |all: &[(u32, String)], word| all.iter().any(|it| it.1.contains(word));
+    let all = eventually(|| {
+        Some(descendants(runner.pid())).filter(|it| has(it, "sleep 600") && has(it, "client"))
+    });
+    signal("STOP", all.iter().find(|it| it.1.contains("worker server")).unwrap().0);
+    runner.end().fails(3, &["hung"]);
+    eventually(|| all.iter().all(|(pid, _)| !is_alive(*pid)).then_some(()));
+}
+
+#[test]
 fn nothing_outlives_a_run_that_is_killed_after_ctrl_z() {
     let desk = with_script(ENDLESS, "(trap '' TERM; exec setsid sleep 600) &");
     let mut runner = desk.spawn(&["run", "e.toml", "--out", "out"]);

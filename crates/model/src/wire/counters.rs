@@ -66,8 +66,6 @@ pub struct ServerCounts {
     pub segments: Option<Segments>,
     /// The connections that its network stack has dropped from full accept queues.
     pub listen_overflows: Option<u64>,
-    /// The CPU time that this reading took, if it is not part of the server's own.
-    pub supervisor_cpu_ns: u64,
 }
 
 /// Cycles, instructions and cache misses. Each is missing if the processor did not count it.

@@ -39,6 +39,8 @@ pub struct Usage {
     pub uncounted_forks: u64,
     /// At least this long, other programs kept a server from its core.
     pub preempted_ns: u64,
+    /// The CPU time of an external server's supervisor. It is large if the server has many processes.
+    pub supervisor_cpu_ns: u64,
 }
 
 impl Usage {
@@ -57,6 +59,7 @@ impl Usage {
             uncounted_exits: operation(self.uncounted_exits, other.uncounted_exits),
             uncounted_forks: operation(self.uncounted_forks, other.uncounted_forks),
             preempted_ns: operation(self.preempted_ns, other.preempted_ns),
+            supervisor_cpu_ns: operation(self.supervisor_cpu_ns, other.supervisor_cpu_ns),
         }
     }
 

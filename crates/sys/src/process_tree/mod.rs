@@ -135,6 +135,12 @@ pub fn signal_descendants(signal: Signal, spared: &[u32]) {
     all.iter().for_each(|process| _ = kill(Pid::from_raw(process.pid), signal));
 }
 
+/// Kills every process that descends from this one.
+pub fn kill_descendants_of(root: u32) {
+    let all = descendants_of(&[root]);
+    all.iter().for_each(|pid| _ = kill(Pid::from_raw(*pid as i32), Signal::SIGKILL));
+}
+
 /// The ids of the processes that descend from any of these.
 pub fn descendants_of(roots: &[u32]) -> Vec<u32> {
     let all = table::descendants_of(roots, system::processes());

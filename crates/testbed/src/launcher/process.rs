@@ -11,6 +11,7 @@ use hotcold_model::wire::message::{Order, Role};
 use hotcold_model::wire::relay::WorkerEvent;
 use hotcold_model::{Context, Problem};
 use hotcold_sys::channel::{Inbox, is_readable, post};
+use hotcold_sys::process_tree::kill_descendants_of;
 
 use super::channel::WorkerChannel;
 
@@ -85,6 +86,10 @@ impl WorkerChannel for Process {
     }
 
     fn kill(&mut self) {
+        // A supervisor that is killed cannot end its server.
+        if let Ok(None) = self.child.try_wait() {
+            kill_descendants_of(self.child.id());
+        }
         let _ = self.child.kill();
     }
 }

@@ -23,7 +23,6 @@ impl Rig {
     /// Reads the totals. That can take an external server's core for many milliseconds.
     pub fn counts(&mut self) -> Result<Counts, Problem> {
         let servers = unpack_all!(self.servers.ask_all(|_| Order::Count), Counted(it) => it)?;
-        self.counting_cpu_ns += servers.iter().map(|it| it.supervisor_cpu_ns).sum::<u64>();
         Ok(Counts { servers, replies: self.replies()? })
     }
 

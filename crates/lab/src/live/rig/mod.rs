@@ -96,8 +96,6 @@ pub struct Rig {
     accounts: HashMap<usize, Account>,
     /// The CPU time that the yardsticks have used on each of their cores.
     yardstick_cpu_ns: u64,
-    /// The CPU time that an external server's supervisor has used to read its counters.
-    counting_cpu_ns: u64,
     /// Whether the server has stopped answering. Each further slice would only wait out timeouts.
     is_given_up: bool,
     /// Whether some of the server's CPU time could not be counted.
@@ -161,7 +159,6 @@ impl Rig {
         let mut all = Vec::from_iter(
             [server].into_iter().chain(client).map(|on| pinned(on, self.yardstick_cpu_ns)),
         );
-        all.push(pinned(server, self.counting_cpu_ns));
         // The time of SQPOLL threads is known only as a sum, like that of an external server's.
         let behaviour = self.planned.point.behaviour();
         let roams = (!self.planned.server.built_in || behaviour.spins) && behaviour.threads > 1;
@@ -169,7 +166,9 @@ impl Rig {
             [(&mut self.generator, false), (&mut self.servers, roams), (&mut self.clients, false)]
         {
             let used = group.sample()?.into_iter().zip(&group.assignments);
-            all.extend(used.map(|(usage, on)| CpuTime { on: *on, ns: usage.cpu_ns, roams }));
+            all.extend(used.flat_map(|(usage, on)| {
+                [CpuTime { on: *on, ns: usage.cpu_ns, roams }, pinned(*on, usage.supervisor_cpu_ns)]
+            }));
         }
         Ok(all)
     }

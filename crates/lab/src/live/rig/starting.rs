@@ -1,6 +1,7 @@
 //! Starts a rig's workers, each on its cores and in the rig's network namespace.
 
 use std::collections::HashMap;
+use std::time::Duration;
 
 use hotcold_experiment::file::Experiment;
 use hotcold_experiment::plan::Planned;
@@ -30,6 +31,9 @@ struct Specs<'a> {
     hot: u32,
     holds_cold: bool,
 }
+
+/// A supervisor shares a core with its server, in which thousands of processes may be exiting at once.
+const SUPERVISOR_GRACE: Duration = Duration::from_secs(20);
 
 impl Rig {
     /// Starts the workers for points that share a rig. The pool is not open yet.
@@ -61,6 +65,9 @@ impl Rig {
         // A server reads orders only between requests, so allow for the time that requests take.
         let patience = experiment.settings.timeout + point.behaviour().work * specs.hot;
         servers.workers.iter_mut().for_each(|server| server.silence_timeout += patience);
+        if planned.server.address.is_none() && !planned.server.built_in {
+            servers.workers.iter_mut().for_each(|supervisor| supervisor.grace = SUPERVISOR_GRACE);
+        }
         let mut listening =
             unpack_all!(servers.ask_all(|it| Order::Serve(specs.server(it))), Listening(it) => it)?;
         let clients = &specs.layout.clients;
@@ -77,7 +84,6 @@ impl Rig {
             mode: LoopMode::default(),
             accounts: HashMap::new(),
             yardstick_cpu_ns: 0,
-            counting_cpu_ns: 0,
             is_given_up: false,
             hides_cpu_time: false,
         })
