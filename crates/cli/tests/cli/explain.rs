@@ -143,6 +143,13 @@ fn a_regression_shows_its_explanation_or_how_to_get_one() {
 }
 
 #[test]
+fn a_stub_that_keeps_the_name_of_a_renamed_function_is_no_cause() {
+    let run = concat!(env!("CARGO_MANIFEST_DIR"), "/../../results/reference/kernels-uring");
+    let text = explained(&Desk::new(), &[run]);
+    assert!(text.contains("memset_orig 0 539") && !text.contains("function memset"), "{text}");
+}
+
+#[test]
 fn a_symbol_stays_text_and_a_damaged_file_is_named() {
     let desk = measured();
     forge(&desk, "a", (HOSTILE, 3000), 1.0);

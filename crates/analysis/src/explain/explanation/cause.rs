@@ -133,7 +133,15 @@ impl<'a> Explanation<'a> {
                     && (it.stands_out() || self.only_on(row.of).is_none())
             })
         };
-        !may_have_moved || is_in_subsystem()
+        // A stub may keep the old name, as `memset` did beside `memset_orig`.
+        let is_renamed = || {
+            self.functions.iter().any(|it| {
+                let [theirs, ours] = [&it.of.name, &row.of.name];
+                it.change() / row.change() <= -0.5
+                    && (theirs.contains(ours.as_str()) || ours.contains(theirs.as_str()))
+            })
+        };
+        !may_have_moved || (is_in_subsystem() && !is_renamed())
     }
 
     /// The value that most of the place's time on this side has, if there is one.
