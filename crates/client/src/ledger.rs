@@ -242,18 +242,25 @@ impl Ledger {
         self.tally.heartbeats.iter_mut().for_each(|beats| beats.due += count);
     }
 
-    pub fn end_heartbeat(&mut self, ticket: &Ticket, outcome: RequestEnd, now_ns: u64) {
+    /// One that expects no answer has no latency, and says nothing about the server.
+    pub fn end_heartbeat(
+        &mut self,
+        ticket: &Ticket,
+        outcome: RequestEnd,
+        is_one_way: bool,
+        now_ns: u64,
+    ) {
         let (RequestEnd::Completed(_), Some(beats)) = (outcome, &mut self.tally.heartbeats) else {
             return;
         };
-        if self.served.is_empty() {
+        if self.served.is_empty() && !is_one_way {
             // With nothing hot, only heartbeats show until when the server answered.
             self.last_answer_ns = now_ns;
         }
         beats.replies += u64::from(self.window.holds_reply(now_ns));
         if ticket.counted {
             beats.answered += 1;
-            beats.latency_sum_ns += now_ns - ticket.due_ns;
+            beats.latency_sum_ns += if is_one_way { 0 } else { now_ns - ticket.due_ns };
         }
     }
 

@@ -52,6 +52,12 @@ impl Connection {
         self.layers.as_ref().map_or(Stage::Request, |it| it.stage())
     }
 
+    /// Whether it has output that the server's kernel has not taken yet.
+    pub fn has_undelivered(&self) -> bool {
+        self.layers.as_ref().is_some_and(|it| it.is_stalled())
+            || self.stream.as_ref().is_some_and(Stream::has_unacknowledged)
+    }
+
     /// Whether it has layers, and their handshakes are done.
     pub fn is_established(&self) -> bool {
         self.layers.as_ref().is_some_and(|it| it.is_established())

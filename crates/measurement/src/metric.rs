@@ -246,7 +246,7 @@ metrics! {
         |m| m.tally.as_ref()?.heartbeats.map(|beats| (beats.due - beats.answered) as f64);
     /// Mean time from when a heartbeat was due to its answer.
     HeartbeatLatencyUs = "heartbeat_latency_us": Load, "Heartbeat latency", "µs", Lower, Mean,
-        |m| m.tally.as_ref()?.heartbeats.and_then(|beats| per(beats.latency_sum_ns, beats.answered * 1000));
+        |m| m.tally.as_ref()?.heartbeats.filter(|beats| beats.latency_sum_ns > 0).and_then(|beats| per(beats.latency_sum_ns, beats.answered * 1000));
     /// WebSocket messages that answered no request, and the events on `cold_path`, for as long as the pool was open.
     PushedMessages = "pushed_messages": Pool, "Pushed messages", "", Neither, Mean, |m| m.pool.pushed.map(|count| count as f64);
     /// Under broadcast, the copies that arrived in the windows, per second.

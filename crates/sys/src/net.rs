@@ -80,6 +80,20 @@ impl Stream {
         self.pipe_output.is_some()
     }
 
+    /// Whether the peer's kernel has yet to take some of what was sent. Only Linux says.
+    #[allow(unsafe_code)]
+    pub fn has_unacknowledged(&self) -> bool {
+        #[cfg(target_os = "linux")]
+        {
+            let (socket, mut bytes) =
+                (std::os::fd::AsRawFd::as_raw_fd(&self.input), 0 as libc::c_int);
+            // SAFETY: the call writes one int through the pointer.
+            unsafe { libc::ioctl(socket, libc::TIOCOUTQ, &mut bytes) == 0 && bytes > 0 }
+        }
+        #[cfg(not(target_os = "linux"))]
+        false
+    }
+
     /// One read.
     #[inline]
     pub fn receive(&self, buffer: &mut [u8]) -> io::Result<usize> {

@@ -134,6 +134,38 @@ fn the_events_of_streams_and_long_polls_are_counted() {
 }
 
 #[test]
+#[cfg(target_os = "linux")]
+fn a_long_poll_that_a_full_accept_queue_dropped_is_not_verified() {
+    use std::io::{Read, Write};
+
+    let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    rustix::net::listen(&listener, 1).unwrap();
+    let url = format!("http://{}/", listener.local_addr().unwrap());
+    let (sender, polls) = std::sync::mpsc::channel();
+    std::thread::spawn(move || {
+        for mut stream in listener.incoming().flatten() {
+            let (sender, mut head) = (sender.clone(), [0; 1024]);
+            std::thread::spawn(move || {
+                while stream.read(&mut head).is_ok_and(|count| count > 0) {
+                    match head.starts_with(b"GET /events") {
+                        true => drop(sender.send(())),
+                        false => drop(stream.write_all(OK.as_bytes())),
+                    }
+                }
+            });
+            std::thread::sleep(std::time::Duration::from_millis(1));
+        }
+    });
+    let ended = Desk::new()
+        .hotcold(&[&["load", &url, "-d", "200ms", "-T", "500ms"], &STREAMS[..]].concat());
+    assert!(
+        crate::support::flat(&ended.stderr).contains("`connect_rate`")
+            || polls.try_iter().count() == 10,
+        "{ended:?}"
+    );
+}
+
+#[test]
 fn a_server_that_holds_no_stream_gets_no_result() {
     let missing = mock(None, |it| it.send("HTTP/1.1 404 No\r\nContent-Length: 0\r\n\r\n"));
     let (hasty, closing) =

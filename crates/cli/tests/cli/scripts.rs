@@ -88,7 +88,8 @@ fn open_loops_new_connections_and_heartbeats_that_expect_nothing_work() {
     let result = json(load(&script, &format!("tcp://{address}"), flags));
     assert!(
         result["reconnects"].as_f64() > Some(0.0)
-            && result["heartbeats_per_s"].as_f64() > Some(0.0),
+            && result["heartbeats_per_s"].as_f64() > Some(0.0)
+            && result["heartbeat_latency_us"].is_null(),
         "{result}"
     );
     let lines = lines.lock().unwrap();
@@ -164,6 +165,14 @@ fn an_experiment_stores_none_of_its_script_and_can_be_repeated() {
 }
 
 #[test]
+fn the_last_lines_of_a_server_lack_the_words_of_the_script() {
+    let server =
+        "server.mine.command = ['sh', '-c', 'printf \"bad login sword%s\" fish; exit 1', '{port}']";
+    let desk = Desk::with(&format!("{BRIEF}backend = 'mine'\nprotocol = 'chat'\n{server}\n{CHAT}"));
+    desk.run(&[]).fails(3, &["bad login (hidden)"]);
+}
+
+#[test]
 fn a_mistake_in_a_script_has_its_line_but_not_its_text() {
     for (line, cause) in [
         ("request = { send = 'swordfish' }", "both `send` and `expect`"),
@@ -172,6 +181,7 @@ fn a_mistake_in_a_script_has_its_line_but_not_its_text() {
         ("request = { send = 'swordfish', send_hex = '00' }", "two forms"),
         ("heartbeat = { send = 'swordfish', expext = 'a' }", "did you mean `expect`"),
         ("heartbeat = '5s'", "above the first [section]"),
+        ("heartbeat = 'AUTH swordfish'", "heartbeat"),
         ("answer = [{ on = '{id}', send = 'swordfish' }]", "no {id}"),
         ("path = '/'", "for a WebSocket"),
         ("over = 'udp'", "\"tcp\" or \"websocket\""),

@@ -10,6 +10,7 @@ use hotcold_sys::limits;
 use super::Client;
 use super::diagnosis::LIMITS;
 use crate::layers::Stage;
+use crate::pool::Connection;
 
 const STEP_NS: u64 = 500_000;
 /// Replies that have not begun by then are taken to be long polls.
@@ -29,9 +30,12 @@ impl Client {
                 self.run(began_ns + due_ns as u64, true, |_| false)?;
                 self.connect_stream(index)?;
             }
-            let has_tls = self.await_past(&group, Stage::Handshake, self.timeout_ns())?;
-            let is_accepted =
-                has_tls && (self.await_past(&group, Stage::Opening, HEAD_NS)? || self.probe()?);
+            // A full accept queue drops a connection, which then arrives after later ones.
+            let is_on_its_way =
+                |it: &Connection| it.stage() == Stage::Handshake || it.has_undelivered();
+            let has_no_head = |it: &Connection| it.stage() == Stage::Opening;
+            let is_accepted = self.await_none(&group, is_on_its_way, self.timeout_ns())?
+                && (self.await_none(&group, has_no_head, HEAD_NS)? || self.probe()?);
             if self.interrupted {
                 break;
             }
@@ -53,15 +57,15 @@ impl Client {
         self.pool.watch_output(index, false).cannot("watch a connection")
     }
 
-    /// Returns whether all of these connections have left a stage within this time.
-    fn await_past(
+    /// Returns whether, within this time, none of these connections is waiting any more.
+    fn await_none(
         &mut self,
         group: &Range<u32>,
-        stage: Stage,
+        is_waiting: fn(&Connection) -> bool,
         limit_ns: u64,
     ) -> Result<bool, Problem> {
         let deadline_ns = now_ns() + limit_ns;
-        while group.clone().any(|it| self.pool.connections[it as usize].stage() == stage) {
+        while group.clone().any(|it| is_waiting(&self.pool.connections[it as usize])) {
             if now_ns() > deadline_ns || self.interrupted {
                 return Ok(false);
             }
@@ -85,7 +89,7 @@ impl Client {
                     "a new connection got no answer within {}",
                     text::duration(self.spec.timeout)
                 ),
-                "if each waiting request takes one of the server's threads, give it more threads",
+                "if each waiting request takes one of the server's threads, give it more threads; if its accept queue is short, set `connect_rate`",
             ),
         };
         let cause = format!(

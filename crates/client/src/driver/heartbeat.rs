@@ -61,7 +61,7 @@ impl Driver {
     ) {
         let slot = std::mem::take(&mut self.slots[number as usize]);
         let Some(index) = slot.connection else { return };
-        self.job.ledger.end_heartbeat(&slot.ticket, outcome, now_ns);
+        self.job.ledger.end_heartbeat(&slot.ticket, outcome, self.job.proof.is_one_way, now_ns);
         self.has_timeouts |= outcome == RequestEnd::TimedOut;
         self.in_flight -= 1;
         self.spare.push(number);

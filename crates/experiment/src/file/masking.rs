@@ -41,6 +41,9 @@ pub fn masked(text: &str) -> String {
     comments(&text)
         .into_iter()
         .for_each(|it| text.replace_range(it.start + 1..it.end, &"*".repeat(it.len() - 1)));
+    // A script has a `heartbeat` too, and that one is text to send.
+    let has_script = text.to_lowercase().contains("script");
+    let is_known = |key: &str| is_known(key) && !(has_script && key == "heartbeat");
     let (mut depth, mut is_clear) = (0, false);
     let line = |line: &str| {
         let start = line.trim_start_matches(['\u{feff}', ' ', '\t', '"', '\'']);

@@ -125,7 +125,9 @@ impl Experiment {
         let values = self
             .all_sweeps()
             .flat_map(|sweep| sweep.values.iter().map(|it| (sweep.parameter, it.text.as_str())));
-        Secrets::new(commands.map(|it| it.words.clone()).collect(), values)
+        let mut secrets = Secrets::new(commands.map(|it| it.words.clone()).collect(), values);
+        secrets.spoken.extend(self.scripts.values().flat_map(|it| it.script.secrets()));
+        secrets
     }
 
     /// Refuses an experiment that still lacks a part which a run did not store.

@@ -23,6 +23,8 @@ pub struct Secrets {
     commands: Vec<Vec<String>>,
     /// The cell of each value that has a secret. Values that would look alike get a tag.
     aliases: HashMap<(Param, String), String>,
+    /// The words that the user's scripts send.
+    pub(super) spoken: Vec<String>,
 }
 
 impl Secrets {
@@ -133,7 +135,8 @@ impl Secrets {
         });
         let words =
             self.commands.iter().flat_map(|it| it.iter().cloned().zip(secret::in_command(it)));
-        values.chain(words).fold(text.to_owned(), |text, (typed, hidden)| {
+        let text = self.spoken.iter().fold(text.to_owned(), |text, it| text.replace(it, HIDDEN));
+        values.chain(words).fold(text, |text, (typed, hidden)| {
             let common = |(ours, theirs): &(char, char)| ours == theirs;
             let length = |(ours, _): (char, char)| ours.len_utf8();
             let rest =

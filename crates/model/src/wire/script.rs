@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::secret::SHORTEST_SCRUBBED;
 use crate::template::Template;
 
 /// The most `answer`s of one script.
@@ -56,4 +57,29 @@ pub struct Script {
     pub answers: Vec<Answer>,
     /// Whether hotcold ships it, so that its text is no secret.
     pub is_public: bool,
+}
+
+impl Script {
+    /// The step of a heartbeat that is no ping.
+    pub fn heartbeat_step(&self) -> &Step {
+        if let Heartbeat::Step(step) = &self.heartbeat { step } else { &self.request }
+    }
+
+    /// The words that a user's script sends, which a server may repeat.
+    pub fn secrets(&self) -> impl Iterator<Item = String> {
+        let steps = self.open.iter().chain([&self.request, self.heartbeat_step()]);
+        let sent = steps.flat_map(|it| &it.send).chain(self.answers.iter().map(|it| &it.send));
+        let words =
+            sent.flat_map(Template::literals).flat_map(|it| it.split(|byte| !is_of_word(byte)));
+        let with_pieces =
+            words.flat_map(|it| [it].into_iter().chain(it.split(u8::is_ascii_punctuation)));
+        with_pieces
+            .filter(|it| !self.is_public && it.len() >= SHORTEST_SCRUBBED)
+            .map(|it| it.escape_ascii().to_string())
+    }
+}
+
+/// Whether a byte can be part of one of a script's secrets.
+pub fn is_of_word(byte: &u8) -> bool {
+    !byte.is_ascii_control() && !b" \"',:;".contains(byte)
 }

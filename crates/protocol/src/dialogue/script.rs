@@ -1,8 +1,8 @@
 //! Follows a script on one connection.
 
-use hotcold_model::secret::{HIDDEN, SHORTEST_SCRUBBED};
+use hotcold_model::secret::HIDDEN;
 use hotcold_model::template::{Numbers, Template};
-use hotcold_model::wire::script::{Heartbeat, MAX_ANSWERS, Script, Step};
+use hotcold_model::wire::script::{Heartbeat, MAX_ANSWERS, Script, is_of_word};
 
 use super::{Arrival, Output};
 use crate::needle::Search;
@@ -33,10 +33,6 @@ pub struct Progress {
     /// How many bytes have come in this step, and the first of them.
     heard: u64,
     start: [u8; QUOTED_BYTES],
-}
-
-fn heartbeat(script: &Script) -> &Step {
-    if let Heartbeat::Step(step) = &script.heartbeat { step } else { &script.request }
 }
 
 impl Progress {
@@ -83,7 +79,7 @@ impl Progress {
     /// Sends a heartbeat, or so many requests.
     #[inline]
     pub fn ask(&mut self, script: &Script, is_heartbeat: bool, count: u32, output: &mut Output) {
-        let step = if is_heartbeat { heartbeat(script) } else { &script.request };
+        let step = if is_heartbeat { script.heartbeat_step() } else { &script.request };
         for position in 0..count {
             let numbers = Numbers { id: output.next_id(), ..self.numbers };
             step.send.iter().for_each(|send| output.say(send, numbers));
@@ -99,7 +95,7 @@ impl Progress {
     fn expected<'a>(&self, script: &'a Script) -> Option<&'a Template> {
         match self.awaited {
             Awaited::Opening(number) => script.open[number].expect.as_ref(),
-            Awaited::Heartbeat => heartbeat(script).expect.as_ref(),
+            Awaited::Heartbeat => script.heartbeat_step().expect.as_ref(),
             Awaited::Replies(_) => script.request.expect.as_ref(),
             Awaited::Nothing => script.request.expect.as_ref().filter(|it| !it.has_id()),
         }
@@ -194,7 +190,7 @@ impl Progress {
             }
         }
         // Nobody takes the server's own question for a reply.
-        let is_stray = is_answered && self.awaited == Awaited::Nothing;
+        let is_stray = is_answered && self.is_open();
         if piece.is_last && self.is_found == Some(true) && !is_stray {
             return self.advance(script, length as u64, output);
         }
@@ -223,7 +219,8 @@ impl Progress {
         {
             heard = rest;
         }
-        let quoted = secrets(script)
+        let quoted = script
+            .secrets()
             .fold(heard.escape_ascii().to_string(), |text, it| text.replace(&it, HIDDEN));
         let quoted = quoted.replace("\\\"", "\"").replace("\\'", "'");
         Some((
@@ -235,20 +232,4 @@ impl Progress {
             },
         ))
     }
-}
-
-fn is_of_word(byte: &u8) -> bool {
-    !byte.is_ascii_control() && !b" \"',:;".contains(byte)
-}
-
-/// The words that a user's script sends, which a server may repeat.
-fn secrets(script: &Script) -> impl Iterator<Item = String> {
-    let steps = script.open.iter().chain([&script.request, heartbeat(script)]);
-    let sent = steps.flat_map(|it| &it.send).chain(script.answers.iter().map(|it| &it.send));
-    let words = sent.flat_map(Template::literals).flat_map(|it| it.split(|byte| !is_of_word(byte)));
-    let with_pieces =
-        words.flat_map(|it| [it].into_iter().chain(it.split(u8::is_ascii_punctuation)));
-    with_pieces
-        .filter(|it| !script.is_public && it.len() >= SHORTEST_SCRUBBED)
-        .map(|it| it.escape_ascii().to_string())
 }

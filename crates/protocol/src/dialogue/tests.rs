@@ -166,6 +166,23 @@ fn a_reply_that_nobody_awaits_is_reported_unless_it_has_an_id() {
 }
 
 #[test]
+fn a_question_of_the_server_is_no_reply_even_if_it_contains_one() {
+    let script = Script { open: Vec::new(), request: step("a", "there"), ..chat(true) };
+    let (mut progress, numbering) =
+        (super::script::Progress::new(1), Numbering { client: 0, clients: 1 });
+    let mut output = super::Output::new(true, numbering, 1);
+    progress.open(&script, &mut output);
+    progress.ask(&script, false, 1, &mut output);
+    let (wire, mut reader) = (frames(&["there?", "there!"]), Frames::from_server());
+    let mut input = &wire[..];
+    let arrivals = [(); 2].map(|()| match reader.read(&mut input) {
+        Ok(Some(Found::Piece(piece))) => progress.read_piece(&script, &piece, &mut output),
+        _ => None,
+    });
+    assert_eq!(arrivals, [Some(Arrival::Pushes(1)), Some(Arrival::Reply(6, None))]);
+}
+
+#[test]
 fn a_numbered_body_has_its_own_length() {
     let mut talk = Talk::new(Subject::Http { body: Some(Template::text("{id}")), streams: None });
     talk.ask(5, true);
