@@ -266,10 +266,10 @@ impl Pool {
             Some(error) if !is_reset(error) => return None,
             _ => format!("the server closed the connection in {step}"),
         };
-        let cause = format!("{what}; in place of what it expects, {heard} had come");
+        let cause = format!("{what}, after the server had sent {heard}");
         Some(Problem::new(
             cause,
-            "check that the server speaks this protocol, and lets this client in",
+            "check the login, whether this port speaks TLS, and the script's line ends: `\\n` works only in double quotes",
         ))
     }
 

@@ -125,7 +125,7 @@ pub struct LoadArgs {
     /// The request's method [default: GET, or POST with a body]
     #[arg(short, long)]
     pub method: Option<String>,
-    /// The request's body. {id} is the request's number and {n} the connection's, here, in the path and in headers
+    /// The request's body. Here, in the path and in headers, {id} is the request's number, and {n:5} the connection's in 5 digits
     #[arg(long, value_name = "TEXT", conflicts_with = "body_file", allow_hyphen_values = true)]
     pub body: Option<String>,
     /// Take the body from this file, of up to 16 MiB

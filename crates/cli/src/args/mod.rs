@@ -47,7 +47,7 @@ pub enum Command {
     },
     /// Run one of the built-in servers by itself
     Serve(ServeArgs),
-    /// Send load to any HTTP or WebSocket server, over a mix of active (hot) and idle (cold) connections
+    /// Send load to any server, over a mix of active (hot) and idle (cold) connections
     Load(Box<LoadArgs>),
     /// List the stored runs under a folder, newest first
     Runs {

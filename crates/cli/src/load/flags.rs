@@ -51,7 +51,11 @@ pub fn experiment(arguments: &LoadArgs) -> Result<(Url, Source, Option<Named>), 
     point.client_workers = Some(threads.map_err(|it| Exit::bad_input(it.within("--threads")))?);
     point.check_pool().map_err(Exit::bad_input)?;
     let timeout = time("--timeout", &arguments.timeout, Duration::from_millis(1))?;
-    // Planning checks what follows from that.
+    if point.cold_path.is_some() && point.cold_count() == 0 {
+        let cause = "no connection is cold, so none would ask for --cold-path";
+        return Err(Exit::bad_input(Problem::new(cause, "lower --hot, for instance to 1%")));
+    }
+    // Planning checks the rest of what follows from that.
     point.cold_path = None;
     traffic::check(&point, timeout)
         .map_err(|(key, it)| Exit::bad_input(super::in_flags(it).within(planning::flag(key))))?;

@@ -4,6 +4,7 @@ use std::path::Path;
 
 use hotcold_experiment::file::source::Origin;
 use hotcold_experiment::file::{Experiment, OwnScript};
+use hotcold_experiment::parameter::Param;
 use hotcold_model::choice::Protocol;
 use hotcold_model::template::Template;
 use hotcold_model::{Problem, text};
@@ -19,8 +20,19 @@ pub type Named = (String, OwnScript);
 pub fn read(path: &Path, protocol: Option<&Protocol>) -> Result<Named, Exit> {
     let source =
         experiments::read_toml(path, "name a TOML file in UTF-8 that holds a [script.NAME]")?;
-    let mut scripts =
-        Experiment::parse(&source.text, &[]).map_err(|it| Exit::mistake(&source, it))?.scripts;
+    let experiment =
+        Experiment::parse(&source.text, &[]).map_err(|it| Exit::mistake(&source, it))?;
+    // The file may be a whole experiment. The URL and the flags plainly replace its server and its pool.
+    let is_replaced =
+        |key: Param| [Param::Backend, Param::Protocol].contains(&key) || key.describes_pool();
+    if let Some(sweep) = experiment.all_sweeps().find(|it| !is_replaced(it.parameter)) {
+        let cause = format!(
+            "`load` takes only the script from {}, which also sets `{}`",
+            source.path, sweep.parameter
+        );
+        return Err(Exit::bad_input(Problem::new(cause, "remove that key, and give it as a flag")));
+    }
+    let mut scripts = experiment.scripts;
     let names = Vec::from_iter(scripts.keys().map(|it| format!("`{it}`")));
     let chosen = match protocol {
         Some(protocol) => scripts.remove_entry(&protocol.to_string()),

@@ -176,4 +176,5 @@ fn a_server_that_holds_no_stream_gets_no_result() {
     }
     let rotating = [&STREAMS[..], &["--rotation", "request"]].concat();
     load(&Desk::new(), "http://127.0.0.1:1/", &rotating).fails(2, &["cannot become hot"]);
+    load(&Desk::new(), "http://127.0.0.1:1/", &STREAMS[4..]).fails(2, &["no connection is cold"]);
 }

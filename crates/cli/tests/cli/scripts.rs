@@ -105,10 +105,10 @@ fn a_step_that_fails_quotes_what_came_but_no_secret() {
             refusing,
             [
                 "step 2 of the script's `open` timed out",
-                "`-ERR not for login user001 (hidden)\\n` had come",
+                "had sent `-ERR not for login user001 (hidden)\\n`",
             ],
         ),
-        (closing, ["closed the connection in step 2", "nothing had come"]),
+        (closing, ["closed the connection in step 2", "had sent nothing"]),
     ] {
         let ended = load(CHAT, &format!("tcp://{address}"), "-T 500ms").fails(3, &[]);
         assert!(words.iter().all(|it| flat(&ended.stderr).contains(it)), "{ended:?}");
@@ -190,6 +190,7 @@ fn a_mistake_in_a_script_has_its_line_but_not_its_text() {
             .fails(2, &[cause, "s.toml:2:"]);
         assert!(!ended.stderr.contains("swordfish"), "{ended:?}");
     }
+    load(&format!("tls = true\n{CHAT}"), "tcp://127.0.0.1:1", "").fails(2, &["also sets `tls`"]);
     let desk = Desk::with("protocol = 'redis'");
     desk.run(&[]).fails(2, &["does not speak redis"]);
     desk.run(&["--set", "protocol=reddis"]).fails(2, &["did you mean `redis`"]);

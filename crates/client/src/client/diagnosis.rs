@@ -63,7 +63,13 @@ impl Client {
 
     fn diagnose(&self, loss: &Loss, answered: u64) -> Problem {
         if let Some(known) = loss.error.as_ref().and_then(explanation) {
-            let remedy = if answered > 0 { LIMITS } else { &known.remedy };
+            let remedy = match loss.stage {
+                _ if answered == 0 => known.remedy.clone(),
+                Stage::Opening => {
+                    format!("if each login needs its own name, put {{n}} in it; {LIMITS}")
+                }
+                _ => LIMITS.into(),
+            };
             return Problem::new(&known.cause, remedy);
         }
         let (is_plain, is_websocket) = (self.spec.tls.is_none(), self.spec.speech.is_websocket());

@@ -177,7 +177,7 @@ fn explained(error: Error) -> io::Error {
         ),
         Error::InvalidMessage(_) => Problem::new(
             "the server's answer is not TLS",
-            "if this is a plain port, use http:// or ws://, or `tls = false`",
+            "if this is a plain port, turn `tls` off, and use a scheme without it",
         ),
         Error::AlertReceived(NoApplicationProtocol) => only_http2(),
         Error::AlertReceived(UnrecognisedName) => Problem::new(

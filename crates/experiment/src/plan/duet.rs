@@ -20,7 +20,10 @@ pub fn check(points: &[Planned]) -> Result<(), Refusal> {
             () if planned.external => refuse(Param::Generator, "hotcold's own client"),
             () if point.clients() > 1 => refuse(Param::ClientWorkers, "a single client worker"),
             () if point.rate.is_some() => refuse(Param::Rate, "a closed loop"),
-            () if point.measures_cold() => refuse(Param::Hot, "hot connections, and no heartbeats"),
+            () if point.heartbeat.is_some() => {
+                refuse(Param::Heartbeat, "a pool with no heartbeats")
+            }
+            () if point.measures_cold() => refuse(Param::Hot, "hot connections"),
             () if point.behaviour().spins => {
                 refuse(Param::ServerWait, "servers that rest between their turns")
             }
