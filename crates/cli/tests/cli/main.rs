@@ -1,8 +1,8 @@
 //! The `hotcold` command as users run it, on real sockets and real processes.
 
 mod architecture;
-#[cfg(target_os = "linux")]
 mod bodies;
+#[cfg(target_os = "linux")]
 mod charging;
 mod compare;
 mod conventions;
