@@ -159,7 +159,7 @@ fn a_long_poll_that_a_full_accept_queue_dropped_is_not_verified() {
     let ended = Desk::new()
         .hotcold(&[&["load", &url, "-d", "200ms", "-T", "500ms"], &STREAMS[..]].concat());
     assert!(
-        crate::support::flat(&ended.stderr).contains("`connect_rate`")
+        crate::support::flat(&ended.stderr).contains("accept queue")
             || polls.try_iter().count() == 10,
         "{ended:?}"
     );
