@@ -62,7 +62,7 @@ pub fn is_switch(value: &str) -> bool {
 
 /// Only a digest of a text. Credentials within it do not enter that, so they cannot be guessed.
 pub fn digest(text: &str) -> String {
-    if is_hidden(text) {
+    if text == HIDDEN || text.starts_with(DIGEST) {
         return text.into();
     }
     let hash = Sha1::digest(in_word(text, false));
