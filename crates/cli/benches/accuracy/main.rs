@@ -92,18 +92,19 @@ fn added_work() -> Vec<Check> {
 
 /// Servers with a habit each, against a plain one.
 fn habits() -> Vec<Check> {
-    // Drift does not cancel between servers that are measured alone, so they need many repetitions.
+    // Drift does not cancel between servers that are measured alone. So most of a request is work,
+    // whose length the clock fixes.
     let habits = ["plain", "pausing", "ticking", "spinning", "threaded"];
     let experiment = format!(
-        "backend = {habits:?}; connections = 200; hot = 20; repetitions = 26; duration = '600ms'"
+        "backend = {habits:?}; connections = 200; hot = 20; repetitions = 14; duration = '600ms'"
     );
-    let run = Summary::of(&experiment, &habits, "10us");
+    let run = Summary::of(&experiment, &habits, "60us");
     let of_plain = |habit| run.percent_of_baseline(&[("backend", habit)]);
     let plain = |metric| run.get(metric, &[("backend", "plain")]);
     let pause_for_each = subject::PAUSE.as_secs_f64() / f64::from(subject::REQUESTS_BETWEEN_PAUSES);
     vec![
         check(
-            "A pause of 50 ms after every 3,000 requests",
+            "A pause of 50 ms after every 1,000 requests",
             "%",
             100.0 / (1.0 + plain("requests_per_s") * pause_for_each),
             of_plain("pausing"),

@@ -11,7 +11,7 @@ const REPLY: &[u8] = b"HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nok";
 const LISTENER: Token = Token(usize::MAX);
 
 /// `pausing` stalls after this many requests, as a garbage collector would.
-pub const REQUESTS_BETWEEN_PAUSES: u32 = 3000;
+pub const REQUESTS_BETWEEN_PAUSES: u32 = 1000;
 pub const PAUSE: Duration = Duration::from_millis(50);
 
 /// `ticking` does background work on a timer, with or without load.
