@@ -6,7 +6,6 @@ use std::ops::Range;
 use hotcold_model::choice::MessageKind;
 use hotcold_model::template::{Numbers, Template};
 use hotcold_model::wire::protocol::{Speech, Subject};
-use hotcold_model::wire::script::Heartbeat;
 
 use super::Output;
 use crate::websocket::{Opcode, PING, Stamp, payload};
@@ -90,8 +89,7 @@ impl Requests {
         match &speech.subject {
             _ if pings => Self::of(Kind::Frame(Opcode::Ping), PING.into()),
             Subject::Script(script) => {
-                let is_one_way =
-                    matches!(&script.heartbeat, Heartbeat::Step(it) if it.expect.is_none());
+                let is_one_way = script.heartbeat_step().expect.is_none();
                 Self { is_one_way, ..Self::of(Kind::Heartbeat, Vec::new()) }
             }
             _ => Self::hot(speech, 1),
