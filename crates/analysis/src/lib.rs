@@ -23,5 +23,6 @@ pub mod statistics;
 mod summarise;
 pub mod summary;
 pub mod trial;
+pub mod watch;
 
 pub use summarise::summarise;

@@ -12,6 +12,7 @@ use hotcold_model::words;
 use serde::{Deserialize, Serialize};
 
 use crate::record::ExperimentRecord;
+use crate::watch::Watch;
 
 /// The version of a run's files that this build writes, and the newest that it reads.
 pub const FORMAT: u32 = 1;
@@ -25,8 +26,8 @@ pub fn first_method() -> u32 {
     1
 }
 
-/// Why an external server could not take turns with others. Method 3 gives only
-/// [`Self::BackgroundWork`] and [`Self::Pauses`].
+/// Why an external server could not take turns with others. Only earlier methods give
+/// [`Self::Suspended`], [`Self::RareWork`] and [`Self::EndsWhenSuspended`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Isolation {
@@ -41,6 +42,12 @@ pub enum Isolation {
     Pauses(#[serde(with = "humantime_serde")] Duration),
     /// It is busy all the time, and exited after being suspended, so it was measured alone.
     EndsWhenSuspended,
+    /// Its work repeats after this time, so it was measured alone over whole periods.
+    Timer(#[serde(with = "humantime_serde")] Duration),
+    /// Its speed kept changing, so it was measured alone.
+    Trend,
+    /// Its memory kept growing, so it was measured alone.
+    Growth,
 }
 
 words! {
@@ -94,6 +101,9 @@ pub struct Manifest {
     /// What made a server's schedule `alone`, by name.
     #[serde(default)]
     pub isolated: BTreeMap<String, Isolation>,
+    /// What was seen of each server that was watched, by name.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub watches: BTreeMap<String, Watch>,
     /// What each server that was measured over TLS agreed on, by name.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub tls: BTreeMap<String, Negotiated>,

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use hotcold_experiment::coordinates::Coordinates;
 use hotcold_measurement::Measurement;
 use hotcold_measurement::metric::Metric;
+use hotcold_measurement::timeline::Step;
 use hotcold_model::wire::profile::Profile;
 
 use hotcold_measurement::verdict::Verdict;
@@ -32,6 +33,8 @@ pub struct Trial {
     pub latency: Option<String>,
     /// Its call chains, in a run under `--profile`.
     pub profile: Option<Arc<Profile>>,
+    /// Its steps, if it was measured alone.
+    pub timeline: Arc<[Step]>,
     /// Its line in trials.csv, if it was read from there.
     pub line: Option<u64>,
 }
@@ -63,6 +66,7 @@ impl Trial {
                 .filter(|_| has_times)
                 .map(|tally| tally.latency.encode()),
             profile: measurement.profile.clone(),
+            timeline: measurement.timeline[..].into(),
             line: None,
         }
     }

@@ -45,6 +45,7 @@ const BUILT_IN: &[(&str, &str)] = built_in![
     "congestion-control",
     "idle-cost",
     "runtimes",
+    "storm",
     "websocket-broadcast",
     "capacity",
     "kernels",

@@ -90,8 +90,10 @@ pub fn with_flags(text: &str) -> String {
         Param::ColdPath,
         Param::Rotation,
         Param::Placement,
+        Param::Storm,
+        Param::Reconnect,
     ];
-    let others = ["timeout", "pid", "cgroup", "ca", "insecure", "method"];
+    let others = ["timeout", "pid", "cgroup", "ca", "insecure", "method", "interval", "warmup"];
     let text = others.iter().fold(text.to_owned(), |text, key| {
         text.replace(&format!("`{key}`"), &format!("`--{key}`"))
     });

@@ -86,6 +86,7 @@ fn values_file(drawing: &Drawing, out: &Path) -> PathBuf {
 /// Draws all figures of a run. `stories` are its explanations.
 pub fn draw(run: &Run, stories: &[Story<'_>], width_cm: Option<f64>) -> Result<Drawn, Problem> {
     let mut drawn = hotcold_plot::draw_usual(&Collection::of_run(run), width_cm)?;
+    hotcold_plot::draw_timelines(run, width_cm, &mut drawn)?;
     explanation::draw_times(run, &mut drawn)?;
     explanation::draw_flames(stories, &[&run.manifest], &mut drawn)?;
     Ok(drawn)

@@ -44,6 +44,7 @@ pub fn manifest(
         skipped: Default::default(),
         schedules: Default::default(),
         isolated: Default::default(),
+        watches: Default::default(),
         tls: Default::default(),
         processes: Default::default(),
         files: Default::default(),
@@ -92,13 +93,23 @@ impl Recording {
 
     /// The schedules, unless they are still to be chosen.
     pub fn choice(&self) -> Option<Choice> {
-        let (schedules, habits) = (self.manifest.schedules.clone(), self.manifest.isolated.clone());
-        (!schedules.is_empty()).then_some(Choice { schedules, habits, is_literal: false })
+        let Manifest { schedules, isolated, watches, .. } = self.manifest.clone();
+        (!schedules.is_empty()).then_some(Choice {
+            schedules,
+            isolated,
+            watches,
+            is_literal: false,
+        })
     }
 
     pub fn keep_choice(&mut self, choice: &Choice) -> Result<(), Problem> {
-        (self.manifest.schedules, self.manifest.isolated) =
-            (choice.schedules.clone(), choice.habits.clone());
+        let manifest = &mut self.manifest;
+        Choice {
+            schedules: manifest.schedules,
+            isolated: manifest.isolated,
+            watches: manifest.watches,
+            ..
+        } = choice.clone();
         self.writer.write_manifest(&self.manifest)
     }
 

@@ -163,9 +163,9 @@ fn make_load(control: &mut Control) -> Result<(), Problem> {
         Some(Order::Open(spec)) => spec,
         other => return other.map_or(Ok(()), |order| Err(unexpected(&order))),
     };
-    let (cores, pulse) = (spec.spare_cores.clone(), control.pulse()?);
-    let mut client =
-        affinity::roaming(&cores, || Client::open(spec, control.as_fd(), pulse)).cannot(ROAM)??;
+    let (cores, outlet) = (spec.spare_cores.clone(), control.outlet()?);
+    let mut client = affinity::roaming(&cores, || Client::open(spec, control.as_fd(), outlet))
+        .cannot(ROAM)??;
     let mut answer = Answer::Opened(client.negotiated());
     let mut is_cut = false;
     // Any input ends the step that is under way: that is either a cut, or the end of the input.

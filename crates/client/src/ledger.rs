@@ -2,9 +2,12 @@
 //! count covers the requests that began in the window, whenever they end.
 
 use std::io;
+use std::ops::Range;
 
 use hotcold_model::wire::counters::Traffic;
 use hotcold_model::wire::counts::{Failure, Tally, Usage};
+
+use hotcold_model::wire::recovery::{Recovery, Storm};
 
 use crate::layers::explanation;
 use crate::schedule::Turn;
@@ -28,6 +31,15 @@ pub struct Ticket {
     counted: bool,
 }
 
+impl Ticket {
+    /// For a request that belongs to no load.
+    pub fn uncounted(now_ns: u64) -> Self {
+        Self { due_ns: now_ns, sent_ns: now_ns, counted: false }
+    }
+}
+
+const NEVER: u64 = u64::MAX;
+
 pub struct Ledger {
     tally: Tally,
     /// The tally that a discard goes back to.
@@ -40,6 +52,10 @@ pub struct Ledger {
     last_answer_ns: u64,
     /// When the first request since that answer was sent, once such a request has been lost.
     unanswered_since_ns: u64,
+    last_success_ns: u64,
+    /// When the first request was due that has failed since that success.
+    failing_since_ns: u64,
+    storm: Range<u64>,
 }
 
 impl Ledger {
@@ -53,6 +69,57 @@ impl Ledger {
             earlier_ns: 0,
             last_answer_ns: 0,
             unanswered_since_ns: u64::MAX,
+            last_success_ns: 0,
+            failing_since_ns: NEVER,
+            storm: NEVER..NEVER,
+        }
+    }
+
+    pub fn tally(&self) -> &Tally {
+        &self.tally
+    }
+
+    /// From now on, no silence is long enough to give the server up.
+    pub fn outlast_outages(&mut self) {
+        self.timeout_ns = NEVER / 2;
+    }
+
+    pub fn recovery(&mut self) -> &mut Recovery {
+        self.tally.recovery.get_or_insert_default()
+    }
+
+    pub fn begin_storm(&mut self, now_ns: u64) {
+        self.storm = now_ns..NEVER;
+        self.recovery().storm.get_or_insert_default();
+    }
+
+    /// Returns the storm's counts, for the caller to complete.
+    pub fn end_storm(&mut self, now_ns: u64) -> &mut Storm {
+        self.storm.end = now_ns;
+        self.recovery().storm.get_or_insert_default()
+    }
+
+    /// An outage lasts for as long as requests are due and none succeeds.
+    #[inline(always)]
+    fn note_outcome(&mut self, due_ns: u64, has_succeeded: bool, now_ns: u64) {
+        let since_ns = self.failing_since_ns.min(due_ns).max(self.last_success_ns);
+        if now_ns.saturating_sub(since_ns) > self.tally.longest_outage_ns {
+            let span = self.window.span();
+            let within_ns = now_ns.min(span.end).saturating_sub(since_ns.max(span.start));
+            self.tally.longest_outage_ns = self.tally.longest_outage_ns.max(within_ns);
+        }
+        match has_succeeded {
+            true => (self.last_success_ns, self.failing_since_ns) = (now_ns, NEVER),
+            false => self.failing_since_ns = since_ns,
+        }
+    }
+
+    /// Takes note of an attempt to open a cold connection again. Only with nothing hot does that say
+    /// how long the server was away.
+    pub fn end_opening(&mut self, ticket: &Ticket, is_back: bool, now_ns: u64) {
+        self.tally.reconnects += u64::from(is_back && self.window.holds_reply(now_ns));
+        if self.served.is_empty() {
+            self.note_outcome(ticket.due_ns, is_back, now_ns);
         }
     }
 
@@ -145,6 +212,7 @@ impl Ledger {
         self.tally.unsent += unsent;
         self.note_last_answer();
         (self.earlier_ns, self.unanswered_since_ns) = (self.tally.window_ns, u64::MAX);
+        (self.failing_since_ns, self.storm) = (NEVER, NEVER..NEVER);
         self.window = Window::default();
     }
 
@@ -175,6 +243,7 @@ impl Ledger {
                 self.note_loss(ticket.sent_ns, now_ns)
             }
         }
+        self.note_outcome(ticket.due_ns, matches!(outcome, RequestEnd::Completed(_)), now_ns);
         let (tally, span) = (&mut self.tally, self.window.span());
         tally.in_flight_ns += now_ns.min(span.end).saturating_sub(ticket.sent_ns.max(span.start));
         if let RequestEnd::Completed(bytes) = outcome {
@@ -199,6 +268,12 @@ impl Ledger {
         tally.latency.record(latency_ns);
         tally.latency_sum_ns += u128::from(latency_ns);
         tally.latency_max_ns = tally.latency_max_ns.max(latency_ns);
+        if now_ns >= self.storm.start
+            && ticket.due_ns <= self.storm.end
+            && let Some(Recovery { storm: Some(storm), .. }) = &mut tally.recovery
+        {
+            storm.latency.record(latency_ns);
+        }
     }
 
     /// Has the tally count heartbeats, and the copies of broadcasts.

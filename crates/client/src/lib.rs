@@ -10,8 +10,10 @@ mod heartbeats;
 mod layers;
 mod ledger;
 mod pool;
+mod reopening;
 mod schedule;
 mod skew;
+mod steps;
 mod window;
 
 pub use batching::check_uring;

@@ -66,6 +66,10 @@ impl Connection {
 
 pub struct Pool {
     pub connections: Vec<Connection>,
+    /// How many of them have a socket.
+    pub open: u32,
+    /// Under `reconnect`, the cold connections that have been lost and are to be opened again.
+    pub dropped: Option<Vec<u32>>,
     pub report: PoolReport,
     /// The error with which the first cold connection was lost.
     pub cold_error: Option<io::Error>,
@@ -107,6 +111,8 @@ impl Pool {
                 has_messages: spec.speech.messages().is_some(),
                 ..Default::default()
             },
+            open: 0,
+            dropped: None,
             cold_error: None,
             good_replies: 0,
             longest_reply_ns: 0,
@@ -208,6 +214,7 @@ impl Pool {
         )?;
         let connection = &mut self.connections[index as usize];
         (connection.layers, connection.opened_ns) = (self.stack.connect(index)?, now_ns());
+        self.open += u32::from(connection.stream.is_none());
         (connection.stream, connection.lost, connection.watches_output) =
             (Some(stream), false, false);
         Ok(())
@@ -301,6 +308,7 @@ impl Pool {
     /// Closing the descriptors also takes them out of the poller.
     pub fn close(&mut self, index: u32) {
         let connection = &mut self.connections[index as usize];
+        self.open -= u32::from(connection.stream.is_some());
         (connection.stream, connection.layers) = (None, None);
         self.batching.iter_mut().for_each(|it| _ = it.forget(index));
     }
@@ -308,6 +316,9 @@ impl Pool {
     /// Closes a cold connection that did not answer, and counts it.
     pub fn give_up(&mut self, index: u32) {
         self.close(index);
+        if let Some(dropped) = &mut self.dropped {
+            return dropped.push(index);
+        }
         self.connections[index as usize].lost = true;
         self.report.cold_lost += 1;
     }

@@ -12,7 +12,7 @@ use rand_xoshiro::Xoshiro256PlusPlus;
 use crate::skew::Skew;
 
 /// A paced sweep makes up for no longer a delay than this, because a burst would break the limit.
-const CATCH_UP_NS: u64 = 1_000_000;
+pub const CATCH_UP_NS: u64 = 1_000_000;
 
 /// A slot's turn to send.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -182,12 +182,16 @@ impl Schedule {
         self.until_ns = until_ns;
     }
 
+    pub fn is_stopped(&self) -> bool {
+        self.until_ns != u64::MAX
+    }
+
     /// Whether nothing more will be sent in this slice.
     pub fn is_spent(&self) -> bool {
         match &self.queue {
             _ if self.rotation.is_none() => self.cold.is_empty(),
             Some(queue) => queue.due_ns() >= self.until_ns,
-            None => self.until_ns != u64::MAX,
+            None => self.is_stopped(),
         }
     }
 
@@ -282,6 +286,8 @@ mod tests {
             id: 0,
             hot: 3,
             measures_cold: false,
+            storm: None,
+            reconnects: false,
             heartbeat: None,
             skew: 0.0,
             rotation: Rotation::Never,

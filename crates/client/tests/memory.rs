@@ -87,7 +87,7 @@ fn measure(connections: u32, engine: Engine, subject: &Subject) -> (isize, u64, 
         ..Point::default()
     };
     let bytes_before = LIVE_BYTES.get();
-    let mut client = Client::open(spec, caller.as_fd(), || ()).unwrap();
+    let mut client = Client::open(spec, caller.as_fd(), |_| ()).unwrap();
     client.start(&point.load(0, 1, Duration::ZERO)).unwrap();
     let (bytes, allocations_before) = (LIVE_BYTES.get() - bytes_before, ALLOCATIONS.get());
     client.measure(Window::of(Duration::from_millis(300))).unwrap();

@@ -1,7 +1,7 @@
 //! The real servers, runtimes and load tools that hotcold knows by name.
 
 use hotcold_model::Problem;
-use hotcold_model::catalogue::{Abilities, Catalogue, GeneratorKind, ServerKind};
+use hotcold_model::catalogue::{Abilities, Catalogue, GeneratorKind, ServerKind, Timers};
 use hotcold_model::wire::server::{ProgramInfo, ProgramSpec};
 use hotcold_sys::package::Package;
 
@@ -61,6 +61,8 @@ pub fn add_known(catalogue: &mut Catalogue) {
     catalogue.servers.extend(SERVERS.iter().map(|server| ServerKind {
         name: server.name.to_owned(),
         serves_file: true,
+        // lighttpd and Apache tidy up once a second, and nginx not at all.
+        timers: Some(Timers::default()),
         needs: server.needs,
         tls: true,
         sizes_replies: true,

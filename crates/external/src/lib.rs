@@ -19,6 +19,7 @@ mod running;
 mod runtime;
 mod scratch;
 mod server;
+mod succession;
 mod tools;
 mod watch;
 

@@ -116,6 +116,10 @@ impl Charged for Supervised<'_> {
         self.tree.pids()
     }
 
+    fn cpu_ns(&mut self) -> u64 {
+        self.tree.cpu_ns()
+    }
+
     /// Reaps orphans, and trims the server's output.
     fn tidy(&mut self) {
         self.tree.status();

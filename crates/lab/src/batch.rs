@@ -136,6 +136,8 @@ mod tests {
             baseline: BTreeMap::new(),
             baseline_phrase: String::new(),
             swept: Vec::new(),
+            idle_duration: None,
+            idle_watch: Duration::ZERO,
         }
     }
 

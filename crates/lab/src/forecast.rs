@@ -7,7 +7,7 @@ use hotcold_measurement::Measurement;
 use hotcold_model::Problem;
 use hotcold_model::choice::{Delivery, Rate};
 use hotcold_model::wire::host::Host;
-use hotcold_model::wire::load::{Load, Measured, Settled};
+use hotcold_model::wire::load::{Load, Measured, Settled, Window};
 
 use crate::batch::Batch;
 use crate::rigs::{Counts, Inspection, RigId, Rigs, Seen, Slice, TrialId};
@@ -47,10 +47,11 @@ pub fn batch(task: &Task<'_>, servers: &[Host], choice: &Choice, batch: &Batch) 
 }
 
 /// The expected time for choosing the schedules, and the choice if no server has a habit.
-pub fn choice(task: &Task<'_>, servers: &[Host]) -> (Duration, Choice) {
+pub fn choice(task: &Task<'_>, servers: &[Host], batches: &[Batch]) -> (Duration, Choice) {
     let mut choice = Choice::default();
-    let time =
-        Model::time(task.plan, servers, |model| Choice::make(task, model).map(|it| choice = it));
+    let time = Model::time(task.plan, servers, |model| {
+        Choice::make(task, model, batches).map(|it| choice = it)
+    });
     (time, choice)
 }
 
@@ -105,18 +106,28 @@ impl Subject<'_> {
         request.mul_f64(queue.into_iter().fold(point.hot_count().into(), f64::min)) + self.scan()
     }
 
-    /// The time to start a rig, to open its pool, to verify that twice, and to close it.
+    /// The time to open the pool.
+    fn opening(&self) -> Duration {
+        let point = &self.planned.point;
+        let handshake = Duration::from_millis(point.tls.into());
+        let each = self.request() * 3 + point.work.unwrap_or_default() + handshake;
+        each * point.connections() + self.pacing()
+    }
+
+    fn pacing(&self) -> Duration {
+        let point = &self.planned.point;
+        Duration::from_secs_f64(
+            point.connect_rate.map_or(0.0, |rate| f64::from(point.connections()) / rate),
+        )
+    }
+
+    /// The time to start a rig, to open its pool, to verify that again, and to close it.
     fn rig(&self) -> Duration {
         let Planned { point, server, .. } = self.planned;
         let start = self.bare * 1000 + Duration::from_millis(if server.built_in { 0 } else { 400 });
-        let handshake = Duration::from_millis(point.tls.into());
-        let each = self.request() * 6 + point.work.unwrap_or_default() * 2 + handshake;
-        let verifications = if point.delivery().is_some() { 1.0 } else { 2.0 };
-        let pacing_s = point.connect_rate.map_or(0.0, |rate| f64::from(point.connections()) / rate);
-        start
-            + Duration::from_secs_f64(pacing_s * verifications)
-            + each * point.connections()
-            + self.scan() * 60
+        let each = self.request() * 3 + point.work.unwrap_or_default();
+        let pacing = self.pacing() * u32::from(point.delivery().is_none());
+        start + self.opening() + each * point.connections() + pacing + self.scan() * 60
     }
 
     /// The time for a load that goes on for `length` after it has settled. Several clients take two
@@ -201,8 +212,18 @@ impl Rigs for Model<'_> {
         let subject = self.subject(trial);
         let probes = if subject.planned.point.rate == Some(Rate::Max) { USUAL_PROBES } else { 1 };
         let length = (slice.window)(Settled::default()).length;
-        self.now += subject.load(slice.load.warmup, length) * probes;
+        let storm = slice.load.storm.map_or(Duration::ZERO, |delay| delay + subject.opening());
+        self.now += subject.load(slice.load.warmup, length.max(storm)) * probes;
         Ok(Seen { measured: Measured { length, ..Measured::default() }, ..Seen::default() })
+    }
+
+    fn hold(&mut self, slices: &[(TrialId, Load, Window)]) -> Result<(), Problem> {
+        self.now += slices
+            .iter()
+            .map(|(_, load, window)| load.warmup + window.length)
+            .max()
+            .unwrap_or_default();
+        Ok(())
     }
 
     fn duet(&mut self, turns: &[(TrialId, Load)], window: Duration) -> Result<Seen, Problem> {

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use hotcold_analysis::watch::Habits;
 use hotcold_experiment::file::Settings;
 use hotcold_experiment::parameter::Point;
 use hotcold_experiment::plan::Planned;
@@ -43,6 +44,10 @@ pub struct Pace<'a> {
     pub exchange: Duration,
     /// How many points share the rig, including this one.
     pub points_on_rig: u32,
+    /// What its server is known to do over time.
+    pub habits: Habits,
+    /// The longest window, if it is an idle pool whose length the user has left open.
+    pub idle_duration: Option<Duration>,
 }
 
 impl Pace<'_> {

@@ -97,6 +97,10 @@ pub trait Rigs {
     /// Adds a slice to a trial. Does nothing if the server has stopped answering it.
     fn slice(&mut self, trial: TrialId, slice: Slice<'_>) -> Result<Seen, Problem>;
 
+    /// Gives each of these trials a slice, all at the same time and after the longest warm-up. Each has
+    /// its own rig, and nothing hot.
+    fn hold(&mut self, slices: &[(TrialId, Load, Window)]) -> Result<(), Problem>;
+
     /// Gives these trials one turn after another, with no pause and no warm-up. Each has its own rig.
     fn duet(&mut self, turns: &[(TrialId, Load)], window: Duration) -> Result<Seen, Problem>;
 

@@ -67,7 +67,12 @@ impl<'a> Runner<'a> {
     ) -> Self {
         let mut runner = Self {
             batches: batch::divide(plan, settings.duration * servers.len() as u32, budget),
-            task: Task { settings: settings.clone(), plan, rig_numbers: batch::rig_numbers(plan) },
+            task: Task {
+                settings: settings.clone(),
+                plan,
+                rig_numbers: batch::rig_numbers(plan),
+                watches: BTreeMap::new(),
+            },
             servers: servers.into_iter().cloned().collect(),
             explain,
             trials: stored,
@@ -85,19 +90,19 @@ impl<'a> Runner<'a> {
         &self.trials
     }
 
-    /// Chooses each server's schedule, which may take a few seconds for each.
+    /// Chooses each server's schedule, for which it may have to watch some.
     pub fn choose(&self, rigs: &mut dyn Rigs) -> Result<Choice, Problem> {
-        Choice::make(&self.task, rigs)
+        Choice::make(&self.task, rigs, &self.batches)
     }
 
     /// About how long that takes.
     pub fn choosing_time(&self) -> Duration {
-        forecast::choice(&self.task, &self.servers).0
+        forecast::choice(&self.task, &self.servers, &self.batches).0
     }
 
     /// About how long the whole run takes.
     pub fn expected_time(&self) -> Duration {
-        let (choosing, choice) = forecast::choice(&self.task, &self.servers);
+        let (choosing, choice) = forecast::choice(&self.task, &self.servers, &self.batches);
         let repetition: Duration = self.forecast(&choice).into_iter().sum();
         choosing + repetition.saturating_mul(self.progress.repetitions)
     }

@@ -1,13 +1,15 @@
 //! A set of rigs from their start to their end, with the steps that every schedule is made of.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
+use hotcold_analysis::watch::{Habits, Watch};
 use hotcold_experiment::file::Settings;
 use hotcold_experiment::plan::Plan;
 use hotcold_measurement::verdict::{STALL_SHARE, WINDOW_ERROR};
-use hotcold_measurement::{Measurement, Unrest};
+use hotcold_measurement::{Measurement, Unrest, timeline};
 use hotcold_model::wire::load::{Load, Settled, Window};
+use hotcold_model::wire::sysctl::Sysctls;
 use hotcold_model::{Problem, group};
 use rand::seq::SliceRandom;
 use rand::{RngExt, SeedableRng};
@@ -29,6 +31,8 @@ pub struct Task<'a> {
     pub settings: Settings,
     pub plan: &'a Plan,
     pub rig_numbers: Vec<usize>,
+    /// What was seen of the servers that were watched.
+    pub watches: BTreeMap<String, Watch>,
 }
 
 impl Task<'_> {
@@ -45,6 +49,37 @@ impl Task<'_> {
 
     pub fn trial(&self, testbed: usize, point: usize) -> TrialId {
         TrialId { rig: RigId { testbed, number: self.rig_numbers[point] }, point }
+    }
+
+    /// A point with what is known of it before its rig starts.
+    pub fn pace(&self, index: usize) -> Pace<'_> {
+        let planned = &self.plan.points[index];
+        let (point, timers) = (&planned.point, planned.server.timers);
+        let watched = self.watches.get(&planned.server.name).and_then(|it| it.points.get(&index));
+        let period = timers.and_then(|it| it.pings).filter(|_| point.delivery().is_some());
+        let is_idle = point.hot_count() == 0 && point.storm.is_none();
+        Pace {
+            planned,
+            exchange: Duration::ZERO,
+            points_on_rig: 1,
+            habits: watched.copied().unwrap_or(Habits { period, ..Habits::default() }),
+            idle_duration: self.plan.idle_duration.filter(|_| is_idle && timers.is_none()),
+        }
+    }
+
+    /// Whether a point's server is running already, and would hold the pools of several rigs at once.
+    pub fn is_shared(&self, index: usize) -> bool {
+        let (points, address) = (&self.plan.points, &self.plan.points[index].server.address);
+        let mut at_its_address =
+            (0..points.len()).filter(|it| points[*it].server.address == *address);
+        address.is_some()
+            && at_its_address.any(|it| self.rig_numbers[it] != self.rig_numbers[index])
+    }
+
+    /// A key that is equal for points whose rigs can be measured at the same time. A guest has only one
+    /// set of sysctls.
+    pub fn company(&self, index: usize) -> (Option<usize>, Sysctls) {
+        (Some(index).filter(|_| self.is_shared(index)), self.plan.points[index].point.sysctls())
     }
 
     /// Starts the rigs of these groups of points on every testbed, and ends them after `steps`.
@@ -93,6 +128,8 @@ pub struct Session<'a> {
     load_seed: u64,
     /// The trial whose load has left its rig warm.
     latest: Option<TrialId>,
+    /// The rigs whose servers have reached their lasting speed.
+    warmed: BTreeSet<RigId>,
 }
 
 impl<'a> Session<'a> {
@@ -116,10 +153,9 @@ impl<'a> Session<'a> {
         let mut trials = BTreeMap::new();
         for on_rig in &by_rig {
             for trial in on_rig {
-                let (planned, points_on_rig) =
-                    (&task.plan.points[trial.point], on_rig.len() as u32);
-                let pace = Pace { planned, exchange: Duration::ZERO, points_on_rig };
-                let (stray_pause, unrest, has_slices, discarded, stalled, probe, found) =
+                let pace = Pace { points_on_rig: on_rig.len() as u32, ..task.pace(trial.point) };
+                let unrest = pace.habits.trend.map(|it| Unrest::Trend(it, task.settings.watch));
+                let (stray_pause, has_slices, discarded, stalled, probe, found) =
                     Default::default();
                 trials.insert(
                     *trial,
@@ -146,6 +182,7 @@ impl<'a> Session<'a> {
             advance,
             load_seed,
             latest: None,
+            warmed: BTreeSet::new(),
         })
     }
 
@@ -164,8 +201,21 @@ impl<'a> Session<'a> {
         probe.map_or(load.clone(), |probe| probe.applied_to(load, &pace.planned.point))
     }
 
-    /// Runs a closed loop for its `warmup`, which shows how fast it is.
+    /// A window that keeps a timeline.
+    pub fn with_timeline(&self, length: Duration) -> Window {
+        let interval = self.settings.interval.unwrap_or(timeline::interval_for(length));
+        Window { interval: Some(interval), ..Window::of(length) }
+    }
+
+    /// Runs a closed loop for its `warmup`, which shows how fast it is. A server that was seen to need
+    /// more load than that gets it first.
     pub fn find_pace(&mut self, trial: TrialId) -> Result<(), Problem> {
+        let Pace { habits, planned, .. } = self.pace(trial);
+        if let Some(warming) =
+            habits.warming.filter(|_| !planned.external && self.warmed.insert(trial.rig))
+        {
+            self.rigs.warm(trial, &self.load(trial, warming))?;
+        }
         if self.pace(trial).can_be_sliced() {
             let mut exchange = self.rigs.warm(trial, &self.load(trial, self.settings.warmup))?;
             // A stall in that load would lengthen every window, so the quicker of two loads counts.

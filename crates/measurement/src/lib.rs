@@ -5,6 +5,7 @@
 
 pub mod metric;
 pub mod noise;
+pub mod timeline;
 pub mod verdict;
 
 use std::collections::BTreeMap;
@@ -17,6 +18,7 @@ use hotcold_model::wire::profile::Profile;
 use hotcold_model::wire::yardstick::Reading;
 
 use crate::noise::Noise;
+use crate::timeline::Step;
 
 /// What it took to open a pool.
 #[derive(Clone, Copy, Debug, Default)]
@@ -73,13 +75,15 @@ pub struct Capacity {
     pub ceiling: Ceiling,
 }
 
-/// How a server broke the assumption under which it took turns.
+/// How a server was seen to have no steady state, or to break the assumption under which it took turns.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Unrest {
     /// It used this share of a core between its turns.
     Busy(f64),
     /// It paused for this share of its turns.
     Pauses(f64),
+    /// Its speed kept changing, by this factor in this time.
+    Trend(f64, Duration),
 }
 
 /// How far a counted guest's clocks can be taken for counts.
@@ -185,7 +189,10 @@ pub struct Measurement {
     pub throttling: Option<Throttling>,
     /// The length of the server's pauses, if the window could not be aligned with them.
     pub stray_pause: Option<Duration>,
-    /// Present if this server, or one that took turns with it, should have been measured alone.
+    /// Its steps, if it was measured alone.
+    pub timeline: Vec<Step>,
+    /// Present if the watch saw a trend, or if this server or one that took turns with it should have
+    /// been measured alone.
     pub unrest: Option<Unrest>,
     /// All successful replies on the rig so far, measured or not.
     pub all_replies: u64,

@@ -7,11 +7,12 @@
 use std::fmt::{self, Display};
 
 use hotcold_model::wire::counts::{Failure, Tally, Usage, per};
+use hotcold_model::wire::recovery::{Recovery, Storm};
 use hotcold_model::wire::yardstick::Reading;
 use hotcold_model::{Problem, value};
 use serde::{Deserialize, Serialize};
 
-use crate::Measurement;
+use crate::{Measurement, timeline};
 
 /// What a metric describes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -159,7 +160,7 @@ metrics! {
     FailedMalformed = "failed_malformed": Load, "Malformed replies", "", Lower, Mean, |m| failures(m, Failure::Malformed);
     /// Requests whose reply had another status.
     FailedStatus = "failed_status": Load, "Error replies", "", Lower, Mean, |m| failures(m, Failure::Status);
-    /// Hot connections that were reopened in the windows.
+    /// Connections that were reopened in the windows.
     Reconnects = "reconnects": Load, "Reconnects", "", Neither, Mean, |m| count(m, |t| t.reconnects);
     /// In a closed loop, hot slots that got no reply at all.
     HotStarved = "hot_starved": Load, "Starved hot slots", "", Lower, Mean,
@@ -261,6 +262,19 @@ metrics! {
     /// In a counted guest, the instructions of the server, the client and the kernel together, for each request.
     GuestInstructionsPerRequest = "guest_instructions_per_request": Rig, "Instructions per request", "", Lower, Mean,
         |m| counted(m, |used| used.wall_ns.saturating_sub(used.spin_ns));
+    /// From a storm, or from losing the server, until the last connection has answered again. Of several such times, the longest.
+    RecoveryS = "recovery_s": Load, "Recovery time", "s", Lower, Mean,
+        |m| m.recovery().filter(|it| it.missing == 0)?.longest_ns.map(|ns| ns as f64 / 1e9);
+    /// The longest time in which requests were due and none succeeded.
+    OutageS = "outage_s": Load, "Longest outage", "s", Lower, Mean,
+        |m| count(m, |t| t.longest_outage_ns).filter(|ns| *ns > 0.0).map(|ns| ns / 1e9);
+    /// The median latency of the hot requests during a storm.
+    StormLatencyP50Us = "storm_latency_p50_us": Load, "Median latency in the storm", "µs", Lower, Mean, |m| m.storm()?.latency.quantile_us(0.5);
+    /// Their 99th percentile.
+    StormLatencyP99Us = "storm_latency_p99_us": Load, "p99 latency in the storm", "µs", Lower, Mean, |m| m.storm()?.latency.quantile_us(0.99);
+    /// The slope of the server's memory over a timeline, or 0 if that shrank. Linux only.
+    ServerMemoryGrowthBytesPerS = "server_memory_growth_bytes_per_s": Rig, "Growth of server memory", "bytes/s", Lower, Mean,
+        |m| timeline::growth_bytes_per_s(&m.timeline);
     /// With nothing hot, the server's memory for each connection. Stored in idle.csv.
     BytesPerConnection = "bytes_per_connection": Idle, "Memory of an idle connection", "bytes", Lower, Mean, |_| None;
     /// How much of that is due to TLS, if `tls` is swept. Stored in idle.csv.
@@ -318,9 +332,12 @@ fn yardstick(readings: &[Reading], time: fn(&Reading) -> Option<f64>) -> Option<
 }
 
 fn cpu_us_per_request(measurement: &Measurement, server: Usage) -> Option<f64> {
-    // A server's own count includes heartbeats.
-    let has_heartbeats = measurement.tally.as_ref().is_some_and(|it| it.heartbeats.is_some());
-    match per(server.cpu_ns, server.requests).filter(|_| !has_heartbeats) {
+    // A server's own count includes the requests on cold connections.
+    let has_cold = measurement
+        .tally
+        .as_ref()
+        .is_some_and(|it| it.heartbeats.is_some() || it.recovery.is_some());
+    match per(server.cpu_ns, server.requests).filter(|_| !has_cold) {
         Some(nanoseconds) => Some(nanoseconds / 1e3),
         None => Some(server.whole_cpu()? * 1e6 / measurement.metric(Metric::RequestsPerS)?),
     }
@@ -468,6 +485,16 @@ impl Measurement {
         let used = self.count.and(self.tally.as_ref()).map(|tally| tally.usage);
         used.is_some_and(|it| it.spin_ns > it.wall_ns / 2)
     }
+    /// Present if the client reopens lost connections.
+    pub fn recovery(&self) -> Option<&Recovery> {
+        self.tally.as_ref()?.recovery.as_ref()
+    }
+
+    /// Present if there was a storm.
+    pub fn storm(&self) -> Option<&Storm> {
+        self.recovery()?.storm.as_ref()
+    }
+
     /// The throughput that ratios compare. A search that found no rate has none.
     pub fn sustained_per_s(&self) -> Option<f64> {
         self.metric(Metric::RequestsPerS).filter(|_| self.capacity.is_none_or(|it| it.is_met))

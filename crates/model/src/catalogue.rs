@@ -16,6 +16,14 @@ pub const BLOCKING: &str = "blocking";
 /// The backend that spins with the help of a kernel thread, SQPOLL, beside each of its own.
 pub const SQPOLL_BACKEND: &str = "uring";
 
+/// The slow timers of a server that hotcold ships. Without them, it rests between its turns and runs
+/// evenly in them.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Timers {
+    /// How often it pings every WebSocket.
+    pub pings: Option<std::time::Duration>,
+}
+
 /// A backend that an experiment can name.
 #[derive(Clone, Debug, Default)]
 pub struct ServerKind {
@@ -43,8 +51,8 @@ pub struct ServerKind {
     pub abilities: Abilities,
     /// What it takes of the machine.
     pub needs: Needs,
-    /// Whether it is known to rest between its turns, and to run evenly in them.
-    pub rests: bool,
+    /// Its periodic work. A server of which that is not known has to be watched.
+    pub timers: Option<Timers>,
     /// Where it listens, if it is running already.
     pub address: Option<String>,
 }

@@ -8,6 +8,7 @@ use hotcold_experiment::coordinates::Coordinates;
 use hotcold_experiment::figure::{Figure, Scale};
 use hotcold_experiment::file::Settings;
 use hotcold_experiment::parameter::{Param, Point, Requirement};
+use hotcold_measurement::metric::Metric;
 use hotcold_model::catalogue::CONTROL;
 use hotcold_model::cell::Cell;
 use hotcold_model::group::{distinct, in_order};
@@ -257,7 +258,18 @@ fn count_range(counts: impl Iterator<Item = usize> + Clone, noun: &str) -> Strin
 
 /// How often and how long each point was measured: `2 runs of 5 repetitions × 1 s`.
 pub fn repetitions(manifests: &[&Manifest], points: &Points<'_>) -> String {
-    let durations = manifests.iter().map(|it| window(&it.experiment.settings));
+    let mut durations = Vec::from_iter(manifests.iter().map(|it| window(&it.experiment.settings)));
+    // A server that is measured alone gets whole seconds, or whole periods.
+    let measured = points.iter().filter_map(|it| Some(it.estimate(Metric::MeasuredS)?.value));
+    let asked_s = manifests
+        .iter()
+        .map(|it| it.experiment.settings.duration.as_secs_f64())
+        .fold(0.0, f64::max);
+    if measured.clone().any(|it| it > asked_s * 1.5) {
+        let ends = [f64::min, f64::max].map(|end| measured.clone().reduce(end).unwrap_or_default());
+        let shown = ends.map(|it| text::seconds(if it < 1.0 { it } else { it.round() }));
+        durations = vec![distinct(shown).join(" to ")];
+    }
     let each = format!(
         "{} × {}",
         count_range(points.iter().map(|it| it.trials.len() / it.runs), "repetition"),

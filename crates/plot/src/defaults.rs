@@ -43,6 +43,9 @@ pub fn figures(runs: &Collection) -> Vec<Figure> {
     let is_counted = runs.manifests().all(|it| it.is_counted());
     let figures = [
         figure("capacity", &[MaxRatePerS], Param::Rate, PointSummary::is_search as fn(&_) -> _),
+        figure("storm", &[RecoveryS, StormLatencyP99Us], Param::Storm, |it| {
+            it.estimate(RecoveryS).is_some()
+        }),
         figure("idle", &[ServerMemoryBytes, ServerCpu], Param::HotCount, PointSummary::is_idle),
         figure("throughput", &[RequestsPerS, RelativeThroughput], Param::HotCount, is_loaded),
         figure("cpu", if is_counted { &[] } else { &cpu }, Param::HotCount, is_loaded),

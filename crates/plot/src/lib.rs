@@ -10,6 +10,7 @@ pub mod labels;
 mod picture;
 mod roles;
 mod split;
+mod timeline;
 mod traces;
 mod values;
 mod view;
@@ -22,6 +23,7 @@ use hotcold_experiment::figure::Figure;
 use hotcold_model::Problem;
 
 pub use crate::split::Shown;
+pub use crate::timeline::draw_timelines;
 
 /// Draws these figures. If `figures` is empty, draws default figures that suit the sweep.
 pub fn draw(runs: &Collection, figures: &[Figure]) -> Result<Drawn, Problem> {

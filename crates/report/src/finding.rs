@@ -16,7 +16,7 @@ use hotcold_model::group;
 use hotcold_model::text::{self, listed};
 
 use crate::estimate::ratio_with_interval;
-use crate::{estimate, idle};
+use crate::{estimate, idle, timeline};
 
 /// The most backends that one sentence names.
 const NAMED: usize = 4;
@@ -59,15 +59,27 @@ pub fn finding(run: &Run) -> String {
         Vec::from_iter(all.filter(|point| !has_any || is_shown(point)))
     };
     let (searches, loads) = (of_kind(true), of_kind(false));
-    let throughput = (!loads.is_empty()).then(|| widest_gap(run, &loads));
-    let findings = [idle::finding(run), capacity(experiment, &searches), throughput];
+    // The ratio of two recoveries would only repeat what is said of them.
+    let is_asked = experiment.settings.question() != Some(Metric::RecoveryS);
+    let storms = timeline::storms(run);
+    let throughput =
+        (!loads.is_empty() && (is_asked || storms.is_none())).then(|| widest_gap(run, &loads));
+    let findings = [idle::finding(run), capacity(experiment, &searches), storms, throughput];
     let findings = Vec::from_iter(findings.into_iter().flatten());
     if findings.is_empty() {
         NOTHING.into()
     } else {
         let blind =
             run.manifest.is_counted().then(|| format!("{}.", hotcold_plot::labels::COUNTED));
-        [findings, unequal_tasks(run), Vec::from_iter(blind)].concat().join(" ")
+        [
+            findings,
+            unequal_tasks(run),
+            timeline::leaks(run),
+            timeline::looks(run),
+            Vec::from_iter(blind),
+        ]
+        .concat()
+        .join(" ")
     }
 }
 
@@ -236,9 +248,10 @@ fn in_words(metric: Metric) -> String {
 }
 
 /// A further sentence, if the point's trials are not to be trusted.
-fn doubt(point: &PointSummary, metric: Metric) -> String {
+pub(crate) fn doubt(point: &PointSummary, metric: Metric) -> String {
     let is_cpu_time = paired::absolute(metric) == Metric::ServerCpuUsPerRequest;
-    let cause = match point.mark(Metric::RelativeThroughput) {
+    let marked = if metric == Metric::RecoveryS { metric } else { Metric::RelativeThroughput };
+    let cause = match point.mark(marked) {
         Verdict::Ok => return String::new(),
         Verdict::ClientBound if is_cpu_time => return String::new(),
         Verdict::ClientBound => "the client was the limit",

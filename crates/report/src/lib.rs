@@ -16,6 +16,7 @@ pub mod pages;
 pub mod result_tables;
 pub mod several;
 pub mod table;
+pub mod timeline;
 pub mod typeset;
 pub mod verdict;
 pub mod warning;

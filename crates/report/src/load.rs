@@ -1,20 +1,23 @@
 //! What `load` prints: a summary for people, or one JSON object for programs.
 
 use hotcold_experiment::parameter::Point;
-use hotcold_measurement::Measurement;
 use hotcold_measurement::metric::{Metric, Topic};
 use hotcold_measurement::verdict::Verdict;
+use hotcold_measurement::{Measurement, timeline};
 use hotcold_model::text;
 use hotcold_model::wire::counts::Tally;
 use hotcold_model::wire::protocol::Negotiated;
 use serde_json::{Map, Value, json};
 
+use crate::timeline::growth;
 use crate::verdict;
 
 const BAR_WIDTH: u64 = 40;
 
-/// What `--pid` adds.
-const OF_SERVER: [Metric; 4] = [
+/// What is known of the server, most of it only under `--pid`.
+const OF_SERVER: [Metric; 6] = [
+    Metric::ListenOverflows,
+    Metric::ServerMemoryGrowthBytesPerS,
     Metric::ServerCpu,
     Metric::ServerCpuUsPerRequest,
     Metric::ServerMemoryBytes,
@@ -66,7 +69,11 @@ impl LoadResult<'_> {
 
     /// The summary for people: each section's title, with its labelled values.
     pub fn sections(&self, with_percentiles: bool) -> Vec<(&'static str, Vec<(String, String)>)> {
-        let mut sections = vec![("Summary", self.summary()), ("Server", self.server())];
+        let mut sections = vec![
+            ("Summary", self.summary()),
+            ("Recovery", self.recovery()),
+            ("Server", self.server()),
+        ];
         sections.extend((!self.measurement.is_idle).then(|| ("Requests", self.requests())));
         if let Some(tally) = self.measurement.tally.as_ref().filter(|tally| tally.completed > 0) {
             let is_open = self.point.rate.is_some();
@@ -77,6 +84,23 @@ impl LoadResult<'_> {
         }
         sections.retain(|(_, rows)| !rows.is_empty());
         sections
+    }
+
+    fn recovery(&self) -> Vec<(String, String)> {
+        let was_away = self.measurement.metric(Metric::FailedConnect) > Some(0.0);
+        let rows = [
+            self.row("Longest outage", Metric::OutageS, text::seconds),
+            self.row("All back after", Metric::RecoveryS, text::seconds),
+            self.row("p50 in the storm", Metric::StormLatencyP50Us, micros),
+            self.row("p99 in the storm", Metric::StormLatencyP99Us, micros),
+            self.row("Queue overflows", Metric::ListenOverflows, |it| {
+                format!("{} on this machine", text::rounded(it))
+            }),
+        ];
+        rows.into_iter()
+            .flatten()
+            .filter(|_| was_away || self.point.reopening().is_some())
+            .collect()
     }
 
     fn server(&self) -> Vec<(String, String)> {
@@ -92,6 +116,10 @@ impl LoadResult<'_> {
             self.row("Grew by", Metric::ServerMemoryBytesPerConnection, |bytes| {
                 format!("{} kB for each connection", text::rounded(bytes / 1e3))
             }),
+            self.row("Keeps growing", Metric::ServerMemoryGrowthBytesPerS, |it| {
+                format!("by {}", growth(it))
+            })
+            .filter(|_| timeline::keeps_growing(&self.measurement.timeline)),
         ];
         rows.into_iter().flatten().collect()
     }

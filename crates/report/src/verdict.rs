@@ -175,6 +175,21 @@ fn clause(reason: &Reason) -> String {
         Reason::Silence(length) => {
             format!("the server answered nothing for at least {}", duration(length))
         }
+        Reason::Away(length) => format!(
+            "the server refused connections and answered nothing for {}, which the latencies leave out unless you set `reconnect`",
+            duration(length)
+        ),
+        Reason::NotBack(count) => format!("{} did not come back", counted(count, "connection")),
+        Reason::StormMetClient(busy) => format!(
+            "the client was {} busy during the storm, so the server could have recovered sooner",
+            percent(busy)
+        ),
+        Reason::Unrest(Unrest::Trend(factor, length)) => format!(
+            "the server's speed kept {}, by {} in {}; if it settles later, raise `warmup`",
+            if factor < 1.0 { "falling" } else { "rising" },
+            percent((factor - 1.0).abs()),
+            duration(length)
+        ),
         Reason::Starved(count) => {
             format!("{} got no reply in the measured time", counted(count, "hot connection"))
         }

@@ -119,6 +119,7 @@ impl<'a> Job<'a> {
         match control.order()? {
             None => return Ok(false),
             Some(Order::Count) => return control.answer(&totals::counted()).map(|()| true),
+            Some(Order::Gauge) => return control.answer(&totals::gauged()).map(|()| true),
             Some(Order::Mode(mode)) => self.meter.mode = mode,
             Some(Order::Sample) => {}
             Some(order) => return Err(channel::unexpected(&order)),

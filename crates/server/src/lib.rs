@@ -48,7 +48,7 @@ pub fn kinds() -> Vec<ServerKind> {
         transports: backend.transports.to_vec(),
         abilities: backend.abilities,
         needs: backend.needs,
-        rests: true,
+        timers: Some(Default::default()),
         ..ServerKind::default()
     };
     registry::BACKENDS.iter().map(kind).collect()

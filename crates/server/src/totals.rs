@@ -3,7 +3,7 @@
 use hotcold_model::wire::counters::ServerCounts;
 use hotcold_model::wire::counts::Usage;
 use hotcold_model::wire::message::Answer;
-use hotcold_sys::{clock, host, switches};
+use hotcold_sys::{clock, host, process_tree, switches};
 
 /// Completes the threads' totals, so that their CPU times add up to that of the process.
 ///
@@ -22,6 +22,10 @@ pub fn sampled(mut threads: Vec<Usage>, has_sqpoll: bool) -> Answer {
         [only] => Answer::Usage(only),
         _ => Answer::Threads(threads),
     }
+}
+
+pub fn gauged() -> Answer {
+    Answer::Gauge(process_tree::gauge(|| (clock::cpu_ns(), vec![std::process::id()])))
 }
 
 pub fn counted() -> Answer {

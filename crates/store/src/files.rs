@@ -8,6 +8,8 @@ pub const TRIALS: &str = "trials.csv";
 pub const SUMMARY: &str = "summary.csv";
 /// A latency histogram for each trial.
 pub const LATENCY: &str = "latency.csv";
+/// A row for each step of each trial that was measured alone.
+pub const TIMELINE: &str = "timeline.csv";
 /// The fit of the cost model.
 pub const COST: &str = "cost.csv";
 /// The cost of an idle connection, if some points have no hot one.

@@ -18,7 +18,7 @@ pub use disk::{make_directory, replace};
 pub use explanation::{write_explanation, write_folded};
 pub use files::{
     COMPARISON, COST, ESTIMATES, EXPLANATION, IDLE, LATENCY, MANIFEST, PROFILES, REPORT, SUMMARY,
-    TRIALS,
+    TIMELINE, TRIALS,
 };
 pub use listing::{Listing, find_runs};
 pub use read::{read_manifest, read_run, read_trials};

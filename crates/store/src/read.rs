@@ -11,12 +11,13 @@ use hotcold_analysis::trial::Trial;
 use hotcold_experiment::column::Column;
 use hotcold_experiment::parameter::named::canonical;
 use hotcold_measurement::metric::Metric;
+use hotcold_measurement::timeline::Step;
 use hotcold_measurement::verdict::Verdict;
 use hotcold_model::{Context, Problem};
 use serde::Deserialize;
 
 use crate::csv_file::{RESTORE, each_row};
-use crate::files::{LATENCY, MANIFEST, TRIALS};
+use crate::files::{LATENCY, MANIFEST, TIMELINE, TRIALS};
 use crate::profiles;
 use crate::rows::{self, AddedColumns};
 
@@ -98,6 +99,7 @@ pub fn read_trials(
         })?;
     }
     let mut profiles = profiles::read(directory, points, unfinished)?;
+    let mut timelines = read_timelines(directory, manifest, unfinished)?;
     if unfinished && !directory.join(TRIALS).exists() {
         return Ok(trials);
     }
@@ -128,12 +130,37 @@ pub fn read_trials(
                 relative_verdict: relative.map_or(Ok(verdict), Verdict::parse)?,
                 latency: histograms.remove(&key),
                 profile: profiles.remove(&key),
+                timeline: timelines.remove(&key).unwrap_or_default().into(),
                 line: Some(row.line),
             });
             Ok(())
         },
     )?;
     Ok(trials)
+}
+
+/// The steps of each trial that has any, by the index of its point and its repetition.
+fn read_timelines(
+    directory: &Path,
+    manifest: &Manifest,
+    unfinished: bool,
+) -> Result<HashMap<(usize, u32), Vec<Step>>, Problem> {
+    let (path, mut timelines) = (directory.join(TIMELINE), HashMap::<_, Vec<Step>>::new());
+    if path.exists() {
+        each_row(&path, &manifest.experiment.points, &Step::COLUMNS, unfinished, |row, key| {
+            let mut values = [None; Step::COLUMNS.len()];
+            for (value, column) in values.iter_mut().zip(Step::COLUMNS) {
+                *value = row.number(column)?;
+            }
+            let step = Step::from_values(values)
+                .ok_or_else(|| Problem::new("the row lacks a time or a count", RESTORE))?;
+            timelines.entry(key).or_default().push(step);
+            Ok(())
+        })?;
+    }
+    // A spreadsheet may have sorted the rows.
+    timelines.values_mut().for_each(|steps| steps.sort_by(|a, b| a.time_s.total_cmp(&b.time_s)));
+    Ok(timelines)
 }
 
 /// The columns of an unfinished run's trials.csv that hotcold did not write.

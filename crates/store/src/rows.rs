@@ -13,6 +13,7 @@ use hotcold_analysis::trial::Trial;
 use hotcold_experiment::column::Column;
 use hotcold_experiment::coordinates::Coordinates;
 use hotcold_measurement::metric::Metric;
+use hotcold_measurement::timeline::Step;
 use hotcold_model::cell::Cell;
 use hotcold_model::wire::host::Host;
 
@@ -139,6 +140,21 @@ pub(super) fn latencies(
         ))
     });
     table(columns, header.then(|| vec!["repetition", "histogram_ns"]), rows)
+}
+
+pub(super) fn timelines(
+    trials: &[Trial],
+    columns: &[Column],
+    hosts: &[Host],
+    header: bool,
+) -> Vec<u8> {
+    let rows = trials.iter().flat_map(|trial| {
+        trial.timeline.iter().map(move |step| {
+            let cells = [trial.repetition.to_string()].into_iter().chain(step.values().map(number));
+            (&trial.at, trial.at.kernel(hosts), cells.collect())
+        })
+    });
+    table(columns, header.then(|| [&["repetition"][..], &Step::COLUMNS].concat()), rows)
 }
 
 pub(super) fn summary(run: &Run) -> Vec<u8> {

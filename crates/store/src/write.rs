@@ -14,7 +14,8 @@ use hotcold_model::{Context, Problem};
 
 use crate::disk::{append, make_directory, replace};
 use crate::files::{
-    COMPARISON, COST, EXPLANATION, IDLE, LATENCY, MANIFEST, REPORT, SUBDIRECTORIES, SUMMARY, TRIALS,
+    COMPARISON, COST, EXPLANATION, IDLE, LATENCY, MANIFEST, REPORT, SUBDIRECTORIES, SUMMARY,
+    TIMELINE, TRIALS,
 };
 use crate::read::read_added_columns;
 use crate::rows::AddedColumns;
@@ -96,13 +97,22 @@ impl Writer {
             &rows::trials(trials, &self.columns, hosts, &self.added, true),
         )?;
         profiles::restart(&self.directory, trials, hosts)?;
+        let timeline = self.directory.join(TIMELINE);
+        if timeline.exists() {
+            replace(&timeline, &rows::timelines(trials, &self.columns, hosts, true))?;
+        }
         replace(&self.directory.join(LATENCY), &rows::latencies(trials, &self.columns, hosts, true))
     }
 
-    /// Appends all of these trials, or none on failure. Histograms and profiles are written first,
-    /// so that every saved trial has them.
+    /// Appends all of these trials, or none on failure. Histograms, profiles and timelines are
+    /// written first, so that every saved trial has them.
     pub fn append(&mut self, trials: &[Trial], hosts: &[Host]) -> Result<(), Problem> {
         profiles::add(&self.directory, trials)?;
+        if trials.iter().any(|trial| !trial.timeline.is_empty()) {
+            let (path, columns) = (self.directory.join(TIMELINE), &self.columns);
+            let write = if path.exists() { append } else { replace };
+            write(&path, &rows::timelines(trials, columns, hosts, !path.exists()))?;
+        }
         append(
             &self.directory.join(LATENCY),
             &rows::latencies(trials, &self.columns, hosts, false),
@@ -133,7 +143,7 @@ pub fn refuse_occupied(directory: &Path) -> Result<(), Problem> {
             "choose another `--out`, or complete an unfinished run with `hotcold run --resume`";
         return Err(Problem::new(format!("{} already holds a run", directory.display()), remedy));
     }
-    let files = [REPORT, COST, IDLE, EXPLANATION].map(|name| directory.join(name));
+    let files = [REPORT, COST, IDLE, TIMELINE, EXPLANATION].map(|name| directory.join(name));
     let within = SUBDIRECTORIES.iter().flat_map(|(name, endings)| {
         let entries = fs::read_dir(directory.join(name)).into_iter().flatten().flatten();
         entries

@@ -162,9 +162,14 @@ impl Control {
 
     /// A closure that sends [`Answer::Working`], for code that cannot borrow the `Control`.
     pub fn pulse(&self) -> Result<impl FnMut() + use<>, Problem> {
+        self.outlet().map(|mut send| move || send(&Answer::Working))
+    }
+
+    /// A closure that sends any answer.
+    pub fn outlet(&self) -> Result<impl FnMut(&Answer) + use<>, Problem> {
         let mut output = self.output.try_clone().cannot("answer the runner")?;
         // Ignore errors: if the runner is gone, the worker will see its input end.
-        Ok(move || _ = post(&mut output, &Answer::Working))
+        Ok(move |answer: &Answer| _ = post(&mut output, answer))
     }
 
     /// Sends an answer.

@@ -96,6 +96,8 @@ impl Worker {
             Order::Open(_) => "opening the pool",
             Order::Start(_) | Order::Mode(_) => "settling",
             Order::Sample
+            | Order::Gauge
+            | Order::Processes
             | Order::Cut
             | Order::Turn { .. }
             | Order::Rounds { .. }

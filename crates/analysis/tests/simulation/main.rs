@@ -91,6 +91,7 @@ fn trial(at: &Coordinates, repetition: u32, metrics: &[(Metric, f64)]) -> Trial 
         relative_verdict: Verdict::Ok,
         latency: None,
         profile: None,
+        timeline: Default::default(),
         line: None,
     }
 }
@@ -100,6 +101,7 @@ fn run_of(experiment: &ExperimentRecord, label: &str, trials: Vec<Trial>) -> Run
         format: FORMAT,
         method: METHOD,
         isolated: BTreeMap::new(),
+        watches: BTreeMap::new(),
         schedules: BTreeMap::new(),
         files: BTreeMap::new(),
         tls: Default::default(),

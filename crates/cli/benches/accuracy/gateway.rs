@@ -4,7 +4,7 @@ use crate::{Check, Summary, check, subject};
 
 const TOLERANCE: f64 = 0.1;
 
-fn loosely(check: Check) -> Check {
+pub fn loosely(check: Check) -> Check {
     Check { tolerance: TOLERANCE, ..check }
 }
 

@@ -1,10 +1,11 @@
 //! Measures subjects whose true figures are known: `cargo bench --bench accuracy [-- NAME...]`.
 //!
 //! It prints the truth, the measurement and the error of each, and fails if an error is too large.
-//! It needs two idle cores and about 20 minutes.
+//! It needs two idle cores and about half an hour.
 
 mod gateway;
 mod subject;
+mod time;
 
 use std::collections::HashMap;
 use std::process::{Command, ExitCode, Stdio};
@@ -44,12 +45,18 @@ impl Summary {
 
     /// The estimate of a metric at the point that matches these (column, value) pairs.
     fn get(&self, metric: &str, cells: &[(&str, &str)]) -> f64 {
+        self.find(metric, cells).expect("the run has that point")
+    }
+
+    fn find(&self, metric: &str, cells: &[(&str, &str)]) -> Option<f64> {
         let is_wanted = |row: &&HashMap<String, String>| {
             row.get("metric").or(row.get("cost")).is_some_and(|it| it == metric)
                 && cells.iter().all(|(column, cell)| row[*column] == *cell)
         };
-        let row = self.0.iter().find(is_wanted).expect("the run has that point");
-        row["estimate"].parse().expect("an estimate is a number")
+        self.0
+            .iter()
+            .find(is_wanted)
+            .map(|row| row["estimate"].parse().expect("an estimate is a number"))
     }
 
     fn percent_of_baseline(&self, cells: &[(&str, &str)]) -> f64 {
@@ -241,7 +248,7 @@ fn stalls() -> Vec<Check> {
 
 type Group = (&'static str, fn() -> Vec<Check>);
 
-const GROUPS: [Group; 9] = [
+const GROUPS: [Group; 12] = [
     ("small", small_change),
     ("stalls", stalls),
     ("work", added_work),
@@ -251,6 +258,9 @@ const GROUPS: [Group; 9] = [
     ("crowd", crowd),
     ("held", gateway::idle_cost),
     ("capacity", gateway::capacity),
+    ("sweeps", time::sweeps),
+    ("stall", time::stall_and_leak),
+    ("storms", time::storms),
 ];
 
 fn main() -> ExitCode {
@@ -271,7 +281,7 @@ fn main() -> ExitCode {
         GROUPS.iter().filter(|(name, _)| words.is_empty() || words.iter().any(|it| it == name));
     let mut status = ExitCode::SUCCESS;
     for Check { subject, unit, truth, measured, tolerance } in chosen.flat_map(|(_, run)| run()) {
-        let error = measured / truth - 1.0;
+        let error = if measured == truth { 0.0 } else { measured / truth - 1.0 };
         let note = if error.abs() > tolerance { ", too large" } else { "" };
         let [truth, measured] = [truth, measured].map(rounded);
         println!(

@@ -22,6 +22,17 @@ pub const CHORE: Duration = Duration::from_millis(75);
 pub const HELD_BYTES: usize = 10_000;
 pub const BACKGROUND: Duration = Duration::from_millis(25);
 
+/// These visit every connection once in so many seconds. Each connection costs this share of a core.
+pub const SWEEPS: [(&str, u64); 3] = [("sweep5", 5), ("sweep20", 20), ("sweep30", 30)];
+pub const SWEEP_SHARE: f64 = 2e-5;
+
+/// `stalling` sleeps this long, once in each period.
+const STALL: Duration = Duration::from_millis(500);
+const STALL_PERIOD: Duration = Duration::from_secs(5);
+
+/// `leaking` keeps this much of each request.
+pub const LEAKED_BYTES: usize = 1000;
+
 fn spin(length: Duration) {
     let began = Instant::now();
     while began.elapsed() < length {}
@@ -38,22 +49,23 @@ pub fn serve(habit: &str, work: Duration, address: &str) -> std::io::Result<()> 
     }
     let mut streams: Vec<TcpStream> = Vec::new();
     let (mut held, mut due_ns) = (Vec::new(), thread_cpu_ns());
+    let sweep = SWEEPS.iter().find(|it| it.0 == habit).map(|it| Duration::from_secs(it.1));
     // These two spin only for what is left of a cost after the kernel's part, which varies.
     let is_exact = ["holding", "exact"].contains(&habit);
     let mut spend = |cost: Duration| {
         due_ns += cost.as_nanos() as u64;
         if is_exact { while thread_cpu_ns() < due_ns {} } else { spin(cost) }
     };
-    let chore = match habit {
-        "ticking" => Some(CHORE),
-        "holding" => Some(BACKGROUND),
-        _ => None,
+    let period = match habit {
+        "ticking" | "holding" => Some(TICK),
+        "stalling" => Some(STALL_PERIOD),
+        _ => sweep,
     };
-    let (mut answered, mut next_tick) = (0, Instant::now() + TICK);
+    let (mut answered, mut next_tick) = (0, Instant::now() + period.unwrap_or_default());
     loop {
         let timeout = match habit {
             "spinning" => Some(Duration::ZERO),
-            _ => chore.map(|_| next_tick.saturating_duration_since(Instant::now())),
+            _ => period.map(|_| next_tick.saturating_duration_since(Instant::now())),
         };
         match poll.poll(&mut events, timeout) {
             Err(error) if error.kind() == ErrorKind::Interrupted => continue,
@@ -73,6 +85,9 @@ pub fn serve(habit: &str, work: Duration, address: &str) -> std::io::Result<()> 
             } else if let Ok(1..) = streams[event.token().0].read(&mut [0; 512]) {
                 spend(work);
                 answered += 1;
+                if habit == "leaking" {
+                    std::hint::black_box(vec![1u8; LEAKED_BYTES].leak());
+                }
                 if habit == "pausing" && answered % REQUESTS_BETWEEN_PAUSES == 0 {
                     spin(PAUSE);
                 }
@@ -80,9 +95,18 @@ pub fn serve(habit: &str, work: Duration, address: &str) -> std::io::Result<()> 
                 let _ = streams[event.token().0].write_all(REPLY);
             }
         }
-        if let Some(chore) = chore.filter(|_| Instant::now() >= next_tick) {
-            spend(chore);
-            next_tick += TICK;
+        if let Some(period) = period.filter(|_| Instant::now() >= next_tick) {
+            match habit {
+                "ticking" => spend(CHORE),
+                "holding" => spend(BACKGROUND),
+                "stalling" => std::thread::sleep(STALL),
+                _ => {
+                    let cost = period.mul_f64(SWEEP_SHARE * streams.len() as f64);
+                    let until_ns = thread_cpu_ns() + cost.as_nanos() as u64;
+                    while thread_cpu_ns() < until_ns {}
+                }
+            }
+            next_tick += period;
         }
     }
 }

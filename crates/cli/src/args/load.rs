@@ -11,6 +11,7 @@ Examples:
   hotcold load http://127.0.0.1:8080/ -c 2000 --hot 1% -d 5s   20 active at a time, 1,980 idle
   hotcold load http://127.0.0.1:8080/ -c 100 --rate 5000       an open loop
   hotcold load http://127.0.0.1:8080/items --body '{\"id\":{id}}' -H 'Content-Type: application/json'
+  hotcold load http://127.0.0.1:8080/ -c 5000 --hot 1% --storm 3s --interval 1s
   hotcold load redis://127.0.0.1:6379 -c 3000 --hot 1%
   hotcold load tcp://127.0.0.1:9000 --script chat.toml -c 3000 --hot 1%
   hotcold load wss://localhost:8443/ -c 5000 --hot 0 --heartbeat 5s --ca cert.pem --pid 4242
@@ -89,6 +90,15 @@ pub struct LoadArgs {
     /// Open at most this many connections a second [default: unlimited]
     #[arg(long, value_name = "R")]
     pub connect_rate: Option<String>,
+    /// This long into the measurement, reset every cold connection and open it again [default: never]
+    #[arg(long, value_name = "TIME")]
+    pub storm: Option<String>,
+    /// Outlive a restart of the server: reopen lost connections, and let requests wait for it
+    #[arg(long)]
+    pub reconnect: bool,
+    /// Print a line for each step of this length while measuring; a bare number is seconds
+    #[arg(short, long, value_name = "TIME")]
+    pub interval: Option<String>,
     /// The name to send and check in TLS [default: that in the Host header, or else in the URL]
     #[arg(long, value_name = "NAME")]
     pub server_name: Option<String>,

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use hotcold_experiment::file::SHORTEST_INTERVAL;
 use hotcold_experiment::file::list::quoted;
 use hotcold_experiment::file::source::Source;
 use hotcold_experiment::parameter::{Param, Point};
@@ -27,7 +28,7 @@ const MAX_THREADS: u32 = 1024;
 pub fn experiment(arguments: &LoadArgs) -> Result<(Url, Source, Option<Named>), Exit> {
     refuse_wrk_flags(arguments).map_err(Exit::bad_input)?;
     let flags = parameters(arguments);
-    let mut point = planning::point_from_flags(&flags)?;
+    let mut point = Point { reconnect: arguments.reconnect, ..planning::point_from_flags(&flags)? };
     let protocol = arguments.protocol.as_ref().map(|_| point.protocol.clone());
     let own =
         arguments.script.as_ref().map(|it| script::read(it, protocol.as_ref())).transpose()?;
@@ -62,14 +63,22 @@ pub fn experiment(arguments: &LoadArgs) -> Result<(Url, Source, Option<Named>), 
     arguments.rate.as_deref().and_then(value::about_rate).iter().for_each(terminal::warn);
 
     let nanoseconds = |time: Duration| format!("{}ns", time.as_nanos());
+    let duration = time("--duration", &arguments.duration, Duration::from_millis(1))?;
+    if point.storm.is_some_and(|delay| delay.0 > duration) {
+        let remedy = "lower --storm, or raise --duration";
+        return Err(Exit::bad_input(Problem::new(
+            "the storm would come after the measurement",
+            remedy,
+        )));
+    }
+    let interval = arguments.interval.as_ref().map(|it| time("--interval", it, SHORTEST_INTERVAL));
     let mut keys = vec![
         ("backend", SERVER.to_owned()),
         ("repetitions", "1".into()),
         ("schedule", "alone".into()),
-        (
-            "duration",
-            nanoseconds(time("--duration", &arguments.duration, Duration::from_millis(1))?),
-        ),
+        ("duration", nanoseconds(duration)),
+        ("interval", interval.transpose()?.map_or("auto".into(), nanoseconds)),
+        ("reconnect", point.reconnect.to_string()),
         ("warmup", nanoseconds(time("--warmup", &arguments.warmup, Duration::ZERO)?)),
         ("timeout", nanoseconds(timeout)),
         ("seed", arguments.seed.to_string()),
@@ -126,6 +135,7 @@ fn parameters(arguments: &LoadArgs) -> Vec<(Param, Option<&String>)> {
         (Param::Status, arguments.status.as_ref()),
         (Param::ServerName, arguments.server_name.as_ref()),
         (Param::ConnectRate, arguments.connect_rate.as_ref()),
+        (Param::Storm, arguments.storm.as_ref()),
     ]
 }
 

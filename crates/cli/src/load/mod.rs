@@ -93,11 +93,18 @@ fn measure(
     );
     let mut rigs = LiveRigs::new(&mut testbeds, experiment, plan, Facts::default());
     rigs.cuts_windows = planned.point.rate != Some(Rate::Max);
+    if arguments.interval.is_some() {
+        let mut lines = hotcold_report::timeline::Lines::default();
+        // Standard output holds nothing but the JSON.
+        let print = if arguments.json { terminal::note } else { say };
+        rigs.report_step = Box::new(move |step| print(&lines.next(step)));
+    }
     let mut announcement = Some(announcement(url, &planned.point, experiment));
     let measured = runner.next_batch(&mut rigs, &choice, &mut |progress| {
         announcement.take_if(|_| progress.has_pools).iter().for_each(|it| terminal::progress(it));
     });
-    let (facts, measured) = (rigs.facts, measured.map(Option::unwrap_or_default).map_err(in_flags));
+    let (facts, measured) =
+        (rigs.facts.clone(), measured.map(Option::unwrap_or_default).map_err(in_flags));
     let shown = measured
         .clone()
         .map_err(Exit::from)
@@ -175,6 +182,7 @@ fn show(
     if arguments.json {
         say(&result.json())
     } else {
+        arguments.interval.iter().for_each(|_| say(""));
         print_summary(&result, arguments.latency)
     }
     match Verdict::of(measurement) {
@@ -204,8 +212,8 @@ fn doubts(measurement: &Measurement, point: &Point) -> impl Iterator<Item = Prob
         ),
         (
             measurement.server.is_none(),
-            "the server's CPU time is left out, because it does not wait for its children and the kernel discards theirs",
-            "Have it wait for them, without ignoring SIGCHLD or setting SA_NOCLDWAIT.",
+            "the server's CPU time is left out, because it has ended without a successor, or does not wait for its children",
+            "The kernel discards a child's CPU time if its parent ignores SIGCHLD or sets SA_NOCLDWAIT.",
         ),
     ];
     doubts.into_iter().filter(|it| it.0).map(|it| Problem::new(it.1, it.2))

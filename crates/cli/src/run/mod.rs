@@ -195,8 +195,12 @@ fn measure(
     let choice = match recording.choice() {
         Some(stored) => stored,
         None => {
-            if !runner.choosing_time().is_zero() {
-                terminal::progress("watching the external servers, to choose their schedules");
+            let time = runner.choosing_time();
+            if !time.is_zero() {
+                let time = progress::rough(time);
+                terminal::progress(&format!(
+                    "watching your servers for timers, pauses and leaks: about {time}"
+                ));
             }
             runner.choose(rigs)?
         }

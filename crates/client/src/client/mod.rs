@@ -3,6 +3,7 @@
 mod closing;
 mod diagnosis;
 mod slice;
+mod storm;
 mod streams;
 mod verification;
 
@@ -14,6 +15,7 @@ use hotcold_model::choice::{Delivery, Engine};
 use hotcold_model::wire::counters::Traffic;
 use hotcold_model::wire::counts::Usage;
 use hotcold_model::wire::load::{Load, PoolSpec, SPARE_DESCRIPTORS};
+use hotcold_model::wire::message::Answer;
 use hotcold_model::wire::protocol::Negotiated;
 use hotcold_model::{Context, Problem};
 use hotcold_sys::clock::{now_ns, thread_cpu_ns};
@@ -28,11 +30,14 @@ use crate::layers::{READ_BYTES, Stack};
 use crate::ledger::Ledger;
 use crate::pool::{ALARM, CALLER, Pool};
 use crate::schedule::Schedule;
+use crate::steps::Steps;
 use hotcold_protocol::dialogue::Requests;
 use hotcold_protocol::http::Heads;
 
 /// The longest interval between two checks for overdue requests.
 const TICK: Duration = Duration::from_millis(50);
+/// The same while a client reopens connections. It then tries a server that is away this often.
+const REOPENING_TICK: Duration = Duration::from_millis(10);
 
 /// How many replies are read before the next requests are sent together. If requests went out one
 /// at a time, a fast server would fall asleep after each. The cost of waking it would then make the
@@ -70,17 +75,21 @@ pub struct Client {
     /// Whether a ping proves a connection to be alive. If not, a request does.
     pings: bool,
     interrupted: bool,
-    pulse: Box<dyn FnMut()>,
+    outlet: Box<dyn FnMut(&Answer)>,
+    /// Present while a window with a timeline is open.
+    steps: Option<Steps>,
+    /// When the running load has its storm, counted from the opening of a window.
+    storm: Option<Duration>,
     next_tick_ns: u64,
 }
 
 impl Client {
-    /// Opens the pool, and verifies each connection by a request. During any long step `pulse` is
-    /// called twice a second.
+    /// Opens the pool, and verifies each connection by a request. During any long order, `outlet` gets
+    /// a sign of life twice a second. It also gets the steps of a timeline.
     pub fn open(
         spec: PoolSpec,
         caller: BorrowedFd<'_>,
-        pulse: impl FnMut() + 'static,
+        outlet: impl FnMut(&Answer) + 'static,
     ) -> Result<Self, Problem> {
         let each = spec.routes[0].to.transport().descriptors();
         reserve_descriptors(u64::from(spec.connections) * each + SPARE_DESCRIPTORS)?;
@@ -103,7 +112,9 @@ impl Client {
             preempted_ns: 0,
             is_opening: true,
             interrupted: false,
-            pulse: Box::new(pulse),
+            outlet: Box::new(outlet),
+            steps: None,
+            storm: None,
             next_tick_ns: 0,
         };
 
@@ -168,16 +179,17 @@ impl Client {
     fn proving_job(&self, schedule: Schedule) -> Job {
         let speech = &self.spec.speech;
         let proof = Requests::heartbeat(speech, self.pings);
+        let check = || match proof.is_one_way {
+            true => Requests::hot(speech, 1),
+            false => Requests::heartbeat(speech, self.pings),
+        };
         Job {
             used: vec![0; schedule.slots()],
             heads: Heads::new(speech.request.method == "HEAD", speech.statuses),
             ledger: Ledger::new(schedule.slots(), self.timeout_ns()),
             schedule,
-            requests: if proof.is_one_way {
-                Requests::hot(speech, 1)
-            } else {
-                Requests::heartbeat(speech, self.pings)
-            },
+            requests: check(),
+            check: check(),
             heartbeats: None,
             proof,
             is_broadcast: false,
@@ -201,6 +213,9 @@ impl Client {
             ..self.proving_job(Schedule::new(load, connections))
         };
         job.ledger.also_count(job.heartbeats.is_some(), job.is_broadcast);
+        if load.reconnects {
+            job.ledger.outlast_outages();
+        }
         job
     }
 
@@ -227,8 +242,17 @@ impl Client {
                 driver.expect(&mut expected_ns, moment_ns);
                 if moment_ns >= self.next_tick_ns {
                     driver.tick(&mut self.pool, moment_ns);
+                    let tick = if driver.reopening.is_some() { REOPENING_TICK } else { TICK };
                     self.next_tick_ns =
-                        moment_ns + TICK.min(self.spec.timeout / 4).as_nanos() as u64;
+                        moment_ns + tick.min(self.spec.timeout / 4).as_nanos() as u64;
+                }
+                if let Some(steps) = &mut self.steps {
+                    if moment_ns >= steps.due_ns {
+                        let counts =
+                            steps.end(&driver.job.ledger, driver.open(&self.pool), moment_ns);
+                        (self.outlet)(&Answer::Step(counts));
+                    }
+                    wake_ns = wake_ns.min(steps.due_ns);
                 }
                 if goal(driver) {
                     return Ok(());
@@ -242,7 +266,7 @@ impl Client {
                 return Ok(());
             }
             if moment_ns >= next_pulse_ns {
-                (self.pulse)();
+                (self.outlet)(&Answer::Working);
                 next_pulse_ns = moment_ns + PULSE_NS;
             }
             if self.spins {

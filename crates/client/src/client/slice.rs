@@ -7,6 +7,7 @@ use hotcold_model::wire::counts::{Pauses, Tally, Usage};
 use hotcold_model::wire::load::{
     COUNTED_REST, Load, Measured, PauseEdge, Settled, Stopped, Window,
 };
+use hotcold_model::wire::message::Answer;
 use hotcold_model::wire::server::Address;
 use hotcold_model::{Context, Problem};
 use hotcold_sys::clock::now_ns;
@@ -15,6 +16,8 @@ use mio::Events;
 
 use super::Client;
 use crate::driver::{Driver, Job};
+use crate::reopening::Reopening;
+use crate::steps::Steps;
 
 /// Replies pile up while the client reads an order. The client gets this long to process them, so
 /// that they do not count in a window that opened after they arrived.
@@ -75,9 +78,12 @@ impl Client {
             job.ledger.set_checkpoint();
         }
         let (started_ns, timeout_ns) = (now_ns(), self.timeout_ns());
-        (self.current, self.running) =
-            (load.id, Some(Driver::start(job, &mut self.pool, timeout_ns)));
-        self.spins = load.spins;
+        let reopening = (load.reconnects || load.storm.is_some()).then(|| {
+            Reopening::new(self.pool.connections.len(), self.spec.connect_rate, timeout_ns)
+        });
+        self.pool.dropped = load.reconnects.then(|| self.pool.dropped.take().unwrap_or_default());
+        self.running = Some(Driver::start(job, &mut self.pool, timeout_ns, reopening));
+        (self.current, self.spins, self.storm) = (load.id, load.spins, load.storm);
         let exchange = self.settle(load, started_ns)?;
         self.traffic = is_first.then(|| self.read_traffic()).flatten();
         self.preempted_ns = self.preemption.of_this_thread();
@@ -116,13 +122,15 @@ impl Client {
         let (ordered_ns, length_ns) = (now_ns(), window.length.as_nanos() as u64);
         let planned_ns = window.opens_ns.unwrap_or(ordered_ns + CATCH_UP_NS);
         let earliest_ns = planned_ns.max(ordered_ns);
-        let is_timed = self.running.as_ref().is_some_and(|it| it.job.schedule.is_timed());
+        // A server that may go away cannot be counted on for the reply that ends a window.
+        let goes_by_clock = |it: &Driver| it.job.schedule.is_timed() || it.reopening.is_some();
         let (before, on_pauses);
-        if is_timed {
+        if self.running.as_ref().is_some_and(goes_by_clock) {
             (before, on_pauses) = (self.measure_by_clock(earliest_ns, window)?, false);
         } else {
             let opened_on_pause = self.reach_edge(earliest_ns, window.pause)?;
             before = self.usage();
+            self.begin_steps(window);
             let pause = window.pause.filter(|_| opened_on_pause);
             on_pauses = self.reach_edge(before.wall_ns + length_ns, pause)?;
         }
@@ -131,10 +139,24 @@ impl Client {
             job.ledger.settled_after(before.wall_ns - ordered_ns);
             job.ledger.close(after.wall_ns, after - before);
         });
+        if let Some((mut steps, driver)) = self.steps.take().zip(self.running.as_ref()) {
+            let ledger = &driver.job.ledger;
+            let last = steps.end(ledger, driver.open(&self.pool), ledger.window.span().end);
+            (self.outlet)(&Answer::Step(last));
+        }
         let late = Duration::from_nanos(earliest_ns - planned_ns);
         let fell_silent = self.running.as_ref().is_some_and(|it| it.job.ledger.fell_silent());
         let length = Duration::from_nanos(after.wall_ns - before.wall_ns);
         Ok(Measured { late, length, pauses: self.pauses(), on_pauses, fell_silent })
+    }
+
+    /// Begins the timeline of a window whose opening is known, if it has one.
+    fn begin_steps(&mut self, window: Window) {
+        self.steps = window.interval.zip(self.running.as_ref()).map(|(interval, driver)| {
+            let opens_ns = driver.job.ledger.window.span().start;
+            let planned = opens_ns..opens_ns.saturating_add(window.length.as_nanos() as u64);
+            Steps::new(&driver.job.ledger, planned, interval.as_nanos() as u64)
+        });
     }
 
     /// Runs through the window of a load that goes by the clock. Returns the totals at its start.
@@ -147,9 +169,15 @@ impl Client {
             self.run(opens_ns + length_ns, true, is_drained)?;
             opens_ns = now_ns();
         }
-        self.with_job(|job| job.ledger.window.fix(opens_ns..opens_ns + longest_ns));
+        let reopens = self.running.as_ref().is_some_and(|it| it.reopening.is_some());
+        let latest_ns = if reopens { u64::MAX } else { opens_ns + longest_ns };
+        self.with_job(|job| job.ledger.window.fix(opens_ns..latest_ns));
+        self.begin_steps(window);
         self.run(opens_ns, true, |_| false)?;
         let before = self.usage();
+        if reopens {
+            return self.run_until_recovered(opens_ns..opens_ns + length_ns).map(|()| before);
+        }
         self.run(before.wall_ns + length_ns, true, |it| it.job.ledger.fell_silent())?;
         self.run(opens_ns + longest_ns, true, |it| it.job.ledger.fell_silent() || is_drained(it))?;
         Ok(before)
@@ -184,7 +212,10 @@ impl Client {
     /// timeout to finish.
     pub fn stop(&mut self) -> Result<Stopped, Problem> {
         // Keep the load on until the window's last requests end, so that they see the same load.
-        self.run(u64::MAX, true, |driver| {
+        // Only a request that waits for its server never times out.
+        let may_wait = self.pool.dropped.is_some();
+        let deadline_ns = if may_wait { now_ns() + self.timeout_ns() } else { u64::MAX };
+        self.run(deadline_ns, true, |driver| {
             let Job { ledger, schedule, .. } = &driver.job;
             ledger.is_balanced() || ledger.fell_silent() || schedule.is_timed()
         })?;

@@ -3,6 +3,7 @@
 use std::io::ErrorKind;
 use std::ops::Range;
 
+use hotcold_model::wire::message::Answer;
 use hotcold_model::{Context, Problem, text};
 use hotcold_sys::clock::now_ns;
 use hotcold_sys::limits;
@@ -40,7 +41,7 @@ impl Client {
                 break;
             }
             self.check_streams(first, is_accepted)?;
-            (self.pulse)();
+            (self.outlet)(&Answer::Working);
         }
         Ok(())
     }

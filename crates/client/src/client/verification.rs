@@ -113,6 +113,7 @@ impl Client {
             self.timeout_ns(),
             &mut Verification::default(),
         );
+        self.pool.close(index);
         self.pool.connections.pop();
         Ok(latency_ns?.is_some())
     }
@@ -173,7 +174,7 @@ impl Client {
         job.ledger.window.fix(0..u64::MAX);
         let period = self.spec.heartbeat.filter(|_| self.is_opening);
         job.heartbeats = period.map(|period| Heartbeats::new(period, self.spec.connections, 0.0));
-        self.running = Some(Driver::start(job, &mut self.pool, timeout_ns));
+        self.running = Some(Driver::start(job, &mut self.pool, timeout_ns, None));
         self.run(u64::MAX, true, |driver| {
             driver.has_only_heartbeats_left() || driver.server_unresponsive
         })?;

@@ -16,7 +16,7 @@ const PER_DISPATCH: usize = 32;
 impl Driver {
     /// Whether every request has been sent, and has ended.
     pub fn has_only_heartbeats_left(&self) -> bool {
-        let heartbeats = self.slots.len() - self.hot as usize - self.spare.len();
+        let heartbeats = (self.first_opener - self.hot) as usize - self.spare.len();
         self.in_flight == heartbeats && self.job.schedule.is_spent()
     }
 
@@ -31,7 +31,11 @@ impl Driver {
             let turn = free.and_then(|_| self.job.heartbeats.as_mut()?.next(now_ns));
             let Some((number, (index, due_ns))) = free.zip(turn) else { break };
             let connection = &mut pool.connections[index as usize];
-            if connection.stream.is_none() || connection.slot.is_some_and(|it| it < self.hot) {
+            let is_missing = self.reopening.as_ref().is_some_and(|it| it.is_missing(index));
+            if is_missing
+                || connection.stream.is_none()
+                || connection.slot.is_some_and(|it| it < self.hot)
+            {
                 continue;
             }
             let ticket = self.job.ledger.begin_heartbeat(due_ns, now_ns);
@@ -59,6 +63,9 @@ impl Driver {
         stays_open: bool,
         now_ns: u64,
     ) {
+        if number >= self.first_opener {
+            return self.end_opening(pool, number, (outcome, stays_open), now_ns);
+        }
         let slot = std::mem::take(&mut self.slots[number as usize]);
         let Some(index) = slot.connection else { return };
         self.job.ledger.end_heartbeat(&slot.ticket, outcome, self.job.proof.is_one_way, now_ns);
@@ -69,7 +76,7 @@ impl Driver {
         match outcome {
             _ if stays_open => pool.connections[index as usize].idle_since_ns = now_ns,
             RequestEnd::TimedOut => {
-                pool.report.cold_timed_out += 1;
+                pool.report.cold_timed_out += u64::from(pool.dropped.is_none());
                 pool.give_up(index)
             }
             RequestEnd::Unfinished => pool.close(index),

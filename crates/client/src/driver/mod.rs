@@ -5,8 +5,10 @@ pub mod arrivals;
 mod broadcast;
 mod heartbeat;
 pub mod http;
+mod reopening;
 mod sending;
 
+use std::collections::VecDeque;
 use std::io;
 use std::ops::Range;
 
@@ -19,6 +21,7 @@ use crate::heartbeats::Heartbeats;
 use crate::layers::Stage;
 use crate::ledger::{Ledger, RequestEnd, Ticket};
 use crate::pool::Pool;
+use crate::reopening::Reopening;
 use crate::schedule::{Schedule, Turn};
 use hotcold_protocol::dialogue::Requests;
 use hotcold_protocol::http::{Heads, Reader, Reply};
@@ -40,6 +43,8 @@ pub struct Job {
     pub heartbeats: Option<Heartbeats>,
     /// What a heartbeat sends.
     pub proof: Requests,
+    /// What a cold connection that has been opened again has to answer.
+    pub check: Requests,
     pub is_broadcast: bool,
     /// Whether each broadcast's message says which request it is.
     pub is_stamped: bool,
@@ -78,6 +83,8 @@ struct Slot {
     exchanges: u32,
     /// Whether the connection is new and no byte has been written to it yet.
     connecting: bool,
+    /// Whether it was opened for these requests, and has answered none of them.
+    is_new: bool,
     /// Whether the last of the requests asked the server to close.
     closing: bool,
 }
@@ -85,11 +92,17 @@ struct Slot {
 /// A job under way: one slice, or one verification of the pool.
 pub struct Driver {
     pub job: Job,
-    /// The hot slots, and after them those for heartbeats.
+    /// The hot slots, then those for heartbeats, and last those that open cold connections again.
     slots: Vec<Slot>,
     hot: u32,
     /// The free slots for heartbeats.
     spare: Vec<u32>,
+    first_opener: u32,
+    /// The free ones among those last slots.
+    openers: Vec<u32>,
+    pub reopening: Option<Reopening>,
+    /// The hot slots whose requests wait for the server to come back.
+    retrying: VecDeque<u32>,
     /// Under broadcast, one for each hot slot.
     copies: Vec<Copies>,
     timeout_ns: u64,
@@ -117,25 +130,40 @@ pub struct Driver {
 }
 
 impl Driver {
-    pub fn start(mut job: Job, pool: &mut Pool, timeout_ns: u64) -> Self {
+    pub fn start(
+        mut job: Job,
+        pool: &mut Pool,
+        timeout_ns: u64,
+        reopening: Option<Reopening>,
+    ) -> Self {
         let hot = job.schedule.slots();
         let mut slots = Vec::from_iter((0..hot).map(|_| Slot::default()));
-        if let Some(heartbeats) = &mut job.heartbeats {
-            // No heartbeat may take a hot connection, even before its first request.
+        if job.heartbeats.is_some() || reopening.is_some() {
+            // A hot connection must not pass for a cold one, even before its first request.
             for (number, index) in (0..).zip(job.schedule.hot_connections()) {
                 slots[number as usize].connection = Some(index);
                 pool.connections[index as usize].slot = Some(number);
             }
+        }
+        if let Some(heartbeats) = &mut job.heartbeats {
             let spare = pool.connections.len().min(heartbeat::MAX_IN_FLIGHT);
             slots.resize_with(hot + spare, Slot::default);
             heartbeats.resume(pool.next_heartbeat, now_ns());
         }
+        let first_opener = slots.len() as u32;
+        slots.extend(
+            pool.connections.iter().filter(|_| reopening.is_some()).map(|_| Slot::default()),
+        );
         job.schedule.resume(now_ns());
         job.ledger.window.skip_silence(now_ns());
         Self {
             copies: vec![Copies::default(); if job.is_broadcast { hot } else { 0 }],
             job,
-            spare: (hot as u32..slots.len() as u32).rev().collect(),
+            spare: (hot as u32..first_opener).rev().collect(),
+            first_opener,
+            openers: (first_opener..slots.len() as u32).rev().collect(),
+            reopening,
+            retrying: VecDeque::new(),
             slots,
             hot: hot as u32,
             timeout_ns,
@@ -185,12 +213,17 @@ impl Driver {
     /// When the next request or heartbeat can be sent.
     #[inline]
     pub fn next_due_ns(&self) -> u64 {
-        let dues = [self.job.schedule.next_due_ns(), self.next_heartbeat_ns()];
+        let dues =
+            [self.job.schedule.next_due_ns(), self.next_heartbeat_ns(), self.next_reopening_ns()];
         dues.into_iter().flatten().min().unwrap_or(u64::MAX)
     }
 
     fn requests_of(&self, number: u32) -> &Requests {
-        if number < self.hot { &self.job.requests } else { &self.job.proof }
+        match number {
+            _ if number < self.hot => &self.job.requests,
+            _ if number < self.first_opener => &self.job.proof,
+            _ => &self.job.check,
+        }
     }
 
     /// Records a stall of the client if it is now much later than expected, and moves the
@@ -211,11 +244,21 @@ impl Driver {
         for slot in self.resting.drain(..) {
             self.job.schedule.release(slot, now_ns, false);
         }
-        for slot in 0..self.slots.len() as u32 {
+        self.tick_reopening(now_ns);
+        let is_opening = self.first_opener as usize + self.openers.len() < self.slots.len();
+        for slot in 0..if is_opening { self.slots.len() as u32 } else { self.first_opener } {
             let since_ns = self.slots[slot as usize].ticket.sent_ns.max(self.resumed_ns);
-            if now_ns.saturating_sub(since_ns) >= self.timeout_ns {
+            if now_ns.saturating_sub(since_ns) >= self.timeout_of(slot) {
                 self.abandon(pool, slot, RequestEnd::TimedOut, None);
             }
+        }
+    }
+
+    #[inline(always)]
+    fn timeout_of(&self, number: u32) -> u64 {
+        match &self.reopening {
+            Some(reopening) if number >= self.first_opener => reopening.attempt_ns,
+            _ => self.timeout_ns,
         }
     }
 
@@ -232,6 +275,7 @@ impl Driver {
         slot.closing = allowed == Some(slot.waiting);
         slot.unsent = self.job.requests.batch(slot.waiting, slot.closing);
         slot.connecting = connection.stream.is_none();
+        slot.is_new = slot.connecting;
         slot.ticket = self.job.ledger.begin(turn, slot.waiting, slot.connecting, now_ns);
         *used = if slot.closing { 0 } else { used.wrapping_add(slot.waiting) };
         self.in_flight += 1;
@@ -239,10 +283,11 @@ impl Driver {
 
     #[inline(always)]
     fn answered(&mut self, pool: &mut Pool, number: u32, reply: Reply, now_ns: u64) {
+        let timeout_ns = self.timeout_of(number);
         let slot = &mut self.slots[number as usize];
         let waited_ns = now_ns - slot.ticket.sent_ns.max(self.resumed_ns);
         let outcome = match reply.good {
-            _ if waited_ns > self.timeout_ns => RequestEnd::TimedOut,
+            _ if waited_ns > timeout_ns => RequestEnd::TimedOut,
             true => RequestEnd::Completed(reply.bytes),
             false => RequestEnd::Failed(Failure::Status),
         };
@@ -251,6 +296,10 @@ impl Driver {
         }
         self.job.ledger.end(number, &slot.ticket, outcome, now_ns);
         pool.good_replies += u64::from(reply.good);
+        if let (Some(reopening), Some(index)) = (&mut self.reopening, slot.connection) {
+            slot.is_new = false;
+            reopening.answered(index, now_ns);
+        }
         if reply.is_rejection && outcome != RequestEnd::TimedOut {
             self.job.ledger.note_rejection(&slot.ticket);
         }
@@ -278,6 +327,8 @@ impl Driver {
         let slot = &self.slots[number as usize];
         if let (0, Some(index)) = (slot.waiting, slot.connection) {
             pool.close(index);
+            let reopening = self.reopening.iter_mut().filter(|_| pool.dropped.is_some());
+            reopening.for_each(|it| it.note_loss(now_ns(), false));
             return self.job.schedule.hold(number);
         }
         let cause = if slot.connecting { Failure::Connect } else { Failure::Closed };
@@ -293,10 +344,12 @@ impl Driver {
         outcome: RequestEnd,
         error: Option<io::Error>,
     ) {
-        let slot = &mut self.slots[number as usize];
-        if slot.waiting == 0 {
+        if self.slots[number as usize].waiting == 0
+            || (number < self.hot && self.waits_for_server(pool, number, outcome))
+        {
             return;
         }
+        let slot = &mut self.slots[number as usize];
         let has_failed = outcome != RequestEnd::Unfinished;
         let complaint = slot.connection.filter(|_| has_failed).and_then(|index| {
             pool.complaint(index, outcome == RequestEnd::TimedOut, error.as_ref())

@@ -25,11 +25,18 @@ impl Driver {
     #[inline]
     pub fn dispatch(&mut self, pool: &mut Pool, mut moment_ns: u64) -> Result<(), Problem> {
         // The loop is bounded, because a send that fails at once frees its slot again.
-        let has_heartbeats = self.job.heartbeats.is_some();
+        let uses_cold = self.slots.len() > self.hot as usize;
+        if uses_cold {
+            self.note_dropped(pool, moment_ns);
+        }
         // In an open loop, each request has a moment of its own.
         let may_batch = !self.job.schedule.is_timed();
         for _ in 0..self.hot {
-            let is_busy = |it: u32| has_heartbeats && pool.connections[it as usize].slot.is_some();
+            let is_busy = |index: u32| {
+                uses_cold
+                    && (pool.connections[index as usize].slot.is_some()
+                        || self.reopening.as_ref().is_some_and(|it| it.is_missing(index)))
+            };
             let Some(turn) = self.job.schedule.next(moment_ns, is_busy) else { break };
             self.begin(pool, &turn, moment_ns);
             if may_batch && pool.can_batch(turn.connection) {
@@ -46,7 +53,7 @@ impl Driver {
             moment_ns = now_ns();
         }
         self.write_batch(pool)?;
-        if has_heartbeats { self.send_heartbeats(pool) } else { Ok(()) }
+        if uses_cold { self.send_heartbeats(pool).and_then(|()| self.reopen(pool)) } else { Ok(()) }
     }
 
     #[inline(always)]

@@ -23,7 +23,7 @@ use node::Node;
 pub use programs::{Command, RunningServer, SERVER_KEYS};
 pub use scripts::{OwnScript, SCRIPT_KEYS, TEXT_KEYS};
 use secrets::Secrets;
-pub use settings::{SETTINGS, Setting, Settings};
+pub use settings::{SETTINGS, SHORTEST_INTERVAL, Setting, Settings};
 use source::{Mistake, Origin, SourceText};
 
 use crate::figure::Figure;
@@ -53,6 +53,8 @@ pub struct Sweep {
 pub struct Experiment {
     /// The settings.
     pub settings: Settings,
+    /// The keys of those that are not left at their defaults.
+    pub given: HashSet<&'static str>,
     /// The values that turn a point into its baseline, one per parameter. Empty for the default
     /// baseline.
     pub baseline: Vec<Sweep>,
@@ -226,6 +228,7 @@ impl Experiment {
                 (setting.set)(&mut self.settings, typed).map_err(|p| p.within(setting.key))
             };
             node.value()?.read(set)?;
+            self.given.insert(setting.key);
         } else if key.text == "baseline" {
             self.baseline = baseline(&Node::baseline(node.value()?))?;
         } else {

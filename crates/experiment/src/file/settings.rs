@@ -10,6 +10,10 @@ use serde::{Deserialize, Serialize};
 
 const MILLISECOND: Duration = Duration::from_millis(1);
 
+/// The shortest step of a timeline.
+pub const SHORTEST_INTERVAL: Duration = Duration::from_millis(10);
+const MAX_STEPS: u32 = 100_000;
+
 /// One key of an experiment that takes a single value.
 #[derive(Debug)]
 pub struct Setting {
@@ -50,7 +54,7 @@ settings! {
     title: String = "", title;
     /// How often every point is measured, each time on fresh processes.
     repetitions: u32 = "5", |typed| value::count(typed, 1..=10_000);
-    /// The measured time of a point in one repetition.
+    /// The measured time of a point in one repetition. With nothing hot, the default for a server of your own is 30 s.
     #[serde(with = "humantime_serde")]
     duration: Duration = "400ms", span;
     /// Seeds the order of slices, the hot sets and the arrivals.
@@ -63,8 +67,14 @@ settings! {
     timeout: Duration = "2s", span;
     /// What the finding, `precision` and the gate go by. `"auto"` is throughput, or `relative_efficiency` in a duet, or `guest_instructions_per_request` in a counted guest.
     metric: Option<Metric> = "auto", |typed| unless_auto(typed, Metric::parse_judged);
-    /// `"turns"`, `"duet"`, `"alone"`, or `"auto"` to watch each external server first and measure it alone if it pauses or is busy without load.
+    /// `"turns"`, `"duet"`, `"alone"`, or `"auto"` to measure a server alone only if it has to be.
     schedule: Option<ScheduleKind> = "auto", |typed| unless_auto(typed, ScheduleKind::parse);
+    /// How long a server of your own is watched before the first trial: idle, and again under load. With nothing hot and the default `duration`, it is 65 s.
+    #[serde(with = "humantime_serde")]
+    watch: Duration = "12s", |typed| value::duration(typed, Duration::from_secs(1)..=Duration::from_secs(3600));
+    /// The step of a timeline, or `"auto"` for at most 60 steps of at least 100 ms.
+    #[serde(with = "humantime_serde")]
+    interval: Option<Duration> = "auto", |typed| unless_auto(typed, |it| value::duration(it, SHORTEST_INTERVAL..=MAX_DURATION));
     /// The measured length of a slice, or `"auto"` to derive it from the pool, the hot count and the round trip.
     #[serde(with = "humantime_serde")]
     slice: Option<Duration> = "auto", |typed| unless_auto(typed, span);
@@ -90,6 +100,14 @@ impl Settings {
     pub fn question(&self) -> Option<Metric> {
         let of_duet = self.is_duet().then_some(Metric::RelativeEfficiency);
         self.metric.or(of_duet).or(self.is_counted().then_some(Metric::GuestInstructionsPerRequest))
+    }
+
+    /// Refuses a timeline that would be too long to keep.
+    pub fn check_interval(&self) -> Result<(), Problem> {
+        match self.interval.is_some_and(|step| self.duration / MAX_STEPS > step) {
+            true => Err(Problem::new("a timeline has at most 100,000 steps", "raise `interval`")),
+            false => Ok(()),
+        }
     }
 
     /// Whether the run counts the instructions of guests, and measures no time.

@@ -280,7 +280,7 @@ parameters! {
         Reply, reply: Option<String> = "", message, rig("Reply").of_method(), where OwnMessage;
         /// The name that the client sends and checks in TLS. By default it is that in the `Host` header.
         ServerName, server_name: Option<String> = "", server_name, rig("Server name"), where Tls;
-        /// The most connections that are opened in a second while a pool is opened, or `"unlimited"`.
+        /// The most connections that are opened in a second for a new pool and in a storm; or `"unlimited"`.
         ConnectRate, connect_rate: Option<f64> = "unlimited", |typed| unless("unlimited", typed, value::rate),
             rig("Connections opened per second").column("connect_rate_per_s")
                 .phrase("opened at {} a second").when_empty("opened at once").of_method();
@@ -292,6 +292,12 @@ parameters! {
         BodyFile, body_file: Option<String> = "", |typed: &str| text_if_any(typed.trim()), rig("Body file"), where Http;
         /// Makes each cold connection send a GET for this path, and wait in the reply: an event stream or a long poll.
         ColdPath, cold_path: Option<String> = "", |typed| unless("", typed, request::path), rig("Cold path"), where Http;
+        /// This long into the window, every cold connection is reset and opened again; or `"never"`.
+        Storm, storm: Option<Period> = "never",
+            |typed| unless("never", typed, |it| value::duration(it, Duration::ZERO..=value::MAX_DURATION)).map(|it| it.map(Period)),
+            rig("Time before the storm (s)").column("storm_s").phrase("a storm after {} s").when_empty("no storm");
+        /// Whether lost connections are opened again, and requests wait for a server that is away.
+        Reconnect, reconnect: bool = "false", value::flag, rig("Reconnecting").phrase_by(reconnecting);
     }
     pool {
         /// The pool's size, hot connections included.

@@ -133,7 +133,12 @@ impl Point {
 
     /// Whether the cold connections are part of the load, so that it cannot rest between slices.
     pub fn measures_cold(&self) -> bool {
-        self.hot_count() == 0 || self.heartbeat.is_some()
+        self.hot_count() == 0 || self.heartbeat.is_some() || self.reopening().is_some()
+    }
+
+    /// The parameter that has it open lost connections again, if one does.
+    pub fn reopening(&self) -> Option<Param> {
+        self.storm.map(|_| Param::Storm).or(self.reconnect.then_some(Param::Reconnect))
     }
 
     /// The threads that serve in one server process.
@@ -169,6 +174,8 @@ impl Point {
             hot: self.hot_count(),
             measures_cold: self.measures_cold(),
             heartbeat: self.heartbeat.map(|period| period.0),
+            storm: self.storm.map(|delay| delay.0),
+            reconnects: self.reconnect,
             rotation: self.rotation,
             skew: self.skew,
             placement: self.placement,

@@ -87,6 +87,10 @@ pub(super) fn threads(typed: &str) -> Result<u32, Problem> {
     })
 }
 
+pub(super) fn reconnecting(cell: &Cell) -> String {
+    if *cell == true.into() { "reconnecting" } else { "no reconnecting" }.into()
+}
+
 pub(super) fn span(typed: &str) -> Result<Duration, Problem> {
     value::duration(typed, Duration::from_millis(1)..=MAX_DURATION)
 }

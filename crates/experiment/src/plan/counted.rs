@@ -36,6 +36,9 @@ pub fn check(Planned { point, .. }: &Planned) -> Result<(), Refusal> {
         () if point.hot_count() == 0 => {
             (Param::Hot, "with nothing hot, because the guest would be idle")
         }
+        () if let Some(key) = point.reopening() => {
+            (key, "while connections come back, because that goes by the clock")
+        }
         () if point.measures_cold() => {
             (Param::Heartbeat, "with a `heartbeat`, because that goes by the clock")
         }

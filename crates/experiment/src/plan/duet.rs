@@ -23,6 +23,7 @@ pub fn check(points: &[Planned]) -> Result<(), Refusal> {
             () if point.heartbeat.is_some() => {
                 refuse(Param::Heartbeat, "a pool with no heartbeats")
             }
+            () if let Some(key) = point.reopening() => refuse(key, "a pool that stays open"),
             () if point.measures_cold() => refuse(Param::Hot, "hot connections"),
             () if point.behaviour().spins => {
                 refuse(Param::ServerWait, "servers that rest between their turns")

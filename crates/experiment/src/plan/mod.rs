@@ -14,6 +14,8 @@ pub mod workers;
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use draft::{Draft, expand};
+use std::time::Duration;
+
 use hotcold_model::catalogue::{CONTROL, Catalogue, NATIVE, ServerKind};
 use hotcold_model::cell::Cell;
 use hotcold_model::{Problem, value};
@@ -27,6 +29,11 @@ use crate::file::source::{Mistake, Origin, SourceText};
 use crate::file::{Experiment, Sweep};
 use crate::parameter::{Param, Point};
 
+/// By default, an idle pool on a server that hotcold does not know is measured for up to this long.
+const IDLE_DURATION: Duration = Duration::from_secs(30);
+/// That shows two such periods.
+const IDLE_WATCH: Duration = Duration::from_secs(65);
+
 /// Everything that a run will measure.
 #[derive(Clone, Debug)]
 pub struct Plan {
@@ -38,6 +45,10 @@ pub struct Plan {
     pub baseline_phrase: String,
     /// The parameters that take more than one value.
     pub swept: Vec<Param>,
+    /// The longest window for such a pool, unless the user has set `duration`.
+    pub idle_duration: Option<Duration>,
+    /// How long its server is watched.
+    pub idle_watch: Duration,
 }
 
 impl Plan {
@@ -49,6 +60,7 @@ impl Plan {
             counted::check_settings(&experiment.settings)
                 .map_err(|it| Origin::Default.blame(it))?;
         }
+        experiment.settings.check_interval().map_err(|it| Origin::Default.blame(it))?;
         let secrets = &experiment.secrets();
         let default_backends = [backends(&["select", "poll", NATIVE])];
         let drafts = expand(experiment, &default_backends, secrets)?;
@@ -94,7 +106,11 @@ impl Plan {
             }
             key => (key, sweep.values[0].text.clone()),
         };
+        let idle_duration = Some(IDLE_DURATION).filter(|_| !experiment.given.contains("duration"));
+        let is_default = idle_duration.is_some() && !experiment.given.contains("watch");
         Ok(Self {
+            idle_duration,
+            idle_watch: if is_default { IDLE_WATCH } else { experiment.settings.watch },
             baseline: baseline.iter().map(typed).collect(),
             baseline_phrase: first.phrase(&keys),
             points,

@@ -50,6 +50,10 @@ pub fn check(point: &Point, timeout: Duration) -> Result<(), Refusal> {
             Placement, "with `cold_path`, the hot connections are opened last", "leave out `placement`";
         has_streams && point.heartbeat.is_some() =>
             Heartbeat, "a connection that waits for `cold_path` cannot send a heartbeat", "leave out `heartbeat`";
+        has_streams && point.reopening().is_some() =>
+            ColdPath, "a connection that waits for `cold_path` gives no answer to show that it is back", "leave out `storm` and `reconnect`";
+        point.storm.is_some() && point.cold_count() == 0 =>
+            Storm, "no connection is cold, so a storm would reset none", "lower `hot`, for instance to 1%";
         point.skew > 0.0 && point.rotation == Rotation::Never =>
             Skew, "`skew` picks the next connection, but there is no rotation", "change `rotation`";
         is_search && point.latency_limit.is_none() =>
@@ -67,6 +71,8 @@ pub fn check(point: &Point, timeout: Duration) -> Result<(), Refusal> {
     refuse_if! {
         point.clients() > 1 || point.server_workers > 1 =>
             Delivery, "a broadcast needs one server worker and one client", "use one of each, with a pool that fits them";
+        point.reopening().is_some() =>
+            Delivery, "a broadcast needs all connections to stay open", "leave out `storm` and `reconnect`";
         point.pipeline > 1 => Pipeline, "broadcasts cannot be pipelined", "raise `hot` instead";
         point.requests_per_connection.is_some() =>
             RequestsPerConnection, "a broadcast needs all connections to stay open", "leave it \"unlimited\"";
@@ -120,6 +126,8 @@ pub(super) fn check_generator(point: &Point, generator: &GeneratorKind) -> Resul
     let own_only = [
         (Param::Hot, point.hot_count() == 0),
         (Param::Heartbeat, point.heartbeat.is_some()),
+        (Param::Storm, point.storm.is_some()),
+        (Param::Reconnect, point.reconnect),
         (Param::Skew, point.skew > 0.0),
         (Param::Protocol, point.protocol != Protocol::Http),
         (Param::Body, point.body.is_some()),

@@ -6,9 +6,10 @@ mod toolchain;
 
 use std::net::SocketAddr;
 use std::process::Command;
+use std::time::Duration;
 
 use hotcold_model::Problem;
-use hotcold_model::catalogue::{Abilities, Needs, ServerKind};
+use hotcold_model::catalogue::{Abilities, Needs, ServerKind, Timers};
 use hotcold_model::choice::Delivery;
 use hotcold_model::wire::server::{ProgramInfo, ProgramSpec, ServerSpec};
 use hotcold_sys::channel::Control;
@@ -25,6 +26,8 @@ pub struct Runtime {
     name: &'static str,
     has_threads: bool,
     needs: Needs,
+    /// How often its library pings every WebSocket.
+    pings: Option<Duration>,
     /// The main file comes first.
     files: &'static [SourceFile],
     /// Finds the toolchain, with its library for WebSocket if that is wanted.
@@ -38,6 +41,7 @@ const NEEDS: Needs = Needs { bytes: 24 << 10, request_cost: 4.0, ..Needs::LEAN }
 static RUNTIMES: [Runtime; 4] = [
     Runtime {
         name: "asyncio",
+        pings: Some(Duration::from_secs(20)),
         // Python's sslproto fills a read buffer for each connection.
         needs: Needs { tls_bytes: 256 << 10, ..NEEDS },
         has_threads: false,
@@ -46,6 +50,7 @@ static RUNTIMES: [Runtime; 4] = [
     },
     Runtime {
         name: "node",
+        pings: None,
         needs: NEEDS,
         has_threads: false,
         files: &[("server.cjs", include_str!("../../runtimes/node/server.cjs"))],
@@ -53,6 +58,7 @@ static RUNTIMES: [Runtime; 4] = [
     },
     Runtime {
         name: "go",
+        pings: None,
         needs: NEEDS,
         has_threads: true,
         files: &[
@@ -63,6 +69,7 @@ static RUNTIMES: [Runtime; 4] = [
     },
     Runtime {
         name: "tokio",
+        pings: None,
         // tungstenite has a read buffer for each connection.
         needs: Needs { websocket_bytes: 128 << 10, ..NEEDS },
         has_threads: true,
@@ -79,6 +86,7 @@ pub fn kinds() -> impl Iterator<Item = ServerKind> {
     RUNTIMES.iter().map(|runtime| ServerKind {
         name: runtime.name.into(),
         is_runtime: true,
+        timers: Some(Timers { pings: runtime.pings }),
         needs: runtime.needs,
         sizes_replies: true,
         takes_host: true,

@@ -24,9 +24,10 @@ use hotcold_experiment::file::Experiment;
 use hotcold_experiment::plan::Plan;
 use hotcold_measurement::Measurement;
 use hotcold_measurement::noise::Noise;
+use hotcold_measurement::timeline::Step;
 use hotcold_model::wire::activity::Activity;
 use hotcold_model::wire::host::Host;
-use hotcold_model::wire::load::{Load, Measured, Settled};
+use hotcold_model::wire::load::{Load, Measured, Settled, Window};
 use hotcold_model::{Problem, group};
 use hotcold_sys::job_control::Mark;
 use hotcold_testbed::testbed::Testbed;
@@ -49,6 +50,8 @@ pub struct LiveRigs<'a> {
     pub facts: Facts,
     /// Whether Ctrl-C within a window only closes it early.
     pub cuts_windows: bool,
+    /// Hears of each step of a timeline as it ends.
+    pub report_step: Box<dyn FnMut(&Step) + 'a>,
     began: Instant,
     /// The repetition that the guests were last booted for.
     booted_for: Option<u32>,
@@ -71,6 +74,16 @@ struct Up {
 }
 
 impl Up {
+    fn rig<'a>(
+        &'a mut self,
+        testbeds: &'a mut Testbeds,
+        id: RigId,
+    ) -> Result<(&'a mut Rig, &'a mut Testbed), Problem> {
+        let rig = self.rigs.get_mut(&id).expect("the rig has been started");
+        let testbed = &mut testbeds.each[id.testbed];
+        testbed.switch_sysctls(&rig.planned.point.sysctls())?;
+        Ok((rig, testbed))
+    }
     fn new() -> Self {
         let (rigs, at_start, before, after, latest, discarded, noise) = Default::default();
         Self { since: Mark::now(), rigs, at_start, before, after, latest, discarded, noise }
@@ -86,7 +99,18 @@ impl<'a> LiveRigs<'a> {
         facts: Facts,
     ) -> Self {
         let (began, up) = (Instant::now(), Up::new());
-        Self { testbeds, experiment, plan, facts, cuts_windows: false, began, booted_for: None, up }
+        let report_step = Box::new(|_: &Step| ());
+        Self {
+            testbeds,
+            experiment,
+            plan,
+            facts,
+            cuts_windows: false,
+            report_step,
+            began,
+            booted_for: None,
+            up,
+        }
     }
 
     /// Each repetition has guests of its own.
@@ -98,10 +122,21 @@ impl<'a> LiveRigs<'a> {
 
     /// A rig that is ready to be used, under its own sysctls.
     fn rig(&mut self, id: RigId) -> Result<(&mut Rig, &mut Testbed), Problem> {
-        let rig = self.up.rigs.get_mut(&id).expect("the rig has been started");
-        let testbed = &mut self.testbeds.each[id.testbed];
-        testbed.switch_sysctls(&rig.planned.point.sysctls())?;
-        Ok((rig, testbed))
+        self.up.rig(self.testbeds, id)
+    }
+
+    /// What follows each slice, once its load is off.
+    fn after_slice(&mut self, trial: TrialId) -> Result<(), Problem> {
+        let point = &self.plan.points[trial.point].point;
+        let (rig, testbed) = self.up.rig(self.testbeds, trial.rig)?;
+        rig.read_yardsticks(testbed, trial.point)?;
+        if point.reconnect && rig.follow_server()? {
+            self.facts.add(&rig.planned.server.name, trial.rig.number, &rig.listening)?;
+        }
+        if point.hot_count() == 0 {
+            rig.weigh_idle(&mut testbed.machines[0], trial.point)?;
+        }
+        Ok(())
     }
 
     /// The CPU time of the chosen rigs does not count as noise in it.
@@ -210,16 +245,16 @@ impl Rigs for LiveRigs<'_> {
         tool.iter().try_for_each(|tool| rig.warm_with(tool.clone(), &load))?;
         let counts = (!rig.is_counted(load.id)).then(|| rig.counts()).transpose()?;
         let snapshot = |rigs: &mut Self| rigs.snapshot(trial.rig.testbed, |id| id == trial.rig);
-        let before = (is_only || !planned.server.rests).then(|| snapshot(self)).transpose()?;
+        let before = (is_only || !planned.server.built_in).then(|| snapshot(self)).transpose()?;
 
-        let (rig, testbed) = self.rig(trial.rig)?;
+        let (rig, testbed) = self.up.rig(self.testbeds, trial.rig)?;
         // An idle pool costs the same CPU time and memory whenever it gets the core.
         let mut books = Books::of(rig, testbed).filter(|_| planned.point.hot_count() > 0);
         let (measured, preempted) = match tool {
             Some(tool) => rig
                 .generate(tool, load, window(Settled::default()).length)
                 .map(|()| (Measured::default(), None))?,
-            None => rig.slice(&rig.parts(&load), may_cut, |settled| {
+            None => rig.slice(&rig.parts(&load), (may_cut, &mut *self.report_step), |settled| {
                 books.iter_mut().try_for_each(|it| it.open(testbed)).map(|()| window(settled))
             })?,
         };
@@ -241,13 +276,36 @@ impl Rigs for LiveRigs<'_> {
             // The time of a server that is not charged cannot be told from that of other programs.
             lost = if is_charged { after.lost_since(&before) } else { lost };
         }
-        let (rig, testbed) = self.rig(trial.rig)?;
-        rig.read_yardsticks(testbed, trial.point)?;
-        if planned.point.hot_count() == 0 {
-            rig.weigh_idle(&mut testbed.machines[0], trial.point)?;
-        }
+        self.after_slice(trial)?;
+        let (rig, _) = self.rig(trial.rig)?;
         counts.iter().try_for_each(|before| rig.count_since(trial.point, before))?;
         Ok(Seen { measured, lost, stall: stall.length })
+    }
+
+    fn hold(&mut self, slices: &[(TrialId, Load, Window)]) -> Result<(), Problem> {
+        let warmup = slices.iter().map(|it| it.1.warmup).max().unwrap_or_default();
+        let mut settled = Vec::new();
+        // Every load goes on while the last one warms up.
+        for (number, (trial, load, window)) in (1..).zip(slices) {
+            let (rig, warmup) =
+                (self.rig(trial.rig)?.0, warmup * u32::from(number == slices.len()));
+            let parts = rig.parts(&Load { warmup, ..load.clone() });
+            let clocks = rig.clocks(&parts)?;
+            rig.settle(&parts)?;
+            settled.push((trial.rig, parts, clocks, *window));
+        }
+        let mut open = Vec::new();
+        for (id, parts, clocks, window) in settled {
+            open.push((id, self.rig(id)?.0.open_window(&parts, &clocks, window)?));
+        }
+        // The rig whose step ends next is heard next, so that each server is read on time.
+        while let Some(next) = (0..open.len()).min_by_key(|it| open[*it].1.next_step()) {
+            let (rig, _) = self.rig(open[next].0)?;
+            if !rig.hear_step(&mut open[next].1, &mut |_| ())? {
+                rig.close_window(open.swap_remove(next).1)?;
+            }
+        }
+        slices.iter().try_for_each(|(trial, ..)| self.after_slice(*trial))
     }
 
     fn duet(&mut self, turns: &[(TrialId, Load)], window: Duration) -> Result<Seen, Problem> {

@@ -37,7 +37,7 @@ fn measure(testbed: &mut Testbed) -> Result<(), Problem> {
         let part =
             |other: usize| Load { id: client, hot: u32::from(other == client), ..load.clone() };
         let parts: Vec<Load> = (0..clients).map(part).collect();
-        rig.slice(&parts, false, |settled| {
+        rig.slice(&parts, (false, &mut |_| ()), |settled| {
             Ok(Window::of(TRIP_WINDOW.max(settled.exchange.unwrap_or_default() * 4)))
         })?;
         let median_us = rig.measurement(client)?.metric(Metric::LatencyP50Us);
@@ -48,7 +48,7 @@ fn measure(testbed: &mut Testbed) -> Result<(), Problem> {
 
     let (mut rig, load) = open(testbed, BULK_CONNECTIONS, BULK_BYTES)?;
     let parts = rig.parts(&load);
-    rig.slice(&parts, false, |settled| {
+    rig.slice(&parts, (false, &mut |_| ()), |settled| {
         Ok(Window::of((settled.exchange.unwrap_or(TIMEOUT) * 4).clamp(BULK_WINDOW, TIMEOUT)))
     })?;
     let rate =

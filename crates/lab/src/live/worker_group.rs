@@ -41,6 +41,8 @@ pub struct WorkerGroup {
     /// For clients: whether Ctrl-C only ends their order early, and whether it has done so.
     pub may_cut: bool,
     pub is_cut: bool,
+    /// Whether the answers to that cut have yet to be heard.
+    owes_cut: bool,
 }
 
 impl WorkerGroup {
@@ -59,6 +61,7 @@ impl WorkerGroup {
             clocks: Vec::new(),
             may_cut: false,
             is_cut: false,
+            owes_cut: false,
         };
         for (assignment, number) in assignments.iter().step_by(threads).zip(1..) {
             let which = if assignments.len() > threads {
@@ -100,24 +103,36 @@ impl WorkerGroup {
         order: impl Fn(usize) -> Order,
     ) -> Result<Vec<Answer>, Problem> {
         chosen.iter().for_each(|number| self.workers[*number].tell(&order(*number)));
-        let (mut answers, was_cut) = (Vec::new(), self.is_cut);
-        while let Some(number) = chosen.get(answers.len()) {
-            match self.workers[*number].hear() {
-                Err(_)
-                    if self.may_cut
-                        && !self.is_cut
-                        && self.workers[*number].take_interruption() =>
-                {
-                    self.workers.iter_mut().for_each(|worker| worker.tell(&Order::Cut));
-                    self.is_cut = true;
-                }
-                heard => answers.push(heard?),
+        let answers = chosen.iter().map(|number| self.hear(*number)).collect::<Result<_, _>>()?;
+        self.finish_cut().map(|()| answers)
+    }
+
+    /// A worker's next answer. Once all have answered their orders, call [`Self::finish_cut`].
+    pub fn hear(&mut self, number: usize) -> Result<Answer, Problem> {
+        loop {
+            match self.workers[number].hear() {
+                Err(_) if self.cut_if_interrupted() => {}
+                heard => return heard,
             }
         }
-        if self.is_cut && !was_cut {
-            self.workers.iter_mut().try_for_each(|worker| unpack!(worker.hear(), Started => ()))?;
+    }
+
+    /// Returns whether the user has just pressed Ctrl-C, and that has only ended the orders early.
+    pub fn cut_if_interrupted(&mut self) -> bool {
+        let cuts = self.may_cut && !self.is_cut && self.workers[0].take_interruption();
+        if cuts {
+            self.workers.iter_mut().for_each(|worker| worker.tell(&Order::Cut));
+            (self.is_cut, self.owes_cut) = (true, true);
         }
-        Ok(answers)
+        cuts
+    }
+
+    pub fn finish_cut(&mut self) -> Result<(), Problem> {
+        let owes = std::mem::take(&mut self.owes_cut);
+        self.workers
+            .iter_mut()
+            .filter(|_| owes)
+            .try_for_each(|it| unpack!(it.hear(), Started => ()))
     }
 
     pub fn ask_all(&mut self, order: impl Fn(usize) -> Order) -> Result<Vec<Answer>, Problem> {

@@ -11,13 +11,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use hotcold_analysis::manifest::Isolation;
+use hotcold_analysis::watch::Watch;
 use hotcold_experiment::plan::Plan;
 use hotcold_measurement::Measurement;
 use hotcold_model::choice::ScheduleKind;
-use hotcold_model::{Problem, group};
+use hotcold_model::{Problem, group, text};
 use rand::seq::SliceRandom;
 
-use self::alone::Alone;
+use self::alone::{Alone, SideBySide};
 use self::duet::Duet;
 use self::once::Once;
 use self::turns::Turns;
@@ -25,6 +26,11 @@ use crate::batch::Batch;
 use crate::inspection::inspect;
 use crate::rigs::{Rigs, TrialId};
 use crate::session::{Session, Task};
+
+/// Idle pools are measured side by side if their windows are longer than this, and as long as their
+/// servers together use at most this share of a core.
+const LONG: Duration = Duration::from_secs(5);
+const MOST_IDLE_CPU: f64 = 0.25;
 
 /// A way to find what each rig would do alone, under long and steady load.
 trait Schedule {
@@ -37,8 +43,10 @@ trait Schedule {
 pub struct Choice {
     /// By the server's name. One that is missing takes turns.
     pub schedules: BTreeMap<String, ScheduleKind>,
-    /// What was seen of the servers that the watch sent off alone.
-    pub habits: BTreeMap<String, Isolation>,
+    /// Why a server has to be alone, unless the user chose that.
+    pub isolated: BTreeMap<String, Isolation>,
+    /// What was seen of the servers that were watched.
+    pub watches: BTreeMap<String, Watch>,
     /// Whether each point instead gets just the warm-up and the window that the settings give.
     pub is_literal: bool,
 }
@@ -64,40 +72,79 @@ fn linked(
     sets.into_values()
 }
 
+/// The share of a core that a point's server takes, if it is an idle pool with a long window and that
+/// share is known.
+fn idle_cpu(task: &Task<'_>, index: usize) -> Option<f64> {
+    let pace = task.pace(index);
+    let (point, server) = (&pace.planned.point, &pace.planned.server);
+    let is_known = task.watches.contains_key(&server.name)
+        || (server.timers.is_some() && point.heartbeat.is_none());
+    let is_long = alone::length(pace, task.settings.duration) > LONG;
+    (is_known
+        && is_long
+        && point.hot_count() == 0
+        && point.reopening().is_none()
+        && !point.behaviour().spins)
+        .then_some(pace.habits.idle_cpu)
+}
+
+/// Divides such points into sets that can be measured side by side.
+fn companies(task: &Task<'_>, points: Vec<usize>) -> Vec<Vec<usize>> {
+    let mut sets = Vec::<Vec<usize>>::new();
+    for index in points {
+        let has_room = |set: &&mut Vec<usize>| {
+            let cpu: f64 = set.iter().chain([&index]).filter_map(|it| idle_cpu(task, *it)).sum();
+            cpu <= MOST_IDLE_CPU
+                && task.company(set[0]) == task.company(index)
+                && set.iter().all(|it| task.rig_numbers[*it] != task.rig_numbers[index])
+        };
+        match sets.iter_mut().find(has_room) {
+            Some(set) => set.push(index),
+            None => sets.push(vec![index]),
+        }
+    }
+    sets
+}
+
 impl Choice {
-    /// Watches each server whose schedule neither the user nor its own description settles.
-    pub(crate) fn make(task: &Task<'_>, rigs: &mut dyn Rigs) -> Result<Self, Problem> {
-        let (points, mut choice) = (&task.plan.points, Self::default());
+    /// Watches each server that does not describe itself, unless the user vouches that it can take turns.
+    pub(crate) fn make(
+        task: &Task<'_>,
+        rigs: &mut dyn Rigs,
+        batches: &[Batch],
+    ) -> Result<Self, Problem> {
+        let (points, settings) = (&task.plan.points, &task.settings);
+        let may_watch = !settings.is_counted() && settings.schedule != Some(ScheduleKind::Turns);
+        let unknown =
+            (0..points.len()).filter(|it| may_watch && points[*it].server.timers.is_none());
+        let mut choice =
+            Self { watches: watch::watch(task, rigs, batches, unknown)?, ..Self::default() };
+        let task = &choice.informed(task);
         for own in group::in_order(0..points.len(), |index| &points[*index].server.name) {
             let server = &points[own[0]].server;
-            // A running server would hold the pools of all its rigs at once.
-            let at_its_address =
-                (0..points.len()).filter(|it| points[*it].server.address == server.address);
-            let is_shared = server.address.is_some()
-                && BTreeSet::from_iter(at_its_address.map(|it| task.rig_numbers[it])).len() > 1;
-            let schedule = match task.settings.schedule {
-                _ if is_shared || task.settings.is_counted() => ScheduleKind::Alone,
-                Some(ScheduleKind::Duet)
-                    if !server.rests
-                        && let Some(habit) = watch::habit(task, rigs, &own)? =>
-                {
-                    let does = if habit == Isolation::BackgroundWork {
-                        "uses CPU time without load"
-                    } else {
-                        "pauses under load"
+            let mut taking_turns = own.iter().filter(|it| !points[**it].point.measures_cold());
+            let isolation = taking_turns.find_map(|it| watch::isolation(task.pace(*it).habits));
+            let schedule = match (settings.schedule, isolation) {
+                _ if task.is_shared(own[0]) || settings.is_counted() => ScheduleKind::Alone,
+                (Some(ScheduleKind::Duet), Some(why)) if why != Isolation::Growth => {
+                    let does = match why {
+                        Isolation::Pauses(_) => "pauses under load".into(),
+                        Isolation::Trend => "keeps changing its speed".into(),
+                        Isolation::Timer(period) => {
+                            format!("has work that repeats every {}", text::duration(period))
+                        }
+                        _ => "uses CPU time without load".into(),
                     };
                     let cause =
                         format!("{} {does}, so it cannot be measured in a duet", server.name);
                     return Err(Problem::new(cause, "set `schedule = \"alone\"`"));
                 }
-                Some(chosen) => chosen,
-                None if !server.rests
-                    && let Some(habit) = watch::habit(task, rigs, &own)? =>
-                {
-                    choice.habits.insert(server.name.clone(), habit);
+                (Some(chosen), _) => chosen,
+                (None, Some(why)) => {
+                    choice.isolated.insert(server.name.clone(), why);
                     ScheduleKind::Alone
                 }
-                None => ScheduleKind::Turns,
+                (None, None) => ScheduleKind::Turns,
             };
             choice.schedules.insert(server.name.clone(), schedule);
         }
@@ -105,6 +152,10 @@ impl Choice {
             choice.follow_partners(task.plan);
         }
         Ok(choice)
+    }
+
+    fn informed<'a>(&self, task: &Task<'a>) -> Task<'a> {
+        Task { watches: self.watches.clone(), ..task.clone() }
     }
 
     /// A server that is compared only with lone ones has nobody to take turns with. It is measured
@@ -140,18 +191,22 @@ impl Choice {
         let together = together.map(|groups| -> Sitting {
             (if task.settings.is_duet() { Box::new(Duet) } else { Box::new(Turns) }, groups)
         });
-        // An idle pool gets a server that no hot load has made grow.
-        let rig = |index: &usize| (task.rig_numbers[*index], planned(index).point.hot_count() == 0);
-        let lone = group::in_order(batch.points().filter(is_alone), rig);
-        let alone = |points: Vec<usize>| -> Sitting {
-            let pause = match self.habits.get(&planned(&points[0]).server.name) {
-                _ if self.is_literal => return (Box::new(Once), vec![points]),
-                Some(Isolation::Pauses(length)) => Some(*length),
-                _ => None,
-            };
-            (Box::new(Alone { pause }), vec![points])
+        let (held, lone): (Vec<usize>, Vec<usize>) = batch
+            .points()
+            .filter(is_alone)
+            .partition(|it| !self.is_literal && idle_cpu(task, *it).is_some());
+        // An idle pool gets a server that no hot load has made grow, and a storm one that has had none.
+        let rig = |index: &usize| {
+            let point = &planned(index).point;
+            (task.rig_numbers[*index], point.hot_count() == 0, point.storm.map(|_| *index))
         };
-        let mut sittings = Vec::from_iter(together.chain(lone.into_iter().map(alone)));
+        let lone = group::in_order(lone, rig).into_iter().map(|points| -> Sitting {
+            (if self.is_literal { Box::new(Once) } else { Box::new(Alone) }, vec![points])
+        });
+        let held = companies(task, held)
+            .into_iter()
+            .map(|it| -> Sitting { (Box::new(SideBySide), vec![it]) });
+        let mut sittings = Vec::from_iter(together.chain(lone).chain(held));
         sittings.shuffle(&mut task.rng(repetition, u64::MAX - 1));
         sittings
     }
@@ -167,6 +222,7 @@ impl Choice {
         if task.settings.is_counted() {
             return counted::measure(task, rigs, (repetition, batch), advance);
         }
+        let task = &self.informed(task);
         let has_threads = task.plan.points.iter().any(|planned| planned.point.threads() > 1);
         let mut measurements = BTreeMap::new();
         for (schedule, groups) in self.sittings(task, batch, repetition) {

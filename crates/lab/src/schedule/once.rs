@@ -1,7 +1,6 @@
 //! Just the warm-up and the window that the user asked for, as `hotcold load` promises.
 
 use hotcold_model::Problem;
-use hotcold_model::wire::load::Window;
 
 use super::Schedule;
 use crate::session::Session;
@@ -12,10 +11,10 @@ impl Schedule for Once {
     fn measure(&self, session: &mut Session<'_>) -> Result<(), Problem> {
         for trial in session.groups.concat() {
             session.in_one_piece(trial, session.settings.duration, |session, length| {
-                let mut earlier = None;
+                let (mut earlier, window) = (None, session.with_timeline(length));
                 let seen = session.slice(trial, session.settings.warmup, true, &mut |settled| {
                     earlier = settled.pauses.longest;
-                    Window::of(length)
+                    window
                 })?;
                 // A pause that was over before the window opened does not count.
                 let pause = seen.measured.pauses.longest.filter(|it| Some(*it) > earlier);

@@ -1,5 +1,6 @@
 //! The runner on simulated rigs, whose true results are known.
 
+mod time;
 mod world;
 
 use std::time::Duration;
@@ -64,7 +65,7 @@ fn plan(setup: &Setup<'_>) -> (Experiment, Plan) {
     let plain = ServerKind {
         name: "plain".into(),
         built_in: true,
-        rests: true,
+        timers: Some(Default::default()),
         transports: transports.clone(),
         ..ServerKind::default()
     };
@@ -195,7 +196,7 @@ fn a_server_that_pauses_is_measured_alone_over_whole_cycles() {
         [(Habit::Pauses(60, 50), 60.0 / 110.0), (Habit::Pauses(700, 150), 700.0 / 850.0)]
     {
         let run = run(with(habit));
-        assert!(matches!(run.choice.habits["mine"], Isolation::Pauses(_)));
+        assert!(matches!(run.choice.isolated["mine"], Isolation::Pauses(_)));
         run.assert_near("mine", RelativeThroughput, truth, 0.003);
         assert_eq!((run.verdicts("mine"), run.starts), (vec![Verdict::Ok; 5], vec![1; 10]));
     }
@@ -207,7 +208,7 @@ fn a_server_that_is_busy_without_load_is_measured_alone_and_disturbs_nobody() {
         [(Habit::Timer(250, 75), 0.7), (Habit::Timer(1000, 40), 0.96), (Habit::Spins, 1.0)]
     {
         let run = run(with(habit));
-        assert_eq!(run.choice.habits["mine"], Isolation::BackgroundWork);
+        assert_eq!(run.choice.isolated["mine"], Isolation::BackgroundWork);
         run.assert_near("mine", RelativeThroughput, truth, 0.003);
         run.assert_near("plain", RequestsPerS, 50_000.0, 0.002);
     }

@@ -6,6 +6,7 @@ use std::time::Duration;
 use hotcold_experiment::plan::Plan;
 use hotcold_lab::rigs::{Inspection, RigId, Rigs, Seen, Slice, TrialId};
 use hotcold_measurement::Measurement;
+use hotcold_measurement::timeline::Step;
 use hotcold_model::Problem;
 use hotcold_model::wire::counts::{Pauses, PoolReport, Tally, Usage};
 use hotcold_model::wire::host::Host;
@@ -29,6 +30,12 @@ pub enum Habit {
     Timer(u64, u64),
     /// It polls, and takes half of the core from any other rig.
     Spins,
+    /// Each request makes the later ones so many ns dearer.
+    Slows(f64),
+    /// It runs at half its speed for so many ms of load.
+    WarmsUp(u64),
+    /// It keeps so many bytes of each request.
+    Leaks(f64),
     Hangs,
     Dies,
 }
@@ -60,6 +67,7 @@ struct Rig {
     server: Server,
     cpu_ms: u64,
     loaded_ms: u64,
+    requests: f64,
 }
 
 /// What a load has met so far.
@@ -71,6 +79,33 @@ struct Books {
     stalled_ms: u64,
     pauses: Pauses,
     gap_ms: u64,
+    /// The state after each ms.
+    history: Vec<Moment>,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Moment {
+    requests: f64,
+    paused_ns: u64,
+    cpu_ms: u64,
+    bytes: f64,
+}
+
+/// The timeline of a window, from the moment before it and one for each of its ms.
+fn timeline(history: &[Moment], interval: Option<Duration>) -> Vec<Step> {
+    let Some(step_ms) = interval.map(|it| it.as_millis() as usize) else { return Vec::new() };
+    let step = |end_ms: usize| {
+        let (was, now) = (history[end_ms - step_ms], history[end_ms]);
+        Step {
+            time_s: end_ms as f64 / 1e3,
+            requests_per_s: (now.requests - was.requests) * 1e3 / step_ms as f64,
+            server_cpu: Some((now.cpu_ms - was.cpu_ms) as f64 / step_ms as f64),
+            server_memory_bytes: Some(now.bytes),
+            paused_s: (now.paused_ns - was.paused_ns) as f64 / 1e9,
+            ..Step::default()
+        }
+    };
+    (step_ms..history.len()).step_by(step_ms).map(step).collect()
 }
 
 pub struct World<'a> {
@@ -90,6 +125,9 @@ pub struct World<'a> {
     totals: BTreeMap<TrialId, (f64, Tally)>,
     /// The totals before each trial's latest slice.
     checkpoints: BTreeMap<TrialId, (f64, Tally)>,
+    timelines: BTreeMap<TrialId, Vec<Step>>,
+    /// The CPU time of each idle trial's server in its window.
+    idle_cpu_ms: BTreeMap<TrialId, u64>,
     /// Whether the run is past its watch.
     pub is_measuring: bool,
     /// For each start, how many rigs were up.
@@ -113,6 +151,8 @@ impl<'a> World<'a> {
             warm_for: (0, 0.0),
             totals: BTreeMap::new(),
             checkpoints: BTreeMap::new(),
+            timelines: BTreeMap::new(),
+            idle_cpu_ms: BTreeMap::new(),
             is_measuring: false,
             starts: Vec::new(),
         }
@@ -145,6 +185,10 @@ impl<'a> World<'a> {
                 {
                     (true, 0.0)
                 }
+                Habit::WarmsUp(ms) if is_loaded && rig.loaded_ms < ms => (true, 0.5),
+                Habit::Slows(ns) if is_loaded => {
+                    (true, 1.0 / (1.0 + rig.requests * ns / 1e3 / rig.server.request_us))
+                }
                 Habit::Spins if !is_loaded => (true, 0.5),
                 Habit::Hangs if is_loaded => (false, 0.0),
                 _ => (is_loaded, 1.0),
@@ -153,6 +197,12 @@ impl<'a> World<'a> {
             (share, is_lost) = (share * left, is_lost || (is_busy && !is_loaded));
         }
         if self.now_ms < self.stalled_until_ms { (0.0, true) } else { (share, is_lost) }
+    }
+
+    fn moment(&self, rig: RigId, books: &Books) -> Moment {
+        let Rig { server, cpu_ms, requests, .. } = self.rigs[&rig];
+        let bytes = 1e7 + if let Habit::Leaks(each) = server.habit { each * requests } else { 0.0 };
+        Moment { requests: books.requests, paused_ns: books.pauses.total_ns, cpu_ms, bytes }
     }
 
     fn per_ms(&self, trial: TrialId, load: &Load) -> f64 {
@@ -189,6 +239,8 @@ impl<'a> World<'a> {
                 (books.requests + requests, books.ms + 1, books.lost_ms + u64::from(is_lost));
             books.stalled_ms +=
                 u64::from(self.machine.has_books && self.now_ms < self.stalled_until_ms);
+            self.rigs.get_mut(&trial.rig).unwrap().requests += requests;
+            books.history.push(self.moment(trial.rig, books));
             if share == 0.0 {
                 books.gap_ms += 1;
             } else if let gap_ms @ 5.. = std::mem::take(&mut books.gap_ms) {
@@ -269,12 +321,14 @@ impl Rigs for World<'_> {
         Slice { load, window, .. }: Slice<'_>,
     ) -> Result<Seen, Problem> {
         let (mut books, exchange) = self.settle(trial, &load);
-        let Window { length, pause, .. } = window(Settled { exchange, pauses: books.pauses });
+        let Window { length, pause, interval, .. } =
+            window(Settled { exchange, pauses: books.pauses });
         let edge = pause.map(|it| (it.shortest, it.wait_limit));
         let edge = edge.filter(|_| self.run(trial, &load, Duration::ZERO, edge, &mut books));
         let (requests_before, ms_before) = (books.requests, books.ms);
-        books.stalled_ms = 0;
+        (books.stalled_ms, books.history) = (0, vec![self.moment(trial.rig, &books)]);
         let on_pauses = self.run(trial, &load, length, edge, &mut books);
+        self.timelines.insert(trial, timeline(&books.history, interval));
         let (requests, tally) = self.totals.entry(trial).or_default();
         self.checkpoints.insert(trial, (*requests, tally.clone()));
         *requests += books.requests - requests_before;
@@ -285,6 +339,23 @@ impl Rigs for World<'_> {
         let measured = Measured { pauses: books.pauses, on_pauses, length, ..Measured::default() };
         let [lost, stall] = [books.lost_ms, books.stalled_ms].map(Duration::from_millis);
         Ok(Seen { measured, lost, stall })
+    }
+
+    fn hold(&mut self, slices: &[(TrialId, Load, Window)]) -> Result<(), Problem> {
+        self.sleep(slices.iter().map(|it| it.1.warmup).max().unwrap());
+        let mut histories = vec![Vec::new(); slices.len()];
+        for _ in 0..=slices.iter().map(|it| it.2.length.as_millis()).max().unwrap() {
+            let moments = slices.iter().map(|it| self.moment(it.0.rig, &Books::default()));
+            histories.iter_mut().zip(moments).for_each(|(history, moment)| history.push(moment));
+            self.step(None);
+        }
+        for ((trial, _, window), history) in slices.iter().zip(histories) {
+            let history = &history[..=window.length.as_millis() as usize];
+            self.timelines.insert(*trial, timeline(history, window.interval));
+            self.idle_cpu_ms.insert(*trial, history[history.len() - 1].cpu_ms - history[0].cpu_ms);
+            self.totals.entry(*trial).or_default().1.window_ns = window.length.as_nanos() as u64;
+        }
+        Ok(())
     }
 
     fn duet(&mut self, turns: &[(TrialId, Load)], length: Duration) -> Result<Seen, Problem> {
@@ -328,10 +399,19 @@ impl Rigs for World<'_> {
         (tally.replies, tally.sent, tally.completed) = (count, count, count);
         tally.latency_sum_ns = tally.in_flight_ns.into();
         tally.usage = Usage { wall_ns, cpu_ns: wall_ns / 2, ..Usage::default() };
+        let idle_cpu_ns = self.idle_cpu_ms.remove(&trial).map(|ms| ms * MS);
         Ok(Measurement {
             tally: Some(tally),
-            server: Some(Usage { wall_ns, cpu_ns: wall_ns, ..Usage::default() }),
-            pool: PoolReport { is_silent: count == 0, ..PoolReport::default() },
+            server: Some(Usage {
+                wall_ns,
+                cpu_ns: idle_cpu_ns.unwrap_or(wall_ns),
+                ..Usage::default()
+            }),
+            pool: PoolReport {
+                is_silent: count == 0 && idle_cpu_ns.is_none(),
+                ..PoolReport::default()
+            },
+            timeline: self.timelines.remove(&trial).unwrap_or_default(),
             ..Measurement::default()
         })
     }

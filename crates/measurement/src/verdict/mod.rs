@@ -7,7 +7,7 @@ mod tests;
 use std::time::Duration;
 
 use crate::metric::Metric;
-use crate::{Ceiling, Measurement};
+use crate::{Ceiling, Measurement, Unrest, timeline};
 use hotcold_model::words;
 use reason::{InFlight, Losses, Reason};
 
@@ -39,6 +39,8 @@ pub const NOISE: f64 = 0.10;
 /// How far throughput may be from what latency and concurrency imply. It is also the largest share
 /// of a window that one stray pause, or one arrival, may account for.
 pub const WINDOW_ERROR: f64 = 0.05;
+/// The factor by which a speed may keep changing within one trial. The machine's own speed drifts too.
+const TREND: f64 = 1.3;
 /// The share of a point's trials that may be disturbed before tables and figures mark it.
 pub const DISTURBED: f64 = 0.10;
 
@@ -126,6 +128,9 @@ fn invalid(m: &Measurement) -> Option<Reason> {
         } else {
             Reason::StoppedAnswering(until)
         });
+    }
+    if let Some(recovery) = m.recovery().filter(|it| it.missing > 0 && !m.is_cut) {
+        return Some(Reason::NotBack(recovery.missing));
     }
     if !nothing && m.tally.as_ref().is_some_and(|it| it.fell_silent) {
         return until.map(Reason::Swamped);
@@ -222,11 +227,22 @@ pub fn against_littles_law(metric: impl Fn(Metric) -> Option<f64>) -> Option<InF
         .then_some(InFlight { implied, counted })
 }
 
+/// A storm or a restart is not meant to be steady, or to keep the server busy.
+fn is_upheaval(m: &Measurement) -> bool {
+    m.recovery().is_some_and(|it| it.longest_ns.is_some())
+}
+
 fn unsteady(m: &Measurement) -> Option<Reason> {
     if let Some(unrest) = m.unrest {
         return Some(Reason::Unrest(unrest));
     }
-    let window = Duration::try_from_secs_f64(m.metric(Metric::MeasuredS)?).ok()?;
+    let window = Duration::try_from_secs_f64(m.metric(Metric::MeasuredS)?)
+        .ok()
+        .filter(|_| !is_upheaval(m))?;
+    let trend = timeline::trend(&m.timeline, m.offered_per_s.is_some());
+    if let Some(factor) = trend.filter(|it| it.ln().abs() > TREND.ln()) {
+        return Some(Reason::Unrest(Unrest::Trend(factor, window)));
+    }
     let own_pause = m.stray_pause.filter(|pause| !is_machines(m, *pause));
     if let Some(pause) = own_pause.filter(|pause| *pause > window.mul_f64(WINDOW_ERROR)) {
         return Some(Reason::RarePause(pause, window));
@@ -282,6 +298,9 @@ fn client_bound(m: &Measurement) -> Option<Reason> {
     if m.shared_core {
         return Some(Reason::SharedCore);
     }
+    if let Some(storm) = m.storm().filter(|it| it.client_busy >= SATURATED && !it.is_on_pace) {
+        return Some(Reason::StormMetClient(storm.client_busy));
+    }
     let is_paced = m.offered_per_s.is_some() || m.is_idle;
     if is_paced && missed_rate(m).or_else(|| missed_heartbeats(m)).is_none() {
         return None;
@@ -328,13 +347,19 @@ fn overloaded(m: &Measurement) -> Option<Reason> {
             let silence_ns = m.tally.as_ref()?.longest_silence_ns;
             (silence_ns > 0).then(|| Reason::Silence(Duration::from_nanos(silence_ns)))
         })
+        .or_else(|| {
+            let outage = Duration::from_nanos(m.tally.as_ref()?.longest_outage_ns);
+            (outage > CLOSED_STALL && m.metric(Metric::FailedConnect)? > 0.0)
+                .then_some(Reason::Away(outage))
+        })
 }
 
 fn latency_bound(m: &Measurement) -> Option<Reason> {
     if m.capacity.is_some_and(|it| it.ceiling == Ceiling::HotSlots) {
         return Some(Reason::SearchMetHotSlots);
     }
-    let (client, server) = (client_busy(m)?, server_busy(m).filter(|_| !m.is_idle)?);
+    let (client, server) =
+        (client_busy(m)?, server_busy(m).filter(|_| !m.is_idle && !is_upheaval(m))?);
     // A side that lost time to steal or other processes was not idle during that time.
     let lost = m.noise.map_or(0.0, |noise| noise.steal + noise.others);
     let lost = lost.max(m.stalled.div_duration_f64(measured(m)));

@@ -79,12 +79,18 @@ pub enum Reason {
     RequestsLost(f64, Losses),
     /// The server answered nothing for this long, and then went on.
     Silence(Duration),
+    /// The server refused connections and answered nothing for this long.
+    Away(Duration),
+    /// This many connections did not come back.
+    NotBack(u64),
+    /// The client was this busy during a storm.
+    StormMetClient(f64),
     /// This many hot connections got no reply at all.
     Starved(u64),
     /// The server's pauses are too rare for the window. Holds the pause's length, then the
     /// window's.
     RarePause(Duration, Duration),
-    /// A server could not take turns after all.
+    /// A server's speed kept changing, or it could not take turns after all.
     Unrest(crate::Unrest),
     /// Only this many requests arrive in a window of this length.
     FewArrivals(f64, Duration),

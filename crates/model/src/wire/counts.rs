@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::counters::Traffic;
 use super::latency::Histogram;
+use super::recovery::Recovery;
 
 /// What a worker has used, by its own clocks. A message carries running totals, and a trial holds
 /// the difference between two readings.
@@ -209,7 +210,7 @@ pub struct Tally {
     pub unfinished: u64,
     /// In an open loop, arrivals in a window that never got a hot slot.
     pub unsent: u64,
-    /// Connections opened for a request that began in a window.
+    /// Connections opened for a request that began in a window, and cold ones that came back in one.
     pub reconnects: u64,
     /// Hot slots that got no reply, either during a window or to a request sent in one.
     pub starved: u64,
@@ -225,6 +226,10 @@ pub struct Tally {
     pub longest_stall_ns: u64,
     /// The longest time without any answer that began in a window, if it outlasted the timeout.
     pub longest_silence_ns: u64,
+    /// The longest time in a window in which requests were due and none succeeded.
+    pub longest_outage_ns: u64,
+    /// Present in a storm, and if the client reopens lost connections.
+    pub recovery: Option<Recovery>,
     /// Whether the server answered nothing at all for two timeouts.
     pub fell_silent: bool,
     /// The measured time up to the server's last answer, or its last before it fell silent.
@@ -295,6 +300,8 @@ impl Tally {
             send_lag: merged(|part| &part.send_lag),
             longest_stall_ns: most(|part| part.longest_stall_ns),
             longest_silence_ns: most(|part| part.longest_silence_ns),
+            longest_outage_ns: most(|part| part.longest_outage_ns),
+            recovery: parts.iter().filter_map(|part| part.recovery.clone()).reduce(Recovery::and),
             fell_silent: parts.iter().any(|part| part.fell_silent),
             answered_until_ns: parts.iter().map(|part| part.answered_until_ns).min().unwrap_or(0),
             traffic: None,

@@ -41,6 +41,22 @@ impl Histogram {
         self.0.add(&other.0).expect("all histograms have the same bounds");
     }
 
+    /// Adds what a later state of this histogram has gained, and returns that: a value in each bucket,
+    /// and its count.
+    pub fn catch_up_with(&mut self, later: &Self) -> Vec<(u64, u64)> {
+        let buckets =
+            later.0.iter_recorded().map(|it| (it.value_iterated_to(), it.count_at_value()));
+        let gains = buckets.map(|(value, count)| (value, count - self.0.count_at(value)));
+        let gains = Vec::from_iter(gains.filter(|(_, count)| *count > 0));
+        self.add_buckets(&gains);
+        gains
+    }
+
+    /// Adds so many of each of these durations.
+    pub fn add_buckets(&mut self, buckets: &[(u64, u64)]) {
+        buckets.iter().for_each(|(value, count)| self.0.saturating_record_n(*value, *count));
+    }
+
     /// How many durations lie below one in microseconds. Those in its own bucket count half.
     pub fn count_below(&self, microseconds: f64) -> f64 {
         let nanoseconds = (microseconds * 1e3).round() as u64;

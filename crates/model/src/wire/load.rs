@@ -28,12 +28,14 @@ pub struct Window {
     /// In an open loop, opens and closes the window when nothing is in flight. It stays open for at
     /// most this long.
     pub when_drained: Option<Duration>,
+    /// The length of each step, if the window keeps a timeline.
+    pub interval: Option<Duration>,
 }
 
 impl Window {
     /// A window that opens at once.
     pub fn of(length: Duration) -> Self {
-        Self { opens_ns: None, length, pause: None, when_drained: None }
+        Self { opens_ns: None, length, pause: None, when_drained: None, interval: None }
     }
 }
 
@@ -158,6 +160,10 @@ pub struct Load {
     pub measures_cold: bool,
     /// How often each cold connection sends a heartbeat.
     pub heartbeat: Option<Duration>,
+    /// How long into a window every cold connection is reset and opened again.
+    pub storm: Option<Duration>,
+    /// Whether lost connections are opened again, and requests wait for a server that is away.
+    pub reconnects: bool,
     /// When a slot moves to another connection.
     pub rotation: Rotation,
     /// The Zipf exponent by which it picks that connection.

@@ -19,6 +19,7 @@ use super::profile::{Profile, ProfileSpec, Reach, Subjects};
 use super::protocol::Negotiated;
 use super::server::{Listening, LoopMode, ProgramInfo, ProgramSpec, ServerSpec};
 use super::sysctl::{Namespace, Sysctls};
+use super::timeline::{Gauge, StepCounts};
 use super::yardstick::{Reading, YardstickCores};
 use crate::{Problem, words};
 
@@ -82,6 +83,10 @@ pub enum Order {
     /// To a server or a client: your totals so far. Answered by [`Answer::Usage`], or by
     /// [`Answer::Threads`] if several threads work.
     Sample,
+    /// To a server, within a window: a quick reading. Answered by [`Answer::Gauge`].
+    Gauge,
+    /// To a running server's worker: which processes serve now? Answered by [`Answer::Processes`].
+    Processes,
     /// To a built-in server: wait in this way from now on. Answered like [`Order::Sample`].
     Mode(LoopMode),
     /// To an idle server: the totals that take too long for a sample. Answered by
@@ -92,7 +97,8 @@ pub enum Order {
     Open(PoolSpec),
     /// To a client: begin a slice. Answered by [`Answer::Settled`], with the load still on.
     Start(Load),
-    /// To a client: open a window. Answered by [`Answer::Measured`], with the load still on.
+    /// To a client: open a window. Answered by any [`Answer::Step`], and then by [`Answer::Measured`]
+    /// with the load still on.
     Measure(Window),
     /// To a client, even within a window: close that, and wait for the server no more. Answered by
     /// [`Answer::Started`], after the window's own answer.
@@ -177,6 +183,12 @@ pub enum Answer {
     Opened(Option<Negotiated>),
     /// The load is steady.
     Settled(Settled),
+    /// A step of the window's timeline has ended.
+    Step(StepCounts),
+    /// A quick reading of a server.
+    Gauge(Gauge),
+    /// The ids of the processes that are charged, and their names.
+    Processes((Vec<u32>, Vec<String>)),
     /// The window has closed.
     Measured(Measured),
     /// No request is in flight.

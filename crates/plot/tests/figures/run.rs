@@ -101,6 +101,7 @@ fn trial(at: &Coordinates, baseline: &Coordinates, repetition: u32) -> Trial {
         relative_verdict: Verdict::Ok,
         latency: None,
         profile: None,
+        timeline: Default::default(),
         line: None,
     }
 }
@@ -128,6 +129,7 @@ impl Run {
             format: FORMAT,
             method: METHOD,
             isolated: Default::default(),
+            watches: Default::default(),
             schedules: Default::default(),
             files: Default::default(),
             tls: Default::default(),

@@ -43,6 +43,13 @@ pub(super) fn about_isolation(manifest: &Manifest) -> impl Iterator<Item = Probl
                 let pause = text::duration(*pause);
                 (format!("was measured alone, because it paused for {pause} under load"), alone)
             }
+            Isolation::Timer(period) => (
+                format!("was measured alone, because it has work that repeats every {}", text::duration(*period)),
+                "Each trial measured this server over whole periods. Drift in the machine's speed does \
+                 not cancel in its ratios, so raise `repetitions`.",
+            ),
+            Isolation::Trend => ("was measured alone, because its speed kept changing".into(), alone),
+            Isolation::Growth => ("was measured alone, because its memory kept growing".into(), alone),
             Isolation::EndsWhenSuspended => (
                 "was measured alone, because it is busy even without load, and exited after it \
                  was suspended"

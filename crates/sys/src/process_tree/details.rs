@@ -45,6 +45,21 @@ pub fn memory_bytes(pids: &[u32], mut pulse: impl FnMut()) -> Option<u64> {
     chunks.flat_map(running).map(of).sum::<Option<u64>>().filter(|bytes| *bytes > 0)
 }
 
+/// Like [`memory_bytes`], but a page counts for each process that has it. It does not hold them up.
+pub fn resident_bytes(pids: &[u32]) -> Option<u64> {
+    let of = |process: Process| {
+        let status = process.status().ok()?;
+        Some((status.rssanon? + status.rssshmem? + status.vmswap?) * 1024)
+    };
+    running(pids).filter_map(of).reduce(|sum, bytes| sum + bytes)
+}
+
+/// Whether a process has exited, even if nobody has waited for it yet.
+pub fn has_ended(pid: u32) -> bool {
+    let stat = Process::new(pid as i32).and_then(|it| it.stat());
+    stat.ok().is_none_or(|it| it.state == 'Z' && it.num_threads == 1)
+}
+
 /// The files whose code these processes have mapped, and the paths that their arguments could be.
 pub fn running_files(pids: &[u32]) -> Vec<PathBuf> {
     let mut files = Vec::new();

@@ -12,7 +12,7 @@ mod details;
 mod system;
 mod table;
 
-pub use details::{has_held_more, memory_bytes, names_of, running_files};
+pub use details::{has_ended, has_held_more, memory_bytes, names_of, running_files};
 
 use std::collections::HashMap;
 use std::io;
@@ -20,6 +20,7 @@ use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Command, ExitStatus};
 use std::time::{Duration, Instant};
 
+use hotcold_model::wire::timeline::Gauge;
 use nix::sys::resource::{UsageWho, getrusage};
 use nix::sys::signal::{Signal, kill, killpg};
 use nix::sys::time::TimeValLike;
@@ -152,6 +153,14 @@ pub fn with_descendants(roots: &[u32]) -> Vec<u32> {
     if roots.is_empty() { Vec::new() } else { Family::of(roots).pids() }
 }
 
+/// A quick reading of a server. `read` gives its CPU time and its processes.
+pub fn gauge(read: impl FnOnce() -> (u64, Vec<u32>)) -> Gauge {
+    let began_ns = crate::clock::thread_cpu_ns();
+    let ((cpu_ns, pids), wall_ns) = (read(), crate::clock::now_ns());
+    let resident_bytes = details::resident_bytes(&pids);
+    Gauge { wall_ns, cpu_ns, resident_bytes, cost_ns: crate::clock::thread_cpu_ns() - began_ns }
+}
+
 /// Running processes that this one did not start, with their descendants.
 pub struct Family {
     /// Those of the processes that descend from none of the others.
@@ -184,7 +193,6 @@ impl Family {
     }
 }
 
-#[cfg(target_os = "linux")]
 fn exists(pid: i32) -> bool {
     kill(Pid::from_raw(pid), None) != Err(nix::errno::Errno::ESRCH)
 }

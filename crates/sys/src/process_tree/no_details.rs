@@ -17,6 +17,16 @@ pub fn memory_bytes(_pids: &[u32], _pulse: impl FnMut()) -> Option<u64> {
     None
 }
 
+/// No memory.
+pub fn resident_bytes(_pids: &[u32]) -> Option<u64> {
+    None
+}
+
+/// Whether a process is gone.
+pub fn has_ended(pid: u32) -> bool {
+    !super::exists(pid as i32)
+}
+
 /// No files.
 pub fn running_files(_pids: &[u32]) -> Vec<PathBuf> {
     Vec::new()

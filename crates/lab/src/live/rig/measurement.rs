@@ -69,6 +69,7 @@ impl Rig {
             tool_duration: account.tool_duration,
             profile: account.profile,
             yardsticks: account.yardsticks,
+            timeline: account.timeline,
             ..Measurement::default()
         })
     }

@@ -11,6 +11,7 @@ mod rounds;
 mod slice;
 mod starting;
 mod threads;
+mod timeline;
 mod tool;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
@@ -18,14 +19,17 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use hotcold_experiment::plan::Planned;
+use hotcold_measurement::timeline::Step;
 use hotcold_measurement::{Count, Counters, Opening};
 use hotcold_model::Problem;
 use hotcold_model::wire::counts::{PoolReport, Usage};
 use hotcold_model::wire::load::PoolSpec;
+use hotcold_model::wire::message::Order;
 use hotcold_model::wire::profile::Profile;
 use hotcold_model::wire::server::{Listening, LoopMode};
 use hotcold_model::wire::yardstick::Reading;
 use hotcold_testbed::testbed::Testbed;
+use hotcold_testbed::unpack;
 
 use self::liveness::Losses;
 use super::snapshot::CpuTime;
@@ -59,6 +63,8 @@ struct Account {
     profile: Option<Arc<Profile>>,
     yardsticks: Vec<Reading>,
     losses: Losses,
+    /// The steps of the latest slice.
+    timeline: Vec<Step>,
 }
 
 impl Account {
@@ -75,6 +81,8 @@ struct Pool {
     /// The memory of a fresh server, before the pool was opened and after.
     bytes_before: Option<u64>,
     bytes_after: Option<u64>,
+    /// By how much a gauge overstated that, because it counts a shared page for each process.
+    shared_bytes: u64,
     report: PoolReport,
 }
 
@@ -115,6 +123,23 @@ impl Rig {
     /// Whether the server's processes are known.
     pub fn is_charged(&self) -> bool {
         self.planned.server.address.is_none() || !self.listening.charged.is_empty()
+    }
+
+    /// Asks which processes a running server has now. Returns whether they are others than before.
+    pub fn follow_server(&mut self) -> Result<bool, Problem> {
+        if self.listening.charged.is_empty() {
+            return Ok(false);
+        }
+        let (pids, names) =
+            unpack!(self.servers.workers[0].ask(&Order::Processes), Processes(it) => it)?;
+        let is_new = pids.first().is_some_and(|head| {
+            *head != self.listening.charged[0]
+                || !pids.iter().all(|it| self.listening.charged.contains(it))
+        });
+        if is_new {
+            (self.listening.charged, self.listening.processes) = (pids, names);
+        }
+        Ok(is_new)
     }
 
     /// The rig's cores, if each worker has one to itself. Otherwise they keep each other waiting, and

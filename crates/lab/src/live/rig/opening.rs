@@ -49,6 +49,11 @@ impl Rig {
             self.planned.server.built_in.then(|| check_spread(&counts, pool)).transpose()?;
         self.pool.opening = Opening { time, spread, memory };
         self.pool.bytes_after = testbed.machines[0].weigh(self.subjects())?;
+        // A built-in server is one process.
+        if let Some(own_bytes) = self.pool.bytes_after.filter(|_| !self.planned.server.built_in) {
+            let resident_bytes = self.gauge()?.and_then(|it| it.resident_bytes);
+            self.pool.shared_bytes = resident_bytes.unwrap_or(0).saturating_sub(own_bytes);
+        }
         Ok(negotiated)
     }
 

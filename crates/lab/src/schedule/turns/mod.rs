@@ -33,7 +33,7 @@ type Share = order::Share<TrialId, RigId>;
 
 pub struct Turns;
 
-/// What a server that is not known to rest has done, in its turns and between them.
+/// What an external server has done, in its turns and between them.
 #[derive(Default)]
 struct Conduct {
     cpu_after_turn: Option<Duration>,
@@ -55,7 +55,7 @@ impl Schedule for Turns {
             (session.rigs.now(), session.rng.clone(), BTreeMap::new());
         session.rng.jump();
         for turn in order(all, |trial| rates[&trial], &mut rng) {
-            match session.pace(turn[0].point).planned.server.rests {
+            match session.pace(turn[0].point).planned.server.built_in {
                 true => _ = take_turn(session, &turn)?,
                 false => watch_turn(session, &turn, conducts.entry(turn[0].rig).or_default())?,
             }
