@@ -41,8 +41,11 @@ impl Stream {
     ///
     /// `WouldBlock` from this function means that a local listener's queue is full. Closing a TCP
     /// stream resets it, so that no port lingers in TIME_WAIT.
-    pub fn connect(Route { to: address, from }: &Route) -> io::Result<Self> {
+    pub fn connect(Route { to: address, from, is_crowded }: &Route) -> io::Result<Self> {
         let (socket, target) = socket_for(address)?;
+        if *is_crowded {
+            use_every_port(&socket);
+        }
         if let Some(source) = from {
             // Let connect choose the port, so that each server can be reached from the same port. A
             // port that bind chose could be used for only one connection.
@@ -161,6 +164,29 @@ impl io::Write for &Stream {
         Ok(())
     }
 }
+
+/// Since Linux 6.8, a socket with a port range of its own tries odd ports as soon as even ones. Otherwise
+/// each connect takes milliseconds once the even ones are used up. The system's range still applies.
+#[cfg(target_os = "linux")]
+#[allow(unsafe_code)]
+fn use_every_port(socket: &Socket) {
+    use std::os::fd::AsRawFd;
+    const IP_LOCAL_PORT_RANGE: libc::c_int = 51;
+    let widest: u32 = 0xFFFF_0001;
+    // SAFETY: the kernel reads four bytes of `widest`. An older kernel refuses, which changes nothing.
+    unsafe {
+        libc::setsockopt(
+            socket.as_raw_fd(),
+            libc::SOL_IP,
+            IP_LOCAL_PORT_RANGE,
+            (&raw const widest).cast(),
+            4,
+        )
+    };
+}
+
+#[cfg(not(target_os = "linux"))]
+fn use_every_port(_socket: &Socket) {}
 
 fn socket_for(address: &Address) -> io::Result<(Socket, SockAddr)> {
     let (domain, kind, target) = match address {

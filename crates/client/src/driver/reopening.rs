@@ -8,10 +8,12 @@ use hotcold_sys::clock::now_ns;
 use super::Driver;
 use crate::ledger::{RequestEnd, Ticket};
 use crate::pool::Pool;
+use crate::reopening::Reopening;
 use hotcold_protocol::http::Reader;
 
-/// The most connections that are reset or opened before the hot ones are served again.
+/// The most connections that are opened before the hot ones are served again. A reset is quicker.
 const PER_DISPATCH: usize = 8;
+const RESETS_PER_DISPATCH: usize = 32;
 
 const REFUSED: RequestEnd = RequestEnd::Failed(Failure::Connect);
 
@@ -59,17 +61,19 @@ impl Driver {
     }
 
     pub(super) fn reopen(&mut self, pool: &mut Pool) -> Result<(), Problem> {
+        for _ in 0..RESETS_PER_DISPATCH {
+            let Some(index) = self.reopening.as_mut().and_then(Reopening::next_to_reset) else {
+                break;
+            };
+            if let Some(heartbeat) = pool.connections[index as usize].slot {
+                self.abandon(pool, heartbeat, RequestEnd::Unfinished, None);
+            }
+            pool.close(index);
+        }
         for _ in 0..PER_DISPATCH {
             let (now_ns, may_reopen) = (now_ns(), self.may_reopen());
-            let Some(reopening) = self.reopening.as_mut().filter(|_| may_reopen) else { break };
-            if let Some(index) = reopening.next_to_reset() {
-                if let Some(heartbeat) = pool.connections[index as usize].slot {
-                    self.abandon(pool, heartbeat, RequestEnd::Unfinished, None);
-                }
-                pool.close(index);
-                continue;
-            }
-            let Some(index) = reopening.next_to_open(now_ns) else { break };
+            let reopening = self.reopening.as_mut().filter(|_| may_reopen);
+            let Some(index) = reopening.and_then(|it| it.next_to_open(now_ns)) else { break };
             let number = self.openers.pop().expect("each connection has a slot");
             pool.connections[index as usize].slot = Some(number);
             let slot = &mut self.slots[number as usize];

@@ -44,6 +44,8 @@ pub struct Layout {
     pub clients: Vec<CoreAssignment>,
     /// How many ports each server listens on.
     pub ports: u32,
+    /// Whether the pool needs more routes than it can have.
+    is_crowded: bool,
     /// How many loopback addresses the clients connect from.
     pub sources: u32,
     /// Whether a server and a client have to share a core.
@@ -111,6 +113,7 @@ impl Layout {
             servers,
             clients,
             ports: 1,
+            is_crowded: false,
             sources: 1,
             shares_core,
             oversubscribed,
@@ -153,13 +156,13 @@ impl Layout {
             .max(1);
         match point.transport {
             // A running server may take connections only from the usual address.
-            _ if planned.server.address.is_some() => {}
+            _ if planned.server.address.is_some() => self.is_crowded = wanted > 1,
             Transport::Unix | Transport::Pipe => {}
             Transport::Tcp if !topology.is_networked && topology.hosts[0].0.system == "Linux" => {
                 self.sources = wanted
             }
             _ if planned.server.built_in => self.ports = wanted,
-            _ => {}
+            _ => self.is_crowded = wanted > 1,
         }
     }
 
@@ -210,6 +213,7 @@ impl Layout {
             Route {
                 to: server[path % server.len()].clone(),
                 from: (self.sources > 1).then_some(source),
+                is_crowded: self.is_crowded,
             }
         };
         (client..).step_by(clients).take(count).map(turn).map(route).collect()

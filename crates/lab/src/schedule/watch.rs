@@ -255,8 +255,11 @@ impl Look {
     fn cycle(&self) -> Option<(Duration, f64)> {
         let longest = self.longest_pause?;
         let long = |it: &Step| Some(it.paused_s).filter(|it| *it >= longest.as_secs_f64() / 2.0);
-        let (period, share) =
-            periodic(self, &Vec::from_iter(self.steps.iter().map(|it| long(it).unwrap_or(0.0))))?;
+        let paused_s = Vec::from_iter(self.steps.iter().map(|it| long(it).unwrap_or(0.0)));
+        // The steps are too coarse for the period of frequent pauses.
+        let is_rare =
+            SECOND * paused_s.iter().filter(|it| **it > 0.0).count() as u32 <= self.length();
+        let (period, share) = periodic(self, &paused_s).filter(|_| is_rare)?;
         let own = self.own_pauses.div_duration_f64(self.length());
         Some((period, if longest >= STEP { share.max(own) } else { own }))
     }

@@ -102,11 +102,13 @@ pub struct Route {
     pub to: Address,
     /// The address to connect from, unless the kernel chooses.
     pub from: Option<IpAddr>,
+    /// Whether it needs more than the half of the local ports that Linux prefers.
+    pub is_crowded: bool,
 }
 
 impl From<Address> for Route {
     fn from(to: Address) -> Self {
-        Self { to, from: None }
+        Self { to, from: None, is_crowded: false }
     }
 }
 

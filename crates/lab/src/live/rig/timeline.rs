@@ -22,6 +22,8 @@ pub struct Recorder {
     /// The latest reading, and how far into the window the next may come.
     latest: Option<Gauge>,
     rests_until_ns: u64,
+    /// The cost of the cheapest reading. One that finds a restarted server is far dearer.
+    cost_ns: u64,
 }
 
 impl Rig {
@@ -30,8 +32,8 @@ impl Rig {
         let others = self.pools.iter().enumerate().filter(|(client, _)| !active.contains(client));
         let bystanders = others.map(|(_, pool)| pool.connections).sum();
         let latest = self.gauge()?;
-        let rests_until_ns = latest.map_or(0, |it| it.cost_ns * REST_FOR_COST);
-        Ok(Recorder { steps: Vec::new(), bystanders, latest, rests_until_ns })
+        let cost_ns = latest.map_or(0, |it| it.cost_ns);
+        Ok(Recorder { steps: Vec::new(), bystanders, latest, rests_until_ns: 0, cost_ns })
     }
 
     /// All servers together, if their processes are known.
@@ -88,8 +90,8 @@ impl Rig {
             // The reading gives the mean of all steps since the last one.
             let unread = recorder.steps.iter_mut().rev().take_while(|it| it.server_cpu.is_none());
             unread.for_each(|it| it.server_cpu = step.server_cpu);
-            (recorder.latest, recorder.rests_until_ns) =
-                (Some(now), end_ns + now.cost_ns * REST_FOR_COST);
+            (recorder.latest, recorder.cost_ns) = (Some(now), recorder.cost_ns.min(now.cost_ns));
+            recorder.rests_until_ns = end_ns + recorder.cost_ns * REST_FOR_COST;
         }
         recorder.steps.push(step);
         Ok(step)
