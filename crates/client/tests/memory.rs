@@ -63,6 +63,10 @@ fn server() -> Address {
 /// Returns the bytes that a client holds under load, and the numbers of allocations and of requests
 /// in one window.
 fn measure(connections: u32, engine: Engine, subject: &Subject) -> (isize, u64, u64) {
+    measure_in_steps(connections, engine, subject, None)
+}
+
+fn measure_in_steps(connections: u32, engine: Engine, subject: &Subject, interval: Option<Duration>) -> (isize, u64, u64) {
     let (caller, _other_end) = std::io::pipe().unwrap();
     let timeout = Duration::from_secs(20);
     let spec = PoolSpec {
@@ -90,7 +94,7 @@ fn measure(connections: u32, engine: Engine, subject: &Subject) -> (isize, u64, 
     let mut client = Client::open(spec, caller.as_fd(), |_| ()).unwrap();
     client.start(&point.load(0, 1, Duration::ZERO)).unwrap();
     let (bytes, allocations_before) = (LIVE_BYTES.get() - bytes_before, ALLOCATIONS.get());
-    client.measure(Window::of(Duration::from_millis(300))).unwrap();
+    client.measure(Window { interval, ..Window::of(Duration::from_millis(300)) }).unwrap();
     let allocations = ALLOCATIONS.get() - allocations_before;
     client.stop().unwrap();
     (bytes, allocations, client.report(0).unwrap().completed)
@@ -108,6 +112,13 @@ fn an_idle_connection_costs_under_64_bytes_and_a_request_no_allocation() {
         assert!(requests > 0);
         assert_eq!(allocations, 0);
     }
+}
+
+#[test]
+fn a_timeline_allocates_for_its_steps_and_not_for_their_requests() {
+    let (plain, interval) = (Subject::Http { body: None, streams: None }, Duration::from_millis(100));
+    let (_, allocations, requests) = measure_in_steps(50, Engine::Poller, &plain, Some(interval));
+    assert!((1..40).contains(&allocations) && requests > 40, "{allocations} for {requests}");
 }
 
 #[test]

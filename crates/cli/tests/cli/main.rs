@@ -52,6 +52,7 @@ mod stopping;
 mod support;
 #[cfg(target_os = "linux")]
 mod threads;
+mod time;
 mod tls;
 mod typed;
 mod websocket;
