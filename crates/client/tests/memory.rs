@@ -66,7 +66,12 @@ fn measure(connections: u32, engine: Engine, subject: &Subject) -> (isize, u64, 
     measure_in_steps(connections, engine, subject, None)
 }
 
-fn measure_in_steps(connections: u32, engine: Engine, subject: &Subject, interval: Option<Duration>) -> (isize, u64, u64) {
+fn measure_in_steps(
+    connections: u32,
+    engine: Engine,
+    subject: &Subject,
+    interval: Option<Duration>,
+) -> (isize, u64, u64) {
     let (caller, _other_end) = std::io::pipe().unwrap();
     let timeout = Duration::from_secs(20);
     let spec = PoolSpec {
@@ -116,7 +121,8 @@ fn an_idle_connection_costs_under_64_bytes_and_a_request_no_allocation() {
 
 #[test]
 fn a_timeline_allocates_for_its_steps_and_not_for_their_requests() {
-    let (plain, interval) = (Subject::Http { body: None, streams: None }, Duration::from_millis(100));
+    let (plain, interval) =
+        (Subject::Http { body: None, streams: None }, Duration::from_millis(100));
     let (_, allocations, requests) = measure_in_steps(50, Engine::Poller, &plain, Some(interval));
     assert!((1..40).contains(&allocations) && requests > 40, "{allocations} for {requests}");
 }

@@ -35,6 +35,8 @@ pub struct Step {
     pub server_memory_bytes: Option<f64>,
     /// The length of the server's pauses that ended in it. It is not stored.
     pub paused_s: f64,
+    /// The server's CPU time since the step before. It is not stored.
+    pub busy_s: f64,
 }
 
 impl Step {
@@ -77,7 +79,7 @@ impl Step {
             connections_open: open?,
             server_cpu: cpu,
             server_memory_bytes: bytes,
-            paused_s: 0.0,
+            ..Self::default()
         })
     }
 
@@ -142,7 +144,7 @@ pub fn keeps_growing(steps: &[Step]) -> bool {
 ///
 /// That is the shortest window which holds about the same work wherever it begins. So it also covers
 /// two timers with different periods.
-pub fn period(amounts: &[f64]) -> Option<usize> {
+pub fn period(amounts: &[f64]) -> Option<f64> {
     let mut totals = vec![0.0];
     amounts.iter().for_each(|amount| totals.push(totals[totals.len() - 1] + amount));
     let windows = |length: usize| {
@@ -156,11 +158,16 @@ pub fn period(amounts: &[f64]) -> Option<usize> {
         widest = widest.max(spread);
         spread < widest * REPEATS
     })?;
-    let near = first..=longest.min(first + first / 4);
-    let best = near.min_by(|a, b| windows(*a).1.total_cmp(&windows(*b).1))?;
+    let steadiest = |from: usize, to: usize| {
+        (from..=to.min(longest)).min_by(|a, b| windows(*a).1.total_cmp(&windows(*b).1))
+    };
+    let best = steadiest(first, first + first / 4)?;
     // Work that came once fits into any long window.
     let (usual, whole) = (windows(best).0, totals[amounts.len()]);
-    (usual > 0.0 && whole > 1.5 * usual).then_some(best)
+    // Several periods in a row give its length to a fraction of a step.
+    let count = (longest / best).min(best / 4).max(1);
+    let several = steadiest(count * (best - 1), count * (best + 1))?;
+    (usual > 0.0 && whole > 1.5 * usual).then_some(several as f64 / count as f64)
 }
 
 #[cfg(test)]
@@ -196,7 +203,7 @@ mod tests {
     fn two_timers_repeat_together_and_one_burst_does_not_repeat() {
         let burst = |step: usize, period: usize| f64::from(step % period == period - 10);
         let both = Vec::from_iter((0..650).map(|it| burst(it, 50) + burst(it + 3, 200)));
-        assert_eq!(period(&both), Some(200));
+        assert_eq!(period(&both), Some(200.0));
         for at in 0..120 {
             assert_eq!(period(&Vec::from_iter((0..120).map(|it| f64::from(it == at)))), None);
         }
@@ -213,7 +220,7 @@ mod tests {
         ) {
             let amounts = (0..).zip(noise).map(|(it, noise)| noise + f64::from((it + phase) % length < width));
             let found = period(&Vec::from_iter(amounts)).unwrap();
-            prop_assert!(found.abs_diff(length) <= 1, "{}", found);
+            prop_assert!((found / length as f64 - 1.0).abs() < 0.01, "{}", found);
         }
     }
 }

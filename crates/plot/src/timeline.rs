@@ -37,16 +37,21 @@ fn steps(point: &PointSummary) -> &[Step] {
 pub fn draw_timelines(run: &Run, width_cm: Option<f64>, drawn: &mut Drawn) -> Result<(), Problem> {
     let points =
         Vec::from_iter(run.summary.iter().filter(|it| steps(it).len() > 1 && !it.is_control()));
-    let keys = if points.len() > MAX_SERIES {
-        run.manifest.experiment.swept_beside_backend()
-    } else {
-        Vec::new()
-    };
-    let groups = group::in_order(points, |point| point.at.select(&keys));
-    let pages = Vec::from_iter(groups.iter().flat_map(|group| group.chunks(MAX_SERIES)));
+    let keys = run.manifest.experiment.swept_beside_backend();
+    let mut pages = Vec::<Vec<_>>::new();
+    // Points that differ only in their backend stay together.
+    for alike in group::in_order(points, |it| it.at.select(&keys))
+        .iter()
+        .flat_map(|it| it.chunks(MAX_SERIES))
+    {
+        match pages.last_mut().filter(|page| page.len() + alike.len() <= MAX_SERIES) {
+            Some(page) => page.extend(alike),
+            None => pages.push(alike.to_vec()),
+        }
+    }
     // The heaviest points tend to come last.
     for page in &pages[pages.len().saturating_sub(MAX_PICTURES)..] {
-        let mut chart = Chart { subtitle: page[0].at.phrase(&keys), ..chart(run, page) };
+        let mut chart = chart(run, page);
         chart.layout.width_cm = width_cm.unwrap_or(chart.layout.width_cm);
         if !chart.rows.is_empty() {
             drawn.add(&chart)?;

@@ -80,12 +80,16 @@ pub fn storms(run: &Run) -> Option<String> {
         let latency = point.estimate(Metric::StormLatencyP99Us).map(|it| {
             format!(", and meanwhile the p99 of its hot requests is {}", seconds(it.value / 1e6))
         });
+        let overflows = point.estimate(Metric::ListenOverflows).filter(|it| it.value >= 1.0);
+        let overflows =
+            overflows.map(|it| format!(" Its accept queue overflows {} times.", rounded(it.value)));
         format!(
-            "{}{} has all its connections back after {} ms{}.{}",
+            "{}{} has all its connections back after {} ms{}.{}{}",
             opening(run, point),
             point.at.get(Param::Backend),
             estimate::with_interval(recovery.map(|it| it * 1e3)),
             latency.unwrap_or_default(),
+            overflows.unwrap_or_default(),
             doubt(point, metric)
         )
     });

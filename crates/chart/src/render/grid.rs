@@ -120,7 +120,9 @@ impl Grid {
             grid.add_line(cells.collect());
         }
         let (copies, span) = if shares_y { (1, width - margin) } else { (columns, panel_width) };
-        let middles = (0..copies as usize).map(|column| (left(column) + span / 2, grid.height));
+        // A column that ends early has no room for the title.
+        let copies = (copies as usize).min(lines.last().map_or(1, Vec::len));
+        let middles = (0..copies).map(|column| (left(column) + span / 2, grid.height));
         grid.x_title = (BODY.wrap(&chart.x.title, span, 3), middles.collect());
         grid.height += BODY.height(&grid.x_title.0);
         grid

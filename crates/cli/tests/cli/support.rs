@@ -10,8 +10,7 @@ use std::time::{Duration, Instant};
 pub const HOTCOLD: &str = env!("CARGO_BIN_EXE_hotcold");
 
 /// Settings that keep a run short. The timeout is long because tests share the cores.
-pub const BRIEF: &str =
-    "repetitions = 2\nduration = '60ms'\nwarmup = '1ms'\ntimeout = '20s'\nschedule = 'turns'\nwatch = '1s'\n";
+pub const BRIEF: &str = "repetitions = 2\nduration = '60ms'\nwarmup = '1ms'\ntimeout = '20s'\nschedule = 'turns'\nwatch = '1s'\n";
 
 pub struct Desk(tempfile::TempDir);
 

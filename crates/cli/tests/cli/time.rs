@@ -25,7 +25,8 @@ fn measures(running: Running) -> Running {
 fn the_steps_of_a_timeline_add_up_to_the_trial_and_are_printed_stored_and_drawn() {
     let desk = Desk::new();
     let (mut server, url) = desk.serve();
-    let flags = format!("load {url} -c 40 --hot 4 -t 2 -d 1 -i 100ms --out out --pid {}", server.pid());
+    let flags =
+        format!("load {url} -c 40 --hot 4 -t 2 -d 1 -i 100ms --out out --pid {}", server.pid());
     let shown = desk.hotcold(&Vec::from_iter(flags.split(' '))).succeeds().stdout;
     let (steps, trial) = (desk.rows("out/timeline.csv"), &desk.trials()[0]);
     let lines = shown.lines().skip(1).take_while(|line| !line.is_empty());
@@ -51,7 +52,8 @@ fn a_storm_opens_each_cold_connection_once_more_and_no_faster_than_its_rate() {
     assert_eq!(server.accepted.load(Ordering::SeqCst), 60 + 56);
     assert_eq!((&result["reconnects"], &result["connections_verified"]), (&56.into(), &60.into()));
     assert_eq!((&result["failed"], &result["cold_lost"]), (&0.into(), &0.into()));
-    let [recovery_s, measured_s] = ["recovery_s", "measured_s"].map(|it| result[it].as_f64().unwrap());
+    let [recovery_s, measured_s] =
+        ["recovery_s", "measured_s"].map(|it| result[it].as_f64().unwrap());
     assert!(recovery_s >= 0.549 && measured_s >= 0.1 + recovery_s, "{result}");
     assert!(result["storm_latency_p99_us"].as_f64() > Some(0.0));
 }
@@ -84,7 +86,8 @@ fn a_load_outlives_a_restart_and_its_requests_count_with_their_whole_wait() {
     for pace in ["--hot 4 --rate 500", "--hot 100%", "--hot 0"] {
         let desk = Desk::new();
         let (mut server, url) = desk.serve();
-        let flags = format!("-c 30 {pace} -d 2 -i 100ms -T 400ms --reconnect --pid {}", server.pid());
+        let flags =
+            format!("-c 30 {pace} -d 2 -i 100ms -T 400ms --reconnect --pid {}", server.pid());
         let running = measures(load(&desk, &url, &flags));
         drop(server);
         let began = Instant::now();
@@ -93,9 +96,16 @@ fn a_load_outlives_a_restart_and_its_requests_count_with_their_whole_wait() {
         let _successor = desk.serve_at(url.trim_start_matches("http://").trim_end_matches('/'));
         let result = json(running);
         let number = |metric: &str| result[metric].as_f64().unwrap_or(f64::NAN);
-        assert!(number("outage_s") > away_s / 2.0 && number("recovery_s") > away_s / 2.0, "{result}");
+        assert!(
+            number("outage_s") > away_s / 2.0 && number("recovery_s") > away_s / 2.0,
+            "{result}"
+        );
         assert!(pace == "--hot 0" || number("latency_max_us") / 1e6 > away_s / 2.0, "{result}");
-        assert_eq!((number("connections_verified"), number("failed_connect")), (30.0, 0.0), "{result}");
+        assert_eq!(
+            (number("connections_verified"), number("failed_connect")),
+            (30.0, 0.0),
+            "{result}"
+        );
         assert!(result["verdict"] != "invalid" && number("server_cpu") > 0.0, "{result}");
     }
 }
@@ -110,7 +120,9 @@ fn without_reconnect_a_restart_keeps_the_result_and_is_not_ok() {
     let _successor = desk.serve_at(url.trim_start_matches("http://").trim_end_matches('/'));
     let result = json(running);
     assert!(result["verdict"] != "ok" && result["completed"].as_f64() > Some(0.0), "{result}");
-    assert!(result["outage_s"].as_f64() > Some(0.25) && result["failed_connect"].as_f64() > Some(0.0));
+    assert!(
+        result["outage_s"].as_f64() > Some(0.25) && result["failed_connect"].as_f64() > Some(0.0)
+    );
 }
 
 #[test]

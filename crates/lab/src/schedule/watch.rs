@@ -63,6 +63,8 @@ pub fn isolation(habits: Habits) -> Option<Isolation> {
 #[derive(Default)]
 struct Look {
     steps: Vec<Step>,
+    /// Their planned length.
+    step: Duration,
     is_open_loop: bool,
     own_pauses: Duration,
     longest_pause: Option<Duration>,
@@ -112,8 +114,8 @@ pub fn watch(
                 true => Default::default(),
                 false => under_load(task, rigs, index, least)?,
             };
-            let cpu = rest.steps.iter().filter_map(|it| it.server_cpu);
-            habits.idle_cpu = cpu.clone().sum::<f64>() / cpu.count().max(1) as f64;
+            habits.idle_cpu = rest.steps.iter().map(|it| it.busy_s).sum::<f64>()
+                / rest.length().max(STEP).as_secs_f64();
             let timer = periodic(&rest, &rest.busy()).filter(|(_, share)| *share >= least);
             habits.period = habits.period.max(timer.map(|(period, _)| period));
             let watch = watches.entry(planned(index).server.name.clone()).or_default();
@@ -124,8 +126,12 @@ pub fn watch(
     Ok(watches)
 }
 
-fn window(length: Duration, whole: Duration) -> Window {
-    Window { interval: Some(STEP.max(whole / MOST_STEPS)), ..Window::of(length) }
+fn step_of(look: Duration) -> Duration {
+    STEP.max(look / MOST_STEPS)
+}
+
+fn window(length: Duration, look: Duration) -> Window {
+    Window { interval: Some(step_of(look)), ..Window::of(length) }
 }
 
 /// Idle servers hardly disturb each other, and each has its own CPU clock.
@@ -150,7 +156,11 @@ fn at_rest(
         let look = |trial: TrialId| {
             Ok((
                 trial.point,
-                Look { steps: session.rigs.collect(trial)?.timeline, ..Look::default() },
+                Look {
+                    steps: session.rigs.collect(trial)?.timeline,
+                    step: step_of(length),
+                    ..Look::default()
+                },
             ))
         };
         trials.into_iter().map(look).collect()
@@ -198,7 +208,8 @@ fn load(session: &mut Session<'_>, length: Duration) -> Result<Look, Problem> {
     // A server's first requests are often slow, so pauses here do not count.
     session.find_pace(trial)?;
     let load = Load { storm: None, ..session.load(trial, Duration::ZERO) };
-    let mut look = Look { is_open_loop: load.rate.is_some(), ..Look::default() };
+    let mut look =
+        Look { is_open_loop: load.rate.is_some(), step: step_of(length), ..Look::default() };
     let mut stretch = length.min(SECOND);
     for _ in 0..2 {
         let slice = crate::rigs::Slice {
@@ -226,7 +237,8 @@ fn load(session: &mut Session<'_>, length: Duration) -> Result<Look, Problem> {
 
 /// The period of this work, which is given for each step in seconds, and the share of the time that it takes.
 fn periodic(look: &Look, work_s: &[f64]) -> Option<(Duration, f64)> {
-    let period = look.step() * timeline::period(work_s)? as u32;
+    let steps = timeline::period(work_s)?;
+    let period = Duration::from_millis((steps * look.step.as_secs_f64() * 1e3).round() as u64);
     Some((period, work_s.iter().sum::<f64>() / look.length().as_secs_f64()))
 }
 
@@ -235,27 +247,29 @@ impl Look {
         Duration::from_millis(self.steps.last().map_or(0.0, |it| (it.time_s * 1e3).round()) as u64)
     }
 
-    fn step(&self) -> Duration {
-        let usual_s = median(self.steps.windows(2).map(|it| it[1].time_s - it[0].time_s));
-        Duration::from_millis((usual_s.unwrap_or_default() * 1e3).round() as u64)
+    /// An amount for each planned step. On a busy machine, steps end late and some are skipped.
+    fn on_grid(&self, amount: impl Fn(&Step) -> f64) -> Vec<f64> {
+        let place = |step: &Step| (step.time_s / self.step.as_secs_f64()).round().max(1.0) as usize;
+        let mut grid = vec![0.0; self.steps.iter().map(place).max().unwrap_or(0)];
+        self.steps.iter().for_each(|step| grid[place(step) - 1] += amount(step));
+        grid
     }
 
     /// The CPU time of each step, beyond the usual.
     fn busy(&self) -> Vec<f64> {
-        let cpu = self.steps.iter().map(|it| it.server_cpu.unwrap_or_default());
-        let (usual, step_s) = (median(cpu.clone()).unwrap_or_default(), self.step().as_secs_f64());
-        cpu.map(|it| (it - usual).max(0.0) * step_s).collect()
+        let usual_s = median(self.steps.iter().map(|it| it.busy_s)).unwrap_or_default();
+        self.on_grid(|it| (it.busy_s - usual_s).max(0.0))
     }
 
     fn has_burst(&self) -> bool {
-        self.busy().iter().any(|busy_s| *busy_s > STEP.as_secs_f64() / 2.0)
+        self.busy().iter().any(|busy_s| *busy_s > STEP.as_secs_f64() / 4.0)
     }
 
     /// The period of the server's longer pauses, and the share of the time that is surely theirs.
     fn cycle(&self) -> Option<(Duration, f64)> {
         let longest = self.longest_pause?;
         let long = |it: &Step| Some(it.paused_s).filter(|it| *it >= longest.as_secs_f64() / 2.0);
-        let paused_s = Vec::from_iter(self.steps.iter().map(|it| long(it).unwrap_or(0.0)));
+        let paused_s = self.on_grid(|it| long(it).unwrap_or(0.0));
         // The steps are too coarse for the period of frequent pauses.
         let is_rare =
             SECOND * paused_s.iter().filter(|it| **it > 0.0).count() as u32 <= self.length();

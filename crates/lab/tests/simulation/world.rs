@@ -102,6 +102,7 @@ fn timeline(history: &[Moment], interval: Option<Duration>) -> Vec<Step> {
             server_cpu: Some((now.cpu_ms - was.cpu_ms) as f64 / step_ms as f64),
             server_memory_bytes: Some(now.bytes),
             paused_s: (now.paused_ns - was.paused_ns) as f64 / 1e9,
+            busy_s: (now.cpu_ms - was.cpu_ms) as f64 / 1e3,
             ..Step::default()
         }
     };

@@ -62,7 +62,7 @@ pub(super) fn about_isolation(manifest: &Manifest) -> impl Iterator<Item = Probl
 }
 
 /// The points whose servers took turns with the others. A server that was measured alone has its
-/// own warning, and idle pools and heartbeats always are.
+/// own warning, and one whose cold connections are part of the load always is.
 fn taking_turns<'a>(
     manifest: &'a Manifest,
     summary: &'a [PointSummary],
@@ -70,7 +70,10 @@ fn taking_turns<'a>(
     summary.iter().filter(|point| {
         !manifest.is_alone(&manifest.experiment.server_of(&point.at))
             && !point.is_idle()
-            && *point.at.get(Param::Heartbeat) == Cell::Missing
+            && [Param::Heartbeat, Param::Storm]
+                .iter()
+                .all(|key| *point.at.get(*key) == Cell::Missing)
+            && *point.at.get(Param::Reconnect) != true.into()
     })
 }
 

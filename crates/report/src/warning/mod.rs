@@ -239,6 +239,8 @@ fn about_overflows(summary: &[PointSummary]) -> Option<Problem> {
     );
     let most = trials
         .filter(|trial| !batches_with_invalid.contains(&trial.repetition))
+        // In a storm, they are part of the result.
+        .filter(|trial| trial.at.get(Param::Storm).number().is_none())
         .filter_map(|trial| trial.value(Metric::ListenOverflows))
         .reduce(f64::max)
         .filter(|most| *most > 0.0)?;

@@ -88,8 +88,12 @@ impl Rig {
             let own_bytes = now.resident_bytes.map(|it| it.saturating_sub(self.pool.shared_bytes));
             step.server_memory_bytes = own_bytes.map(|it| it as f64);
             // The reading gives the mean of all steps since the last one.
-            let unread = recorder.steps.iter_mut().rev().take_while(|it| it.server_cpu.is_none());
-            unread.for_each(|it| it.server_cpu = step.server_cpu);
+            let unread =
+                recorder.steps.iter().rev().take_while(|it| it.server_cpu.is_none()).count();
+            step.busy_s = now.cpu_ns.saturating_sub(was.cpu_ns) as f64 / 1e9 / (unread + 1) as f64;
+            for earlier in recorder.steps.iter_mut().rev().take(unread) {
+                (earlier.server_cpu, earlier.busy_s) = (step.server_cpu, step.busy_s);
+            }
             (recorder.latest, recorder.cost_ns) = (Some(now), recorder.cost_ns.min(now.cost_ns));
             recorder.rests_until_ns = end_ns + recorder.cost_ns * REST_FOR_COST;
         }
