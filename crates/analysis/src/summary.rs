@@ -60,6 +60,8 @@ pub struct PointSummary {
     pub kernel: Cell,
     /// The label of its run. Missing until the run is part of a collection.
     pub label: Cell,
+    /// When the first of its runs began. Missing like the label.
+    pub started: Cell,
     /// How many runs it pools. With several, each run is one sample of its estimates.
     pub runs: usize,
     /// Its trials, by repetition. Never empty.
@@ -98,7 +100,17 @@ impl PointSummary {
         };
         let estimates = Metric::ALL.iter().copied().map(estimate).collect();
         let (at, label) = (trials[0].at.clone(), Cell::Missing);
-        Ok(Self { at, kernel, label, runs: 1, trials, estimates, speed: None, is_baseline })
+        Ok(Self {
+            at,
+            kernel,
+            label,
+            started: Cell::Missing,
+            runs: 1,
+            trials,
+            estimates,
+            speed: None,
+            is_baseline,
+        })
     }
 
     /// One point from the same point of several runs. Runs differ by more than their trials do, so
@@ -174,12 +186,22 @@ impl PointSummary {
             Estimate::mean(&Vec::from_iter(by_repetition.into_values()));
     }
 
+    /// Whether its cold connections are part of the load, so that it takes no turns.
+    pub fn measures_cold(&self) -> bool {
+        self.is_idle()
+            || [Param::Heartbeat, Param::Storm]
+                .iter()
+                .any(|key| *self.at.get(*key) != Cell::Missing)
+            || *self.at.get(Param::Reconnect) == true.into()
+    }
+
     /// The point's cell in one of the columns that identify it.
     pub fn get(&self, column: Column) -> &Cell {
         match column {
             Column::Param(param) => self.at.get(param),
             Column::Kernel => &self.kernel,
             Column::Label => &self.label,
+            Column::Started => &self.started,
         }
     }
 

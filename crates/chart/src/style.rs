@@ -110,7 +110,7 @@ impl Style {
     /// matching measured series, if there is one.
     pub fn published(index: usize, ours: Option<Self>) -> Self {
         let rays = [5, 4, 6, 3, 8][index % 5];
-        style(ours.map_or(0x555555, |style| style.colour), Marker::Star(rays), SOLID)
+        style(ours.map_or(0x555555, |style| style.colour), Marker::Star(rays), DOTS)
     }
 
     /// Whether this is the style of a published result.

@@ -137,7 +137,7 @@ pub fn plot(arguments: &args::PlotArgs) -> Result<(), Exit> {
     Ok(())
 }
 
-fn figures_in(path: &Path) -> Result<Vec<Figure>, Exit> {
+pub fn figures_in(path: &Path) -> Result<Vec<Figure>, Exit> {
     let figures = experiments::parse(&experiments::read(path)?)?.figures;
     if figures.is_empty() {
         let remedy = "`hotcold show ruan-2003` has examples";

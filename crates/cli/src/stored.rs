@@ -149,6 +149,24 @@ impl Several {
     }
 }
 
+/// The runs that `compare` is given. A folder stands for the finished runs in it, from the oldest on.
+pub fn in_order_of_start(paths: &[PathBuf]) -> Result<Vec<PathBuf>, Exit> {
+    let mut all = Vec::new();
+    for path in paths {
+        if path.join(MANIFEST).exists() || !path.is_dir() {
+            all.push(path.clone());
+            continue;
+        }
+        let stored = Several::read(std::slice::from_ref(path))?.stored.into_iter();
+        let finished = stored.filter(|it| it.run.manifest.state == State::Complete);
+        all.extend(finished.map(|it| PathBuf::from(it.directory)));
+    }
+    if all.is_empty() {
+        return Err(Exit::bad_input(Problem::new("none of these runs is finished", "")));
+    }
+    Ok(all)
+}
+
 fn directories(path: &Path, warnings: &mut Vec<Problem>) -> Result<Vec<PathBuf>, Problem> {
     if path.join(MANIFEST).exists() || !path.is_dir() {
         return Ok(vec![path.into()]);

@@ -15,7 +15,11 @@ use crate::terminal::{self, BOLD, paragraph, say};
 const COLUMN_CHARACTERS: usize = 72;
 
 pub fn table(arguments: &TableArgs) -> Result<(), Exit> {
-    let request = request(arguments).map_err(Exit::bad_input)?;
+    let figures = arguments.figures.as_deref().map(crate::plot::figures_in).transpose()?;
+    let request = Request {
+        figures: figures.unwrap_or_default(),
+        ..request(arguments).map_err(Exit::bad_input)?
+    };
     let mut several = Several::read(&arguments.runs)?;
     several.check_overlap(false)?;
     let table = || Table::new(&several.runs, &request).map_err(Exit::bad_input);
@@ -70,5 +74,6 @@ fn request(arguments: &TableArgs) -> Result<Request, Problem> {
         metrics: arguments.metrics.iter().map(|it| Metric::parse(it)).collect::<Result<_, _>>()?,
         filter: filter::parse(&arguments.filters)?,
         across: arguments.columns.as_deref().map(Column::parse).transpose()?,
+        figures: Vec::new(),
     })
 }

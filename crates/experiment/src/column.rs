@@ -19,6 +19,8 @@ pub enum Column {
     Kernel,
     /// The label of the run. A run's own CSV files have no such column.
     Label,
+    /// When the run began. They have no such column either.
+    Started,
 }
 
 impl Column {
@@ -31,7 +33,8 @@ impl Column {
 
     /// Finds a column by its key or its CSV name.
     pub fn parse(typed: &str) -> Result<Self, Problem> {
-        let (key, fixed) = (named::canonical(typed), Self::of([]).into_iter().chain([Self::Label]));
+        let (key, fixed) =
+            (named::canonical(typed), Self::of([]).into_iter().chain([Self::Label, Self::Started]));
         let found = fixed.clone().find(|column| column.key() == key || column.name() == key);
         let found = found.or(Param::find(&key)?.map(Self::Param));
         found.ok_or_else(|| Problem::unknown("parameter", typed, fixed.map(Self::key)))
@@ -53,6 +56,7 @@ impl Column {
             Self::Param(param) => param.key(),
             Self::Kernel => "kernel",
             Self::Label => "label",
+            Self::Started => "started",
         }
     }
 
@@ -67,6 +71,7 @@ impl Column {
             Self::Param(param) => param.label(),
             Self::Kernel => "Kernel",
             Self::Label => "Run",
+            Self::Started => "Start of the run (UTC)",
         }
     }
 

@@ -314,7 +314,7 @@ fn method(
     roles: &Roles,
     points: &Points<'_>,
     chart: &Chart,
-) -> [Option<String>; 8] {
+) -> [Option<String>; 9] {
     let spread = if roles.x.is_empty() {
         ", their histograms merged; a curve ends where ten requests lie beyond it".into()
     } else if chart.marks().any(|mark| mark.interval.is_some()) {
@@ -337,6 +337,14 @@ fn method(
         said(
             chart.series.iter().any(|series| series.style.is_published()),
             "Stars are published values, from other machines",
+        ),
+        said(
+            chart
+                .rows
+                .iter()
+                .flat_map(|row| row.traces())
+                .any(|it| chart.series[it.series].style.is_published() && !it.lines.is_empty()),
+            "Dotted curves in their colour are the model of a scan, through our first point and through theirs",
         ),
     ]
 }

@@ -13,7 +13,7 @@ pub use crate::caption::{
     CONTROL_IS, COUNTED, EMULATED, about_old_method, machines, machines_of, repetitions, samples,
     warnings, warnings_of, window, workload,
 };
-pub use crate::view::{groups, in_natural_order, qualified};
+pub use crate::view::{View, groups, in_natural_order, qualified};
 pub use crate::y_axis::unit;
 
 /// The experiment's title, or its name if it has no title. Titles often state the pool's size, so a

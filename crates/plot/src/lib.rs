@@ -9,6 +9,7 @@ mod defaults;
 pub mod labels;
 mod picture;
 mod roles;
+pub mod scan_model;
 mod split;
 mod timeline;
 mod traces;

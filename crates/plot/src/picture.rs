@@ -9,6 +9,7 @@ use hotcold_measurement::metric::Metric;
 use hotcold_model::Problem;
 
 use crate::roles::{OF_RUNS, Roles};
+use crate::scan_model::ScanModel;
 use crate::values::Recorder;
 use crate::view::{BACKEND, Points, View, groups};
 use crate::x_axis::XScale;
@@ -144,7 +145,10 @@ impl<'a> Picture<'a> {
                 let earlier = sources.iter().take_while(|other| other.label != source.label);
                 let trace = traces::published(source, x, metric, facet);
                 recorder.published([&source.label, &heading], &trace, x, metric);
-                panel.push(Trace { series: order.len() + earlier.count(), ..trace });
+                let model = ScanModel::of(view.runs, view.figure, source, facet)
+                    .filter(|_| !roles.has_categories);
+                let lines = model.map(|it| it.lines()).unwrap_or_default();
+                panel.push(Trace { series: order.len() + earlier.count(), lines, ..trace });
             }
         }
         panel.retain(|trace| !trace.marks.is_empty());
@@ -155,7 +159,7 @@ impl<'a> Picture<'a> {
         let (figure, is_distribution) = (self.view.figure, self.roles.x.is_empty());
         let asked = figure.y_scale.get(index).or(figure.y_scale.first());
         let scale = *asked.unwrap_or(if is_distribution { &Scale::Log } else { &Scale::Linear });
-        let baseline = caption::with_units_attached(&self.view.runs.baseline_phrase(self.points));
+        let baseline = caption::with_units_attached(&self.view.baseline_phrase(self.points));
         let label = match figure.y_label.get(index) {
             Some(label) => label.clone(),
             None if is_distribution => "Latency".into(),

@@ -24,7 +24,7 @@ const MAX_RUNS_AS_BARS: usize = 12;
 const NARROW_CM: f64 = 12.0;
 
 /// The columns that tell runs apart.
-pub const OF_RUNS: [Column; 2] = [Column::Label, Column::Kernel];
+pub const OF_RUNS: [Column; 3] = [Column::Label, Column::Kernel, Column::Started];
 
 /// The columns in each role. A role's further columns only say more about what its first tells
 /// apart.

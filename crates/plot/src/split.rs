@@ -46,6 +46,9 @@ pub fn charts<'a>(
             note(format!("no panel suits the published points of `{label}`"));
         }
     }
+    for (one, other) in hotcold_model::group::distinct(charts().filter_map(alike_in_colour)) {
+        note(format!("`{one}` and `{other}` have the same colour; `colours` can set them apart"));
+    }
     if view.figure.x_limits.is_some() && charts().any(|chart| chart.x.scale == Scale::Category) {
         note("`x_limits` is ignored, since the x axis has categories; use `where`".into());
     }
@@ -54,6 +57,13 @@ pub fn charts<'a>(
         note("a log axis cannot end at zero or below, so that one of `y_limits` is ignored".into());
     }
     Ok(pictures)
+}
+
+/// The labels of two series that share a colour. A published one does so on purpose.
+fn alike_in_colour(chart: &Chart) -> Option<(&str, &str)> {
+    let ours = chart.series.iter().filter(|it| !it.style.is_published() && !it.label.is_empty());
+    let by_colour = hotcold_model::group::in_order(ours, |series| series.style.colour);
+    by_colour.into_iter().find_map(|alike| Some((&*alike[0].label, &*alike.get(1)?.label)))
 }
 
 fn metrics(figure: &Figure) -> Vec<Metric> {

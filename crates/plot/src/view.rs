@@ -23,7 +23,9 @@ pub type Points<'a> = [&'a PointSummary];
 /// Runs, as one figure sees them.
 #[derive(Clone, Copy)]
 pub struct View<'a> {
+    /// The runs.
     pub runs: &'a Collection,
+    /// The figure, with the author's names.
     pub figure: &'a Figure,
 }
 
@@ -50,6 +52,21 @@ impl View<'_> {
     pub fn given_name(&self, key: Column, point: &PointSummary) -> Option<String> {
         let mut names = self.figure.names.iter();
         names.find(|(typed, _)| self.is_called(point, &[key], typed)).map(|(_, name)| name.clone())
+    }
+
+    /// The baseline of these points in words, under the author's names.
+    pub fn baseline_phrase(&self, points: &Points<'_>) -> String {
+        let usual = self.runs.baseline_phrase(points);
+        let is_its =
+            |it: &&PointSummary| it.is_baseline() && self.runs.baseline_phrase(&[it]) == usual;
+        let renamed = self.runs.summary.iter().find(is_its).and_then(|point| {
+            let keys = self.runs.group_of(point).manifest().experiment.baseline.keys();
+            let keys = Vec::from_iter(keys.map(|key| Column::from(*key)));
+            keys.iter()
+                .any(|key| self.given_name(*key, point).is_some())
+                .then(|| self.phrases(&keys, point))
+        });
+        renamed.unwrap_or(usual)
     }
 
     /// Describes a point's value in a self-contained phrase, without the author's names.
@@ -104,13 +121,15 @@ pub fn qualified(runs: &Collection, name: String, key: Column, point: &PointSumm
     }
 }
 
-/// If the groups are those of kernels, puts them in the order of their versions.
+/// Puts kernels in the order of their versions, and times in theirs.
 pub fn in_natural_order<'a>(
     mut groups: Vec<Vec<&'a PointSummary>>,
     keys: &[Column],
 ) -> Vec<Vec<&'a PointSummary>> {
-    if keys.first() == Some(&Column::Kernel) {
-        groups.sort_by(|a, b| natord::compare(&a[0].kernel.to_string(), &b[0].kernel.to_string()));
+    if let Some(key @ (Column::Kernel | Column::Started)) = keys.first() {
+        groups.sort_by(|a, b| {
+            natord::compare(&a[0].get(*key).to_string(), &b[0].get(*key).to_string())
+        });
     }
     groups
 }

@@ -7,6 +7,7 @@ use hotcold_analysis::paired;
 use hotcold_analysis::record::ExperimentRecord;
 use hotcold_analysis::statistics::Estimate;
 use hotcold_analysis::summary::{PointSummary, Run};
+use hotcold_experiment::figure::Figure;
 use hotcold_experiment::parameter::{Param, Point};
 use hotcold_measurement::metric::{Direction, Metric};
 use hotcold_measurement::verdict::Verdict;
@@ -14,6 +15,7 @@ use hotcold_model::cell::Cell;
 use hotcold_model::choice::Protocol;
 use hotcold_model::group;
 use hotcold_model::text::{self, listed};
+use hotcold_plot::scan_model::{self, ScanModel};
 
 use crate::estimate::ratio_with_interval;
 use crate::{estimate, idle, timeline};
@@ -73,6 +75,7 @@ pub fn finding(run: &Run) -> String {
             run.manifest.is_counted().then(|| format!("{}.", hotcold_plot::labels::COUNTED));
         [
             findings,
+            Vec::from_iter(beside_published(&runs)),
             unequal_tasks(run),
             timeline::leaks(run),
             timeline::looks(run),
@@ -81,6 +84,31 @@ pub fn finding(run: &Run) -> String {
         .concat()
         .join(" ")
     }
+}
+
+/// Sets the measured, the modelled and the published values of a scanning server side by side.
+fn beside_published(runs: &Collection) -> Option<String> {
+    let of_figure = |figure: &'_ Figure| {
+        let points = runs.matching(&figure.filter);
+        figure
+            .published
+            .iter()
+            .find_map(|it| Some((it.label.clone(), ScanModel::of(runs, figure, it, &points)?)))
+    };
+    let (label, model) = runs.groups[0].manifest().experiment.figures.iter().find_map(of_figure)?;
+    let ((first, lowest), (last, highest)) = (model.ratios[0], *model.ratios.last()?);
+    let whole = |ratios: [f64; 2]| ratios.map(|ratio| format!("{:.0}%", 100.0 * ratio));
+    let ([ours, theirs], [ours_later, theirs_later]) = (whole(lowest), whole(highest));
+    let [our_model, their_model] = whole(model.costs.map(|cost| scan_model::ratio(cost, last)));
+    let [our_cost, their_cost] = model.costs.map(|cost| format!("1/{:.0}", cost.recip()));
+    Some(format!(
+        "At {} hot, {} keeps {ours}, where {theirs} was published ({label}). So scanning a connection costs \
+         {our_cost} of a request here, and cost {their_cost} there. From that alone, the model gives {our_model} \
+         and {their_model} at {} hot, where we measured {ours_later} and {theirs_later} was published.",
+        text::percent(first),
+        model.backend,
+        text::percent(last),
+    ))
 }
 
 /// Says where some servers were given a task that the others cannot be told.

@@ -5,6 +5,7 @@ use std::path::Path;
 
 use crate::manifest::Manifest;
 use crate::summary::Run;
+use hotcold_model::cell::Cell;
 use hotcold_model::group::{distinct, in_order};
 use hotcold_model::wire::host::Host;
 use hotcold_model::{Problem, text};
@@ -36,6 +37,13 @@ impl Group {
     /// The manifest of its first run.
     pub fn manifest(&self) -> &Manifest {
         &self.manifests[0]
+    }
+
+    /// When its first run began, in UTC: the day, or also the time.
+    pub(crate) fn started(&self, is_day_enough: bool) -> Cell {
+        let first = self.manifests.iter().map(|it| it.started.as_str()).min().unwrap_or_default();
+        let (day, time) = first.trim_end_matches('Z').split_once('T').unwrap_or((first, ""));
+        if is_day_enough { day.into() } else { format!("{day} {time}").as_str().into() }
     }
 
     /// The release of its server's kernel.

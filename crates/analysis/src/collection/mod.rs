@@ -55,7 +55,9 @@ impl Collection {
     fn of_one(directory: &str, Run { manifest, summary }: &Run) -> Self {
         let group = Group::of(directory, manifest);
         let mut summary = summary.clone();
-        summary.iter_mut().for_each(|point| point.label = group.label.as_str().into());
+        for point in &mut summary {
+            (point.label, point.started) = (group.label.as_str().into(), group.started(false));
+        }
         Self {
             summary,
             groups: vec![group],
@@ -80,6 +82,8 @@ impl Collection {
         warnings.extend(groups.iter().filter_map(|(group, _)| facts::about_mixture(group)));
         let matching = Matching::among(stored.iter().map(|it| &it.run.manifest.experiment));
         let mut spellings: HashMap<Vec<Cell>, &Coordinates> = HashMap::new();
+        let are_days_enough =
+            distinct(groups.iter().map(|it| it.0.started(true))).len() == groups.len();
         let (mut summary, mut by_origin) = (Vec::new(), HashMap::new());
         for (index, (group, runs)) in groups.iter().enumerate() {
             let label = Cell::from(group.label.as_str());
@@ -89,7 +93,8 @@ impl Collection {
                 let own = &parts[0].at;
                 let at = own.spelled_like(spellings.entry(matching.key(own)).or_insert(own));
                 let mut pooled = PointSummary::pooled(&parts)?;
-                (pooled.at, pooled.label) = (at, label.clone());
+                (pooled.at, pooled.label, pooled.started) =
+                    (at, label.clone(), group.started(are_days_enough));
                 summary.push(pooled);
             }
         }

@@ -6,6 +6,7 @@ mod decide;
 mod guards;
 mod result;
 mod side;
+mod step;
 
 use std::collections::{HashMap, HashSet};
 
@@ -19,6 +20,7 @@ use hotcold_model::wire::latency::BUCKET_VARIANCE;
 pub use result::{Change, Comparison, Decision, Doubt, Flaw, Obstacle, Unadjusted};
 use side::Pooled;
 pub use side::{Matching, Side};
+pub use step::{Scope, Step};
 
 use crate::contrast::Contrast;
 use crate::drift::{ADJUSTED, is_paced};
@@ -183,6 +185,7 @@ impl Comparison {
             unmatched: Vec::new(),
             suspect_baselines: Vec::new(),
             all_lost: 0,
+            step: None,
         };
         let runs = sides.iter().flat_map(|side| &side.runs);
         let other = runs
@@ -205,6 +208,9 @@ impl Comparison {
         if comparison.is_relative() {
             decide::watch_baseline(&mut comparison, &reference.baseline);
             comparison.obstacles.extend(guards::fallen_baselines(&comparison));
+        }
+        if comparison.is_series() {
+            comparison.step = step::find(sides, &comparison);
         }
         Ok(comparison)
     }

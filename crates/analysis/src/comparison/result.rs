@@ -243,9 +243,16 @@ pub struct Comparison {
     pub suspect_baselines: Vec<Coordinates>,
     /// The number of such groups in which every backend lost relative to the baseline.
     pub all_lost: usize,
+    /// Where a change came, if the sides are a series and one stands out.
+    pub step: Option<super::Step>,
 }
 
 impl Comparison {
+    /// Whether the sides are a series of comparable runs, in which a change can be placed.
+    pub fn is_series(&self) -> bool {
+        self.sides.len() > 2 && !self.is_interleaved && !self.mixes_methods() && !self.mixes_builds
+    }
+
     /// Whether ratios to the baseline decide.
     pub fn is_relative(&self) -> bool {
         self.metric.is_relative()

@@ -2,6 +2,7 @@
 //! alarms stay rare.
 
 mod amounts;
+mod nightly;
 mod yardsticks;
 
 use std::collections::BTreeMap;

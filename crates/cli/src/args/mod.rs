@@ -214,10 +214,11 @@ pub struct ServeArgs {
 Examples:
   hotcold compare results/old results/new
   hotcold compare results/boot-* --fail-on-regression 5%    runs that share a --label are one side
+  hotcold compare nightly                                   where among the runs in a folder a change came
   hotcold compare results/kernels --metric latency_p99_us   compare the guests of one run")]
 pub struct CompareArgs {
-    /// The directories of the runs, with the reference first; or that of one run, to compare its
-    /// guests, or else its points with their baselines
+    /// The directories of the runs, with the reference first; a folder, for the runs in it from the
+    /// oldest on; or the directory of one run, to compare its guests, or else its points with their baselines
     #[arg(value_name = "DIR", required = true)]
     pub runs: Vec<PathBuf>,
     /// Where to write the CSV, the figures and the report [default: results/compare-TIME]
@@ -315,6 +316,9 @@ pub struct TableArgs {
     /// Give each value of this parameter, or each label or kernel, a column instead of a row
     #[arg(long, value_name = "KEY")]
     pub columns: Option<String>,
+    /// Use the `names` of the figures in this file [default: those of the experiment's own figures]
+    #[arg(long, value_name = "FILE")]
+    pub figures: Option<PathBuf>,
     /// The format to print
     #[arg(long, ignore_case = true, default_value = "text")]
     pub format: TableFormat,

@@ -33,6 +33,11 @@ pub fn describe(
         "threshold": comparison.threshold,
         "unit": comparison.unit(),
         "sides": comparison.sides,
+        "step": comparison.step.as_ref().map(|step| {
+            let (low, high) = step.ratio.map(|ratio| ratio - 1.0).interval.unzip();
+            let [before, after] = [step.side - 1, step.side].map(|side| &comparison.sides[side]);
+            json!({"before": before, "after": after, "metric": step.metric, "change": step.ratio.value - 1.0, "ci_low": low, "ci_high": high})
+        }),
         "points": Vec::from_iter(comparison.changes.iter().map(|it| point(comparison, it))),
         "yardsticks": Vec::from_iter(drifts),
         "unadjusted": comparison.drifts.as_ref().err(),

@@ -26,8 +26,9 @@ use crate::{args, stored};
 
 pub fn compare(arguments: &args::CompareArgs) -> Result<(), Exit> {
     let metric = arguments.metric.as_deref().map(metric).transpose()?;
+    let directories = stored::in_order_of_start(&arguments.runs)?;
     let runs: Vec<Run> =
-        arguments.runs.iter().map(|directory| read(directory)).collect::<Result<_, _>>()?;
+        directories.iter().map(|directory| read(directory)).collect::<Result<_, _>>()?;
     let out = arguments.out.as_deref();
     if let Some(out) = out.filter(|out| out.join(hotcold_store::MANIFEST).exists()) {
         return Err(Exit::bad_input(Problem::new(
@@ -39,14 +40,14 @@ pub fn compare(arguments: &args::CompareArgs) -> Result<(), Exit> {
         .try_for_each(|out| hotcold_store::refuse_foreign_comparison(out))
         .map_err(Exit::bad_input)?;
     let gate = Gate(arguments.fail_on_regression);
-    let stored = &Vec::from_iter(arguments.runs.iter().map(PathBuf::as_path).zip(&runs));
+    let stored = &Vec::from_iter(directories.iter().map(PathBuf::as_path).zip(&runs));
     let output = Output { gate, out, is_json: arguments.json, stored };
     let judged = if let [only] = &runs[..] {
         judge_within(only, metric, output)
     } else {
-        let names = arguments.runs.iter().map(|directory| directory.display().to_string());
+        let names = directories.iter().map(|directory| directory.display().to_string());
         let sides = Side::group(names.zip(&runs));
-        check_sides(&sides, &arguments.runs).map_err(Exit::bad_input)?;
+        check_sides(&sides, &directories).map_err(Exit::bad_input)?;
         output.judge(&sides, Comparison::new(&sides, metric, gate.threshold()))
     };
     gate.translate(judged)

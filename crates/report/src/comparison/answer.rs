@@ -1,6 +1,6 @@
 //! A comparison's answer: one sentence that can stand alone, and what would decide an open one.
 
-use hotcold_analysis::comparison::{Change, Comparison, Decision, Doubt, Flaw};
+use hotcold_analysis::comparison::{Change, Comparison, Decision, Doubt, Flaw, Scope, Step};
 use hotcold_analysis::contrast::Contrast;
 use hotcold_experiment::parameter::Param;
 use hotcold_measurement::metric::Metric;
@@ -19,9 +19,35 @@ pub fn finding(comparison: &Comparison) -> String {
     let counted = comparison.is_counted.then(|| format!("{}.", labels::COUNTED));
     let emulated = comparison.is_emulated.then(|| labels::EMULATED.to_owned());
     Vec::from_iter(
-        [Some(answer(comparison)), faster, unmatched, emulated, counted].into_iter().flatten(),
+        [step(comparison), Some(answer(comparison)), faster, unmatched, emulated, counted]
+            .into_iter()
+            .flatten(),
     )
     .join(" ")
+}
+
+/// Where in a series of runs a change came.
+fn step(comparison: &Comparison) -> Option<String> {
+    let Some(Step { side, scope, metric, ratio }) = &comparison.step else {
+        let (sides, threshold) = (comparison.sides.len(), text::percent(comparison.threshold));
+        let none = format!(
+            "No step of {threshold} or more stands out from the spread of these {sides} sides. Against the first alone:"
+        );
+        return comparison.is_series().then_some(none);
+    };
+    let what = match scope {
+        Scope::All => "over all points".into(),
+        Scope::Backend(name) => format!("of {name}"),
+        Scope::Point(at) => format!("at {}", at.phrase(&comparison.keys)),
+    };
+    let (low, high) = ratio.interval?;
+    let [change, low, high] = [ratio.value, low, high].map(signed);
+    Some(format!(
+        "A change came between {} and {}: {metric} {what} moved by {change}% ({low} to {high}), with the runs on each \
+         side pooled and the search allowed for. Against the first side alone:",
+        comparison.sides[side - 1],
+        comparison.sides[*side],
+    ))
 }
 
 fn answer(comparison: &Comparison) -> String {

@@ -4,14 +4,14 @@ use hotcold_analysis::collection::Collection;
 use hotcold_analysis::statistics::Estimate;
 use hotcold_analysis::summary::PointSummary;
 use hotcold_experiment::column::Column;
-use hotcold_experiment::figure::Filter;
+use hotcold_experiment::figure::{Figure, Filter};
 use hotcold_experiment::parameter::Param;
 use hotcold_measurement::metric::Metric;
 use hotcold_measurement::verdict::Verdict;
 use hotcold_model::cell::Cell;
 use hotcold_model::group::distinct;
 use hotcold_model::{Problem, text};
-use hotcold_plot::labels::{self, groups};
+use hotcold_plot::labels::{self, View, groups};
 
 use crate::typeset::digits::Rounded;
 
@@ -27,6 +27,8 @@ pub struct Request {
     pub filter: Filter,
     /// The column whose values go side by side, instead of one below the other.
     pub across: Option<Column>,
+    /// The figures whose `names` apply. If there are none, those of the experiment do.
+    pub figures: Vec<Figure>,
 }
 
 /// A table whose text is not yet escaped for any format.
@@ -126,6 +128,11 @@ impl Table {
     /// Arranges the points that the request selects.
     pub fn new(runs: &Collection, request: &Request) -> Result<Self, Problem> {
         let (points, metrics) = request.select(runs)?;
+        let own = &runs.groups[0].manifest().experiment.figures;
+        let figures = if request.figures.is_empty() { own } else { &request.figures };
+        // Where two figures disagree, the first one's name counts.
+        let names = figures.iter().rev().flat_map(|figure| figure.names.clone()).collect();
+        let view = View { runs, figure: &Figure { names, ..Figure::default() } };
         let all_keys = distinct(keys(runs, &points).into_iter().chain(request.across));
         let across = Vec::from_iter(request.across);
         // A kernel that only says more about the label in a heading would split every row.
@@ -148,7 +155,8 @@ impl Table {
                 (Some(Param::Rate), "") => key.phrase(point.get(key)),
                 (_, text) => text.into(),
             };
-            let name = labels::qualified(runs, own, key, point);
+            let name =
+                labels::qualified(runs, view.given_name(key, point).unwrap_or(own), key, point);
             if Some(key) == marked { runs.group_of(point).marked(&name) } else { name }
         };
 
@@ -189,7 +197,7 @@ impl Table {
         };
         let heading = |column: &Vec<&PointSummary>| match request.across {
             Some(key @ Column::Param(param)) if param != Param::Backend => {
-                key.phrase(column[0].get(key))
+                view.given_name(key, column[0]).unwrap_or_else(|| key.phrase(column[0].get(key)))
             }
             key => key.map_or_else(String::new, |key| name(column[0], key)),
         };
@@ -198,7 +206,7 @@ impl Table {
             metrics: metrics.iter().map(|it| (it.label().into(), unit(*it, &points).1)).collect(),
             across: columns.iter().map(heading).collect(),
             rows: rows.map(cells).collect(),
-            notes: notes(runs, &points, &all_keys, &metrics),
+            notes: notes(view, &points, &all_keys, &metrics),
             marks: marks
                 .iter()
                 .map(|(it, mark)| (mark.clone(), format!("Not ok: {it}.")))
@@ -240,7 +248,7 @@ fn marks(points: &Points<'_>, metrics: &[Metric]) -> Vec<(Verdict, String)> {
 }
 
 fn notes(
-    runs: &Collection,
+    view @ View { runs, .. }: View<'_>,
     points: &Points<'_>,
     keys: &[Column],
     metrics: &[Metric],
@@ -257,7 +265,7 @@ fn notes(
     let sentences = [
         Some(labels::workload(runs, keys, points)).filter(|it| !it.is_empty()),
         Some(format!("{}; {spread}", labels::repetitions(&manifests, points))),
-        has_ratios.then(|| format!("Ratios are to {}", runs.baseline_phrase(points))),
+        has_ratios.then(|| format!("Ratios are to {}", view.baseline_phrase(points))),
         points.iter().any(|it| it.is_control()).then(|| labels::CONTROL_IS.into()),
         labels::about_old_method(&manifests),
     ];

@@ -68,12 +68,7 @@ fn taking_turns<'a>(
     summary: &'a [PointSummary],
 ) -> impl Iterator<Item = &'a PointSummary> {
     summary.iter().filter(|point| {
-        !manifest.is_alone(&manifest.experiment.server_of(&point.at))
-            && !point.is_idle()
-            && [Param::Heartbeat, Param::Storm]
-                .iter()
-                .all(|key| *point.at.get(*key) == Cell::Missing)
-            && *point.at.get(Param::Reconnect) != true.into()
+        !manifest.is_alone(&manifest.experiment.server_of(&point.at)) && !point.measures_cold()
     })
 }
 

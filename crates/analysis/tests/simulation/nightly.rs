@@ -1,0 +1,29 @@
+//! Placing a change among six runs, each of which has a speed of its own.
+
+use super::*;
+
+/// Where the change is placed, if the `slowed` backends lose a fifth from the night `from` on.
+fn placed(dice: &mut Dice, slowed: &[&str], from: usize) -> Option<usize> {
+    let experiment = resolved("backend = ['select', 'poll', 'epoll']\nhot = ['1%', '5%']");
+    let night = |night: usize| {
+        let speed = dice.noise(0.02);
+        let loss =
+            |backend: &str| if night >= from && slowed.contains(&backend) { 0.8 } else { 1.0 };
+        run(&experiment, &format!("night-{night}"), |backend| {
+            5e4 * speed * loss(backend) * dice.noise(0.03)
+        })
+    };
+    compare(&Vec::from_iter((0..6).map(night)), None, 0.05).step.map(|step| step.side)
+}
+
+#[test]
+fn a_step_of_a_fifth_is_placed_and_like_runs_show_none() {
+    let mut dice = Dice::new();
+    for slowed in [&["select", "poll", "epoll"][..], &["poll"]] {
+        let right = (0..50)
+            .map(|it| 1 + it % 5)
+            .filter(|from| placed(&mut dice, slowed, *from) == Some(*from));
+        assert!(right.count() >= 45, "{slowed:?}");
+    }
+    assert!((0..100).filter(|_| placed(&mut dice, &[], 0).is_some()).count() <= 5);
+}
