@@ -1,4 +1,4 @@
-//! The directory of a profiled run's samples. docs/results.md describes its files.
+//! The directory of a profiled run's samples. docs/explaining.md describes its files.
 
 use std::collections::HashMap;
 use std::fs;
