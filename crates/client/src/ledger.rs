@@ -79,6 +79,19 @@ impl Ledger {
         &self.tally
     }
 
+    pub fn last_success_ns(&self) -> u64 {
+        self.last_success_ns
+    }
+
+    /// Counts the wait of a request that was due in the window, but could never be sent.
+    pub fn note_unsent_wait(&mut self, due_ns: u64, now_ns: u64) {
+        let (tally, waited_ns) = (&mut self.tally, now_ns.saturating_sub(due_ns));
+        tally.latency.record(waited_ns);
+        tally.latency_sum_ns += u128::from(waited_ns);
+        tally.latency_max_ns = tally.latency_max_ns.max(waited_ns);
+        self.note_outcome(due_ns, false, now_ns);
+    }
+
     /// From now on, no silence is long enough to give the server up.
     pub fn outlast_outages(&mut self) {
         self.timeout_ns = NEVER / 2;

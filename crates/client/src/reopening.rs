@@ -76,7 +76,6 @@ impl Reopening {
         (self.missing as f64 * self.gap_ns) as u64
     }
 
-    /// Takes note of a loss, even if nothing has to be reopened for it.
     pub fn note_loss(&mut self, now_ns: u64, is_refusal: bool) {
         self.since_ns.get_or_insert(now_ns);
         (self.is_out, self.is_refused) = (true, self.is_refused || is_refusal);
@@ -91,8 +90,13 @@ impl Reopening {
         if !self.is_missing(index) {
             self.note_loss(now_ns, false);
             self.miss(index);
-            self.waiting.push_back(index);
+            self.enqueue(index);
         }
+    }
+
+    /// Has a missing connection opened in its turn.
+    pub fn enqueue(&mut self, index: u32) {
+        self.waiting.push_back(index);
     }
 
     pub fn storm(&mut self, cold: impl Iterator<Item = u32>, now_ns: u64) {
@@ -143,9 +147,9 @@ impl Reopening {
         }
     }
 
-    /// Whether every connection is back, or none has come back for too long since `waits_since_ns`.
-    pub fn is_over(&self, waits_since_ns: u64, now_ns: u64) -> bool {
-        self.missing == 0 || now_ns > self.best.1.max(waits_since_ns) + self.patience_ns
+    /// Whether no connection has come back for too long since `waits_since_ns`.
+    pub fn is_hopeless(&self, waits_since_ns: u64, now_ns: u64) -> bool {
+        now_ns > self.best.1.max(waits_since_ns) + self.patience_ns
     }
 }
 
@@ -181,6 +185,6 @@ mod tests {
             }
         }
         assert_eq!((attempts, pool.longest_ns), (30, None));
-        assert!(!pool.is_over(0, 11_000 * MS) && pool.is_over(0, 13_000 * MS));
+        assert!(!pool.is_hopeless(0, 11_000 * MS) && pool.is_hopeless(0, 13_000 * MS));
     }
 }

@@ -262,12 +262,21 @@ impl Schedule {
         self.hot_slots[slot as usize].may_move = false;
     }
 
-    /// Empties the queue, and counts the arrivals in it that were due from `since_ns` on.
-    pub fn discard_backlog(&mut self, since_ns: u64) -> u64 {
+    /// Takes a free slot out of use, until it is released.
+    pub fn withhold(&mut self, slot: u32) {
+        self.free.retain(|free| *free != slot);
+    }
+
+    /// Empties the queue, and counts the arrivals in it that were due from `since_ns` on. `each` gets
+    /// their times.
+    pub fn discard_backlog(&mut self, since_ns: u64, mut each: impl FnMut(u64)) -> u64 {
         let mut count = 0;
         let until_ns = if self.rotation.is_some() { self.until_ns } else { 0 };
         while let Some(queue) = self.queue.as_mut().filter(|queue| queue.due_ns() < until_ns) {
-            count += u64::from(queue.due_ns() >= since_ns);
+            if queue.due_ns() >= since_ns {
+                count += 1;
+                each(queue.due_ns());
+            }
             queue.pop();
         }
         count
@@ -387,7 +396,7 @@ mod tests {
         let second = schedule.next(1002, |_| false).unwrap();
         assert_eq!((second.due_ns, second.lag_ns), (100, Some(2)));
         schedule.stop_at(1000);
-        assert_eq!(schedule.discard_backlog(500), 5);
+        assert_eq!(schedule.discard_backlog(500, |_| ()), 5);
     }
 
     #[test]

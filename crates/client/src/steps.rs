@@ -1,8 +1,6 @@
 //! Cuts a window into the steps of its timeline. Each is the difference between two states of the
 //! tally, so a request costs nothing more. It reads no clock.
 
-use std::ops::Range;
-
 use hotcold_model::wire::counts::Tally;
 use hotcold_model::wire::latency::Histogram;
 use hotcold_model::wire::timeline::StepCounts;
@@ -10,7 +8,7 @@ use hotcold_model::wire::timeline::StepCounts;
 use crate::ledger::Ledger;
 
 pub struct Steps {
-    planned: Range<u64>,
+    opened_ns: u64,
     interval_ns: u64,
     began_ns: u64,
     pub due_ns: u64,
@@ -25,22 +23,17 @@ fn totals(ledger: &Ledger) -> [u64; 3] {
 }
 
 impl Steps {
-    /// The steps of a window that is `planned` for this time, from the ledger's present state.
-    pub fn new(ledger: &Ledger, planned: Range<u64>, interval_ns: u64) -> Self {
+    /// The steps of a window that opens at this time, from the ledger's present state.
+    pub fn new(ledger: &Ledger, opened_ns: u64, interval_ns: u64) -> Self {
         let (earlier, latency) = (totals(ledger), ledger.tally().latency.clone());
-        let began_ns = planned.start;
-        let mut steps = Self { planned, interval_ns, began_ns, due_ns: 0, earlier, latency };
-        steps.plan_next();
-        steps
+        let due_ns = opened_ns.saturating_add(interval_ns);
+        Self { opened_ns, interval_ns, began_ns: opened_ns, due_ns, earlier, latency }
     }
 
-    /// No step ends just before the window does, since that would leave a sliver.
-    fn plan_next(&mut self) {
-        let passed = (self.began_ns - self.planned.start) / self.interval_ns;
-        self.due_ns = self.planned.start.saturating_add((passed + 1) * self.interval_ns);
-        if self.due_ns.abs_diff(self.planned.end) < self.interval_ns / 2 {
-            self.due_ns = self.due_ns.saturating_add(self.interval_ns);
-        }
+    /// Whether a step that ended now would be too short to show a rate.
+    pub fn is_sliver(&self, now_ns: u64) -> bool {
+        self.began_ns > self.opened_ns
+            && now_ns.saturating_sub(self.began_ns) < self.interval_ns / 10
     }
 
     /// Ends the step that is under way.
@@ -49,9 +42,10 @@ impl Steps {
         let earlier = std::mem::replace(&mut self.earlier, now);
         let [replies, failed, paused_ns] = std::array::from_fn(|it| now[it] - earlier[it]);
         let length_ns = now_ns - std::mem::replace(&mut self.began_ns, now_ns);
-        self.plan_next();
+        let end_ns = now_ns - self.opened_ns;
+        self.due_ns = self.opened_ns + (end_ns / self.interval_ns + 1) * self.interval_ns;
         let latencies = self.latency.catch_up_with(&ledger.tally().latency);
-        let end_ns = now_ns - self.planned.start;
+
         StepCounts { end_ns, length_ns, replies, failed, paused_ns, open, latencies }
     }
 }

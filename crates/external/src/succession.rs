@@ -16,8 +16,12 @@ pub struct Succession {
     /// Whoever listened before now is no successor.
     earlier_owners: Vec<u32>,
     searched: Instant,
+    /// Whether the processes listened themselves. Behind a proxy, its new workers are not theirs.
+    has_listened: bool,
     /// Whether a process has ended, and none has been found in its place.
     is_vacant: bool,
+    /// How many samples have found it so.
+    vacant_samples: u64,
     /// The processes at the latest reading, and all CPU time up to then.
     members: Vec<u32>,
     total_ns: u64,
@@ -27,8 +31,11 @@ pub struct Succession {
 
 impl Succession {
     pub fn new(pids: &[u32], address: &Address, earlier_owners: Vec<u32>) -> Self {
+        let mut family = Family::of(pids);
         Self {
-            family: Family::of(pids),
+            has_listened: family.pids().iter().any(|pid| earlier_owners.contains(pid)),
+            vacant_samples: 0,
+            family,
             address: address.clone(),
             earlier_owners,
             searched: Instant::now(),
@@ -44,9 +51,10 @@ impl Succession {
     }
 
     /// A server that has left no successor counts as one whose CPU time is incomplete.
-    pub fn discarded(&self) -> Discarded {
+    pub fn discarded(&mut self) -> Discarded {
+        self.vacant_samples += u64::from(self.is_vacant);
         let Discarded { ended, started_at_most } = self.family.discarded();
-        Discarded { ended: ended + u64::from(self.is_vacant), started_at_most }
+        Discarded { ended: ended + self.vacant_samples, started_at_most }
     }
 
     /// All CPU time so far. A new process may serve while the old one still drains. It is only looked
@@ -56,7 +64,8 @@ impl Succession {
         let living = Vec::from_iter(self.family.heads.iter().copied().filter(|it| !has_ended(*it)));
         let has_lost = living.len() < self.family.heads.len();
         self.is_vacant |= has_lost;
-        if self.is_vacant || (at_leisure && self.searched.elapsed() > BETWEEN_SEARCHES) {
+        let is_due = self.is_vacant || (at_leisure && self.searched.elapsed() > BETWEEN_SEARCHES);
+        if is_due && self.has_listened {
             let (mut new, kept) = (listeners::owners(&self.address), Family::of(&living).pids());
             let is_served = new.iter().any(|pid| kept.contains(pid));
             new.retain(|pid| !self.earlier_owners.contains(pid) && !kept.contains(pid));

@@ -18,6 +18,7 @@ use hotcold_model::text::{self, listed};
 use hotcold_plot::scan_model::{self, ScanModel};
 
 use crate::estimate::ratio_with_interval;
+use crate::verdict::doubt;
 use crate::{estimate, idle, timeline};
 
 /// The most backends that one sentence names.
@@ -273,25 +274,6 @@ fn in_words(metric: Metric) -> String {
         Metric::RelativeEfficiency => "requests per CPU second".into(),
         _ => metric.label()[..1].to_lowercase() + &metric.label()[1..],
     }
-}
-
-/// A further sentence, if the point's trials are not to be trusted.
-pub(crate) fn doubt(point: &PointSummary, metric: Metric) -> String {
-    let is_cpu_time = paired::absolute(metric) == Metric::ServerCpuUsPerRequest;
-    let marked = if metric == Metric::RecoveryS { metric } else { Metric::RelativeThroughput };
-    let cause = match point.mark(marked) {
-        Verdict::Ok => return String::new(),
-        Verdict::ClientBound if is_cpu_time => return String::new(),
-        Verdict::ClientBound => "the client was the limit",
-        Verdict::Noisy => "the machine was busy",
-        Verdict::Invalid => "the workload was not served",
-        Verdict::Throttled => "a CPU quota ran out",
-        Verdict::Overloaded => "the server was overloaded",
-        Verdict::Unsteady => "there was no steady state",
-        Verdict::Oversubscribed => "the server had too few cores",
-        Verdict::LatencyBound => "the load did not keep the server busy",
-    };
-    format!(" This is doubtful, because {cause} in some trials.")
 }
 
 /// States the highest throughput, or the lowest count. This is the finding of a run that has no usable ratios.

@@ -89,7 +89,8 @@ impl LoadResult<'_> {
     fn recovery(&self) -> Vec<(String, String)> {
         let was_away = self.measurement.metric(Metric::FailedConnect) > Some(0.0);
         let rows = [
-            self.row("Longest outage", Metric::OutageS, text::seconds),
+            self.row("Longest outage", Metric::OutageS, text::seconds)
+                .filter(|_| was_away || self.point.reconnect),
             self.row("All back after", Metric::RecoveryS, text::seconds),
             self.row("p50 in the storm", Metric::StormLatencyP50Us, micros),
             self.row("p99 in the storm", Metric::StormLatencyP99Us, micros),

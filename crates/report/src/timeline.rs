@@ -9,7 +9,7 @@ use hotcold_model::group;
 use hotcold_model::text::{self, rounded, seconds};
 
 use crate::estimate;
-use crate::finding::doubt;
+use crate::verdict::doubt;
 
 /// The most servers that one sentence names.
 const NAMED: usize = 4;

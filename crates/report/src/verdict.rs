@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use hotcold_analysis::paired;
+use hotcold_analysis::summary::PointSummary;
 use hotcold_measurement::Unrest;
 use hotcold_measurement::metric::Metric;
 use hotcold_measurement::verdict::Verdict;
@@ -20,7 +22,7 @@ pub fn remedy(verdict: Verdict) -> &'static str {
             "These figures do not describe a steady state. Unless the reason names a remedy, measure for longer."
         }
         Verdict::ClientBound => {
-            "The server could have done more, so its throughput is a lower bound. Give the client cores of its own, give the server more `work` per request, or lower a fixed `rate`."
+            "The server could have done more, so these figures understate it. Give the client cores of its own, give the server more `work` per request, or lower a fixed `rate`."
         }
         Verdict::Overloaded => {
             "Unless you are studying overload, look for errors in the server's log. If the load was \
@@ -43,11 +45,30 @@ pub fn remedy(verdict: Verdict) -> &'static str {
 pub fn remedy_for_load(verdict: Verdict) -> &'static str {
     match verdict {
         Verdict::ClientBound => {
-            "The server could have done more, so its throughput is a lower bound. Give the client \
+            "The server could have done more, so these figures understate it. Give the client \
              cores that nothing else uses, and more threads with `-t` if it was busy."
         }
         other => remedy(other),
     }
+}
+
+/// A further sentence, if the point's trials are not to be trusted.
+pub(crate) fn doubt(point: &PointSummary, metric: Metric) -> String {
+    let is_cpu_time = paired::absolute(metric) == Metric::ServerCpuUsPerRequest;
+    let marked = if metric == Metric::RecoveryS { metric } else { Metric::RelativeThroughput };
+    let cause = match point.mark(marked) {
+        Verdict::Ok => return String::new(),
+        Verdict::ClientBound if is_cpu_time => return String::new(),
+        Verdict::ClientBound => "the client was the limit",
+        Verdict::Noisy => "the machine was busy",
+        Verdict::Invalid => "the workload was not served",
+        Verdict::Throttled => "a CPU quota ran out",
+        Verdict::Overloaded => "the server was overloaded",
+        Verdict::Unsteady => "there was no steady state",
+        Verdict::Oversubscribed => "the server had too few cores",
+        Verdict::LatencyBound => "the load did not keep the server busy",
+    };
+    format!(" This is doubtful, because {cause} in some trials.")
 }
 
 /// The reasons for a verdict, as the text of the `reason` column.

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use serde_json::Value;
 
 use crate::mock::{OK, mock};
-use crate::support::{BRIEF, Desk, HOTCOLD, Running, flat};
+use crate::support::{BRIEF, Desk, HOTCOLD, Running, flat, signal};
 
 fn load(desk: &Desk, url: &str, flags: &str) -> Running {
     desk.spawn(&[vec!["load", url, "--json"], flags.split(' ').collect()].concat())
@@ -108,6 +108,41 @@ fn a_load_outlives_a_restart_and_its_requests_count_with_their_whole_wait() {
         );
         assert!(result["verdict"] != "invalid" && number("server_cpu") > 0.0, "{result}");
     }
+}
+
+#[test]
+fn a_recovery_lasts_until_the_hot_connections_are_back_too() {
+    for pace in ["-c 10", "-c 10 --rate 20"] {
+        // The first ten connections are dropped, and their successors are served one after another.
+        let (began, queue) = (Instant::now(), std::sync::Mutex::new(()));
+        let server = mock(Some(Duration::from_secs(60)), move |it| {
+            if it.connection >= 10 && it.request == 0 {
+                let _turn = queue.lock().unwrap();
+                std::thread::sleep(Duration::from_millis(50));
+            }
+            it.send(OK)
+                && (it.connection >= 10
+                    || it.request == 0
+                    || began.elapsed() < Duration::from_millis(300))
+        });
+        let result = json(load(&Desk::new(), &server.url, &format!("{pace} -d 1 --reconnect")));
+        let least_s = if pace == "-c 10" { 0.45 } else { 0.05 };
+        assert!(result["recovery_s"].as_f64() >= Some(least_s), "{result}");
+        assert_eq!(result["connections_verified"], 10);
+    }
+}
+
+#[test]
+fn a_window_outlasts_a_server_that_hangs_at_its_end() {
+    let desk = Desk::new();
+    let (mut server, url) = desk.serve();
+    let running =
+        measures(load(&desk, &url, "-c 20 --hot 2 --rate 200 -d 1 -i 100ms -T 20s --reconnect"));
+    signal("STOP", server.pid());
+    std::thread::sleep(Duration::from_secs(2));
+    signal("CONT", server.pid());
+    let result = json(running);
+    assert!(result["outage_s"].as_f64() > Some(1.5) && result["unsent"] == 0, "{result}");
 }
 
 #[test]

@@ -139,7 +139,9 @@ impl Client {
             job.ledger.settled_after(before.wall_ns - ordered_ns);
             job.ledger.close(after.wall_ns, after - before);
         });
-        if let Some((mut steps, driver)) = self.steps.take().zip(self.running.as_ref()) {
+        if let Some((mut steps, driver)) = self.steps.take().zip(self.running.as_ref())
+            && !steps.is_sliver(driver.job.ledger.window.span().end)
+        {
             let ledger = &driver.job.ledger;
             let last = steps.end(ledger, driver.open(&self.pool), ledger.window.span().end);
             (self.outlet)(&Answer::Step(last));
@@ -154,8 +156,7 @@ impl Client {
     fn begin_steps(&mut self, window: Window) {
         self.steps = window.interval.zip(self.running.as_ref()).map(|(interval, driver)| {
             let opens_ns = driver.job.ledger.window.span().start;
-            let planned = opens_ns..opens_ns.saturating_add(window.length.as_nanos() as u64);
-            Steps::new(&driver.job.ledger, planned, interval.as_nanos() as u64)
+            Steps::new(&driver.job.ledger, opens_ns, interval.as_nanos() as u64)
         });
     }
 

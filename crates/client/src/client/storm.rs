@@ -20,7 +20,7 @@ impl Client {
             self.storm()?;
         }
         self.run(planned.end, true, fell_silent)?;
-        self.await_recovery()?;
+        self.await_recovery(planned.end)?;
         if let Some(Driver { reopening: Some(reopening), job, .. }) = &mut self.running {
             let recovery = job.ledger.recovery();
             recovery.longest_ns = recovery.longest_ns.max(reopening.longest_ns);
@@ -36,7 +36,7 @@ impl Client {
         };
         driver.storm(&self.pool, before.wall_ns);
         let paced_ns = driver.reopening.as_ref().map_or(0, Reopening::paced_ns);
-        self.await_recovery()?;
+        self.await_recovery(0)?;
         let used = self.usage() - before;
         self.with_job(|job| {
             let storm = job.ledger.end_storm(before.wall_ns + used.wall_ns);
@@ -46,11 +46,16 @@ impl Client {
         Ok(())
     }
 
-    fn await_recovery(&mut self) -> Result<(), Problem> {
+    /// Waits until every connection is back, and a request has been answered from `since_ns` on. A
+    /// server that merely hangs has lost no connection yet.
+    fn await_recovery(&mut self, since_ns: u64) -> Result<(), Problem> {
         let began_ns = now_ns();
         self.run(u64::MAX, true, |driver| {
-            driver.job.ledger.fell_silent()
-                || driver.reopening.as_ref().is_none_or(|it| it.is_over(began_ns, now_ns()))
+            let Some(reopening) = &driver.reopening else { return true };
+            let answers = driver.in_flight == 0 || driver.job.ledger.last_success_ns() >= since_ns;
+            (reopening.missing() == 0 && (answers || driver.job.schedule.slots() == 0))
+                || driver.job.ledger.fell_silent()
+                || reopening.is_hopeless(began_ns, now_ns())
         })
     }
 }

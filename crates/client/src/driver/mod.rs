@@ -8,7 +8,7 @@ pub mod http;
 mod reopening;
 mod sending;
 
-use std::collections::VecDeque;
+use std::collections::{HashMap, VecDeque};
 use std::io;
 use std::ops::Range;
 
@@ -103,6 +103,8 @@ pub struct Driver {
     pub reopening: Option<Reopening>,
     /// The hot slots whose requests wait for the server to come back.
     retrying: VecDeque<u32>,
+    /// The hot slots that are out of use until their connections are back, by connection.
+    withheld: HashMap<u32, u32>,
     /// Under broadcast, one for each hot slot.
     copies: Vec<Copies>,
     timeout_ns: u64,
@@ -164,6 +166,7 @@ impl Driver {
             openers: (first_opener..slots.len() as u32).rev().collect(),
             reopening,
             retrying: VecDeque::new(),
+            withheld: HashMap::new(),
             slots,
             hot: hot as u32,
             timeout_ns,
@@ -191,7 +194,13 @@ impl Driver {
             }
         }
         let opened_ns = self.job.ledger.window.span().start;
-        let unsent = self.job.schedule.discard_backlog(opened_ns);
+        let (Job { schedule, ledger, .. }, now_ns) = (&mut self.job, now_ns());
+        // Under `reconnect`, a request that was due in an outage counts with its whole wait.
+        let unsent = schedule.discard_backlog(opened_ns, |due_ns| {
+            if pool.dropped.is_some() {
+                ledger.note_unsent_wait(due_ns, now_ns);
+            }
+        });
         if let Some(heartbeats) = &self.job.heartbeats {
             self.job.ledger.note_heartbeats_due(heartbeats.backlog(opened_ns));
             pool.next_heartbeat = heartbeats.next;
@@ -327,9 +336,8 @@ impl Driver {
         let slot = &self.slots[number as usize];
         if let (0, Some(index)) = (slot.waiting, slot.connection) {
             pool.close(index);
-            let reopening = self.reopening.iter_mut().filter(|_| pool.dropped.is_some());
-            reopening.for_each(|it| it.note_loss(now_ns(), false));
-            return self.job.schedule.hold(number);
+            self.job.schedule.hold(number);
+            return self.lose_hot(pool, number);
         }
         let cause = if slot.connecting { Failure::Connect } else { Failure::Closed };
         self.abandon(pool, number, RequestEnd::Failed(cause), error);
@@ -375,6 +383,9 @@ impl Driver {
         match outcome {
             RequestEnd::Failed(Failure::Connect) => self.resting.push(number),
             _ => self.job.schedule.release(number, now_ns, false),
+        }
+        if has_failed && outcome != RequestEnd::Failed(Failure::Malformed) {
+            self.lose_hot(pool, number);
         }
     }
 

@@ -104,9 +104,29 @@ impl Driver {
         self.job.ledger.end_opening(&slot.ticket, is_back, now_ns);
         if is_back {
             reopening.answered(index, now_ns);
+            if let Some(hot) = self.withheld.remove(&index) {
+                connection.slot = Some(hot);
+                self.job.schedule.release(hot, now_ns, true);
+            }
         } else {
             reopening.fail(index, outcome == REFUSED);
             pool.close(index);
+        }
+    }
+
+    /// Under `reconnect`, the recovery lasts until a free slot's lost connection has answered. A closed
+    /// loop opens it with its next request. An open loop may have none for long, so it is opened like a cold one.
+    pub(super) fn lose_hot(&mut self, pool: &mut Pool, number: u32) {
+        let reopening = self.reopening.as_mut().filter(|_| pool.dropped.is_some());
+        let Some((index, reopening)) = self.slots[number as usize].connection.zip(reopening) else {
+            return;
+        };
+        reopening.note_loss(now_ns(), false);
+        reopening.miss(index);
+        if self.job.schedule.is_timed() && self.withheld.insert(index, number).is_none() {
+            self.job.schedule.withhold(number);
+            pool.connections[index as usize].slot = None;
+            reopening.enqueue(index);
         }
     }
 

@@ -8,13 +8,10 @@ use rand::RngExt;
 use rand::seq::SliceRandom;
 
 use super::Schedule;
-use super::watch::NOTABLE;
+use super::watch::{NOTABLE, SECOND};
 use crate::pace::Pace;
 use crate::rigs::{Seen, TrialId};
 use crate::session::Session;
-
-/// Whole seconds hold a whole number of periods of most quick timers.
-pub const SECOND: Duration = Duration::from_secs(1);
 
 /// The least load before the window, to reveal the server's pauses. Up to a second is added at
 /// random, so that each trial meets the server's timers at a different phase.

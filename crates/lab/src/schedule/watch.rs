@@ -12,10 +12,12 @@ use hotcold_measurement::timeline::{self, Step, median};
 use hotcold_model::wire::load::{Load, Window};
 use hotcold_model::{Problem, group};
 
-use super::alone::SECOND;
 use crate::batch::Batch;
 use crate::rigs::{Rigs, Seen, TrialId};
 use crate::session::{Session, Task};
+
+/// Whole seconds hold a whole number of periods of most quick timers.
+pub const SECOND: Duration = Duration::from_secs(1);
 
 /// A habit counts if it would move a result by this share.
 pub const NOTABLE: f64 = 0.02;
@@ -114,8 +116,9 @@ pub fn watch(
                 true => Default::default(),
                 false => under_load(task, rigs, index, least)?,
             };
-            habits.idle_cpu = rest.steps.iter().map(|it| it.busy_s).sum::<f64>()
-                / rest.length().max(STEP).as_secs_f64();
+            let read_s =
+                rest.steps.iter().rfind(|it| it.server_cpu.is_some()).map_or(1.0, |it| it.time_s);
+            habits.idle_cpu = rest.steps.iter().map(|it| it.busy_s).sum::<f64>() / read_s;
             let timer = periodic(&rest, &rest.busy()).filter(|(_, share)| *share >= least);
             habits.period = habits.period.max(timer.map(|(period, _)| period));
             let watch = watches.entry(planned(index).server.name.clone()).or_default();

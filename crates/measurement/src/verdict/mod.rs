@@ -94,6 +94,9 @@ impl Verdict {
         if verdict == Self::ClientBound {
             reasons.extend(no_rate(measurement).or_else(|| unsteady(measurement)));
         }
+        if verdict == Self::Invalid && !measurement.pool.is_silent {
+            reasons.extend(away(measurement));
+        }
         if verdict < Self::Oversubscribed {
             reasons.extend(oversubscribed(measurement));
         }
@@ -336,6 +339,12 @@ fn no_rate(m: &Measurement) -> Option<Reason> {
     m.capacity.filter(|it| !it.is_met).map(|it| Reason::NoRate(it.rate_per_s))
 }
 
+fn away(m: &Measurement) -> Option<Reason> {
+    let outage = Duration::from_nanos(m.tally.as_ref()?.longest_outage_ns);
+    (outage > CLOSED_STALL && m.metric(Metric::FailedConnect)? > 0.0)
+        .then_some(Reason::Away(outage))
+}
+
 fn overloaded(m: &Measurement) -> Option<Reason> {
     let (share, starved) = (lost_share(m), m.metric(Metric::HotStarved).unwrap_or(0.0) as u64);
     no_rate(m)
@@ -347,11 +356,7 @@ fn overloaded(m: &Measurement) -> Option<Reason> {
             let silence_ns = m.tally.as_ref()?.longest_silence_ns;
             (silence_ns > 0).then(|| Reason::Silence(Duration::from_nanos(silence_ns)))
         })
-        .or_else(|| {
-            let outage = Duration::from_nanos(m.tally.as_ref()?.longest_outage_ns);
-            (outage > CLOSED_STALL && m.metric(Metric::FailedConnect)? > 0.0)
-                .then_some(Reason::Away(outage))
-        })
+        .or_else(|| away(m))
 }
 
 fn latency_bound(m: &Measurement) -> Option<Reason> {

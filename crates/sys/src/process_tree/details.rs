@@ -45,11 +45,11 @@ pub fn memory_bytes(pids: &[u32], mut pulse: impl FnMut()) -> Option<u64> {
     chunks.flat_map(running).map(of).sum::<Option<u64>>().filter(|bytes| *bytes > 0)
 }
 
-/// Like [`memory_bytes`], but a page counts for each process that has it. It does not hold them up.
+/// Like [`memory_bytes`], but without shared mappings, and a page that a fork shares counts for each
+/// process. It does not hold them up.
 pub fn resident_bytes(pids: &[u32]) -> Option<u64> {
     let of = |process: Process| {
-        let status = process.status().ok()?;
-        Some((status.rssanon? + status.rssshmem? + status.vmswap?) * 1024)
+        process.statm().ok().map(|it| it.resident.saturating_sub(it.shared) * procfs::page_size())
     };
     running(pids).filter_map(of).reduce(|sum, bytes| sum + bytes)
 }

@@ -81,8 +81,8 @@ struct Pool {
     /// The memory of a fresh server, before the pool was opened and after.
     bytes_before: Option<u64>,
     bytes_after: Option<u64>,
-    /// By how much a gauge overstated that, because it counts a shared page for each process.
-    shared_bytes: u64,
+    /// What a gauge lacked of that. It counts shared pages differently.
+    ungauged_bytes: i64,
     report: PoolReport,
 }
 

@@ -52,7 +52,7 @@ impl Rig {
         // A built-in server is one process.
         if let Some(own_bytes) = self.pool.bytes_after.filter(|_| !self.planned.server.built_in) {
             let resident_bytes = self.gauge()?.and_then(|it| it.resident_bytes);
-            self.pool.shared_bytes = resident_bytes.unwrap_or(0).saturating_sub(own_bytes);
+            self.pool.ungauged_bytes = resident_bytes.map_or(0, |it| own_bytes as i64 - it as i64);
         }
         Ok(negotiated)
     }

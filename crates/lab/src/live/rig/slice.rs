@@ -115,7 +115,8 @@ impl Rig {
         window: Window,
     ) -> Result<Underway, Problem> {
         let active = active(parts);
-        let recorder = window.interval.map(|_| self.recorder(&active)).transpose()?;
+        let recorder =
+            window.interval.map(|_| self.recorder(&active, window.length)).transpose()?;
         let before = self.request_samples(recorder.is_some())?;
         let began = Instant::now();
         if !clocks.is_empty() {
@@ -155,16 +156,12 @@ impl Rig {
                 Some(other) => *measured = Some(unpack!(Ok(other), Measured(it) => it)?),
                 None => {}
             }
-            // A client whose window has closed keeps its load on, at about the same rate.
-            if measured.is_some() {
-                (latest.failed, latest.latencies) = Default::default();
-            }
         }
-        let is_open = measured.iter().any(Option::is_none);
-        if let Some(recorder) = recorder.as_mut().filter(|_| is_open) {
+        // Once one client's window has closed, the others' steps are only a part of the whole.
+        if let Some(recorder) = recorder.as_mut().filter(|_| measured.iter().all(Option::is_none)) {
             report(&self.record(recorder, latest)?);
         }
-        Ok(is_open)
+        Ok(measured.iter().any(Option::is_none))
     }
 
     /// Every client has kept its load on until now. In the result, `late` bounds the skew between their

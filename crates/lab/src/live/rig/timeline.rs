@@ -1,5 +1,7 @@
 //! Joins the clients' counts for each step of a window with a reading of the server.
 
+use std::time::Duration;
+
 use hotcold_measurement::timeline::Step;
 use hotcold_model::Problem;
 use hotcold_model::wire::counts::per;
@@ -11,8 +13,9 @@ use hotcold_testbed::unpack;
 use super::Rig;
 
 /// A server with thousands of processes takes long to read. So after each reading, it is left alone for
-/// this many times as long.
-const REST_FOR_COST: u64 = 200;
+/// up to 200 times as long, and for at least 50 if the window would otherwise get too few readings.
+const RESTS_FOR_COST: [u64; 2] = [50, 200];
+const ENOUGH_READINGS: u32 = 10;
 
 /// A timeline that is being kept.
 pub struct Recorder {
@@ -24,16 +27,21 @@ pub struct Recorder {
     rests_until_ns: u64,
     /// The cost of the cheapest reading. One that finds a restarted server is far dearer.
     cost_ns: u64,
+    window: Duration,
 }
 
 impl Rig {
     /// Call this just before the window opens.
-    pub(super) fn recorder(&mut self, active: &[usize]) -> Result<Recorder, Problem> {
+    pub(super) fn recorder(
+        &mut self,
+        active: &[usize],
+        window: Duration,
+    ) -> Result<Recorder, Problem> {
         let others = self.pools.iter().enumerate().filter(|(client, _)| !active.contains(client));
         let bystanders = others.map(|(_, pool)| pool.connections).sum();
         let latest = self.gauge()?;
         let cost_ns = latest.map_or(0, |it| it.cost_ns);
-        Ok(Recorder { steps: Vec::new(), bystanders, latest, rests_until_ns: 0, cost_ns })
+        Ok(Recorder { steps: Vec::new(), bystanders, latest, rests_until_ns: 0, cost_ns, window })
     }
 
     /// All servers together, if their processes are known.
@@ -85,7 +93,8 @@ impl Rig {
             && let Some((now, was)) = self.gauge()?.zip(recorder.latest)
         {
             step.server_cpu = per(now.cpu_ns.saturating_sub(was.cpu_ns), now.wall_ns - was.wall_ns);
-            let own_bytes = now.resident_bytes.map(|it| it.saturating_sub(self.pool.shared_bytes));
+            let own_bytes =
+                now.resident_bytes.map(|it| it.saturating_add_signed(self.pool.ungauged_bytes));
             step.server_memory_bytes = own_bytes.map(|it| it as f64);
             // The reading gives the mean of all steps since the last one.
             let unread =
@@ -95,7 +104,9 @@ impl Rig {
                 (earlier.server_cpu, earlier.busy_s) = (step.server_cpu, step.busy_s);
             }
             (recorder.latest, recorder.cost_ns) = (Some(now), recorder.cost_ns.min(now.cost_ns));
-            recorder.rests_until_ns = end_ns + recorder.cost_ns * REST_FOR_COST;
+            let [least_ns, most_ns] = RESTS_FOR_COST.map(|times| times * recorder.cost_ns);
+            let wanted_ns = (recorder.window / (ENOUGH_READINGS + 1)).as_nanos() as u64;
+            recorder.rests_until_ns = end_ns + wanted_ns.clamp(least_ns, most_ns);
         }
         recorder.steps.push(step);
         Ok(step)
