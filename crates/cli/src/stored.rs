@@ -162,7 +162,8 @@ pub fn in_order_of_start(paths: &[PathBuf]) -> Result<Vec<PathBuf>, Exit> {
         all.extend(finished.map(|it| PathBuf::from(it.directory)));
     }
     if all.is_empty() {
-        return Err(Exit::bad_input(Problem::new("none of these runs is finished", "")));
+        let remedy = "`hotcold run --resume --out DIR` finishes one";
+        return Err(Exit::bad_input(Problem::new("none of these runs is finished", remedy)));
     }
     Ok(all)
 }

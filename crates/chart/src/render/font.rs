@@ -5,11 +5,9 @@ use std::sync::LazyLock;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use subsetter::GlyphRemapper;
-use ttf_parser::{Face, RawFace};
-use write_fonts::FontBuilder;
-use write_fonts::tables::cmap::Cmap;
-use write_fonts::types::{GlyphId, Tag};
+use ttf_parser::Face;
+
+use super::subset::subset;
 
 pub const FAMILY: &str = "DejaVu Sans";
 
@@ -68,25 +66,8 @@ pub fn embedded(bold: bool, used: &BTreeSet<char>) -> Option<String> {
     Some(format!(
         "@font-face{{font-family:'{FAMILY}';font-weight:{};src:url(data:font/ttf;base64,{})}}",
         if bold { "bold" } else { "normal" },
-        BASE64_STANDARD.encode(subset(bold, used)?)
+        BASE64_STANDARD.encode(subset(face(bold), used.iter().copied())?)
     ))
-}
-
-fn subset(bold: bool, used: &BTreeSet<char>) -> Option<Vec<u8>> {
-    let mut kept = GlyphRemapper::new();
-    let renumbered = |c: &char| Some((*c, kept.remap(face(bold).glyph_index(*c)?.0).into()));
-    let glyphs: Vec<(char, GlyphId)> = used.iter().filter_map(renumbered).collect();
-    glyphs.first()?;
-    let outlines = subsetter::subset(file(bold), 0, &kept).ok()?;
-    // The subsetter is made for PDF, and drops two tables that browsers insist on.
-    let metrics = face(bold).raw_face().table(ttf_parser::Tag::from_bytes(b"OS/2"))?;
-    let mut font = FontBuilder::new();
-    font.add_table(&Cmap::from_mappings(glyphs).ok()?).ok()?.add_raw(Tag::new(b"OS/2"), metrics);
-    let tables = RawFace::parse(&outlines, 0).ok()?;
-    for record in tables.table_records {
-        font.add_raw(Tag::new(&record.tag.to_bytes()), tables.table(record.tag)?);
-    }
-    Some(font.build())
 }
 
 impl Font {

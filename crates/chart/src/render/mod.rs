@@ -12,6 +12,7 @@ mod ruler;
 mod sheet;
 mod space;
 mod stacked;
+mod subset;
 mod svg;
 mod ticks;
 

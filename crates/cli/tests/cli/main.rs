@@ -44,6 +44,7 @@ mod running;
 #[cfg(target_os = "linux")]
 mod runtimes;
 mod scripts;
+mod series;
 mod several;
 #[cfg(target_os = "linux")]
 mod slurm;
