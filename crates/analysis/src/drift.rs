@@ -59,6 +59,9 @@ pub(crate) fn is_paced<'a>(trials: impl IntoIterator<Item = &'a Trial>, metric: 
 pub(crate) struct Covariates([Option<Metric>; COVARIATES]);
 
 impl Covariates {
+    /// Those of ratios, in which the drift cancels.
+    pub const NONE: Self = Self([None; COVARIATES]);
+
     /// Those of absolute metrics. `None` if a trial has no yardstick.
     pub fn absolute<'a>(trials: impl Iterator<Item = &'a Trial> + Clone) -> Option<Self> {
         let all_have = |metric: &Metric| trials.clone().all(|it| log(it, *metric).is_some());

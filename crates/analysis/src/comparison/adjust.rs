@@ -21,7 +21,7 @@ pub const ALLOWANCE: f64 = 0.015;
 pub const ALLOWANCE_OF_ADJUSTMENT: f64 = 0.1;
 
 /// With several runs a side, the allowance counts as this many degrees of freedom beside theirs.
-const ALLOWANCE_FREEDOM: f64 = 4.0;
+pub(super) const ALLOWANCE_FREEDOM: f64 = 4.0;
 
 /// Other processes can cost twice their share, because a server and its client wait for each other.
 const LOAD_COST: f64 = 2.0;

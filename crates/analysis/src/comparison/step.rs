@@ -1,7 +1,7 @@
 //! Where a change came in a series of runs, such as nightly ones.
 //!
 //! Each place between two sides is tried, with the runs before it and after it as the two samples of a
-//! t-test. Bonferroni's rule allows for the places and for the series that were tried.
+//! t-test, after the machine's drift is taken out. Bonferroni's rule allows for the places and for the series that were tried.
 
 use hotcold_experiment::coordinates::Coordinates;
 use hotcold_experiment::parameter::Param;
@@ -9,7 +9,10 @@ use hotcold_measurement::metric::Metric;
 use hotcold_model::group;
 use statrs::distribution::{ContinuousCDF, StudentsT};
 
+use super::adjust::{ALLOWANCE, ALLOWANCE_FREEDOM};
 use super::{Comparison, Matching, Side};
+use crate::covariance::{Fit, Sample};
+use crate::drift::{self, ADJUSTED, Covariates, is_paced};
 use crate::statistics::{CONFIDENCE, Estimate, average, critical_t};
 use crate::summary::PointSummary;
 
@@ -38,35 +41,86 @@ pub struct Step {
 }
 
 /// The logarithm of a metric in each run.
+struct Levels {
+    logs: Vec<f64>,
+    /// The variance that like runs should have. It is known if the drift has cancelled or is taken out.
+    expected: Option<f64>,
+}
+
+impl Levels {
+    /// `None` unless every run has a sound value at the point.
+    fn of(point: &[&PointSummary], metric: Metric) -> Option<Self> {
+        let log = |run: &&PointSummary| {
+            let is_telling = run.is_usable(metric) && !(metric.is_relative() && run.is_baseline());
+            Some(run.estimate(metric)?.value.ln()).filter(|it| is_telling && it.is_finite())
+        };
+        let logs = point.iter().map(log).collect::<Option<_>>()?;
+        Some(Self::without_drift(point, metric).unwrap_or(Self { logs, expected: None }))
+    }
+
+    fn without_drift(point: &[&PointSummary], metric: Metric) -> Option<Self> {
+        let trials = point.iter().flat_map(|run| &run.trials);
+        let covariates = match metric {
+            _ if metric.is_relative() => Covariates::NONE,
+            _ if !ADJUSTED.contains(&metric) || is_paced(trials.clone(), metric) => return None,
+            _ => Covariates::absolute(trials)?,
+        };
+        let runs = point.iter().map(|run| covariates.samples(&run.trials, metric));
+        let runs = runs.collect::<Option<Vec<_>>>()?;
+        let fit = Fit::within(runs.iter().map(Vec::as_slice), drift::prior(metric))?;
+        let of_means = Vec::from_iter(runs.iter().map(|run| fit.variance / run.len() as f64));
+        Some(Self {
+            logs: runs.iter().map(|run| fit.adjust(&Sample::mean(run))).collect(),
+            expected: Some(ALLOWANCE.powi(2) + average(&of_means)),
+        })
+    }
+
+    /// The points of a run share most of their error, so their mean is expected to vary as each does.
+    fn mean(points: &[&Self]) -> Self {
+        let of_run = |run| average(&Vec::from_iter(points.iter().map(|it| it.logs[run])));
+        let expected: Option<Vec<f64>> = points.iter().map(|it| it.expected).collect();
+        Self {
+            logs: (0..points[0].logs.len()).map(of_run).collect(),
+            expected: expected.map(|it| average(&it)),
+        }
+    }
+
+    /// The change after this many runs, its standard error, and that error's degrees of freedom.
+    fn change_after(&self, runs: usize) -> (f64, f64, f64) {
+        let (before, after) = self.logs.split_at(runs);
+        let squares =
+            |logs: &[f64]| logs.iter().map(|it| (it - average(logs)).powi(2)).sum::<f64>();
+        let (expected, weight) = self.expected.map_or((0.0, 0.0), |it| (it, ALLOWANCE_FREEDOM));
+        let freedom = self.logs.len() as f64 - 2.0 + weight;
+        let variance =
+            ((squares(before) + squares(after) + weight * expected) / freedom).max(1e-30);
+        let error = (variance * (1.0 / before.len() as f64 + 1.0 / after.len() as f64)).sqrt();
+        (average(after) - average(before), error, freedom)
+    }
+}
+
 struct Series {
     scope: Scope,
     metric: Metric,
-    logs: Vec<f64>,
+    levels: Levels,
     /// How many series of its kind there are.
     peers: usize,
 }
 
-/// The series of a metric, for each kind of scope. A point counts if every run has a sound value of it.
+/// The series of a metric, for each kind of scope.
 fn series(points: &[Vec<&PointSummary>], metric: Metric) -> [Vec<Series>; 3] {
-    let log = |point: &&PointSummary| {
-        let is_telling = point.is_usable(metric) && !(metric.is_relative() && point.is_baseline());
-        Some(point.estimate(metric)?.value.ln()).filter(|it| is_telling && it.is_finite())
-    };
-    let known = points
-        .iter()
-        .filter_map(|runs| Some((&runs[0].at, runs.iter().map(log).collect::<Option<Vec<_>>>()?)));
+    let known = points.iter().filter_map(|runs| Some((&runs[0].at, Levels::of(runs, metric)?)));
+    let known = Vec::from_iter(known);
     let scopes: [fn(&Coordinates) -> Scope; 3] = [
         |_| Scope::All,
         |at| Scope::Backend(at.get(Param::Backend).to_string()),
         |at| Scope::Point(at.clone()),
     ];
     scopes.map(|scope| {
-        let groups = group::in_order(known.clone(), |(at, _)| format!("{:?}", scope(at)));
-        let mean = |group: &Vec<(&Coordinates, Vec<f64>)>| {
-            let of_run =
-                |run: usize| group.iter().map(|it| it.1[run]).sum::<f64>() / group.len() as f64;
-            let logs = (0..group[0].1.len()).map(of_run).collect();
-            Series { scope: scope(group[0].0), metric, logs, peers: groups.len() }
+        let groups = group::in_order(&known, |(at, _)| format!("{:?}", scope(at)));
+        let mean = |group: &Vec<&(&Coordinates, Levels)>| {
+            let levels = Levels::mean(&Vec::from_iter(group.iter().map(|it| &it.1)));
+            Series { scope: scope(group[0].0), metric, levels, peers: groups.len() }
         };
         groups.iter().map(mean).collect()
     })
@@ -87,21 +141,14 @@ pub(super) fn find(sides: &[Side<'_>], comparison: &Comparison) -> Option<Step> 
     let mut kinds = Vec::from_iter(metrics.into_iter().flat_map(|metric| series(&points, metric)));
     kinds.retain(|kind| !kind.is_empty());
     // With one point or one backend, the scopes are the same.
-    kinds.dedup_by(|a, b| a.iter().map(|it| &it.logs).eq(b.iter().map(|it| &it.logs)));
+    kinds
+        .dedup_by(|a, b| a.iter().map(|it| &it.levels.logs).eq(b.iter().map(|it| &it.levels.logs)));
 
-    let freedom = runs.len() as f64 - 2.0;
-    let student = StudentsT::new(0.0, 1.0, freedom).ok()?;
     let test = |series: &Series, side: usize| {
-        let (before, after) =
-            series.logs.split_at(sides[..side].iter().map(|it| it.runs.len()).sum());
-        let squares =
-            |logs: &[f64]| logs.iter().map(|it| (it - average(logs)).powi(2)).sum::<f64>();
-        let variance = ((squares(before) + squares(after)) / freedom).max(1e-30);
-        let error = (variance * (1.0 / before.len() as f64 + 1.0 / after.len() as f64)).sqrt();
-        let (change, tries) = (
-            average(after) - average(before),
-            ((sides.len() - 1) * series.peers * kinds.len()) as f64,
-        );
+        let before = sides[..side].iter().map(|it| it.runs.len()).sum();
+        let (change, error, freedom) = series.levels.change_after(before);
+        let tries = ((sides.len() - 1) * series.peers * kinds.len()) as f64;
+        let student = StudentsT::new(0.0, 1.0, freedom).ok()?;
         let p = 2.0 * student.sf(change.abs() / error) * tries;
         (p <= 1.0 - CONFIDENCE && change.exp_m1().abs() >= comparison.threshold).then(|| {
             let half = critical_t(freedom, (1.0 - CONFIDENCE) / tries) * error;

@@ -6,12 +6,25 @@ use super::*;
 fn placed(dice: &mut Dice, slowed: &[&str], from: usize) -> Option<usize> {
     let experiment = resolved("backend = ['select', 'poll', 'epoll']\nhot = ['1%', '5%']");
     let night = |night: usize| {
-        let speed = dice.noise(0.02);
-        let loss =
-            |backend: &str| if night >= from && slowed.contains(&backend) { 0.8 } else { 1.0 };
-        run(&experiment, &format!("night-{night}"), |backend| {
-            5e4 * speed * loss(backend) * dice.noise(0.03)
-        })
+        // The machine's speed drifts by a fifth, and the yardsticks see all but 2 % of that.
+        let (yardstick, unseen) = (dice.noise(0.3), dice.noise(0.02));
+        let mut trials = Vec::new();
+        for repetition in 1..=experiment.settings.repetitions {
+            let yardstick = yardstick * dice.noise(0.1);
+            let speed = 5e4 * unseen / yardstick.powf(0.65);
+            let loss = |backend: &str| if night >= from && slowed.contains(&backend) { 0.8 } else { 1.0 };
+            for at in &experiment.points {
+                let backend = at.get(Param::Backend).to_string();
+                let own = loss(&backend) * dice.noise(0.03);
+                let values = [
+                    (Metric::RequestsPerS, speed * own),
+                    (Metric::RelativeThroughput, own / loss("epoll")),
+                    (Metric::YardstickCodeNs, yardstick),
+                ];
+                trials.push(trial(at, repetition, &values));
+            }
+        }
+        run_of(&experiment, &format!("night-{night}"), trials)
     };
     compare(&Vec::from_iter((0..6).map(night)), None, 0.05).step.map(|step| step.side)
 }

@@ -34,8 +34,11 @@ fn character_map(glyphs: &[(char, u16)]) -> Vec<u8> {
 fn file(tables: &[(Tag, &[u8])]) -> Vec<u8> {
     let count = tables.len() as u32;
     let search_range = 16 << count.ilog2();
-    let mut directory =
-        vec![1 << 16, count << 16 | search_range, count.ilog2() << 16 | (16 * count - search_range)];
+    let mut directory = vec![
+        1 << 16,
+        count << 16 | search_range,
+        count.ilog2() << 16 | (16 * count - search_range),
+    ];
     let mut body = Vec::new();
     for (tag, table) in tables {
         let start = body.len();
@@ -60,7 +63,11 @@ mod tests {
         let shape = |face: &Face<'_>, c| {
             face.glyph_index(c).map(|it| (face.glyph_bounding_box(it), face.glyph_hor_advance(it)))
         };
-        assert!("%aµé😀".chars().all(|c| shape(&part, c).is_some() && shape(&part, c) == shape(&whole, c)));
+        assert!(
+            "%aµé😀"
+                .chars()
+                .all(|c| shape(&part, c).is_some() && shape(&part, c) == shape(&whole, c))
+        );
         assert_eq!((shape(&part, 'b'), shape(&part, '中')), (None, None));
     }
 }

@@ -103,7 +103,7 @@ fn runs_that_cannot_be_compared_are_refused_with_the_cause() {
     desk.hotcold(&["run", "e.toml", "--out", "other", "--set", "hot=3"]).succeeds();
     desk.hotcold(&["compare", "out", "other"]).fails(2, &["no point in common", "3 hot"]);
     desk.hotcold(&["run", "--against", "out", "--set", "hot=3"]).fails(2, &["no point in common"]);
-    desk.hotcold(&["compare", "out", "."]).fails(2, &["not a run"]);
+    desk.hotcold(&["compare", "out", "out/plots"]).fails(2, &["not a run"]);
     desk.write(
         "other/run.json",
         desk.read("other/run.json").replace("\"complete\"", "\"running\""),

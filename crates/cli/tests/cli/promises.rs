@@ -101,7 +101,11 @@ fn a_run_that_was_stored_with_its_secrets_opens_whole_and_repeats_without_them()
     assert!(desk.read("shown/requests_per_s.svg").contains(">second, "));
     std::os::unix::fs::symlink(crate::support::HOTCOLD, desk.path("hotcold")).unwrap();
     // Four loads, and the costs of two curves of idle pools.
-    assert_runs_against(&desk, &[], if cfg!(target_os = "linux") { 8 } else { 8 - 2 });
+    assert_runs_against(
+        &desk,
+        &["--set", "watch=1s"],
+        if cfg!(target_os = "linux") { 8 } else { 8 - 2 },
+    );
     assert_columns(&desk, "idle.csv", &interface("7df5272")["columns"]["idle.csv"]);
     for directory in ["shown", "out"] {
         assert_eq!(crate::keeping::files_with(&desk.path(directory), "example-"), [""; 0]);

@@ -6,14 +6,14 @@ use crate::compare::copy;
 use crate::promises::with_stored;
 use crate::support::{Desk, flat};
 
-/// Six runs in `folder`, whose names are against their order. From night `from` on, poll is 20 % slower.
+/// Six runs in `folder`, whose names are against their order. From night `from` on, select is 20 % slower.
 fn nights(desk: &Desk, folder: &str, from: u32) {
     std::fs::create_dir(desk.path(folder)).unwrap();
     for night in 1..=6 {
         let (name, noise) = (format!("{folder}/{}", 9 - night), 0.002 * f64::from(night % 3));
         copy(desk, &name, &format!("night-{night}"), |backend| match backend {
-            "poll" if night >= from => 0.8 + noise,
-            "native" => 1.0,
+            "select" if night >= from => 0.8 + noise,
+            "native" | "poll" => 1.0,
             _ => 1.0 + noise,
         });
         let file = format!("{name}/run.json");
@@ -29,7 +29,8 @@ fn a_folder_of_nights_opens_with_where_the_change_came_and_is_drawn_by_date() {
     std::fs::rename(desk.path("old"), desk.path("out")).unwrap();
     nights(&desk, "stepped", 4);
     nights(&desk, "level", 7);
-    let compared = |folder| flat(&desk.hotcold(&["compare", folder, "--out", "c"]).succeeds().stdout);
+    let compared =
+        |folder| flat(&desk.hotcold(&["compare", folder, "--out", "c"]).succeeds().stdout);
     let stepped = compared("stepped");
     assert!(stepped.starts_with("A change came between night-3 and night-4"), "{stepped}");
     assert!(compared("level").starts_with("No step"));
@@ -38,7 +39,7 @@ fn a_folder_of_nights_opens_with_where_the_change_came_and_is_drawn_by_date() {
     assert!((step["change"].as_f64().unwrap() + 0.2).abs() < 0.005, "{step}");
 
     let figure = "[[figure]]\nname = 'f'\nx = 'started'\ny = 'relative_throughput'\n\
-                  where = { backend = 'poll', hot = '1%' }";
+                  where = { backend = 'select', hot = '1%' }";
     desk.write("f.toml", figure);
     desk.hotcold(&["plot", "stepped", "--figures", "f.toml", "--out", "p"]).succeeds();
     let drawn = desk.rows("p/f.csv");
@@ -53,14 +54,14 @@ fn a_table_and_an_axis_follow_the_authors_names_and_a_shared_colour_is_pointed_o
     desk.write(
         "f.toml",
         "[[figure]]\nname = 'f'\nx = 'hot'\ny = 'relative_throughput'\n\
-         names = { native = 'the queue', select = 'the scan' }\ncolours = { select = 'red', poll = 'red' }",
+         names = { poll = 'the list', select = 'the scan' }\ncolours = { select = 'red', poll = 'red' }",
     );
     let table = flat(&desk.hotcold(&["table", "old", "--figures", "f.toml"]).succeeds().stdout);
-    assert!(table.contains("the scan") && table.contains("Ratios are to the queue"), "{table}");
-    assert!(!table.contains("select") && !table.contains("epoll"), "{table}");
+    assert!(table.contains("the scan") && table.contains("Ratios are to the list"), "{table}");
+    assert!(!table.contains("select") && !table.contains("poll"), "{table}");
     let plotted = desk.hotcold(&["plot", "old", "--figures", "f.toml", "--out", "p"]).succeeds();
     assert!(flat(&plotted.stderr).contains("have the same colour"), "{plotted:?}");
-    assert!(!desk.read("p/f.svg").contains("epoll"));
+    assert!(!desk.read("p/f.svg").contains("to poll"));
 }
 
 #[test]
@@ -70,8 +71,15 @@ fn the_2003_result_stands_beside_its_model_and_the_method_can_be_pasted() {
     desk.hotcold(&["report", run, "--out", "r"]).succeeds();
     let page = flat(&desk.read("r/report.html"));
     // 20 % at 1 % hot: 99 c = 4. At 15 %, 1 / (1 + 85 c / 15) = 81.4 %.
-    let model = ["cost 1/25 there", "and 81% at 15% hot", "and 90% was published", "model of a scan"];
-    let method = ["over loopback", "pinned to separate cores", "short turns", "took the place of", "doubtful"];
+    let model =
+        ["cost 1/25 there", "and 81% at 15% hot", "and 90% was published", "model of a scan"];
+    let method = [
+        "over loopback",
+        "pinned to separate cores",
+        "short turns",
+        "took the place of",
+        "doubtful",
+    ];
     for words in model.iter().chain(&method) {
         assert!(page.contains(words), "no `{words}`");
     }

@@ -65,7 +65,7 @@ fn load_calls_a_server_that_stops_answering_invalid() {
 fn run_gives_up_a_server_that_stops_answering() {
     for (stop, hot, rate, delay) in cases() {
         let desk = Desk::with(&format!(
-            "backend = 'mine'\nschedule = 'turns'\nconnections = 40\nhot = {hot}\nrate = '{rate}'\nrepetitions = 1\nduration = '1h'\n\
+            "backend = 'mine'\nschedule = 'turns'\nconnections = 40\nhot = {hot}\nrate = '{rate}'\nrepetitions = 1\nduration = '2m'\n\
              timeout = '500ms'\n[server.mine]\ncommand = [{HOTCOLD:?}, 'serve', '--listen', '{{address}}']"
         ));
         let mut runner = desk.spawn(&["run", "e.toml", "--out", "out"]);
@@ -86,7 +86,7 @@ fn run_gives_up_a_server_that_stops_answering() {
 #[test]
 fn one_frozen_server_of_two_is_given_up() {
     let desk = Desk::with(&format!(
-        "backend = 'mine'\nschedule = 'turns'\nconnections = 40\nhot = 40\nserver_workers = 2\nrepetitions = 1\nduration = '1h'\n\
+        "backend = 'mine'\nschedule = 'turns'\nconnections = 40\nhot = 40\nserver_workers = 2\nrepetitions = 1\nduration = '2m'\n\
          timeout = '500ms'\n[server.mine]\ncommand = [{HOTCOLD:?}, 'serve', '--listen', '{{address}}']"
     ));
     let mut runner = desk.spawn(&["run", "e.toml", "--out", "out"]);
