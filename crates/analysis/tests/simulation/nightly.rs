@@ -12,7 +12,8 @@ fn placed(dice: &mut Dice, slowed: &[&str], from: usize) -> Option<usize> {
         for repetition in 1..=experiment.settings.repetitions {
             let yardstick = yardstick * dice.noise(0.1);
             let speed = 5e4 * unseen / yardstick.powf(0.65);
-            let loss = |backend: &str| if night >= from && slowed.contains(&backend) { 0.8 } else { 1.0 };
+            let loss =
+                |backend: &str| if night >= from && slowed.contains(&backend) { 0.8 } else { 1.0 };
             for at in &experiment.points {
                 let backend = at.get(Param::Backend).to_string();
                 let own = loss(&backend) * dice.noise(0.03);

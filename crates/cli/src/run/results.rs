@@ -42,7 +42,7 @@ pub fn preview(manifest: &Manifest, expected: Duration) {
     let table = Table { header: Table::headings(&keys), rows, words: vec![0] };
     terminal::say_table(&table.with_kernels(manifest, experiment.points.iter()));
     say(&format!(
-        "\n{} x {} of {}, against {}: about {}",
+        "\n{} x {} of at least {}, against {}: about {}",
         text::counted(experiment.points.len() as u64, "point"),
         text::counted(precision::pilot(settings).into(), "repetition"),
         labels::window(settings),

@@ -13,10 +13,12 @@ on_every_backend! {
 }
 
 fn rests_and_then_accepts_again(backend: &str) {
-    rests(backend, &[]);
-    for kind in kinds_of_sharing(backend).iter().filter(|_| cfg!(target_os = "linux")) {
-        rests(backend, &["--threads", "2", "--sharing", kind.name()]);
-    }
+    std::thread::scope(|scope| {
+        scope.spawn(|| rests(backend, &[]));
+        for kind in kinds_of_sharing(backend).into_iter().filter(|_| cfg!(target_os = "linux")) {
+            scope.spawn(move || rests(backend, &["--threads", "2", "--sharing", kind.name()]));
+        }
+    });
 }
 
 fn rests(backend: &str, flags: &[&str]) {

@@ -43,13 +43,19 @@ impl Story<'_> {
         self.table("function", self.changed(&all.functions, most), all.total)
     }
 
+    /// The sides' names, cut to fit a column. Two kernels go by their versions, if those differ.
+    fn headings(&self) -> [String; 2] {
+        let names = self.sides.each_ref().map(String::as_str);
+        let versions = names.map(|name| name.split(['-', '+']).next().unwrap_or(name));
+        let is_version =
+            |it: &str| it.split('.').filter(|it| it.parse::<u32>().is_ok()).count() == 3;
+        let tell_apart = versions[0] != versions[1] && versions.into_iter().all(is_version);
+        if tell_apart { versions } else { names }.map(|name| shortened(name, MAX_HEADING))
+    }
+
     fn changed(&self, functions: &[Row<&Function>], most: usize) -> Vec<Row<String>> {
         let label = |function: &Function| match self.explanation.only_on(function) {
-            Some(side) => format!(
-                "{} (only in {})",
-                name_of(function),
-                shortened(&self.sides[side], MAX_HEADING)
-            ),
+            Some(side) => format!("{} (only in {})", name_of(function), self.headings()[side]),
             None if function.space == Space::User => format!("{} (user)", name_of(function)),
             None => name_of(function),
         };
@@ -72,7 +78,7 @@ impl Story<'_> {
             let change = text::signed(row.change());
             vec![row.of, before, after, change, ends.unwrap_or_default()]
         };
-        let [reference, point] = self.sides.each_ref().map(|name| shortened(name, MAX_HEADING));
+        let [reference, point] = self.headings();
         Table {
             header: vec![
                 format!("{heading} ({})", self.unit()),
