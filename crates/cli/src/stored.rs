@@ -150,20 +150,25 @@ impl Several {
 }
 
 /// The runs that `compare` is given. A folder stands for the finished runs in it, from the oldest on.
-pub fn in_order_of_start(paths: &[PathBuf]) -> Result<Vec<PathBuf>, Exit> {
+/// A gate must not pass on older runs when the newest has failed, so it gets that one in any state.
+pub fn in_order_of_start(paths: &[PathBuf], is_gated: bool) -> Result<Vec<PathBuf>, Exit> {
     let mut all = Vec::new();
     for path in paths {
         if path.join(MANIFEST).exists() || !path.is_dir() {
             all.push(path.clone());
             continue;
         }
-        let stored = Several::read(std::slice::from_ref(path))?.stored.into_iter();
-        let finished = stored.filter(|it| it.run.manifest.state == State::Complete);
-        all.extend(finished.map(|it| PathBuf::from(it.directory)));
+        let stored = Several::read(std::slice::from_ref(path))?.stored;
+        let newest = stored.len() - 1;
+        let wanted = stored.into_iter().enumerate().filter(|(index, it)| {
+            it.run.manifest.state == State::Complete || (is_gated && *index == newest)
+        });
+        all.extend(wanted.map(|(_, it)| PathBuf::from(it.directory)));
     }
-    if all.is_empty() {
-        let remedy = "`hotcold run --resume --out DIR` finishes one";
-        return Err(Exit::bad_input(Problem::new("none of these runs is finished", remedy)));
+    if all.len() < 2 && all != paths {
+        let cause = format!("{} has fewer than two finished runs", paths[0].display());
+        let remedy = "make another run there, or finish one with `hotcold run --resume --out DIR`";
+        return Err(Exit::bad_input(Problem::new(cause, remedy)));
     }
     Ok(all)
 }

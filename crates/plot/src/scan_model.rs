@@ -43,6 +43,11 @@ impl ScanModel {
             source.y == Metric::RelativeThroughput && figure.x == Some(Across::Column(HOT));
         let backend =
             source.series.as_ref().filter(|it| applies && SCANNING.contains(&&*it.to_string()))?;
+        let scans = |baseline: &String| SCANNING.contains(&baseline.as_str());
+        if runs.manifests().any(|it| it.experiment.baseline.get(&Param::Backend).is_none_or(scans))
+        {
+            return None;
+        }
         let is_twin =
             |it: &&&PointSummary| it.get(BACKEND) == backend && runs.passes(it, &source.filter);
         let both = |(hot, published): &(_, f64)| {

@@ -129,7 +129,13 @@ fn schedules(manifests: &[&Manifest], points: &Points<'_>) -> Option<String> {
             || manifests.iter().any(|it| it.is_alone(&it.experiment.server_of(&point.at)))
     };
     let lone = points.iter().filter(|it| is_alone(it) && !it.is_control());
-    let lone = distinct(lone.map(|it| it.at.get(Param::Backend).to_string()));
+    let lone = distinct(lone.map(|point| {
+        let backend = point.at.get(Param::Backend);
+        match points.iter().all(|it| it.at.get(Param::Backend) != backend || is_alone(it)) {
+            true => backend.to_string(),
+            false => format!("the idle pools of {backend}"),
+        }
+    }));
     let turns = match manifests.iter().all(|it| it.experiment.settings.is_duet()) {
         true => "took turns of about a millisecond on one core, in shuffled order",
         false => {
@@ -137,10 +143,10 @@ fn schedules(manifests: &[&Manifest], points: &Points<'_>) -> Option<String> {
         }
     };
     match (lone.is_empty(), points.iter().filter(|it| !is_alone(it)).count() > 1) {
-        (true, true) => Some(format!("The points {turns}")),
+        (true, true) => Some(format!("Each point and its baseline {turns}")),
         (true, false) => None,
         (false, true) => Some(format!(
-            "We measured {} in unbroken windows, with no other server under load. The other points {turns}",
+            "We measured {} in unbroken windows, with no other server under load. Each other point and its baseline {turns}",
             text::listed(&lone)
         )),
         (false, false) => Some(

@@ -70,8 +70,16 @@ fn mean_of<'a>(trials: impl Iterator<Item = &'a Trial>, metric: Metric) -> f64 {
 /// On a log scale, the most that has to be added to a change to undo a difference in the load from
 /// other processes.
 pub(super) fn by_load(point: [&Pooled<'_>; 2], metric: Metric) -> f64 {
-    let [before, after] =
-        point.map(|side| drift::slowdown(mean_of(side.trials(), Metric::OtherCpu)));
+    undoing_load(point.map(|side| load_in(side.trials())), metric)
+}
+
+/// On a log scale, how much longer work took in these trials because of other processes.
+pub(super) fn load_in<'a>(trials: impl Iterator<Item = &'a Trial>) -> f64 {
+    drift::slowdown(mean_of(trials, Metric::OtherCpu))
+}
+
+/// [`by_load`], for the results of [`load_in`].
+pub(super) fn undoing_load([before, after]: [f64; 2], metric: Metric) -> f64 {
     let cost = match metric {
         _ if metric.is_cpu_time() => -LOAD_COST_IN_CPU_TIME,
         _ if metric.direction() == Direction::Higher => LOAD_COST,

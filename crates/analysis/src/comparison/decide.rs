@@ -61,7 +61,7 @@ fn p_beyond(change: &Change, contrast: Option<Contrast>, bound: f64) -> f64 {
 }
 
 /// What keeps every point from being judged, if anything does.
-fn doubt_of_all(comparison: &Comparison) -> Option<Doubt> {
+pub(super) fn doubt_of_all(comparison: &Comparison) -> Option<Doubt> {
     let mixes_machines = comparison.obstacles.iter().any(|it| matches!(it.flaw, Flaw::Machine));
     match () {
         () if comparison.mixes_methods() => Some(Doubt::Method),

@@ -186,6 +186,7 @@ impl Comparison {
             suspect_baselines: Vec::new(),
             all_lost: 0,
             step: None,
+            unsearched: 0,
         };
         let runs = sides.iter().flat_map(|side| &side.runs);
         let other = runs
@@ -210,7 +211,7 @@ impl Comparison {
             comparison.obstacles.extend(guards::fallen_baselines(&comparison));
         }
         if comparison.is_series() {
-            comparison.step = step::find(sides, &comparison);
+            (comparison.step, comparison.unsearched) = step::find(sides, &comparison);
         }
         Ok(comparison)
     }

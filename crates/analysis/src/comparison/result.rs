@@ -245,12 +245,14 @@ pub struct Comparison {
     pub all_lost: usize,
     /// Where a change came, if the sides are a series and one stands out.
     pub step: Option<super::Step>,
+    /// How many points that search left out, because some run has no sound value of them.
+    pub unsearched: usize,
 }
 
 impl Comparison {
     /// Whether the sides are a series of comparable runs, in which a change can be placed.
     pub fn is_series(&self) -> bool {
-        self.sides.len() > 2 && !self.is_interleaved && !self.mixes_methods() && !self.mixes_builds
+        self.sides.len() > 2 && !self.is_interleaved && super::decide::doubt_of_all(self).is_none()
     }
 
     /// Whether ratios to the baseline decide.

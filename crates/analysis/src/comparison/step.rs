@@ -9,7 +9,7 @@ use hotcold_measurement::metric::Metric;
 use hotcold_model::group;
 use statrs::distribution::{ContinuousCDF, StudentsT};
 
-use super::adjust::{ALLOWANCE, ALLOWANCE_FREEDOM};
+use super::adjust::{ALLOWANCE, ALLOWANCE_FREEDOM, load_in, undoing_load};
 use super::{Comparison, Matching, Side};
 use crate::covariance::{Fit, Sample};
 use crate::drift::{self, ADJUSTED, Covariates, is_paced};
@@ -38,6 +38,8 @@ pub struct Step {
     pub metric: Metric,
     /// The runs after it over those before it. The interval allows for the search.
     pub ratio: Estimate,
+    /// Whether the machine's drift was taken out of it.
+    pub is_adjusted: bool,
 }
 
 /// The logarithm of a metric in each run.
@@ -49,13 +51,15 @@ struct Levels {
 
 impl Levels {
     /// `None` unless every run has a sound value at the point.
-    fn of(point: &[&PointSummary], metric: Metric) -> Option<Self> {
+    fn of(point: &[&PointSummary], metric: Metric, adjusts: bool) -> Option<Self> {
         let log = |run: &&PointSummary| {
             let is_telling = run.is_usable(metric) && !(metric.is_relative() && run.is_baseline());
             Some(run.estimate(metric)?.value.ln()).filter(|it| is_telling && it.is_finite())
         };
         let logs = point.iter().map(log).collect::<Option<_>>()?;
-        Some(Self::without_drift(point, metric).unwrap_or(Self { logs, expected: None }))
+        let steadied =
+            Self::without_drift(point, metric).filter(|_| adjusts || metric.is_relative());
+        Some(steadied.unwrap_or(Self { logs, expected: None }))
     }
 
     fn without_drift(point: &[&PointSummary], metric: Metric) -> Option<Self> {
@@ -108,8 +112,9 @@ struct Series {
 }
 
 /// The series of a metric, for each kind of scope.
-fn series(points: &[Vec<&PointSummary>], metric: Metric) -> [Vec<Series>; 3] {
-    let known = points.iter().filter_map(|runs| Some((&runs[0].at, Levels::of(runs, metric)?)));
+fn series(points: &[Vec<&PointSummary>], metric: Metric, adjusts: bool) -> [Vec<Series>; 3] {
+    let known =
+        points.iter().filter_map(|runs| Some((&runs[0].at, Levels::of(runs, metric, adjusts)?)));
     let known = Vec::from_iter(known);
     let scopes: [fn(&Coordinates) -> Scope; 3] = [
         |_| Scope::All,
@@ -126,19 +131,27 @@ fn series(points: &[Vec<&PointSummary>], metric: Metric) -> [Vec<Series>; 3] {
     })
 }
 
-/// The change of at least the threshold that stands out most, if any does.
-pub(super) fn find(sides: &[Side<'_>], comparison: &Comparison) -> Option<Step> {
+/// The change of at least the threshold that stands out most, if any does, and how many points were left out.
+pub(super) fn find(sides: &[Side<'_>], comparison: &Comparison) -> (Option<Step>, usize) {
     let runs = Vec::from_iter(sides.iter().flat_map(|side| &side.runs));
     let matching = Matching::among(runs.iter().map(|run| &run.manifest.experiment));
     let all = runs.iter().flat_map(|run| &run.summary).filter(|point| !point.is_control());
     let mut points = group::in_order(all, |point| matching.key(&point.at));
-    points.retain(|in_runs| in_runs.len() == runs.len());
+    let asked = points.len();
+    points.retain(|point| {
+        point.len() == runs.len() && point.iter().all(|it| it.is_usable(comparison.metric))
+    });
+    let loads = Vec::from_iter(
+        runs.iter().map(|run| load_in(run.summary.iter().flat_map(|it| &it.trials))),
+    );
     // A ratio is free of the drift from one run to the next, so it shows a smaller change in one backend.
     let baselines = group::distinct(runs.iter().map(|it| &it.manifest.experiment.baseline_phrase));
     let ratio =
         (comparison.chosen.is_none() && baselines.len() == 1).then_some(Metric::RelativeThroughput);
     let metrics = group::distinct(comparison.metrics().into_iter().chain(ratio));
-    let mut kinds = Vec::from_iter(metrics.into_iter().flat_map(|metric| series(&points, metric)));
+    let mut kinds = Vec::from_iter(
+        metrics.into_iter().flat_map(|metric| series(&points, metric, comparison.drifts.is_ok())),
+    );
     kinds.retain(|kind| !kind.is_empty());
     // With one point or one backend, the scopes are the same.
     kinds
@@ -149,26 +162,32 @@ pub(super) fn find(sides: &[Side<'_>], comparison: &Comparison) -> Option<Step> 
         let (change, error, freedom) = series.levels.change_after(before);
         let tries = ((sides.len() - 1) * series.peers * kinds.len()) as f64;
         let student = StudentsT::new(0.0, 1.0, freedom).ok()?;
-        let p = 2.0 * student.sf(change.abs() / error) * tries;
-        (p <= 1.0 - CONFIDENCE && change.exp_m1().abs() >= comparison.threshold).then(|| {
-            let half = critical_t(freedom, (1.0 - CONFIDENCE) / tries) * error;
-            let ratio = Estimate {
-                n: runs.len(),
-                value: change,
-                interval: Some((change - half, change + half)),
-            };
-            (
-                p,
-                Step {
-                    side,
-                    scope: series.scope.clone(),
-                    metric: series.metric,
-                    ratio: ratio.map(f64::exp),
-                },
-            )
-        })
+        // The part that other processes may have caused does not count.
+        let by_load =
+            undoing_load([&loads[..before], &loads[before..]].map(average), series.metric);
+        let is_absolute = !series.metric.is_relative();
+        let doubt = if is_absolute && by_load * change < 0.0 && !comparison.is_counted {
+            by_load.abs()
+        } else {
+            0.0
+        };
+        let p = 2.0 * student.sf((change.abs() - doubt) / error) * tries;
+        if p > 1.0 - CONFIDENCE || change.exp_m1().abs() < comparison.threshold {
+            return None;
+        }
+        let half = critical_t(freedom, (1.0 - CONFIDENCE) / tries) * error + doubt;
+        let interval = Some((change - half, change + half));
+        let ratio = Estimate { n: runs.len(), value: change, interval }.map(f64::exp);
+        let is_adjusted = is_absolute && series.levels.expected.is_some();
+        Some((
+            p,
+            Step { side, scope: series.scope.clone(), metric: series.metric, ratio, is_adjusted },
+        ))
     };
     let found =
         kinds.iter().flatten().flat_map(|it| (1..sides.len()).filter_map(|side| test(it, side)));
-    found.min_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, step)| step)
+    // A ratio cannot tell a backend's gain from its baseline's loss, so it comes second.
+    let is_ratio = |(_, step): &(f64, Step)| step.metric.is_relative();
+    let clearest = found.min_by(|a, b| is_ratio(a).cmp(&is_ratio(b)).then(a.0.total_cmp(&b.0)));
+    (clearest.map(|(_, step)| step), asked - points.len())
 }

@@ -1,9 +1,16 @@
 //! Placing a change among six runs, each of which has a speed of its own.
 
+use hotcold_analysis::comparison::Step;
+
 use super::*;
 
 /// Where the change is placed, if the `slowed` backends lose a fifth from the night `from` on.
 fn placed(dice: &mut Dice, slowed: &[&str], from: usize) -> Option<usize> {
+    step(dice, slowed, from, 0.0).map(|step| step.side)
+}
+
+/// Other processes take this `load` from the same night on.
+fn step(dice: &mut Dice, slowed: &[&str], from: usize, load: f64) -> Option<Step> {
     let experiment = resolved("backend = ['select', 'poll', 'epoll']\nhot = ['1%', '5%']");
     let night = |night: usize| {
         // The machine's speed drifts by a fifth, and the yardsticks see all but 2 % of that.
@@ -21,13 +28,22 @@ fn placed(dice: &mut Dice, slowed: &[&str], from: usize) -> Option<usize> {
                     (Metric::RequestsPerS, speed * own),
                     (Metric::RelativeThroughput, own / loss("epoll")),
                     (Metric::YardstickCodeNs, yardstick),
+                    (Metric::OtherCpu, if night >= from { load } else { 0.0 }),
                 ];
                 trials.push(trial(at, repetition, &values));
             }
         }
         run_of(&experiment, &format!("night-{night}"), trials)
     };
-    compare(&Vec::from_iter((0..6).map(night)), None, 0.05).step.map(|step| step.side)
+    compare(&Vec::from_iter((0..6).map(night)), None, 0.05).step
+}
+
+#[test]
+fn a_slower_baseline_is_a_loss_and_load_from_other_processes_is_no_step() {
+    let mut dice = Dice::new();
+    let found = step(&mut dice, &["epoll"], 3, 0.0).unwrap();
+    assert!(found.is_adjusted && found.ratio.value < 0.9, "{found:?}");
+    assert!(step(&mut dice, &["select", "poll", "epoll"], 3, 0.15).is_none());
 }
 
 #[test]

@@ -36,7 +36,7 @@ pub fn describe(
         "step": comparison.step.as_ref().map(|step| {
             let (low, high) = step.ratio.map(|ratio| ratio - 1.0).interval.unzip();
             let [before, after] = [step.side - 1, step.side].map(|side| &comparison.sides[side]);
-            json!({"before": before, "after": after, "metric": step.metric, "change": step.ratio.value - 1.0, "ci_low": low, "ci_high": high})
+            json!({"before": before, "after": after, "metric": step.metric, "scope": hotcold_report::comparison::scope(comparison, step), "is_adjusted": step.is_adjusted, "change": step.ratio.value - 1.0, "ci_low": low, "ci_high": high})
         }),
         "points": Vec::from_iter(comparison.changes.iter().map(|it| point(comparison, it))),
         "yardsticks": Vec::from_iter(drifts),

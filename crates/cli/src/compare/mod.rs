@@ -26,7 +26,8 @@ use crate::{args, stored};
 
 pub fn compare(arguments: &args::CompareArgs) -> Result<(), Exit> {
     let metric = arguments.metric.as_deref().map(metric).transpose()?;
-    let directories = stored::in_order_of_start(&arguments.runs)?;
+    let directories =
+        stored::in_order_of_start(&arguments.runs, arguments.fail_on_regression.is_some())?;
     let runs: Vec<Run> =
         directories.iter().map(|directory| read(directory)).collect::<Result<_, _>>()?;
     let out = arguments.out.as_deref();

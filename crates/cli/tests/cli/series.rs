@@ -38,6 +38,16 @@ fn a_folder_of_nights_opens_with_where_the_change_came_and_is_drawn_by_date() {
     let step = &serde_json::from_str::<Value>(&json).unwrap()["step"];
     assert!((step["change"].as_f64().unwrap() + 0.2).abs() < 0.005, "{step}");
 
+    let gate = |folder| desk.hotcold(&["compare", folder, "--out", "c", "--fail-on-regression"]);
+    desk.write(
+        "level/3/run.json",
+        desk.read("level/3/run.json").replace("\"complete\"", "\"failed\""),
+    );
+    gate("level").fails(2, &["level/3", "--resume"]);
+    std::fs::create_dir(desk.path("first")).unwrap();
+    std::fs::rename(desk.path("level/8"), desk.path("first/8")).unwrap();
+    gate("first").fails(2, &["fewer than two"]);
+
     let figure = "[[figure]]\nname = 'f'\nx = 'started'\ny = 'relative_throughput'\n\
                   where = { backend = 'select', hot = '1%' }";
     desk.write("f.toml", figure);

@@ -15,7 +15,7 @@ on_every_backend! {
 fn rests_and_then_accepts_again(backend: &str) {
     std::thread::scope(|scope| {
         scope.spawn(|| rests(backend, &[]));
-        for kind in kinds_of_sharing(backend).into_iter().filter(|_| cfg!(target_os = "linux")) {
+        for kind in kinds_of_sharing(backend).iter().filter(|_| cfg!(target_os = "linux")) {
             scope.spawn(move || rests(backend, &["--threads", "2", "--sharing", kind.name()]));
         }
     });

@@ -41,6 +41,8 @@ pub const NOISE: f64 = 0.10;
 pub const WINDOW_ERROR: f64 = 0.05;
 /// The factor by which a speed may keep changing within one trial. The machine's own speed drifts too.
 const TREND: f64 = 1.3;
+/// A shorter window cannot tell a trend from that drift, which takes a second or two.
+const LEAST_TREND_WINDOW: Duration = Duration::from_secs(5);
 /// The share of a point's trials that may be disturbed before tables and figures mark it.
 pub const DISTURBED: f64 = 0.10;
 
@@ -242,7 +244,8 @@ fn unsteady(m: &Measurement) -> Option<Reason> {
     let window = Duration::try_from_secs_f64(m.metric(Metric::MeasuredS)?)
         .ok()
         .filter(|_| !is_upheaval(m))?;
-    let trend = timeline::trend(&m.timeline, m.offered_per_s.is_some());
+    let trend = timeline::trend(&m.timeline, m.offered_per_s.is_some())
+        .filter(|_| window >= LEAST_TREND_WINDOW.mul_f64(1.0 - WINDOW_ERROR));
     if let Some(factor) = trend.filter(|it| it.ln().abs() > TREND.ln()) {
         return Some(Reason::Unrest(Unrest::Trend(factor, window)));
     }

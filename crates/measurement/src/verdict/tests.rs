@@ -139,3 +139,19 @@ fn an_idle_pool_is_judged_by_its_heartbeats() {
     assert_eq!([idle(1000, 999), idle(0, 0)], [Verdict::Ok, Verdict::Invalid]);
     assert_eq!([idle(900, 1000), idle(1000, 900)], [Verdict::Overloaded; 2]);
 }
+
+#[test]
+fn a_falling_speed_is_a_trend_only_in_a_window_that_outlasts_the_machines_drift() {
+    let falling = |window_s: u32| {
+        verdict(trial(80, 99), |m| {
+            m.tally.as_mut().unwrap().window_ns *= u64::from(window_s);
+            let step = |number: i32| timeline::Step {
+                time_s: f64::from(number) * f64::from(window_s) / 10.0,
+                requests_per_s: 1000.0 * 0.9f64.powi(number),
+                ..Default::default()
+            };
+            m.timeline = (1..=10).map(step).collect();
+        })
+    };
+    assert_eq!([1, 5].map(falling), [Verdict::Ok, Verdict::Unsteady]);
+}

@@ -28,25 +28,50 @@ pub fn finding(comparison: &Comparison) -> String {
 
 /// Where in a series of runs a change came.
 fn step(comparison: &Comparison) -> Option<String> {
-    let Some(Step { side, scope, metric, ratio }) = &comparison.step else {
-        let (sides, threshold) = (comparison.sides.len(), text::percent(comparison.threshold));
-        let none = format!(
-            "No step of {threshold} or more stands out from the spread of these {sides} sides. Against the first alone:"
-        );
-        return comparison.is_series().then_some(none);
+    let left_out = match comparison.unsearched {
+        0 => String::new(),
+        count => format!(
+            " The search left out {} that some run lacks or did not measure soundly.",
+            counted(count as u64, "point")
+        ),
     };
-    let what = match scope {
+    let found = match &comparison.step {
+        Some(step) => placed(comparison, step)?,
+        None if !comparison.is_series() => return None,
+        None => format!(
+            "No step of {} or more was found among these {} sides.",
+            text::percent(comparison.threshold),
+            comparison.sides.len()
+        ),
+    };
+    Some(format!("{found}{left_out} Against the first side alone:"))
+}
+
+/// What a step applies to, as words that follow its metric.
+pub fn scope(comparison: &Comparison, step: &Step) -> String {
+    match &step.scope {
         Scope::All => "over all points".into(),
         Scope::Backend(name) => format!("of {name}"),
         Scope::Point(at) => format!("at {}", at.phrase(&comparison.keys)),
+    }
+}
+
+fn placed(comparison: &Comparison, step: &Step) -> Option<String> {
+    let (low, high) = step.ratio.interval?;
+    let [change, low, high] = [step.ratio.value, low, high].map(signed);
+    let [before, after] = [step.side - 1, step.side].map(|side| &comparison.sides[side]);
+    let remark = match step.metric.is_relative() {
+        true => {
+            format!(" That is a ratio to {}, which may have moved instead.", comparison.baseline)
+        }
+        false if step.is_adjusted => " That is adjusted for the machine's drift.".into(),
+        false => String::new(),
     };
-    let (low, high) = ratio.interval?;
-    let [change, low, high] = [ratio.value, low, high].map(signed);
     Some(format!(
-        "A change came between {} and {}: {metric} {what} moved by {change}% ({low} to {high}), with the runs on each \
-         side pooled and the search allowed for. Against the first side alone:",
-        comparison.sides[side - 1],
-        comparison.sides[*side],
+        "A change came between {before} and {after}: {} {} moved by {change}% ({low} to {high}), with the runs on each \
+         side pooled and the search allowed for.{remark}",
+        step.metric,
+        scope(comparison, step),
     ))
 }
 

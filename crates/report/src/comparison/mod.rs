@@ -6,7 +6,7 @@ pub mod figure;
 mod table;
 mod warnings;
 
-pub use answer::{Remedy, finding, remedy};
+pub use answer::{Remedy, finding, remedy, scope};
 use hotcold_analysis::comparison::Incomparable;
 use hotcold_analysis::contrast::Contrast;
 use hotcold_analysis::manifest::Manifest;

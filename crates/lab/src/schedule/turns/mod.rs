@@ -170,7 +170,11 @@ fn watch_turn(
 ) -> Result<(), Problem> {
     conduct.rested(session.rigs.server_cpu(turn[0].rig)?);
     let began = session.rigs.now();
-    conduct.paused += take_turn(session, turn)?;
+    let paused = take_turn(session, turn)?;
+    // A server that hotcold ships is known to run evenly, so its pauses are the machine's.
+    if session.pace(turn[0].point).planned.server.timers.is_none() {
+        conduct.paused += paused;
+    }
     conduct.loaded += session.rigs.now() - began;
     conduct.cpu_after_turn = Some(session.rigs.server_cpu(turn[0].rig)?);
     Ok(())
