@@ -38,8 +38,10 @@ pub fn read(directory: &Path) -> Result<Run, Exit> {
 
 pub fn unfinished(directory: &Path) -> Problem {
     let directory = directory.display().to_string();
-    let remedy =
-        format!("complete it with `hotcold run --resume --out {}`", terminal::quoted(&directory));
+    let remedy = format!(
+        "if it has stopped, complete it with `hotcold run --resume --out {}`",
+        terminal::quoted(&directory)
+    );
     Problem::new(format!("the run in {directory} is unfinished"), remedy)
 }
 

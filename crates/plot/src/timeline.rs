@@ -61,7 +61,10 @@ pub fn draw_timelines(run: &Run, width_cm: Option<f64>, drawn: &mut Drawn) -> Re
 }
 
 fn trace(series: usize, label: &str, steps: &[Step], (_, metric, value): Quantity) -> Trace {
-    let line = Vec::from_iter(steps.iter().filter_map(|it| Some((it.time_s, value(it)?))));
+    let known = |steps: &[Step]| {
+        Vec::from_iter(steps.iter().filter_map(|it| Some((it.time_s, value(it)?))))
+    };
+    let line = known(steps);
     let by_value = |a: &&(f64, f64), b: &&(f64, f64)| a.1.total_cmp(&b.1);
     let notable =
         [line.first(), line.last(), line.iter().min_by(by_value), line.iter().max_by(by_value)];
@@ -73,7 +76,10 @@ fn trace(series: usize, label: &str, steps: &[Step], (_, metric, value): Quantit
             format!("{label} at {}: {}", text::seconds(*x), y_axis::quantity(metric, *y)),
         )
     };
-    Trace { series, marks: marked.map(mark).collect(), lines: vec![line] }
+    // A step without replies has no latency. The server is merely not read in every step.
+    let unbroken = steps.split(|it| metric == Metric::LatencyP99Us && value(it).is_none());
+    let lines = unbroken.map(known).filter(|line| !line.is_empty()).collect();
+    Trace { series, marks: marked.map(mark).collect(), lines }
 }
 
 fn chart(run: &Run, points: &[&PointSummary]) -> Chart {

@@ -83,12 +83,15 @@ pub fn storms(run: &Run) -> Option<String> {
         let overflows = point.estimate(Metric::ListenOverflows).filter(|it| it.value >= 1.0);
         let overflows =
             overflows.map(|it| format!(" Its accept queue overflows {} times.", rounded(it.value)));
+        let outage = point.estimate(Metric::OutageS).filter(|it| it.value > 0.0);
+        let outage = outage.map(|it| format!(" It answers nothing for {}.", seconds(it.value)));
         format!(
-            "{}{} has all its connections back after {} ms{}.{}{}",
+            "{}{} has all its connections back after {} ms{}.{}{}{}",
             opening(run, point),
             point.at.get(Param::Backend),
             estimate::with_interval(recovery.map(|it| it * 1e3)),
             latency.unwrap_or_default(),
+            outage.unwrap_or_default(),
             overflows.unwrap_or_default(),
             doubt(point, metric)
         )

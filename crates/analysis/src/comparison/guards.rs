@@ -21,13 +21,12 @@ pub(super) fn of_sides(
 ) -> Vec<Obstacle> {
     let always = [Metric::RequestsPerS, Metric::RelativeThroughput, Metric::YardstickCodeNs];
     let metrics = hotcold_model::group::distinct(always.iter().chain(judged).copied());
-    // What one trial has, all need: leaving a covariate out would change the adjustment.
+    // What one trial has, all need: leaving a covariate out would change the adjustment. Only the
+    // bounce can fail by itself, on a busy machine.
     let points = || sides.iter().flat_map(|side| &side.runs).flat_map(|run| &run.summary);
     let is_used =
         |metric: &Metric| has_yardsticks && points().any(|it| it.estimate(*metric).is_some());
-    let required = Vec::from_iter(
-        [Metric::YardstickBounceNs, Metric::StealCpu, Metric::OtherCpu].into_iter().filter(is_used),
-    );
+    let required = Vec::from_iter([Metric::StealCpu, Metric::OtherCpu].into_iter().filter(is_used));
     let mut obstacles = Vec::new();
     for (index, side) in sides.iter().enumerate() {
         let gaps =

@@ -159,15 +159,16 @@ impl Reference {
 
 /// Compares the guests of one run with its first, or else its points with their baselines.
 pub fn judge_within(run: &Run, metric: Option<Metric>, output: Output<'_>) -> Result<(), Exit> {
+    // A run that judged itself is judged again in the same way, unless a flag says otherwise.
+    let own = Some(&run.manifest.gate).filter(|it| it.against.is_none());
+    let metric = metric.or(own.and_then(|it| it.metric));
+    let threshold = Gate(output.gate.0.or(own.and_then(|it| it.fail_on_regression))).threshold();
     let guests = comparison::guests(run);
     let problem = match run.manifest.guests().count() {
         0 | 1 if run.pairs().iter().any(|[point, _]| !point.is_control()) => {
             let runs = comparison::against_baseline(run);
             let sides = Side::each(&runs);
-            return output.judge(
-                &sides,
-                Comparison::against_baseline(&sides, metric, output.gate.threshold()),
-            );
+            return output.judge(&sides, Comparison::against_baseline(&sides, metric, threshold));
         }
         0 | 1 => Problem::new(
             "there is nothing to compare that run with",
@@ -176,8 +177,7 @@ pub fn judge_within(run: &Run, metric: Option<Metric>, output: Output<'_>) -> Re
         count if count > guests.len() => return Err(lost_rows("one of the guests")),
         _ => {
             let sides = Side::each(&guests);
-            return output
-                .judge(&sides, Comparison::interleaved(&sides, metric, output.gate.threshold()));
+            return output.judge(&sides, Comparison::interleaved(&sides, metric, threshold));
         }
     };
     Err(Exit::bad_input(problem))

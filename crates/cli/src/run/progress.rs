@@ -78,7 +78,7 @@ impl Meter {
             Some(last) if self.bar.is_hidden() && last.saved != progress.saved => {
                 let trials = self.points * repetitions as usize;
                 terminal::progress(&format!(
-                    "repetition {repetition} of {repetitions}: {} of {trials} trials saved, {left} left",
+                    "{} of {trials} trials saved, {left} left",
                     progress.saved
                 ));
             }

@@ -50,8 +50,9 @@ pub fn masked(text: &str) -> String {
         let (key, rest) = start.split_at(start.find(|c| !is_of_key(c)).unwrap_or(start.len()));
         let is_section = depth == 0 && start.starts_with('[');
         let mut words = line.split(|c| !is_of_key(c)).map(canonical);
+        let code = line.trim_end().trim_end_matches('*').strip_suffix('#').unwrap_or(line);
         let is_harmless = !words.any(|it| may_be_secret(&it) || NAMING.contains(&&*it))
-            && secret::in_word(line, true) == line;
+            && secret::in_word(code, true) == code;
         is_clear = is_harmless && if depth > 0 { is_clear } else { is_known(&canonical(key)) };
         depth = (depth + line.matches('[').count()).saturating_sub(line.matches(']').count());
         // A bare token in Base64 ends in equals signs too.

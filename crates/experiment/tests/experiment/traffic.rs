@@ -147,4 +147,8 @@ fn an_error_can_quote_any_line_of_a_broken_file() {
     }
     let plain = "[[case]]\nhot = 1%\nbackend = [\n  'selct',\n]\n";
     assert_eq!(masked(plain), plain);
+    assert_eq!(
+        masked("backend = ['nwe']  # old\r\n").trim_end_matches(['*', '\r', '\n']),
+        "backend = ['nwe']  #"
+    );
 }

@@ -44,7 +44,7 @@ fn step(comparison: &Comparison) -> Option<String> {
             comparison.sides.len()
         ),
     };
-    Some(format!("{found}{left_out} Against the first side alone:"))
+    Some(format!("{found}{left_out} Each side is also compared with the first."))
 }
 
 /// What a step applies to, as words that follow its metric.

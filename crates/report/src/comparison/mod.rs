@@ -43,8 +43,7 @@ fn named<'a>(points: impl Iterator<Item = &'a Coordinates>, keys: &[Param]) -> S
         };
         at.phrase(&Vec::from_iter(keys.iter().copied().filter(applies)))
     };
-    let mut names: Vec<String> = points.map(name).collect();
-    names.dedup();
+    let mut names = hotcold_model::group::distinct(points.map(name));
     let more = names.split_off(names.len().min(NAMED)).len();
     names.extend((more > 0).then(|| format!("{} more", text::grouped(more as u64))));
     names.join("; ")

@@ -73,7 +73,9 @@ impl Story<'_> {
         let takes =
             format!("{point} takes {}{of_what} per request than {reference}", self.amount(&total));
         match (&self.explanation.cause, total.interval) {
-            (_, None) => format!("{takes}, but one repetition cannot tell a cause from noise."),
+            (_, None) => format!(
+                "{takes}, but it takes sound profiles from two repetitions to tell a cause from noise."
+            ),
             (Some(cause), _) if total.stands_out() && cause.is_most => {
                 let sign = if cause.row.change() > 0.0 { '+' } else { '-' };
                 let size = format!(" ({sign}{})", self.size(cause.row.change()));

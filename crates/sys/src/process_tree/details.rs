@@ -18,14 +18,16 @@ pub fn names_of(pids: &[u32]) -> Vec<String> {
 /// Whether these processes have had far more descriptors open than they have now. Linux doubles a
 /// process's table of them as needed, and never shrinks it.
 pub fn has_held_more(pids: &[u32]) -> bool {
-    const LEAST_TABLE: usize = 64;
     /// A shell hands down a table of this size.
     const SHELLS_TABLE: usize = 256;
-    let spare = |it: Process| {
-        let needed = LEAST_TABLE.max(it.fd_count().ok()?.next_power_of_two());
-        (it.status().ok()?.fdsize as usize).checked_sub(needed)
+    let table = |it: Process| Some((it.status().ok()?.fdsize as usize, it.fd_count().ok()?));
+    let tables = Vec::from_iter(running(pids).filter_map(table));
+    // Workers inherit the table of their master, which has the smallest.
+    let inherited = tables.iter().map(|(size, _)| *size).fold(SHELLS_TABLE, usize::min);
+    let spare = |(size, open): &(usize, usize)| {
+        size.saturating_sub(inherited.max(open.next_power_of_two()))
     };
-    running(pids).filter_map(spare).sum::<usize>() > SHELLS_TABLE - LEAST_TABLE
+    tables.iter().map(spare).sum::<usize>() >= SHELLS_TABLE
 }
 
 /// The memory of these processes that no file backs. A page that several share counts once. Missing
