@@ -89,7 +89,7 @@ fn work_reaches_a_command_that_takes_it_and_the_finding_names_one_that_does_not(
 #[ignore = "needs cc"]
 fn children_that_nobody_waits_for_leave_the_cpu_time_missing() {
     let desk = Desk::with(
-        "backend = 'mine'\nconnections = 2\nhot = 1\nrepetitions = 1\nduration = '1s'\nserver.mine.command = ['./planted', '{port}', 'unwaited']",
+        "backend = 'mine'\nconnections = 2\nhot = 1\nrepetitions = 1\nduration = '1s'\nwatch = '1s'\nserver.mine.command = ['./planted', '{port}', 'unwaited']",
     );
     let mut compiler = Command::new("cc");
     compiler.args(["-O2", "-pthread", "-x", "c", "-o", "planted", "-"]).current_dir(desk.path(""));

@@ -61,7 +61,7 @@ fn a_gate_without_a_reference_holds_each_point_against_its_baseline() {
         .fails(2, &["nothing to compare with"]);
     let flags = [
         "--fail-on-regression",
-        "5%",
+        "7%",
         "--set",
         "repetitions=4",
         "--metric",
@@ -73,9 +73,10 @@ fn a_gate_without_a_reference_holds_each_point_against_its_baseline() {
     assert!(said.contains("Regression: against old, the CPU time per request of new"), "{said}");
     let rows = desk.rows("out/comparison/comparison.csv");
     assert!(rows.len() == 1 && rows[0].number("change") > 1.0, "{rows:?}");
-    // The stored run remembers its metric, and gives the same answer.
+    // The stored run remembers its metric and threshold, and gives the same answer.
     let again = flat(&desk.hotcold(&["compare", "out", "--out", "again"]).succeeds().stdout);
     assert!(again.contains("Regression: against old, the CPU time per request of new"), "{again}");
+    assert!(again.contains("threshold 7%"), "{again}");
 }
 
 #[test]
