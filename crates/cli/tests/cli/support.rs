@@ -14,13 +14,13 @@ pub const BRIEF: &str = "repetitions = 2\nduration = '60ms'\nwarmup = '1ms'\ntim
 
 pub struct Desk(tempfile::TempDir);
 
-/// A test's share of the cores, which it holds until its thread ends.
-struct Turn;
+/// Half of the right to use the cores.
+pub struct Turn;
 
 static FREE_TURNS: (Mutex<u32>, Condvar) = (Mutex::new(2), Condvar::new());
 
 impl Turn {
-    fn take() -> Self {
+    pub fn take() -> Self {
         let (free, freed) = &FREE_TURNS;
         *freed.wait_while(free.lock().unwrap(), |free| *free == 0).unwrap() -= 1;
         Self
