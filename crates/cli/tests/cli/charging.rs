@@ -96,8 +96,6 @@ fn children_that_nobody_waits_for_leave_the_cpu_time_missing() {
     let mut compiler = Running::start(compiler.stdin(std::process::Stdio::piped()));
     compiler.child().stdin.take().unwrap().write_all(include_bytes!("../planted.c")).unwrap();
     compiler.end().succeeds();
-    // Beside another run, too few children would start to show in the cores' books.
-    let _second = crate::support::Turn::take();
     let shown = flat(&desk.run(&[]).succeeds().stdout);
     assert!(shown.contains("the CPU time of mine could not be counted"), "{shown}");
     assert_eq!(desk.trials()[0].text("server_cpu_us_per_request"), "");

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::io::{BufRead, BufReader};
 use std::path::PathBuf;
 use std::process::{Child, Command, Output, Stdio};
-use std::sync::{Condvar, Mutex};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 pub const HOTCOLD: &str = env!("CARGO_BIN_EXE_hotcold");
@@ -13,26 +13,6 @@ pub const HOTCOLD: &str = env!("CARGO_BIN_EXE_hotcold");
 pub const BRIEF: &str = "repetitions = 2\nduration = '60ms'\nwarmup = '1ms'\ntimeout = '20s'\nschedule = 'turns'\nwatch = '1s'\n";
 
 pub struct Desk(tempfile::TempDir);
-
-/// Half of the right to use the cores.
-pub struct Turn;
-
-static FREE_TURNS: (Mutex<u32>, Condvar) = (Mutex::new(2), Condvar::new());
-
-impl Turn {
-    pub fn take() -> Self {
-        let (free, freed) = &FREE_TURNS;
-        *freed.wait_while(free.lock().unwrap(), |free| *free == 0).unwrap() -= 1;
-        Self
-    }
-}
-
-impl Drop for Turn {
-    fn drop(&mut self) {
-        *FREE_TURNS.0.lock().unwrap() += 1;
-        FREE_TURNS.1.notify_one();
-    }
-}
 
 #[derive(Debug)]
 pub struct Ended {
@@ -110,9 +90,10 @@ impl Desk {
 
     /// A desk with the experiment `e.toml`.
     ///
-    /// Every run pins its workers to the same two cores, so at most two such tests go at once.
+    /// Every run pins its workers to the same two cores, so tests with an experiment take turns.
     pub fn with(experiment: &str) -> Self {
-        thread_local!(static TURN: Turn = Turn::take());
+        static CORES: Mutex<()> = Mutex::new(());
+        thread_local!(static TURN: MutexGuard<'static, ()> = CORES.lock().unwrap_or_else(PoisonError::into_inner));
         TURN.with(|_| ());
         let desk = Self::new();
         desk.write("e.toml", experiment);
