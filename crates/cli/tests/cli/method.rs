@@ -38,13 +38,14 @@ fn a_server_that_is_busy_between_the_turns_that_it_was_given_is_unsteady() {
 
 #[test]
 fn a_killed_run_resumes_with_its_trials_and_its_schedule() {
-    // Only the server that is watched has the habit, so a second watch would choose otherwise.
-    let desk = beside("if mkdir watched; then while :; do :; done; fi; wait");
+    // The server has lost its habit when the run resumes, so a second watch would choose otherwise.
+    let desk = beside("[ -e calm ] || while :; do :; done; wait");
     let runner = desk.spawn(&["run", "e.toml", "--out", "out", "--set", "schedule=auto"]);
     eventually(|| (desk.read("out/trials.csv").lines().count() > 2).then_some(()));
     drop(runner);
     let saved = desk.trials();
     assert_eq!((saved.len(), &desk.manifest()["schedules"]["mine"]), (2, &"alone".into()));
+    desk.write("calm", "");
     desk.hotcold(&["run", "--resume", "--out", "out"]).succeeds();
     assert_eq!(desk.trials()[..2], saved);
     assert_eq!(
