@@ -64,6 +64,11 @@ impl Pace<'_> {
         !self.planned.external && self.planned.point.clients() == 1 && length >= OPEN_WINDOW * 2
     }
 
+    /// Whether a pause could be its server's own. Those that hotcold ships are known to run evenly.
+    pub fn may_pause(&self) -> bool {
+        self.planned.server.timers.is_none()
+    }
+
     /// The rate that it is offered, or else the one that it reaches.
     pub fn exchanges_per_s(&self) -> f64 {
         let point = &self.planned.point;

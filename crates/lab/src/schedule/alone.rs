@@ -118,8 +118,7 @@ fn slice(session: &mut Session<'_>, trial: TrialId, length: Duration) -> Result<
         let edge = PauseEdge { shortest: pause / 2, wait_limit: (length + slack).max(PAUSE_WAIT) };
         Window { pause: Some(edge), length: length - slack, ..plain }
     })?;
-    // A server that hotcold ships has no rare pauses, so any such pause is the machine's.
-    let is_unknown = pace.planned.server.timers.is_none() && period.is_none();
+    let is_unknown = pace.may_pause() && period.is_none();
     let is_stray = !seen.measured.on_pauses && !pace.planned.external && is_unknown;
     session.trial(trial).stray_pause = pause.max(seen.measured.pauses.longest).filter(|_| is_stray);
     Ok(seen)

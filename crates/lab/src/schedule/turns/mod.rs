@@ -171,8 +171,7 @@ fn watch_turn(
     conduct.rested(session.rigs.server_cpu(turn[0].rig)?);
     let began = session.rigs.now();
     let paused = take_turn(session, turn)?;
-    // A server that hotcold ships is known to run evenly, so its pauses are the machine's.
-    if session.pace(turn[0].point).planned.server.timers.is_none() {
+    if session.pace(turn[0].point).may_pause() {
         conduct.paused += paused;
     }
     conduct.loaded += session.rigs.now() - began;
