@@ -86,7 +86,12 @@ fn values_file(drawing: &Drawing, out: &Path) -> PathBuf {
 /// Draws all figures of a run. `stories` are its explanations.
 pub fn draw(run: &Run, stories: &[Story<'_>], width_cm: Option<f64>) -> Result<Drawn, Problem> {
     let mut drawn = hotcold_plot::draw_usual(&Collection::of_run(run), width_cm)?;
+    let usual = drawn.drawings.len();
     hotcold_plot::draw_timelines(run, width_cm, &mut drawn)?;
+    // A single point has only single bars, so its timeline says more.
+    if run.summary.len() == 1 {
+        drawn.drawings.rotate_left(usual);
+    }
     explanation::draw_times(run, &mut drawn)?;
     explanation::draw_flames(stories, &[&run.manifest], &mut drawn)?;
     Ok(drawn)

@@ -28,11 +28,19 @@ const MAX_TABLE_WIDTH: usize = 110;
 
 /// The table in a shape that fits a terminal, if it has one.
 pub fn fitted(table: Table) -> Option<Table> {
-    let fits = |table: &Table, width| lines(table).iter().all(|line| line.chars().count() <= width);
     match fits(&table, USUAL_TABLE_WIDTH) {
         true => Some(table),
         false => Some(table.stacked()).filter(|it| fits(it, MAX_TABLE_WIDTH)),
     }
+}
+
+/// The table, with each interval below its value if it is too wide otherwise.
+pub fn narrowed(table: Table) -> Table {
+    if fits(&table, MAX_TABLE_WIDTH) { table } else { table.stacked() }
+}
+
+fn fits(table: &Table, width: usize) -> bool {
+    lines(table).iter().all(|line| line.chars().count() <= width)
 }
 
 /// Prints a line of results. A closed pipe, as with `| head`, is not an error.

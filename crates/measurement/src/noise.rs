@@ -80,6 +80,25 @@ impl Noise {
         }
         Some(worst)
     }
+
+    /// The noise for workers that may run on any core, and that used `ours_ns` in between. Other
+    /// processes count only as far as the idle cores had no room for them.
+    pub fn anywhere(before: &Activity, after: &Activity, ours_ns: u64) -> Option<Self> {
+        let wall_ns = after.wall_ns.saturating_sub(before.wall_ns);
+        let cores = || after.cores.iter().zip(&before.cores);
+        let spent = |time: fn(&CoreTimes) -> u64| {
+            cores().map(move |((_, end), (_, start))| time(end).saturating_sub(time(start)))
+        };
+        let idle_ns: u64 = spent(|it| it.idle_ns).sum();
+        let known_ns = ours_ns + idle_ns + spent(|it| it.interrupt_ns + it.steal_ns).sum::<u64>();
+        let others_ns = (wall_ns * cores().count() as u64).saturating_sub(known_ns);
+        Some(Self {
+            steal: per(spent(|it| it.steal_ns).max()?, wall_ns)?,
+            others: per(others_ns.min(wall_ns).saturating_sub(idle_ns), wall_ns)?,
+            uncharged: 0.0,
+            resolution: per(2 * after.cores[0].1.tick_ns, wall_ns)?,
+        })
+    }
 }
 
 #[cfg(test)]
@@ -102,5 +121,23 @@ mod tests {
         assert_eq!(others(&[], &[(0, 1000), (1, 0)]), 0.0);
         assert_eq!(others(&[], &[(0, 750), (1, 0)]), 0.25);
         assert_eq!(others(&[(0, 1000), (1, 0)], &[]), 1.0);
+    }
+
+    #[test]
+    fn unpinned_workers_suffer_only_when_no_core_is_spare() {
+        let reading = |wall_ns, idle: &[u64]| Activity {
+            wall_ns,
+            cores: Vec::from_iter((0..).zip(
+                idle.iter().map(|idle_ns| CoreTimes { idle_ns: *idle_ns, ..CoreTimes::default() }),
+            )),
+            ..Activity::default()
+        };
+        let others = |idle: &[u64], ours_ns| {
+            let before = reading(0, &vec![0; idle.len()]);
+            Noise::anywhere(&before, &reading(1000, idle), ours_ns).unwrap().others
+        };
+        assert_eq!(others(&[0, 500], 1500), 0.0);
+        assert_eq!(others(&[0, 0], 1250), 0.75);
+        assert_eq!(others(&[0, 0, 0, 0, 1000], 1500), 0.0);
     }
 }

@@ -27,6 +27,8 @@ pub struct Step {
     pub latency_p50_us: Option<f64>,
     /// Their 99th percentile.
     pub latency_p99_us: Option<f64>,
+    /// The longest of them.
+    pub latency_max_us: Option<f64>,
     /// The connections that were open at its end.
     pub connections_open: f64,
     /// The server's CPU time, as a share of one core.
@@ -41,25 +43,27 @@ pub struct Step {
 
 impl Step {
     /// The columns of timeline.csv that follow `repetition`.
-    pub const COLUMNS: [&str; 8] = [
+    pub const COLUMNS: [&str; 9] = [
         "time_s",
         "requests_per_s",
         "failed",
         "latency_p50_us",
         "latency_p99_us",
+        "latency_max_us",
         "connections_open",
         "server_cpu",
         "server_memory_bytes",
     ];
 
     /// Its value in each of those columns.
-    pub fn values(&self) -> [Option<f64>; 8] {
+    pub fn values(&self) -> [Option<f64>; 9] {
         [
             Some(self.time_s),
             Some(self.requests_per_s),
             Some(self.failed),
             self.latency_p50_us,
             self.latency_p99_us,
+            self.latency_max_us,
             Some(self.connections_open),
             self.server_cpu,
             self.server_memory_bytes,
@@ -68,7 +72,7 @@ impl Step {
 
     /// The reverse of [`Self::values`], unless one that every step has is missing.
     pub fn from_values(
-        [time_s, rate, failed, p50, p99, open, cpu, bytes]: [Option<f64>; 8],
+        [time_s, rate, failed, p50, p99, max, open, cpu, bytes]: [Option<f64>; 9],
     ) -> Option<Self> {
         Some(Self {
             time_s: time_s?,
@@ -76,6 +80,7 @@ impl Step {
             failed: failed?,
             latency_p50_us: p50,
             latency_p99_us: p99,
+            latency_max_us: max,
             connections_open: open?,
             server_cpu: cpu,
             server_memory_bytes: bytes,

@@ -2,6 +2,7 @@
 
 use hotcold_analysis::collection::Collection;
 use hotcold_analysis::summary::{PointSummary, Run};
+use hotcold_analysis::trial::Trial;
 use hotcold_chart::{Chart, Drawn, Layout, Mark, Series, Trace, Values, XAxis};
 use hotcold_experiment::figure::Scale;
 use hotcold_measurement::metric::Metric;
@@ -29,8 +30,12 @@ const QUANTITIES: [Quantity; 6] = [
     ("Server memory", Metric::ServerMemoryBytes, |it| it.server_memory_bytes),
 ];
 
+fn first(point: &PointSummary) -> Option<&Trial> {
+    point.trials.iter().min_by_key(|trial| trial.repetition)
+}
+
 fn steps(point: &PointSummary) -> &[Step] {
-    point.trials.iter().min_by_key(|trial| trial.repetition).map_or(&[], |trial| &trial.timeline)
+    first(point).map_or(&[], |trial| &trial.timeline)
 }
 
 /// Adds the first repetition of each point that has a timeline. Many points get several pictures.
@@ -60,7 +65,8 @@ pub fn draw_timelines(run: &Run, width_cm: Option<f64>, drawn: &mut Drawn) -> Re
     Ok(())
 }
 
-fn trace(series: usize, label: &str, steps: &[Step], (_, metric, value): Quantity) -> Trace {
+fn trace(series: usize, label: &str, point: &PointSummary, (_, metric, value): Quantity) -> Trace {
+    let (steps, doubt) = (steps(point), first(point).and_then(|it| labels::doubt(it.verdict)));
     let known = |steps: &[Step]| {
         Vec::from_iter(steps.iter().filter_map(|it| Some((it.time_s, value(it)?))))
     };
@@ -70,11 +76,8 @@ fn trace(series: usize, label: &str, steps: &[Step], (_, metric, value): Quantit
         [line.first(), line.last(), line.iter().min_by(by_value), line.iter().max_by(by_value)];
     let marked = line.iter().filter(|it| line.len() <= MAX_MARKS || notable.contains(&Some(it)));
     let mark = |(x, y): &(f64, f64)| {
-        Mark::bare(
-            *x,
-            *y,
-            format!("{label} at {}: {}", text::seconds(*x), y_axis::quantity(metric, *y)),
-        )
+        let tip = format!("{label} at {}: {}", text::seconds(*x), y_axis::quantity(metric, *y));
+        Mark { doubt, ..Mark::bare(*x, *y, tip) }
     };
     // A step without replies has no latency. The server is merely not read in every step.
     let unbroken = steps.split(|it| metric == Metric::LatencyP99Us && value(it).is_none());
@@ -104,7 +107,7 @@ fn chart(run: &Run, points: &[&PointSummary]) -> Chart {
         let traces = (0..)
             .zip(&names)
             .zip(points)
-            .map(|((series, name), it)| trace(series, name, steps(it), quantity));
+            .map(|((series, name), it)| trace(series, name, it, quantity));
         let scale = if metric == Metric::LatencyP99Us { Scale::Log } else { Scale::Linear };
         y_axis::row(metric, title, scale, [None; 2], vec![traces.collect()])
     };

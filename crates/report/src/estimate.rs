@@ -15,3 +15,9 @@ pub fn with_interval(mean: Estimate) -> String {
     let rounded = Rounded::new(mean);
     rounded.value() + &rounded.range()
 }
+
+/// The same with a unit: `2.08 s (2.01 to 2.15)`.
+pub fn with_unit(mean: Estimate, unit: &str) -> String {
+    let rounded = Rounded::new(mean);
+    format!("{} {unit}{}", rounded.value(), rounded.range())
+}

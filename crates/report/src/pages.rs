@@ -31,8 +31,10 @@ const METRICS: [(Metric, &str); 6] = [
 pub fn of_run(run: &Run, stories: &[Story<'_>], drawn: &Drawn, command: String) -> String {
     let (manifest, experiment) = (&run.manifest, &run.manifest.experiment);
     let label = manifest.label.as_ref().map(|label| format!("{label}: ")).unwrap_or_default();
-    let results =
-        ("Results, with 95% intervals".to_owned(), result_tables::row_by_row(run, &METRICS));
+    let results = (
+        "Results, with 95% intervals".to_owned(),
+        result_tables::row_by_row(run, &Vec::from_iter(&run.summary), &METRICS),
+    );
     let guests = comparison::guests(run);
     let of_guests = (guests.len() > 1)
         .then(|| Comparison::interleaved(&Side::each(&guests), None, DEFAULT_THRESHOLD).ok())

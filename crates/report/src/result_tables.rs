@@ -13,13 +13,16 @@ use crate::table::Table;
 /// The most backends, and the most settings, that a side-by-side table may have.
 const MAX_SIDE: usize = 60;
 
-fn value(point: &PointSummary, metric: Metric) -> String {
+const MEGABYTES: &str = "server MB";
+
+fn value(point: &PointSummary, (metric, heading): (Metric, &str)) -> String {
     let Some(estimate) = point.estimate(metric) else {
         return "-".into();
     };
     match (metric.pooling(), metric.unit()) {
         (Pooling::Geometric, _) if point.is_baseline() => "100%".into(),
         (Pooling::Geometric, _) => estimate::ratio_with_interval(estimate),
+        _ if heading == MEGABYTES => estimate::with_interval(estimate.map(|bytes| bytes / 1e6)),
         (_, "share") if point.is_idle() => text::percent(estimate.value),
         (_, "share") => format!("{:.0}%", estimate.value * 100.0),
         _ => estimate::with_interval(estimate),
@@ -40,14 +43,14 @@ fn verdict(point: &PointSummary) -> String {
     }
 }
 
-/// A row for each point, with its throughput, its ratio to the baseline, the metrics in `more` and
+/// A row for each of these points, with its throughput, its ratio to the baseline, the metrics in `more` and
 /// its verdict. Idle pools, searches and broadcasts add columns of their own.
-pub fn row_by_row(run: &Run, more: &[(Metric, &str)]) -> Table {
+pub fn row_by_row(run: &Run, points: &[&PointSummary], more: &[(Metric, &str)]) -> Table {
     let experiment = &run.manifest.experiment;
     let keys = experiment.keys();
     let relative = format!("of {}", experiment.baseline_phrase);
-    let any = |test: fn(&PointSummary) -> bool| run.summary.iter().any(test);
-    let has = |metric: Metric| run.summary.iter().any(|point| point.estimate(metric).is_some());
+    let any = |test: fn(&PointSummary) -> bool| points.iter().copied().any(test);
+    let has = |metric: Metric| points.iter().any(|point| point.estimate(metric).is_some());
     let (is_counted, is_loaded) =
         (run.manifest.is_counted(), !run.manifest.is_counted() && any(|it| !it.is_idle()));
     let columns = [
@@ -62,7 +65,7 @@ pub fn row_by_row(run: &Run, more: &[(Metric, &str)]) -> Table {
         (Metric::DeliveriesPerS, "copies/s", has(Metric::DeliveriesPerS)),
         (Metric::RelativeThroughput, &relative, is_loaded),
         (Metric::HeartbeatsPerS, "heartbeats/s", has(Metric::HeartbeatsPerS)),
-        (Metric::ServerMemoryBytes, "server bytes", any(PointSummary::is_idle)),
+        (Metric::ServerMemoryBytes, MEGABYTES, any(PointSummary::is_idle)),
         (Metric::ServerCpu, "server CPU", any(PointSummary::is_idle)),
     ];
     let mut metrics = Vec::from_iter(columns.iter().filter(|it| it.2).map(|it| (it.0, it.1)));
@@ -73,12 +76,12 @@ pub fn row_by_row(run: &Run, more: &[(Metric, &str)]) -> Table {
         metrics.iter().map(|(_, heading)| *heading).chain(["verdict"]).map(str::to_owned);
     let header: Vec<String> = Table::headings(&keys).into_iter().chain(headings).collect();
     let row = |point: &PointSummary| {
-        let values = metrics.iter().map(|(metric, _)| value(point, *metric));
+        let values = metrics.iter().map(|column| value(point, *column));
         Table::cells(&point.at, &keys).into_iter().chain(values).chain([verdict(point)]).collect()
     };
-    let rows = run.summary.iter().map(row).collect();
+    let rows = points.iter().copied().map(row).collect();
     Table { words: vec![0, header.len() - 1], header, rows }
-        .with_kernels(&run.manifest, run.summary.iter().map(|point| &point.at))
+        .with_kernels(&run.manifest, points.iter().map(|point| &point.at))
 }
 
 /// Whether any throughput ratio was limited by the client or the offered rate rather than by the
@@ -150,10 +153,10 @@ pub fn side_by_side(
             Verdict::ClientBound if measure.relative == Metric::RelativeEfficiency => ' ',
             _ => '*',
         };
-        summary
-            .iter()
-            .find(is_wanted)
-            .map_or_else(|| "- ".into(), |point| format!("{}{}", value(point, metric), mark(point)))
+        summary.iter().find(is_wanted).map_or_else(
+            || "- ".into(),
+            |point| format!("{}{}", value(point, (metric, "")), mark(point)),
+        )
     };
     let named = |backend: &String| {
         if backend == baseline {

@@ -31,6 +31,7 @@ impl Lines {
             ("failed", 7, rounded(step.failed)),
             ("p50", 9, or_dash(step.latency_p50_us, |us| seconds(us / 1e6))),
             ("p99", 9, or_dash(step.latency_p99_us, |us| seconds(us / 1e6))),
+            ("max", 9, or_dash(step.latency_max_us, |us| seconds(us / 1e6))),
             ("open", 8, text::grouped(step.connections_open as u64)),
             ("CPU", 6, or_dash(step.server_cpu, text::percent)),
             (
@@ -42,7 +43,7 @@ impl Lines {
         let is_first =
             self.has_server != Some(true) && self.has_server != Some(step.server_cpu.is_some());
         self.has_server = self.has_server.max(Some(step.server_cpu.is_some()));
-        let shown = &columns[..if self.has_server == Some(true) { 8 } else { 6 }];
+        let shown = &columns[..if self.has_server == Some(true) { 9 } else { 7 }];
         let header =
             String::from_iter(shown.iter().map(|(name, width, _)| format!("{name:>width$} ")));
         let line =
@@ -86,10 +87,10 @@ pub fn storms(run: &Run) -> Option<String> {
         let outage = point.estimate(Metric::OutageS).filter(|it| it.value > 0.0);
         let outage = outage.map(|it| format!(" It answers nothing for {}.", seconds(it.value)));
         format!(
-            "{}{} has all its connections back after {} ms{}.{}{}{}",
+            "{}{} has all its connections back after {}{}.{}{}{}",
             opening(run, point),
             point.at.get(Param::Backend),
-            estimate::with_interval(recovery.map(|it| it * 1e3)),
+            estimate::with_unit(*recovery, "s"),
             latency.unwrap_or_default(),
             outage.unwrap_or_default(),
             overflows.unwrap_or_default(),

@@ -89,6 +89,11 @@ pub(super) fn undoing_load([before, after]: [f64; 2], metric: Metric) -> f64 {
     cost * (after - before)
 }
 
+/// The variance that the adjusted means of these runs should have, if nothing changed between them.
+pub(super) fn between_like_runs<'a>(fit: &Fit, runs: impl Iterator<Item = &'a Vec<Sample>>) -> f64 {
+    ALLOWANCE.powi(2) + average(&Vec::from_iter(runs.map(|run| fit.variance / run.len() as f64)))
+}
+
 impl Drift {
     /// `None` if a trial has no yardstick.
     pub(super) fn between(sides: [&Side<'_>; 2], by_run: bool) -> Option<Self> {
@@ -152,8 +157,7 @@ impl Drift {
 
         let runs = || sides.iter().flatten();
         let (contrast, allowance) = if by_run {
-            let of_means = Vec::from_iter(runs().map(|run| fit.variance / run.len() as f64));
-            (welch.moderated(ALLOWANCE.powi(2) + average(&of_means), ALLOWANCE_FREEDOM), 0.0)
+            (welch.moderated(between_like_runs(&fit, runs()), ALLOWANCE_FREEDOM), 0.0)
         } else {
             let freedom: f64 = runs().map(|run| run.len() as f64 - 1.0).sum();
             let allowance = sides.iter().map(|runs| ALLOWANCE.powi(2) / runs.len() as f64).sum();

@@ -1,7 +1,8 @@
 //! Where a change came in a series of runs, such as nightly ones.
 //!
 //! Each place between two sides is tried, with the runs before it and after it as the two samples of a
-//! t-test, after the machine's drift is taken out. Bonferroni's rule allows for the places and for the series that were tried.
+//! t-test, after the machine's drift is taken out. Bonferroni's rule allows for the places and for
+//! the series that were tried.
 
 use hotcold_experiment::coordinates::Coordinates;
 use hotcold_experiment::parameter::Param;
@@ -9,7 +10,7 @@ use hotcold_measurement::metric::Metric;
 use hotcold_model::group;
 use statrs::distribution::{ContinuousCDF, StudentsT};
 
-use super::adjust::{ALLOWANCE, ALLOWANCE_FREEDOM, load_in, undoing_load};
+use super::adjust::{ALLOWANCE_FREEDOM, between_like_runs, load_in, undoing_load};
 use super::{Comparison, Matching, Side};
 use crate::covariance::{Fit, Sample};
 use crate::drift::{self, ADJUSTED, Covariates, is_paced};
@@ -58,8 +59,8 @@ impl Levels {
         };
         let logs = point.iter().map(log).collect::<Option<_>>()?;
         let steadied =
-            Self::without_drift(point, metric).filter(|_| adjusts || metric.is_relative());
-        Some(steadied.unwrap_or(Self { logs, expected: None }))
+            (adjusts || metric.is_relative()).then(|| Self::without_drift(point, metric));
+        Some(steadied.flatten().unwrap_or(Self { logs, expected: None }))
     }
 
     fn without_drift(point: &[&PointSummary], metric: Metric) -> Option<Self> {
@@ -72,10 +73,10 @@ impl Levels {
         let runs = point.iter().map(|run| covariates.samples(&run.trials, metric));
         let runs = runs.collect::<Option<Vec<_>>>()?;
         let fit = Fit::within(runs.iter().map(Vec::as_slice), drift::prior(metric))?;
-        let of_means = Vec::from_iter(runs.iter().map(|run| fit.variance / run.len() as f64));
+
         Some(Self {
             logs: runs.iter().map(|run| fit.adjust(&Sample::mean(run))).collect(),
-            expected: Some(ALLOWANCE.powi(2) + average(&of_means)),
+            expected: Some(between_like_runs(&fit, runs.iter())),
         })
     }
 

@@ -43,11 +43,13 @@ pub fn to_decide(
     let Some(remedy) = remedy(comparison) else { return Vec::new() };
     let again = quoted(&out.join("again").display().to_string());
     let run = |manifest: &Manifest, label: Option<&str>| {
-        let more = match remedy {
-            Remedy::Repetitions(count) => format!(" --set repetitions={count}"),
-            _ => String::new(),
-        };
-        to_run(manifest, sides, label) + &more
+        let mut manifest = manifest.clone();
+        if let Remedy::Repetitions(count) = remedy {
+            let overrides = &mut manifest.experiment.overrides;
+            overrides.retain(|it| it.split('=').next().map(str::trim) != Some("repetitions"));
+            overrides.push(format!("repetitions={count}"));
+        }
+        to_run(&manifest, sides, label)
     };
     let metric = comparison.chosen.map(|metric| format!(" --metric {metric}"));
     let flags = String::from_iter(metric.into_iter().chain(gate.flag()));
@@ -64,13 +66,15 @@ pub fn to_decide(
         ),
         _ => ("# each side on its own kernel or build:".into(), ""),
     };
-    let each = sides.iter().zip(1..).map(|(side, number)| {
+    // Once a step has been placed, only the sides next to it are in question.
+    let open = comparison.step.as_ref().map_or(sides, |it| &sides[it.side - 1..=it.side]);
+    let each = open.iter().zip(1..).map(|(side, number)| {
         format!(
             "{} --out {again}/{round}side{number}",
             run(&side.runs[0].manifest, Some(&side.name))
         )
     });
-    let edited = sides.iter().filter_map(|side| {
+    let edited = open.iter().filter_map(|side| {
         let manifest = &side.runs[0].manifest;
         let experiment = &manifest.experiment;
         let Some(path) = &manifest.experiment_path else {

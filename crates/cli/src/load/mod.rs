@@ -189,7 +189,7 @@ fn show(
         _ if facts.was_cut => Err(Exit::interrupted()),
         (Verdict::Invalid, reasons) => Err(in_flags(Problem::new(
             format!("the result is invalid: {}", verdict::explain(&reasons)),
-            "",
+            verdict::remedy_for_load(Verdict::Invalid),
         ))
         .into()),
         _ => Ok(()),
@@ -231,7 +231,8 @@ fn print_summary(result: &LoadResult<'_>, with_percentiles: bool) {
     }
     let (verdict, reasons) = Verdict::of(result.measurement);
     say(&format!("{BOLD}Verdict{BOLD:#}: {verdict}"));
-    if verdict != Verdict::Ok {
+    // An invalid result ends in an error, which gives the reason.
+    if ![Verdict::Ok, Verdict::Invalid].contains(&verdict) {
         let problem = Problem::new(verdict::explain(&reasons), verdict::remedy_for_load(verdict));
         say(&terminal::warning(&in_flags(problem)));
     }

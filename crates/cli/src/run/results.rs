@@ -9,7 +9,7 @@ use hotcold_analysis::{paired, precision};
 use hotcold_experiment::parameter::Param;
 use hotcold_measurement::metric::Metric;
 
-use hotcold_model::text;
+use hotcold_model::{group, text};
 use hotcold_plot::labels;
 use hotcold_report::finding::finding;
 use hotcold_report::table::Table;
@@ -85,7 +85,15 @@ fn show_tables(run: &Run) {
             ),
         ];
         let more = Vec::from_iter(more.into_iter().filter(|it| it.2).map(|it| (it.0, it.1)));
-        return terminal::say_start_of(result_tables::row_by_row(run, &more), SUMMARY);
+        // Idle pools have other columns than loaded ones.
+        for (index, points) in group::in_order(summary, |it| it.is_idle()).iter().enumerate() {
+            if index > 0 {
+                say("");
+            }
+            let table = terminal::narrowed(result_tables::row_by_row(run, points, &more));
+            terminal::say_start_of(table, SUMMARY);
+        }
+        return;
     };
     terminal::say_table(&table);
     let baseline = &experiment.baseline_phrase;

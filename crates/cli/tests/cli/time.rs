@@ -30,13 +30,17 @@ fn the_steps_of_a_timeline_add_up_to_the_trial_and_are_printed_stored_and_drawn(
     let shown = desk.hotcold(&Vec::from_iter(flags.split(' '))).succeeds().stdout;
     let (steps, trial) = (desk.rows("out/timeline.csv"), &desk.trials()[0]);
     let lines = shown.lines().skip(1).take_while(|line| !line.is_empty());
-    assert!(flat(&shown).starts_with("time requests/s failed p50 p99 open CPU memory"), "{shown}");
+    assert!(
+        flat(&shown).starts_with("time requests/s failed p50 p99 max open CPU memory"),
+        "{shown}"
+    );
     assert_eq!(lines.count(), steps.len());
     let (mut time_s, mut replies) = (0.0, 0.0);
     for step in &steps {
         replies += step.number("requests_per_s") * (step.number("time_s") - time_s);
         time_s = step.number("time_s");
         assert_eq!((step.number("connections_open"), step.number("failed")), (40.0, 0.0));
+        assert!(step.number("latency_max_us") <= trial.number("latency_max_us") * 1.01);
     }
     assert!((replies / trial.number("completed") - 1.0).abs() < 0.1, "{replies} in {trial:?}");
     assert!(steps[0].number("server_cpu") > 0.0);

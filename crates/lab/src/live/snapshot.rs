@@ -17,6 +17,8 @@ pub struct CpuTime {
     pub ns: u64,
     /// Whether it may run on any of its server's cores, as the threads of an external server do.
     pub roams: bool,
+    /// Whether its rig has a running server that is not charged, whose time is therefore unknown.
+    pub is_unknown: bool,
 }
 
 /// Each machine's activity counters and each worker's CPU time, at one moment.
@@ -44,13 +46,21 @@ impl Snapshot {
     /// The noise on the noisiest of the workers' cores, since an earlier snapshot of the same rigs.
     pub fn noise_since(&self, before: &Self) -> Option<Noise> {
         let on = |(kernel_id, activity): (&usize, &Activity)| {
+            let was = &before.machines[kernel_id];
+            let here = self.workers.iter().zip(&before.workers);
+            let here = here.filter(|(it, _)| it.on.kernel_id == *kernel_id);
+            let here = here.map(|(it, was)| (it, it.ns.saturating_sub(was.ns)));
             let used = |roams: bool| -> Option<Vec<(usize, u64)>> {
-                let pairs = self.workers.iter().zip(&before.workers);
-                let pairs =
-                    pairs.filter(|(it, _)| it.on.kernel_id == *kernel_id && it.roams == roams);
-                pairs.map(|(it, was)| Some((it.on.core?, it.ns.saturating_sub(was.ns)))).collect()
+                let alike = here.clone().filter(|(it, _)| it.roams == roams);
+                alike.map(|(it, ns)| Some((it.on.core?, ns))).collect()
             };
-            Noise::between(&before.machines[kernel_id], activity, &used(false)?, &used(true)?)
+            if let Some((pinned, roaming)) = used(false).zip(used(true)) {
+                return Noise::between(was, activity, &pinned, &roaming);
+            }
+            // A server whose time is unknown may have a whole core without being noise.
+            let has_unknown = here.clone().any(|(it, _)| it.is_unknown);
+            let allowed_ns = if has_unknown { activity.wall_ns - was.wall_ns } else { 0 };
+            Noise::anywhere(was, activity, here.map(|(_, ns)| ns).sum::<u64>() + allowed_ns)
         };
         self.machines.iter().filter_map(on).reduce(Noise::worse)
     }

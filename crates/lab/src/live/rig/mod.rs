@@ -180,7 +180,8 @@ impl Rig {
             .yardstick_cores()
             .client
             .map(|it| CoreAssignment { core: Some(it), ..server });
-        let pinned = |on: CoreAssignment, ns: u64| CpuTime { on, ns, roams: false };
+        let is_unknown = !self.is_charged();
+        let pinned = |on: CoreAssignment, ns: u64| CpuTime { on, ns, roams: false, is_unknown };
         let mut all = Vec::from_iter(
             [server].into_iter().chain(client).map(|on| pinned(on, self.yardstick_cpu_ns)),
         );
@@ -192,7 +193,10 @@ impl Rig {
         {
             let used = group.sample()?.into_iter().zip(&group.assignments);
             all.extend(used.flat_map(|(usage, on)| {
-                [CpuTime { on: *on, ns: usage.cpu_ns, roams }, pinned(*on, usage.supervisor_cpu_ns)]
+                [
+                    CpuTime { roams, ..pinned(*on, usage.cpu_ns) },
+                    pinned(*on, usage.supervisor_cpu_ns),
+                ]
             }));
         }
         Ok(all)

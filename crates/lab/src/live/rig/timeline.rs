@@ -84,6 +84,7 @@ impl Rig {
             failed: counts.iter().map(|it| it.failed).sum::<u64>() as f64,
             latency_p50_us: latency.quantile_us(0.5),
             latency_p99_us: latency.quantile_us(0.99),
+            latency_max_us: latency.quantile_us(1.0),
             connections_open: (recorder.bystanders + counts.iter().map(|it| it.open).sum::<u32>())
                 .into(),
             paused_s: most(|it| it.paused_ns) as f64 / 1e9,
