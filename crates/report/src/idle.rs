@@ -15,7 +15,9 @@ const FINEST: f64 = 1e-3;
 
 /// A cost with its unit and its interval: `4.1 kB (3.9 to 4.3)`.
 fn shown(cost: Estimate, factor: f64, unit: &str) -> String {
-    let rounded = Rounded::new(cost.map(|value| (value * factor / FINEST).round() * FINEST));
+    let magnitude = FINEST.log10().round() as i32;
+    let rounded = Rounded::new(cost.map(|value| (value * factor / FINEST).round() * FINEST))
+        .no_finer_than(magnitude);
     format!("{}{unit}{}", rounded.value(), rounded.range())
 }
 

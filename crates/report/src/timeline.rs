@@ -147,7 +147,8 @@ pub fn looks(run: &Run) -> Vec<String> {
         let watched = manifest.watches.get(server).map(|it| it.idle.max(it.loaded).as_secs_f64());
         let longest_s =
             windows.chain(watched).reduce(f64::max).filter(|_| !manifest.is_counted())?;
-        Some((server.clone(), seconds(if longest_s < 1.0 { longest_s } else { longest_s.round() })))
+        let unit_s = 10f64.powf(longest_s.log10().floor()).min(1.0);
+        Some((server.clone(), seconds((longest_s / unit_s).round() * unit_s)))
     };
     let own = experiment.servers.keys().chain(experiment.running.keys()).filter_map(look);
     let sentence = |alike: Vec<(String, String)>| {

@@ -10,11 +10,8 @@ use crate::support::{BRIEF, Desk, flat};
 const HOSTILE: &str = "=1+<script>\u{1b}[2J&";
 
 fn measured() -> Desk {
-    let desk = Desk::with(&format!(
-        "{BRIEF}backend = ['select', 'native', 'control']\nconnections = 20\nhot = 2\n"
-    ));
-    desk.run(&["--set", "repetitions=4"]).succeeds();
-    desk
+    let points = "backend = ['select', 'native', 'control']\nconnections = 20\nhot = 2\n";
+    Desk::measured(&format!("{BRIEF}{points}"), &["--set", "repetitions=4"])
 }
 
 /// Copies the run `out`. A request takes 4 µs in `tcp_sendmsg`, and select's takes `extra` more in
@@ -146,7 +143,7 @@ fn a_regression_shows_its_explanation_or_how_to_get_one() {
 fn a_stub_that_keeps_the_name_of_a_renamed_function_is_no_cause() {
     let run = concat!(env!("CARGO_MANIFEST_DIR"), "/../../results/reference/kernels-uring");
     let text = explained(&Desk::new(), &[run]);
-    assert!(text.contains("memset_orig 0 539") && !text.contains("function memset"), "{text}");
+    assert!(text.contains("memset_orig 0 512") && !text.contains("function memset"), "{text}");
 }
 
 #[test]

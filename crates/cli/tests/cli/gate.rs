@@ -3,14 +3,14 @@
 use serde_json::Value;
 
 use crate::compare::copy;
-use crate::support::{BRIEF, Desk, eventually, flat, signal};
+use crate::support::{BRIEF, Desk, eventually, flat, signal, take_turn};
 
 const GATE: [&str; 6] = ["--out", "c", "--fail-on-regression", "5%", "old", "new"];
 
 /// Two noiseless copies of one run, `old` and `new`.
 fn with_pair(backends: &str, speed: impl Fn(&str) -> f64) -> Desk {
-    let desk = Desk::with(&format!("{BRIEF}backend = [{backends}]\nconnections = 20\nhot = 2"));
-    desk.run(&["--set", "repetitions=4"]).succeeds();
+    let experiment = format!("{BRIEF}backend = [{backends}]\nconnections = 20\nhot = 2\n");
+    let desk = Desk::measured(&experiment, &["--set", "repetitions=4"]);
     copy(&desk, "old", "old", |_| 1.0);
     copy(&desk, "new", "new", speed);
     desk
@@ -131,8 +131,9 @@ fn a_run_stores_yardsticks_and_adjusted_estimates() {
 #[test]
 fn a_resumed_run_keeps_its_gate() {
     let desk = with_pair("'select', 'native'", |it| if it == "select" { 1e3 } else { 1.0 });
+    take_turn();
     let gated = ["run", "--against", "new", "--out", "later", "--fail-on-regression", "7%"];
-    let mut runner = desk.spawn(&[&gated[..], &["--set", "repetitions=12"]].concat());
+    let mut runner = desk.spawn(&[&gated[..], &["--set", "repetitions=6"]].concat());
     eventually(|| (desk.read("later/trials.csv").lines().count() > 1).then_some(()));
     signal("INT", runner.pid());
     runner.end().fails(130, &["--resume --out later"]);

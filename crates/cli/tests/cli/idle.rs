@@ -81,7 +81,7 @@ fn load_reads_the_process_that_it_is_told() {
 }
 
 #[test]
-pub fn the_path_and_headers_arrive_and_no_file_holds_their_values() {
+fn no_file_holds_the_values_of_headers() {
     let desk = Desk::with(&format!(
         "{BRIEF}backend = 'node'\nconnections = 2\npath = '/a?b=1'\nheaders = {{ Authorization = 'hunter2' }}\n\
          [server.node]\ncommand = [{HOTCOLD:?}, 'serve', '--listen', '{{address}}']"
@@ -103,13 +103,17 @@ pub fn the_path_and_headers_arrive_and_no_file_holds_their_values() {
     }
     std::fs::remove_file(desk.path("e.toml")).unwrap();
     desk.hotcold(&["run", "--against", "out"]).fails(2, &["did not store its secrets"]);
+}
+
+#[test]
+pub fn the_path_and_headers_arrive() {
     let server = mock(None, |exchange| exchange.send(OK));
     load(&server.url, "-c 1 -d 10ms --path /a?b=1 --headers K:v");
     assert!(server.requests.lock().unwrap()[0].1.starts_with("GET /a?b=1 HTTP/1.1\r\nHost: 127"));
 }
 
 #[test]
-pub fn a_search_stays_below_what_the_server_can_do_or_says_that_no_rate_will_do() {
+fn a_search_stays_below_what_the_server_can_do_or_says_that_no_rate_will_do() {
     let experiment = format!(
         "{BRIEF}backend = 'native'\nconnections = 20\nhot = 10\nwork = '1ms'\nrate = 'max'\n\
          latency_limit = ['500us', '1s']"
@@ -130,6 +134,10 @@ pub fn a_search_stays_below_what_the_server_can_do_or_says_that_no_rate_will_do(
         trials[1].number("requests_per_s") < 1020.0 && trials[1].number("max_rate_per_s") > 0.0
     );
     assert_eq!(trials[1].number("connections_verified"), 20.0);
+}
+
+#[test]
+pub fn load_searches_no_higher_than_it_offered() {
     let (_server, url) = Desk::new().serve_with(&["--listen", "127.0.0.1:0", "--work", "1ms"]);
     let row = load(&url, "-c 10 -t 2 -d 250ms -T 20s --rate max --latency-limit 1s");
     match row.text("reason").contains("no rate") {
@@ -163,10 +171,14 @@ fn idle_runs_are_compared_by_their_memory() {
     };
     // poll's cost is a page or none, and with two repetitions that has no upper bound.
     let server = |name| server(name).replace("repetitions = 2", "repetitions = 3");
-    let desk = Desk::with(&server("poll"));
-    desk.run(&[]).succeeds();
-    desk.write("e.toml", server("threads"));
-    let gate = ["--against", "out", "--fail-on-regression", "--metric", "bytes_per_connection"];
-    let ended = desk.hotcold(&[&["run", "e.toml", "--out", "new"][..], &gate].concat());
+    // These runs mostly sleep, so they need no turn.
+    let desk = Desk::new();
+    let start = |name| {
+        desk.write(&format!("{name}.toml"), server(name));
+        desk.spawn(&["run", &format!("{name}.toml"), "--out", name])
+    };
+    ["poll", "threads"].map(start).into_iter().for_each(|it| _ = it.end().succeeds());
+    let gate = ["--fail-on-regression", "--metric", "bytes_per_connection"];
+    let ended = desk.hotcold(&[&["compare", "poll", "threads"][..], &gate].concat());
     assert!(flat(&ended.fails(1, &[]).stdout).contains("memory per idle connection of mine"));
 }

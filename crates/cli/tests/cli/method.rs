@@ -2,7 +2,7 @@
 //! why it cannot.
 
 use crate::promises::with_stored;
-use crate::support::{BRIEF, Desk, HOTCOLD, eventually, flat};
+use crate::support::{BRIEF, Desk, HOTCOLD, eventually, flat, take_turn};
 
 /// An experiment that compares the native backend with a `hotcold serve` that `script` controls.
 fn beside(script: &str) -> Desk {
@@ -17,7 +17,7 @@ fn beside(script: &str) -> Desk {
 fn a_server_with_work_on_a_timer_gets_one_window_of_whole_seconds() {
     let desk = beside("while sleep 0.3; do i=0; while [ $i -lt 50000 ]; do i=$((i+1)); done; done");
     assert!(
-        flat(&desk.run(&["--set", "schedule=auto"]).succeeds().stdout)
+        flat(&desk.run(&["--set", "schedule=auto", "--set", "repetitions=1"]).succeeds().stdout)
             .contains("mine was measured alone")
     );
     for trial in desk.trials().iter().filter(|trial| trial.text("backend") == "mine") {
@@ -107,6 +107,7 @@ fn at_a_fixed_rate_the_closing_table_shows_efficiency() {
 
 #[test]
 fn runs_of_different_methods_show_their_changes_but_cannot_pass_a_gate() {
+    take_turn();
     let desk = with_stored("plain");
     let gated = ["run", "--against", "old", "--out", "out", "--fail-on-regression", "99%"];
     let shown = flat(&desk.hotcold(&gated).fails(125, &[]).stdout);

@@ -7,7 +7,7 @@ use hotcold_experiment::column::Column;
 use hotcold_measurement::metric::Metric;
 use serde_json::Value;
 
-use crate::support::{Desk, Ended, eventually, signal};
+use crate::support::{Desk, Ended, eventually, signal, take_turn};
 
 const FOLDER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/releases");
 const RELEASES: [&str; 2] = ["9c4946d", "7df5272"];
@@ -29,7 +29,7 @@ pub fn with_stored(run: &str) -> Desk {
 }
 
 fn with_run(release: &str, run: &str) -> Desk {
-    let desk = Desk::with("");
+    let desk = Desk::new();
     fs::create_dir(desk.path("old")).unwrap();
     for file in fs::read_dir(Path::new(FOLDER).join(release).join(run)).unwrap().flatten() {
         fs::copy(file.path(), desk.path("old").join(file.file_name())).unwrap();
@@ -39,6 +39,7 @@ fn with_run(release: &str, run: &str) -> Desk {
 
 /// Runs the stored experiment again into `out`, and checks that every point was compared.
 fn assert_runs_against(desk: &Desk, more: &[&str], points: usize) {
+    take_turn();
     let ended = desk.hotcold(&[&["run", "--against", "old", "--out", "out"], more].concat());
     ended.succeeds();
     assert_eq!(desk.rows("out/comparison/comparison.csv").len(), points);
@@ -146,7 +147,7 @@ fn assert_columns(desk: &Desk, file: &str, columns: &Value) {
 fn a_new_run_has_every_column_and_key_and_compares_with_a_stored_one() {
     for release in RELEASES {
         let (desk, interface) = (with_run(release, "plain"), interface(release));
-        assert_runs_against(&desk, &[], 9);
+        assert_runs_against(&desk, &["--set", "duration=20ms"], 9);
         let files =
             interface["columns"].as_object().unwrap().iter().filter(|it| it.0 != "idle.csv");
         files.for_each(|(file, columns)| assert_columns(&desk, file, columns));

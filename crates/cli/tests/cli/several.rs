@@ -57,6 +57,7 @@ fn assert_same_estimate(ours: &Row, stored: &Row) {
 
 #[test]
 fn a_run_of_the_first_release_and_one_of_today_are_shown_together_but_not_pooled() {
+    crate::support::take_turn();
     let desk = with_stored("plain");
     variant(&desk, "then", 1, labelled("same"));
     let manifest: Value = serde_json::from_str(&desk.read("old/run.json")).unwrap();

@@ -37,7 +37,7 @@ fn loaded_server(runner: u32, cpu_ms: u128) -> u32 {
 
 #[test]
 fn load_calls_a_server_that_stops_answering_invalid() {
-    let desk = Desk::new();
+    let (desk, mut waiting) = (Desk::new(), Vec::new());
     for (stop, hot, rate, delay) in cases() {
         let (mut server, url) = desk.serve();
         let flags = [
@@ -55,14 +55,18 @@ fn load_calls_a_server_that_stops_answering_invalid() {
         let client = desk.spawn(&flags).begins();
         sleep(delay);
         signal(stop, server.pid());
+        waiting.push((client, server, format!("{stop} {hot} {rate}")));
+    }
+    for (client, _server, case) in waiting {
         let row = books(client.end());
-        assert_eq!(row.text("verdict"), "invalid", "{stop} {hot} {rate}");
+        assert_eq!(row.text("verdict"), "invalid", "{case}");
         assert!(row.text("reason").starts_with("the server stopped answering "), "{row:?}");
     }
 }
 
 #[test]
 fn run_gives_up_a_server_that_stops_answering() {
+    let mut waiting = Vec::new();
     for (stop, hot, rate, delay) in cases() {
         let desk = Desk::with(&format!(
             "backend = 'mine'\nschedule = 'turns'\nconnections = 40\nhot = {hot}\nrate = '{rate}'\nrepetitions = 1\nduration = '2m'\n\
@@ -72,6 +76,9 @@ fn run_gives_up_a_server_that_stops_answering() {
         let server = loaded_server(runner.pid(), 40);
         sleep(delay);
         signal(stop, server);
+        waiting.push((runner, desk, stop));
+    }
+    for (runner, desk, stop) in waiting {
         let ended = runner.end().fails(3, &[]);
         if stop == "STOP" {
             let trial = &desk.trials()[0];

@@ -1,6 +1,6 @@
 //! A scratch directory to run hotcold in, and readers for the files that hotcold writes.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::io::{BufRead, BufReader};
 use std::path::PathBuf;
 use std::process::{Child, Command, Output, Stdio};
@@ -83,20 +83,49 @@ impl Row {
     }
 }
 
+/// Every run pins its workers to the same two cores, so tests that make one take turns. A turn lasts
+/// until the test ends.
+pub fn take_turn() {
+    static CORES: Mutex<()> = Mutex::new(());
+    thread_local!(static TURN: MutexGuard<'static, ()> = CORES.lock().unwrap_or_else(PoisonError::into_inner));
+    TURN.with(|_| ());
+}
+
 impl Desk {
     pub fn new() -> Self {
         Self(tempfile::tempdir().unwrap())
     }
 
-    /// A desk with the experiment `e.toml`.
-    ///
-    /// Every run pins its workers to the same two cores, so tests with an experiment take turns.
+    /// A desk with the experiment `e.toml`, for a test that has its turn to run it.
     pub fn with(experiment: &str) -> Self {
-        static CORES: Mutex<()> = Mutex::new(());
-        thread_local!(static TURN: MutexGuard<'static, ()> = CORES.lock().unwrap_or_else(PoisonError::into_inner));
-        TURN.with(|_| ());
+        take_turn();
         let desk = Self::new();
         desk.write("e.toml", experiment);
+        desk
+    }
+
+    /// A desk with `e.toml`, and the data of its run in `out`. Tests that ask for the same run share it.
+    pub fn measured(experiment: &str, more: &[&str]) -> Self {
+        type Files = Vec<(String, String)>;
+        static RUNS: Mutex<BTreeMap<String, Files>> = Mutex::new(BTreeMap::new());
+        let key = format!("{experiment} {more:?}");
+        let known = || RUNS.lock().unwrap().get(&key).cloned();
+        if known().is_none() {
+            take_turn();
+        }
+        let files = known().unwrap_or_else(|| {
+            let desk = Self::with(experiment);
+            desk.run(more).succeeds();
+            let names = ["run.json", "trials.csv", "latency.csv", "summary.csv"];
+            let paths = names.into_iter().map(|name| format!("out/{name}"));
+            let files = Vec::from_iter(paths.map(|path| (path.clone(), desk.read(&path))));
+            RUNS.lock().unwrap().insert(key.clone(), files.clone());
+            files
+        });
+        let desk = Self::new();
+        desk.write("e.toml", experiment);
+        std::fs::create_dir(desk.path("out")).unwrap();
+        files.iter().for_each(|(path, text)| desk.write(path, text));
         desk
     }
 

@@ -57,6 +57,11 @@ impl Rounded {
         Self { value: percent.value, interval: percent.interval, place, is_signed: true }
     }
 
+    /// With no digit below this power of ten.
+    pub fn no_finer_than(self, place: i32) -> Self {
+        Self { place: self.place.max(place), ..self }
+    }
+
     /// The value and the ends of its interval, rounded.
     pub fn numbers(&self) -> [Option<f64>; 3] {
         let (low, high) = self.interval.unzip();

@@ -95,7 +95,11 @@ pub fn about_gap(gap: &Gap, keys: &[Param]) -> Problem {
 }
 
 fn about_gaps(manifest: &Manifest, summary: &[PointSummary]) -> Option<Problem> {
-    let gaps = completeness::gaps(manifest, summary, &completeness::judged_metrics(), &[]);
+    // CPU time that hotcold itself left out has a warning of its own.
+    let lacks_cpu_time = about_hidden_cpu_time(manifest, summary).is_some();
+    let mut metrics = completeness::judged_metrics();
+    metrics.retain(|it| !(lacks_cpu_time && hotcold_analysis::paired::absolute(*it).is_cpu_time()));
+    let gaps = completeness::gaps(manifest, summary, &metrics, &[]);
     let mut warning = about_gap(gaps.first()?, &manifest.experiment.keys());
     if gaps.len() > 1 {
         warning.cause += &format!(", and {}", counted(gaps.len() as u64 - 1, "more gap"));
@@ -224,7 +228,7 @@ fn about_hidden_cpu_time(manifest: &Manifest, summary: &[PointSummary]) -> Optio
     }
     Some(Problem::new(
         format!(
-            "the CPU time of {} could not be counted: it does not wait for its children, so the kernel discards their time",
+            "the CPU time of {} could not be counted: it seems not to wait for its children, and the kernel then discards their time",
             point.at.get(Param::Backend)
         ),
         "Its throughput and latency are not affected. To get its CPU time, have it wait for them, without ignoring SIGCHLD or setting SA_NOCLDWAIT.",
