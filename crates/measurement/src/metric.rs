@@ -467,6 +467,13 @@ impl Metric {
         )
     }
 
+    /// Its label, for the middle of a sentence.
+    pub fn noun(self) -> String {
+        let label = self.label();
+        let is_acronym = label[1..].starts_with(char::is_uppercase);
+        if is_acronym { label.into() } else { label[..1].to_lowercase() + &label[1..] }
+    }
+
     /// Whether it is a ratio to the baseline.
     pub fn is_relative(self) -> bool {
         self.pooling() == Pooling::Geometric

@@ -272,7 +272,7 @@ fn in_words(metric: Metric) -> String {
     match metric {
         Metric::RequestsPerS | Metric::RelativeThroughput => "throughput".into(),
         Metric::RelativeEfficiency => "requests per CPU second".into(),
-        _ => metric.label()[..1].to_lowercase() + &metric.label()[1..],
+        _ => metric.noun(),
     }
 }
 

@@ -81,7 +81,7 @@ fn finding(runs: &Collection, Shown { points, metric, .. }: &Shown<'_>) -> Optio
     values.retain(|(_, estimate)| estimate.value > 0.0);
     values.sort_by(|a, b| a.1.value.total_cmp(&b.1.value));
     let keys = distinct([Param::Backend].into_iter().chain(runs.swept.iter().copied()));
-    let name = metric.label().to_lowercase().replace("cpu", "CPU");
+    let name = metric.noun();
     let mut cases = in_order(values.iter(), |(point, _)| point.at.select(&keys));
     cases.retain(|case| case.len() > 1);
     let spread = |case: &Vec<&(&PointSummary, Estimate)>| {

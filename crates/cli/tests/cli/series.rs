@@ -81,8 +81,7 @@ fn the_2003_result_stands_beside_its_model_and_the_method_can_be_pasted() {
     desk.hotcold(&["report", run, "--out", "r"]).succeeds();
     let page = flat(&desk.read("r/report.html"));
     // 20 % at 1 % hot: 99 c = 4. At 15 %, 1 / (1 + 85 c / 15) = 81.4 %.
-    let model =
-        ["cost 1/25 there", "and 81% at 15% hot", "and 90% was published", "model of a scan"];
+    let model = ["cost 1/25 there", "and 81% at 15% hot", "and 90% was published", "Dotted curves"];
     let method = [
         "over loopback",
         "pinned to separate cores",

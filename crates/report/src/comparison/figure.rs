@@ -92,7 +92,7 @@ fn chart(
         let title = match (is_adjusted, deciding) {
             (true, true) => "Adjusted change (%)".into(),
             (true, false) => "Raw change (%)".into(),
-            (false, _) => format!("Change in {} (%)", metric.label().to_lowercase()),
+            (false, _) => format!("Change in {} (%)", metric.noun()),
         };
         Row {
             title,
