@@ -37,6 +37,10 @@ fn a_folder_of_nights_opens_with_where_the_change_came_and_is_drawn_by_date() {
     let json = desk.hotcold(&["compare", "stepped", "--out", "c", "--json"]).succeeds().stdout;
     let step = &serde_json::from_str::<Value>(&json).unwrap()["step"];
     assert!((step["change"].as_f64().unwrap() + 0.2).abs() < 0.005, "{step}");
+    let near = ["compare", "stepped", "--out", "c", "--fail-on-regression", "19.9%"];
+    let open = desk.hotcold(&near).fails(125, &[]).stdout;
+    let again = Vec::from_iter(open.lines().filter(|line| line.contains("/again/side")));
+    assert!(again.len() == 2 && again[0].contains("night-3"), "{open}");
 
     let gate = |folder| desk.hotcold(&["compare", folder, "--out", "c", "--fail-on-regression"]);
     desk.write(
